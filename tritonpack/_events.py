@@ -1,0 +1,17 @@
+"""How the library reports progress without printing."""
+
+
+class Listener:
+    """Ignores everything. The command line subclasses it; methods may be called from any thread."""
+
+    def step(self, message: str) -> None:
+        """A stage has started."""
+
+    def warn(self, message: str) -> None:
+        """Something went wrong and the run goes on."""
+
+    def transfer(self, name: str, done: int, total: int | None) -> None:
+        """`done` bytes of a download have arrived."""
+
+    def transfer_ended(self, name: str) -> None:
+        """A download has finished or been given up."""
