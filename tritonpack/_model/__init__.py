@@ -1,0 +1,1 @@
+"""Plain data and pure decisions: recipes, manifests, plans and reports."""

@@ -1,0 +1,173 @@
+"""Finding recipes and their manifests: the built-in ones, under those of the user's own folder."""
+
+import os
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+import msgspec
+
+from .._errors import UsageError
+from .._resources import DATA
+from .._text import listing
+from .documents import load
+from .manifest import CudaManifest, RecipeManifest
+from .names import Cuda, numbers
+from .origin import Origin
+from .recipe import Recipe
+from .toolkit import PARTS, Toolkit
+
+TOOLKIT_FILE = "cuda.toml"
+BUILT_IN = DATA / "recipes"
+
+
+def manifest_path(recipe_folder: Path, stem: str) -> Path:
+    beside = recipe_folder.parent if recipe_folder.name == "recipes" else recipe_folder
+    return beside / "manifests" / f"{stem}.json"
+
+
+@dataclass(frozen=True)
+class Entry:
+    """A recipe and the file it came from."""
+
+    recipe: Recipe
+    path: Path
+
+    @property
+    def title(self) -> str:
+        return f"Triton {self.recipe.version}"
+
+    @property
+    def selector(self) -> str:
+        """The flag that picks this recipe, for commands in hints."""
+        import shlex
+
+        if self.path.parent == BUILT_IN:
+            return f"--triton {self.recipe.version}"
+        return f"--recipe {shlex.quote(str(self.path))}"
+
+    @property
+    def manifest_path(self) -> Path:
+        return manifest_path(self.path.parent, self.path.stem)
+
+    @cached_property
+    def manifest(self) -> RecipeManifest:
+        """An edited copy of a built-in recipe can use that one's pins until it is locked itself."""
+        for path in (self.manifest_path, manifest_path(BUILT_IN, f"triton-{self.recipe.version}")):
+            if path.is_file():
+                return load(path, RecipeManifest)
+        return RecipeManifest(schema=1)
+
+    @property
+    def commit(self) -> str | None:
+        return self.recipe.commit or self.manifest.commits.get(self.recipe.tag or "")
+
+
+def _read_entry(path: Path) -> Entry:
+    recipe = load(path, Recipe)
+    if recipe.measured_as is not None:
+        model = BUILT_IN / f"triton-{recipe.measured_as}.toml"
+        if not model.is_file():
+            raise UsageError(f"{path}: measured_as: no built-in recipe has that version.", "See `tritonpack matrix`.")
+        measured = load(model, Recipe)
+        recipe = msgspec.structs.replace(recipe, upstream=measured.upstream, cuda=measured.cuda | recipe.cuda)
+    return Entry(recipe, path.resolve())
+
+
+class Catalog:
+    """Later folders override earlier ones: built-in, `TRITONPACK_RECIPES`, then that of `--recipe`."""
+
+    def __init__(self, recipe_file: Path | None = None) -> None:
+        self._folders = [BUILT_IN]
+        if extra := os.environ.get("TRITONPACK_RECIPES"):
+            if not Path(extra).is_dir():
+                raise UsageError(f"TRITONPACK_RECIPES names {extra}, which is not a folder.", "Correct or unset it.")
+            self._folders.append(Path(extra).resolve())
+        self.named = _read_entry(recipe_file) if recipe_file else None
+
+    @cached_property
+    def entries(self) -> list[Entry]:
+        """Oldest first."""
+        found = [
+            _read_entry(path)
+            for folder in self._folders
+            for path in sorted(folder.glob("*.toml"))
+            if path.name != TOOLKIT_FILE
+        ]
+        by_version = {entry.recipe.version: entry for entry in [*found, self.named] if entry}
+        return sorted(by_version.values(), key=lambda e: (numbers(e.recipe.version), bool(e.recipe.release)))
+
+    @cached_property
+    def _toolkits(self) -> list[tuple[Path, Toolkit]]:
+        folders = [*self._folders, *([self.named.path.parent] if self.named else [])]
+        return [(at, load(at / TOOLKIT_FILE, Toolkit)) for at in folders if (at / TOOLKIT_FILE).is_file()]
+
+    @cached_property
+    def toolkit(self) -> Toolkit:
+        merged = Toolkit(schema=1)
+        for _, toolkit in self._toolkits:
+            merged = merged.extended_by(toolkit)
+        return merged
+
+    def line_folder(self, cuda: Cuda) -> Path:
+        """The folder whose cuda.toml defines this line."""
+        for folder, toolkit in reversed(self._toolkits):
+            if str(cuda) in toolkit.lines:
+                return folder
+        lines = listing(self.toolkit.cuda_lines, 30)
+        raise UsageError(f"CUDA {cuda} is not a line that tritonpack pins.", f"Choose from: {lines}.")
+
+    def line_origins(self, cuda: Cuda) -> list[Origin]:
+        line = self.toolkit.lines[str(cuda)]
+        return [origin for part in PARTS for origin in getattr(line, part)]
+
+    def cuda_manifest_path(self, cuda: Cuda) -> Path:
+        return manifest_path(self.line_folder(cuda), f"cuda-{cuda}")
+
+    def cuda_manifest(self, cuda: Cuda) -> CudaManifest:
+        path = self.cuda_manifest_path(cuda)
+        manifest = load(path, CudaManifest) if path.is_file() else None
+        if manifest is None or set(manifest.origins) != {origin.key for origin in self.line_origins(cuda)}:
+            recipe = f" {self.named.selector}" if self.named else ""
+            raise UsageError(
+                f"{path} is missing or older than {TOOLKIT_FILE}.", f"Run `tritonpack lock --cuda {cuda}{recipe}`."
+            )
+        return manifest
+
+    def find(self, version: str) -> Entry:
+        """The recipe for a version as typed: `3.3.1`, `v3.3.1` or `3.3`."""
+        text = version.strip().lower().removeprefix("triton").lstrip("-=v")
+        matches = [entry for entry in self.entries if entry.recipe.version == text]
+        matches = matches or [e for e in self.entries if e.recipe.version.startswith(f"{text}.")]
+        if matches and "." in text:
+            return matches[-1]
+        hint = f"Choose from: {listing((entry.recipe.version for entry in self.entries), 40)}."
+        if self.of_series(text) and len(numbers(text)) > 2:
+            hint = f"Run `pip download --no-deps triton=={text}` and pass that wheel to --from. {hint}"
+        raise UsageError(f"There is no recipe for Triton {version}.", hint)
+
+    def of_series(self, version: str) -> Entry | None:
+        """The recipe for any build of this major.minor, preferring the one that names it."""
+        series = [e for e in self.entries if numbers(e.recipe.version)[:2] == numbers(version)[:2]]
+        if self.named in series:
+            return self.named
+        exact = [entry for entry in series if entry.recipe.version == version]
+        return next(reversed(exact or series), None)
+
+    def nearest(self, version: str) -> Entry:
+        """The recipe of this series, else of the series before it, else the oldest."""
+        older = [entry for entry in self.entries if numbers(entry.recipe.version) <= numbers(version)]
+        return self.of_series(version) or (older[-1] if older else self.entries[0])
+
+    def torch_pin(self, torch: str) -> tuple[Entry, str]:
+        """The recipe and the Triton specifier for `2.7.1`, `2.7.1+cu118` or `2.7` (its last patch)."""
+        wanted = numbers(torch.strip().lower().removeprefix("torch").lstrip("-="))
+        pins = {numbers(v): (e, pin) for e in self.entries for v, pin in e.recipe.torch.items()}
+        matches = sorted(v for v in pins if v[: len(wanted)] == wanted)
+        if len(wanted) < 2 or not matches:
+            known = listing((".".join(map(str, version)) for version in sorted(pins)), 60)
+            raise UsageError(
+                f"No recipe records which Triton torch {torch} pins.",
+                f"Known: {known}. For another, read `Requires-Dist: triton` in torch's METADATA and use --triton.",
+            )
+        return pins[matches[-1]]

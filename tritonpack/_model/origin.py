@@ -1,0 +1,55 @@
+"""Where an input comes from (`Origin`, written by people) and what it is (`Artifact`, written by `lock`)."""
+
+from pathlib import PurePosixPath
+from typing import Annotated
+
+from msgspec import Meta
+
+from .._text import redact
+from .documents import Table
+
+Sha256 = Annotated[str, Meta(pattern="^[0-9a-f]{64}$")]
+FileName = Annotated[str, Meta(pattern=r"^(?!\.\.?$)[^/\\\x00]+$")]
+
+
+class Origin(Table, frozen=True, kw_only=True):
+    """A release on a package index, a URL, or a file beside the recipe."""
+
+    project: str | None = None
+    version: str | None = None
+    url: str | None = None
+    path: str | None = None
+    sha256: Sha256 | None = None
+
+    def __post_init__(self) -> None:
+        if [self.project, self.url, self.path].count(None) != 2:
+            raise ValueError("give exactly one of project, url and path")
+        if (self.project is None) != (self.version is None):
+            raise ValueError("project and version go together")
+        if self.url is not None and not self.url.startswith(("https://", "http://")):
+            raise ValueError("url must start with https:// or http://; use path for a local file")
+        if self.url is not None and "@" in self.url.split("/")[2]:
+            raise ValueError("url holds credentials, which would be copied into wheels; put them in ~/.netrc")
+
+    @property
+    def key(self) -> str:
+        """What a manifest files this under. Any change to the origin changes it."""
+        place = f"{self.project}=={self.version}" if self.project else redact(self.url or self.path or "")
+        return f"{place}#sha256={self.sha256}" if self.sha256 else place
+
+
+class Artifact(Table, frozen=True, kw_only=True):
+    """One file, pinned. An index's address is never part of it."""
+
+    project: str | None = None
+    url: str | None = None
+    path: str | None = None
+    filename: FileName
+    size: int
+    sha256: Sha256
+
+
+def inside_tree(path: str, key: str) -> None:
+    """Refuse a recipe's path that would leave the source tree."""
+    if path.startswith("/") or ".." in PurePosixPath(path).parts:
+        raise ValueError(f"{key} must be a relative path inside the tree, not {path!r}")

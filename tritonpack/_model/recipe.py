@@ -1,0 +1,150 @@
+"""A recipe: one Triton release, what it was measured to support, and how to compile it."""
+
+import re
+from typing import Annotated, Literal
+
+from msgspec import Meta
+
+from .._errors import UsageError
+from .documents import Table
+from .names import Cuda, Python
+from .origin import Origin, inside_tree
+
+Arch = Literal["x86_64", "aarch64"]
+DistributionName = Annotated[str, Meta(pattern=r"^[A-Za-z0-9]([A-Za-z0-9._-]*[A-Za-z0-9])?$")]
+
+
+class Support(Table, frozen=True):
+    """The result of the compile proof with one CUDA line."""
+
+    gpus: tuple[int, ...] = ()
+    error: str = ""
+    header: str | None = None
+    libdevice: str | None = None
+
+    def __post_init__(self) -> None:
+        if bool(self.gpus) == bool(self.error):
+            raise ValueError("give either gpus (the line works) or error (it does not)")
+
+
+class Upstream(Table, frozen=True):
+    """The result of the compile proof on the published wheel."""
+
+    gpus: tuple[int, ...] = ()
+    ptx_rule: str = ""
+    launch_ex: bool = False
+
+
+class Pin(Table, frozen=True):
+    """A value that the source tree itself dictates, such as its LLVM revision."""
+
+    value: str
+    file: str
+    pattern: str
+
+    def __post_init__(self) -> None:
+        inside_tree(self.file, "file")
+        try:
+            groups = re.compile(self.pattern).groups
+        except re.error as error:
+            raise ValueError(f"pattern is not a regular expression: {error}") from None
+        if groups != 1:
+            raise ValueError("pattern needs exactly one group")
+
+
+class Input(Origin, frozen=True, kw_only=True):
+    """A prebuilt input, unpacked and mounted at /inputs/NAME."""
+
+    name: Annotated[str, Meta(pattern=r"^[\w-]+$")]
+    arch: Arch | None = None
+    stage: dict[str, str] = {}
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        for path in (*self.stage, *self.stage.values()):
+            inside_tree(path, "stage")
+
+
+class Edit(Table, frozen=True):
+    """A one-line change, for when a patch's context is not worth keeping in step."""
+
+    file: str
+    old: Annotated[str, Meta(min_length=1)]
+    new: str
+
+    def __post_init__(self) -> None:
+        inside_tree(self.file, "file")
+
+
+class Source(Table, frozen=True, kw_only=True):
+    archive: Origin | None = None
+    checkout: str | None = None
+    patches: tuple[str, ...] = ()
+    edits: tuple[Edit, ...] = ()
+    subfolder: str = "."
+    image: str
+    pythons: tuple[str, ...]
+    arches: tuple[Arch, ...] = ("x86_64",)
+    requires: tuple[str, ...]
+    cuda: str
+    cuda_folder: str
+    assemblers: tuple[Literal["ptxas", "ptxas-blackwell"], ...] = ("ptxas",)
+    pins: dict[str, Pin] = {}
+    inputs: tuple[Input, ...] = ()
+    env: dict[Annotated[str, Meta(pattern=r"^[A-Za-z_]\w*$")], str] = {}
+    gib_per_job: Annotated[float, Meta(gt=0)] = 8
+
+    def __post_init__(self) -> None:
+        inside_tree(self.subfolder, "subfolder")
+        inside_tree(self.cuda_folder, "cuda_folder")
+        if self.archive is not None and self.checkout is not None:
+            raise ValueError("give archive or checkout, not both")
+        try:
+            Cuda.parse(self.cuda)
+            for python in self.pythons:
+                Python.parse(python)
+        except UsageError as error:
+            raise ValueError(f"{error.message} {error.hint}") from None
+
+
+class Recipe(Table, frozen=True, kw_only=True):
+    schema: Literal[1]
+    name: DistributionName = "triton"
+    version: Annotated[str, Meta(pattern=r"^\d+\.\d+(\.\d+)?((a|b|rc)\d+)?(\.post\d+)?(\+[a-z0-9.]+)?$")]
+    license: str = "MIT"
+    repository: str | None = None
+    commit: str | None = None
+    tag: str | None = None
+    layout: Literal["triton/third_party/cuda", "triton/backends/nvidia"]
+    extra_requires: tuple[str, ...] = ()
+    torch: dict[str, str] = {}
+    release: tuple[Origin, ...] = ()
+    source: Source | None = None
+    measured_as: str | None = None
+    upstream: Upstream = Upstream()
+    cuda: dict[str, Support] = {}
+
+    def __post_init__(self) -> None:
+        if self.commit is not None and not re.fullmatch("[0-9a-f]{40}", self.commit):
+            raise ValueError("commit: write all 40 hexadecimal digits, as `git rev-parse` prints them")
+        if not self.release and self.source is None:
+            raise ValueError("give [[release]], [source] or both, so that there is a core to build from")
+        from_git = self.source is not None and not (self.source.archive or self.source.checkout)
+        if from_git and not (self.repository and (self.commit or self.tag)):
+            raise ValueError("source: needs repository with commit or tag, or source.archive, or source.checkout")
+        for line, support in self.cuda.items():
+            for text in (line, support.header, support.libdevice):
+                if text is not None and not re.fullmatch(r"\d+\.\d+", text):
+                    raise ValueError(f'cuda."{line}": write CUDA lines like "11.8", not {text!r}')
+
+    def support(self, cuda: Cuda) -> Support | None:
+        return self.cuda.get(str(cuda))
+
+    @property
+    def torch_versions(self) -> list[str]:
+        """Those whose pin this very version meets."""
+        return [torch for torch, pin in self.torch.items() if pin.lstrip("=~") == self.version]
+
+    @property
+    def working_lines(self) -> list[Cuda]:
+        return sorted(Cuda.parse(line) for line, support in self.cuda.items() if support.gpus)

@@ -1,0 +1,106 @@
+"""Results. These classes are the JSON that `--json` prints, so fields may be added but not changed."""
+
+from collections.abc import Iterable
+from typing import Literal
+
+import msgspec
+
+Status = Literal["pass", "warn", "fail", "skip"]
+Level = Literal["static", "full", "gpu"]
+LEVELS: tuple[Level, ...] = ("static", "full", "gpu")
+
+
+class Check(msgspec.Struct, frozen=True):
+    """One finding. For a problem, `symptom` is what a user would have seen and `hint` is the fix."""
+
+    id: str
+    status: Status
+    message: str
+    hint: str = ""
+    symptom: str = ""
+
+
+def all_passed(checks: Iterable[Check]) -> bool:
+    return all(check.status != "fail" for check in checks)
+
+
+class Space(msgspec.Struct, frozen=True):
+    """The bytes that one file, or one kind of file, takes."""
+
+    name: str
+    compressed: int
+    unpacked: int
+
+
+class WheelReport(msgspec.Struct, kw_only=True):
+    """What one wheel holds and how it fared. `drivers` gives the oldest driver for each GPU."""
+
+    file: str
+    ok: bool = False
+    name: str | None = None
+    version: str | None = None
+    commit: str | None = None
+    size: int = 0
+    unpacked_size: int = 0
+    sha256: str | None = None
+    tools: dict[str, str] = {}
+    gpus: list[str] = []
+    oldest_driver: str | None = None
+    drivers: dict[str, str] = {}
+    space: list[Space] = []
+    checks: list[Check] = []
+
+
+class VerifyReport(msgspec.Struct, kw_only=True):
+    """`checks` are those of the release as a whole."""
+
+    schema: Literal[1] = 1
+    ok: bool
+    level: Level
+    wheels: list[WheelReport]
+    checks: list[Check]
+
+
+class BuiltWheel(WheelReport, kw_only=True):
+    """`path` is null when the wheel failed a check, and so was not kept."""
+
+    path: str | None = None
+    cuda: str = ""
+    core: str = ""
+    gpus_gained: list[str] = []
+    gpus_lost: list[str] = []
+    notes: list[str] = []
+    debug_symbols: str | None = None
+    reused: bool = False
+
+
+class Finding(msgspec.Struct, kw_only=True):
+    """One cause found in a log. `packaging` says whether the wheel is at fault; null is undetermined."""
+
+    id: str
+    line: str
+    line_number: int
+    count: int
+    cause: str
+    fix: str
+    packaging: bool | None
+
+
+class Failure(msgspec.Struct, kw_only=True):
+    """An error that stopped a command, or one wheel of several."""
+
+    target: str | None = None
+    message: str
+    hint: str
+    exit_code: int
+    findings: list[Finding] = []
+
+
+class BuildReport(msgspec.Struct, kw_only=True):
+    """`errors` lists the wheels that never reached their checks."""
+
+    schema: Literal[1] = 1
+    ok: bool
+    level: Level
+    wheels: list[BuiltWheel]
+    errors: list[Failure]
