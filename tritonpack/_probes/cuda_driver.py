@@ -1,0 +1,62 @@
+"""The few calls into NVIDIA's driver that a launch without torch needs."""
+
+import ctypes
+from typing import Any, Dict, List, Optional
+
+_CAPABILITY_MAJOR, _CAPABILITY_MINOR = 75, 76
+
+
+class Driver:
+    def __init__(self) -> None:
+        self._library = ctypes.CDLL("libcuda.so.1")
+        self._call("cuInit", 0)
+
+    def _call(self, name: str, *arguments: Any) -> None:
+        status = getattr(self._library, name)(*arguments)
+        if status != 0:
+            raise RuntimeError("%s returned CUDA error %d" % (name, status))
+
+    def _integer(self, name: str, *arguments: Any) -> int:
+        value = ctypes.c_int()
+        self._call(name, ctypes.byref(value), *arguments)
+        return value.value
+
+    def devices(self) -> List[Dict[str, Any]]:
+        found = []
+        for ordinal in range(self._integer("cuDeviceGetCount")):
+            device = self._integer("cuDeviceGet", ordinal)
+            name = ctypes.create_string_buffer(256)
+            self._call("cuDeviceGetName", name, len(name), device)
+            major = self._integer("cuDeviceGetAttribute", _CAPABILITY_MAJOR, device)
+            minor = self._integer("cuDeviceGetAttribute", _CAPABILITY_MINOR, device)
+            found.append({"name": name.value.decode("utf-8", "replace"), "capability": major * 10 + minor})
+        return found
+
+    def use_first_device(self) -> None:
+        context = ctypes.c_void_p()
+        self._call("cuDevicePrimaryCtxRetain", ctypes.byref(context), self._integer("cuDeviceGet", 0))
+        self._call("cuCtxSetCurrent", context)
+
+    def upload(self, data: bytes) -> int:
+        address = ctypes.c_uint64()
+        self._call("cuMemAlloc_v2", ctypes.byref(address), ctypes.c_size_t(len(data)))
+        self._call("cuMemcpyHtoD_v2", address, data, ctypes.c_size_t(len(data)))
+        return address.value
+
+    def download(self, address: int, size: int) -> bytes:
+        buffer = ctypes.create_string_buffer(size)
+        self._call("cuCtxSynchronize")
+        self._call("cuMemcpyDtoH_v2", buffer, ctypes.c_uint64(address), ctypes.c_size_t(size))
+        return buffer.raw
+
+
+def driver_version() -> Optional[str]:
+    """From NVML, as nvidia-smi reads it."""
+    try:
+        nvml = ctypes.CDLL("libnvidia-ml.so.1")
+    except OSError:
+        return None
+    text = ctypes.create_string_buffer(80)
+    if nvml.nvmlInit_v2() != 0 or nvml.nvmlSystemGetDriverVersion(text, len(text)) != 0:
+        return None
+    return text.value.decode()

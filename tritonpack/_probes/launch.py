@@ -1,0 +1,88 @@
+"""Work on a real GPU. Steps: devices, launch (the proof kernel) and torch (a compiled model against eager)."""
+
+import importlib
+import importlib.util
+import struct
+import sys
+from typing import Any, Dict, Optional
+
+from . import stand_ins
+from .cuda_driver import Driver, driver_version
+from .protocol import Job, serve
+
+_TOLERANCE = 1e-2
+
+
+class _DeviceBuffer:
+    """What Triton needs of a tensor."""
+
+    def __init__(self, address: int, dtype: Any) -> None:
+        self._address = address
+        self.dtype = dtype
+
+    def data_ptr(self) -> int:
+        return self._address
+
+
+def run_step(job: Job, step: str) -> Any:
+    if step == "devices":
+        return {"devices": Driver().devices(), "driver": driver_version()}
+    if job.get("site"):
+        sys.path.insert(0, job["site"])
+    return _launch() if step == "launch" else _compare_with_eager(job["site"])
+
+
+def _launch() -> Dict[str, Any]:
+    driver = Driver()
+    driver.use_first_device()
+    device = driver.devices()[0]
+    stand_ins.install(divmod(device["capability"], 10))
+    import triton.language as tl
+
+    from .kernel import COLUMNS, INNER, ROWS, expected, proof
+
+    # Eighths are exact in half precision.
+    a = [(n * 7 % 23 - 11) / 8 for n in range(ROWS * INNER)]
+    b = [(n * 5 % 19 - 9) / 8 for n in range(INNER * COLUMNS)]
+    inputs = [_DeviceBuffer(driver.upload(struct.pack("%de" % len(v), *v)), tl.float16) for v in (a, b)]
+    out = _DeviceBuffer(driver.upload(bytes(4 * ROWS)), tl.float32)
+    proof[(1,)](*inputs, out)
+    results = struct.unpack("%df" % ROWS, driver.download(out.data_ptr(), 4 * ROWS))
+    errors = [abs(got - want) for got, want in zip(results, expected(a, b))]
+    if not all(error < _TOLERANCE for error in errors):
+        raise RuntimeError("the kernel ran and gave wrong numbers: off by up to %g" % max(errors))
+    return {"device": device["name"], "error": max(errors)}
+
+
+def _compare_with_eager(site: str) -> Optional[Dict[str, Any]]:
+    if importlib.util.find_spec("torch") is None:
+        return None
+    import torch
+
+    if not torch.cuda.is_available():
+        return None
+    if not str(importlib.import_module("triton").__file__).startswith(site):
+        raise RuntimeError("torch imported another Triton than the wheel's")
+    torch.manual_seed(0)
+    torch.backends.cudnn.allow_tf32 = False
+    name, model = _model(torch)
+    model = model.cuda().eval()
+    images = torch.randn(2, 3, 224, 224, device="cuda")
+    with torch.no_grad():
+        eager, compiled = model(images), torch.compile(model, fullgraph=True)(images)
+    error = float((eager - compiled).abs().max() / eager.abs().max())
+    if not error < _TOLERANCE:
+        raise RuntimeError("compiled %s differs from eager by %g of its largest output" % (name, error))
+    return {"model": name, "torch": torch.__version__, "error": error}
+
+
+def _model(torch: Any) -> Any:
+    if importlib.util.find_spec("torchvision") is not None:
+        return "ResNet-50", importlib.import_module("torchvision.models").resnet50()
+    nn = torch.nn
+    layers = [nn.Conv2d(3, 16, 3), nn.BatchNorm2d(16), nn.ReLU(), nn.Conv2d(16, 32, 3, 2), nn.GELU()]
+    return "a small convolutional model", nn.Sequential(*layers, nn.AdaptiveAvgPool2d(1), nn.Flatten())
+
+
+if __name__ == "__main__":
+    serve(run_step)

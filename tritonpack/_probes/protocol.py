@@ -1,0 +1,45 @@
+"""How a probe talks to tritonpack: a JSON job in, one JSON line per step out.
+
+Lines are written as they happen, so that a crash or a hang is pinned on the step that caused it.
+"""
+
+import json
+import os
+import sys
+import traceback
+from typing import Any, Callable, Dict
+
+Job = Dict[str, Any]
+
+
+def serve(run_step: Callable[[Job, str], Any]) -> None:
+    with open(sys.argv[1], encoding="utf-8") as file:
+        job = json.load(file)
+    os.chdir(job["cwd"])
+    del sys.path[0]  # It only served to find this package.
+    for number, step in enumerate(job["steps"]):
+        _redirect_output(os.path.join(job["folder"], "%d.log" % number))
+        try:
+            result = {"ok": True, "value": run_step(job, step)}
+        except BaseException as error:  # Triton calls sys.exit() on some errors.
+            traceback.print_exc()
+            result = {"ok": False, "error": _describe(error)}
+        sys.stdout.flush()
+        sys.stderr.flush()
+        with open(os.path.join(job["folder"], "results"), "a", encoding="utf-8") as file:
+            file.write(json.dumps(result) + "\n")
+    os._exit(0)  # Tearing LLVM down takes longer than a compile.
+
+
+def _redirect_output(path: str) -> None:
+    """At the descriptor level, since ptxas, LLVM and the C compiler write there directly."""
+    log = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600)
+    os.dup2(log, 1)
+    os.dup2(log, 2)
+    os.close(log)
+
+
+def _describe(error: BaseException) -> str:
+    while error.__cause__ is not None:
+        error = error.__cause__
+    return "%s: %s" % (type(error).__name__, error)

@@ -1,0 +1,26 @@
+"""SHA256SUMS, in the form that `sha256sum -c` reads."""
+
+import re
+from collections.abc import Mapping
+from pathlib import Path
+
+from .._text import decode
+from .folders import write_atomically
+
+FILE = "SHA256SUMS"
+
+
+def read(folder: Path) -> dict[str, str]:
+    path = folder / FILE
+    lines = re.findall(r"(?m)^([0-9a-fA-F]{64}) [ *](.+)$", decode(path.read_bytes()) if path.is_file() else "")
+    return {name: sha256.lower() for sha256, name in lines}
+
+
+def render(hashes: Mapping[str, str]) -> bytes:
+    return "".join(f"{hashes[name]}  {name}\n" for name in sorted(hashes)).encode()
+
+
+def update(folder: Path, hashes: Mapping[str, str]) -> None:
+    """Add these, and forget files that have gone. The caller holds the folder's lock."""
+    kept = {name: sha256 for name, sha256 in read(folder).items() if (folder / name).exists()}
+    write_atomically(folder / FILE, render({**kept, **hashes}))

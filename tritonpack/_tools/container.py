@@ -1,0 +1,133 @@
+"""Running cibuildwheel. The engine is called directly only to identify an image and to clean up."""
+
+import configparser
+import importlib.util
+import os
+import secrets
+import shlex
+import shutil
+import sys
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from .._errors import FetchError, MissingProgramError
+from .._text import shorten
+from . import process
+
+ENGINES = ("docker", "podman")
+# From the host, cibuildwheel gets what it needs to reach the engine. The container gets none of it.
+_HIDDEN_FROM_CIBUILDWHEEL = ("CIBW_", "GITHUB_", "PYTHONWARNINGS", "FORCE_COLOR")
+
+
+def find_engine(preferred: str | None) -> str:
+    reasons = []
+    for engine in [preferred] if preferred else ENGINES:
+        if shutil.which(engine) is None:
+            reasons.append(f"{engine} is not on PATH")
+        elif (answer := process.run([engine, "info"], timeout=60)).ok:
+            return engine
+        else:
+            reasons.append(f"{engine} does not answer ({shorten(answer.complaint, 120)})")
+    raise MissingProgramError(
+        f"Building from source needs a container engine: {'; '.join(reasons)}.",
+        "Install podman or start Docker. --from release needs neither.",
+    )
+
+
+def resolve_image(image: str, arch: str) -> str:
+    """An alias such as `manylinux_2_28` becomes the digest that cibuildwheel pins for it."""
+    package = importlib.util.find_spec("cibuildwheel")
+    assert package is not None and package.origin is not None
+    pinned = configparser.ConfigParser(inline_comment_prefixes=["#"], interpolation=None)
+    pinned.read(Path(package.origin).parent / "resources" / "pinned_docker_images.cfg")
+    return pinned.get(arch, image, fallback=image)
+
+
+def is_present(engine: str, image: str) -> bool:
+    return process.run([engine, "image", "inspect", "--", image]).ok
+
+
+def pull(engine: str, image: str, arch: str, offline: bool) -> None:
+    if is_present(engine, image):
+        return
+    if offline or image.startswith("localhost/"):
+        raise FetchError(f"{engine} does not have the image {image}.", "Pull or build it first, or check --image.")
+    answer = process.run([engine, "pull", f"--platform=linux/{'arm64' if arch == 'aarch64' else 'amd64'}", "--", image])
+    if not answer.ok:
+        raise FetchError(
+            f"Cannot pull {image}: {shorten(answer.complaint)}", "Check the name, or use a mirror with --image."
+        )
+
+
+def identity(engine: str, image: str, arch: str, offline: bool) -> str:
+    """A name that changes whenever the image does. A digest is one already, and needs no pull."""
+    if "@sha256:" in image:
+        return image
+    pull(engine, image, arch, offline)
+    image_id = process.run([engine, "image", "inspect", "--format={{.Id}}", "--", image]).output.strip()
+    return f"{image} ({image_id.removeprefix('sha256:')})"
+
+
+@dataclass(frozen=True)
+class ContainerBuild:
+    engine: str
+    image: str
+    python_tag: str
+    arch: str
+    tree: Path
+    subfolder: str
+    read_only: Mapping[str, Path]
+    writable: Mapping[str, Path]
+    env: Mapping[str, str]
+    before_build: str
+    repair: str
+
+    def run(self, output: Path, log: Path) -> int:
+        label = f"tritonpack.build={secrets.token_hex(8)}"
+        # An empty configuration file keeps the tree's own [tool.cibuildwheel] out of it.
+        config = output.with_suffix(".toml")
+        config.touch()
+        command = [
+            sys.executable,
+            "-P",
+            "-u",
+            "-m",
+            "cibuildwheel",
+            "--only",
+            f"{self.python_tag}-manylinux_{self.arch}",
+        ]
+        command += ["--config-file", str(config), "--output-dir", str(output), "--", self.subfolder]
+        env = {name: value for name, value in os.environ.items() if not name.startswith(_HIDDEN_FROM_CIBUILDWHEEL)}
+        env |= self._settings(label)
+        try:
+            with log.open("wb") as file, process.started(command, file, file, self.tree, env) as child:
+                return child.wait()
+        finally:
+            self._remove_containers(label)
+
+    def _settings(self, label: str) -> dict[str, str]:
+        arguments = ["--network=none", f"--label={label}"]
+        arguments += ["--http-proxy=false"] if self.engine == "podman" else []
+        arguments += [f"--volume={path}:{target}:ro" for target, path in self.read_only.items()]
+        arguments += [f"--volume={path}:{target}" for target, path in self.writable.items()]
+        return {
+            # Unless told otherwise, cibuildwheel mounts the host's whole file system.
+            "CIBW_CONTAINER_ENGINE": f"{self.engine}; create_args: {shlex.join(arguments)}; disable_host_mount: true",
+            f"CIBW_MANYLINUX_{self.arch.upper()}_IMAGE": self.image,
+            "CIBW_ENVIRONMENT": " ".join(f"{name}={shlex.quote(value)}" for name, value in self.env.items()),
+            "CIBW_BEFORE_BUILD": self.before_build,
+            "CIBW_BUILD_FRONTEND": "build; args: --no-isolation --skip-dependency-check",
+            "CIBW_REPAIR_WHEEL_COMMAND": self.repair,
+            # Both of these would reach for the network.
+            "CIBW_DEPENDENCY_VERSIONS": "latest",
+            "CIBW_AUDIT_COMMAND": "",
+        }
+
+    def _remove_containers(self, label: str) -> None:
+        left = process.run(
+            [self.engine, "ps", "--all", "--quiet", f"--filter=label={label}"], timeout=60
+        ).output.split()
+        if left:
+            process.run([self.engine, "kill", *left], timeout=60)  # `rm` alone waits ten seconds.
+            process.run([self.engine, "rm", "--force", "--volumes", *left], timeout=60)

@@ -1,0 +1,84 @@
+"""Everything that the checks need to know of one file, gathered in one pass over its bytes."""
+
+import hashlib
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from . import nvidia_files, triton_code
+from .binaries import ELF_MAGIC, PE_MAGIC, Binary, BinaryScanner
+from .wheel_files import MAX_METADATA_BYTES
+from .zip_reader import CHUNK
+
+_TOOLS = (triton_code.PTXAS, triton_code.SECOND_PTXAS, "cuobjdump", "nvdisasm")
+_METADATA_FILES = ("METADATA", "WHEEL", "RECORD", "entry_points.txt", "tritonpack.json")
+
+
+@dataclass(slots=True)
+class FileFacts:
+    sha256: str = ""
+    size: int = 0
+    binary: Binary | None = None
+    tool_version: str | None = None
+    is_assembler: bool = False
+    header: nvidia_files.Header | None = None
+    libdevice_problem: str | None = "is too large to be libdevice"
+    source: triton_code.SourceFile | None = None
+    data: bytes | None = None
+
+
+def gather(name: str, read: Callable[[], Iterable[bytes]], sink: Callable[[bytes], object] | None = None) -> FileFacts:
+    """`name` says what the file should be. `sink` gets a copy of each chunk."""
+    base = name.rpartition("/")[2]
+    facts, hasher, limit = FileFacts(), hashlib.sha256(), _bytes_to_keep(name, base)
+    tool = nvidia_files.ToolScanner() if base.removesuffix(".exe") in _TOOLS else None
+    binary: BinaryScanner | None = None
+    kept = []
+    for chunk in filter(None, read()):
+        if facts.size == 0 and chunk.startswith((ELF_MAGIC, PE_MAGIC)):
+            binary = BinaryScanner(read)
+        facts.size += len(chunk)
+        hasher.update(chunk)
+        for scanner in (tool, binary):
+            if scanner is not None:
+                scanner.feed(chunk)
+        if sink is not None:
+            sink(chunk)
+        if facts.size <= limit:
+            kept.append(chunk)
+    facts.sha256 = hasher.hexdigest()
+    facts.binary = binary.finish() if binary else None
+    if tool is not None:
+        facts.tool_version, facts.is_assembler = tool.version, tool.is_assembler
+    if limit and facts.size <= limit:
+        _read_small_file(facts, name, base, b"".join(kept))
+    return facts
+
+
+def gather_file(path: Path, name: str) -> FileFacts:
+    return gather(name, lambda: file_chunks(path))
+
+
+def file_chunks(path: Path) -> Iterator[bytes]:
+    with path.open("rb", buffering=0) as file:
+        while chunk := file.read(CHUNK):
+            yield chunk
+
+
+def _bytes_to_keep(name: str, base: str) -> int:
+    if triton_code.is_source(name):
+        return triton_code.MAX_SOURCE_BYTES
+    if base in ("cuda.h", "libdevice.10.bc"):
+        return nvidia_files.MAX_SMALL_FILE_BYTES
+    return MAX_METADATA_BYTES if base in _METADATA_FILES and name.endswith(f".dist-info/{base}") else 0
+
+
+def _read_small_file(facts: FileFacts, name: str, base: str, data: bytes) -> None:
+    if base == "cuda.h":
+        facts.header = nvidia_files.read_header(data)
+    elif base == "libdevice.10.bc":
+        facts.libdevice_problem = nvidia_files.libdevice_problem(data)
+    elif triton_code.is_source(name):
+        facts.source = triton_code.read_source(name, data)
+    else:
+        facts.data = data

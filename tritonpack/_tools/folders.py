@@ -1,0 +1,111 @@
+"""Writing files so that a failed or killed run leaves nothing half-made behind."""
+
+import fcntl
+import hashlib
+import os
+import secrets
+import shutil
+import tempfile
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+
+from .._errors import StorageError
+
+_PREFIX = ".tritonpack-"
+
+
+def sha256_file(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+@contextmanager
+def storage_errors(action: str, hint: str) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise StorageError(f"Cannot {action}: {error.strerror or error}.", hint) from None
+
+
+@contextmanager
+def held(folder: Path, wait: bool = True) -> Iterator[None]:
+    """Lock a folder itself: there is no lock file to leave behind, and death releases it."""
+    descriptor = os.open(folder, os.O_RDONLY | os.O_DIRECTORY)
+    try:
+        try:
+            fcntl.flock(descriptor, fcntl.LOCK_EX | (0 if wait else fcntl.LOCK_NB))
+        except OSError:
+            # NFS cannot lock a folder. Going on unlocked is safe; sweeping it is not.
+            if not wait:
+                raise
+        yield
+    finally:
+        os.close(descriptor)
+
+
+@contextmanager
+def private_folder(parent: Path) -> Iterator[Path]:
+    """A folder that is removed afterwards or, if this process is killed, by the next to come here."""
+    parent.mkdir(parents=True, exist_ok=True)
+    sweep(parent)
+    while True:
+        folder = Path(tempfile.mkdtemp(prefix=_PREFIX, dir=parent))
+        with ExitStack() as stack:
+            with suppress(FileNotFoundError):
+                stack.enter_context(held(folder))
+            if folder.is_dir():  # Else another process swept it before it was locked.
+                stack.callback(shutil.rmtree, folder, ignore_errors=True)
+                yield folder
+                return
+
+
+def sweep(parent: Path) -> None:
+    for folder in parent.glob(f"{_PREFIX}*"):
+        with suppress(OSError), held(folder, wait=False):
+            shutil.rmtree(folder, ignore_errors=True)
+
+
+def write_atomically(path: Path, data: bytes) -> None:
+    with storage_errors(f"write {path}", "Free some space, or choose a folder that you can write to."):
+        if path.exists() and not path.is_file():  # Such as /dev/stdout, which must not be replaced.
+            path.write_bytes(data)
+            return
+        path.parent.mkdir(parents=True, exist_ok=True)
+        draft = path.with_name(f".{secrets.token_hex(8)}.draft")
+        try:
+            draft.write_bytes(data)
+            draft.replace(path)
+        finally:
+            draft.unlink(missing_ok=True)
+
+
+def allows_programs(folder: Path) -> bool:
+    return not os.statvfs(folder).f_flag & getattr(os, "ST_NOEXEC", 0)
+
+
+@contextmanager
+def scratch_folder(cache: Path, needed_bytes: int) -> Iterator[Path]:
+    """A private folder from which programs can run: in the temporary folder if it will do, else elsewhere."""
+    rejected = []
+    for parent in dict.fromkeys((Path(tempfile.gettempdir()), cache / "scratch", Path("/var/tmp"), Path("/tmp"))):
+        with ExitStack() as stack:
+            try:
+                folder = stack.enter_context(private_folder(parent))
+            except OSError as error:
+                rejected.append(f"{parent} ({error.strerror})")
+                continue
+            if not allows_programs(folder):
+                rejected.append(f"{parent} (mounted noexec)")
+            elif shutil.disk_usage(folder).free < needed_bytes:
+                rejected.append(f"{parent} (too little space)")
+            elif any(character in str(folder) for character in " \t\n'\"$:,;&()`"):
+                # Triton 2.x hands its own paths to a shell unquoted.
+                rejected.append(f"{parent} (a space or punctuation in its path)")
+            else:
+                yield folder
+                return
+    raise StorageError(
+        f"There is no usable scratch folder: {'; '.join(rejected)}.",
+        f"Set TMPDIR to a folder that allows programs to run and has {needed_bytes // 10**6 + 1} MB free.",
+    )

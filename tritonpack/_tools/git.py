@@ -1,0 +1,156 @@
+"""Fetching one commit into a cached bare repository, and exporting it without `.git`."""
+
+import os
+import re
+import shutil
+from pathlib import Path
+
+from .._errors import FetchError, SourceBuildError, UsageError
+from .._text import redact, shorten
+from . import archives, process
+from .store import Store, key_of
+
+_COMMIT = re.compile("[0-9a-f]{40}")
+
+
+def _git(*arguments: str | Path, cwd: Path | None = None) -> process.Result:
+    git = process.require("Building from source", "Install git.", "git")
+    # A hook or a CI job may have set these for some other repository.
+    env = {
+        name: value for name, value in os.environ.items() if name not in ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE")
+    }
+    env["GIT_TERMINAL_PROMPT"] = "0"
+    if cwd is not None:
+        env["GIT_CEILING_DIRECTORIES"] = str(cwd.resolve().parent)
+    return process.run([git, "-c", "core.autocrlf=false", *arguments], cwd=cwd, env=env)
+
+
+def parse_commit(text: str) -> str:
+    commit = text.strip().lower()
+    if not _COMMIT.fullmatch(commit):
+        raise UsageError(f"{text!r} is not a full commit.", "Give all 40 digits, or a branch or tag with --ref.")
+    return commit
+
+
+def resolve(repository: str, ref: str) -> str:
+    """The commit that a branch or tag names now."""
+    names = [ref] if ref == "HEAD" or ref.startswith("refs/") else [f"refs/heads/{ref}", f"refs/tags/{ref}"]
+    patterns = [pattern for name in names for pattern in (f"{name}^{{}}", name)]
+    answer = _git("ls-remote", "--", repository, *patterns)
+    if not answer.ok:
+        raise _unreachable(repository, answer)
+    found = {name: commit for commit, _, name in (line.partition("\t") for line in answer.output.splitlines())}
+    for pattern in patterns:
+        if pattern in found:
+            return found[pattern]
+    raise UsageError(f"{redact(repository)} has no branch or tag {ref!r}.", "Check the name, or use --commit.")
+
+
+def _unreachable(repository: str, answer: process.Result) -> FetchError:
+    return FetchError(
+        f"Cannot fetch from {redact(repository)}: {shorten(redact(answer.complaint))}",
+        "Check the recipe's repository, the network and git's credentials.",
+    )
+
+
+class Commit:
+    """One commit, present in the cache once this object exists."""
+
+    def __init__(self, store: Store, repository: str, commit: str, offline: bool) -> None:
+        self.commit = commit
+        key = key_of(redact(repository))
+        self._folder = store.folder("git", key)
+        with store.lock(key):
+            if self._is_whole():
+                return
+            if offline:
+                raise FetchError(f"Commit {commit} is not in the cache.", "Run once without --offline.")
+            self._fetch(repository)
+
+    def _run(self, *arguments: str | Path) -> process.Result:
+        return _git("--git-dir", self._folder, *arguments)
+
+    def _is_whole(self) -> bool:
+        # The ref is written last, so a killed fetch does not count.
+        return self._run("rev-parse", "--verify", f"refs/pins/{self.commit}^{{commit}}").output.strip() == self.commit
+
+    def _fetch(self, repository: str) -> None:
+        for stale_lock in self._folder.rglob("*.lock"):
+            stale_lock.unlink()
+        _git("init", "--quiet", "--bare", self._folder)
+        fetch = ("-c", "gc.auto=0", "fetch", "--quiet", "--no-tags", "--no-write-fetch-head")
+        answer = self._run(*fetch, "--depth=1", "--", repository, self.commit)
+        if not answer.ok:  # Some servers hand out only what a branch or tag leads to.
+            answer = self._run(*fetch, "--depth=2147483647", "--", repository, "+refs/*:refs/all/*")
+        if not answer.ok:
+            raise _unreachable(repository, answer)
+        self._run("update-ref", f"refs/pins/{self.commit}", self.commit)
+        if not self._is_whole():
+            raise FetchError(
+                f"{redact(repository)} has no commit {self.commit}.", "Check the commit and the repository."
+            )
+
+    @property
+    def time(self) -> int:
+        return int(self._run("show", "--no-patch", "--no-show-signature", "--format=%ct", self.commit).output)
+
+    def read(self, path: str) -> str | None:
+        answer = self._run("show", f"{self.commit}:{path}")
+        return answer.output if answer.ok else None
+
+    def export(self, tree: Path) -> None:
+        # export-ignore and export-subst are for release archives; a build needs the commit as it is.
+        (self._folder / "info").mkdir(exist_ok=True)
+        (self._folder / "info" / "attributes").write_text("* -export-ignore -export-subst\n")
+        tar = tree.with_suffix(".tar")
+        answer = self._run("archive", "--output", tar, self.commit)
+        if not answer.ok:
+            raise FetchError(
+                f"Cannot export {self.commit}: {answer.complaint}", f"Delete {self._folder} and run again."
+            )
+        archives.extract_tar(tar, tree)
+        tar.unlink()
+
+
+def checkout_files(checkout: Path) -> list[str]:
+    """The files of a working tree that git does not ignore; all of them if it is no repository."""
+    if (checkout / ".git").exists():
+        answer = _git("ls-files", "-z", "--cached", "--others", "--exclude-standard", cwd=checkout)
+        if not answer.ok:
+            raise UsageError(f"git cannot list {checkout}: {answer.complaint}", "Run `git status` there.")
+        found = {checkout / name for name in answer.output.split("\0") if name}
+        paths = [
+            path
+            for entry in found
+            for path in (_below(entry) if entry.is_dir() and not entry.is_symlink() else [entry])
+        ]
+    else:
+        paths = _below(checkout)
+    return sorted(str(path.relative_to(checkout)) for path in paths if path.is_symlink() or path.is_file())
+
+
+def _below(folder: Path) -> list[Path]:
+    return [path for path in folder.rglob("*") if ".git" not in path.relative_to(folder).parts]
+
+
+def checkout_head(checkout: Path) -> tuple[str | None, bool]:
+    """Its commit, and whether anything differs from that commit."""
+    if not (checkout / ".git").exists():
+        return None, True
+    head = _git("rev-parse", "HEAD", cwd=checkout)
+    changed = _git("--no-optional-locks", "status", "--porcelain", cwd=checkout).output.strip()
+    return (head.output.strip() if head.ok else None), bool(changed)
+
+
+def copy_checkout(checkout: Path, tree: Path) -> None:
+    for name in checkout_files(checkout):
+        (tree / name).parent.mkdir(parents=True, exist_ok=True)
+        shutil.copy2(checkout / name, tree / name, follow_symlinks=False)
+
+
+def apply_patch(tree: Path, patch: Path, name: str) -> None:
+    answer = _git("apply", "--whitespace=nowarn", patch, cwd=tree)
+    if not answer.ok:
+        raise SourceBuildError(
+            f"The patch {name} does not apply: {shorten(answer.complaint)}", "Rebase it on this source."
+        )

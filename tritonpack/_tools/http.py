@@ -1,0 +1,136 @@
+"""HTTP with pip's proxy and certificate settings, retries with back-off, and resumed downloads."""
+
+import time
+import warnings
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar
+from urllib.parse import urlsplit
+
+import requests
+import urllib3
+
+from .._errors import FetchError
+from .._events import Listener
+from .._text import redact, shorten
+from .._version import __version__
+from .pip_config import PipConfig
+
+_RETRIED_STATUSES = (408, 429, 500, 502, 503, 504)
+_FIRST_DELAY, _LONGEST_DELAY = 0.25, 60.0
+_STATUS_HINTS = {
+    401: "Put your credentials in ~/.netrc, or in the index URL as for pip.",
+    403: "Check your credentials in ~/.netrc or in the index URL, and the proxy.",
+    404: "Check the address, or name a mirror that has the file with --index-url.",
+}
+_GENERAL_HINT = "Check the network, proxy and index settings, then run again: downloads resume."
+
+T = TypeVar("T")
+
+
+class _Session(requests.Session):
+    def __init__(self, config: PipConfig) -> None:
+        super().__init__()
+        self._config = config
+        self.credentials: dict[tuple[str, str], tuple[str, str]] = {}
+        self.headers["User-Agent"] = f"tritonpack/{__version__}"
+
+    def request(self, method: Any, url: Any, *args: Any, **options: Any) -> requests.Response:
+        config, parts = self._config, urlsplit(url)
+        host = parts.netloc.rpartition("@")[2]
+        if parts.username is not None:
+            self.credentials[parts.scheme, host] = requests.utils.get_auth_from_url(url)
+        # As in pip, an index's credentials also serve the files on its own host, and no other.
+        options["auth"] = self.credentials.get((parts.scheme, host))
+        options["timeout"] = config.number("timeout", config.number("default-timeout", 30))
+        options["cert"] = config.text("client-cert") or None
+        options["verify"] = config.text("cert") or True
+        if {host, parts.hostname} & set(config.words("trusted-host")):
+            warnings.simplefilter("ignore", urllib3.exceptions.InsecureRequestWarning)
+            options["verify"] = False
+        if proxy := config.text("proxy"):
+            options["proxies"] = {"http": proxy, "https": proxy}
+        try:
+            return super().request(method, url, *args, **options)
+        except requests.RequestException:
+            raise
+        except (OSError, ValueError) as error:  # A missing certificate file, or an unusable proxy address.
+            raise requests.exceptions.InvalidURL(error) from None
+
+
+class Http:
+    def __init__(self, config: PipConfig, listener: Listener) -> None:
+        self.session = _Session(config)
+        self._retries = max(0, int(config.number("retries", 5)))
+        self._listener = listener
+
+    def retrying(self, url: str, attempt: Callable[[], T], progress: Callable[[], int] = lambda: 0) -> T:
+        """Run `attempt` until it works. A failure after new progress does not use up a retry."""
+        failures, furthest = 0, progress()
+        while True:
+            try:
+                return attempt()
+            except requests.RequestException as error:
+                status = error.response.status_code if error.response is not None else None
+                reason = f"HTTP {status}" if status else _root_cause(error)
+                if progress() > furthest:
+                    failures, furthest = 0, progress()
+                if failures >= self._retries or not _may_pass(error, status):
+                    hint = _STATUS_HINTS.get(status or 0, _GENERAL_HINT)
+                    raise FetchError(f"Cannot download {redact(url)}: {reason}.", hint) from None
+                delay = min(max(_FIRST_DELAY * 2**failures, _retry_after(error)), _LONGEST_DELAY)
+                self._listener.warn(f"{redact(url)}: {reason}; trying again in {delay:g} s")
+                failures += 1
+                time.sleep(delay)
+
+    def download(self, url: str, file: Path, name: str, size: int | None) -> None:
+        """Complete `file`, going on from whatever it already holds."""
+        file.touch()
+        try:
+            self.retrying(url, lambda: self._continue(url, file, name, size), lambda: file.stat().st_size)
+        finally:
+            self._listener.transfer_ended(name)
+
+    def _continue(self, url: str, file: Path, name: str, size: int | None) -> None:
+        done = file.stat().st_size
+        if size is not None and done >= size:
+            return
+        headers = {"Accept-Encoding": "identity"} | ({"Range": f"bytes={done}-"} if done else {})
+        with self.session.get(url, headers=headers, stream=True) as response:
+            resumed = response.headers.get("Content-Range", "").startswith(f"bytes {done}-")
+            if done and (response.status_code == 416 or (response.status_code == 206 and not resumed)):
+                file.write_bytes(b"")
+                raise requests.ConnectionError("the server cannot resume this download")
+            response.raise_for_status()
+            done = done if resumed else 0
+            with file.open("ab" if resumed else "wb") as output:
+                for chunk in response.iter_content(1 << 16):
+                    done += output.write(chunk)
+                    self._listener.transfer(name, done, size)
+                    if size is not None and done > size:
+                        return  # It cannot match its hash; do not let it fill the disk.
+            if size is not None and done < size and "Content-Length" not in response.headers:
+                raise requests.ConnectionError("the connection closed early")
+
+
+def _may_pass(error: requests.RequestException, status: int | None) -> bool:
+    if status is not None:
+        return status in _RETRIED_STATUSES
+    passing = (requests.ConnectionError, requests.Timeout, requests.exceptions.ChunkedEncodingError)
+    return isinstance(error, passing) and "CERTIFICATE_VERIFY_FAILED" not in str(error)
+
+
+def _retry_after(error: requests.RequestException) -> float:
+    text = error.response.headers.get("Retry-After", "") if error.response is not None else ""
+    try:
+        return float(urllib3.Retry().parse_retry_after(text))
+    except urllib3.exceptions.InvalidHeader:
+        return 0
+
+
+def _root_cause(error: BaseException) -> str:
+    if isinstance(error, ValueError):  # Its text quotes a malformed address, which redact() may not know for one.
+        return "the address, or pip's proxy or certificate setting, is not usable"
+    while (cause := error.__cause__ or error.__context__) is not None:
+        error = cause
+    return shorten(redact(str(error)), 200)

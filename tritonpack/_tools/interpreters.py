@@ -1,0 +1,68 @@
+"""Finding a CPython that can load a given wheel."""
+
+import json
+import os
+import shutil
+import sys
+import sysconfig
+from collections.abc import Iterator
+from functools import cache
+from pathlib import Path
+from typing import NamedTuple
+
+from . import process
+
+_DESCRIBE = (
+    "import json, os, sys, sysconfig;"
+    "print(json.dumps([sys.executable, sys.version_info[1], 't' in sys.abiflags, os.uname().machine,"
+    " sysconfig.get_config_var('INCLUDEPY')]))"
+)
+_OLDEST_FOR_PROBES, _NEWEST_TRIED = 7, 20
+
+
+class Interpreter(NamedTuple):
+    path: str
+    minor: int
+    free_threaded: bool
+    arch: str
+    include: str
+
+    @property
+    def has_headers(self) -> bool:
+        return Path(self.include, "Python.h").is_file()
+
+
+def running() -> Interpreter:
+    include = sysconfig.get_config_var("INCLUDEPY")
+    return Interpreter(sys.executable, sys.version_info.minor, "t" in sys.abiflags, os.uname().machine, include)
+
+
+@cache
+def find(minor: int, free_threaded: bool, arch: str, or_newer: bool) -> Interpreter | None:
+    """This interpreter if it matches; otherwise another, preferring one that has its C headers."""
+    minors = range(max(minor, _OLDEST_FOR_PROBES), (max(minor, _NEWEST_TRIED) if or_newer else minor) + 1)
+    without_headers = None
+    for found in _installed(minors, free_threaded):
+        if found.minor in minors and (found.free_threaded, found.arch) == (free_threaded, arch):
+            if found.has_headers:
+                return found
+            without_headers = without_headers or found
+    return without_headers
+
+
+def _installed(minors: range, free_threaded: bool) -> Iterator[Interpreter]:
+    yield running()
+    home = Path.home()
+    collections = (
+        Path(os.environ.get("PYENV_ROOT") or home / ".pyenv", "versions"),
+        Path(os.environ.get("UV_PYTHON_INSTALL_DIR") or home / ".local/share/uv/python"),
+        Path("/opt/python"),
+    )
+    for minor in minors:
+        name = f"python3.{minor}{'t' * free_threaded}"
+        on_path = [shutil.which(name, path=folder) for folder in os.get_exec_path()]
+        managed = [str(path) for folder in collections for path in sorted(folder.glob(f"*/bin/{name}"))]
+        for path in filter(None, [*on_path, *managed]):
+            answer = process.run([path, "-I", "-c", _DESCRIBE], timeout=30)
+            if answer.ok:
+                yield Interpreter(*json.loads(answer.output.splitlines()[-1]))

@@ -1,0 +1,60 @@
+"""Which manylinux tags a set of binaries can bear, by auditwheel's policy file.
+
+The file is read directly: auditwheel's API is unstable, and its command unpacks the whole wheel.
+"""
+
+import importlib.util
+import json
+import re
+from collections.abc import Mapping
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from .binaries import Binary
+
+_LOADER = re.compile(r"ld-linux|ld64\.so")
+
+
+@cache
+def _policies() -> list[dict[str, Any]]:
+    """From the oldest glibc to the newest."""
+    package = importlib.util.find_spec("auditwheel")
+    assert package is not None and package.origin is not None
+    policies = json.loads((Path(package.origin).parent / "policy" / "manylinux-policy.json").read_bytes())
+    return sorted((policy for policy in policies if policy["name"] != "linux"), key=lambda p: -p["priority"])
+
+
+def policy_of(platform: str, arch: str) -> str | None:
+    """`manylinux_2_17` for `manylinux2014_x86_64`."""
+    name = platform.removesuffix(f"_{arch}")
+    return next((p["name"] for p in _policies() if name in (p["name"], *p["aliases"])), None)
+
+
+def violations(policy_name: str, arch: str, binaries: Mapping[str, Binary]) -> list[str]:
+    """The symbol versions that the binaries need and the policy does not promise."""
+    policy = next(policy for policy in _policies() if policy["name"] == policy_name)
+    allowed = policy["symbol_versions"].get(arch)
+    if allowed is None:
+        return [f"{policy_name} does not exist for {arch}"]
+    found = []
+    for name, binary in binaries.items():
+        for library, symbol in sorted(binary.symbol_versions):
+            family, _, version = symbol.partition("_")
+            if family in allowed and version not in allowed[family] and not _LOADER.match(library):
+                found.append(f"{name} needs {symbol}")
+    return found
+
+
+def oldest_policy(arch: str, binaries: Mapping[str, Binary]) -> str | None:
+    return next((p["name"] for p in _policies() if not violations(p["name"], arch, binaries)), None)
+
+
+def outside_libraries(binary: Binary, bundled: set[str]) -> list[str]:
+    """Needed libraries that are neither in the wheel nor on every manylinux system."""
+    everywhere = _policies()[-1]["lib_whitelist"]
+    return [
+        library
+        for library in binary.libraries
+        if library not in everywhere and library not in bundled and not _LOADER.match(library)
+    ]

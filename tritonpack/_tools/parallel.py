@@ -1,0 +1,73 @@
+"""Threads, for work that releases the interpreter: inflating, hashing, downloading and waiting."""
+
+import os
+import threading
+import time
+from collections.abc import Callable, Sequence
+from typing import TypeVar
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+_WIND_DOWN_SECONDS = 3
+_interrupted = threading.Event()
+
+
+def cpu_count() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def run_all(work: Callable[[T], R], items: Sequence[T], workers: int | None = None) -> list[R]:
+    """Results in the order of `items`, which are also started in that order. The first error is raised.
+
+    ThreadPoolExecutor would keep a future per item, and would make Ctrl-C wait for every download.
+    """
+    count = min(len(items), workers or cpu_count())
+    if count <= 1:
+        return [work(item) for item in items]
+    results: dict[int, R] = {}
+    errors: list[BaseException] = []
+    indexes = iter(range(len(items)))
+
+    def worker(finished: threading.Event) -> None:
+        try:
+            for index in indexes:
+                stop_if_interrupted()
+                if not errors:
+                    results[index] = work(items[index])
+        except BaseException as error:
+            errors.append(error)
+        finally:
+            finished.set()
+
+    # Events, since a Thread.join() that Ctrl-C cut short cannot be repeated.
+    endings = [threading.Event() for _ in range(count)]
+    try:
+        for ending in endings:
+            threading.Thread(target=worker, args=(ending,), daemon=True).start()
+        for ending in endings:
+            ending.wait()
+    except KeyboardInterrupt as interrupt:
+        errors.append(interrupt)
+        _wind_down(endings)
+        raise
+    if errors:
+        raise errors[0]
+    return [results[index] for index in range(len(items))]
+
+
+def stop_if_interrupted() -> None:
+    """Ctrl-C reaches only the main thread; the others ask."""
+    if _interrupted.is_set():
+        raise KeyboardInterrupt
+
+
+def _wind_down(endings: Sequence[threading.Event]) -> None:
+    """Give the workers a moment in which to remove their scratch folders."""
+    _interrupted.set()
+    deadline = time.monotonic() + _WIND_DOWN_SECONDS
+    try:
+        for ending in endings:
+            ending.wait(max(0, deadline - time.monotonic()))
+    finally:
+        _interrupted.clear()

@@ -1,0 +1,84 @@
+"""Running a probe under another interpreter, and surviving its crashes and hangs."""
+
+import json
+import signal
+import subprocess
+import tempfile
+import time
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from .._resources import PACKAGE
+from . import process
+from .parallel import stop_if_interrupted
+
+_LOG_TAIL_BYTES = 1 << 16
+_POLL_SECONDS = 0.01
+
+
+class Outcome(NamedTuple):
+    ok: bool
+    value: Any = None
+    error: str = ""
+    log: str = ""
+
+
+class Probe(NamedTuple):
+    """`name` is a module of `_probes`. `isolated` hides the interpreter's installed packages."""
+
+    name: str
+    interpreter: str
+    env: Mapping[str, str]
+    scratch: Path
+    isolated: bool = False
+    timeout: float = 300
+
+    def run(self, steps: Sequence[str], **job: object) -> dict[str, Outcome]:
+        """A crash fails its own step and the rest run in a new process. A hang fails all that is left."""
+        outcomes: list[Outcome] = []
+        while len(outcomes) < len(steps):
+            outcomes += self._run_once(steps[len(outcomes) :], job)
+        return dict(zip(steps, outcomes, strict=True))
+
+    def _run_once(self, steps: Sequence[str], job: Mapping[str, object]) -> list[Outcome]:
+        folder = Path(tempfile.mkdtemp(dir=self.scratch))
+        cwd = self.scratch if self.isolated else Path.cwd()
+        (folder / "job").write_text(json.dumps({**job, "steps": steps, "folder": str(folder), "cwd": str(cwd)}))
+        results = folder / "results"
+        results.touch()
+        flags = ["-B", "-S"] if self.isolated else ["-B"]
+        command = [self.interpreter, *flags, "-m", f"_probes.{self.name}", str(folder / "job")]
+        with (folder / "0.log").open("ab") as log, process.started(command, log, log, PACKAGE, self.env) as child:
+            code = self._wait(child, results)
+        lines = [line for line in results.read_text(encoding="utf-8").splitlines(True) if line.endswith("\n")]
+        outcomes = [Outcome(**json.loads(line), log=_log(folder, n)) for n, line in enumerate(lines)]
+        if len(outcomes) == len(steps):
+            return outcomes
+        last_words = _log(folder, len(outcomes))
+        if code is None:
+            hang = Outcome(False, error=f"it hung: no result in {self.timeout:g} s", log=last_words)
+            return outcomes + [hang] * (len(steps) - len(outcomes))
+        how = signal.strsignal(-code) if code < 0 else f"exit status {code}"
+        return [*outcomes, Outcome(False, error=f"the process crashed ({how})", log=last_words)]
+
+    def _wait(self, child: subprocess.Popen[bytes], results: Path) -> int | None:
+        """The exit status, or None once a whole timeout passes without a step finishing."""
+        written, deadline = 0, time.monotonic() + self.timeout
+        while child.poll() is None and time.monotonic() < deadline:
+            stop_if_interrupted()
+            time.sleep(_POLL_SECONDS)
+            if results.stat().st_size > written:
+                written, deadline = results.stat().st_size, time.monotonic() + self.timeout
+        return child.returncode
+
+
+def _log(folder: Path, step: int) -> str:
+    """The start and the end: causes come first, and Triton may then dump a whole module."""
+    try:
+        with (folder / f"{step}.log").open("rb") as file:
+            head = file.read(_LOG_TAIL_BYTES)
+            file.seek(max(len(head), file.seek(0, 2) - _LOG_TAIL_BYTES))
+            return (head + file.read()).decode(errors="replace")
+    except FileNotFoundError:
+        return ""

@@ -1,0 +1,169 @@
+"""Reading ZIP members as streams, compressed or not, from many threads and in bounded memory."""
+
+import io
+import os
+import struct
+import zipfile
+from collections.abc import Iterator
+from pathlib import Path
+from types import TracebackType
+from typing import NamedTuple, Self
+
+from isal import igzip_lib, isal_zlib
+
+from .._errors import BadWheelError
+from .._text import size_text
+
+CHUNK = 1 << 20
+MAX_DIRECTORY_BYTES = 16 << 20
+ZIP64_MARK = 0xFFFFFFFF
+LOCAL_HEADER = struct.Struct("<4sHHHHHIIIHH")
+HAS_DESCRIPTOR, IS_ENCRYPTED, UTF8_NAME = 0x8, 0x1, 0x800
+
+Member = zipfile.ZipInfo
+
+
+class DamagedZipError(BadWheelError):
+    def __init__(self, message: str) -> None:
+        super().__init__(message, "Download or build the file again.")
+
+
+class DirectoryTooLargeError(DamagedZipError):
+    pass
+
+
+class LocalHeader(NamedTuple):
+    data_offset: int
+    agrees: bool
+
+
+class _BoundedFile(io.FileIO):
+    """zipfile loads the whole directory at once, however large the file says that it is."""
+
+    def read(self, size: int | None = -1, /) -> bytes:
+        if size is not None and size > MAX_DIRECTORY_BYTES:
+            raise DirectoryTooLargeError(f"its list of members is over {size_text(MAX_DIRECTORY_BYTES)}")
+        return super().read(size)
+
+
+class ZipReader:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self._file = _BoundedFile(path)
+        self.size = os.fstat(self._file.fileno()).st_size
+        try:
+            with zipfile.ZipFile(self._file) as archive:
+                self.members = archive.infolist()
+                self.directory_offset = archive.start_dir
+        except (zipfile.BadZipFile, ValueError, NotImplementedError, OSError, struct.error, OverflowError) as error:
+            reason = self._why_unreadable(error)
+            self._file.close()
+            raise DamagedZipError(reason) from None
+        except BaseException:
+            self._file.close()
+            raise
+        self.files = {member.filename: member for member in self.members if not member.filename.endswith("/")}
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, kind: object, error: object, traceback: TracebackType | None) -> None:
+        self._file.close()
+
+    def _why_unreadable(self, error: Exception) -> str:
+        head = self.bytes_at(0, 512).lstrip().lower()
+        if self.size == 0:
+            return "the file is empty"
+        if head.startswith(b"pk\x03\x04"):
+            return f"the ZIP is cut short or damaged, as after an interrupted download ({error})"
+        if b"<html" in head or b"<!doctype" in head or head.startswith(b"<?xml"):
+            return "the file is a web page, probably a server's error page"
+        return "the file is not a ZIP archive"
+
+    def bytes_at(self, offset: int, count: int) -> bytes:
+        return os.pread(self._file.fileno(), count, offset) if 0 <= offset < self.size else b""
+
+    def local_header(self, member: Member) -> LocalHeader:
+        header = self.bytes_at(member.header_offset, LOCAL_HEADER.size)
+        if len(header) < LOCAL_HEADER.size or not header.startswith(b"PK\x03\x04"):
+            raise DamagedZipError(f"{member.filename} is not where the ZIP's directory says")
+        _, _, flags, method, _, _, crc, stored, size, name_length, extra_length = LOCAL_HEADER.unpack(header)
+        start = member.header_offset + LOCAL_HEADER.size
+        rest = self.bytes_at(start, name_length + extra_length)
+        name = rest[:name_length].decode("utf-8" if flags & UTF8_NAME else "cp437", "replace")
+        if ZIP64_MARK in (size, stored):
+            size, stored = _zip64_sizes(rest[name_length:], size, stored)
+        sizes_agree = (crc, stored, size) == (member.CRC, member.compress_size, member.file_size)
+        agrees = (name, method) == (member.orig_filename, member.compress_type) and (
+            sizes_agree or bool(flags & member.flag_bits & HAS_DESCRIPTOR)
+        )
+        return LocalHeader(start + name_length + extra_length, agrees)
+
+    def raw_chunks(self, member: Member, chunk: int = CHUNK) -> Iterator[bytes]:
+        """The member's bytes as they are stored."""
+        offset, left = self.local_header(member).data_offset, member.compress_size
+        while left:
+            data = self.bytes_at(offset, min(left, chunk))
+            if not data:
+                raise DamagedZipError(f"{member.filename} runs past the end of the file")
+            offset, left = offset + len(data), left - len(data)
+            yield data
+
+    def chunks(self, member: Member) -> Iterator[bytes]:
+        """The member's content. Never yields more than it declares, and checks its CRC at the end."""
+        crc = size = 0
+        for data in self._unchecked_chunks(member):
+            size += len(data)
+            if size > member.file_size:
+                raise DamagedZipError(f"{member.filename} holds more than the {member.file_size} bytes it declares")
+            crc = isal_zlib.crc32(data, crc)
+            yield data
+        if (size, crc) != (member.file_size, member.CRC):
+            raise DamagedZipError(f"{member.filename} does not match its CRC")
+
+    def member(self, name: str) -> Member:
+        if name not in self.files:
+            raise DamagedZipError(f"{name} is missing")
+        return self.files[name]
+
+    def read(self, name: str, limit: int) -> bytes:
+        member = self.member(name)
+        if member.file_size > limit:
+            raise DamagedZipError(f"{name} is over the limit of {size_text(limit)}")
+        return b"".join(self.chunks(member))
+
+    def _unchecked_chunks(self, member: Member) -> Iterator[bytes]:
+        if member.flag_bits & IS_ENCRYPTED or member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
+            raise DamagedZipError(f"{member.filename} is encrypted, or neither stored nor deflated")
+        if member.compress_type == zipfile.ZIP_STORED:
+            yield from self.raw_chunks(member)
+            return
+        inflater = igzip_lib.IgzipDecompressor(flag=igzip_lib.DECOMP_DEFLATE)
+        try:
+            for data in self.raw_chunks(member, CHUNK // 4):
+                yield inflater.decompress(data, CHUNK)
+                while not (inflater.needs_input or inflater.eof):
+                    yield inflater.decompress(b"", CHUNK)
+            # The inflater may still hold output after it has taken the last of its input.
+            while not inflater.eof and (data := inflater.decompress(b"", CHUNK)):
+                yield data
+        except (igzip_lib.IsalError, EOFError) as error:  # type: ignore[misc]  # isal's stub is wrong.
+            raise DamagedZipError(f"{member.filename} cannot be inflated ({error})") from None
+        if not inflater.eof:
+            raise DamagedZipError(f"{member.filename} is cut short")
+
+
+def _zip64_sizes(extra: bytes, size: int, stored: int) -> tuple[int, int]:
+    while len(extra) >= 4:
+        kind, length = struct.unpack_from("<HH", extra)
+        if kind == 1 and len(extra) >= 20:
+            size, stored = struct.unpack_from("<QQ", extra, 4)
+            break
+        extra = extra[4 + length :]
+    return size, stored
+
+
+def installs_executable(member: Member) -> bool:
+    """pip's rule: the mode must say "regular file" as well as "executable"."""
+    mode = member.external_attr >> 16
+    return mode & 0o170000 == 0o100000 and bool(mode & 0o111)
