@@ -1,0 +1,1 @@
+"""The steps that make, check and publish a wheel."""

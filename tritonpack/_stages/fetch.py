@@ -1,0 +1,137 @@
+"""Getting pinned files into the cache. Nothing is used before its SHA-256 has been checked."""
+
+import shutil
+import threading
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from .._errors import FetchError, StorageError
+from .._events import Listener
+from .._model.origin import Artifact
+from .._text import redact, size_text
+from .._tools import parallel
+from .._tools.folders import sha256_file
+from .._tools.store import Store, key_of
+
+if TYPE_CHECKING:
+    from .._tools.http import Http
+    from .._tools.package_index import PackageIndex
+
+_PARALLEL_DOWNLOADS = 4
+
+
+class Fetcher:
+    def __init__(self, store: Store, listener: Listener, index_url: str | None = None, offline: bool = False) -> None:
+        self.store = store
+        self.listener = listener
+        self.offline = offline
+        self._index_url = index_url
+        self._failures: dict[str, FetchError] = {}
+        self._clients: tuple[Http, PackageIndex] | None = None
+        self._guard = threading.Lock()
+
+    def _network(self) -> "tuple[Http, PackageIndex]":
+        """Imported on the first cache miss: a warm run never pays for requests."""
+        with self._guard:
+            if self._clients is None:
+                from .._tools.http import Http
+                from .._tools.package_index import PackageIndex
+                from .._tools.pip_config import PipConfig
+
+                config = PipConfig()
+                http = Http(config, self.listener)
+                self._clients = http, PackageIndex(http, config, self._index_url)
+            return self._clients
+
+    @property
+    def index(self) -> "PackageIndex":
+        return self._network()[1]
+
+    def prefetch(self, wanted: Iterable[tuple[Artifact, Path]]) -> None:
+        """Fetch in parallel. A failure is kept for whoever asks for that file with `get`."""
+
+        def attempt(item: tuple[Artifact, Path]) -> None:
+            with suppress(FetchError):
+                self.get(*item)
+
+        distinct = {artifact.sha256: (artifact, folder) for artifact, folder in wanted}
+        parallel.run_all(attempt, sorted(distinct.values(), key=lambda item: -item[0].size), _PARALLEL_DOWNLOADS)
+
+    def get(self, artifact: Artifact, folder: Path = Path()) -> Path:
+        """`folder` is that of the recipe, against which a local file's path is resolved."""
+        if artifact.sha256 in self._failures:
+            raise self._failures[artifact.sha256]
+        try:
+            return self.store.get(artifact.sha256) or self._fetch(artifact, folder)
+        except (FetchError, StorageError) as error:
+            self._failures[artifact.sha256] = FetchError(error.message, error.hint)
+            raise self._failures[artifact.sha256] from None
+
+    def _fetch(self, artifact: Artifact, folder: Path) -> Path:
+        state = "damaged in" if self.store.has(artifact.sha256) else "not in"
+        if self.offline and artifact.path is None:
+            raise FetchError(f"{artifact.filename} is {state} the cache.", "Run once without --offline.")
+        with self.store.lock(artifact.sha256):
+            if path := self.store.get(artifact.sha256):  # Another process was fetching it.
+                return path
+            if self.store.has(artifact.sha256):
+                self.listener.warn(f"{artifact.filename} is damaged in the cache; fetching it again")
+            problems = []
+            for location in self._locations(artifact, folder):
+                try:
+                    if isinstance(location, FetchError):
+                        raise location
+                    return self._fetch_from(location, artifact)
+                except FetchError as error:
+                    problems.append(error)
+        if problems:
+            raise problems[0]
+        if artifact.project is None:
+            raise FetchError(f"{artifact.filename} is {state} the cache, and has no address.", "Build it again.")
+        raise FetchError(f"No index offers {artifact.filename}.", "Name a mirror that has it with --index-url.")
+
+    def _locations(self, artifact: Artifact, folder: Path) -> Iterator[str | FetchError]:
+        if artifact.project is not None:
+            yield from self.index.locations(artifact.project, artifact.filename)
+        elif artifact.url is not None:
+            yield artifact.url
+        elif artifact.path is not None:
+            yield (folder / artifact.path).absolute().as_uri()
+
+    def _fetch_from(self, url: str, artifact: Artifact) -> Path:
+        self.listener.step(f"Fetching {artifact.filename} ({size_text(artifact.size)})")
+        partial = self.store.folder("partial") / artifact.sha256
+        # What an earlier run left may be bad, so a resumed download gets a second try from the start.
+        for _ in range(2 if partial.exists() else 1):
+            self._transfer(url, partial, artifact.filename, artifact.size)
+            actual = sha256_file(partial)
+            if actual == artifact.sha256:
+                self.store.put(partial, artifact.filename, actual)
+                return self.get(artifact)
+            partial.unlink()
+        raise FetchError(
+            f"{artifact.filename} from {redact(url)} has SHA-256 {actual}, but {artifact.sha256} is pinned.",
+            "The file was discarded. Try another mirror; if it was changed on purpose, run `tritonpack lock`.",
+        )
+
+    def discover(self, url: str, filename: str) -> tuple[str, int]:
+        """Fetch a file that is not pinned yet, for `lock`. Returns its SHA-256 and size."""
+        self.listener.step(f"Fetching {filename} to pin it")
+        with self.store.lock(key_of(url)), self.store.workspace() as folder:
+            self._transfer(url, folder / "file", filename, None)
+            size = (folder / "file").stat().st_size
+            return self.store.put(folder / "file", filename), size
+
+    def _transfer(self, url: str, file: Path, name: str, size: int | None) -> None:
+        from .._tools.package_index import local_path
+
+        source = local_path(url)
+        if source is not None and not source.is_file():
+            raise FetchError(f"{source} does not exist.", "Put the file there, or correct the recipe's path.")
+        with self.store.writing():
+            if source is None:
+                self._network()[0].download(url, file, name, size)
+            else:
+                shutil.copyfile(source, file)

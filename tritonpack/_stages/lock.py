@@ -1,0 +1,186 @@
+"""Turning recipes into manifests: the only stage that discovers anything."""
+
+import hashlib
+import re
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from pathlib import Path, PurePosixPath
+from urllib.parse import unquote, urlsplit
+
+from packaging.requirements import Requirement
+from packaging.specifiers import InvalidSpecifier, SpecifierSet
+from packaging.utils import InvalidWheelFilename, parse_wheel_filename
+from packaging.version import InvalidVersion, Version
+
+from .._errors import FetchError, UsageError
+from .._model import source_inputs
+from .._model.catalog import Catalog, Entry
+from .._model.manifest import CudaManifest, RecipeManifest, ToolchainFile
+from .._model.names import ARCHES, Cuda, Python, WheelTarget
+from .._model.origin import Artifact, Origin
+from .._model.recipe import Source
+from .._model.toolkit import PARTS, Part
+from .._tools import archives, nvidia_files
+from .._tools.binaries import BinaryScanner
+from .._tools.package_index import Link
+from .fetch import Fetcher
+
+_MEMBERS: dict[Part, str] = {"ptxas": r"bin/ptxas", "libdevice": r"libdevice\.10\.bc", "header": r"include/cuda\.h"}
+
+
+def lock_recipe(entry: Entry, fetcher: Fetcher, pins: Mapping[str, str] | None, commit: str | None) -> RecipeManifest:
+    """Source inputs at a URL are fetched only when `pins` is given; otherwise they keep what they had."""
+    recipe, folder, before = entry.recipe, entry.path.parent, entry.manifest
+    locked = {origin.key: _artifacts(origin, folder, fetcher, _is_cpython) for origin in recipe.release}
+    unlocked = []
+    if (source := recipe.source) is not None:
+        for text, requirement in source_inputs.requirements(entry).items():
+            locked[text] = _requirement(requirement, source, fetcher, before.inputs.get(text, ()))
+        wanted = source_inputs.inputs(source, source_inputs.recipe_pins(source) if pins is None else pins)
+        for origin in [*wanted, *filter(None, [source.archive])]:
+            if origin.url is None or (pins is not None and origin.key not in before.inputs):
+                locked[origin.key] = _artifacts(origin, folder, fetcher, lambda link: True)
+            elif origin.key in before.inputs:
+                locked[origin.key] = before.inputs[origin.key]
+            else:
+                unlocked.append(origin.key)
+    commits = {}
+    if recipe.commit is None and recipe.tag is not None:
+        if commit := commit or entry.commit:
+            commits[recipe.tag] = commit
+        else:
+            unlocked.append(f"the commit of {recipe.tag}")
+    return RecipeManifest(schema=1, inputs=locked, commits=commits, unlocked=tuple(sorted(unlocked)))
+
+
+def lock_line(catalog: Catalog, cuda: Cuda, fetcher: Fetcher) -> CudaManifest:
+    folder, line = catalog.line_folder(cuda), catalog.toolkit.lines[str(cuda)]
+    offered = {
+        part: [
+            file for origin in getattr(line, part) for file in _artifacts(origin, folder, fetcher, lambda link: True)
+        ]
+        for part in PARTS
+    }
+    # Where NVIDIA has uploaded twice for one CPU, the later name is the later upload.
+    chosen = {part: {_arch_in_name(file): file for file in files} for part, files in offered.items()}
+    fetcher.prefetch((file, folder) for files in chosen.values() for file in files.values())
+    arches: dict[str, dict[Part, ToolchainFile]] = {}
+    for archive in chosen["ptxas"].values():
+        ptxas = archives.read(
+            fetcher.get(archive, folder), archive.filename, _member(fetcher, folder, archive, "ptxas")
+        )
+        arch, version = _identify_ptxas(ptxas, archive, cuda)
+        files = {
+            part: archive if part == "ptxas" else chosen[part].get(arch) or chosen[part].get(None) for part in PARTS
+        }
+        if all(files.values()):
+            arches[arch] = {
+                part: _pin(fetcher, folder, file, part, cuda, version) for part, file in files.items() if file
+            }
+    if not arches:
+        raise UsageError(f"No CPU has all three files of CUDA {cuda}.", f"Check that line in {folder / 'cuda.toml'}.")
+    return CudaManifest(1, tuple(sorted({origin.key for origin in catalog.line_origins(cuda)})), arches)
+
+
+def _arch_in_name(file: Artifact) -> str | None:
+    name = file.filename.replace("sbsa", "aarch64")
+    return next((arch for arch in ARCHES if arch in name), None)
+
+
+def _identify_ptxas(data: bytes, archive: Artifact, cuda: Cuda) -> tuple[str, str]:
+    binary, tool = BinaryScanner(lambda: [data]), nvidia_files.ToolScanner()
+    binary.feed(data)
+    tool.feed(data)
+    if tool.version is None or Cuda.parse(tool.version) != cuda:
+        found = tool.version or "not NVIDIA's"
+        raise UsageError(f"The ptxas in {archive.filename} is {found}, not CUDA {cuda}'s.", "Correct cuda.toml.")
+    return binary.finish().arch, tool.version
+
+
+def _member(fetcher: Fetcher, folder: Path, archive: Artifact, part: Part | None) -> str:
+    """The path of a part or, for None, of NVIDIA's licence."""
+    pattern = _MEMBERS[part] if part else r"licen[sc]e(\.txt)?|eula\.txt"
+    names = archives.names(fetcher.get(archive, folder), archive.filename)
+    matches = sorted(name for name in names if re.search(rf"(^|/)({pattern})$", name, re.IGNORECASE))
+    if not matches:
+        raise UsageError(f"{archive.filename} holds no {part or 'licence file'}.", "Correct its entry in cuda.toml.")
+    return matches[0]
+
+
+def _pin(fetcher: Fetcher, folder: Path, archive: Artifact, part: Part, cuda: Cuda, version: str) -> ToolchainFile:
+    path = _member(fetcher, folder, archive, part)
+    data = archives.read(fetcher.get(archive, folder), archive.filename, path)
+    named = re.search(rf"-({re.escape(str(cuda))}\.\d+)-", archive.filename)
+    return ToolchainFile(
+        cuda=str(cuda),
+        version=version if part == "ptxas" else named.group(1) if named else str(cuda),
+        path=path,
+        size=len(data),
+        sha256=hashlib.sha256(data).hexdigest(),
+        license_path=_member(fetcher, folder, archive, None),
+        archive=archive,
+    )
+
+
+def _is_cpython(link: Link) -> bool:
+    return WheelTarget.of(link.filename).python is not None
+
+
+def _linux_wheels(project: str, fetcher: Fetcher) -> Iterator[tuple[Version, Link]]:
+    for link in sorted(fetcher.index.files(project)):
+        target = WheelTarget.of(link.filename)
+        portable = target.system == "any" or (target.system == "linux" and target.arch in ARCHES)
+        only_musl = "musllinux" in link.filename and "manylinux" not in link.filename
+        try:
+            if portable and not only_musl:
+                yield parse_wheel_filename(link.filename)[1], link
+        except (InvalidWheelFilename, InvalidVersion):
+            continue
+
+
+def _artifacts(origin: Origin, folder: Path, fetcher: Fetcher, keep: Callable[[Link], bool]) -> tuple[Artifact, ...]:
+    if origin.project is not None:
+        links = [link for version, link in _linux_wheels(origin.project, fetcher) if str(version) == origin.version]
+        if not (links := list(filter(keep, links))):
+            raise FetchError(f"The index has no Linux wheel of {origin.key}.", "Check the version and --index-url.")
+        return tuple(_from_link(origin.project, link, fetcher) for link in links)
+    url = origin.url or (folder / str(origin.path)).absolute().as_uri()
+    filename = PurePosixPath(unquote(urlsplit(url).path)).name or "download"
+    sha256, size = fetcher.discover(url, filename)
+    if origin.sha256 not in (None, sha256):
+        raise FetchError(f"{filename} has SHA-256 {sha256}, but the recipe says {origin.sha256}.", "Find out why.")
+    return (Artifact(url=origin.url, path=origin.path, filename=filename, size=size, sha256=sha256),)
+
+
+def _from_link(project: str, link: Link, fetcher: Fetcher) -> Artifact:
+    sha256, size = link.sha256, link.size
+    if size is None and sha256 is not None and (cached := fetcher.store.get(sha256)):
+        size = cached.stat().st_size
+    if sha256 is None or size is None:
+        sha256, size = fetcher.discover(link.url, link.filename)
+        if link.sha256 not in (None, sha256):
+            raise FetchError(f"{link.filename} does not match the hash that its index gives.", "Try another mirror.")
+    return Artifact(project=project, filename=link.filename, size=size, sha256=sha256)
+
+
+def _requirement(
+    requirement: Requirement, source: Source, fetcher: Fetcher, before: Sequence[Artifact]
+) -> tuple[Artifact, ...]:
+    """The newest release that suits every Python of the recipe; an earlier choice stands while it still does."""
+    releases: dict[Version, list[Link]] = {}
+    for version, link in _linux_wheels(requirement.name, fetcher):
+        if all(_supports(link, Python.parse(python)) for python in source.pythons):
+            releases.setdefault(version, []).append(link)
+    allowed = list(requirement.specifier.filter(releases))
+    kept = [version for version in allowed if before and version == parse_wheel_filename(before[0].filename)[1]]
+    current = [version for version in allowed if not releases[version][0].yanked]
+    if not allowed:
+        pythons = ", ".join(source.pythons)
+        raise FetchError(f"The index has no wheel of {requirement} for Python {pythons}.", "Change source.requires.")
+    return tuple(_from_link(requirement.name, link, fetcher) for link in releases[max(kept or current or allowed)])
+
+
+def _supports(link: Link, python: Python) -> bool:
+    try:
+        return SpecifierSet(link.requires_python or "").contains(f"3.{python.minor}.99")
+    except InvalidSpecifier:
+        return True

@@ -1,0 +1,101 @@
+"""A core without debug information and static archives. NVIDIA's binaries are never altered."""
+
+import importlib.metadata
+import re
+from pathlib import Path
+
+from .._errors import BadWheelError, MissingProgramError
+from .._events import Listener
+from .._model.names import running_arch
+from .._model.record import Slim
+from .._text import shorten
+from .._tools import parallel, process
+from .._tools.binaries import ELF_MAGIC
+from .._tools.core_wheel import CoreWheel
+from .._tools.file_facts import file_chunks
+from .._tools.store import Store, key_of
+from .._tools.wheel_files import WheelFile, digest_of, write_wheel
+from .._tools.zip_writer import Content, ZipWriter
+
+# Libraries that auditwheel or a GPU vendor put there are not Triton's to strip.
+_OWN_LIBRARY = re.compile(r"triton/(?!backends/|third_party/).*\.so(\.[\w.]+)?")
+# Debug information is large and seldom fetched, so it gets the quickest compression.
+_DEBUG_LEVEL = 1
+
+
+def require_objcopy(arch: str) -> str:
+    native = ["objcopy"] if arch == running_arch() else []
+    hint = f"Install binutils for {arch} (Debian: binutils-{arch.replace('_', '-')}-linux-gnu) or LLVM."
+    return process.require("--slim", hint, *native, f"{arch}-linux-gnu-objcopy", "llvm-objcopy")
+
+
+class Slimmer:
+    def __init__(self, store: Store, listener: Listener, core_sha256: str, arch: str) -> None:
+        self._store = store
+        self._listener = listener
+        self._objcopy = require_objcopy(arch)
+        banner = process.run([self._objcopy, "--version"]).output.strip().partition("\n")[0]
+        self._tools = f"{banner}; deflate {importlib.metadata.version('deflate')}"
+        self._key = key_of("slim", 1, core_sha256, self._tools)
+
+    def slim_core(self, core: CoreWheel) -> tuple[Slim, Path]:
+        sha256, path = self._store.made_once(
+            self._key, f"{core.name}-{core.version} (slim core)", lambda to: self._slim(core, to)
+        )
+        return Slim(sha256, self._tools), path
+
+    def debug_symbols(self, core: CoreWheel) -> tuple[str, Path]:
+        """A zip that, unpacked over the installation, puts each `.debug` file where gdb looks for it."""
+        name = f"{core.name}-{core.version} (debug symbols)"
+        return self._store.made_once(key_of(self._key, "debug"), name, lambda to: self._pack_symbols(core, to))
+
+    def _slim(self, core: CoreWheel, output: Path) -> None:
+        self._listener.step("Stripping the core (once; further CUDA lines reuse it)")
+        files = {name: file for name, file in core.dist_info.copies().items() if not name.endswith(".a")}
+
+        def strip(name: str) -> tuple[str, WheelFile]:
+            library, symbols = self._split(core, name, output.parent, files[name].digest)
+            self._objcopy_run(name, "--strip-unneeded", f"--add-gnu-debuglink={symbols}", library)
+            return name, WheelFile.compressed(library.read_bytes(), files[name].executable)
+
+        files.update(parallel.run_all(strip, _own_libraries(core)))
+        with output.open("wb") as file:
+            write_wheel(ZipWriter(file), files, core.dist_info.folder)
+
+    def _pack_symbols(self, core: CoreWheel, output: Path) -> None:
+        self._listener.step("Packing the debug symbols")
+        files = core.dist_info.copies()
+        with output.open("wb") as file:
+            writer = ZipWriter(file)
+            for name in sorted(_own_libraries(core)):
+                _, symbols = self._split(core, name, output.parent, files[name].digest)
+                writer.add(f"{name}.debug", Content.deflated(symbols.read_bytes(), _DEBUG_LEVEL))
+            writer.finish()
+
+    def _split(self, core: CoreWheel, name: str, folder: Path, digest: str) -> tuple[Path, Path]:
+        library = folder / name
+        library.parent.mkdir(parents=True, exist_ok=True)
+        with library.open("wb") as file:
+            file.writelines(core.archive.chunks(core.archive.files[name]))
+        # Stripping gives the file a new hash, so this is the last chance to notice that it was altered.
+        if digest.startswith("sha256=") and digest_of(file_chunks(library)) != digest.rstrip("="):
+            raise BadWheelError(f"{name} does not match its RECORD", "Build the wheel again.")
+        symbols = library.with_name(f"{library.name}.debug")
+        self._objcopy_run(name, "--only-keep-debug", library, symbols)
+        return library, symbols
+
+    def _objcopy_run(self, name: str, *arguments: str | Path) -> None:
+        result = process.run([self._objcopy, *arguments])
+        if not result.ok:
+            raise MissingProgramError(
+                f"{self._objcopy} cannot strip {name}: {shorten(result.complaint)}",
+                "Check that the cache's disk has room and that binutils is recent, or leave out --slim.",
+            )
+
+
+def _own_libraries(core: CoreWheel) -> list[str]:
+    """The largest first."""
+    archive = core.archive
+    names = [name for name in archive.files if _OWN_LIBRARY.fullmatch(name)]
+    libraries = [name for name in names if next(archive.chunks(archive.files[name]), b"").startswith(ELF_MAGIC)]
+    return sorted(libraries, key=lambda name: -archive.files[name].file_size)

@@ -1,0 +1,59 @@
+"""The `gpu.*` checks: real launches from the unpacked wheel."""
+
+import os
+import site
+from collections.abc import Iterator
+
+from ..._errors import MissingProgramError
+from ..._model.checks import failed, passed, skipped
+from ..._model.report import Check
+from ..._tools.machine import find_gpus
+from .sandbox import Sandbox
+
+# Which GPU to use and where its driver lies describe the machine, not a toolkit.
+_MACHINE_VARIABLES = ("CUDA_VISIBLE_DEVICES", "TRITON_LIBCUDA_PATH", "LIBRARY_PATH", "CC")
+_MODEL_TIMEOUT = 900
+
+
+def require_gpu() -> None:
+    gpus = find_gpus()
+    if not gpus.devices:
+        raise MissingProgramError(f"--check gpu needs an NVIDIA GPU, but {gpus.why_none}.", "Use --check full here.")
+
+
+def check_on_gpu(sandbox: Sandbox, ptxas: str) -> Iterator[Check]:
+    machine = {name: os.environ[name] for name in _MACHINE_VARIABLES if name in os.environ}
+    machine["TRITON_CACHE_DIR"] = str(sandbox.folder / "launch-cache")
+    machine["CUDA_HOME"] = str(sandbox.folder / "home")
+    own_ptxas = {}
+
+    launch = sandbox.probe("launch", True, **machine).run(["launch"], site=str(sandbox.site))["launch"]
+    if launch.ok:
+        yield passed("gpu.launch", f"on {launch.value['device']}, within {launch.value['error']:.1e} of the CPU")
+        own_ptxas["the launch"] = bool(sandbox.take_assembled_gpus())
+    else:
+        yield failed("gpu.launch", sandbox.describe(launch))
+
+    sandbox.take_assembled_gpus()
+    with_torch = machine | {
+        # Without this, Inductor uses torch's own ptxas and hides a broken one.
+        "TRITON_PTXAS_PATH": str(sandbox.site / ptxas),
+        "TORCHINDUCTOR_CACHE_DIR": str(sandbox.folder / "inductor-cache"),
+        "TORCHINDUCTOR_COMPILE_THREADS": "1",
+        "PYTHONUSERBASE": site.getuserbase(),
+        "PYTHONPATH": os.environ.get("PYTHONPATH", ""),
+    }
+    probe = sandbox.probe("launch", False, **with_torch)
+    model = probe._replace(timeout=max(probe.timeout, _MODEL_TIMEOUT)).run(["torch"], site=str(sandbox.site))["torch"]
+    if not model.ok:
+        yield failed("gpu.torch", sandbox.describe(model))
+    elif model.value is None:
+        yield skipped("gpu.torch", "torch with CUDA is not installed")
+    else:
+        yield passed("gpu.torch", "{model} under torch {torch} is within {error:.1e} of eager".format(**model.value))
+        own_ptxas["torch.compile"] = bool(sandbox.take_assembled_gpus())
+
+    if borrowed := [work for work, own in own_ptxas.items() if not own]:
+        yield failed("gpu.ptxas", f"{' and '.join(borrowed)} worked without ever running {ptxas}")
+    elif own_ptxas:
+        yield passed("gpu.ptxas", f"the wheel's ptxas assembled for {' and '.join(own_ptxas)}")

@@ -1,0 +1,175 @@
+"""Running every check on one wheel, and describing it."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple
+
+from ..._errors import UsageError
+from ..._model import checks
+from ..._model.catalog import Catalog, Entry
+from ..._model.checks import Selection, failed, passed, skipped
+from ..._model.names import WheelTarget, running_arch
+from ..._model.record import Record
+from ..._model.report import LEVELS, Check, Level, WheelReport, all_passed
+from ..._tools.folders import scratch_folder, storage_errors
+from ..._tools.store import Store
+from ..._tools.zip_reader import DamagedZipError, DirectoryTooLargeError, ZipReader
+from . import fit_checks, pin_checks, zip_checks
+from .contents import Contents, SharedScans, scan
+from .description import describe
+from .fit_checks import Fit
+from .payload_checks import check_payload
+from .wheel_checks import check_wheel
+
+if TYPE_CHECKING:
+    from ..._tools.interpreters import Interpreter
+
+DEFAULT_MAX_SIZE = 10**9
+DEFAULT_TIMEOUT = 300.0
+# Tried when a wheel's own files promise no GPU at all, to show the error that a user would get.
+_COMMON_GPU = 80
+_PROOF_HINT = "Run this on a machine with the wheel's Python and CPU, or leave out --require-proof."
+
+
+@dataclass(frozen=True)
+class Criteria:
+    catalog: Catalog
+    level: Level = "static"
+    entry: Entry | None = None
+    gpus: Sequence[int] = ()
+    driver: str | None = None
+    max_size: int = DEFAULT_MAX_SIZE
+    timeout: float = DEFAULT_TIMEOUT
+    selection: Selection = field(default_factory=Selection)
+    shared: SharedScans | None = None
+    require_proof: bool = False
+
+    def __post_init__(self) -> None:
+        if self.require_proof and self.level == "static":
+            raise UsageError("--check static runs no proof to require.", "Add --check full.")
+
+
+class Verified(NamedTuple):
+    report: WheelReport
+    record: Record | None = None
+    needs_launch_ex: bool = False
+    metadata: bytes = b""
+
+
+def verify_wheel(path: Path, criteria: Criteria, filename: str | None = None) -> Verified:
+    """`filename` is the name that the wheel will be given, if it does not have it yet."""
+    filename = filename or path.name
+    verified = Verified(WheelReport(file=filename, size=path.stat().st_size))
+    try:
+        with ZipReader(path) as archive:
+            found = [passed("zip.readable"), zip_checks.check_limits(archive)]
+            if all_passed(found):
+                verified = _examine(archive, filename, criteria, found)
+    except DirectoryTooLargeError as error:
+        found = [failed("zip.limits", error.message)]
+    except DamagedZipError as error:
+        found = [failed("zip.readable", error.message)]
+    verified.report.checks = criteria.selection.apply(_with_skips(found, criteria.level))
+    verified.report.ok = all_passed(verified.report.checks)
+    return verified
+
+
+def require_programs(level: Level, targets: Iterable[WheelTarget]) -> None:
+    """Raise now if checking such wheels at this level would lack a program later."""
+    if level == "static":
+        return
+    from .gpu_checks import require_gpu
+    from .sandbox import require_c_compiler
+
+    if level == "gpu":
+        require_gpu()
+    for target in targets:
+        if not isinstance(interpreter := _find_interpreter(target), str):
+            require_c_compiler(interpreter)
+
+
+def _find_interpreter(target: WheelTarget) -> "Interpreter | str":
+    """An interpreter that can load the wheel, or why there is none."""
+    from ..._tools import interpreters
+
+    if target.system != "linux" or target.arch != running_arch():
+        return f"this machine cannot run a wheel for {target.system} {target.arch}"
+    if target.python is None:
+        return "it is not a CPython wheel"
+    found = interpreters.find(*target.python, target.arch, target.stable_abi)
+    if found is not None and (found.has_headers or found == interpreters.running()):
+        return found
+    return f"no Python {target.python} with its C headers was found; put python{target.python} on PATH"
+
+
+def _examine(archive: ZipReader, filename: str, criteria: Criteria, found: list[Check]) -> Verified:
+    found += zip_checks.check_structure(archive)
+    runner: Interpreter | str | None = None
+    if criteria.level != "static":
+        safe = all_passed(check for check in found if check.id in zip_checks.NEEDED_FOR_UNPACKING)
+        runner = _find_interpreter(WheelTarget.of(filename)) if safe else "it is not safe to unpack"
+    with ExitStack() as stack:
+        folder = None
+        if runner is not None and not isinstance(runner, str):
+            needed = sum(member.file_size for member in archive.members)
+            folder = stack.enter_context(scratch_folder(Store().home, needed))
+            stack.enter_context(storage_errors(f"work in {folder.parent}", "Set TMPDIR to a folder with more room."))
+        wheel = scan(archive, filename, folder / "site" if folder else None, criteria.shared)
+        fit = fit_checks.find_fit(wheel, criteria.catalog)
+        provenance, record = pin_checks.check_provenance(wheel)
+        found += [*check_wheel(wheel, criteria.max_size), *check_payload(wheel), provenance]
+        if isinstance(runner, str):
+            found += [skipped(check_id, runner) for check_id in _running_checks(criteria.level)]
+            found += [Check("compile.kernel", "fail", runner, _PROOF_HINT)] * criteria.require_proof
+        elif runner is not None and folder is not None and wheel.code.root is not None:
+            found += _run(wheel, fit, criteria, folder, runner)
+    if wheel.code.root is not None:
+        found += _check_fit(wheel, fit, criteria)
+    report = describe(wheel, fit, criteria.catalog, record)
+    return Verified(report, record, wheel.code.needs_launch_ex, wheel.metadata_file("METADATA") or b"")
+
+
+def _check_fit(wheel: Contents, fit: Fit, criteria: Criteria) -> Iterator[Check]:
+    yield pin_checks.check_manifest(wheel, criteria.catalog, criteria.entry)
+    yield from fit_checks.check_pieces(wheel, fit)
+    yield fit_checks.check_gpus(fit, criteria.gpus)
+    yield fit_checks.check_driver(wheel, fit, criteria.catalog, criteria.driver, criteria.gpus)
+
+
+def _run(wheel: Contents, fit: Fit, criteria: Criteria, folder: Path, interpreter: "Interpreter") -> list[Check]:
+    """Also corrects `fit`: what has just compiled outranks what was expected to."""
+    from . import compile_checks, gpu_checks
+    from .sandbox import Sandbox
+
+    assert wheel.code.root is not None
+    sandbox = Sandbox(folder, interpreter, criteria.timeout)
+    for name in wheel.code.assemblers:
+        sandbox.watch_assembler(wheel.program_path(name))
+    promised = {*criteria.gpus, *(fit.served if fit.measured else ())}
+    gpus = sorted({*fit.served, *criteria.gpus}) or [_COMMON_GPU]
+    proof = compile_checks.prove(sandbox, wheel.code.root, gpus)
+    fit.correct(wheel.code, [gpu for gpu, error in proof.kernel_errors.items() if not error])
+    found = list(compile_checks.check_proof(proof, promised))
+    if criteria.level == "gpu":
+        found += gpu_checks.check_on_gpu(sandbox, wheel.program_path("ptxas"))
+    return found
+
+
+def _running_checks(level: Level) -> list[str]:
+    groups = [group for group, needs in checks.LEVEL_OF_GROUP.items() if LEVELS.index(needs) <= LEVELS.index(level)]
+    return [check_id for check_id in checks.register() if checks.group_of(check_id) in groups]
+
+
+def _with_skips(found: Sequence[Check], level: Level) -> Iterator[Check]:
+    """Every check of a wheel appears once, in the register's order."""
+    by_id = {check.id: check for check in found}
+    for check_id in checks.register():
+        needs = checks.LEVEL_OF_GROUP.get(checks.group_of(check_id), "static")
+        if check_id in by_id:
+            yield by_id[check_id]
+        elif LEVELS.index(needs) > LEVELS.index(level):
+            yield skipped(check_id, f"needs --check {needs}")
+        elif checks.group_of(check_id) != "release":
+            yield skipped(check_id, "an earlier failure left nothing to check")
