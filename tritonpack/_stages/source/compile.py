@@ -1,0 +1,163 @@
+"""Compiling a core in a container, once: the result is cached by everything that could change it."""
+
+import shutil
+from dataclasses import dataclass
+from pathlib import Path
+
+import msgspec
+from packaging.utils import parse_wheel_filename
+from packaging.version import Version
+
+from ..._errors import SourceBuildError
+from ..._model.origin import Artifact
+from ..._model.recipe import Source
+from ..._model.record import Compilation, Core
+from ..._model.source_inputs import SourcePlan
+from ..._resources import DATA
+from ..._tools import archives, container, machine, parallel
+from ..._tools.folders import sha256_file
+from ..._tools.store import key_of
+from ..._tools.triton_code import HEADER, LIBDEVICE
+from ..fetch import Fetcher
+from . import build_log
+from .revision import Revision
+from .tree import Tree, patch_files
+
+_SCRIPTS = DATA / "build_scripts" / "container"
+_PREPARE = "python /tritonpack/prepare.py"
+_REPAIR = "python /tritonpack/repair.py {wheel} {dest_dir}"
+_LAUNCHER = "sh;/tritonpack/compile_cached.sh"
+_RECORDED_TOOLS = ("python", "build", "auditwheel", "c++", "ccache")
+
+
+def job_count(gib_per_job: float) -> int:
+    """Triton's own default, twice the CPUs, runs most machines out of memory."""
+    return max(1, min(parallel.cpu_count(), round(machine.memory_bytes() / 2**30 / gib_per_job)))
+
+
+def container_env(source: Source, jobs: int) -> dict[str, str]:
+    return {
+        "MAX_JOBS": str(jobs),
+        "CMAKE_BUILD_PARALLEL_LEVEL": str(jobs),
+        "CMAKE_C_COMPILER_LAUNCHER": _LAUNCHER,
+        "CMAKE_CXX_COMPILER_LAUNCHER": _LAUNCHER,
+        "CCACHE_DIR": "/compiler-cache",
+        "CCACHE_UMASK": "000",  # Docker writes as root, and the user must be able to prune.
+        "PIP_NO_INDEX": "1",
+        **source.env,
+    }
+
+
+@dataclass(frozen=True)
+class Compiler:
+    plan: SourcePlan
+    revision: Revision
+    fetcher: Fetcher
+    engine: str
+    image: str
+    jobs: int
+
+    def core(self) -> Core:
+        plan, store, revision = self.plan, self.fetcher.store, self.revision
+        image = container.identity(self.engine, self.image, plan.arch, self.fetcher.offline)
+        patches = tuple(sha256_file(patch) for patch in patch_files(plan.entry))
+        inputs = tuple(artifact for artifact, _ in plan.downloads)
+        scripts = [sha256_file(script) for script in sorted(_SCRIPTS.glob("*.*"))]
+        key = key_of("core", revision.identity, patches, image, plan.settings, [a.sha256 for a in inputs], scripts)
+
+        def earlier() -> tuple[Artifact, dict[str, str]] | None:
+            found: tuple[Artifact, dict[str, str]] | None = store.recall(key, tuple[Artifact, dict[str, str]])
+            return found if found and store.get(found[0].sha256) else None
+
+        with store.lock(key):
+            if result := earlier():
+                self.fetcher.listener.step(f"Reusing the compiled core {result[0].filename}")
+            else:
+                result = self._compile(store.folder("logs") / f"{plan.python.tag}-{plan.arch}-{key[:12]}.log")
+                store.remember(key, result)
+        compilation = Compilation(
+            repository=revision.repository,
+            commit=revision.commit,
+            ref=revision.ref,
+            archive=revision.archive,
+            modified=revision.modified or bool(patches or plan.source.edits),
+            patches=patches,
+            image=image,
+            inputs=tuple(msgspec.structs.replace(artifact, path=None) for artifact in inputs),
+            tools=result[1],
+        )
+        return Core("source", result[0], compilation)
+
+    def _compile(self, log: Path) -> tuple[Artifact, dict[str, str]]:
+        plan, fetcher, store = self.plan, self.fetcher, self.fetcher.store
+        fetcher.prefetch(plan.downloads)
+        with store.workspace() as work:
+            tree = self._prepare(work)
+            container.pull(self.engine, self.image, plan.arch, fetcher.offline)
+            fetcher.listener.step(f"Compiling for Python {plan.python} with {self.jobs} jobs; the log is {log}")
+            build = container.ContainerBuild(
+                engine=self.engine,
+                image=self.image,
+                python_tag=plan.python.tag,
+                arch=plan.arch,
+                tree=work / "tree",
+                subfolder=plan.source.subfolder,
+                read_only={
+                    "/inputs": work / "inputs",
+                    "/wheelhouse": work / "wheelhouse",
+                    "/tritonpack": work / "scripts",
+                },
+                writable={"/compiler-cache": store.folder("compiler", plan.arch)},
+                env=container_env(plan.source, self.jobs),
+                before_build=_PREPARE,
+                repair=_REPAIR,
+            )
+            if build.run(work / "output", log) != 0:
+                raise build_log.failure(log, self.jobs)
+            (wheel,) = (work / "output").glob("*.whl")
+            report = build_log.read_report(log)
+            tree.check_shipped(wheel, set(report.packaged), report.tools)
+            tools = self._check_pins(report.tools)
+            if not tools.get("ccache"):
+                fetcher.listener.warn("No ccache ran in the container, so the next compile starts from nothing")
+            size = wheel.stat().st_size
+            sha256 = store.put(wheel, wheel.name, made_here=True)
+            return Artifact(filename=wheel.name, size=size, sha256=sha256), tools
+
+    def _prepare(self, work: Path) -> Tree:
+        plan, fetcher, folder = self.plan, self.fetcher, self.plan.entry.path.parent
+        shutil.copytree(_SCRIPTS, work / "scripts")
+        (work / "wheelhouse").mkdir()
+        (work / "inputs").mkdir()
+        for wheel in plan.requirements:
+            shutil.copyfile(fetcher.get(wheel), work / "wheelhouse" / wheel.filename)
+        self.revision.export(work / "tree")
+        tree = Tree(plan.entry, work / "tree")
+        tree.patch()
+        for item, archive in plan.inputs:
+            unpacked = work / "inputs" / item.name
+            archives.unpack(fetcher.get(archive, folder), archive.filename, work / "unpacked" / item.name).rename(
+                unpacked
+            )
+            tree.stage_input(item, unpacked)
+        places = {f"bin/{name}": plan.toolchain["ptxas"] for name in plan.source.assemblers}
+        places |= {LIBDEVICE: plan.toolchain["libdevice"], HEADER: plan.toolchain["header"]}
+        for name, file in places.items():
+            data = archives.read(fetcher.get(file.archive, plan.toolchain_folder), file.archive.filename, file.path)
+            tree.stage(f"{plan.source.cuda_folder}/{name}", data, name.startswith("bin/"))
+        return tree
+
+    def _check_pins(self, installed: dict[str, str]) -> dict[str, str]:
+        """The versions worth recording, once they are known to be the pinned ones."""
+        used = {name.replace("_", "-"): version for name, version in installed.items()}
+        pinned = {
+            str(name): version
+            for name, version, *_ in (parse_wheel_filename(w.filename) for w in self.plan.requirements)
+        }
+        for name, version in pinned.items():
+            if name not in used or Version(used[name]) != version:
+                raise SourceBuildError(
+                    f"The build used {name} {used.get(name, '(none)')}, not the pinned {version}.",
+                    "Something in the image or in setup.py overrides the recipe's pins.",
+                )
+        return {name: used[name] for name in sorted({*pinned, *_RECORDED_TOOLS}) if used.get(name)}
