@@ -1,0 +1,78 @@
+"""The site's own account of what it publishes. Every page is derived from it."""
+
+from collections.abc import Sequence
+from typing import Literal
+
+import msgspec
+from packaging.version import Version
+
+from ..._errors import UsageError
+from ..._model.documents import Table
+from ..._model.names import Cuda
+from ..._model.origin import FileName, Sha256
+from ..._text import listing
+
+LISTING_FILE = "tritonpack-index.json"
+
+
+class Published(Table, frozen=True, kw_only=True):
+    """`url` is set for a wheel that is hosted elsewhere; `metadata_sha256`, if its METADATA lies beside it."""
+
+    filename: FileName
+    project: FileName
+    version: str
+    cuda: str
+    sha256: Sha256
+    metadata_sha256: Sha256 | None = None
+    requires_python: str | None = None
+    url: str | None = None
+    gpus: tuple[str, ...]
+    oldest_driver: str | None = None
+
+    @property
+    def line(self) -> Cuda:
+        return Cuda.parse(self.cuda)
+
+    @property
+    def folder(self) -> str:
+        return f"{self.line.label}/{self.project}"
+
+
+class Listing(Table, frozen=True):
+    """`retired` remembers pruned names, so that they can never come back with other bytes."""
+
+    schema: Literal[1]
+    wheels: tuple[Published, ...] = ()
+    retired: dict[str, Sha256] = {}
+    url: str | None = None
+
+    def with_wheels(self, new: Sequence[Published]) -> "Listing":
+        known = self.retired | {wheel.filename: wheel.sha256 for wheel in self.wheels}
+        if changed := [wheel.filename for wheel in new if known.get(wheel.filename, wheel.sha256) != wheel.sha256]:
+            raise changed_bytes(changed)
+        wheels = {wheel.filename: wheel for wheel in (*self.wheels, *new)}
+        retired = {name: sha256 for name, sha256 in self.retired.items() if name not in wheels}
+        ordered = sorted(wheels.values(), key=lambda wheel: (wheel.line, Version(wheel.version), wheel.filename))
+        return msgspec.structs.replace(self, wheels=tuple(ordered), retired=retired)
+
+    def keeping_nightlies(self, count: int) -> "Listing":
+        """The last `count` of each project and CUDA line. Releases are never pruned."""
+        nightlies: dict[str, set[Version]] = {}
+        for wheel in self.wheels:
+            if Version(wheel.version).is_devrelease:
+                nightlies.setdefault(wheel.folder, set()).add(Version(wheel.version))
+        old = {(folder, v) for folder, found in nightlies.items() for v in sorted(found, key=_by_date)[:-count]}
+        retired = {w.filename: w.sha256 for w in self.wheels if (w.folder, Version(w.version)) in old}
+        kept = tuple(wheel for wheel in self.wheels if wheel.filename not in retired)
+        return msgspec.structs.replace(self, wheels=kept, retired=self.retired | retired)
+
+
+def _by_date(version: Version) -> tuple[str, Version]:
+    return str(version.dev), version
+
+
+def changed_bytes(filenames: Sequence[str]) -> UsageError:
+    return UsageError(
+        f"Already published with other bytes: {listing(filenames)}.",
+        "Users have pinned those hashes. Build again with --build-number to get a new name.",
+    )

@@ -1,0 +1,64 @@
+"""The PEP 503 pages of each CUDA line, and the landing page for people."""
+
+from collections.abc import Iterator, Sequence
+from itertools import groupby, pairwise
+from typing import NamedTuple
+from urllib.parse import quote
+
+from ..._model.names import Cuda, driver_meets, numbers, sm
+from ..._model.toolkit import Toolkit
+from ..._tools import checksums
+from ..._tools.pages import render
+from .listing import Listing, Published
+
+
+class _Line(NamedTuple):
+    cuda: Cuda
+    newest: Published
+    projects: list[str]
+    versions: list[str]
+
+
+def pages(listing: Listing, toolkit: Toolkit) -> Iterator[tuple[str, bytes]]:
+    """Paths and contents, each page before any that links to it."""
+    lines = []
+    for cuda, group in groupby(listing.wheels, lambda wheel: wheel.line):
+        wheels = list(group)
+        projects = sorted({wheel.project for wheel in wheels})
+        for project in projects:
+            own = [wheel for wheel in wheels if wheel.project == project]
+            yield f"{own[0].folder}/{checksums.FILE}", checksums.render({w.filename: w.sha256 for w in own})
+            yield (
+                f"{own[0].folder}/index.html",
+                render("links.html", title=f"Links for {project}", links=map(_link, own)),
+            )
+        links = [(project, {"href": f"{project}/"}) for project in projects]
+        yield f"{cuda.label}/index.html", render("links.html", title=f"Wheels for CUDA {cuda}", links=links)
+        lines.append(_Line(cuda, wheels[-1], projects, list(dict.fromkeys(w.version for w in reversed(wheels)))))
+    yield "index.html", _landing(lines, listing.url, toolkit)
+
+
+def _link(wheel: Published) -> tuple[str, dict[str, str | None]]:
+    metadata = wheel.metadata_sha256 and f"sha256={wheel.metadata_sha256}"
+    return wheel.filename, {
+        "href": f"{wheel.url or quote(wheel.filename)}#sha256={wheel.sha256}",
+        "data-requires-python": wheel.requires_python,
+        # PEP 714 renamed PEP 658's attribute; older installers know only the first name.
+        "data-dist-info-metadata": metadata,
+        "data-core-metadata": metadata,
+    }
+
+
+def _landing(lines: Sequence[_Line], url: str | None, toolkit: Toolkit) -> bytes:
+    drivers = sorted({line.newest.oldest_driver for line in lines if line.newest.oldest_driver}, key=numbers)
+    branches = [numbers(driver)[0] for driver in drivers]
+    headings = [f"{low} to {high - 1}" for low, high in pairwise(branches)]
+    headings += [f"{last} or newer" for last in branches[-1:]]
+
+    def best(gpu: str, driver: str) -> str | None:
+        serving = [line for line in lines if gpu in line.newest.gpus and line.newest.oldest_driver]
+        loading = [line for line in serving if driver_meets(driver, str(line.newest.oldest_driver))]
+        return loading[-1].cuda.label if loading else None
+
+    grid = [(toolkit.describe(gpu.capability), [best(sm(gpu.capability), d) for d in drivers]) for gpu in toolkit.gpus]
+    return render("landing.html", lines=lines, drivers=headings, grid=grid, url=url)
