@@ -1,0 +1,1 @@
+"""Finding out why an installed Triton does not work: `doctor` and `explain`."""

@@ -1,0 +1,103 @@
+"""`doctor`: inspect an environment, change nothing, and report everything at once."""
+
+import os
+import shutil
+import sys
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import Literal
+
+import msgspec
+
+from ..._errors import UsageError
+from ..._model.catalog import Catalog
+from ..._model.names import sm
+from ..._model.options import Filters
+from ..._model.report import Check, all_passed
+from ..._text import shorten
+from ..._tools import parallel
+from ..._tools.folders import scratch_folder
+from ..._tools.machine import Gpus, find_gpus
+from ..._tools.store import Store
+from . import install_checks
+from .cache_checks import check_caches
+from .environment import Environment, fine, problem
+from .system_checks import check_system
+from .toolchain_checks import check_toolchain
+
+_SCRATCH_BYTES = 20 << 20
+
+
+class Diagnosis(msgspec.Struct, kw_only=True):
+    """Each problem's `hint` is shell that can be pasted."""
+
+    schema: Literal[1] = 1
+    ok: bool
+    python: str
+    triton: str | None
+    gpus: list[str]
+    driver: str | None
+    checks: list[Check]
+
+
+def doctor(python: str | None, machine: Filters) -> Diagnosis:
+    """With `machine.gpu` or `machine.driver`, it judges that machine instead of this one."""
+    catalog, interpreter = Catalog(), _interpreter(python)
+    gpus, driver = machine.capabilities(catalog), machine.driver_version
+    here = Gpus(why_none="--gpu describes another machine") if gpus else find_gpus()
+    gpus = gpus or sorted({capability for _, capability in here.devices})
+    with scratch_folder(Store().home, _SCRATCH_BYTES) as scratch:
+        env = Environment(catalog, scratch, interpreter, gpus, driver or here.driver)
+        groups: list[Callable[[], Iterable[Check]]] = [
+            lambda: [install_checks.check_owner(env), install_checks.check_files(env)],
+            lambda: [install_checks.check_import(env), *install_checks.check_torch(env)],
+            lambda: check_toolchain(env) if env.code.root else [_no_backend(env)],
+            lambda: check_system(env),
+            lambda: check_caches(env),
+            lambda: [_check_launch(env, here)],
+        ]
+        checks = [
+            check for found in parallel.run_all(lambda group: list(group()), groups, len(groups)) for check in found
+        ]
+        version = env.version or None
+    return Diagnosis(
+        ok=all_passed(checks),
+        python=env.executable,
+        triton=version,
+        gpus=list(map(sm, gpus)),
+        driver=env.driver,
+        checks=checks,
+    )
+
+
+def _interpreter(named: str | None) -> str:
+    """A path, a name on PATH, or an environment's folder. Links are kept: they are what makes a venv."""
+    if named is None:
+        return sys.executable
+    path = Path(named).expanduser()
+    found = (
+        shutil.which(path / "bin" / "python" if path.is_dir() else path)
+        or shutil.which(named)
+        or shutil.which(f"python{named}")
+    )
+    if found is None:
+        raise UsageError(f"There is no Python at {named}.", "Give --python an interpreter, such as .venv/bin/python.")
+    return os.path.abspath(found)
+
+
+def _no_backend(env: Environment) -> Check:
+    if env.triton is None:
+        return Check("ptxas.used", "skip", "it needs Triton")
+    return problem("ptxas.used", f"the Triton in {env.triton} has no NVIDIA backend", env.new_wheel_fix)
+
+
+def _check_launch(env: Environment, here: Gpus) -> Check:
+    if not here.devices:
+        return Check("gpu.launch", "skip", here.why_none)
+    if env.triton is None or install_checks.is_compromised(env):
+        return Check("gpu.launch", "skip", "there is no Triton that is safe to import")
+    outcome = env.run_probe("launch", "launch")
+    if outcome.ok:
+        return fine("gpu.launch", f"a kernel ran on {outcome.value['device']} and gave the right numbers")
+    fix = "# Mend the problems above first; if there are none, pass your own error to `tritonpack explain`."
+    return problem("gpu.launch", shorten(" ".join(outcome.error.split())), fix)

@@ -1,0 +1,79 @@
+"""A log of any size and encoding, as blocks of whole lines in which ASCII text is plain bytes."""
+
+import codecs
+import re
+from collections.abc import Iterator
+from typing import BinaryIO, NamedTuple
+
+from ..._text import shorten, sniff_encoding
+
+_BLOCK_BYTES = 1 << 20
+# Each block starts with the end of the one before, so that a match may span the cut.
+_OVERLAP_BYTES = 4096
+_ESCAPES = re.compile(rb"(?:\x1b|\xe2\x90\x9b|\^\[|\\x1b|\\033)\[[\d;?]{0,24}[A-Za-z]")
+_ESCAPE_STARTS = (b"\x1b", b"\xe2\x90\x9b", b"^[[", b"\\x1b[", b"\\033[")
+_PREFIX = re.compile(
+    r"(?:\s*(?:\[?\d{4}-\d\d-\d\d[T ][\d:.,]+Z?\]?|\[\d\d:\d\d:\d\d\]"
+    r"|\[(?:rank|default)\d+\]:?|\(\w+ pid=\d+\)|#\d+ [\d.]+ |E {3}))*"
+)
+
+
+class Block(NamedTuple):
+    """Matches that end at or before `fresh_from` were already seen in the previous block."""
+
+    data: bytes
+    first_line: int
+    fresh_from: int
+
+
+def blocks(log: BinaryIO) -> Iterator[Block]:
+    overlap, first_line = b"", 1
+    for text in _cleaned(log):
+        data = overlap + text
+        yield Block(data, first_line, len(overlap))
+        overlap = data[-_OVERLAP_BYTES:]
+        first_line += data.count(b"\n", 0, len(data) - len(overlap))
+
+
+def _cleaned(log: BinaryIO) -> Iterator[bytes]:
+    rest = b""
+    for chunk in _as_utf8(log):
+        data = rest + chunk
+        # Cut after a whole line, unless one line fills the block.
+        cut = data.rfind(b"\n") + 1 or (len(data) if len(data) >= _BLOCK_BYTES else 0)
+        rest = data[cut:]
+        yield _clean(data[:cut])
+    yield _clean(rest)
+
+
+def _as_utf8(log: BinaryIO) -> Iterator[bytes]:
+    """Legacy code pages pass through: they agree with UTF-8 on everything that a rule matches."""
+    chunk = log.read(_BLOCK_BYTES)
+    encoding = sniff_encoding(chunk)
+    decoder = None if encoding == "utf-8-sig" else codecs.getincrementaldecoder(encoding)("replace")
+    chunk = chunk.removeprefix(codecs.BOM_UTF8)
+    while chunk:
+        yield decoder.decode(chunk).encode(errors="replace") if decoder else chunk
+        chunk = log.read(_BLOCK_BYTES)
+
+
+def _clean(data: bytes) -> bytes:
+    if b"\0" in data:  # UTF-16 appended to a UTF-8 log, as PowerShell's >> does.
+        data = data.replace(b"\0", b"")
+    if b"\r" in data:
+        data = data.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+    if b"\xc2\xa0" in data:  # Web pages paste no-break spaces.
+        data = data.replace(b"\xc2\xa0", b" ")
+    return _ESCAPES.sub(b"", data) if any(start in data for start in _ESCAPE_STARTS) else data
+
+
+def line_at(data: bytes, position: int) -> str:
+    """The line around `position`, without its timestamp or rank, and cut down if it is very long."""
+    start = max(data.rfind(b"\n", max(0, position - 400), position) + 1, position - 400, 0)
+    raw = data[start : position + 400].partition(b"\n")[0]
+    try:
+        line = raw.decode()
+    except UnicodeDecodeError:
+        line = raw.decode("cp1252", "replace")
+    prefix = _PREFIX.match(line)
+    return shorten(line[prefix.end() if prefix else 0 :].strip(), 600)
