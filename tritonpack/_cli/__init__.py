@@ -1,0 +1,1 @@
+"""Parsing arguments and showing results. The only layer that prints."""

@@ -1,0 +1,171 @@
+"""One function per command: call the pipeline, show its result, return the exit code.
+
+Each imports its own pipeline, so that no command pays for another's libraries.
+"""
+
+import dataclasses
+import json
+import os
+from argparse import Namespace
+from pathlib import Path
+from typing import Any, TypeVar
+
+from .._errors import UsageError
+from . import render
+from .console import Console
+
+_GITHUB_MATRIX_LIMIT = 256
+
+T = TypeVar("T")
+
+
+def _options(kind: type[T], arguments: Namespace, **given: Any) -> T:
+    """Fill a class of options from the flags of the same names."""
+    names = {field.name for field in dataclasses.fields(kind)}  # type: ignore[arg-type]
+    return kind(**{name: value for name, value in vars(arguments).items() if name in names} | given)
+
+
+def _filters(arguments: Namespace) -> Any:
+    from .._model.options import Filters
+
+    return _options(Filters, arguments)
+
+
+def _append(path: Path, text: str) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with path.open("a", encoding="utf-8") as file:
+        file.write(text)
+
+
+def _set_github_outputs(**outputs: str) -> None:
+    if not os.environ.get("GITHUB_OUTPUT"):
+        raise UsageError("--github-output needs GITHUB_OUTPUT to name a file.", "Leave it out when running locally.")
+    _append(Path(os.environ["GITHUB_OUTPUT"]), "".join(f"{name}={value}\n" for name, value in outputs.items()))
+
+
+def build(arguments: Namespace, console: Console) -> int:
+    from .._model.options import BuildOptions, SourceOptions
+
+    source = _options(SourceOptions, arguments)
+    options = _options(BuildOptions, arguments, filters=_filters(arguments), source=source, everything=arguments.all)
+    if arguments.dry_run:
+        from .._pipeline.dry_run import dry_run
+
+        planned = dry_run(options, console)
+        console.show(planned, lambda: render.dry_run(planned))
+        errors, ok = planned.errors, True
+    else:
+        from .._pipeline.build import build
+
+        report = build(options, console)
+        console.show(report, lambda: render.built(report))
+        errors, ok = report.errors, report.ok
+    console.complain(render.failures(errors))
+    return errors[0].exit_code if errors else int(not ok)
+
+
+def verify(arguments: Namespace, console: Console) -> int:
+    from .._model.options import VerifyOptions
+    from .._pipeline.verify import verify
+    from .._tools.folders import write_atomically
+
+    for output in filter(None, (arguments.junit, arguments.html, arguments.summary)):
+        if output.suffix == ".whl":
+            raise UsageError(
+                f"A report would overwrite {output}.", "--junit, --html and --summary each take a file name."
+            )
+    report = verify(arguments.paths, _options(VerifyOptions, arguments, filters=_filters(arguments)), console)
+    summary = arguments.summary or os.environ.get("GITHUB_STEP_SUMMARY")
+    if arguments.junit or arguments.html or summary:
+        from . import reports
+
+        if arguments.junit:
+            write_atomically(arguments.junit, reports.junit(report))
+        if arguments.html:
+            write_atomically(arguments.html, reports.html(report))
+        if summary:
+            _append(Path(summary), reports.markdown(report))
+    console.show(report, lambda: render.verified(report, arguments.verbose))
+    return int(not report.ok)
+
+
+def diff(arguments: Namespace, console: Console) -> int:
+    from .._pipeline.diff import diff
+
+    difference = diff(arguments.old, arguments.new)
+    console.show(difference, lambda: render.difference(difference, arguments.verbose))
+    return int(not difference.identical)
+
+
+def matrix(arguments: Namespace, console: Console) -> int:
+    import msgspec
+
+    from .._pipeline.matrix import matrix
+
+    found = matrix(_filters(arguments), _GITHUB_MATRIX_LIMIT if arguments.github_output else None)
+    if arguments.github_output:
+        _set_github_outputs(matrix=json.dumps({"include": msgspec.to_builtins(found.include)}))
+    console.show(found, lambda: render.matrix(found))
+    return 0
+
+
+def lock(arguments: Namespace, console: Console) -> int:
+    from .._model.options import SourceOptions
+    from .._pipeline.lock import lock
+
+    source = _options(SourceOptions, arguments)
+    with_source = arguments.source or source != SourceOptions()
+    report = lock(_filters(arguments), source if with_source else None, arguments.check, arguments.index_url, console)
+    console.show(report, lambda: render.locked(report))
+    return int(not report.ok)
+
+
+def resolve(arguments: Namespace, console: Console) -> int:
+    from .._model.options import SourceOptions
+    from .._pipeline.lock import resolve
+
+    resolved = resolve(_filters(arguments), _options(SourceOptions, arguments))
+    if arguments.github_output:
+        _set_github_outputs(commit=resolved.commit, triton=resolved.triton)
+    console.show(resolved, lambda: [resolved.commit])
+    return 0
+
+
+def index(arguments: Namespace, console: Console) -> int:
+    from .._pipeline.index import IndexOptions, index
+
+    report = index(arguments.folder, arguments.out, _options(IndexOptions, arguments), console)
+    console.show(report, lambda: render.indexed(report))
+    return int(not report.ok)
+
+
+def doctor(arguments: Namespace, console: Console) -> int:
+    from .._diagnosis.doctor import doctor
+
+    diagnosis = doctor(arguments.interpreter, _filters(arguments))
+    console.show(diagnosis, lambda: render.diagnosis(diagnosis))
+    return int(not diagnosis.ok)
+
+
+def explain(arguments: Namespace, console: Console) -> int:
+    from .._pipeline.explain import explain_file
+
+    explanation = explain_file(arguments.log)
+    console.show(explanation, lambda: render.explanation(explanation))
+    return 0
+
+
+def rebuild(arguments: Namespace, console: Console) -> int:
+    from .._pipeline.rebuild import rebuild
+
+    result = rebuild(arguments.wheel, arguments.core_wheel, arguments.index_url, arguments.offline, console)
+    console.show(result, lambda: render.rebuilt(result))
+    return int(not result.identical)
+
+
+def cache(arguments: Namespace, console: Console) -> int:
+    from .._pipeline.cache import cache
+
+    report = cache(arguments.action, arguments.days)
+    console.show(report, lambda: render.cache(report, arguments.action, arguments.days))
+    return 0

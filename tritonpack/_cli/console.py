@@ -1,0 +1,107 @@
+"""The terminal: results on standard output, progress and errors on standard error."""
+
+import os
+import re
+import sys
+import threading
+from collections.abc import Callable, Iterable
+from typing import TYPE_CHECKING, TextIO
+
+from .._errors import TritonpackError
+from .._events import Listener
+from .._text import printable, size_text
+
+if TYPE_CHECKING:
+    from rich.progress import Progress, TaskID
+
+_COLOURS = {"pass": 32, "ok": 32, "warn": 33, "warning:": 33, "FAIL": 31, "error:": 31, "skip": 2}
+_STATUS_WORD = re.compile(rf"(?m)^( *)({'|'.join(_COLOURS)})(?= )")
+_LOG_STEP_BYTES = 50_000_000
+
+
+class Console(Listener):
+    def __init__(self, as_json: bool) -> None:
+        self._as_json = as_json
+        self._lock = threading.RLock()
+        self._progress: Progress | None = None
+        self._bars: dict[str, TaskID] = {}
+        self._logged: dict[str, int] = {}
+
+    def show(self, document: object, render: Callable[[], Iterable[str]]) -> None:
+        if self._as_json:
+            import json
+
+            import msgspec
+
+            print(json.dumps(msgspec.to_builtins(document), indent=2))
+        else:
+            self._write(sys.stdout, "\n".join(render()))
+
+    def complain(self, lines: Iterable[str]) -> None:
+        self._write(sys.stderr, "\n".join(lines))
+
+    def error(self, error: TritonpackError) -> None:
+        self.complain([f"error: {error.message}", *([f"hint: {error.hint}"] if error.hint else [])])
+        if self._as_json:
+            import json
+
+            failure = {"message": error.message, "hint": error.hint, "exit_code": error.exit_code}
+            print(json.dumps({"schema": 1, "ok": False, "errors": [failure]}, indent=2))
+
+    def step(self, message: str) -> None:
+        self._write(sys.stderr, message)
+
+    def warn(self, message: str) -> None:
+        self._write(sys.stderr, f"warning: {message}")
+
+    def transfer(self, name: str, done: int, total: int | None) -> None:
+        with self._lock:
+            if _is_terminal(sys.stderr):
+                self._draw_bar(name, done, total)
+            elif done - self._logged.setdefault(name, 0) >= _LOG_STEP_BYTES:
+                self._logged[name] = done
+                self.step(f"  {name}: {size_text(done)}" + (f" of {size_text(total)}" if total else ""))
+
+    def transfer_ended(self, name: str) -> None:
+        with self._lock:
+            if self._progress is not None and name in self._bars:
+                self._progress.remove_task(self._bars.pop(name))
+            if not self._bars:
+                self.close()
+
+    def close(self) -> None:
+        with self._lock:
+            if self._progress is not None:
+                self._progress.stop()
+                self._progress = None
+
+    def _draw_bar(self, name: str, done: int, total: int | None) -> None:
+        if self._progress is None:
+            from rich import console, progress
+
+            self._progress = progress.Progress(
+                progress.TextColumn("{task.description}", markup=False),
+                progress.BarColumn(),
+                progress.DownloadColumn(),
+                progress.TransferSpeedColumn(),
+                console=console.Console(file=sys.stderr),
+                transient=True,
+            )
+            self._progress.start()
+        if name not in self._bars:
+            self._bars[name] = self._progress.add_task(printable("-".join(name.split("-")[:2])), total=total)
+        self._progress.update(self._bars[name], completed=done)
+
+    def _write(self, stream: TextIO, text: str) -> None:
+        # GitHub Actions obeys lines that start with `::`, and `##[` anywhere.
+        text = re.sub(r"(?m)^(\s*)::", r"\1: :", printable(text)).replace("##[", "## [")
+        if _is_terminal(stream) and "NO_COLOR" not in os.environ:
+            text = _STATUS_WORD.sub(lambda found: f"{found[1]}\x1b[{_COLOURS[found[2]]}m{found[2]}\x1b[0m", text)
+        encoding = stream.encoding or "utf-8"
+        with self._lock:
+            if text:
+                print(text.encode(encoding, "backslashreplace").decode(encoding), file=stream, flush=True)
+
+
+def _is_terminal(stream: TextIO) -> bool:
+    return stream.isatty() and not os.environ.get("CI") and os.environ.get("TERM") != "dumb"

@@ -1,0 +1,60 @@
+"""The entry point, and the one place where an exception becomes a message and an exit code."""
+
+import os
+import signal
+import sys
+from collections.abc import Sequence
+from types import FrameType
+
+from .._errors import MissingProgramError, StorageError, TritonpackError
+from .console import Console
+from .parser import parse
+
+_INTERRUPTED, _BROKEN_PIPE = 130, 141
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    argv = list(sys.argv[1:] if argv is None else argv)
+    console = Console(as_json="--json" in argv)
+    # A cancelled CI job sends SIGTERM, and deserves the same clean-up as Ctrl-C.
+    previous = signal.signal(signal.SIGTERM, _interrupt)
+    try:
+        return _run(argv, console)
+    except TritonpackError as error:
+        console.error(error)
+        return error.exit_code
+    except KeyboardInterrupt:
+        console.warn("interrupted")
+        return _INTERRUPTED
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return _BROKEN_PIPE
+    finally:
+        console.close()
+        signal.signal(signal.SIGTERM, previous)
+
+
+def _run(argv: list[str], console: Console) -> int:
+    arguments = parse(argv)
+    try:
+        from . import commands
+
+        code: int = getattr(commands, arguments.command)(arguments, console)
+        sys.stdout.flush()
+        return code
+    except ModuleNotFoundError as error:
+        raise MissingProgramError(
+            f"tritonpack needs the Python module {error.name}, which is not installed.",
+            "In a checkout, `python build_scripts/run.py` takes the same arguments and sets everything up.",
+        ) from None
+    except BrokenPipeError:
+        raise
+    except OSError as error:
+        place = f"{error.filename}: " if error.filename else ""
+        raise StorageError(
+            f"{place}{error.strerror or error}.", "Check that path, its permissions and its disk."
+        ) from None
+
+
+def _interrupt(number: int, frame: FrameType | None) -> None:
+    raise KeyboardInterrupt

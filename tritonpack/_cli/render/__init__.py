@@ -1,0 +1,20 @@
+"""Results as lines of text for a person."""
+
+from .diagnosis import diagnosis, explanation, failures
+from .listings import cache, dry_run, locked, matrix
+from .wheels import built, difference, indexed, rebuilt, verified
+
+__all__ = [
+    "built",
+    "cache",
+    "diagnosis",
+    "difference",
+    "dry_run",
+    "explanation",
+    "failures",
+    "indexed",
+    "locked",
+    "matrix",
+    "rebuilt",
+    "verified",
+]

@@ -1,0 +1,101 @@
+"""Plans, the matrix, manifests and the cache."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+from ..._text import size_text
+from .layout import count, fields, table
+
+if TYPE_CHECKING:
+    from ..._pipeline.cache import CacheReport
+    from ..._pipeline.dry_run import DryRun, PlannedInput, PlannedSource
+    from ..._pipeline.lock import LockReport
+    from ..._pipeline.matrix import Matrix
+
+_CHANGES_SHOWN = 12
+
+
+def matrix(found: Matrix) -> Iterator[str]:
+    if not found.pairs:
+        yield "No pair of Triton and CUDA matches."
+        return
+    rows: list[tuple[str, ...]] = [("Triton", "torch", "CUDA", "driver", "GPUs (sm_)")]
+    previous = None
+    for pair in found.pairs:
+        release = (pair.triton, ", ".join(pair.torch)) if pair.triton != previous else ("", "")
+        previous = pair.triton
+        if pair.error:
+            rows.append((*release, pair.cuda, "", f"refused: {pair.error}"))
+        else:
+            gpus = " ".join(gpu.removeprefix("sm_") for gpu in pair.gpus)
+            header = f"  (with cuda.h {pair.header})" if pair.header else ""
+            rows.append((*release, pair.cuda, f"{str(pair.oldest_driver).partition('.')[0]}+", gpus + header))
+    yield from table(rows)
+    if len({pair.triton for pair in found.pairs}) == 1:
+        for arch in dict.fromkeys(job.arch for job in found.include):
+            yield f"Python on {arch}: {', '.join(job.python for job in found.include if job.arch == arch)}"
+
+
+def _input(item: PlannedInput) -> tuple[str, ...]:
+    if item.sha256 is None:
+        return item.role, "UNLOCKED", "", "", item.name
+    return (item.role, item.sha256[:12], size_text(item.size or 0), "cached" if item.cached else "to fetch", item.name)
+
+
+def _source(source: PlannedSource) -> list[tuple[str, object]]:
+    return [
+        ("source", source.location),
+        ("commit", source.commit or (source.ref and f"whatever {source.ref} names; not resolved yet")),
+        ("patches", ", ".join(source.patches)),
+        ("subfolder", source.subfolder),
+        ("image", source.image),
+        ("jobs", source.jobs),
+        *(("env", f"{name}={value}") for name, value in source.env.items()),
+    ]
+
+
+def dry_run(planned: DryRun) -> Iterator[str]:
+    for plan in planned.plans:
+        yield plan.title
+        yield from fields(
+            ("wheel", plan.file),
+            ("core", plan.core),
+            ("GPUs", ", ".join(plan.gpus)),
+            ("driver", plan.oldest_driver and f"{plan.oldest_driver} or newer"),
+            *(("note", note) for note in plan.notes),
+            *(_source(plan.source) if plan.source else ()),
+        )
+        yield "  inputs"
+        yield from table(map(_input, plan.inputs), "    ")
+        yield ""
+    if any(item.sha256 is None for plan in planned.plans for item in plan.inputs):
+        yield "The build will refuse UNLOCKED inputs: run `tritonpack lock --source` for this recipe first."
+    yield f"{count(len(planned.plans), 'wheel')} planned; nothing was fetched or written."
+
+
+def locked(report: LockReport) -> Iterator[str]:
+    for file in report.manifests:
+        unlocked = f" ({count(len(file.unlocked), 'source input')} unlocked)" if file.unlocked else ""
+        yield f"{file.status:9} {file.path}{unlocked}"
+        if file.status == "drifted":
+            yield from (f"    {change}" for change in file.changes[:_CHANGES_SHOWN])
+    if any(file.unlocked for file in report.manifests):
+        yield "Unlocked inputs matter only to --from source; `tritonpack lock --triton VERSION --source` pins them."
+    if not report.ok:
+        yield "The manifests have drifted. Review the changes, then run `tritonpack lock` to accept them."
+
+
+def cache(report: CacheReport, action: str, days: int) -> Iterator[str]:
+    if action == "path":
+        yield report.path
+        return
+    yield from table(
+        (size_text(item.size).rjust(8), time.strftime("%Y-%m-%d", time.localtime(item.last_used)), item.kind, item.name)
+        for item in report.items
+    )
+    total = f"{count(len(report.items), 'item')}, {size_text(sum(item.size for item in report.items))}"
+    kept = f" Anything used in the last {count(days, 'day')} was kept; --all removes that too." if days else ""
+    yield f"{total}, in {report.path}" if action == "list" else f"Removed {total}.{kept}"

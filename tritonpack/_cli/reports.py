@@ -1,0 +1,88 @@
+"""`verify`'s result as files: JUnit, a GitHub step summary, and the page for sign-off."""
+
+import re
+from collections.abc import Iterator, Sequence
+from xml.etree import ElementTree
+
+from .._model.catalog import Catalog
+from .._model.names import WheelTarget, sm
+from .._model.report import Check, VerifyReport, WheelReport
+from .._text import printable, size_text
+from .render.wheels import scope, verdict
+
+_MARKUP = re.compile(r"[][<>&|`*~!@#$\\]|(?<!\w)_|:(?=//)")
+
+
+def _groups(report: VerifyReport) -> Iterator[tuple[str, Sequence[Check]]]:
+    if report.checks:
+        yield "release", report.checks
+    for wheel in report.wheels:
+        yield wheel.file, wheel.checks
+
+
+def junit(report: VerifyReport) -> bytes:
+    def totals(checks: Sequence[Check]) -> dict[str, str]:
+        statuses = [check.status for check in checks]
+        return {
+            "tests": str(len(checks)),
+            "failures": str(statuses.count("fail")),
+            "skipped": str(statuses.count("skip")),
+        }
+
+    every_check = [check for _, checks in _groups(report) for check in checks]
+    root = ElementTree.Element("testsuites", totals(every_check), name="tritonpack verify")
+    for name, checks in _groups(report):
+        suite = ElementTree.SubElement(root, "testsuite", totals(checks), name=printable(name), errors="0")
+        for check in checks:
+            case = ElementTree.SubElement(suite, "testcase", classname=printable(name), name=check.id)
+            message, advice = (printable(check.message), printable(f"Users see: {check.symptom}\nFix: {check.hint}"))
+            if check.status == "fail":
+                ElementTree.SubElement(case, "failure", message=message).text = advice
+            elif check.status == "skip":
+                ElementTree.SubElement(case, "skipped", message=message)
+            elif check.status == "warn":
+                ElementTree.SubElement(case, "system-out").text = f"warning: {message}\n{advice}"
+    ElementTree.indent(root)
+    return bytes(ElementTree.tostring(root, encoding="utf-8", xml_declaration=True)) + b"\n"
+
+
+def _row(*cells: object) -> str:
+    """Whatever Markdown or HTML would act on is written as a character reference."""
+    texts = (printable(" ".join(str(cell).split())) for cell in cells)
+    return "| " + " | ".join(_MARKUP.sub(lambda found: f"&#{ord(found[0])};", text) for text in texts) + " |"
+
+
+def markdown(report: VerifyReport) -> str:
+    lines = [f"## {verdict(report)}", "", scope(report), "", _row("Wheel", "Result", "Size", "ptxas", "Driver", "GPUs")]
+    lines.append("| --- " * 6 + "|")
+    for wheel in report.wheels:
+        facts = (size_text(wheel.size), wheel.tools.get("ptxas", ""), wheel.oldest_driver or "", " ".join(wheel.gpus))
+        lines.append(_row(wheel.file, "pass" if wheel.ok else "FAIL", *facts))
+    problems = [
+        (name, check) for name, checks in _groups(report) for check in checks if check.status in ("fail", "warn")
+    ]
+    if problems:
+        lines += ["", _row("Where", "Check", "Result", "Problem", "Fix"), "| --- " * 5 + "|"]
+        lines += [_row(name, check.id, check.status, check.message, check.hint) for name, check in problems]
+    return "\n".join(lines) + "\n\n"
+
+
+def html(report: VerifyReport) -> bytes:
+    from .._tools.pages import render
+
+    names = {sm(gpu.capability): "".join(gpu.names[:1]) for gpu in Catalog().toolkit.gpus}
+    names |= {gpu: "" for wheel in report.wheels for gpu in wheel.gpus if gpu not in names}
+    labels = [_label(wheel) for wheel in report.wheels]
+    return render(
+        "report.html",
+        report=report,
+        verdict=verdict(report),
+        scope=scope(report),
+        gpus=list(names.items()),
+        labels=labels,
+    )
+
+
+def _label(wheel: WheelReport) -> str:
+    target = WheelTarget.of(wheel.file)
+    return f"{wheel.version} {target.python.tag} {target.arch}" if wheel.version and target.python else wheel.file

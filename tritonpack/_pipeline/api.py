@@ -1,0 +1,82 @@
+"""The public functions. They print nothing."""
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+
+from .._errors import UsageError
+from .._events import Listener
+from .._model.options import BuildOptions, Filters, VerifyOptions
+from .._model.report import BuildReport, Level, VerifyReport
+from . import build as build_pipeline
+from . import verify as verify_pipeline
+
+StrPath = str | os.PathLike[str]
+
+
+def build(
+    cuda: str | Sequence[str],
+    *,
+    triton: str | None = None,
+    torch: str | None = None,
+    recipe: StrPath | None = None,
+    python: str | Sequence[str] = (),
+    arch: str | Sequence[str] = (),
+    core: StrPath | None = None,
+    slim: bool = False,
+    check: Level = "full",
+    out: StrPath = "dist",
+    offline: bool = False,
+    index_url: str | None = None,
+) -> BuildReport:
+    """Build wheels as `tritonpack build` does; `core` is its `--from`.
+
+    Raises TritonpackError if nothing can be attempted. Otherwise test the report's `ok`: a wheel that
+    failed a check has no `path`, and one that never reached its checks is in `errors`.
+    """
+    filters = Filters(
+        triton=triton,
+        torch=torch,
+        recipe=None if recipe is None else Path(recipe),
+        cuda=_several(cuda),
+        python=_several(python),
+        arch=_several(arch),
+        core=None if core is None else os.fspath(core),
+    )
+    options = BuildOptions(filters=filters, slim=slim, check=check, out=Path(out), offline=offline, index_url=index_url)
+    return build_pipeline.build(options, Listener())
+
+
+def verify(
+    *paths: StrPath,
+    check: Level = "static",
+    triton: str | None = None,
+    torch: str | None = None,
+    recipe: StrPath | None = None,
+    require_gpu: str | Sequence[str] = (),
+    max_driver: str | None = None,
+    max_size: int | None = None,
+    select: str | Sequence[str] = (),
+    ignore: str | Sequence[str] = (),
+) -> VerifyReport:
+    """Judge wheels, or folders as releases, as `tritonpack verify` does.
+
+    A bad wheel is a report whose `ok` is false. TritonpackError is for bad arguments and missing programs.
+    """
+    if not paths:
+        raise UsageError("There is nothing to verify.", "Pass a wheel or a folder.")
+    filters = Filters(
+        triton=triton,
+        torch=torch,
+        recipe=None if recipe is None else Path(recipe),
+        gpu=_several(require_gpu),
+        driver=max_driver,
+    )
+    options = VerifyOptions(
+        filters=filters, check=check, max_size=max_size, select=_several(select), ignore=_several(ignore)
+    )
+    return verify_pipeline.verify([Path(path) for path in paths], options, Listener())
+
+
+def _several(value: str | Sequence[str]) -> list[str]:
+    return [str(item) for item in value] if isinstance(value, Sequence) and not isinstance(value, str) else [str(value)]

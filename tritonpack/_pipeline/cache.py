@@ -1,0 +1,29 @@
+"""`cache`."""
+
+from typing import Literal
+
+import msgspec
+
+from .._tools.store import Store
+
+
+class CacheItem(msgspec.Struct):
+    kind: str
+    name: str
+    size: int
+    last_used: int
+
+
+class CacheReport(msgspec.Struct, kw_only=True):
+    """`items` are those present for `list`, and those removed for `prune`."""
+
+    schema: Literal[1] = 1
+    path: str
+    items: list[CacheItem]
+
+
+def cache(action: str, unused_days: float) -> CacheReport:
+    store = Store()
+    items = store.prune(unused_days) if action == "prune" else store.items() if action == "list" else []
+    listed = [CacheItem(item.kind, item.name, item.size, int(item.last_used)) for item in items]
+    return CacheReport(path=str(store.root), items=sorted(listed, key=lambda item: (item.kind, item.name)))

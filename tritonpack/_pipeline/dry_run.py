@@ -1,0 +1,148 @@
+"""`build --dry-run`: the whole plan, with no engine, no network and nothing written."""
+
+from typing import Literal
+
+import msgspec
+
+from .._events import Listener
+from .._model import source_inputs
+from .._model.catalog import Catalog
+from .._model.names import Cuda, sm
+from .._model.options import BuildOptions
+from .._model.origin import Artifact
+from .._model.plan import Plan, line_files
+from .._model.report import Failure
+from .._stages.assemble.metadata import labelled_version, wheel_filename
+from .._stages.source import revision
+from .._stages.source.compile import container_env, job_count
+from .._text import redact
+from .._tools import container, git
+from .._tools.store import Store
+from .build import as_failure
+from .planning import make_plans
+
+
+class PlannedInput(msgspec.Struct):
+    """`sha256` is null for an input that is not locked."""
+
+    role: str
+    name: str
+    sha256: str | None = None
+    size: int | None = None
+    cached: bool = False
+
+
+class PlannedSource(msgspec.Struct, kw_only=True):
+    """`commit` is null until a ref or tag has been resolved."""
+
+    location: str
+    commit: str | None
+    ref: str | None
+    patches: list[str]
+    subfolder: str
+    image: str
+    jobs: int
+    env: dict[str, str]
+
+
+class PlannedWheel(msgspec.Struct, kw_only=True):
+    """`file` is null where the name comes from a core that does not exist yet."""
+
+    title: str
+    file: str | None
+    triton: str
+    cuda: str
+    python: str
+    arch: str
+    core: str
+    gpus: list[str]
+    oldest_driver: str | None
+    notes: list[str]
+    inputs: list[PlannedInput]
+    source: PlannedSource | None
+
+
+class DryRun(msgspec.Struct, kw_only=True):
+    schema: Literal[1] = 1
+    plans: list[PlannedWheel]
+    errors: list[Failure]
+
+
+def dry_run(options: BuildOptions, listener: Listener) -> DryRun:
+    catalog = Catalog(options.filters.recipe)
+    plans, refused = make_plans(options, catalog, listener)
+    return DryRun(
+        plans=[_describe(plan, options, catalog) for plan in plans],
+        errors=[as_failure(error, title) for title, error in refused],
+    )
+
+
+def _input(role: str, artifact: Artifact) -> PlannedInput:
+    return PlannedInput(role, artifact.filename, artifact.sha256, artifact.size, Store().has(artifact.sha256))
+
+
+def _describe(plan: Plan, options: BuildOptions, catalog: Catalog) -> PlannedWheel:
+    recipe, (cuda, python, arch) = plan.entry.recipe, plan.cell
+    inputs = [_input(part, file.archive) for part, file in plan.toolchain.items()]
+    filename = source = None
+    if plan.published is not None:
+        inputs.insert(0, _input("core", plan.published))
+        parts = plan.published.filename.removesuffix(".whl").split("-")
+        version, tags = labelled_version(parts[1], cuda), ["-".join(parts[-3:])]
+        filename = wheel_filename(options.name or recipe.name, version, options.build_number, tags)
+    elif plan.origin == "source":
+        inputs += _source_inputs(plan, catalog)
+        source = _source(plan, options)
+    return PlannedWheel(
+        title=plan.title,
+        file=filename,
+        triton=recipe.version,
+        cuda=str(cuda),
+        python=str(python),
+        arch=arch,
+        core=plan.origin,
+        gpus=[sm(gpu) for gpu in plan.gpus],
+        oldest_driver=catalog.toolkit.oldest_driver(cuda),
+        notes=plan.notes,
+        inputs=inputs,
+        source=source,
+    )
+
+
+def _source_inputs(plan: Plan, catalog: Catalog) -> list[PlannedInput]:
+    entry, (_, python, arch) = plan.entry, plan.cell
+    source = source_inputs.source_of(entry)
+    wanted = [("source", source.archive.key)] if source.archive else []
+    wanted += [("requires", text) for text in source_inputs.requirements(entry)]
+    wanted += [(item.name, item.key) for item in source_inputs.inputs(source, source_inputs.recipe_pins(source), arch)]
+    found = []
+    for role, key in wanted:
+        file = source_inputs.suitable(entry.manifest.inputs.get(key, ()), python, arch)
+        found.append(_input(role, file) if file else PlannedInput(role, key))
+    staged = line_files(catalog, Cuda.parse(source.cuda), arch)
+    return found + [_input(f"staged {part}", file.archive) for part, file in staged.items()]
+
+
+def _source(plan: Plan, options: BuildOptions) -> PlannedSource:
+    entry, overrides = plan.entry, options.source
+    source = source_inputs.source_of(entry)
+    commit = ref = None
+    if (checkout := revision.checkout_of(entry, overrides)) is not None:
+        location = str(checkout)
+    elif source.archive is not None and not overrides.nightly:
+        location = source.archive.key
+    else:
+        location = redact(revision.repository_of(entry, overrides))
+        commit = git.parse_commit(overrides.commit) if overrides.commit else None if overrides.ref else entry.commit
+        ref = overrides.ref if overrides.nightly else entry.recipe.tag
+    jobs = overrides.jobs or job_count(source.gib_per_job)
+    return PlannedSource(
+        location=location,
+        commit=commit,
+        ref=ref,
+        patches=[*source.patches, *(f"edit {edit.file}" for edit in source.edits)],
+        subfolder=source.subfolder,
+        image=container.resolve_image(overrides.image or source.image, plan.cell.arch),
+        jobs=jobs,
+        env=container_env(source, jobs),
+    )

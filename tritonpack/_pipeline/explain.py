@@ -1,0 +1,19 @@
+"""`explain`: opening the log."""
+
+import sys
+from pathlib import Path
+
+from .._diagnosis.explain import Explanation, explain
+from .._errors import UsageError
+
+
+def explain_file(name: str) -> Explanation:
+    if name == "-":
+        return explain(sys.stdin.buffer)
+    try:
+        with Path(name).open("rb") as log:
+            return explain(log)
+    except OSError as error:
+        raise UsageError(
+            f"Cannot read {name}: {error.strerror}.", "Name a log file, or use - for standard input."
+        ) from None

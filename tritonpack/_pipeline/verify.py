@@ -1,0 +1,100 @@
+"""`verify`: each wheel on its own, then each folder as a release."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from .._errors import UsageError
+from .._events import Listener
+from .._model import plan as planner
+from .._model.catalog import Catalog, Entry
+from .._model.checks import Selection, failed, skipped
+from .._model.options import Filters, VerifyOptions, parse_level, split
+from .._model.report import Check, VerifyReport, all_passed
+from .._stages.verify import release
+from .._stages.verify.contents import SharedScans
+from .._stages.verify.wheel import DEFAULT_MAX_SIZE, DEFAULT_TIMEOUT, Criteria, Verified, require_programs, verify_wheel
+from .._tools import parallel
+
+
+def verify(paths: Sequence[Path], options: VerifyOptions, listener: Listener) -> VerifyReport:
+    filters, level = options.filters, parse_level(options.check)
+    catalog = Catalog(filters.recipe)
+    entry = replace(filters, torch=None).entry(catalog)
+    pin = catalog.torch_pin(filters.torch)[1] if filters.torch else None
+    if entry is None and (filters.cuda or filters.python or filters.arch or filters.core):
+        raise UsageError("--cuda, --python, --arch and --from narrow a recipe's set.", "Add --triton or --recipe.")
+    folders = {path: wheels_in(path) for path in paths if path.is_dir()}
+    files = list(dict.fromkeys(file for path in paths for file in folders.get(path, [path])))
+    criteria = Criteria(
+        catalog,
+        level,
+        entry,
+        filters.capabilities(catalog),
+        filters.driver_version,
+        options.max_size or DEFAULT_MAX_SIZE,
+        options.timeout or DEFAULT_TIMEOUT,
+        Selection(split(options.select), split(options.ignore)),
+        SharedScans() if len(files) > 1 else None,
+        options.require_proof,
+    )
+    verified = dict(zip(files, verify_all(files, criteria, listener), strict=True))
+    reports = [wheel.report for wheel in verified.values()]
+
+    checks: list[Check] = []
+    for folder, members in folders.items():
+        found = _check_folder(folder, [verified[file] for file in members], catalog, entry, filters)
+        checks += [_located(check, folder) for check in found] if len(folders) > 1 else found
+    if filters.torch and pin:
+        checks.append(release.check_torch(reports, filters.torch, pin))
+    checks = criteria.selection.apply(checks)
+    ok = all_passed(checks) and all(report.ok for report in reports)
+    return VerifyReport(ok=ok, level=level, wheels=reports, checks=checks)
+
+
+def wheels_in(folder: Path) -> list[Path]:
+    wheels = sorted(path for path in folder.glob("*.whl") if path.is_file())
+    if not wheels:
+        raise UsageError(f"There is no .whl file in {folder}.", "Name the folder that directly holds the wheels.")
+    return wheels
+
+
+def verify_all(files: Sequence[Path], criteria: Criteria, listener: Listener) -> list[Verified]:
+    for file in files:
+        if not file.is_file():
+            raise UsageError(f"{file} is not a file or folder.", "Check the path.")
+    require_programs(criteria.level, [])
+
+    def check(file: Path) -> Verified:
+        if len(files) > 1 or criteria.level != "static":
+            listener.step(f"Checking {file.name} ({criteria.level})")
+        return verify_wheel(file, criteria)
+
+    return parallel.run_all(check, files, 1 if criteria.level == "gpu" else None)
+
+
+def _check_folder(
+    folder: Path, wheels: Sequence[Verified], catalog: Catalog, entry: Entry | None, filters: Filters
+) -> Iterator[Check]:
+    yield from release.check_uniform(wheels)
+    yield release.check_sums(folder, [wheel.report for wheel in wheels])
+    if entry is None:
+        yield skipped("release.complete", "needs --recipe or --triton")
+        return
+    compiled = any(wheel.record and wheel.record.core.origin == "source" for wheel in wheels)
+    origin = filters.origin or ("source" if compiled else planner.default_origin(entry))
+    expected = planner.cells(catalog, entry, origin, filters.lines, filters.pythons, filters.arches)
+    impossible = [
+        *(f"CUDA {line}" for line in filters.lines if all(cell.cuda != line for cell in expected)),
+        *(f"Python {python}" for python in filters.pythons if all(cell.python != python for cell in expected)),
+        *(arch for arch in filters.arches if all(cell.arch != arch for cell in expected)),
+    ]
+    if impossible:
+        message = f"{entry.title} has no wheel for {', '.join(impossible)}"
+        yield failed("release.complete", message, f"See `tritonpack matrix {entry.selector}`.")
+    else:
+        yield release.check_complete(wheels, entry, expected)
+
+
+def _located(check: Check, folder: Path) -> Check:
+    return Check(check.id, check.status, f"{folder}: {check.message}", check.hint, check.symptom)
