@@ -1,0 +1,94 @@
+"""Write the generated pages of docs/, or with --check, fail if they are out of date."""
+
+import sys
+from collections.abc import Iterator
+from itertools import groupby
+from pathlib import Path
+
+import msgspec
+
+from tritonpack._model.catalog import Catalog, Entry
+from tritonpack._model.checks import LEVEL_OF_GROUP, group_of, register
+from tritonpack._model.documents import dump_json
+from tritonpack._model.plan import platforms
+from tritonpack._model.recipe import Support
+from tritonpack._model.report import VerifyReport
+
+DOCS = Path(__file__).resolve().parent.parent / "docs"
+MARKER = "<!-- scripts/generate_docs.py writes everything below this line. -->"
+
+
+def table(*rows: list[str]) -> Iterator[str]:
+    for row in (rows[0], ["---"] * len(rows[0]), *rows[1:]):
+        yield f"| {' | '.join(row)} |"
+    yield ""
+
+
+def checks() -> Iterator[str]:
+    for group, ids in groupby(register(), group_of):
+        level = f" (`--check {LEVEL_OF_GROUP[group]}`)" if group in LEVEL_OF_GROUP else ""
+        yield from (f"## {group}{level}", "")
+        rows = [[f"`{name}`", *msgspec.structs.astuple(register()[name])] for name in ids]
+        yield from table(["Id", "Passes when", "Otherwise users see", "Fix"], *rows)
+
+
+def gpu_ranges(gpus: tuple[int, ...], every: list[int]) -> str:
+    runs = [list(run) for served, run in groupby(every, lambda gpu: gpu in gpus) if served]
+    return ", ".join(str(run[0]) if len(run) == 1 else f"{run[0]}-{run[-1]}" for run in runs)
+
+
+def release_row(entry: Entry) -> list[str]:
+    built = platforms(entry, "release")
+    pythons = ", ".join(dict.fromkeys(str(python) for python, _ in built))
+    torch = ", ".join(entry.recipe.torch_versions)
+    return [entry.recipe.version, torch, pythons, ", ".join(sorted({arch for _, arch in built}, reverse=True))]
+
+
+def compatibility() -> Iterator[str]:
+    catalog = Catalog()
+    toolkit, entries = catalog.toolkit, [entry for entry in catalog.entries if entry.recipe.release]
+    every = [gpu.capability for gpu in toolkit.gpus]
+    reasons: dict[str, str] = {}
+
+    def cell(support: Support) -> str:
+        if support.error:
+            reason = support.error.partition(", but got")[0].partition(" 8.")[0]
+            return f"no ({reasons.setdefault(reason, chr(ord('A') + len(reasons)))})"
+        return gpu_ranges(support.gpus, every) + " \\*" * bool(support.header)
+
+    yield from ("## GPUs served by each pair", "")
+    rows = [
+        [e.recipe.version, gpu_ranges(e.recipe.upstream.gpus, every), *map(cell, e.recipe.cuda.values())]
+        for e in entries
+    ]
+    drivers = [str(toolkit.oldest_driver(line)) for line in toolkit.cuda_lines]
+    arm = ["yes" if "aarch64" in catalog.cuda_manifest(line).arches else "no" for line in toolkit.cuda_lines]
+    heading = ["Triton", "Upstream's wheel", *(f"CUDA {line}" for line in toolkit.lines)]
+    yield from table(heading, *rows, ["Oldest driver", "", *drivers], ["aarch64 tools", "", *arm])
+    headers = sorted({s.header for entry in entries for s in entry.recipe.cuda.values() if s.header})
+    yield f"- \\*: with the cuda.h of CUDA {' or '.join(headers)}, since this line's lacks `CUtensorMap`."
+    yield from (f"- {letter}: `{reason}`" for reason, letter in reasons.items())
+    yield from ("", "A range covers the GPUs of this table, by compute capability:", "")
+    gpus = [[f"sm_{gpu.capability}", ", ".join(gpu.names), gpu.removed or ""] for gpu in toolkit.gpus]
+    yield from table(["GPU", "Examples", "Dropped in CUDA"], *gpus)
+    yield from ("## Published cores", "")
+    yield from table(["Triton", "Pinned by torch", "Python", "CPU"], *map(release_row, entries))
+
+
+def main() -> int:
+    pages = {DOCS / "verify.schema.json": dump_json(msgspec.json.schema(VerifyReport)).decode()}
+    for name, lines in (("checks.md", checks()), ("compatibility.md", compatibility())):
+        written_by_hand = (DOCS / name).read_text().partition(MARKER)[0]
+        pages[DOCS / name] = "\n".join([written_by_hand + MARKER, "", *lines])
+    stale = [path for path, text in pages.items() if not path.exists() or path.read_text() != text]
+    if "--check" in sys.argv[1:]:
+        for path in stale:
+            print(f"docs/{path.name} is out of date: run python scripts/generate_docs.py")
+        return int(bool(stale))
+    for path in stale:
+        path.write_text(pages[path])
+    return 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,79 @@
+import os
+import shutil
+
+import pytest
+
+from .support import binaries, cli, server, world
+
+
+@pytest.fixture(scope="session", autouse=True)
+def outside_any_job():
+    """The tests must not write to the summary or outputs of the CI job that runs them."""
+    with pytest.MonkeyPatch.context() as patch:
+        for name in ("GITHUB_STEP_SUMMARY", "GITHUB_OUTPUT", "SOURCE_DATE_EPOCH", "TRITONPACK_RECIPES"):
+            patch.delenv(name, raising=False)
+        yield
+
+
+def _use_world(patch, folder, index):
+    for name in os.environ:
+        if name.startswith("PIP_") or name.lower().endswith("_proxy"):
+            patch.delenv(name)
+    patch.setenv("PIP_CONFIG_FILE", os.devnull)
+    patch.setenv("PIP_INDEX_URL", index.url)
+    patch.setenv("TRITONPACK_RECIPES", str(folder / "recipes"))
+    patch.setenv("TRITONPACK_CACHE_DIR", str(folder / "cache"))
+
+
+@pytest.fixture(scope="session")
+def locked_world(tmp_path_factory, outside_any_job):
+    folder = tmp_path_factory.mktemp("world")
+    world.create(folder)
+    with pytest.MonkeyPatch.context() as patch, server.package_index(folder / "files") as index:
+        _use_world(patch, folder, index)
+        cli.run("lock", "--triton", "9.1.0", expect=0)
+    return folder
+
+
+@pytest.fixture
+def index(locked_world, tmp_path, monkeypatch):
+    """Work in a folder with the stand-in recipes, an empty cache and a loopback index."""
+    for name in ("recipes", "manifests"):
+        shutil.copytree(locked_world / name, tmp_path / name)
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("tritonpack._tools.http._FIRST_DELAY", 0.001)
+    with server.package_index(locked_world / "files") as served:
+        _use_world(monkeypatch, tmp_path, served)
+        yield served
+
+
+@pytest.fixture
+def gpu(tmp_path, monkeypatch):
+    """Call it to give this machine a stand-in GPU and driver."""
+
+    def install(capability=80, driver="535.104.05"):
+        folder = binaries.install_driver(tmp_path / "driver", capability, driver)
+        monkeypatch.setenv(
+            "LD_LIBRARY_PATH", os.pathsep.join([str(folder), *os.environ.get("LD_LIBRARY_PATH", "").split()])
+        )
+        return folder
+
+    return install
+
+
+@pytest.fixture
+def no_gpu():
+    from tritonpack._tools.machine import find_gpus
+
+    if find_gpus().devices:
+        pytest.skip("this machine has a GPU")
+
+
+@pytest.fixture(scope="session")
+def python311():
+    from tritonpack._tools import interpreters
+
+    found = interpreters.find(11, False, "x86_64", False)
+    if found is None:
+        pytest.skip("the wheels of these tests need Python 3.11 on x86_64")
+    return found.path

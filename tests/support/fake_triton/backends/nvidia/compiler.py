@@ -1,0 +1,21 @@
+import os
+import subprocess
+
+BIN = os.path.join(os.path.dirname(__file__), "bin")
+DISASSEMBLER = "cuobjdump"
+
+
+def get_ptxas(arch):
+    return "ptxas-blackwell" if arch >= 100 else "ptxas"
+
+
+def ptx_get_version(major):
+    if major == 11 or major == 12 or major == 13:
+        return 80
+    raise RuntimeError("unknown CUDA")
+
+
+def assemble(arch):
+    name = get_ptxas(arch)
+    variable = "TRITON_" + name.upper().replace('-', '_') + "_PATH"  # fmt: skip
+    return subprocess.check_output([os.environ.get(variable) or os.path.join(BIN, name), f"--gpu-name=sm_{arch}"])

@@ -1,0 +1,1 @@
+float16, float32 = "fp16", "fp32"

@@ -1,0 +1,55 @@
+"""A small world of its own: recipes for a stand-in Triton 9.1.0, and the files that they pin."""
+
+import random
+
+from . import binaries
+from .wheels import ARCH, Wheel
+
+RECIPE = """\
+schema = 1
+version = "9.1.0"
+layout = "triton/backends/nvidia"
+extra_requires = ["setuptools"]
+torch = { "9.0.0" = "==9.1.0" }
+release = [{ project = "triton", version = "9.1.0" }]
+
+[upstream]
+gpus = [80, 89, 90]
+
+[cuda]
+"11.8" = { gpus = [80, 89], header = "12.1" }
+"12.1" = { gpus = [80, 89, 90] }
+"12.8" = { gpus = [80, 89, 90, 120] }
+"13.0" = { error = "its ptxas is too new" }
+"""
+NVIDIA_LICENSE = b"NVIDIA's terms would stand here.\n"
+
+
+def nvidia_wheel(line, project):
+    files = {
+        "nvcc": {"nvidia/bin/ptxas": binaries.ptxas(line), "nvidia/nvvm/libdevice.10.bc": binaries.libdevice(line)},
+        "runtime": {"nvidia/include/cuda.h": binaries.header(line)},
+    }[project]
+    wheel = Wheel(project, binaries.VERSIONS[line], f"py3-none-manylinux2014_{ARCH}", files)
+    wheel.files[f"{wheel.dist_info}/License.txt"] = NVIDIA_LICENSE
+    return wheel
+
+
+def published_triton():
+    wheel = Wheel(line="12.1")
+    # Large enough for a download to be cut in the middle, and for scans of it to be shared.
+    wheel.files["triton/data.bin"] = random.Random(0).randbytes(1_200_000)
+    return wheel
+
+
+def create(folder):
+    published_triton().write(folder / "files")
+    toolkit = "schema = 1\n"
+    for line, version in binaries.VERSIONS.items():
+        toolkit += f'\n[lines."{line}"]\n'
+        for part, project in (("ptxas", "nvcc"), ("libdevice", "nvcc"), ("header", "runtime")):
+            nvidia_wheel(line, project).write(folder / "files")
+            toolkit += f'{part} = [{{ project = "{project}", version = "{version}" }}]\n'
+    (folder / "recipes").mkdir()
+    (folder / "recipes" / "cuda.toml").write_text(toolkit)
+    (folder / "recipes" / "triton-9.1.0.toml").write_text(RECIPE)

@@ -1,0 +1,82 @@
+"""A folder as a release."""
+
+import json
+from pathlib import Path
+
+import pytest
+
+from ..support.cli import run
+from ..support.wheels import Wheel, read_all, repack
+
+DIST = Path("dist")
+
+
+@pytest.fixture
+def wheels():
+    return [
+        Path(wheel["path"]) for wheel in run("build", "--all", "--check", "static", "--json", expect=0).json["wheels"]
+    ]
+
+
+def failed(*flags):
+    return run("verify", DIST, *flags, "--json").with_status("fail")
+
+
+def test_a_whole_set_passes(wheels):
+    result = run("verify", DIST, "--recipe", "recipes/triton-9.1.0.toml", "--torch", "9.0", "--json", expect=0)
+    assert len(result.json["wheels"]) == len(wheels) == 3
+    assert {check["status"] for check in result.json["checks"]} == {"pass"}
+
+
+def test_a_missing_line_is_named(wheels):
+    wheels[0].unlink()
+    (DIST / "SHA256SUMS").unlink()
+    result = run("verify", DIST, "--triton", "9.1.0", "--json", expect=1)
+    assert result.with_status("fail") == {"release.complete"}
+    assert "cu118" in result.checks["release.complete"]["message"]
+    assert failed("--triton", "9.1.0", "--cuda", "12.1,12.8") == set()
+
+
+@pytest.mark.parametrize("flags", [("--python", "3.8"), ("--arch", "arm64"), ("--cuda", "13.0")])
+def test_asking_for_what_the_recipe_cannot_make_fails(wheels, flags):
+    assert failed("--triton", "9.1.0", *flags) == {"release.complete"}
+
+
+def test_mixed_versions():
+    Wheel().write(DIST)
+    Wheel(version="9.1.1").write(DIST)
+    assert failed() == {"release.version"}
+
+
+def test_mixed_commits(wheels):
+    (DIST / "SHA256SUMS").unlink()
+    for number, wheel in enumerate(wheels):
+        name, data = next(item for item in read_all(wheel).items() if item[0].endswith("tritonpack.json"))
+        record = json.loads(data)
+        record["core"] |= {"origin": "source", "compilation": {"commit": str(number) * 40, "image": "", "tools": {}}}
+        repack(wheel, DIST, {name: json.dumps(record).encode()})
+    assert failed() == {"release.commit"}
+
+
+def test_torchs_pin(wheels):
+    result = run("verify", DIST, "--torch", "2.8.0", "--json", expect=1)
+    assert result.with_status("fail") == {"release.torch"}
+    assert "triton==3.4.0" in result.checks["release.torch"]["message"]
+
+
+def test_stale_checksums(wheels):
+    repack(wheels[0], DIST, {})
+    assert failed() == {"release.checksums"}
+
+
+def test_a_shared_core_does_not_hide_damage_in_one_wheel(wheels):
+    (DIST / "SHA256SUMS").unlink()
+    data = bytearray(wheels[2].read_bytes())
+    data[data.index(b"triton/data.bin") + 500_000] ^= 1
+    wheels[2].write_bytes(data)
+    assert [wheel["ok"] for wheel in run("verify", DIST, "--json", expect=1).json["wheels"]] == [True, True, False]
+
+
+def test_an_empty_folder_does_not_pass():
+    DIST.mkdir()
+    assert "no .whl file" in run("verify", DIST, expect=2).err

@@ -1,0 +1,229 @@
+"""Each check of a wheel fails on a wheel that has just its fault."""
+
+import io
+import struct
+import zipfile
+from pathlib import Path
+
+import pytest
+
+from tritonpack._model.checks import register
+
+from ..support import binaries
+from ..support.cli import run
+from ..support.wheels import ABI, ARCH, CORE, HEADER, LIBDEVICE, PTXAS, ROOT, SECOND_PTXAS, Wheel, append, repack
+
+HERE = Path()
+COMPILER, DRIVER = f"{ROOT}/compiler.py", f"{ROOT}/driver.py"
+CASES = []
+
+
+def fault(check_id, *flags, status="fail", also=()):
+    """`also` lists the checks that the same fault cannot help failing."""
+
+    def register_case(plant):
+        CASES.append(pytest.param(check_id, plant, flags, status, set(also), id=f"{check_id}-{len(CASES)}"))
+
+    return register_case
+
+
+def with_files(changes, **options):
+    def plant():
+        wheel = Wheel(**options)
+        wheel.files = {name: data for name, data in (wheel.files | changes()).items() if data is not None}
+        return wheel.write(HERE)
+
+    return plant
+
+
+def with_attributes(**attributes):
+    def plant():
+        wheel = Wheel()
+        vars(wheel).update(attributes)
+        return wheel.write(HERE)
+
+    return plant
+
+
+def with_metadata(line):
+    def plant():
+        wheel = Wheel()
+        wheel.metadata += f"{line}\n"
+        return wheel.write(HERE)
+
+    return plant
+
+
+def edited(name, old, new):
+    return lambda: Wheel().edit(name, old, new).write(HERE)
+
+
+def with_bytes(change):
+    def plant():
+        path = Wheel().write(HERE)
+        path.write_bytes(change(path.read_bytes()))
+        return path
+
+    return plant
+
+
+def rezipped(adjust, seekable=True):
+    class Pipe(io.BytesIO):
+        def seek(self, *_):
+            raise OSError
+
+    def change(data):
+        output = io.BytesIO() if seekable else Pipe()
+        with zipfile.ZipFile(io.BytesIO(data)) as old, zipfile.ZipFile(output, "w") as new:
+            for info in old.infolist():
+                content = old.read(info)
+                adjust(info)
+                new.writestr(info, content)
+        return output.getvalue()
+
+    return with_bytes(change)
+
+
+def only_cuobjdump(attribute, value):
+    return lambda info: info.filename.endswith("cuobjdump") and setattr(info, attribute, value)
+
+
+fault("zip.readable")(with_bytes(lambda data: data[: len(data) // 2]))
+fault("zip.limits")(with_files(lambda: {"triton/zeros": bytes(80 << 20)}))
+fault("zip.paths")(with_files(lambda: {"../escape.py": b""}))
+fault("zip.duplicates")(with_files(lambda: {"triton/backends": b"a file where a folder is"}))
+fault("zip.methods", also=["zip.integrity"])(rezipped(only_cuobjdump("compress_type", zipfile.ZIP_BZIP2)))
+fault("zip.headers")(with_bytes(lambda data: data.replace(b"bin/cuobjdump", b"bin/cuobjdumq", 1)))
+fault("zip.stray-bytes")(with_bytes(lambda data: b"#!/bin/sh\n" + data))
+fault("zip.stray-bytes")(with_bytes(lambda data: data + b"trailing"))
+fault("zip.descriptors")(rezipped(lambda info: None, seekable=False))
+fault("zip.comments")(rezipped(only_cuobjdump("comment", b"hello")))
+fault("zip.symlinks")(with_attributes(modes={f"{ROOT}/lib/cupti/libcupti.so": 0o120777}))
+
+
+@fault("zip.integrity")
+@with_bytes
+def _(data):
+    at = data.index(b"bin/cuobjdump") + 200
+    return data[:at] + bytes([data[at] ^ 0xFF]) + data[at + 1 :]
+
+
+@fault("zip.duplicates")
+def _():
+    path = Wheel().write(HERE)
+    append(path, "triton/language/extra/__init__.py", b"")
+    return path
+
+
+fault("wheel.filename")(with_attributes(filename=Wheel().filename.replace("9.1.0", "9.1.0 (1)")))
+fault("wheel.metadata")(with_attributes(filename=Wheel().filename.replace("9.1.0", "9.1.1")))
+fault("wheel.metadata")(with_metadata("Requires-Dist: torch==2.0+a+b"))
+fault("wheel.tags")(with_attributes(filename=Wheel().filename.replace(ABI, "cp39")))
+fault("wheel.record")(with_attributes(after_record={"triton/language/extra/__init__.py": b"# changed"}))
+fault("wheel.record")(with_attributes(after_record={"triton/unlisted.py": b""}))
+fault("wheel.record")(with_attributes(after_record={f"{ROOT}/lib/cupti/libcupti.so": None}))
+fault("wheel.licenses")(with_metadata("License-File: LICENSE"))
+fault("wheel.imports", status="warn")(edited(DRIVER, "import os", "import os\nimport setuptools"))
+fault("wheel.size", "--max-size", "1kB")(with_attributes())
+
+
+@fault("wheel.manylinux")
+def _():
+    source = "#include <sys/random.h>\nint f(char *b) { return getrandom(b, 1, 0); }"
+    return with_files(lambda: {CORE: binaries.library(source=source)}, tag=f"{ABI}-{ABI}-manylinux2014_{ARCH}")()
+
+
+@fault("wheel.libraries")
+def _():
+    Path("libLLVM.so").write_bytes(binaries.library("-Wl,-soname,libLLVM.so"))
+    return with_files(lambda: {CORE: binaries.library(f"-L{Path.cwd()}", "-Wl,--no-as-needed", "-lLLVM")})()
+
+
+def built_then_changed():
+    built = Path(run("build", "--cuda", "12.8", "--check", "static", "--json", expect=0).wheel["path"])
+    return repack(built, HERE, {LIBDEVICE: binaries.libdevice("12.1")})
+
+
+fault("wheel.provenance")(built_then_changed)
+fault("payload.manifest", "--triton", "9.1.0", "--ignore", "wheel.provenance")(built_then_changed)
+fault("payload.manifest", "--triton", "9.1.0")(with_attributes())
+fault("payload.code")(with_files(lambda: {"triton/compiler.py": None}))
+fault("payload.core")(with_files(lambda: {CORE: None}))
+fault("payload.core")(with_files(lambda: {CORE: binaries.library()[:-100]}))
+fault("payload.core")(with_files(lambda: {CORE: binaries.for_aarch64(binaries.library())}))
+fault("payload.backend")(with_files(lambda: {f"{Wheel().dist_info}/entry_points.txt": None}))
+fault("payload.driver-source")(with_files(lambda: {f"{ROOT}/driver.c": None}))
+for name, path in (("ptxas", PTXAS), ("ptxas-blackwell", SECOND_PTXAS)):
+    fault(f"payload.{name}.present")(with_files(lambda path=path: {path: None}))
+    fault(f"payload.{name}.format")(with_files(lambda path=path: {path: b""}))
+    fault(f"payload.{name}.format")(with_files(lambda path=path: {path: binaries.ptxas()[:-100]}))
+    fault(f"payload.{name}.format")(with_files(lambda path=path: {path: binaries.ptxas(title="CUDA disassembler")}))
+    fault(f"payload.{name}.arch")(with_files(lambda path=path: {path: binaries.for_aarch64(binaries.ptxas())}))
+    fault(f"payload.{name}.arch")(with_files(lambda path=path: {path: binaries.windows_program()}))
+    fault(f"payload.{name}.executable")(with_attributes(modes={path: 0o100644}))
+    fault(f"payload.{name}.executable")(with_attributes(modes={path: 0o755}))
+fault("payload.libdevice.present")(with_files(lambda: {LIBDEVICE: None}))
+fault("payload.libdevice.format")(with_files(lambda: {LIBDEVICE: b"version git-lfs\noid sha256:\n"}))
+fault("payload.libdevice.format")(with_files(lambda: {LIBDEVICE: binaries.libdevice()[:-8]}))
+fault("payload.libdevice.format")(with_files(lambda: {LIBDEVICE: b"BC\xc0\xde" + struct.pack("<III", 33, 1, 0)}))
+fault("payload.header.present")(with_files(lambda: {HEADER: None}))
+fault("payload.header.format")(with_files(lambda: {HEADER: b"<html>Not found</html>"}))
+fault("payload.header.format")(with_files(lambda: {HEADER: binaries.header()[:-8]}))
+fault("payload.disassembler", status="warn")(with_files(lambda: {f"{ROOT}/bin/cuobjdump": None}))
+fault("fit.ptxas")(with_files(lambda: {PTXAS: binaries.ptxas("13.0")}))
+fault("fit.ptxas")(with_files(lambda: {SECOND_PTXAS: binaries.ptxas("14.0")}))
+fault("fit.header")(with_files(lambda: {HEADER: binaries.header("11.8")}))
+fault("fit.gpu", "--require-gpu", "H100")(with_files(lambda: {PTXAS: binaries.ptxas("11.8")}))
+fault("fit.driver", "--max-driver", "470")(with_attributes())
+
+FULL, GPU = ("--check", "full"), ("--check", "gpu")
+fault("compile.import", *FULL)(edited("triton/compiler.py", "import sys", "import sys\n1 / 0"))
+fault("compile.kernel", *FULL)(
+    edited(COMPILER, "    name = get_ptxas", "    arch == 90 and os.abort()\n    name = get_ptxas")
+)
+fault("compile.kernel", *FULL, "--timeout", "3")(
+    edited(COMPILER, "    name = get", "    while True: pass\n    name = get")
+)
+fault("compile.kernel", *FULL)(edited(COMPILER, "    name = get_ptxas", "    return b'\\x7fELF'\n    name = get_ptxas"))
+fault("compile.header", *FULL)(edited(DRIVER, 'includes = [f"-I{HERE}/include"]', "includes = []"))
+fault("compile.profiler", *FULL)(with_files(lambda: {"triton/profiler/__init__.py": b"import triton._C.libproton"}))
+fault("gpu.launch", *GPU)(edited("triton/compiler.py", "self.expected(left, right)", "[0.0] * 64"))
+fault("gpu.ptxas", *GPU)(edited("triton/compiler.py", "        assemble(80)\n", ""))
+
+
+@fault("compile.header", *FULL)
+def _():
+    toolkit = Path("toolkit").absolute()
+    toolkit.mkdir()
+    (toolkit / "cuda.h").write_bytes(binaries.header())
+    return edited(DRIVER, 'includes = [f"-I{HERE}/include"]', f"includes = ['-I{toolkit}']")()
+
+
+@fault("gpu.torch", *GPU)
+def _():
+    Path("packages").mkdir()
+    Path("packages/torch.py").write_text("class cuda:\n    is_available = lambda: True\n")
+    return Wheel().write(HERE)
+
+
+@pytest.mark.parametrize(("check_id", "plant", "flags", "status", "also"), CASES)
+def test_fault_is_caught_by_its_own_check(check_id, plant, flags, status, also, gpu, monkeypatch, tmp_path):
+    if "gpu" in flags:
+        gpu()
+        monkeypatch.setenv("PYTHONPATH", str(tmp_path / "packages"))
+    result = run("verify", plant(), *flags, "--json", expect=int(status == "fail"))
+    assert result.with_status("fail") | result.with_status("warn") == {check_id, *also}
+    check = result.checks[check_id]
+    assert check["status"] == status
+    assert check["message"] and check["hint"] and check["symptom"]
+
+
+def test_every_check_of_a_wheel_has_a_planted_fault():
+    assert {case.values[0] for case in CASES} == {name for name in register() if not name.startswith("release.")}
+
+
+def test_the_wheel_without_faults_passes_every_level(gpu):
+    gpu()
+    result = run("verify", Wheel().write(HERE), "--check", "gpu", "--json", expect=0)
+    assert not result.with_status("warn")
+    assert {"compile.kernel", "compile.header", "gpu.launch", "gpu.ptxas"} <= result.with_status("pass")
