@@ -48,9 +48,9 @@ def compiled(source, *flags):
         return output.read_bytes()
 
 
-def ptxas(line="12.8", title="Ptx optimizing assembler"):
+def ptxas(line="12.8", title="Ptx optimizing assembler", flags=()):
     version = VERSIONS.get(line, f"{line}.1")
-    return compiled(_PTXAS % (title, line, version, NEWEST_GPU.get(line[:2], 120)))
+    return compiled(_PTXAS % (title, line, version, NEWEST_GPU.get(line[:2], 120)), *flags)
 
 
 def library(*flags, source="int triton_core(void) { return 1; }"):

@@ -91,7 +91,7 @@ class Source(Table, frozen=True, kw_only=True):
     assemblers: tuple[Literal["ptxas", "ptxas-blackwell"], ...] = ("ptxas",)
     pins: dict[str, Pin] = {}
     inputs: tuple[Input, ...] = ()
-    env: dict[Annotated[str, Meta(pattern=r"^[A-Za-z_]\w*$")], str] = {}
+    env: dict[Annotated[str, Meta(pattern=r"^[A-Za-z_]\w*$")], Annotated[str, Meta(pattern=r"\A[^\n\r\x00]*\Z")]] = {}
     gib_per_job: Annotated[float, Meta(gt=0)] = 8
 
     def __post_init__(self) -> None:

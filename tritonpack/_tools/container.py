@@ -87,7 +87,7 @@ class ContainerBuild:
         label = f"tritonpack.build={secrets.token_hex(8)}"
         # An empty configuration file keeps the tree's own [tool.cibuildwheel] out of it.
         config = output.with_suffix(".toml")
-        config.touch()
+        config.write_text("[tool.cibuildwheel]\n")
         command = [
             sys.executable,
             "-P",
@@ -99,15 +99,18 @@ class ContainerBuild:
         ]
         command += ["--config-file", str(config), "--output-dir", str(output), "--", self.subfolder]
         env = {name: value for name, value in os.environ.items() if not name.startswith(_HIDDEN_FROM_CIBUILDWHEEL)}
-        env |= self._settings(label)
+        # The engine takes this file literally, where CIBW_ENVIRONMENT would be read as shell.
+        env_file = output.with_suffix(".env")
+        env_file.write_text("".join(f"{name}={value}\n" for name, value in self.env.items()), encoding="utf-8")
+        env |= self._settings(label, env_file)
         try:
             with log.open("wb") as file, process.started(command, file, file, self.tree, env) as child:
                 return child.wait()
         finally:
             self._remove_containers(label)
 
-    def _settings(self, label: str) -> dict[str, str]:
-        arguments = ["--network=none", f"--label={label}"]
+    def _settings(self, label: str, env_file: Path) -> dict[str, str]:
+        arguments = ["--network=none", f"--label={label}", f"--env-file={env_file}"]
         arguments += ["--http-proxy=false"] if self.engine == "podman" else []
         arguments += [f"--volume={path}:{target}:ro" for target, path in self.read_only.items()]
         arguments += [f"--volume={path}:{target}" for target, path in self.writable.items()]
@@ -115,7 +118,6 @@ class ContainerBuild:
             # Unless told otherwise, cibuildwheel mounts the host's whole file system.
             "CIBW_CONTAINER_ENGINE": f"{self.engine}; create_args: {shlex.join(arguments)}; disable_host_mount: true",
             f"CIBW_MANYLINUX_{self.arch.upper()}_IMAGE": self.image,
-            "CIBW_ENVIRONMENT": " ".join(f"{name}={shlex.quote(value)}" for name, value in self.env.items()),
             "CIBW_BEFORE_BUILD": self.before_build,
             "CIBW_BUILD_FRONTEND": "build; args: --no-isolation --skip-dependency-check",
             "CIBW_REPAIR_WHEEL_COMMAND": self.repair,

@@ -16,7 +16,7 @@ _OUT_OF_MEMORY = re.compile(
 # In order of trust: compilers and CMake name the cause, while what follows them only reports the failure.
 _ERRORS = (
     re.compile(r":\d+(:\d+)?: (fatal )?error\b|undefined reference to|\bld(\.\w+)?: (error|cannot)|CMake Error"),
-    re.compile(r"^(\w+\.)*\w*(Error|Exception)\b.*: |^(auditwheel: )?error: |^ERROR:? |^Error: "),
+    re.compile(r"^(\w+\.)*\w*(Error|Exception)\b.*: |^(\w+: )?error: |^ERROR:? |^Error: "),
 )
 _COLOUR = re.compile(r"\x1b\[[\d;]*[A-Za-z]")
 
@@ -36,9 +36,9 @@ def read_report(log: Path) -> BuildReport:
 
 def failure(log: Path, jobs: int) -> SourceBuildError:
     firsts: dict[int, str] = {}
-    whole_log = f"The whole log is in {log}."
+    line, whole_log = "its log is empty", f"The whole log is in {log}."
     with log.open(errors="replace") as file:
-        lines = (_COLOUR.sub("", line).strip() for line in file if not line.startswith(_REPORT))
+        lines = (_COLOUR.sub("", line).strip() for line in file if line.strip() and not line.startswith(_REPORT))
         for line in lines:
             if _OUT_OF_MEMORY.search(line):
                 message = f"The compiler ran out of memory and was killed, with {jobs} jobs: {shorten(line)}"
@@ -47,5 +47,5 @@ def failure(log: Path, jobs: int) -> SourceBuildError:
                 if rank not in firsts and pattern.search(line):
                     # CMake says where on one line, and what on the next.
                     firsts[rank] = f"{line} {next(lines, '')}" if line.startswith("CMake Error") else line
-    first = shorten(firsts[min(firsts)], 500) if firsts else "its log names no error"
+    first = shorten(firsts[min(firsts)] if firsts else line, 500)
     return SourceBuildError(f"The source build failed: {first}", whole_log, str(log))

@@ -1,0 +1,45 @@
+"""The nightly's own commands, read from its YAML, from the ref to an index that pip installs from."""
+
+from pathlib import Path
+
+from ..support import published, repositories, server, workflow
+from ..support.cli import run
+
+
+def test_the_nightly_from_first_to_last(recipe, containers, tmp_path):
+    repository, github = tmp_path / "repository", tmp_path / "github"
+    recipe.write_text(recipe.read_text().replace("../repository", repository.as_uri()))
+    run("lock", "--recipe", recipe, "--cuda", "11.8,12.1,12.8", expect=0)
+    Path("manifests/triton-9.1.0.json").unlink()  # The nightly's own lock has to supply this one.
+    path = workflow.stand_in_for_github(github)
+    with server.static_site(github) as url:
+
+        def nightly():
+            return workflow.Run("nightly.yml", tmp_path, github, {"PATH": path, "GITHUB_SERVER_URL": url})
+
+        first = nightly()
+        assert list(first.results.values()) == ["success"] * 4 + ["skipped"], first.log[-3000:]
+        used = [command.split()[1] for command in first.commands if command.startswith("tritonpack")]
+        assert used == ["resolve", "lock", "matrix", "build", "cache", "verify", "index"]
+        assert len(containers()) == 1 and len(list(github.glob("releases/download/nightly-*/*.whl"))) == 3
+
+        options = [
+            "--isolated",
+            "--no-deps",
+            "--pre",
+            "--python-version=3.11",
+            "--only-binary=:all:",
+            "--target=installed",
+        ]
+        published.module("pip", "install", *options, "--index-url", f"{url}/pages/cu118/", "triton")
+        assert list(Path("installed").glob("triton-9.1.0.dev20261201100000+cu118.git*.dist-info"))
+
+        assert set(nightly().results.values()) == {"success", "skipped"} and len(containers()) == 1
+
+        site = (github / "pages/cu118/triton/index.html").read_text()
+        repositories.commit(repository, {"third_party/nvidia/backend/driver.c": b"broken"}, date="2026-12-02T10:00:00Z")
+        for action in ("issue create", "issue comment 7"):
+            failing = nightly()
+            assert (failing.results["build"], failing.results["publish"]) == ("failure", "skipped"), failing.log
+            assert action in (github / "calls").read_text().splitlines()[-1]
+        assert (github / "pages/cu118/triton/index.html").read_text() == site

@@ -1,0 +1,93 @@
+"""`build`, on the published wheels and NVIDIA's own."""
+
+import os
+import re
+import subprocess
+import sys
+import zipfile
+from pathlib import Path
+
+import pytest
+
+from tritonpack._model.catalog import Catalog
+
+from ..support import published
+from ..support.cli import run, spawn
+from ..support.wheels import HEADER, PTXAS, read_all, repack
+
+
+def ptxas_release(path):
+    return re.search(r"release (\S+),", subprocess.check_output([path, "--version"], text=True))[1]
+
+
+def test_the_main_job():
+    summary = spawn("build", "--cuda", "11.8", expect=0).out
+    (wheel,) = Path("dist").glob("triton-3.6.0+cu118-*.whl")
+    for text in ("ptxas 11.8.89", "cuda.h 12.1", "450.80.02", "sm_90 (H100", "compiled for sm_70, sm_75, sm_80"):
+        assert text in summary
+
+    published.module("pip", "install", "--no-deps", "--no-index", "--no-compile", "--target", "pip", wheel)
+    published.module(
+        "uv", "pip", "install", "--no-deps", "--no-cache", "--offline", "-p", sys.executable, "--target", "uv", wheel
+    )
+    published.module("installer", "--validate-record", "all", "--no-compile-bytecode", "--destdir", "installer", wheel)
+    assert [
+        ptxas_release(f"{folder}/{PTXAS}{suffix}") for folder in ("pip", "uv") for suffix in ("", "-blackwell")
+    ] == ["11.8"] * 4
+    assert run("rebuild", wheel, "--json", expect=0).json["identical"]
+
+
+def test_triton_2_0_with_11_8():
+    result = run("build", "--torch", "2.0.1", "--cuda", "cu118", "--python", "3.11", "--json", expect=0)
+    files = read_all(result.wheel["path"])
+    assert files["triton/third_party/cuda/bin/ptxas"] == published.nvidia_file("11.8", "ptxas")
+    assert (result.wheel["tools"]["cuda.h"], result.wheel["notes"]) == ("11.8", [])
+    assert {"compile.kernel", "compile.header", "wheel.imports"} <= result.with_status("pass")
+
+
+def test_a_3x_release_with_13_0():
+    wheel = run("build", "--triton", "3.6.0", "--cuda", "13.0", "--json", expect=0).wheel
+    assert (wheel["gpus_gained"], wheel["gpus_lost"], wheel["oldest_driver"]) == (
+        ["sm_110"],
+        ["sm_70", "sm_101"],
+        "580",
+    )
+
+
+def test_11_8s_header_fails_the_proof_in_a_3x_wheel():
+    wheel = repack(published.triton("3.3.1", Path()), Path("spoilt"), {HEADER: published.nvidia_file("11.8", "header")})
+    result = run("verify", wheel, "--check", "full", "--json", expect=1)
+    assert result.with_status("fail") == {"fit.header", "compile.header"}
+    assert "CUtensorMap" in result.checks["compile.header"]["message"]
+
+
+def test_a_wheel_for_another_cpu_is_assembled_and_its_proof_skipped():
+    result = run("build", "--triton", "3.6.0", "--cuda", "11.8", "--arch", "aarch64", "--json", expect=0)
+    assert result.checks["payload.ptxas.arch"]["message"] == "aarch64"
+    assert result.checks["compile.kernel"]["status"] == "skip"
+
+
+def test_slim_meets_its_targets_and_passes_the_proof():
+    result = run("build", "--triton", "3.6.0", "--cuda", "12.8", "--slim", "--python", "3.11", "--json", expect=0)
+    assert {"compile.kernel", "compile.header", "compile.profiler"} <= result.with_status("pass")
+    with zipfile.ZipFile(published.triton("3.6.0", Path())) as upstream, zipfile.ZipFile(result.wheel["path"]) as slim:
+        assert result.wheel["size"] <= 100_000_000
+        assert result.wheel["unpacked_size"] < sum(member.file_size for member in upstream.infolist()) / 2
+        nvidias = [member for member in slim.infolist() if re.search("cupti/|nvdisasm|cuobjdump", member.filename)]
+        assert nvidias and all(member.CRC == upstream.getinfo(member.filename).CRC for member in nvidias)
+
+
+def test_the_manifests_are_what_the_index_gives():
+    files = run("lock", "--check", "--json", expect=0).json["manifests"]
+    assert len(files) == len(os.listdir(Path(files[0]["path"]).parent))
+
+
+@pytest.mark.parametrize("line", Catalog().toolkit.cuda_lines, ids=str)
+def test_the_table_of_gpus_agrees_with_each_ptxas(line):
+    Path("ptxas").write_bytes(published.nvidia_file(str(line), "ptxas"))
+    Path("ptxas").chmod(0o755)
+    accepted = {
+        int(gpu) for gpu in re.findall(r"'sm_(\d+)'", subprocess.check_output(["./ptxas", "--help"], text=True))
+    }
+    toolkit = Catalog().toolkit
+    assert accepted & {gpu.capability for gpu in toolkit.gpus} == toolkit.targets(line)

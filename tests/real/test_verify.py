@@ -1,0 +1,63 @@
+"""`verify`, on wheels that tritonpack did not build."""
+
+import json
+from pathlib import Path
+
+import pytest
+
+from tritonpack._model.catalog import Catalog
+
+from ..support import binaries, published
+from ..support.cli import run
+from ..support.wheels import CORE, Wheel
+
+INCIDENT = ("pytorch-triton-rocm", "pytorch_triton_rocm-2.0.0.dev20230209-cp311")
+
+
+@pytest.mark.parametrize("version", ["2.1.0", "2.3.1", "3.1.0", "3.9.0"])
+def test_upstream_passes_and_the_static_prediction_is_what_compiles(version):
+    wheel = published.triton(version, Path())
+    static = run("verify", wheel, "--triton", version, "--json", expect=0)
+    assert static.with_status("warn") <= {"wheel.imports"}
+    assert static.wheel["gpus"] == [f"sm_{gpu}" for gpu in Catalog().find(version).recipe.upstream.gpus]
+    assert run("verify", wheel, "--check", "full", "--json", expect=0).wheel["gpus"] == static.wheel["gpus"]
+
+
+def test_aarch64_windows_and_a_release_without_a_recipe():
+    wheels = [
+        published.triton("3.6.0", Path(), "aarch64"),
+        published.other("triton-windows", "triton_windows-3.6.0.post26-cp311", Path()),
+        published.other("triton", "triton-3.3.0-cp311", Path()),
+    ]
+    reports = run("verify", *wheels, "--json", expect=0).json["wheels"]
+    assert [report["tools"]["ptxas"] for report in reports] == ["12.8.93", "12.8.93", "12.4.99"]
+
+
+def test_the_published_wheel_with_no_payload_fails_and_names_what_is_missing():
+    result = run("verify", published.other(*INCIDENT, Path()), "--json", expect=1)
+    assert {result.checks[check]["message"] for check in result.with_status("fail")} == {
+        f"triton/third_party/cuda/{name} is missing" for name in ("bin/ptxas", "lib/libdevice.10.bc", "include/cuda.h")
+    }
+
+
+def test_with_its_payload_restored_that_wheel_still_never_uses_its_header():
+    result = run("build", "--from", published.other(*INCIDENT, Path()), "--cuda", "11.8", "--json", expect=1)
+    assert not any(check.startswith("payload.") for check in result.with_status("fail"))
+    assert "never passes it to the compiler" in result.checks["compile.header"]["message"]
+
+
+def new_symbol_wheel():
+    wheel = Wheel()
+    wheel.files[CORE] = binaries.library(source="unsigned arc4random(void); int f(void) { return arc4random(); }")
+    return wheel.write(Path())
+
+
+@pytest.mark.parametrize(
+    "wheel",
+    [lambda: published.triton("2.0.0", Path()), lambda: published.triton("3.6.0", Path()), new_symbol_wheel],
+    ids=["2.0.0", "3.6.0", "generated"],
+)
+def test_auditwheel_agrees_on_the_tag(wheel):
+    path = wheel()
+    tag = json.loads(published.module("auditwheel", "show", "--json", path))["sym_tag"]
+    assert f"binaries need {tag}" in run("verify", path, "--json").checks["wheel.manylinux"]["message"]

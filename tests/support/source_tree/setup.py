@@ -1,0 +1,38 @@
+"""Packages a tree as Triton's setup.py does: a CMake extension, and NVIDIA's files by a recursive pattern."""
+
+import json
+import os
+import shutil
+import subprocess
+
+from setuptools import Extension, find_namespace_packages, setup
+from setuptools.command.build_ext import build_ext
+
+with open("settings.json") as file:
+    SETTINGS = json.load(file)
+ROOT = os.path.abspath(os.pardir)
+
+
+class CMakeBuild(build_ext):
+    def build_extension(self, extension):
+        subprocess.check_call(["cmake", "-G", "Ninja", "-S", ROOT, "-B", self.build_temp])
+        subprocess.check_call(["cmake", "--build", self.build_temp])
+        target = os.path.join(self.build_lib, "triton", "_C", SETTINGS["library"])
+        os.makedirs(os.path.dirname(target), exist_ok=True)
+        shutil.copy(os.path.join(self.build_temp, "libextension.so"), target)
+
+
+if os.path.isdir("../third_party/nvidia/backend"):
+    shutil.copytree("../third_party/nvidia/backend", "triton/backends/nvidia", dirs_exist_ok=True)
+exec(SETTINGS["hook"])
+
+setup(
+    name="triton",
+    version=SETTINGS["version"],
+    packages=find_namespace_packages(include=["triton*"], exclude=["triton.third_party*", "triton.backends.*"]),
+    package_data={"triton": ["third_party/**/*", "backends/**/*", "_C/*.so", "*.json"]},
+    include_package_data=False,
+    entry_points={"triton.backends": ["nvidia = triton.backends.nvidia"]},
+    ext_modules=[Extension("extension", [])],
+    cmdclass={"build_ext": CMakeBuild},
+)
