@@ -47,8 +47,9 @@ def parse(argv: list[str]) -> argparse.Namespace:
         command = subparsers.add_parser(
             add_arguments.__name__[1:], help=summary, description=summary, allow_abbrev=False
         )
-        add_arguments(command)
-        command.add_argument("--json", action="store_true", help="print one JSON document; progress goes to stderr")
+        if command.prog.split()[-1] in argv:  # The others' flags would only slow the start.
+            add_arguments(command)
+            command.add_argument("--json", action="store_true", help="print one JSON document; progress goes to stderr")
     if not argv:
         parser.print_help()
     elif not argv[0].startswith("-") and argv[0] not in subparsers.choices:
@@ -113,7 +114,8 @@ def _check(parser: argparse.ArgumentParser, default: str) -> None:
     )
 
 
-def _proof(parser: argparse.ArgumentParser) -> None:
+def _limits(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--max-size", metavar="SIZE", type=_size, help="the size budget, such as 100MB (default: 1GB)")
     parser.add_argument("--require-proof", action="store_true", help="fail, not skip, if the wheel cannot run here")
     parser.add_argument(
         "--timeout", metavar="SECONDS", type=_positive, help="when a compile counts as hung (default: 300)"
@@ -146,7 +148,7 @@ def _build(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--name", help="the distribution name, such as pytorch-triton")
     parser.add_argument("--build-number", metavar="N", type=_count, help="a build tag, to republish a version")
     _check(parser, "full")
-    _proof(parser)
+    _limits(parser)
     parser.add_argument("--out", metavar="FOLDER", type=Path, default=Path("dist"), help="default: dist")
     _network(parser)
     parser.add_argument("--dry-run", action="store_true", help="show the plan and stop")
@@ -162,14 +164,14 @@ def _verify(parser: argparse.ArgumentParser) -> None:
     """judge any Triton wheel, or a folder as a release"""
     parser.add_argument("paths", metavar="WHEEL|FOLDER", type=Path, nargs="+")
     _check(parser, "static")
-    _proof(parser)
+    _limits(parser)
     parser.add_argument(
         "--require-gpu", dest="gpu", metavar="GPU", default=[], action="append", help="fail unless it is served"
     )
     parser.add_argument(
         "--max-driver", dest="driver", metavar="VERSION", help="fail if it needs a newer driver than this"
     )
-    parser.add_argument("--max-size", metavar="SIZE", type=_size, help="the size budget, such as 100MB (default: 1GB)")
+
     _recipe(parser, "fail unless every wheel meets this torch's pin")
     _cells(parser, greedy=False)
     parser.add_argument(

@@ -71,7 +71,7 @@ def _read_entry(path: Path) -> Entry:
             raise UsageError(f"{path}: measured_as: no built-in recipe has that version.", "See `tritonpack matrix`.")
         measured = load(model, Recipe)
         recipe = msgspec.structs.replace(recipe, upstream=measured.upstream, cuda=measured.cuda | recipe.cuda)
-    return Entry(recipe, path.resolve())
+    return Entry(recipe, path)
 
 
 class Catalog:
@@ -79,11 +79,12 @@ class Catalog:
 
     def __init__(self, recipe_file: Path | None = None) -> None:
         self._folders = [BUILT_IN]
+        self._cuda_manifests: dict[Cuda, CudaManifest] = {}
         if extra := os.environ.get("TRITONPACK_RECIPES"):
             if not Path(extra).is_dir():
                 raise UsageError(f"TRITONPACK_RECIPES names {extra}, which is not a folder.", "Correct or unset it.")
             self._folders.append(Path(extra).resolve())
-        self.named = _read_entry(recipe_file) if recipe_file else None
+        self.named = _read_entry(Path(os.path.abspath(recipe_file))) if recipe_file else None
 
     @cached_property
     def entries(self) -> list[Entry]:
@@ -125,6 +126,8 @@ class Catalog:
         return manifest_path(self.line_folder(cuda), f"cuda-{cuda}")
 
     def cuda_manifest(self, cuda: Cuda) -> CudaManifest:
+        if cuda in self._cuda_manifests:
+            return self._cuda_manifests[cuda]
         path = self.cuda_manifest_path(cuda)
         manifest = load(path, CudaManifest) if path.is_file() else None
         if manifest is None or set(manifest.origins) != {origin.key for origin in self.line_origins(cuda)}:
@@ -132,6 +135,7 @@ class Catalog:
             raise UsageError(
                 f"{path} is missing or older than {TOOLKIT_FILE}.", f"Run `tritonpack lock --cuda {cuda}{recipe}`."
             )
+        self._cuda_manifests[cuda] = manifest
         return manifest
 
     def find(self, version: str) -> Entry:

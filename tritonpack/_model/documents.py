@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 import msgspec
+import tomli  # tomllib, compiled: every command starts by reading the recipes.
 
 from .._errors import UsageError
 from .._text import decode, size_text, suggestion
@@ -44,8 +45,8 @@ def _parse(path: Path, max_bytes: int) -> Any:
         raise UsageError(f"{path} is larger than {limit}.", "Check that this is the file you meant.")
     is_json = path.suffix == ".json"
     try:
-        return msgspec.json.decode(decode(data)) if is_json else msgspec.toml.decode(decode(data))
-    except (msgspec.DecodeError, RecursionError) as error:
+        return msgspec.json.decode(decode(data)) if is_json else tomli.loads(decode(data))
+    except (msgspec.DecodeError, tomli.TOMLDecodeError, RecursionError) as error:
         hint = (
             "Restore it; a manifest can also be deleted and locked again."
             if is_json

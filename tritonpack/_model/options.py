@@ -90,6 +90,7 @@ class BuildOptions:
     out: Path = Path("dist")
     offline: bool = False
     index_url: str | None = None
+    max_size: int | None = None
     timeout: float | None = None
     require_proof: bool = False
 

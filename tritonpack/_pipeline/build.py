@@ -23,7 +23,7 @@ from .._stages.assemble.metadata import labelled_version, wheel_filename
 from .._stages.assemble.wheel import assemble
 from .._stages.fetch import Fetcher
 from .._stages.verify.contents import SharedScans
-from .._stages.verify.wheel import DEFAULT_TIMEOUT, Criteria, Verified, require_programs, verify_wheel
+from .._stages.verify.wheel import DEFAULT_MAX_SIZE, DEFAULT_TIMEOUT, Criteria, Verified, require_programs, verify_wheel
 from .._tools import checksums, parallel
 from .._tools.core_wheel import CoreWheel, open_core
 from .._tools.folders import held, private_folder, sha256_file, storage_errors
@@ -36,7 +36,13 @@ from .planning import make_plans
 
 def build(options: BuildOptions, listener: Listener) -> BuildReport:
     catalog, level, epoch = Catalog(options.filters.recipe), parse_level(options.check), _epoch()
-    criteria = Criteria(catalog, level, timeout=options.timeout or DEFAULT_TIMEOUT, require_proof=options.require_proof)
+    criteria = Criteria(
+        catalog,
+        level,
+        max_size=options.max_size or DEFAULT_MAX_SIZE,
+        timeout=options.timeout or DEFAULT_TIMEOUT,
+        require_proof=options.require_proof,
+    )
     plans, refused = make_plans(options, catalog, listener)
     fetcher = Fetcher(Store(), listener, options.index_url, options.offline)
     cores = Cores(options, catalog, fetcher)
@@ -135,7 +141,7 @@ class _Maker:
             filename = wheel_filename(record.name, record.version, record.build_number, core.tags)
             stack.enter_context(_writing_to(self.options.out))
             drafts = stack.enter_context(private_folder(self.options.out))
-            receipt = key_of("proof", record, filename, plan.gpus, self.criteria.level, self.criteria.require_proof)
+            receipt = key_of("proof", record, filename, plan.gpus, self.criteria.strictness)
             built = self._earlier(receipt) or self._assemble_and_verify(plan, record, core, drafts / "draft", filename)
             if built.ok:
                 self._publish(built, drafts, symbols)

@@ -188,7 +188,9 @@ def _check_fit(env: Environment, chosen: dict[str, Assembler]) -> Iterator[Check
         )
     else:
         how = "works" if all(verdict.measured for verdict in verdicts.values()) else "is not known to fail"
-        yield fine("fit.ptxas", f"CUDA {' and '.join(map(str, lines.values()))} {how} with Triton {env.version}")
+        yield fine(
+            "fit.ptxas", f"Triton {env.version} {how} with CUDA {' and '.join(map(str, sorted(set(lines.values()))))}"
+        )
     used = {gpu: name for gpu in env.gpus if (name := env.code.assembler_for(gpu)) in lines}
     yield _check_gpus(env, {gpu: name for gpu, name in used.items() if name != broken}, lines, fixes)
     yield _check_driver(env, {name: lines[name] for name in used.values()} or dict([min(lines.items())]), fixes)

@@ -15,6 +15,7 @@ from ..._model.record import Record
 from ..._model.report import LEVELS, Check, Level, WheelReport, all_passed
 from ..._tools.folders import scratch_folder, storage_errors
 from ..._tools.store import Store
+from ..._tools.triton_code import PTXAS
 from ..._tools.zip_reader import DamagedZipError, DirectoryTooLargeError, ZipReader
 from . import fit_checks, pin_checks, zip_checks
 from .contents import Contents, SharedScans, scan
@@ -28,7 +29,7 @@ if TYPE_CHECKING:
 
 DEFAULT_MAX_SIZE = 10**9
 DEFAULT_TIMEOUT = 300.0
-# Tried when a wheel's own files promise no GPU at all, to show the error that a user would get.
+# Tried when the main ptxas is missing or unfit, to show the error that a user would get.
 _COMMON_GPU = 80
 _PROOF_HINT = "Run this on a machine with the wheel's Python and CPU, or leave out --require-proof."
 
@@ -49,6 +50,11 @@ class Criteria:
     def __post_init__(self) -> None:
         if self.require_proof and self.level == "static":
             raise UsageError("--check static runs no proof to require.", "Add --check full.")
+
+    @property
+    def strictness(self) -> object:
+        """What an earlier pass must share with these criteria to stand in for a new one."""
+        return self.level, self.require_proof, self.max_size
 
 
 class Verified(NamedTuple):
@@ -148,12 +154,14 @@ def _run(wheel: Contents, fit: Fit, criteria: Criteria, folder: Path, interprete
     for name in wheel.code.assemblers:
         sandbox.watch_assembler(wheel.program_path(name))
     promised = {*criteria.gpus, *(fit.served if fit.measured else ())}
-    gpus = sorted({*fit.served, *criteria.gpus}) or [_COMMON_GPU]
+    if not any(wheel.code.assembler_for(gpu) == PTXAS for gpu in fit.served):
+        promised.add(_COMMON_GPU)
+    gpus = sorted({*fit.served, *promised})
     proof = compile_checks.prove(sandbox, wheel.code.root, gpus)
     fit.correct(wheel.code, [gpu for gpu, error in proof.kernel_errors.items() if not error])
     found = list(compile_checks.check_proof(proof, promised))
     if criteria.level == "gpu":
-        found += gpu_checks.check_on_gpu(sandbox, wheel.program_path("ptxas"))
+        found += gpu_checks.check_on_gpu(sandbox, wheel.program_path(PTXAS))
     return found
 
 

@@ -1,0 +1,81 @@
+"""The files that the benchmark works on."""
+
+import hashlib
+import os
+import random
+import shutil
+import zipfile
+from pathlib import Path
+
+from isal import isal_zlib
+
+from tritonpack._events import Listener
+from tritonpack._model.catalog import Catalog
+from tritonpack._model.names import Cuda, Python, running_arch
+from tritonpack._model.plan import Cell, plan
+from tritonpack._stages.fetch import Fetcher
+from tritonpack._tools import archives
+from tritonpack._tools.store import Store
+from tritonpack._tools.wheel_files import DistInfo, WheelFile, record_digest, write_wheel
+from tritonpack._tools.zip_reader import ZipReader
+from tritonpack._tools.zip_writer import Content, ZipWriter
+
+_BLOCK_BYTES = 1_000_000
+
+
+def published_wheel(version: str, folder: Path) -> Path:
+    """Upstream's wheel under its own name, with CUDA 12.9's ptxas beside it."""
+    catalog, fetcher = Catalog(), Fetcher(Store(), Listener())
+    planned = plan(catalog, catalog.find(version), "release", Cell(Cuda(12, 9), Python.running(), running_arch()))
+    assert planned.published is not None
+    ptxas = planned.toolchain["ptxas"]
+    (folder / "ptxas").write_bytes(archives.read(fetcher.get(ptxas.archive), ptxas.archive.filename, ptxas.path))
+    return Path(shutil.copyfile(fetcher.get(planned.published), folder / planned.published.filename))
+
+
+def unpack_for_peers(wheel: Path, folder: Path) -> None:
+    archives.unpack(wheel, wheel.name, folder / "site")
+
+
+def grown_wheel(base: Path, folder: Path, extra_members: int, extra_bytes: int) -> Path:
+    """A Triton wheel that passes the static checks, of 30 MB before it is grown."""
+    folder.mkdir(parents=True)
+    with ZipReader(base) as archive, (folder / base.name).open("wb") as output:
+        dist_info = DistInfo(archive)
+        files = dist_info.copies()
+        files["triton/_C/libtriton.so"] = files["triton/instrumentation/libPrintLoadStoreMemSpaces.so"]
+        files = {name: file for name, file in files.items() if "cupti" not in name and "libproton" not in name}
+        files |= {f"triton/data/{n}.txt": WheelFile.compressed(b"%d\n" % n * 200) for n in range(extra_members)}
+        if extra_bytes:
+            files["triton/data/large.bin"] = _large_member(extra_bytes // _BLOCK_BYTES)
+        write_wheel(ZipWriter(output), files, dist_info.folder)
+    return folder / base.name
+
+
+def _large_member(blocks: int) -> WheelFile:
+    """One block that deflates about eight to one, repeated; a full flush makes its stored form repeat too."""
+    noise = random.Random(0).randbytes(_BLOCK_BYTES // 10)
+    block = b"".join(noise[start : start + 100] * 10 for start in range(0, len(noise), 100))
+    deflater = isal_zlib.compressobj(wbits=-15)
+    stored = deflater.compress(block) + deflater.flush(isal_zlib.Z_FULL_FLUSH)
+    end, crc, sha256 = deflater.flush(), 0, hashlib.sha256()
+    for _ in range(blocks):
+        crc = isal_zlib.crc32(block, crc)
+        sha256.update(block)
+    sizes = (blocks * len(block), blocks * len(stored) + len(end))
+    content = Content(zipfile.ZIP_DEFLATED, crc, *sizes, lambda: [*[stored] * blocks, end])
+    return WheelFile(content, record_digest(sha256.hexdigest()))
+
+
+def copy_wheel(wheel: Path, folder: Path, build_number: int) -> None:
+    name, version, tags = wheel.name.split("-", 2)
+    folder.mkdir(exist_ok=True)
+    os.link(wheel, folder / f"{name}-{version}-{build_number}-{tags}")
+
+
+def log_of_size(folder: Path, size: int) -> Path:
+    line = b"2026-12-01T03:04:05Z [rank0]: \x1b[32mINFO\x1b[0m step 1200 loss 0.314 compiled triton kernel with ptxas\n"
+    with (folder / "long.log").open("wb") as log:
+        log.writelines([line * 1000] * (size // len(line) // 1000))
+        log.write(b"RuntimeError: Cannot find ptxas\n")
+    return folder / "long.log"
