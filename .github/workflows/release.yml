@@ -6,6 +6,9 @@ on:
       triton:
         description: The recipe, such as 3.6.0
         required: true
+      python:
+        description: Only these Pythons, such as 3.9,3.10. The proof needs one that the runners have.
+        default: ""
 
 permissions: {}
 
@@ -13,6 +16,7 @@ concurrency: release
 
 env:
   TRITON: ${{ inputs.triton }}
+  PYTHONS: ${{ inputs.python }}
 
 jobs:
   plan:
@@ -29,7 +33,7 @@ jobs:
       - uses: ./.github/actions/setup
       - run: tritonpack lock --triton "$TRITON" --check
       - id: matrix
-        run: tritonpack matrix --triton "$TRITON" --from release --json --github-output
+        run: tritonpack matrix --triton "$TRITON" ${PYTHONS:+--python "$PYTHONS"} --from release --json --github-output
 
   # No caches here: what is released comes only from files that the manifests pin.
   build:
@@ -77,7 +81,7 @@ jobs:
           pattern: wheels-*
           merge-multiple: true
           path: dist
-      - run: tritonpack verify dist --triton "$TRITON" --from release --html reports/wheels.html --junit reports/junit.xml
+      - run: tritonpack verify dist --triton "$TRITON" ${PYTHONS:+--python "$PYTHONS"} --from release --html reports/wheels.html --junit reports/junit.xml
       - if: ${{ !cancelled() }}
         uses: actions/upload-artifact@043fb46d1a93c77aae656e7c1c64a875d1fc6a0a # v7.0.1
         with:

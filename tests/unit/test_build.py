@@ -122,6 +122,15 @@ def test_an_altered_core_is_not_laundered(flags):
     assert os.listdir("dist") == []
 
 
+def test_files_that_the_cores_record_does_not_account_for_are_pointed_out():
+    core = Wheel()
+    core.after_record["triton/added.py"] = b""
+    assert (
+        "after it was built: triton/added.py"
+        in run("build", "--cuda", "12.8", "--from", core.write(Path()), expect=0).err
+    )
+
+
 def test_a_wheel_that_fails_the_proof_gets_no_name():
     core = Wheel().edit(f"{ROOT}/driver.c", "CUtensorMap map", "Unknown map").write(Path())
     result = run("build", "--cuda", "12.8", "--from", core, "--json", expect=1)

@@ -37,7 +37,8 @@ def doctor(*flags):
     return run("doctor", "--python", "env", "--json", *flags)
 
 
-def test_a_healthy_environment_is_left_untouched_and_no_gpu_is_a_skip(no_gpu):
+def test_a_healthy_environment_is_left_untouched_and_no_gpu_is_a_skip(no_gpu, monkeypatch):
+    monkeypatch.setenv("PYTHONSAFEPATH", "1")
     before = sorted(Path().rglob("*"))
     result = doctor()
     assert result.code == 0 and not result.with_status("warn")
@@ -74,6 +75,12 @@ def test_another_machine_gets_the_exact_build_command():
     assert "uv pip install --python" in result.checks["fit.driver"]["hint"]
     assert "must be 525 or newer" in doctor("--gpu", "sm_90", "--driver", "470").checks["fit.driver"]["hint"]
     assert doctor("--gpu", "sm_121").with_status("fail") == {"fit.gpu"}
+
+
+def test_a_cure_does_not_bring_back_a_wheel_that_the_driver_cannot_load():
+    install(Wheel("pytorch-triton"))
+    assert "triton==9.1.0" in doctor("--gpu", "sm_80", "--driver", "535").checks["install.owner"]["hint"]
+    assert "--cuda 11.8" in doctor("--gpu", "sm_80", "--driver", "470").checks["install.owner"]["hint"]
 
 
 def test_ignored_variables(monkeypatch):

@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 from tritonpack._model.catalog import Catalog
+from tritonpack._tools.triton_code import NEW_ROOT, OLD_ROOT
 
 from ..support import world
 from ..support.cli import run
@@ -69,7 +70,8 @@ def test_lock_refuses_a_ptxas_of_another_line():
         ("schema = 1", "schema = 2", "Upgrade tritonpack"),
         ("schema = 1", "schema = = 1", "not valid TOML"),
         ('"12.1" = {', '"twelve" = {', 'cuda."twelve": write CUDA lines like "11.8"'),
-        ('project = "triton", version = "9.1.0"', 'url = "https://me:pw@example.org/t.whl"', "put them in ~/.netrc"),
+        ('project = "triton", version = "9.1.0"', 'url = "https://me:pw@example.org/t.whl"', "use ~/.netrc"),
+        ('project = "triton", version = "9.1.0"', 'url = "https://example.org/t.whl?token=x"', "no password or query"),
         ("schema = 1", "#" * 2_000_001, "larger than 2.0 MB"),
     ],
     ids=lambda value: value[:20],
@@ -136,6 +138,18 @@ def test_every_recipe_is_measured_and_locked_for_every_line(built_in):
     for entry in catalog.entries:
         assert list(entry.recipe.cuda) == list(catalog.toolkit.lines)
         assert run("build", "--triton", entry.recipe.version, "--all", "--dry-run", "--json", expect=0).json["plans"]
+
+
+def test_the_recipes_layouts_are_those_that_the_code_reader_knows(built_in):
+    assert {entry.recipe.layout for entry in Catalog().entries} == {OLD_ROOT, NEW_ROOT}
+
+
+def test_cuda_auto_keeps_the_installed_torchs_pin(built_in, monkeypatch):
+    flags = ("build", "--cuda", "auto", "--gpu", "A100", "--driver", "470", "--dry-run")
+    monkeypatch.setattr("tritonpack._tools.machine.installed_version", lambda name: "2.7.1+cu118")
+    assert "Triton 3.3.1, CUDA 11.8" in run(*flags, expect=0).out
+    monkeypatch.setattr("tritonpack._tools.machine.installed_version", lambda name: "2.7.0")
+    assert "pins Triton 3.3.0" in run(*flags, expect=2).err
 
 
 def test_matrix_filters(built_in):

@@ -67,6 +67,12 @@ def test_torchs_pin(wheels):
 def test_stale_checksums(wheels):
     repack(wheels[0], DIST, {})
     assert failed() == {"release.checksums"}
+    (DIST / "SHA256SUMS").write_text("not a list of hashes")
+    assert run("verify", DIST, "--json").with_status("warn") == {"release.checksums"}
+
+
+def test_a_sets_filters_are_not_ignored_for_a_single_wheel(wheels):
+    assert "Name the folder" in run("verify", wheels[2], "--triton", "9.1.0", "--cuda", "11.8", expect=2).err
 
 
 def test_a_shared_core_does_not_hide_damage_in_one_wheel(wheels):

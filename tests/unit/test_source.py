@@ -96,6 +96,7 @@ def test_a_newer_commit_brings_its_own_llvm(engine):
     error = run(*BUILD, "--ref", "main", expect=2).err
     assert "llvm-bbbb.zip" in error and f"--source --commit {commit}" in error
     lock_source("--commit", commit)
+    assert "does not have the image" in run(*BUILD, expect=3).err
     assert "does not have the image" in run(*BUILD, "--commit", commit, expect=3).err
 
 

@@ -111,6 +111,7 @@ def test_a_file_that_is_no_wheel(content, said):
     result = run("verify", Wheel().filename, "--check", "full", "--json", expect=1)
     assert said in result.checks["zip.readable"]["message"]
     assert not result.with_status("pass")
+    run("verify", Wheel().filename, "--select", "payload", expect=1)
 
 
 @pytest.mark.parametrize("name", ["../../../escaped", "{tmp}/escaped", "triton\\..\\..\\escaped", "C:/escaped"])

@@ -172,6 +172,7 @@ fault("payload.header.format")(with_files(lambda: {HEADER: binaries.header()[:-8
 fault("payload.disassembler", status="warn")(with_files(lambda: {f"{ROOT}/bin/cuobjdump": None}))
 fault("fit.ptxas")(with_files(lambda: {PTXAS: binaries.ptxas("13.0")}))
 fault("fit.ptxas")(with_files(lambda: {SECOND_PTXAS: binaries.ptxas("14.0")}))
+fault("fit.label")(with_files(dict, version="9.1.0+cu118"))
 fault("fit.header")(with_files(lambda: {HEADER: binaries.header("11.8")}))
 fault("fit.gpu", "--require-gpu", "H100")(with_files(lambda: {PTXAS: binaries.ptxas("11.8")}))
 fault("fit.driver", "--max-driver", "470")(with_attributes())

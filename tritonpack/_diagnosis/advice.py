@@ -8,10 +8,10 @@ from typing import NamedTuple
 from .._errors import MissingProgramError, UsageError
 from .._events import Listener
 from .._model.catalog import Catalog, Entry
-from .._model.compatibility import best_line, predates_launch_ex
+from .._model.compatibility import best_line, loads_on, predates_launch_ex
 from .._model.names import Cuda, Python, numbers, running_arch, sm_list
 from .._model.options import Filters
-from .._model.plan import has_core
+from .._model.plan import entry_for_torch, has_core
 
 
 @dataclass(frozen=True)
@@ -53,6 +53,13 @@ def choose(catalog: Catalog, situation: Situation) -> tuple[Entry, Cuda] | None:
         if has_wheel and (line := line_for(catalog, entry, situation)):
             return entry, line
     return None
+
+
+def upstream_suits(catalog: Catalog, situation: Situation) -> bool:
+    """Whether the published wheel would do. Every release's main ptxas is CUDA 12's."""
+    entry = catalog.of_series(situation.triton or "")
+    serves = entry is None or set(situation.gpus) <= set(entry.recipe.upstream.gpus)
+    return serves and loads_on(catalog.toolkit, Cuda(12, 0), situation.driver)
 
 
 def line_for(catalog: Catalog, entry: Entry, situation: Situation) -> Cuda | None:
@@ -118,10 +125,10 @@ def choose_for_machine(
                 "Describe the machine with --gpu sm_80 --driver 470, or name a CUDA line.",
             )
         gpus, driver = sorted({capability for _, capability in found.devices}), driver or found.driver
+    if entry is None and pinned_triton(catalog, torch := installed_version("torch")):
+        entry = entry_for_torch(catalog, str(torch))
     situation = Situation(
-        triton=entry.recipe.version
-        if entry
-        else pinned_triton(catalog, installed_version("torch")) or installed_version("triton"),
+        triton=entry.recipe.version if entry else installed_version("triton"),
         gpus=gpus,
         driver=driver,
         python=(filters.pythons or [Python.running()])[0],

@@ -12,6 +12,8 @@ from .documents import Table, load
 from .report import Check, Level
 
 LEVEL_OF_GROUP: dict[str, Level] = {"compile": "full", "gpu": "gpu"}
+# Leaving one of these failures out would pass a wheel on checks that never ran.
+_STOP_OTHER_CHECKS = ("zip.readable", "zip.limits", "payload.code", "compile.import")
 
 
 class Definition(Table, frozen=True):
@@ -66,11 +68,13 @@ class Selection:
             if not any(_matches(check_id, [pattern]) for check_id in register()):
                 raise UsageError(f"No check matches {pattern!r}.", suggestion(pattern, register()))
 
-    def wants(self, check_id: str) -> bool:
-        return (not self.select or _matches(check_id, self.select)) and not _matches(check_id, self.ignore)
+    def _wants(self, check: Check) -> bool:
+        if check.status == "fail" and check.id in _STOP_OTHER_CHECKS:
+            return True
+        return (not self.select or _matches(check.id, self.select)) and not _matches(check.id, self.ignore)
 
     def apply(self, checks: Iterable[Check]) -> list[Check]:
-        return [c if self.wants(c.id) else skipped(c.id, "left out by --select or --ignore") for c in checks]
+        return [c if self._wants(c) else skipped(c.id, "left out by --select or --ignore") for c in checks]
 
 
 def _matches(check_id: str, patterns: Iterable[str]) -> bool:

@@ -5,7 +5,6 @@ from typing import Annotated
 
 from msgspec import Meta
 
-from .._text import redact
 from .documents import Table
 
 Sha256 = Annotated[str, Meta(pattern="^[0-9a-f]{64}$")]
@@ -28,13 +27,13 @@ class Origin(Table, frozen=True, kw_only=True):
             raise ValueError("project and version go together")
         if self.url is not None and not self.url.startswith(("https://", "http://")):
             raise ValueError("url must start with https:// or http://; use path for a local file")
-        if self.url is not None and "@" in self.url.split("/")[2]:
-            raise ValueError("url holds credentials, which would be copied into wheels; put them in ~/.netrc")
+        if self.url is not None and ("@" in self.url.split("/")[2] or "?" in self.url):
+            raise ValueError("url is copied into wheels, so it may hold no password or query; use ~/.netrc or path")
 
     @property
     def key(self) -> str:
         """What a manifest files this under. Any change to the origin changes it."""
-        place = f"{self.project}=={self.version}" if self.project else redact(self.url or self.path or "")
+        place = f"{self.project}=={self.version}" if self.project else self.url or self.path or ""
         return f"{place}#sha256={self.sha256}" if self.sha256 else place
 
 

@@ -75,9 +75,9 @@ def inputs(source: Source, pins: Mapping[str, str], arch: str | None = None) -> 
     return resolved
 
 
-def locked(entry: Entry, keys: Sequence[str], commit: str | None = None) -> list[tuple[Artifact, ...]]:
+def locked(entry: Entry, keys: Sequence[str], override: str = "") -> list[tuple[Artifact, ...]]:
     if unlocked := [key for key in keys if key not in entry.manifest.inputs]:
-        command = f"tritonpack lock {entry.selector} --source" + (f" --commit {commit}" if commit else "")
+        command = f"tritonpack lock {entry.selector} --source {override}".strip()
         raise UsageError(
             f"{entry.title} has inputs that are not locked: {listing(unlocked)}.",
             f"Run `{command}` on a machine that can reach them.",
@@ -133,14 +133,14 @@ class SourcePlan:
 
 
 def plan_source(
-    catalog: Catalog, entry: Entry, python: Python, arch: str, pins: Mapping[str, str], commit: str | None = None
+    catalog: Catalog, entry: Entry, python: Python, arch: str, pins: Mapping[str, str], override: str = ""
 ) -> SourcePlan:
-    """`commit` is an overriding one, for the hint if its inputs are not locked."""
+    """`override` is the flag that chose another source, for the hint if its inputs are not locked."""
     source = source_of(entry)
     wanted, texts = inputs(source, pins, arch), list(requirements(entry))
     keys = [*texts, *(item.key for item in wanted)]
     files = []
-    for key, choices in zip(keys, locked(entry, keys, commit), strict=True):
+    for key, choices in zip(keys, locked(entry, keys, override), strict=True):
         if (file := suitable(choices, python, arch)) is None:
             raise UsageError(f"{key} has no file for Python {python} on {arch}.", f"Pin another in {entry.path}.")
         files.append(file)

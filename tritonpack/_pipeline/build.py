@@ -24,6 +24,7 @@ from .._stages.assemble.wheel import assemble
 from .._stages.fetch import Fetcher
 from .._stages.verify.contents import SharedScans
 from .._stages.verify.wheel import DEFAULT_MAX_SIZE, DEFAULT_TIMEOUT, Criteria, Verified, require_programs, verify_wheel
+from .._text import listing
 from .._tools import checksums, parallel
 from .._tools.core_wheel import CoreWheel, open_core
 from .._tools.folders import held, private_folder, sha256_file, storage_errors
@@ -129,6 +130,8 @@ class _Maker:
     def make(self, plan: Plan, ready: ReadyCore) -> BuiltWheel:
         with ExitStack() as stack:
             core = stack.enter_context(open_core(ready.path, ready.core.artifact.filename))
+            if plan.origin == "wheel" and (changed := core.dist_info.unaccounted()):
+                self.fetcher.listener.warn(f"added to or removed from the core after it was built: {listing(changed)}")
             slim = symbols = None
             if self.options.slim:
                 from .._stages.slim import Slimmer

@@ -1,5 +1,6 @@
 """Getting the core for a plan, whichever of the three origins it has."""
 
+import shlex
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -55,16 +56,18 @@ class Cores:
     def _compile(self, plan: Plan) -> ReadyCore:
         from .._model.source_inputs import plan_source
         from .._stages.source.compile import Compiler, job_count
-        from .._stages.source.revision import find_revision
+        from .._stages.source.revision import checkout_of, find_revision
         from .._tools.container import resolve_image
 
         entry, (_, python, arch), options = plan.entry, plan.cell, self._options.source
         if entry.path not in self._revisions:  # So that a branch is resolved once for every Python.
             self._revisions[entry.path] = find_revision(entry, options, self._fetcher)
         revision = self._revisions[entry.path]
-        source_plan = plan_source(
-            self._catalog, entry, python, arch, revision.pins, revision.commit if revision.pins else None
+        checkout = checkout_of(entry, options)
+        override = (
+            f"--checkout {shlex.quote(str(checkout))}" if checkout else f"--commit {revision.commit}" * options.nightly
         )
+        source_plan = plan_source(self._catalog, entry, python, arch, revision.pins, override)
         image = resolve_image(options.image or source_plan.source.image, arch)
         jobs = options.jobs or job_count(source_plan.source.gib_per_job)
         core = Compiler(source_plan, revision, self._fetcher, self._engine, image, jobs).core()

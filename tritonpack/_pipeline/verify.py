@@ -25,6 +25,8 @@ def verify(paths: Sequence[Path], options: VerifyOptions, listener: Listener) ->
     if entry is None and (filters.cuda or filters.python or filters.arch or filters.core):
         raise UsageError("--cuda, --python, --arch and --from narrow a recipe's set.", "Add --triton or --recipe.")
     folders = {path: wheels_in(path) for path in paths if path.is_dir()}
+    if not folders and (filters.cuda or filters.python or filters.arch or filters.core):
+        raise UsageError("--cuda, --python, --arch and --from say what a folder must hold.", "Name the folder.")
     files = list(dict.fromkeys(file for path in paths for file in folders.get(path, [path])))
     criteria = Criteria(
         catalog,

@@ -35,9 +35,11 @@ def lock_recipe(entry: Entry, fetcher: Fetcher, pins: Mapping[str, str] | None, 
     if (source := recipe.source) is not None:
         for text, requirement in source_inputs.requirements(entry).items():
             locked[text] = _requirement(requirement, source, fetcher, before.inputs.get(text, ()))
-        wanted = source_inputs.inputs(source, source_inputs.recipe_pins(source) if pins is None else pins)
-        for origin in [*wanted, *filter(None, [source.archive])]:
-            if origin.url is None or (pins is not None and origin.key not in before.inputs):
+        own = source_inputs.inputs(source, source_inputs.recipe_pins(source))
+        asked = [*source_inputs.inputs(source, pins), *filter(None, [source.archive])] if pins is not None else []
+        # Another commit's inputs are added to the recipe's own, and do not replace them.
+        for origin in {origin.key: origin for origin in [*own, *filter(None, [source.archive]), *asked]}.values():
+            if origin.url is None or (origin in asked and origin.key not in before.inputs):
                 locked[origin.key] = _artifacts(origin, folder, fetcher, lambda link: True)
             elif origin.key in before.inputs:
                 locked[origin.key] = before.inputs[origin.key]

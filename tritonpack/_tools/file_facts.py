@@ -1,6 +1,7 @@
 """Everything that the checks need to know of one file, gathered in one pass over its bytes."""
 
 import hashlib
+import re
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,7 +12,7 @@ from .wheel_files import MAX_METADATA_BYTES
 from .zip_reader import CHUNK
 
 _TOOLS = (triton_code.PTXAS, triton_code.SECOND_PTXAS, "cuobjdump", "nvdisasm")
-_METADATA_FILES = ("METADATA", "WHEEL", "RECORD", "entry_points.txt", "tritonpack.json")
+_METADATA_FILE = re.compile(r"[^/]+\.dist-info/(METADATA|WHEEL|RECORD|entry_points\.txt|[a-z]+\.json)")
 
 
 @dataclass(slots=True)
@@ -70,7 +71,7 @@ def _bytes_to_keep(name: str, base: str) -> int:
         return triton_code.MAX_SOURCE_BYTES
     if base in ("cuda.h", "libdevice.10.bc"):
         return nvidia_files.MAX_SMALL_FILE_BYTES
-    return MAX_METADATA_BYTES if base in _METADATA_FILES and name.endswith(f".dist-info/{base}") else 0
+    return MAX_METADATA_BYTES if _METADATA_FILE.fullmatch(name) else 0
 
 
 def _read_small_file(facts: FileFacts, name: str, base: str, data: bytes) -> None:

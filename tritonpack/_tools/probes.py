@@ -47,9 +47,11 @@ class Probe(NamedTuple):
         (folder / "job").write_text(json.dumps({**job, "steps": steps, "folder": str(folder), "cwd": str(cwd)}))
         results = folder / "results"
         results.touch()
+        # `-m` has to find the probes in the working folder.
+        env = {name: value for name, value in self.env.items() if name != "PYTHONSAFEPATH"}
         flags = ["-B", "-S"] if self.isolated else ["-B"]
         command = [self.interpreter, *flags, "-m", f"_probes.{self.name}", str(folder / "job")]
-        with (folder / "0.log").open("ab") as log, process.started(command, log, log, PACKAGE, self.env) as child:
+        with (folder / "0.log").open("ab") as log, process.started(command, log, log, PACKAGE, env) as child:
             code = self._wait(child, results)
         lines = [line for line in results.read_text(encoding="utf-8").splitlines(True) if line.endswith("\n")]
         outcomes = [Outcome(**json.loads(line), log=_log(folder, n)) for n, line in enumerate(lines)]

@@ -85,7 +85,7 @@ class Store:
         """The file, once its hash has been checked; None if it is absent or damaged."""
         path = self._path(sha256)
         try:
-            if sha256 not in self._checked and sha256_file(path) != sha256:
+            if not (sha256 in self._checked and path.exists()) and sha256_file(path) != sha256:
                 return None
         except OSError:
             return None

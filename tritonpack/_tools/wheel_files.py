@@ -114,6 +114,14 @@ class DistInfo:
     def headers(self, name: str) -> Headers:
         return Headers(self.read(name))
 
+    def _rows(self) -> dict[str, Row]:
+        return parse_record(self.read("RECORD")) if self.has("RECORD") else {}
+
+    def unaccounted(self) -> list[str]:
+        """Files that were added or removed after RECORD was written."""
+        differing = self._rows().keys() ^ self._archive.files.keys()
+        return sorted(name for name in differing if not name.endswith(("/", *SIGNATURES)))
+
     def copies(self) -> dict[str, WheelFile]:
         """Every file but RECORD, to be copied as it is stored.
 
@@ -121,7 +129,7 @@ class DistInfo:
         was built still fails the RECORD check of the new wheel.
         """
         archive = self._archive
-        rows = parse_record(self.read("RECORD")) if self.has("RECORD") else {}
+        rows = self._rows()
         left_out = {f"{self.folder}/{name}" for name in ("RECORD", *SIGNATURES)}
         return {
             name: WheelFile(

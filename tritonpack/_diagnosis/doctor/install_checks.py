@@ -1,6 +1,7 @@
 """`install.*`: who owns triton/, whether it is whole, and whether it is the one that torch wants."""
 
 import io
+import re
 import shlex
 from collections.abc import Iterator
 
@@ -12,6 +13,7 @@ from ..._text import listing, shorten
 from ..._tools import parallel
 from ..._tools.folders import sha256_file
 from ..._tools.wheel_files import Row, hex_digest
+from ..advice import upstream_suits, wheel_fix
 from ..explain import explain
 from .environment import Distribution, Environment, fine, problem
 
@@ -27,7 +29,7 @@ def check_owner(env: Environment) -> Check:
             f"{env.commands.pip} uninstall {env.commands.pip_target or '-y'} torchtriton",
         )
     if len(env.owners) > 1:
-        fix = f"{env.uninstall(env.owners)}\n{env.commands.install('--no-deps', _wanted(env))}"
+        fix = f"{env.uninstall(env.owners)}\n{_install_wanted(env)}"
         return problem("install.owner", f"{listing(env.owners)} all installed into {env.triton}", fix)
     if not env.owners:
         fix = "# Fine for a development checkout. Otherwise remove or rename that folder."
@@ -47,10 +49,16 @@ def _wanted(env: Environment) -> str:
     return shlex.quote(f"{owner.name}=={owner.version.partition('+')[0]}")
 
 
+def _install_wanted(env: Environment) -> str:
+    if upstream_suits(env.catalog, env.situation):
+        return env.commands.reinstall(_wanted(env))
+    return wheel_fix(env.catalog, env.situation, env.commands)
+
+
 def restore_fix(env: Environment) -> str:
     """Reinstalling mends a published release; any other wheel has to be made again."""
     published = len(env.owners) == 1 and env.owners[0].name == "triton" and "+" not in env.owners[0].version
-    return env.commands.reinstall(_wanted(env)) if published else env.new_wheel_fix
+    return _install_wanted(env) if published else env.new_wheel_fix
 
 
 def check_files(env: Environment) -> Check:
@@ -84,14 +92,14 @@ def check_import(env: Environment) -> Check:
     if missing in ("setuptools", "numpy", "filelock", "torch"):
         fix = env.commands.install(missing)
     else:
-        fix = fix_from_log(outcome.log + outcome.error) or restore_fix(env)
+        fix = _fix_from_log(outcome.log + outcome.error) or restore_fix(env)
     return problem("install.import", f"`import triton` fails: {shorten(outcome.error)}", fix)
 
 
-def fix_from_log(log: str) -> str | None:
-    """Explain's fix, unless that is to run doctor."""
+def _fix_from_log(log: str) -> str | None:
+    """Explain's fix, unless it installs something: explain does not know which environment is meant."""
     findings = explain(io.BytesIO(log.encode(errors="replace"))).findings
-    return next((finding.fix for finding in findings if "tritonpack doctor" not in finding.fix), None)
+    return next((finding.fix for finding in findings if not re.search("tritonpack|python ", finding.fix)), None)
 
 
 def check_torch(env: Environment) -> Iterator[Check]:
@@ -102,7 +110,7 @@ def check_torch(env: Environment) -> Iterator[Check]:
         yield fine("install.torch", f"{torch} requires {pin.name}{pin.specifier}")
     else:
         strangers = [owner for owner in env.owners if canonicalize_name(owner.name) != canonicalize_name(pin.name)]
-        fix = [env.uninstall(strangers)] * bool(strangers) + [env.commands.reinstall(_wanted(env))]
+        fix = [env.uninstall(strangers)] * bool(strangers) + [_install_wanted(env)]
         message = f"{torch} requires {pin.name}{pin.specifier}, but has {listing(env.owners) or 'none'}"
         yield problem("install.torch", message, "\n".join(fix))
 

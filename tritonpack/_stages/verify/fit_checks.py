@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from ..._model.catalog import Catalog
-from ..._model.checks import failed, passed, skipped, warned
+from ..._model.checks import failed, passed, skipped, unless_any, warned
 from ..._model.compatibility import Verdict, judge, launch_ex_caveat, loads_on, predates_launch_ex
 from ..._model.names import Cuda, sm_list
 from ..._model.report import Check
@@ -23,6 +23,8 @@ class Fit:
 
     def correct(self, code: TritonCode, compiled: Sequence[int]) -> None:
         """Replace expectations with the GPUs that the proof has just compiled for."""
+        if not compiled:  # Then something else is broken, and the proof says nothing of the fit.
+            return
         used = {gpu: code.assembler_for(gpu) for gpu in compiled}
         self.served = {gpu: Cuda.parse(self.versions[name]) for gpu, name in used.items() if name in self.versions}
         self.verdicts |= {
@@ -54,6 +56,7 @@ def find_fit(wheel: Contents, catalog: Catalog) -> Fit:
 def check_pieces(wheel: Contents, fit: Fit) -> Iterator[Check]:
     if fit.verdicts:
         yield _check_ptxas(wheel, fit)
+        yield _check_label(wheel, fit)
     facts = wheel.files.get(f"{wheel.code.root}/{HEADER}")
     if facts and facts.header and facts.header.version and facts.header.whole:
         if wheel.code.needs_tensor_map and not facts.header.has_tensor_map:
@@ -73,6 +76,14 @@ def _check_ptxas(wheel: Contents, fit: Fit) -> Check:
         message = f"{tools} with this Triton's compiler has not been measured, so its GPUs are an estimate"
         return warned("fit.ptxas", message, "Run with --check full on a machine that can load the wheel.")
     return passed("fit.ptxas", f"{tools}, for {sm_list(fit.served)}")
+
+
+def _check_label(wheel: Contents, fit: Fit) -> Check:
+    label = Cuda.of_wheel(wheel.version)
+    if label is None:
+        return skipped("fit.label", "its version names no CUDA line")
+    others = [f"{name} is {version}" for name, version in fit.versions.items() if Cuda.parse(version) != label]
+    return unless_any("fit.label", others, f"it is labelled {label.label}, but")
 
 
 def check_gpus(fit: Fit, required: Sequence[int]) -> Check:

@@ -8,7 +8,7 @@ from packaging.specifiers import InvalidSpecifier, SpecifierSet
 from packaging.version import InvalidVersion
 
 from ..._model.catalog import Entry
-from ..._model.checks import failed, passed, skipped, unless_any
+from ..._model.checks import failed, passed, skipped, unless_any, warned
 from ..._model.names import Cuda, WheelTarget, numbers
 from ..._model.plan import Cell
 from ..._model.report import Check, WheelReport
@@ -82,4 +82,7 @@ def check_sums(folder: Path, reports: Sequence[WheelReport]) -> Check:
     listed = checksums.read(folder)
     problems = [f"{name} is listed but absent" for name in listed if not (folder / name).exists()]
     problems += [f"{r.file} has another hash" for r in reports if r.file in listed and listed[r.file] != r.sha256]
+    unlisted = [report.file for report in reports if report.file not in listed]
+    if unlisted and not problems:
+        return warned("release.checksums", f"not listed: {listing(unlisted)}", "Add them with sha256sum.")
     return unless_any("release.checksums", problems)

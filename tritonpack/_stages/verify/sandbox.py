@@ -12,7 +12,9 @@ from ..._tools.interpreters import Interpreter
 from ..._tools.probes import Outcome, Probe
 
 # An allow-list: no TRITON_*, CUDA*, include path or CI secret reaches the wheel's code.
-_KEPT_VARIABLES = re.compile(r"PATH|LANG|LC_\w+|LD_LIBRARY_PATH|USER|LOGNAME|NVIDIA_\w+|NIX_\w+|CONDA_\w+")
+_KEPT_VARIABLES = re.compile(
+    r"PATH|LANG|LC_\w+|LD_LIBRARY_PATH|USER|LOGNAME|CONDA_(PREFIX|BUILD_SYSROOT)|NIX_(CC|CFLAGS|LDFLAGS|BINTOOLS)\w*"
+)
 _TELLING_LINE = re.compile(r": (fatal )?error:|\b(fatal|error) +:|LLVM ERROR|Assertion `|cannot find -l")
 
 

@@ -11,6 +11,7 @@ from packaging.utils import InvalidWheelFilename, canonicalize_name, canonicaliz
 
 from ..._errors import BadWheelError
 from ..._model.checks import failed, passed, skipped, unless_any, warned
+from ..._model.names import numbers
 from ..._model.report import Check
 from ..._text import listing, size_text
 from ..._tools import manylinux, wheel_files
@@ -101,7 +102,7 @@ def _check_record(wheel: Contents) -> Check:
 
 def _check_licenses(wheel: Contents) -> Check:
     # Before metadata 2.4 the field was setuptools' own, and the files lay directly in .dist-info.
-    legacy = wheel.metadata.get("Metadata-Version") < "2.4"
+    legacy = numbers(wheel.metadata.get("Metadata-Version")) < (2, 4)
     absent = [
         name
         for name in wheel.metadata.all("License-File")
