@@ -17,7 +17,7 @@ LINES = {
     "libcuda.wrong-library": "ImportError: /c/cuda_utils.so: undefined symbol: cuModuleGetFunction",
     "payload.ptxas-missing": "RuntimeError: Cannot find ptxas-blackwell",
     "payload.libdevice-missing": "Can't find libdevice at neither /a nor /b",
-    "payload.header-missing": "/tmp/x/main.c:2:10: fatal error: cuda.h: No such file or directory",
+    "payload.header-missing": "/tmp/build/main.c:2:10: fatal error: cuda.h: No such file or directory",
     "payload.header-too-old": "main.c:9:3: error: unknown type name \u2018CUtensorMap\u2019",
     "payload.ptxas-not-executable": r"PermissionError: [Errno 13] Permission denied: 'C:\\Users\\José\\bin\\ptxas.exe'",
     "payload.ptxas-wrong-cpu": "OSError: [Errno 8] Exec format error: '/v/triton/backends/nvidia/bin/ptxas'",

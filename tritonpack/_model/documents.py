@@ -73,7 +73,9 @@ def _locate(value: Any, expected: Any, key: str) -> tuple[str, str, str] | None:
     if isinstance(expected, types.StrType) and not isinstance(value, str):
         return key, f"expected text, found {value!r}", 'Put it in quotes, as in "3.10".'
     if isinstance(expected, types.LiteralType) and value not in expected.values:
-        return key, f"{value!r} is not allowed", suggestion(str(value), map(str, expected.values))
+        allowed = [str(choice) for choice in expected.values]
+        hint = "Leave out the quotes." if value in allowed else suggestion(str(value), allowed)
+        return key, f"{value!r} is not allowed", hint
     children: list[tuple[Any, Any, str]] = []
     if isinstance(expected, types.StructType) and isinstance(value, dict):
         fields = {field.encode_name: field for field in expected.fields}

@@ -16,6 +16,12 @@ from ..._text import listing
 from ..._tools import checksums
 from .wheel import Verified
 
+_CORES = {
+    "release": "wheels of a published core",
+    "source": "wheels compiled from an archive or folder",
+    "wheel": "wheels made with --from WHEEL",
+}
+
 
 def check_uniform(wheels: Sequence[Verified]) -> Iterator[Check]:
     readable = [wheel for wheel in wheels if wheel.report.version]
@@ -36,8 +42,8 @@ def _without_cuda(version: str) -> str:
 
 def _origin(wheel: Verified) -> str:
     if wheel.record is None:
-        return "built elsewhere"
-    return f"commit {wheel.record.commit}" if wheel.record.commit else f"from a {wheel.record.core.origin} core"
+        return "wheels that tritonpack did not build"
+    return f"wheels of commit {wheel.record.commit}" if wheel.record.commit else _CORES[wheel.record.core.origin]
 
 
 def check_complete(wheels: Sequence[Verified], entry: Entry, expected: Sequence[Cell]) -> Check:
