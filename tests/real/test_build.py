@@ -61,6 +61,12 @@ def test_11_8s_header_fails_the_proof_in_a_3x_wheel():
     assert "CUtensorMap" in result.checks["compile.header"]["message"]
 
 
+def test_a_patch_release_without_a_recipe_reports_the_gpus_that_it_really_serves():
+    core = published.other("triton", "triton-3.3.0-cp311", Path())
+    result = run("build", "--cuda", "12.9", "--from", core, "--json", expect=0)
+    assert "sm_80" in result.wheel["gpus"] and "sm_120" in result.wheel["gpus_lost"]
+
+
 def test_a_wheel_for_another_cpu_is_assembled_and_its_proof_skipped():
     result = run("build", "--triton", "3.6.0", "--cuda", "11.8", "--arch", "aarch64", "--json", expect=0)
     assert result.checks["payload.ptxas.arch"]["message"] == "aarch64"

@@ -122,6 +122,22 @@ def test_an_altered_core_is_not_laundered(flags):
     assert os.listdir("dist") == []
 
 
+def test_a_sibling_release_is_not_held_to_the_recipes_gpus():
+    sibling = Wheel(version="9.1.7").edit(
+        f"{ROOT}/compiler.py", "    name = get", "    assert arch < 120\n    name = get"
+    )
+    flags = ("build", "--from", sibling.write(Path()), "--json")
+    assert run(*flags, "--cuda", "12.8", *STATIC, expect=0).with_status("warn") == {"fit.ptxas"}
+    assert run(*flags, "--cuda", "12.8", expect=0).wheel["gpus"] == ["sm_80", "sm_89", "sm_90"]
+    assert "from an earlier run" in run(*flags, "--cuda", "auto", "--gpu", "sm_120", expect=1).wheel["notes"][0]
+
+
+def test_a_recipe_that_contradicts_its_wheel_is_refused():
+    recipe = Path("recipes/triton-9.1.0.toml")
+    recipe.write_text(world.RECIPE.replace("backends/nvidia", "third_party/cuda"))
+    assert "but its wheel is 9.1.0 with triton/backends/nvidia" in run("build", "--cuda", "12.8", expect=2).err
+
+
 def test_files_that_the_cores_record_does_not_account_for_are_pointed_out():
     core = Wheel()
     core.after_record["triton/added.py"] = b""

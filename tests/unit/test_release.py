@@ -42,6 +42,11 @@ def test_asking_for_what_the_recipe_cannot_make_fails(wheels, flags):
     assert failed("--triton", "9.1.0", *flags) == {"release.complete"}
 
 
+def test_a_single_wheel_of_another_triton_fails():
+    result = run("verify", Wheel(version="9.1.7").write(DIST), "--triton", "9.1.0", "--json", expect=1)
+    assert "not built from the recipe" in result.checks["release.complete"]["message"]
+
+
 def test_mixed_versions():
     Wheel().write(DIST)
     Wheel(version="9.1.1").write(DIST)

@@ -162,6 +162,10 @@ def test_checks_are_selected_and_ignored_by_id():
     assert "Did you mean 'wheel.record'?" in run("verify", path, "--ignore", "wheel.recrod", expect=2).err
 
 
+def test_a_run_in_which_no_check_ran_does_not_pass():
+    assert "No check ran" in run("verify", Wheel().write(HERE), "--select", "compile", expect=2).err
+
+
 def test_reports_agree_and_keep_hostile_text_as_text(monkeypatch):
     hostile = "triton/<script>alert(1)</script>|[x](y)\x1b[2J\n::error::x"
     wheel = Wheel()
@@ -222,7 +226,7 @@ def test_the_python_api_builds_and_verifies_in_silence(capfd):
     assert (
         report.ok and isinstance(wheel, tritonpack.BuiltWheel) and read_all(wheel.path)[PTXAS] == binaries.ptxas("11.8")
     )
-    assert tritonpack.verify("wheels", max_driver="470").ok
+    assert tritonpack.verify("wheels", max_driver=470).ok
     assert not tritonpack.verify(wheel.path, require_gpu="sm_90").ok
     with pytest.raises(tritonpack.TritonpackError, match="too new") as refused:
         tritonpack.build("13.0", triton="9.1.0")

@@ -70,9 +70,9 @@ def verify(arguments: Namespace, console: Console) -> int:
     from .._tools.folders import write_atomically
 
     for output in filter(None, (arguments.junit, arguments.html, arguments.summary)):
-        if output.suffix == ".whl":
+        if output.suffix == ".whl" or output.is_dir():
             raise UsageError(
-                f"A report would overwrite {output}.", "--junit, --html and --summary each take a file name."
+                f"{output} is no place for a report.", "--junit, --html and --summary each take a file name."
             )
     report = verify(arguments.paths, _options(VerifyOptions, arguments, filters=_filters(arguments)), console)
     summary = arguments.summary or os.environ.get("GITHUB_STEP_SUMMARY")

@@ -12,6 +12,7 @@ from .._version import __version__
 _EXIT_CODES = """exit codes:
   0 done   1 a check failed, or wheels differ   2 usage, a bad recipe, or a pair that cannot work
   3 a download failed   4 the source build failed   5 a needed program or GPU is missing"""
+_STRAY_WORD_HINT = "Give each value after its flag, and several with commas, as in --cuda 11.8,12.8."
 _SIZE_UNITS = {"": 1, "k": 10**3, "m": 10**6, "g": 10**9, "ki": 2**10, "mi": 2**20, "gi": 2**30}
 
 
@@ -57,9 +58,8 @@ def parse(argv: list[str]) -> argparse.Namespace:
     arguments, unknown = parser.parse_known_args(argv)
     if unknown:
         flags = re.findall(r"--[\w-]+", subparsers.choices[arguments.command].format_usage())
-        raise UsageError(
-            f"{arguments.command} does not take {' '.join(unknown)}.", suggestion(unknown[0].split("=")[0], flags)
-        )
+        hint = suggestion(unknown[0].split("=")[0], flags) if unknown[0].startswith("-") else _STRAY_WORD_HINT
+        raise UsageError(f"{arguments.command} does not take {' '.join(unknown)}.", hint)
     return arguments
 
 

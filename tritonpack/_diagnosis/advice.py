@@ -11,7 +11,7 @@ from .._model.catalog import Catalog, Entry
 from .._model.compatibility import best_line, loads_on, predates_launch_ex
 from .._model.names import Cuda, Python, numbers, running_arch, sm_list
 from .._model.options import Filters
-from .._model.plan import entry_for_torch, has_core, platforms
+from .._model.plan import entry_for_torch, has_core, python_choices
 from .._text import listing
 
 
@@ -74,7 +74,7 @@ def why_nothing(catalog: Catalog, situation: Situation) -> str:
         needed = catalog.toolkit.oldest_driver(choice[1])
         return f"No wheel serves {gpus} on driver {situation.driver}: the driver must be {needed} or newer."
     if choice := choose(catalog, replace(situation, python=None)):
-        pythons = listing(dict.fromkeys(python for python, _ in platforms(choice[0], "release")), 12)
+        pythons = listing(python_choices(choice[0], "release"), 12)
         return f"No wheel for Python {situation.python} serves {gpus}. {choice[0].title} does, with Python {pythons}."
     return f"No Triton release that tritonpack has measured serves {gpus} on {situation.arch}."
 

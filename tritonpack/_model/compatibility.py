@@ -10,11 +10,15 @@ from .toolkit import Toolkit
 
 
 class Verdict(NamedTuple):
-    """`measured` is False when the GPUs or the error are an estimate from a similar Triton."""
+    """`measured` is False for an estimate from another compiler, and `exact` for one from another patch release.
+
+    Patch releases agree on which ptxas they accept, but not on every GPU.
+    """
 
     gpus: frozenset[int]
     error: str
     measured: bool
+    exact: bool = True
 
 
 def judge(catalog: Catalog, version: str, ptxas: Cuda, ptx_rule: str, newest_major: int | None) -> Verdict:
@@ -30,7 +34,8 @@ def judge(catalog: Catalog, version: str, ptxas: Cuda, ptx_rule: str, newest_maj
         return Verdict(frozenset(), error, True)
     ever_served = frozenset(gpu for support in recipe.cuda.values() for gpu in support.gpus)
     gpus = ever_served.intersection(catalog.toolkit.targets(ptxas), *working)
-    return Verdict(gpus, error, same_compiler and bool(working) and not error)
+    measured = same_compiler and bool(working) and not error
+    return Verdict(gpus, error, measured, measured and recipe.is_version(version))
 
 
 def _measured_around(recipe: Recipe, ptxas: Cuda) -> set[Cuda]:
@@ -52,7 +57,8 @@ def predates_launch_ex(toolkit: Toolkit, driver: str | None) -> bool:
 
 def launch_ex_caveat(catalog: Catalog) -> tuple[str, str]:
     """The problem and its way out. Read from Triton's code and NVIDIA's headers; never seen on such a driver."""
-    last = [entry for entry in catalog.entries if entry.recipe.release and not entry.recipe.upstream.launch_ex][-1]
+    measured = [entry for entry in catalog.entries if entry.recipe.upstream.ptx_rule and not entry.recipe.measured_as]
+    last = [entry for entry in measured if not entry.recipe.upstream.launch_ex][-1]
     return (
         "this Triton launches through cuLaunchKernelEx, which drivers before "
         f"{catalog.toolkit.launch_ex_driver} may lack",

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from .._errors import UsageError
 from .._text import listing
 from .catalog import Catalog, Entry
-from .compatibility import nearest_pairs
+from .compatibility import launch_ex_caveat, nearest_pairs, predates_launch_ex
 from .manifest import ToolchainFile
 from .names import Cuda, Python, WheelTarget, numbers
 from .origin import Artifact
@@ -44,13 +44,16 @@ class Plan:
         """Equal for plans that share a core."""
         return self.published or (self.entry.path, self.cell.python, self.cell.arch)
 
-    @property
-    def notes(self) -> list[str]:
-        return [
+    def notes(self, catalog: Catalog) -> list[str]:
+        notes = [
             f"{name} is CUDA {file.cuda}'s: {self.entry.title} cannot use that of {self.cell.cuda}."
             for name, file in (("cuda.h", self.toolchain["header"]), ("libdevice", self.toolchain["libdevice"]))
             if file.cuda != str(self.cell.cuda)
         ]
+        toolkit = catalog.toolkit
+        if self.entry.recipe.upstream.launch_ex and predates_launch_ex(toolkit, toolkit.oldest_driver(self.cell.cuda)):
+            notes.append("Older drivers load its kernels, but {}. {}".format(*launch_ex_caveat(catalog)))
+        return notes
 
 
 def title(entry: Entry, cell: Cell) -> str:
@@ -77,6 +80,13 @@ def platforms(entry: Entry, origin: CoreOrigin) -> list[tuple[Python, str]]:
         return [(Python.parse(p), arch) for p in source.pythons for arch in source.arches] if source else []
     targets = (WheelTarget.of(wheel.filename) for wheel in published_wheels(entry))
     return sorted({(target.python, target.arch) for target in targets if target.python})
+
+
+def python_choices(entry: Entry, origin: CoreOrigin) -> list[str]:
+    """For people: `3.12+` is a stable-ABI wheel."""
+    targets = [WheelTarget.of(wheel.filename) for wheel in published_wheels(entry)] if origin == "release" else []
+    stable = {target.python for target in targets if target.stable_abi}
+    return list(dict.fromkeys(f"{python}{'+' * (python in stable)}" for python, _ in platforms(entry, origin)))
 
 
 def has_core(entry: Entry, origin: CoreOrigin, python: Python, arch: str) -> bool:
@@ -137,7 +147,7 @@ def _no_core(entry: Entry, origin: CoreOrigin, cell: Cell) -> UsageError:
     if not available:
         other = "source" if origin == "release" else "release"
         return UsageError(f"The recipe of {entry.title} has no {origin} section.", f"Use --from {other}.")
-    pythons = listing(dict.fromkeys(python for python, _ in available), 12)
+    pythons = listing(python_choices(entry, origin), 12)
     arches = " and ".join(sorted({arch for _, arch in available}))
     kind = "published wheel" if origin == "release" else "source build"
     return UsageError(
@@ -149,6 +159,8 @@ def _no_core(entry: Entry, origin: CoreOrigin, cell: Cell) -> UsageError:
 def toolchain_for(catalog: Catalog, entry: Entry, cuda: Cuda, arch: str) -> dict[Part, ToolchainFile]:
     """NVIDIA's files for a pair, or the reason that the pair cannot work."""
     support = entry.recipe.support(cuda)
+    if not entry.recipe.cuda:
+        raise UsageError(f"{entry.path} lists no CUDA line.", 'Add measured_as = "VERSION", or a [cuda] table.')
     if support is None:
         catalog.line_folder(cuda)
     if support is None or support.error:

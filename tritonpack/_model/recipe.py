@@ -7,7 +7,7 @@ from msgspec import Meta
 
 from .._errors import UsageError
 from .documents import Table
-from .names import Cuda, Python
+from .names import Cuda, Python, numbers
 from .origin import Origin, inside_tree
 
 Arch = Literal["x86_64", "aarch64"]
@@ -136,6 +136,10 @@ class Recipe(Table, frozen=True, kw_only=True):
             for text in (line, support.header, support.libdevice):
                 if text is not None and not re.fullmatch(r"\d+\.\d+", text):
                     raise ValueError(f'cuda."{line}": write CUDA lines like "11.8", not {text!r}')
+
+    def is_version(self, version: str) -> bool:
+        """Whether a wheel of `version` is this very release, as against a sibling or a nightly."""
+        return numbers(version) == numbers(self.version) and ".dev" not in version
 
     def support(self, cuda: Cuda) -> Support | None:
         return self.cuda.get(str(cuda))

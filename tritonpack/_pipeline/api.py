@@ -54,7 +54,7 @@ def verify(
     torch: str | None = None,
     recipe: StrPath | None = None,
     require_gpu: str | Sequence[str] = (),
-    max_driver: str | None = None,
+    max_driver: str | int | None = None,
     max_size: int | None = None,
     select: str | Sequence[str] = (),
     ignore: str | Sequence[str] = (),
@@ -63,14 +63,14 @@ def verify(
 
     A bad wheel is a report whose `ok` is false. TritonpackError is for bad arguments and missing programs.
     """
-    if not paths:
-        raise UsageError("There is nothing to verify.", "Pass a wheel or a folder.")
+    if not paths or not all(isinstance(path, str | os.PathLike) for path in paths):
+        raise UsageError(f"Cannot verify {paths!r}.", "Pass each wheel or folder as an argument of its own.")
     filters = Filters(
         triton=triton,
         torch=torch,
         recipe=None if recipe is None else Path(recipe),
         gpu=_several(require_gpu),
-        driver=max_driver,
+        driver=None if max_driver is None else str(max_driver),
     )
     options = VerifyOptions(
         filters=filters, check=check, max_size=max_size, select=_several(select), ignore=_several(ignore)

@@ -12,7 +12,6 @@ import msgspec
 from .._errors import SourceBuildError, StorageError, TritonpackError, UsageError
 from .._events import Listener
 from .._model.catalog import Catalog
-from .._model.compatibility import launch_ex_caveat, predates_launch_ex
 from .._model.names import Cuda, WheelTarget, numbers, running_arch, sm
 from .._model.options import BuildOptions, parse_level
 from .._model.origin import Artifact
@@ -144,7 +143,7 @@ class _Maker:
             filename = wheel_filename(record.name, record.version, record.build_number, core.tags)
             stack.enter_context(_writing_to(self.options.out))
             drafts = stack.enter_context(private_folder(self.options.out))
-            receipt = key_of("proof", record, filename, plan.gpus, self.criteria.strictness)
+            receipt = key_of("proof", record, filename, plan.gpus, self.options.filters.gpu, self.criteria.strictness)
             built = self._earlier(receipt) or self._assemble_and_verify(plan, record, core, drafts / "draft", filename)
             if built.ok:
                 self._publish(built, drafts, symbols)
@@ -153,6 +152,12 @@ class _Maker:
 
     def _record(self, plan: Plan, ready: ReadyCore, core: CoreWheel, slim: Slim | None) -> Record:
         recipe, version = plan.entry.recipe, core.version
+        if plan.origin == "release" and (numbers(version), core.code.root) != (numbers(recipe.version), recipe.layout):
+            raise UsageError(
+                f"{plan.entry.path} says {recipe.version} with {recipe.layout}, "
+                f"but its wheel is {version} with {core.code.root}.",
+                "Correct the recipe's version or layout.",
+            )
         if ready.version_suffix:
             version = ".".join(map(str, numbers(version))) + ready.version_suffix
         return Record(
@@ -196,22 +201,24 @@ class _Maker:
         listener.step(f"Assembling {filename}")
         assemble(record, core, self.fetcher.get, draft)
         listener.step(f"Checking {filename} ({self.criteria.level})")
-        verified = verify_wheel(draft, replace(self.criteria, entry=plan.entry, gpus=plan.gpus), filename)
-        return self._summary(plan, verified)
+        # A recipe promises GPUs for its own release and nightlies, not for a sibling that the user names.
+        promised = plan.origin != "wheel" or plan.entry.recipe.is_version(core.version)
+        gpus = plan.gpus if promised else self.options.filters.capabilities(self.criteria.catalog)
+        built = self._summary(plan, verify_wheel(draft, replace(self.criteria, entry=plan.entry, gpus=gpus), filename))
+        if not built.ok and (self.options.out / filename).exists():
+            built.notes.append(f"{self.options.out / filename} is from an earlier run, and was left as it is.")
+        return built
 
     def _summary(self, plan: Plan, verified: Verified) -> BuiltWheel:
-        report, catalog = verified.report, self.criteria.catalog
+        report = verified.report
         upstream = [sm(gpu) for gpu in plan.entry.recipe.upstream.gpus]
-        notes = plan.notes
-        if verified.needs_launch_ex and predates_launch_ex(catalog.toolkit, report.oldest_driver):
-            notes.append("Older drivers load its kernels, but {}. {}".format(*launch_ex_caveat(catalog)))
         return BuiltWheel(
             **msgspec.structs.asdict(report),
             cuda=str(plan.cell.cuda),
             core=plan.origin,
             gpus_gained=[gpu for gpu in report.gpus if upstream and gpu not in upstream],
             gpus_lost=[gpu for gpu in upstream if gpu not in report.gpus],
-            notes=notes,
+            notes=plan.notes(self.criteria.catalog),
         )
 
     def _publish(self, built: BuiltWheel, drafts: Path, symbols: tuple[str, Path] | None) -> None:

@@ -103,7 +103,7 @@ def _describe(plan: Plan, options: BuildOptions, catalog: Catalog) -> PlannedWhe
         core=plan.origin,
         gpus=[sm(gpu) for gpu in plan.gpus],
         oldest_driver=catalog.toolkit.oldest_driver(cuda),
-        notes=plan.notes,
+        notes=plan.notes(catalog),
         inputs=inputs,
         source=source,
     )

@@ -38,7 +38,7 @@ class IndexOptions:
             if not url.startswith(("https://", "http://")) or redact(url) != url:
                 raise UsageError(
                     f"{redact(url)} will be published, so it must be a plain http(s) URL.",
-                    "Drop any password or query.",
+                    "Start it with https://, and drop any password or query.",
                 )
         if self.sidecars and self.base_url is None:
             raise UsageError("--sidecars is for wheels that are hosted elsewhere.", "Add --base-url.")
@@ -96,4 +96,5 @@ def _entry(wheel: Verified, options: IndexOptions) -> Published:
         url=None if hosted_here else f"{str(options.base_url).rstrip('/')}/{quote(report.file)}",
         gpus=tuple(report.gpus),
         oldest_driver=report.oldest_driver,
+        launch_ex=wheel.needs_launch_ex,
     )

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from itertools import chain
 from pathlib import Path
 
 from .._errors import UsageError
@@ -47,14 +48,20 @@ def verify(paths: Sequence[Path], options: VerifyOptions, listener: Listener) ->
     for folder, members in folders.items():
         found = _check_folder(folder, [verified[file] for file in members], catalog, entry, filters)
         checks += [_located(check, folder) for check in found] if len(folders) > 1 else found
+    if entry is not None and not folders:
+        checks.append(release.check_complete(list(verified.values()), entry, []))
     if filters.torch and pin:
         checks.append(release.check_torch(reports, filters.torch, pin))
     checks = criteria.selection.apply(checks)
+    if all(check.status == "skip" for check in chain(checks, *(report.checks for report in reports))):
+        raise UsageError("No check ran, so nothing can pass.", "Widen --select or --ignore, or raise --check.")
     ok = all_passed(checks) and all(report.ok for report in reports)
     return VerifyReport(ok=ok, level=level, wheels=reports, checks=checks)
 
 
 def wheels_in(folder: Path) -> list[Path]:
+    if not folder.is_dir():
+        raise UsageError(f"{folder} is not a folder.", "Name the folder that holds the wheels.")
     wheels = sorted(path for path in folder.glob("*.whl") if path.is_file())
     if not wheels:
         raise UsageError(f"There is no .whl file in {folder}.", "Name the folder that directly holds the wheels.")

@@ -28,6 +28,7 @@ class Published(Table, frozen=True, kw_only=True):
     url: str | None = None
     gpus: tuple[str, ...]
     oldest_driver: str | None = None
+    launch_ex: bool = False
 
     @property
     def line(self) -> Cuda:

@@ -5,6 +5,7 @@ from itertools import groupby, pairwise
 from typing import NamedTuple
 from urllib.parse import quote
 
+from ..._model.compatibility import predates_launch_ex
 from ..._model.names import Cuda, driver_meets, numbers, sm
 from ..._model.toolkit import Toolkit
 from ..._tools import checksums
@@ -17,6 +18,7 @@ class _Line(NamedTuple):
     newest: Published
     projects: list[str]
     versions: list[str]
+    launch_driver: str | None
 
 
 def pages(listing: Listing, toolkit: Toolkit) -> Iterator[tuple[str, bytes]]:
@@ -34,7 +36,9 @@ def pages(listing: Listing, toolkit: Toolkit) -> Iterator[tuple[str, bytes]]:
             )
         links = [(project, {"href": f"{project}/"}) for project in projects]
         yield f"{cuda.label}/index.html", render("links.html", title=f"Wheels for CUDA {cuda}", links=links)
-        lines.append(_Line(cuda, wheels[-1], projects, list(dict.fromkeys(w.version for w in reversed(wheels)))))
+        newest, versions = wheels[-1], list(dict.fromkeys(wheel.version for wheel in reversed(wheels)))
+        doubtful = newest.launch_ex and predates_launch_ex(toolkit, newest.oldest_driver)
+        lines.append(_Line(cuda, newest, projects, versions, toolkit.launch_ex_driver if doubtful else None))
     yield "index.html", _landing(lines, listing.url, toolkit)
 
 

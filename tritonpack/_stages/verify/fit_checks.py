@@ -50,7 +50,7 @@ def find_fit(wheel: Contents, catalog: Catalog) -> Fit:
         for gpu in verdict.gpus
         if code.assembler_for(gpu) == name
     }
-    return Fit(versions, verdicts, dict(sorted(served.items())), all(v.measured for v in verdicts.values()))
+    return Fit(versions, verdicts, dict(sorted(served.items())), all(v.exact for v in verdicts.values()))
 
 
 def check_pieces(wheel: Contents, fit: Fit) -> Iterator[Check]:
@@ -73,7 +73,7 @@ def _check_ptxas(wheel: Contents, fit: Fit) -> Check:
             return failed("fit.ptxas", message)
     tools = " and ".join(f"{name} {version}" for name, version in fit.versions.items())
     if not fit.measured:
-        message = f"{tools} with this Triton's compiler has not been measured, so its GPUs are an estimate"
+        message = f"{tools} has not been measured with this very Triton, so its GPUs are an estimate"
         return warned("fit.ptxas", message, "Run with --check full on a machine that can load the wheel.")
     return passed("fit.ptxas", f"{tools}, for {sm_list(fit.served)}")
 

@@ -9,7 +9,7 @@ from packaging.version import InvalidVersion
 
 from ..._model.catalog import Entry
 from ..._model.checks import failed, passed, skipped, unless_any, warned
-from ..._model.names import Cuda, WheelTarget, numbers
+from ..._model.names import Cuda, WheelTarget
 from ..._model.plan import Cell
 from ..._model.report import Check, WheelReport
 from ..._text import listing
@@ -57,15 +57,15 @@ def check_complete(wheels: Sequence[Verified], entry: Entry, expected: Sequence[
     if strangers := [wheel.report.file for wheel in wheels if not _follows(wheel, entry)]:
         problems.append(f"not built from the recipe of {entry.title}: {listing(strangers, 3)}")
     if problems:
-        return failed("release.complete", "; ".join(problems))
-    return passed("release.complete", f"all {len(expected)} wheels of {entry.title} are here")
+        return failed("release.complete", "; ".join(problems), "Check --triton or --recipe." * bool(strangers))
+    return passed("release.complete", f"all {len(expected or wheels)} wheels of {entry.title} are here")
 
 
 def _follows(wheel: Verified, entry: Entry) -> bool:
     version = wheel.report.version or entry.recipe.version
     if ".dev" in version:  # A nightly overrides the recipe's commit, and takes its version from that tree.
         return True
-    return numbers(version) == numbers(entry.recipe.version) and wheel.report.commit in (None, entry.commit)
+    return entry.recipe.is_version(version) and wheel.report.commit in (None, entry.commit)
 
 
 def check_torch(reports: Sequence[WheelReport], torch: str, pin: str) -> Check:
