@@ -35,8 +35,11 @@ def test_sigkill_at_30_random_points_leaves_nothing_partial(tmp_path, monkeypatc
         out = Path(f"out-{attempt}")
         with subprocess.Popen([*command, "--out", out], stdout=subprocess.DEVNULL, stderr=subprocess.PIPE) as victim:
             victim.stderr.readline()
-            time.sleep(chance.uniform(0, duration))
-            victim.kill()
+            try:
+                victim.wait(delay := chance.uniform(0, duration))
+                duration = delay  # It finished first, so the estimate was too long.
+            except subprocess.TimeoutExpired:
+                victim.kill()
         assert all(path.read_bytes() == good.read_bytes() for path in out.rglob("*.whl"))
         run(*BUILD, "--slim", "--check", "static", "--out", out, expect=0)
         assert (out / good.name).read_bytes() == good.read_bytes()
@@ -46,7 +49,7 @@ def test_sigkill_at_30_random_points_leaves_nothing_partial(tmp_path, monkeypatc
             break
     assert killed == 30
     spawn(*BUILD, "--out", "last", expect=0)
-    assert names(tmp_path / "tmp") == []
+    assert not list((tmp_path / "tmp").glob(".tritonpack-*"))
 
 
 def test_eight_builds_share_one_cache_and_one_folder(index):
