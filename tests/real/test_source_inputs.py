@@ -1,0 +1,37 @@
+"""The built-in recipes' locked source inputs hold what those recipes take from them."""
+
+from pathlib import Path
+
+import pytest
+
+from tritonpack._events import Listener
+from tritonpack._model.catalog import Catalog
+from tritonpack._model.names import Python
+from tritonpack._model.source_inputs import suitable
+from tritonpack._stages.fetch import Fetcher
+from tritonpack._stages.source.tree import Tree
+from tritonpack._tools import archives
+from tritonpack._tools.store import Store
+
+PROFILER_HEADERS = ["include/cupti.h", "include/crt/host_defines.h", "include/cuda_runtime.h"]
+
+
+@pytest.mark.parametrize(
+    ("version", "staged"),
+    [
+        ("2.3.1", ["bin/cuobjdump", "bin/nvdisasm"]),
+        ("3.1.0", PROFILER_HEADERS),
+        ("3.9.0", [*PROFILER_HEADERS, "lib/cupti/libcupti.so", "lib/cupti-blackwell/libcupti.so"]),
+    ],
+)
+def test_inputs_unpack_and_stage(version, staged):
+    entry, fetcher = Catalog().find(version), Fetcher(Store(), Listener())
+    source, tree = entry.recipe.source, Tree(entry, Path("tree"))
+    for item in (item for item in source.inputs if item.project):
+        file = suitable(entry.manifest.inputs[item.key], Python(11), "x86_64")
+        archives.unpack(fetcher.get(file), file.filename, Path("unpacked", item.name)).rename(item.name)
+        tree.stage_input(item, Path(item.name))
+    assert all(Path("tree", source.cuda_folder, name).is_file() for name in staged)
+    assert not list(Path("tree").rglob("__init__.py"))
+    if prefix := source.env.get("PYBIND11_SYSPATH"):
+        assert Path(prefix.removeprefix("/inputs/"), "include/pybind11/pybind11.h").is_file()
