@@ -3,7 +3,6 @@
 import fcntl
 import hashlib
 import os
-import secrets
 import shutil
 import tempfile
 from collections.abc import Iterator
@@ -71,13 +70,9 @@ def write_atomically(path: Path, data: bytes) -> None:
         if path.exists() and not path.is_file():  # Such as /dev/stdout, which must not be replaced.
             path.write_bytes(data)
             return
-        path.parent.mkdir(parents=True, exist_ok=True)
-        draft = path.with_name(f".{secrets.token_hex(8)}.draft")
-        try:
-            draft.write_bytes(data)
-            draft.replace(path)
-        finally:
-            draft.unlink(missing_ok=True)
+        with private_folder(path.parent) as folder:
+            (folder / "draft").write_bytes(data)
+            (folder / "draft").replace(path)
 
 
 def allows_programs(folder: Path) -> bool:

@@ -153,7 +153,7 @@ class Store:
                 else:
                     item.path.unlink(missing_ok=True)
                     (self.home / "names" / item.path.name).unlink(missing_ok=True)
-            for note in (self.home / "notes").glob("*") if unused_days == 0 else ():
+            for note in (self.home / "notes").glob("[!.]*") if unused_days == 0 else ():
                 note.unlink(missing_ok=True)
         return stale
 
