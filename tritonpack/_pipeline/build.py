@@ -5,6 +5,8 @@ from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
+import msgspec
+
 from .._errors import SourceBuildError, TritonpackError, UsageError
 from .._events import Listener
 from .._model.catalog import Catalog
@@ -12,7 +14,7 @@ from .._model.names import Cuda, WheelTarget
 from .._model.options import BuildOptions, parse_level
 from .._model.origin import Artifact
 from .._model.plan import Plan
-from .._model.report import BuildReport, BuiltWheel, Failure
+from .._model.report import BuildReport, BuiltWheel, Failure, Level
 from .._stages.fetch import Fetcher
 from .._stages.verify.contents import SharedScans
 from .._stages.verify.wheel import DEFAULT_MAX_SIZE, DEFAULT_TIMEOUT, Criteria, require_programs
@@ -37,27 +39,27 @@ def build(options: BuildOptions, listener: Listener) -> BuildReport:
     plans, refused = make_plans(options, catalog, listener)
     fetcher = Fetcher(Store(), listener, options.index_url, options.offline)
     cores = Cores(options, catalog, fetcher)
-    _check_programs(plans, options, cores)
+    _check_programs(plans, options, cores, level)
     with writing_to(options.out), private_folder(options.out):
         pass  # Better to learn now than after an hour's compile.
     fetcher.prefetch(download for plan in plans for download in _downloads(plan, catalog))
 
     # One core at a time: a compile uses the whole machine.
-    ready: dict[object, ReadyCore | TritonpackError] = {}
+    ready: dict[object, ReadyCore | Failure] = {}
     for plan in plans:
         if plan.core_key not in ready:
             try:
                 ready[plan.core_key] = cores.obtain(plan)
             except TritonpackError as error:
-                ready[plan.core_key] = error
+                ready[plan.core_key] = as_failure(error)
 
     maker = Maker(options, fetcher, replace(criteria, shared=SharedScans() if len(plans) > len(ready) else None), epoch)
 
     def attempt(plan: Plan) -> BuiltWheel | Failure:
+        core = ready[plan.core_key]
+        if isinstance(core, Failure):
+            return msgspec.structs.replace(core, target=plan.title)
         try:
-            core = ready[plan.core_key]
-            if isinstance(core, TritonpackError):
-                raise core
             return maker.make(plan, core)
         except TritonpackError as error:
             return as_failure(error, plan.title)
@@ -85,7 +87,7 @@ def _epoch() -> int:
     return int(text)
 
 
-def _check_programs(plans: list[Plan], options: BuildOptions, cores: Cores) -> None:
+def _check_programs(plans: list[Plan], options: BuildOptions, cores: Cores, level: Level) -> None:
     for plan in plans:
         if plan.origin == "source":
             cores.check_can_compile(plan)
@@ -94,7 +96,7 @@ def _check_programs(plans: list[Plan], options: BuildOptions, cores: Cores) -> N
 
             require_objcopy(plan.cell.arch)
     targets = {WheelTarget(plan.cell.python, False, "linux", plan.cell.arch) for plan in plans}
-    require_programs(parse_level(options.check), targets)
+    require_programs(level, targets)
 
 
 def _downloads(plan: Plan, catalog: Catalog) -> Iterator[tuple[Artifact, Path]]:
