@@ -13,6 +13,7 @@ from .parser import parse
 
 _INTERRUPTED, _BROKEN_PIPE = 130, 141
 _OBJECTS_BETWEEN_COLLECTIONS, _SWITCH_SECONDS = 50_000, 0.0003
+_REUSED_HEAP_BYTES = 16 << 20
 
 
 def program() -> int:
@@ -21,6 +22,8 @@ def program() -> int:
     gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     # A thread that inflates wants the interpreter a thousand times a second, and only for a moment.
     sys.setswitchinterval(_SWITCH_SECONDS)
+    # Once it has freed one large block, glibc keeps smaller ones for reuse and spares each chunk its page faults.
+    bytes(_REUSED_HEAP_BYTES)
     code = main()
     gc.freeze()  # Spares the collections at exit.
     return code

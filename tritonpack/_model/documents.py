@@ -1,6 +1,7 @@
 """Loading the TOML and JSON files that people edit, with errors that name the file and the key."""
 
 import re
+from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -39,7 +40,7 @@ def convert(path: Path, data: Any, kind: type[T]) -> T:
 
 def check_keys(path: Path, data: Any, kind: type) -> None:
     """Refuse unknown keys and wrong types in a file that holds only some of a table."""
-    if fault := _locate(data, msgspec.inspect.type_info(kind), "", whole=False):
+    if fault := _locate(data, _shape(kind), "", whole=False):
         raise UsageError(f"{path}: {fault[0]}: {fault[1]}.", fault[2])
 
 
@@ -71,11 +72,16 @@ def _parse(path: Path, max_bytes: int) -> Any:
 
 def _explain(path: Path, data: Any, kind: type, error: str) -> UsageError:
     # msgspec hides the keys of tables in its paths, so walk the data to find the one at fault.
-    key, problem, hint = _locate(data, msgspec.inspect.type_info(kind), "", whole=True) or ("", "", "")
+    key, problem, hint = _locate(data, _shape(kind), "", whole=True) or ("", "", "")
     if not problem:
         problem, _, where = error.partition(" - at `$")
         key, hint = where.strip(".`"), "See docs/recipes.md."
     return UsageError(f"{path}: {key + ': ' if key else ''}{problem.rstrip('.')}.", hint)
+
+
+@cache
+def _shape(kind: type) -> "msgspec.inspect.Type":
+    return msgspec.inspect.type_info(kind)
 
 
 def _locate(value: Any, expected: Any, key: str, whole: bool) -> tuple[str, str, str] | None:

@@ -59,7 +59,7 @@ def build(options: BuildOptions, listener: Listener) -> BuildReport:
             except TritonpackError as error:
                 ready[plan.core_key] = as_failure(error)
 
-    criteria = replace(criteria, shared=SharedScans(store))
+    criteria = replace(criteria, shared=SharedScans(store, remembers_members=True))
     maker = Maker(options, fetcher, store, listener, criteria, epoch)
 
     def attempt(plan: Plan) -> BuiltWheel | Failure:

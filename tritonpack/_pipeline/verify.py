@@ -50,7 +50,7 @@ def verify(names: Sequence[str], options: VerifyOptions, listener: Listener) -> 
         if not sets and (options.cells or options.core):
             raise UsageError("--cuda, --python, --arch and --from say what a folder must hold.", "Name the folder.")
         files = list(dict.fromkeys(file for target in targets for file in target.wheels))
-        criteria = replace(criteria, shared=SharedScans() if len(files) > 1 else None)
+        criteria = replace(criteria, shared=SharedScans(store, several=len(files) > 1))
         verified = dict(zip(files, verify_all(files, criteria, listener), strict=True))
     reports = [wheel.report for wheel in verified.values()]
 

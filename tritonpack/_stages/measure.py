@@ -34,6 +34,7 @@ from .verify.contents import scan
 from .verify.criteria import DEFAULT_TIMEOUT
 from .verify.fit_checks import triton_in
 from .verify.running import cross_compiler
+from .verify.scans import SharedScans
 
 _ERROR_LENGTH = 160
 
@@ -49,7 +50,7 @@ class Bench:
         self._interpreter, self._folder, self._catalog, self._fetcher = interpreter, folder, catalog, fetcher
         with ZipReader(wheel) as archive:
             require_safe(archive)
-            self.wheel = scan(archive, filename, folder / "published", None)
+            self.wheel = scan(archive, filename, folder / "published", SharedScans(several=False))
         if self.wheel.damage or not self.wheel.slots:
             problem = next(iter(self.wheel.damage.values()), "it holds no Triton with an NVIDIA backend")
             raise BadWheelError(f"Cannot measure {filename}: {problem}.", "`tritonpack verify` says more.")

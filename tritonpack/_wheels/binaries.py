@@ -3,13 +3,15 @@
 import struct
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
-from functools import cache
-from typing import Any
+from typing import NamedTuple
 
 from .._triton.platform import LINUX, WINDOWS, Platform
 
 ELF_MAGIC, PE_MAGIC = b"\x7fELF", b"MZ"
-_CPUS: dict[str | int, str] = {"EM_X86_64": "x86_64", "EM_AARCH64": "aarch64", 0x8664: "x86_64", 0xAA64: "aarch64"}
+_ELF_CPUS, _PE_CPUS = {62: "x86_64", 183: "aarch64"}, {0x8664: "x86_64", 0xAA64: "aarch64"}
+_ET_EXEC = 2
+_PT_LOAD, _PT_DYNAMIC, _PT_INTERP = 1, 2, 3
+_DT_NEEDED, _DT_STRTAB, _DT_VERNEED = 1, 5, 0x6FFFFFFE
 # Linkers put the tables of needed libraries first; patchelf moves them into a last segment.
 _KEPT_BYTES = 12 << 20
 _MAX_TABLE_ENTRIES = 4096
@@ -31,6 +33,35 @@ class Binary:
     def platform(self) -> Platform:
         """Where it runs: an ELF file is taken for Linux's, and a PE file for Windows's."""
         return Platform(self.system, self.arch)
+
+
+class _ElfLayout(NamedTuple):
+    """The formats of the few fields that are read. pyelftools takes longer to load than this takes for a wheel."""
+
+    header: str  # Type and machine; where segments and sections are listed; the size and number of each.
+    segment: str
+    dynamic: str
+
+
+_ELF_32, _ELF_64 = _ElfLayout("16xHH8xII6x4H", "III4xI", "iI"), _ElfLayout("16xHH12xQQ6x4H", "I4xQQ8xQ", "qQ")
+_NEEDED_FILE, _NEEDED_VERSION = "4xIII", "8xII"  # Each starts with a name, and ends with the way to the next.
+
+
+class _Segment(NamedTuple):
+    kind: int
+    offset: int
+    address: int
+    size: int
+
+
+class _ElfHeaders(NamedTuple):
+    kind: int
+    machine: int
+    segments: list[_Segment]
+    end_of_sections: int
+
+    def of_kind(self, kind: int) -> list[_Segment]:
+        return [segment for segment in self.segments if segment.kind == kind]
 
 
 class BinaryScanner:
@@ -66,12 +97,11 @@ class BinaryScanner:
 
     def _late_parts(self) -> list[range]:
         try:
-            _, segments = self._elf_headers()
+            headers = self._elf_headers()
         except ValueError:
             return []
-        dynamic = [segment for segment in segments if segment.p_type == "PT_DYNAMIC"][:1]
-        last = [segment for segment in segments if segment.p_type == "PT_LOAD"][-1:]
-        return [range(s.p_offset, s.p_offset + min(s.p_filesz, _KEPT_BYTES)) for s in dynamic + last]
+        late = headers.of_kind(_PT_DYNAMIC)[:1] + headers.of_kind(_PT_LOAD)[-1:]
+        return [range(segment.offset, segment.offset + min(segment.size, _KEPT_BYTES)) for segment in late]
 
     def _bytes(self, offset: int, count: int) -> bytes:
         """Some bytes of the file, read again if they were not kept."""
@@ -93,77 +123,70 @@ class BinaryScanner:
                 break
         return self._bytes(offset, count)
 
-    def _parse(self, name: str, offset: int) -> Any:
-        ident = self._bytes(0, 6)
-        layout = getattr(_elf_structs(ident[5] == 1, 64 if ident[4] == 2 else 32), name)
-        return layout.parse(self._bytes(offset, layout.sizeof()))
+    def _layout(self) -> _ElfLayout:
+        return _ELF_64 if self._bytes(4, 1) == b"\2" else _ELF_32
 
-    def _elf_headers(self) -> tuple[Any, list[Any]]:
-        from elftools.construct import ConstructError
+    def _fields(self, layout: str, offset: int) -> tuple[int, ...]:
+        layout = ("<" if self._bytes(5, 1) == b"\1" else ">") + layout
+        return struct.unpack(layout, self._bytes(offset, struct.calcsize(layout)))
 
-        try:
-            header = self._parse("Elf_Ehdr", 0)
-            offsets = (header.e_phoff + n * header.e_phentsize for n in range(min(header.e_phnum, 256)))
-            return header, [self._parse("Elf_Phdr", offset) for offset in offsets]
-        except ConstructError as error:
-            raise ValueError(error) from None
+    def _elf_headers(self) -> _ElfHeaders:
+        layout = self._layout()
+        kind, machine, first, sections_at, step, count, section_size, sections = self._fields(layout.header, 0)
+        segments = [_Segment(*self._fields(layout.segment, first + n * step)) for n in range(min(count, 256))]
+        return _ElfHeaders(kind, machine, segments, sections_at + sections * section_size)
 
     def _read_elf(self, binary: Binary) -> None:
-        header, segments = self._elf_headers()
-        binary.arch = _CPUS.get(header.e_machine, str(header.e_machine))
-        binary.is_program = header.e_type == "ET_EXEC" or any(s.p_type == "PT_INTERP" for s in segments)
-        ends = [s.p_offset + s.p_filesz for s in segments] + [header.e_shoff + header.e_shnum * header.e_shentsize]
-        binary.whole = bool(segments) and max(ends) <= self._size
-        dynamic = next((segment for segment in segments if segment.p_type == "PT_DYNAMIC"), None)
-        if binary.whole and dynamic is not None:
-            self._read_dynamic(binary, dynamic, [s for s in segments if s.p_type == "PT_LOAD"])
+        headers = self._elf_headers()
+        binary.arch = _ELF_CPUS.get(headers.machine) or _machine_name(headers.machine)
+        binary.is_program = headers.kind == _ET_EXEC or bool(headers.of_kind(_PT_INTERP))
+        ends = [segment.offset + segment.size for segment in headers.segments]
+        binary.whole = bool(ends) and max(*ends, headers.end_of_sections) <= self._size
+        if binary.whole and (dynamic := headers.of_kind(_PT_DYNAMIC)):
+            self._read_dynamic(binary, dynamic[0], headers.of_kind(_PT_LOAD))
 
-    def _read_dynamic(self, binary: Binary, dynamic: Any, loads: list[Any]) -> None:
-        step = 16 if self._bytes(4, 1) == b"\2" else 8
-        offsets = range(dynamic.p_offset, dynamic.p_offset + dynamic.p_filesz, step)[:_MAX_TABLE_ENTRIES]
-        entries = [self._parse("Elf_Dyn", offset) for offset in offsets]
-        values = {entry.d_tag: entry.d_val for entry in entries}
+    def _read_dynamic(self, binary: Binary, dynamic: _Segment, loads: list[_Segment]) -> None:
+        layout = self._layout().dynamic
+        offsets = range(dynamic.offset, dynamic.offset + dynamic.size, struct.calcsize(f"<{layout}"))
+        entries = [self._fields(layout, offset) for offset in offsets[:_MAX_TABLE_ENTRIES]]
+        values = {entry[0]: entry[1] for entry in entries}
 
-        def offset_of(tag: str) -> int:
+        def offset_of(tag: int) -> int:
             for load in loads:
-                if 0 <= values.get(tag, -1) - load.p_vaddr < load.p_filesz:
-                    return int(values[tag] - load.p_vaddr + load.p_offset)
-            raise ValueError(f"{tag} is outside the file")
+                if 0 <= values.get(tag, -1) - load.address < load.size:
+                    return values[tag] - load.address + load.offset
+            raise ValueError("a table is outside the file")
 
         def string(index: int) -> str:
-            start = offset_of("DT_STRTAB") + index
+            start = offset_of(_DT_STRTAB) + index
             return self._bytes(start, min(256, self._size - start)).partition(b"\0")[0].decode("utf-8", "replace")
 
-        binary.libraries = [string(entry.d_val) for entry in entries if entry.d_tag == "DT_NEEDED"]
-        if "DT_VERNEED" in values:
-            for at, need in self._chain("Elf_Verneed", offset_of("DT_VERNEED"), "vn_next"):
-                versions = self._chain("Elf_Vernaux", at + need.vn_aux, "vna_next")
-                binary.symbol_versions |= {(string(need.vn_file), string(v.vna_name)) for _, v in versions}
+        binary.libraries = [string(value) for tag, value in entries if tag == _DT_NEEDED]
+        if _DT_VERNEED in values:
+            for at, (library, to_versions, _) in self._chain(_NEEDED_FILE, offset_of(_DT_VERNEED)):
+                versions = self._chain(_NEEDED_VERSION, at + to_versions)
+                binary.symbol_versions |= {(string(library), string(name)) for _, (name, _) in versions}
 
-    def _chain(self, name: str, offset: int, link: str) -> Iterator[tuple[int, Any]]:
+    def _chain(self, layout: str, offset: int) -> Iterator[tuple[int, tuple[int, ...]]]:
         for _ in range(128):
-            entry = self._parse(name, offset)
+            entry = self._fields(layout, offset)
             yield offset, entry
-            if not entry[link]:
+            if not entry[-1]:
                 return
-            offset += entry[link]
-        raise ValueError(f"{name} does not end")
+            offset += entry[-1]
+        raise ValueError("a list does not end")
 
     def _read_pe(self, binary: Binary) -> None:
         (at,) = struct.unpack("<I", self._bytes(0x3C, 4))
         magic, machine, sections, optional_size, flags = struct.unpack("<4sHH12xHH", self._bytes(at, 24))
-        binary.arch = _CPUS.get(machine, hex(machine))
+        binary.arch = _PE_CPUS.get(machine, hex(machine))
         binary.is_program = not flags & 0x2000
         table = self._bytes(at + 24 + optional_size, 40 * sections)
         ends = [size + start for size, start in struct.iter_unpack("<16xII16x", table)]
         binary.whole = magic == b"PE\0\0" and max(ends) <= self._size
 
 
-@cache
-def _elf_structs(little_endian: bool, bits: int) -> Any:
-    from elftools.elf.structs import ELFStructs
+def _machine_name(number: int) -> str:
+    from elftools.elf.enums import ENUM_E_MACHINE
 
-    structs = ELFStructs(little_endian, bits)
-    structs.create_basic_structs()
-    structs.create_advanced_structs()
-    return structs
+    return next((name for name, value in ENUM_E_MACHINE.items() if value == number), str(number))

@@ -35,12 +35,26 @@ class FileFacts:
     data: bytes | None = None
 
 
+def role(name: str) -> str:
+    """As much of a file's name as its facts depend on: nothing, for most."""
+    base = name.rpartition("/")[2]
+    return name if _is_tool(base) or _is_core(base) or _bytes_to_keep(name, base) else ""
+
+
+def _is_tool(base: str) -> bool:
+    return base.removesuffix(".exe") in _TOOLS
+
+
+def _is_core(base: str) -> bool:
+    return base.startswith("libtriton.")
+
+
 def gather(name: str, read: Callable[[], Iterable[bytes]], sink: Callable[[bytes], object] | None = None) -> FileFacts:
     """Read a file once. `name` says what the file should be. `sink` gets a copy of each chunk."""
     base = name.rpartition("/")[2]
     facts, hasher, limit = FileFacts(), hashlib.sha256(), _bytes_to_keep(name, base)
-    tool = nvidia_files.ToolScanner() if base.removesuffix(".exe") in _TOOLS else None
-    core = PythonScanner() if base.startswith("libtriton.") else None
+    tool = nvidia_files.ToolScanner() if _is_tool(base) else None
+    core = PythonScanner() if _is_core(base) else None
     binary: BinaryScanner | None = None
     kept = []
     for chunk in _with_whole_magic(read()):

@@ -1,8 +1,9 @@
 """What a ZIP's directory alone can show to be wrong. Each rule returns its offenders."""
 
+import re
 import zipfile
 from collections import Counter
-from pathlib import PurePosixPath
+from itertools import accumulate
 
 from .._errors import BadWheelError
 from .._text import listing, size_text
@@ -15,16 +16,18 @@ MAX_UNPACKED_BYTES = 16 * 10**9
 MAX_EXPANSION, EXPANSION_FREE_BYTES = 50, 64 << 20
 _END_RECORD, _END_RECORD_BYTES = b"PK\x05\x06", 22
 _DESCRIPTOR_BYTES = (12, 16, 20, 24)
+_FORBIDDEN = re.compile(r"[\\\0\n\r]")
 
 
 def unsafe_path(name: str) -> bool:
     """Whether a name could leave its folder, or could not be created."""
     parts = name.removesuffix("/").split("/")
     return (
-        any(part in ("", ".", "..") or len(part.encode()) > 255 for part in parts)
-        or any(character in name for character in "\\\0\n\r")
+        len(name) > 1024
+        or not {"", ".", ".."}.isdisjoint(parts)
+        or max(map(len, name.encode().split(b"/"))) > 255
+        or bool(_FORBIDDEN.search(name))
         or name[1:2] == ":"
-        or len(name) > 1024
     )
 
 
@@ -50,7 +53,7 @@ def repeated_names(archive: ZipReader) -> list[str]:
     """Names used twice, or for both a file and a folder."""
     counts = Counter(installed_path(member.filename) for member in archive.members)
     parents = {name.rpartition("/")[0] for name in counts if not unsafe_path(name)}
-    folders = {str(folder) for parent in parents for folder in PurePosixPath(parent, "_").parents}
+    folders = {folder for parent in parents for folder in accumulate(parent.split("/"), "{}/{}".format)}
     return [name for name, count in counts.items() if name and (count > 1 or name in folders)]
 
 

@@ -1,6 +1,7 @@
 """The one pass over a wheel's bytes, from which every static check then works."""
 
 import re
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property, partial
@@ -138,9 +139,14 @@ class Contents:
         return contents_digest({name: facts.sha256 for name, facts in self.files.items()})
 
 
-def scan(archive: ZipReader, filename: str, unpack_to: Path | None, shared: SharedScans | None) -> Contents:
+def scan(archive: ZipReader, filename: str, unpack_to: Path | None, shared: SharedScans) -> Contents:
     """Read every member once. `unpack_to` may be given only for an archive whose paths are known to be safe."""
     contents = Contents(filename, archive, "", {}, {}, {})
+    copies = Counter((member.CRC, member.file_size) for member in archive.files.values())
+
+    def is_worth_sharing(member: Member) -> bool:
+        is_large = member.file_size > _WORTH_SHARING_BYTES and not member.filename.endswith(".py")
+        return is_large and (shared.looks_up_all or copies[member.CRC, member.file_size] > 1)
 
     def hash_archive() -> None:
         contents.sha256 = sha256_file(archive.path)
@@ -150,7 +156,7 @@ def scan(archive: ZipReader, filename: str, unpack_to: Path | None, shared: Shar
         try:
             if unpack_to is not None:
                 facts = _unpack(member, gather, unpack_to / installed_path(member.filename))
-            elif shared is not None and member.file_size > _WORTH_SHARING_BYTES and not member.filename.endswith(".py"):
+            elif is_worth_sharing(member):
                 facts = shared.facts(archive, member, gather)
             else:
                 facts = gather()
@@ -163,7 +169,7 @@ def scan(archive: ZipReader, filename: str, unpack_to: Path | None, shared: Shar
         for member in members:
             read(member)
         found = {m.filename: facts for m in members if (facts := contents.files.get(m.filename))}
-        contents.modules.update(_parsed(found, shared or SharedScans()))
+        contents.modules.update(_parsed(found, shared))
 
     # The largest first, so that the others fit beside it.
     members = sorted(archive.files.values(), key=lambda member: -member.file_size)

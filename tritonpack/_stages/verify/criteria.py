@@ -37,7 +37,7 @@ class Criteria:
     max_size: int = DEFAULT_MAX_SIZE
     timeout: float = DEFAULT_TIMEOUT
     selection: Selection = field(default_factory=Selection)
-    shared: SharedScans | None = None
+    shared: SharedScans = field(default_factory=lambda: SharedScans(several=False))
     require_proof: bool = False
     interpreter: "Interpreter | None" = None
     kernels: "Sequence[KernelSource]" = ()
