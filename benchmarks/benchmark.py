@@ -72,6 +72,7 @@ def speed(version: str, folder: Path, rounds: int, before: str | None) -> Iterat
     unpack_for_peers(folder / wheel, folder)
     build = f"{TRITONPACK} build --triton {version} --check static --out out --cuda"
     once(f"{build} {' '.join(LINES)}", folder)  # Fills the cache.
+    once(f"{TRITONPACK} verify {wheel}", folder)
     # A cache that has the downloads, and remembers nothing.
     downloads = shlex.quote(str(Store().home / "downloads"))
     fresh = f"mkdir -p out/c/v1 && ln -s {downloads} out/c/v1 && TRITONPACK_CACHE_DIR=out/c"
@@ -84,6 +85,7 @@ def speed(version: str, folder: Path, rounds: int, before: str | None) -> Iterat
             **({"slim before": f"{fresh} {build.replace(PYTHON, shlex.quote(before))} 12.9 --slim"} if before else {}),
             "repack": f"{unpack} && cp ptxas out/*/triton/backends/nvidia/bin/ && {PYTHON} -m wheel pack -d out out/*",
             "verify": f"{TRITONPACK} verify {wheel}",
+            "first verify": f"{fresh} {TRITONPACK} verify {wheel}",
             "floor": f"{PYTHON} {shlex.quote(str(HERE / 'floor.py'))} {wheel}",
             "unpack": unpack,
             "auditwheel": f"{PYTHON} -m auditwheel show {wheel}",
@@ -103,8 +105,9 @@ def speed(version: str, folder: Path, rounds: int, before: str | None) -> Iterat
     if before:
         yield row("the first `--slim`", cost["slim"], "an earlier release", cost["slim before"], "2 times faster")
     yield row("`verify`", cost["verify"], "the floor", cost["floor"], "1.3 times as long")
-    yield row("", cost["verify"], "`wheel unpack`", cost["unpack"], "")
-    yield row("", cost["verify"], "`auditwheel show`", cost["auditwheel"], "")
+    yield row("the same, with nothing remembered", cost["first verify"], "the floor", cost["floor"], "")
+    yield row("`verify`", cost["verify"], "`wheel unpack`", cost["unpack"], "")
+    yield row("`verify`", cost["verify"], "`auditwheel show`", cost["auditwheel"], "")
     yield row("four CUDA lines", cost["four"], "four separate builds", cost["separate"], "2 times faster")
     yield row("`verify --check full`", cost["full"], "3 compiles and 1 unpack", allowance, "no longer")
 

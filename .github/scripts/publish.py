@@ -25,7 +25,7 @@ from urllib.parse import unquote
 from tritonpack._model.catalog import Catalog
 from tritonpack._stages.index.listing import LISTING_FILE, SiteListing
 from tritonpack._stages.index.site import read_listing, write_site
-from tritonpack._system.folders import sha256_file
+from tritonpack._system.hashing import sha256_file
 
 BRANCH = "tritonpack-index"
 EARLIER_RELEASE = "index"  # Holds the listing of a repository that has no such branch yet.

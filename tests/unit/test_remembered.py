@@ -1,18 +1,34 @@
-"""What `build` remembers of a core, and that nothing stale or foreign is ever taken from it."""
+"""What is remembered or shared between scans, and that nothing stale or foreign is ever taken from it."""
 
+import hashlib
+import itertools
+import random
 import zipfile
+from contextlib import closing
 from pathlib import Path
 
 import pytest
 
 from tritonpack._stages.verify import scans
+from tritonpack._system import parallel
+from tritonpack._system.hashing import hashing_ahead, sha256_file
 from tritonpack._wheels import file_facts
 
 from ..support import world
 from ..support.cli import run
+from ..support.wheels import Wheel
 
 BUILD = ("build", "--cuda", "12.8", "--check", "static", "--json")
 LARGE = "triton/data.bin"
+TWINS = ("triton/one.bin", "triton/other.bin")
+
+
+def flip_a_bit(wheel, member):
+    with zipfile.ZipFile(wheel) as archive:
+        middle = archive.getinfo(member).header_offset + 5000
+    data = bytearray(wheel.read_bytes())
+    data[middle] ^= 1
+    wheel.write_bytes(data)
 
 
 @pytest.fixture
@@ -35,6 +51,51 @@ def test_verify_always_reads(inflated):
     assert LARGE in inflated
 
 
+def test_verify_parses_equal_python_files_once_and_changed_ones_again(monkeypatch):
+    wheel, parsed, read = Wheel(), [], scans.read_modules
+    monkeypatch.setattr(scans, "read_modules", lambda sources: parsed.append(sources) or read(sources))
+    path = wheel.write(Path())
+    assert run("verify", path, "--json", expect=0).json == run("verify", path, "--json", expect=0).json
+    assert len(parsed) == 1
+    wheel.files["triton/__init__.py"] += b"\ndef (\n"
+    assert "payload.syntax" in run("verify", wheel.write(Path()), "--json", expect=1).with_status("fail")
+
+
+def test_twins_in_a_wheel_are_inflated_once_unless_one_is_damaged(inflated):
+    wheel = Wheel()
+    wheel.files |= dict.fromkeys(TWINS, random.Random(0).randbytes(2 << 20))
+    path = wheel.write(Path())
+    run("verify", path, expect=0)
+    assert sum(name in TWINS for name in inflated) == 1
+    flip_a_bit(path, TWINS[1])
+    assert "zip.integrity" in run("verify", path, "--json", expect=1).with_status("fail")
+
+
+def test_a_large_member_that_two_threads_read_is_still_checked(monkeypatch):
+    monkeypatch.setattr("tritonpack._stages.verify.contents._WORTH_TWO_THREADS_BYTES", 0)
+    path = world.published_triton().write(Path())
+    run("verify", path, expect=0)
+    flip_a_bit(path, LARGE)
+    assert "zip.integrity" in run("verify", path, "--json", expect=1).with_status("fail")
+
+
+def test_a_hash_that_was_started_early_does_not_outlive_its_block():
+    Path("file").write_bytes(b"before")
+    with hashing_ahead(Path("file")):
+        assert sha256_file(Path("file")) == hashlib.sha256(b"before").hexdigest()
+    with hashing_ahead(Path("file")):
+        pass
+    Path("file").write_bytes(b"after")
+    assert sha256_file(Path("file")) == hashlib.sha256(b"after").hexdigest()
+
+
+def test_items_made_ahead_stop_when_they_are_not_wanted():
+    counter = itertools.count()
+    with closing(parallel.ahead(counter)) as items:
+        assert [next(items), next(items)] == [0, 1]
+    assert next(counter) < 10
+
+
 def test_other_checks_remember_nothing(inflated, monkeypatch):
     monkeypatch.setattr(scans, "version_of_checks", lambda: "later")
     run(*BUILD, "--out", "again", expect=0)
@@ -43,9 +104,5 @@ def test_other_checks_remember_nothing(inflated, monkeypatch):
 
 def test_other_bytes_under_the_same_header_are_seen(inflated):
     core = world.published_triton().write(Path("core"))
-    with zipfile.ZipFile(core) as archive:
-        middle = archive.getinfo(LARGE).header_offset + 5000
-    data = bytearray(core.read_bytes())
-    data[middle] ^= 1
-    core.write_bytes(data)
+    flip_a_bit(core, LARGE)
     assert "zip.integrity" in run(*BUILD, "--from", core, "--out", "again", expect=1).with_status("fail")

@@ -68,16 +68,19 @@ def build(arguments: Namespace, console: Console) -> int:
 
 def verify(arguments: Namespace, console: Console) -> int:
     """Judge wheels, and write the reports that were asked for."""
-    from .._model.options import VerifyOptions
-    from .._pipeline.verify import verify
     from .._system.folders import write_atomically
+    from .._system.hashing import hashing_ahead
 
     for output in filter(None, (arguments.junit, arguments.html, arguments.summary)):
         if output.suffix == ".whl" or output.is_dir():
             raise UsageError(
                 f"{output} is no place for a report.", "--junit, --html and --summary each take a file name."
             )
-    report = verify(arguments.targets, _options(VerifyOptions, arguments), console)
+    with hashing_ahead(Path(arguments.targets[0])):
+        from .._model.options import VerifyOptions
+        from .._pipeline.verify import verify
+
+        report = verify(arguments.targets, _options(VerifyOptions, arguments), console)
     summary = arguments.summary or os.environ.get("GITHUB_STEP_SUMMARY")
     if arguments.junit or arguments.html or summary:
         from . import reports

@@ -12,7 +12,7 @@ from .._model.origin import Artifact
 from .._model.plan import Plan
 from .._model.report import Preflight
 from .._stages.fetch import Fetcher
-from .._system.folders import sha256_file
+from .._system.hashing import sha256_file
 from .._system.store import Store
 
 if TYPE_CHECKING:

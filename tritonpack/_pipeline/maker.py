@@ -23,7 +23,8 @@ from .._stages.transforms.minimal import already_minimal, lacking_amd, plan_mini
 from .._stages.verify.criteria import Criteria
 from .._stages.verify.wheel import Verified, verify_wheel
 from .._system import checksums
-from .._system.folders import held, private_folder, sha256_file, storage_errors
+from .._system.folders import held, private_folder, storage_errors
+from .._system.hashing import sha256_file
 from .._system.store import Store, key_of
 from .._text import listing
 from .._triton.fit import Triton

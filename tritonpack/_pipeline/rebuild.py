@@ -14,7 +14,8 @@ from .._stages.diff import compare
 from .._stages.fetch import Fetcher
 from .._stages.transforms import transformed
 from .._stages.transforms.c_compiler import CCompiler
-from .._system.folders import scratch_folder, sha256_file, storage_errors
+from .._system.folders import scratch_folder, storage_errors
+from .._system.hashing import sha256_file
 from .._system.store import Store
 from .._wheels.core import open_core
 from .._wheels.dist_info import DistInfo

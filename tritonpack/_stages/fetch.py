@@ -11,7 +11,7 @@ from .._errors import FetchError, FullDiskError, StorageError
 from .._events import Listener
 from .._model.origin import Artifact
 from .._system import parallel
-from .._system.folders import sha256_file
+from .._system.hashing import sha256_file
 from .._system.store import Store, key_of
 from .._text import redact, size_text
 

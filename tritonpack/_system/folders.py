@@ -1,7 +1,6 @@
 """Writing files so that a failed or killed run leaves nothing half-made behind."""
 
 import errno
-import hashlib
 import os
 import shutil
 import tempfile
@@ -13,12 +12,6 @@ from .._errors import FullDiskError, StorageError
 
 _PREFIX = ".tritonpack-"
 _OTHER_TEMPORARY = () if os.name == "nt" else ("/var/tmp", "/tmp")
-
-
-def sha256_file(path: Path) -> str:
-    """Hash a file."""
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 @contextmanager

@@ -1,15 +1,17 @@
 """Threads, for work that releases the interpreter: inflating, hashing, downloading and waiting."""
 
 import os
+import queue
 import threading
 import time
-from collections.abc import Callable, Sequence
-from typing import TypeVar
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any, TypeVar
 
 T = TypeVar("T")
 R = TypeVar("R")
 
 _WIND_DOWN_SECONDS = 3
+_ITEMS_AHEAD = 4
 _interrupted = threading.Event()
 
 
@@ -55,6 +57,42 @@ def run_all(work: Callable[[T], R], items: Sequence[T], workers: int | None = No
     if errors:
         raise errors[0]
     return [results[index] for index in range(len(items))]
+
+
+def both(first: Callable[[], T], second: Callable[[], R]) -> tuple[T, R]:
+    """Do two pieces of work side by side."""
+    works: list[Callable[[], Any]] = [first, second]
+    one, other = run_all(lambda work: work(), works)
+    return one, other
+
+
+def ahead(items: Iterable[T]) -> Iterator[T]:
+    """The same items, or the same error, made on another thread a few ahead of their use."""
+    made: queue.Queue[tuple[T] | BaseException | None] = queue.Queue(_ITEMS_AHEAD)
+    unwanted = threading.Event()
+
+    def make() -> None:
+        try:
+            for item in items:
+                made.put((item,))
+                if unwanted.is_set():
+                    return
+            made.put(None)
+        except BaseException as error:
+            made.put(error)
+
+    maker = threading.Thread(target=make, daemon=True)
+    maker.start()
+    try:
+        while (box := made.get()) is not None:
+            if isinstance(box, BaseException):
+                raise box
+            yield box[0]
+    finally:
+        unwanted.set()
+        while not made.empty():  # Makes room for the one or two that may still come.
+            made.get()
+        maker.join()
 
 
 def stop_if_interrupted() -> None:

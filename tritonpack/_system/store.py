@@ -14,7 +14,8 @@ import msgspec
 import platformdirs
 
 from . import users
-from .folders import private_folder, sha256_file, storage_errors, sweep, write_atomically
+from .folders import private_folder, storage_errors, sweep, write_atomically
+from .hashing import sha256_file
 
 # A new layout gets a new folder, so that releases can share one cache.
 _LAYOUT = "v1"

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from .._errors import BadWheelError
 from .zip_reader import ZipReader
-from .zip_writer import DEFLATE_LEVEL, Content, ZipWriter
+from .zip_writer import Content, ZipWriter
 
 MAX_METADATA_BYTES = 16 << 20
 SIGNATURES = ("RECORD.jws", "RECORD.p7s")
@@ -109,9 +109,9 @@ class WheelFile(NamedTuple):
         return cls(Content.stored(data), digest_of([data]))
 
     @classmethod
-    def compressed(cls, data: bytes, executable: bool = False, level: int = DEFLATE_LEVEL) -> "WheelFile":
+    def compressed(cls, data: bytes, executable: bool = False) -> "WheelFile":
         """A file to deflate."""
-        return cls(Content.deflated(data, level), digest_of([data]), executable)
+        return cls(Content.deflated(data), digest_of([data]), executable)
 
 
 class DistInfo:

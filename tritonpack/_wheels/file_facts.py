@@ -38,7 +38,9 @@ class FileFacts:
 def role(name: str) -> str:
     """As much of a file's name as its facts depend on: nothing, for most."""
     base = name.rpartition("/")[2]
-    return name if _is_tool(base) or _is_core(base) or _bytes_to_keep(name, base) else ""
+    if _bytes_to_keep(name, base):
+        return name
+    return "a tool" if _is_tool(base) else "a core" if _is_core(base) else ""
 
 
 def _is_tool(base: str) -> bool:

@@ -4,7 +4,7 @@ import struct
 import time
 import zipfile
 from collections.abc import Callable, Iterable
-from typing import BinaryIO, NamedTuple
+from typing import BinaryIO, NamedTuple, cast
 
 from isal import isal_zlib
 
@@ -39,11 +39,11 @@ class Content(NamedTuple):
         return cls(zipfile.ZIP_STORED, isal_zlib.crc32(data), len(data), len(data), lambda: [data])
 
     @classmethod
-    def deflated(cls, data: bytes, level: int = DEFLATE_LEVEL) -> "Content":
+    def deflated(cls, data: bytes | memoryview, level: int = DEFLATE_LEVEL) -> "Content":
         """Bytes compressed by libdeflate."""
         import deflate
 
-        packed = bytes(deflate.deflate_compress(data, level))
+        packed = cast(bytes, deflate.deflate_compress(data, level))  # A bytearray, which is too large to copy.
         return cls(zipfile.ZIP_DEFLATED, isal_zlib.crc32(data), len(data), len(packed), lambda: [packed])
 
 

@@ -12,7 +12,7 @@ from packaging.utils import canonicalize_name
 from ..._errors import UsageError
 from ..._model.catalog import Catalog
 from ..._system import parallel, process
-from ..._system.folders import sha256_file
+from ..._system.hashing import sha256_file
 from ..._system.probes import Outcome, Probe
 from ..._text import shorten
 from ..._triton.code import TritonCode, read_source, shows_needs

@@ -7,7 +7,7 @@ from pathlib import Path
 from ..._diagnosis.actions import InstallBuilt, InstallTriton
 from ..._diagnosis.doctor.environment import Environment
 from ..._diagnosis.shells import Terminal
-from ..._system.folders import sha256_file
+from ..._system.hashing import sha256_file
 from ..._text import decode, listing
 
 _MAX_BYTES = 50 << 20

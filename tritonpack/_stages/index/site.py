@@ -7,7 +7,8 @@ from pathlib import Path
 from ..._errors import UsageError
 from ..._model.catalog import Catalog
 from ..._model.documents import dump_json, load
-from ..._system.folders import private_folder, sha256_file
+from ..._system.folders import private_folder
+from ..._system.hashing import sha256_file
 from .listing import LISTING_FILE, SiteListing, changed_bytes
 from .pages import pages
 

@@ -17,7 +17,7 @@ from ..._model.report import Preflight
 from ..._model.source_inputs import SourcePlan
 from ..._resources import DATA
 from ..._system import archives, container, machine, parallel
-from ..._system.folders import sha256_file
+from ..._system.hashing import sha256_file
 from ..._system.store import Store, key_of
 from ..._triton.payload import Layout, needed_files
 from ..fetch import Fetcher

@@ -14,7 +14,7 @@ from ..._model.options import SourceOptions
 from ..._model.origin import Artifact
 from ..._model.source_inputs import locked, recipe_pins, source_of
 from ..._system import archives, git
-from ..._system.folders import sha256_file
+from ..._system.hashing import sha256_file
 from ..._system.store import Store, key_of
 from ..._text import redact
 from ..fetch import Fetcher

@@ -8,7 +8,7 @@ from ..._model.catalog import Entry
 from ..._model.recipe import Input
 from ..._model.source_inputs import RECURSIVE_GLOBS, source_of
 from ..._system import git
-from ..._system.folders import sha256_file
+from ..._system.hashing import sha256_file
 from ..._text import listing
 from ..._triton.versions import numbers
 from ..._wheels.dist_info import DistInfo, hex_digest

@@ -1,8 +1,8 @@
 """A core without debug information and static archives. NVIDIA's binaries are never altered."""
 
 import importlib.metadata
+import mmap
 import re
-from collections import deque
 from pathlib import Path
 
 from ..._errors import MissingProgramError
@@ -14,7 +14,8 @@ from ..._text import shorten
 from ..._triton.platform import Platform
 from ..._wheels.binaries import ELF_MAGIC
 from ..._wheels.core import CoreWheel
-from ..._wheels.dist_info import WheelFile, write_wheel
+from ..._wheels.dist_info import WheelFile, digest_of, write_wheel
+from ..._wheels.file_facts import file_chunks
 from ..._wheels.zip_writer import Content, ZipWriter
 
 # Libraries that auditwheel or a GPU vendor put there are not Triton's to strip.
@@ -76,29 +77,44 @@ class Slimmer:
         self._listener.step("Stripping the core (once; further CUDA lines reuse it)")
         files = {name: file for name, file in core.dist_info.copies().items() if not name.endswith(".a")}
         libraries = _own_libraries(core)
+        # The largest takes both of two CPUs to strip and only one to compress, so the others wait until then.
+        early = {name: self._strip(core, name, method, output.parent) for name in libraries[:1]}
 
-        def strip(name: str) -> tuple[str, WheelFile]:
-            library = _unpack(core, name, output.parent)
-            symbols = library.with_name(f"{library.name}.debug")
-            if method == 1:
-                self._objcopy_run(name, "--only-keep-debug", library, symbols)
-                link, level = [f"--add-gnu-debuglink={symbols}"], _LEVEL_OF_METHOD_1
-            else:
-                # The link is a name and a CRC-32, which for the whole library the ZIP already gives.
-                padded = symbols.name.encode().ljust(len(symbols.name.encode()) // 4 * 4 + 4, b"\0")
-                symbols.write_bytes(padded + core.archive.files[name].CRC.to_bytes(4, "little"))
-                link = ["--remove-section=.gnu_debuglink", f"--add-section=.gnu_debuglink={symbols}"]
-                level = _LEVEL_OF_LARGEST if name == libraries[0] else _LEVEL_OF_OTHERS
-            stripped = library.with_name(f"{library.name}.stripped")
-            self._objcopy_run(name, "--strip-unneeded", *link, library, stripped)
-            return name, WheelFile.compressed(stripped.read_bytes(), files[name].executable, level)
+        def finish(name: str) -> tuple[str, WheelFile]:
+            stripped = early.get(name) or self._strip(core, name, method, output.parent)
+            level = _LEVEL_OF_METHOD_1 if method == 1 else _LEVEL_OF_LARGEST if name in early else _LEVEL_OF_OTHERS
 
-        files.update(parallel.run_all(strip, libraries))
+            def hash_and_tidy() -> str:
+                (output.parent / name).unlink()  # Takes a while, for which a CPU is free now.
+                return digest_of(file_chunks(stripped))
+
+            content, digest = parallel.both(lambda: _deflated(stripped, level), hash_and_tidy)
+            return name, WheelFile(content, digest, files[name].executable)
+
+        files.update(parallel.run_all(finish, libraries))
         with output.open("wb") as file:
             write_wheel(ZipWriter(file), files, core.dist_info.folder)
 
-    def _objcopy_run(self, name: str, *arguments: str | Path) -> None:
-        result = process.run([self._objcopy, *arguments])
+    def _strip(self, core: CoreWheel, name: str, method: int, folder: Path) -> Path:
+        library = _unpack(core, name, folder)
+        symbols, stripped = (library.with_name(f"{library.name}.{suffix}") for suffix in ("debug", "stripped"))
+        if method == 1:
+            self._require_ok(name, process.run([self._objcopy, "--only-keep-debug", library, symbols]))
+            link = [f"--add-gnu-debuglink={symbols}"]
+        else:
+            # The link is a name and a CRC-32, which for the whole library the ZIP already gives.
+            padded = symbols.name.encode().ljust(len(symbols.name.encode()) // 4 * 4 + 4, b"\0")
+            symbols.write_bytes(padded + core.archive.files[name].CRC.to_bytes(4, "little"))
+            link = ["--remove-section=.gnu_debuglink", f"--add-section=.gnu_debuglink={symbols}"]
+        result, _ = parallel.both(
+            lambda: process.run([self._objcopy, "--strip-unneeded", *link, library, stripped]),
+            # Stripping gives it a new hash, so this is the last chance to notice that it was altered.
+            lambda: core.dist_info.require_unaltered(name, file_chunks(library)),
+        )
+        self._require_ok(name, result)
+        return stripped
+
+    def _require_ok(self, name: str, result: process.Result) -> None:
         if not result.ok:
             raise MissingProgramError(
                 f"{self._objcopy} cannot strip {name}: {shorten(result.complaint)}",
@@ -107,14 +123,21 @@ class Slimmer:
 
 
 def _unpack(core: CoreWheel, name: str, folder: Path) -> Path:
-    """Unpack a library. Stripping gives it a new hash, so this is the last chance to notice that it was altered."""
     library = folder / name
     library.parent.mkdir(parents=True, exist_ok=True)
     with library.open("wb") as file:
-        chunks = (chunk for chunk in core.archive.chunks(core.archive.files[name]) if file.write(chunk))
-        core.dist_info.require_unaltered(name, chunks)
-        deque(chunks, 0)  # RECORD may have had no hash to hold them against.
+        file.writelines(parallel.ahead(core.archive.chunks(core.archive.files[name])))
     return library
+
+
+def _deflated(path: Path, level: int) -> Content:
+    """libdeflate takes a file whole. Mapping it spares a copy."""
+    with (
+        path.open("rb") as file,
+        mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data,
+        memoryview(data) as view,
+    ):
+        return Content.deflated(view, level)
 
 
 def _own_libraries(core: CoreWheel) -> list[str]:

@@ -8,7 +8,7 @@ from functools import cached_property, partial
 from pathlib import Path
 
 from ..._system import parallel
-from ..._system.folders import sha256_file
+from ..._system.hashing import sha256_file
 from ..._triton import amd
 from ..._triton.code import TritonCode, find_package, paths_inside
 from ..._triton.modules import ImportGraph, Module
@@ -23,6 +23,7 @@ from ..._wheels.zip_reader import DamagedZipError, Member, ZipReader, installs_e
 from .scans import SharedScans
 
 _WORTH_SHARING_BYTES = 1 << 20
+_WORTH_TWO_THREADS_BYTES = 128 << 20
 _BATCH_BYTES = 8 << 20
 _MAX_THREADS = 4  # One member is most of a wheel, so more would only add memory.
 
@@ -151,8 +152,12 @@ def scan(archive: ZipReader, filename: str, unpack_to: Path | None, shared: Shar
     def hash_archive() -> None:
         contents.sha256 = sha256_file(archive.path)
 
+    def chunks(member: Member) -> Iterator[bytes]:
+        inflated = archive.chunks(member)
+        return parallel.ahead(inflated) if member.file_size > _WORTH_TWO_THREADS_BYTES else inflated
+
     def read(member: Member) -> None:
-        gather = partial(file_facts.gather, member.filename, lambda: archive.chunks(member))
+        gather = partial(file_facts.gather, member.filename, partial(chunks, member))
         try:
             if unpack_to is not None:
                 facts = _unpack(member, gather, unpack_to / installed_path(member.filename))
