@@ -261,3 +261,13 @@ def test_no_compiler_is_exit_5_before_any_download(index, monkeypatch):
     monkeypatch.setenv("CC", "no-such-compiler")
     assert "--check static" in run("build", "--cuda", "11.8", expect=5).err
     assert not index.downloads
+
+
+def test_a_dry_run_names_the_wheel_that_a_named_core_gives():
+    flags = ("--from", world.published_triton().write(Path("core")), "--cuda", "11.8", "--build-number", "2")
+    (plan,) = run("build", *flags, "--dry-run", "--json", expect=0).json["plans"]
+    assert plan["file"] == build(*flags).name
+
+
+def test_a_dry_run_refuses_the_flags_that_a_build_would():
+    assert "runs no proof" in run("build", "--cuda", "11.8", *STATIC, "--require-proof", "--dry-run", expect=2).err

@@ -11,6 +11,8 @@ from pathlib import Path
 
 import pytest
 
+from tritonpack._diagnosis import actions
+from tritonpack._diagnosis.shells import SHELLS, Terminal
 from tritonpack._system import journal
 
 from ..support import binaries, world
@@ -362,3 +364,19 @@ def test_a_requirements_file_gets_the_line_with_its_hash():
     fix("--undo")
     Path("requirements-gpu.txt").write_text("triton==9.1.0\nfilelock\n")
     assert fix(*OLD_DRIVER).json["notes"][0].endswith(".whl")
+
+
+def test_a_machine_can_be_named_as_build_takes_it():
+    assert fix("--dry-run", "--machine", "A100:470").json == fix("--dry-run", *OLD_DRIVER).json
+    assert "like V100:470" in fix("--machine", "A100", expect=2).out
+
+
+def test_undo_as_a_command_points_at_the_flag():
+    assert "fix --undo" in run("undo", expect=2).err
+
+
+def test_what_follows_a_step_of_the_users_is_left_to_a_second_fix():
+    way = (actions.Pip("uninstall", ("other",)), actions.InstallPublished(name="triton", version="9.1.0"))
+    by_hand, by_fix = (Terminal(SHELLS["sh"], flags=OLD_DRIVER, fixing=fixing).write(way) for fixing in (False, True))
+    assert by_hand.endswith("triton==9.1.0")
+    assert by_fix.splitlines() == [by_hand.splitlines()[0], "tritonpack fix --gpu A100 --driver 470"]

@@ -30,6 +30,7 @@ def test_a_missing_emulator_is_named(program, needs, monkeypatch):
     Path("python.exe").write_bytes(program())
     monkeypatch.setenv("PATH", "")
     assert f"apt install {needs}" in run("build", "--cuda", "12.8", "--interpreter", "python.exe", expect=5).err
+    run("build", "--cuda", "12.8", "--interpreter", "python.exe", "--dry-run", expect=5)
 
 
 def test_a_native_interpreter_cannot_prove_a_wheel_for_windows():

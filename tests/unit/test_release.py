@@ -114,3 +114,13 @@ def test_mixed_names():
 def test_torchs_pin_is_on_the_name_too():
     Wheel("pytorch-triton").write(DIST)
     assert failed("--torch", "9.0.0") == {"release.torch"}
+
+
+def test_wheels_under_another_name_than_the_recipes_are_pointed_out():
+    run("build", "--cuda", "11.8", "--name", "fork", "--check", "static", expect=0)
+    check = run("verify", DIST, "--triton", "9.1.0", "--cuda", "11.8", "--json", expect=0).checks["release.complete"]
+    assert check["status"] == "warn" and "as fork, not triton" in check["message"]
+
+
+def test_a_second_value_that_is_taken_for_a_wheel_is_explained(wheels):
+    assert "--cuda 11.8,12.8" in run("verify", "--cuda", "11.8", "12.8", DIST, expect=2).err

@@ -200,3 +200,8 @@ def test_a_commit_with_no_prebuilt_library_for_amd_is_built_without_it(checksums
     )
     wanted = inputs(entry.recipe.source, _read_pins(entry, lambda name: hashed), "x86_64")
     assert any(item.name == "amd-codegen" for item in wanted) == with_amd and "{" not in str([i.url for i in wanted])
+
+
+def test_a_dry_run_refuses_an_empty_checkout():
+    Path("empty").mkdir()
+    assert "is empty" in run(*BUILD, "--checkout", "empty", "--dry-run", expect=2).err

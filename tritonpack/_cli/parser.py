@@ -57,7 +57,8 @@ def parse(argv: list[str]) -> argparse.Namespace:
     if not argv:
         parser.print_help()
     elif not argv[0].startswith("-") and argv[0] not in subparsers.choices:
-        raise UsageError(f"There is no command {argv[0]!r}.", suggestion(argv[0], subparsers.choices))
+        hint = "Did you mean `fix --undo`?" if argv[0] == "undo" else suggestion(argv[0], subparsers.choices)
+        raise UsageError(f"There is no command {argv[0]!r}.", hint)
     arguments, unknown = parser.parse_known_args(argv)
     if unknown:
         flags = re.findall(r"--[\w-]+", subparsers.choices[arguments.command].format_usage())
@@ -309,6 +310,7 @@ def _shell(parser: argparse.ArgumentParser) -> None:
 def _environment(parser: argparse.ArgumentParser, purpose: str) -> None:
     parser.add_argument("--python", dest="interpreter", metavar="INTERPRETER", help="default: the active environment's")
     _machine(parser, purpose)
+    _many(parser, "--machine", "GPU:DRIVER", "both at once, such as V100:470", dest="pair")
     _shell(parser)
 
 

@@ -138,13 +138,17 @@ def users_shell(named: str | None = None, system: str | None = None) -> Shell:
 
 @dataclass(frozen=True)
 class Terminal:
-    """Where commands will be pasted. `python` is the environment at fault, and `flags` describe it to `fix`."""
+    """Where commands will be pasted. `python` is the environment at fault, and `flags` describe it to `fix`.
+
+    For a user who is `fixing`, whatever `fix` can do after a step of theirs is left to it.
+    """
 
     shell: Shell
     tritonpack: Sequence[str] = ("tritonpack",)
     python: str = "python"
     has_pip: bool = True
     flags: Sequence[str] = ()
+    fixing: bool = False
 
     def write(self, *ways: a.Way) -> str:
         """The first way as commands, and each other as a comment."""
@@ -154,6 +158,9 @@ class Terminal:
         return "\n".join(lines)
 
     def _lines(self, way: a.Way) -> Iterator[str]:
+        last_manual = max((at for at, step in enumerate(way) if isinstance(step, a.Manual)), default=len(way))
+        if self.fixing and any(isinstance(step, a.Automatic) for step in way[last_manual:]):
+            way = (*way[: last_manual + 1], a.RunTritonpack(("fix",)))
         for step in way:
             if isinstance(step, a.Note):
                 yield from (f"# {line}" for line in printable(step.text).splitlines())

@@ -81,17 +81,28 @@ class CellChoice:
 
 @dataclass(frozen=True, kw_only=True)
 class MachineChoice:
-    """The GPUs, the driver and the features that a wheel is wanted for."""
+    """The GPUs, the driver and the features that a wheel is wanted for. A `pair` is `GPU:DRIVER`."""
 
     gpu: Sequence[str] = ()
     driver: Sequence[str] = ()
     feature: Sequence[str] = ()
+    pair: Sequence[str] = ()
 
     def parse(self, catalog: Catalog) -> Machine:
         """The machine that they describe. A wheel that the oldest of several drivers loads suits them all."""
-        gpus = sorted(set(map(catalog.toolkit.parse_gpu, split(self.gpu))))
+        pairs = [gpu_and_driver(text) for text in split(self.pair)]
+        gpus = sorted(set(map(catalog.toolkit.parse_gpu, [*split(self.gpu), *(gpu for gpu, _ in pairs)])))
+        drivers = map(parse_driver, [*split(self.driver), *(driver for _, driver in pairs)])
         features = tuple(dict.fromkeys(map(parse_feature, split(self.feature))))
-        return Machine(tuple(gpus), min(map(parse_driver, split(self.driver)), key=numbers, default=None), features)
+        return Machine(tuple(gpus), min(drivers, key=numbers, default=None), features)
+
+
+def gpu_and_driver(text: str) -> tuple[str, str]:
+    """Take `GPU:DRIVER` apart."""
+    gpu, colon, driver = text.rpartition(":")
+    if not colon:
+        raise UsageError(f"{text!r} is not a machine.", "Write its GPU and its driver, like V100:470.")
+    return gpu, driver
 
 
 @dataclass(frozen=True, kw_only=True)

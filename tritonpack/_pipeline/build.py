@@ -34,11 +34,7 @@ def build(options: BuildOptions, listener: Listener) -> BuildReport:
     """Make every wheel that was asked for."""
     epoch, store = _epoch(), Store()
     fetcher = Fetcher(store, listener, options.index_url, options.offline)
-    criteria = Criteria.of(options.checking, "full", catalog_for(options), fetcher)
-    if (named := criteria.interpreter) is not None and core_kind(options.core) != "wheel":
-        criteria, cells = replace(criteria, catalog=catalog_for(options, named.platform)), options.cells
-        cells = replace(cells, python=cells.python or [str(named.python)], arch=cells.arch or [named.platform.arch])
-        options = replace(options, cells=cells)
+    options, criteria = settled(options, fetcher)
     catalog, level = criteria.catalog, criteria.level
     planned = make_plans(options, catalog, listener)
     plans = planned.plans
@@ -85,6 +81,16 @@ def build(options: BuildOptions, listener: Listener) -> BuildReport:
         errors=errors,
         fleet=planned.fleet_with(ready_wheels),
     )
+
+
+def settled(options: BuildOptions, fetcher: Fetcher) -> tuple[BuildOptions, Criteria]:
+    """The options, with what they leave open taken from a named interpreter, and what the wheels are held to."""
+    criteria = Criteria.of(options.checking, "full", catalog_for(options), fetcher)
+    if (named := criteria.interpreter) is None or core_kind(options.core) == "wheel":
+        return options, criteria
+    cells = options.cells
+    cells = replace(cells, python=cells.python or [str(named.python)], arch=cells.arch or [named.platform.arch])
+    return replace(options, cells=cells), replace(criteria, catalog=catalog_for(options, named.platform))
 
 
 def _preflight(planned: Plans, cores: Cores, level: Level) -> BuildReport:

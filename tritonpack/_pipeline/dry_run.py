@@ -1,5 +1,7 @@
-"""`build --dry-run`: the whole plan, with no engine, no network and nothing written."""
+"""`build --dry-run`: the whole plan, with no engine, no network and no wheel written."""
 
+from collections.abc import Sequence
+from pathlib import Path
 from typing import Literal
 
 import msgspec
@@ -12,6 +14,7 @@ from .._model.origin import Artifact
 from .._model.plan import Plan, line_files
 from .._model.report import Failure, FleetCell
 from .._stages.assemble.metadata import labelled_version, wheel_filename
+from .._stages.fetch import Fetcher
 from .._stages.proof.zig import for_this_machine
 from .._stages.source import revision
 from .._stages.source.compile import container_env, job_count
@@ -20,8 +23,9 @@ from .._system.store import Store
 from .._text import redact
 from .._triton.nvidia.versions import Cuda
 from .._triton.platform import Vendor, gpu_names
-from .build import as_failure
-from .planning import catalog_for, make_plans
+from .._wheels.core import open_core
+from .build import as_failure, settled
+from .planning import make_plans
 
 
 class PlannedInput(msgspec.Struct):
@@ -78,7 +82,8 @@ class DryRun(msgspec.Struct, kw_only=True):
 
 def dry_run(options: BuildOptions, listener: Listener) -> DryRun:
     """Plan a build, and describe it."""
-    catalog = catalog_for(options)
+    options, criteria = settled(options, Fetcher(Store(), listener, options.index_url, offline=True))
+    catalog = criteria.catalog
     planned = make_plans(options, catalog, listener)
     return DryRun(
         plans=[_describe(plan, options, catalog) for plan in planned.plans],
@@ -100,10 +105,10 @@ def _describe(plan: Plan, options: BuildOptions, catalog: Catalog) -> PlannedWhe
     if plan.published is not None:
         inputs.insert(0, _input("core", plan.published))
         parts = plan.published.filename.removesuffix(".whl").split("-")
-        version, tags = labelled_version(parts[1], cuda), ["-".join(parts[-3:])]
-        if options.standalone:
-            tags = [f"{python.tags}-{parts[-1]}"]
-        filename = wheel_filename(options.name or recipe.name, version, options.build_number, tags)
+        filename = _filename(plan, options, recipe.name, parts[1], ["-".join(parts[-3:])])
+    elif plan.core_kind == "wheel":
+        with open_core(Path(str(options.core)), str(options.core)) as core:
+            filename = _filename(plan, options, core.name, core.version, core.tags)
     elif plan.core_kind == "source":
         inputs += _source_inputs(plan, catalog)
         source = _source(plan, options)
@@ -124,6 +129,13 @@ def _describe(plan: Plan, options: BuildOptions, catalog: Catalog) -> PlannedWhe
         inputs=inputs,
         source=source,
     )
+
+
+def _filename(plan: Plan, options: BuildOptions, name: str, version: str, tags: Sequence[str]) -> str:
+    """What the wheel of a core with this name, version and tags will be called."""
+    if options.standalone:
+        tags = [f"{plan.cell.python.tags}-{tag.rpartition('-')[2]}" for tag in tags]
+    return wheel_filename(options.name or name, labelled_version(version, plan.cell.cuda), options.build_number, tags)
 
 
 def _source_inputs(plan: Plan, catalog: Catalog) -> list[PlannedInput]:
@@ -147,6 +159,7 @@ def _source(plan: Plan, options: BuildOptions) -> PlannedSource:
     source = source_inputs.source_of(entry)
     commit = ref = None
     if (checkout := revision.checkout_of(entry, overrides)) is not None:
+        revision.pins_of_checkout(entry, checkout)
         location = str(checkout)
     elif source.archive is not None and not overrides.nightly:
         location = source.archive.key

@@ -5,15 +5,13 @@ from itertools import combinations
 from typing import NamedTuple
 
 from .._diagnosis.advice import fitting_lines, losses_on
-from .._errors import UsageError
 from .._model.catalog import Catalog, Entry
-from .._model.options import split
+from .._model.options import MachineChoice, split
 from .._model.report import FleetCell
 from .._text import listing
 from .._triton.fit import Judge
-from .._triton.nvidia.versions import Cuda, parse_driver
+from .._triton.nvidia.versions import Cuda
 from .._triton.platform import Machine, gpu_list
-from .._triton.torch_builds import OLDEST_FOR_INDUCTOR
 from .._triton.verdict import Obstacle, Verdict
 from .._triton.versions import numbers
 
@@ -36,13 +34,7 @@ class Wheel(NamedTuple):
 
 def parse_machines(texts: Sequence[str], catalog: Catalog, features: tuple[str, ...]) -> dict[str, Machine]:
     """Read each `GPU:DRIVER`, by its name as typed."""
-    machines = {}
-    for text in split(texts):
-        gpu, colon, driver = text.rpartition(":")
-        if not colon:
-            raise UsageError(f"{text!r} is not a machine.", "Write its GPU and its driver, like V100:470.")
-        machines[text] = Machine((catalog.toolkit.parse_gpu(gpu),), parse_driver(driver), features)
-    return machines
+    return {text: MachineChoice(pair=[text]).parse(catalog)._replace(features=features) for text in split(texts)}
 
 
 def cover(
@@ -78,12 +70,10 @@ def _start(catalog: Catalog, row: Row, name: str, machine: Machine) -> FleetCell
     )
     if row.torch is None:
         return cell
-    if old := [gpu for gpu in machine.gpus if gpu < OLDEST_FOR_INDUCTOR]:
-        cell.reason = f"torch.compile refuses GPUs before {OLDEST_FOR_INDUCTOR}, such as {gpu_list(old)}"
-    elif build := catalog.torch_builds.best(row.torch, machine, catalog.toolkit, platform):
+    builds = catalog.torch_builds
+    cell.reason = builds.why_unusable(row.torch, machine, catalog.toolkit, platform)
+    if cell.reason is None and (build := builds.best(row.torch, machine, catalog.toolkit, platform)):
         cell.torch_build = build.line.label
-    elif catalog.torch_builds.of(row.torch, platform):
-        cell.reason = catalog.torch_builds.why_none(row.torch, machine, catalog.toolkit, platform)
     return cell
 
 

@@ -110,10 +110,9 @@ def make_plans(options: BuildOptions, catalog: Catalog, listener: Listener) -> P
 def _warn_of_torch(
     catalog: Catalog, torches: Sequence[str], machine: Machine, platform: Platform, listener: Listener
 ) -> None:
-    builds, toolkit = catalog.torch_builds, catalog.toolkit
     for torch in torches:
-        if builds.of(torch, platform) and not builds.best(torch, machine, toolkit, platform):
-            listener.warn(f"the wheel will suit this machine, but {builds.why_none(torch, machine, toolkit, platform)}")
+        if reason := catalog.torch_builds.why_unusable(torch, machine, catalog.toolkit, platform):
+            listener.warn(f"the wheel will suit this machine, but {reason}")
 
 
 def _pythons(cells: CellChoice) -> list[Python]:

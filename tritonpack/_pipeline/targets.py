@@ -65,7 +65,10 @@ def _find(name: str, remote: "_Remote") -> Target:
     # A bare word is more often a folder that is not there than a project, unless it is one of Triton's.
     if _REQUIREMENT.fullmatch(name) and not name.endswith(".whl") and re.search("[=<>]|triton", name, re.IGNORECASE):
         return remote.requirement(name)
-    raise UsageError(f"{name} is not a file or folder.", "Check the path. A requirement is written like triton==3.6.0.")
+    hint = "Check the path. A requirement is written like triton==3.6.0."
+    if re.fullmatch(r"(cu|cp|sm_)?\d[\d.]*t?|x86_64|aarch64", name):
+        hint = "If it is a flag's second value, join them with commas, as in --cuda 11.8,12.8."
+    raise UsageError(f"{name} is not a file or folder.", hint)
 
 
 class _Remote:

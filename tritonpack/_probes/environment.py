@@ -1,6 +1,5 @@
 """Describe the interpreter that `doctor` inspects. Steps: describe (imports nothing), import, torch, torch-ptxas."""
 
-import ast
 import getpass
 import importlib
 import importlib.util
@@ -10,6 +9,7 @@ import sys
 import sysconfig
 from typing import Any, Dict, Optional
 
+from .lifting import lift
 from .protocol import Job, serve
 
 _INDUCTOR_FILES = ("runtime/compile_tasks.py", "codecache.py")
@@ -73,16 +73,9 @@ def _inductors_ptxas(torch: str) -> Optional[str]:
     """The ptxas that Inductor gives Triton, by running that one function of the installed code: releases differ."""
     for name in _INDUCTOR_FILES:
         path = os.path.join(torch, "_inductor", *name.split("/"))
-        if not os.path.isfile(path):
-            continue
-        with open(path, "rb") as file:
-            module = ast.parse(file.read())
-        module.body = [node for node in module.body if getattr(node, "name", None) == _CHOOSES_PTXAS]
-        if module.body:
-            scope = {"__file__": path, "Path": importlib.import_module("pathlib").Path}
-            scope.update({name: importlib.import_module(name) for name in ("os", "sys", "functools", "warnings")})
-            exec(compile(module, path, "exec"), scope)
-            scope[_CHOOSES_PTXAS]()
+        choose = os.path.isfile(path) and lift(path, _CHOOSES_PTXAS, {"Path": importlib.import_module("pathlib").Path})
+        if choose:
+            choose()
             break
     return os.environ.get("TRITON_PTXAS_PATH")
 

@@ -1,12 +1,11 @@
 """Ask an installed triton-windows what it would pick, by running only the functions that choose. One step."""
 
-import ast
 import ctypes
-import importlib
 import os
 import runpy
 from typing import Any, Callable, Dict, Optional
 
+from .lifting import lift
 from .protocol import Job, serve
 
 
@@ -35,14 +34,8 @@ def _runtime() -> str:
 
 
 def _compiler(path: str, utilities: Dict[str, Any]) -> Any:
-    """Run its `get_cc` alone, since `import triton` may be what fails."""
-    with open(path, "rb") as file:
-        module = ast.parse(file.read())
-    module.body = [node for node in module.body if getattr(node, "name", None) == "get_cc"]
-    scope = {name: importlib.import_module(name) for name in ("os", "shutil", "sysconfig", "functools")}
-    scope.update(utilities)
-    exec(compile(module, path, "exec"), scope)
-    return scope["get_cc"]()  # type: ignore[operator]
+    get_cc = lift(path, "get_cc", utilities)
+    return get_cc and get_cc()
 
 
 if __name__ == "__main__":

@@ -14,6 +14,7 @@ from packaging.version import InvalidVersion, Version
 from .._errors import FetchError, UsageError
 from .._model import source_inputs
 from .._model.catalog import C_COMPILER, Catalog, Entry
+from .._model.documents import load
 from .._model.manifest import CudaManifest, RecipeManifest, ToolchainFile
 from .._model.origin import Artifact, Origin
 from .._model.recipe import Source
@@ -67,8 +68,7 @@ def lock_recipe(entry: Entry, fetcher: Fetcher, pins: Mapping[str, str] | None, 
 
 def lock_line(catalog: Catalog, cuda: Cuda, fetcher: Fetcher) -> CudaManifest:
     """Pin a CUDA line's three files, for each CPU that has them all. Windows's are added once they are asked for."""
-    path = catalog.cuda_manifest_path(cuda)
-    with_windows = catalog.system == WINDOWS or (path.is_file() and b'"windows"' in path.read_bytes())
+    with_windows = catalog.system == WINDOWS or _pins_windows(catalog.cuda_manifest_path(cuda))
     manifest = CudaManifest(
         schema=1,
         origins=tuple(sorted({origin.key for origin in catalog.line_origins(cuda)})),
@@ -79,6 +79,13 @@ def lock_line(catalog: Catalog, cuda: Cuda, fetcher: Fetcher) -> CudaManifest:
         toolkit = catalog.line_folder(cuda) / "cuda.toml"
         raise UsageError(f"No CPU has all three files of CUDA {cuda}.", f"Check that line in {toolkit}.")
     return manifest
+
+
+def _pins_windows(path: Path) -> bool:
+    try:
+        return bool(load(path, CudaManifest).windows)
+    except UsageError:  # It is absent or damaged, and about to be written anew.
+        return False
 
 
 def _toolchains(catalog: Catalog, cuda: Cuda, fetcher: Fetcher, system: str) -> dict[str, dict[Part, ToolchainFile]]:

@@ -66,6 +66,14 @@ class TorchBuilds(Table, frozen=True):
         ]
         return max(suiting, key=lambda b: (all(map(b.has_code_for, machine.gpus)), b.default, b.line), default=None)
 
+    def why_unusable(self, torch: str, machine: Machine, tables: NvidiaTables, platform: Platform) -> str | None:
+        """Why `torch.compile` of this release cannot work on a machine, whatever its Triton, if that is known."""
+        if old := [gpu for gpu in machine.gpus if gpu.vendor is Vendor.NVIDIA and gpu < OLDEST_FOR_INDUCTOR]:
+            return f"torch.compile refuses GPUs before {OLDEST_FOR_INDUCTOR}, such as {gpu_list(old)}"
+        if self.of(torch, platform) and not self.best(torch, machine, tables, platform):
+            return self.why_none(torch, machine, tables, platform)
+        return None
+
     def why_none(self, torch: str, machine: Machine, tables: NvidiaTables, platform: Platform) -> str:
         """Why `best` found nothing among the builds on record."""
         builds = self.of(torch, platform)

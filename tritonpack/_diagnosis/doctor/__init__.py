@@ -61,9 +61,10 @@ class Patient:
     here: LocalGpus
     machine: Machine
     options: EnvironmentChoice
+    fixing: bool = False
 
     @classmethod
-    def find(cls, options: EnvironmentChoice) -> "Patient":
+    def find(cls, options: EnvironmentChoice, fixing: bool = False) -> "Patient":
         """Take the environment and the machine that the flags name, or else the active one and this one."""
         if Platform.running().system not in (LINUX, WINDOWS):
             raise UsageError("There is no Triton for this system.", "Run this on the machine that has the GPU.")
@@ -71,7 +72,7 @@ class Patient:
         asked = options.machine.parse(catalog)
         here = LocalGpus(why_none="--gpu describes another machine") if asked.gpus else find_gpus(catalog.toolkit)
         machine = Machine(asked.gpus or here.machine.gpus, asked.driver or here.machine.driver)
-        return cls(catalog, chosen, here, machine, options)
+        return cls(catalog, chosen, here, machine, options, fixing)
 
     @contextmanager
     def environment(self) -> Iterator[Environment]:
@@ -100,7 +101,7 @@ class Patient:
         asked = self.options.machine.parse(self.catalog)
         flags = ["--python", env.executable, *(["--gpu", *gpu_names(asked.gpus)] if asked.gpus else [])]
         flags += ["--driver", asked.driver] if asked.driver else []
-        return Terminal(users_shell(self.options.shell), own, env.executable, "pip" in env.imported, flags)
+        return Terminal(users_shell(self.options.shell), own, env.executable, "pip" in env.imported, flags, self.fixing)
 
     def report(self, env: Environment, found: Sequence[Observation]) -> Diagnosis:
         """What was found, with each remedy written for the user's shell."""

@@ -66,7 +66,7 @@ Confirm = Callable[[Diagnosis, Sequence[PlannedStep]], bool]
 
 def fix(options: FixOptions, listener: Listener, confirm: Confirm) -> FixReport:
     """Mend an environment, or with `undo` restore it. `confirm` is shown each plan, and says whether to go on."""
-    patient = Patient.find(options.environment)
+    patient = Patient.find(options.environment, fixing=True)
     with patient.environment() as env:
         scheme, python = _scheme_to_change(env), env.executable
     site = Path(scheme["platlib"])

@@ -11,7 +11,6 @@ from ..._model.catalog import Catalog
 from ..._triton.features import feature_list
 from ..._triton.nvidia.versions import driver_meets
 from ..._triton.platform import Gpu, Machine, Platform
-from ..._triton.torch_builds import OLDEST_FOR_INDUCTOR
 from ..._triton.versions import meets, numbers
 from ..._wheels.tags import WheelTarget
 from .listing import Published, SiteListing
@@ -91,8 +90,7 @@ def _grid(title: str, offers: Sequence[_Offer], torch: str | None, catalog: Cata
     headings += [f"{last} or newer" for last in branches[-1:]]
 
     def best(gpu: Gpu, driver: str) -> _Offer | None:
-        has_torch = not builds or catalog.torch_builds.best(str(torch), Machine((gpu,), driver), toolkit, platform)
-        if torch and (gpu < OLDEST_FOR_INDUCTOR or not has_torch):
+        if torch and catalog.torch_builds.why_unusable(torch, Machine((gpu,), driver), toolkit, platform):
             return None
         serving = [offer for offer in offers if str(gpu) in offer.wheel.gpus and offer.wheel.oldest_driver]
         loading = [offer for offer in serving if driver_meets(driver, str(offer.wheel.oldest_driver))]

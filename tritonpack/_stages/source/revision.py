@@ -103,25 +103,27 @@ def _from_archive(entry: Entry, archive: Artifact, fetcher: Fetcher) -> Revision
     return Revision(archive.sha256, export, recipe_pins(source_of(entry)), archive=archive)
 
 
-def _from_checkout(entry: Entry, checkout: Path) -> Revision:
-    if not checkout.is_dir():
-        raise UsageError(f"The checkout {checkout} is not a folder.", "Check --checkout or source.checkout.")
-
-    def fingerprint(path: Path) -> object:
-        return os.readlink(path) if path.is_symlink() else (sha256_file(path), os.access(path, os.X_OK))
+def pins_of_checkout(entry: Entry, checkout: Path) -> dict[str, str]:
+    """What a working tree pins. Raises if the folder cannot be one."""
+    if not checkout.is_dir() or not any(checkout.iterdir()):
+        problem = "empty" if checkout.is_dir() else "not a folder"
+        raise UsageError(f"The checkout {checkout} is {problem}.", "Check --checkout or source.checkout.")
 
     def read(name: str) -> str | None:
         return (checkout / name).read_text(errors="replace") if (checkout / name).is_file() else None
 
+    return _read_pins(entry, read)
+
+
+def _from_checkout(entry: Entry, checkout: Path) -> Revision:
+    pins = pins_of_checkout(entry, checkout)
+
+    def fingerprint(path: Path) -> object:
+        return os.readlink(path) if path.is_symlink() else (sha256_file(path), os.access(path, os.X_OK))
+
     commit, modified = git.checkout_head(checkout)
     identity = key_of([(name, fingerprint(checkout / name)) for name in git.checkout_files(checkout)])
-    return Revision(
-        identity,
-        lambda tree: git.copy_checkout(checkout, tree),
-        _read_pins(entry, read),
-        commit=commit,
-        modified=modified,
-    )
+    return Revision(identity, lambda tree: git.copy_checkout(checkout, tree), pins, commit=commit, modified=modified)
 
 
 def _read_pins(entry: Entry, read: Callable[[str], str | None]) -> dict[str, str]:

@@ -4,10 +4,11 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from packaging.utils import canonicalize_name
 from packaging.version import InvalidVersion, Version
 
 from ..._model.catalog import Entry
-from ..._model.checks import failed, passed, skipped, unless_any, warned
+from ..._model.checks import failed, passed, skipped, warned
 from ..._model.report import Check, WheelReport
 from ..._system import checksums
 from ..._text import listing
@@ -95,7 +96,16 @@ def check_complete(wheels: Sequence[Verified], entry: Entry, expected: Sequence[
         if systems and entry.recipe.system not in systems:
             hint = f"That recipe is for {entry.recipe.system}, and these wheels are not. Add or change --os."
         return failed("release.complete", "; ".join(problems), hint)
+    if others := sorted(
+        {w.report.name for w in wheels if w.report.name and not _same(w.report.name, entry.recipe.name)}
+    ):
+        message = f"the wheels of {entry.title} are here, but as {listing(others)}, not {entry.recipe.name}"
+        return warned("release.complete", message, "If that is meant, give the recipe that name.")
     return passed("release.complete", f"all {len(expected or wheels)} wheels of {entry.title} are here")
+
+
+def _same(name: str, other: str) -> bool:
+    return canonicalize_name(name) == canonicalize_name(other)
 
 
 def check_covered(wheels: Sequence[Verified], expected: Sequence[Wanted]) -> Check:
@@ -156,6 +166,8 @@ def check_sums(folder: Path, reports: Sequence[WheelReport]) -> Check:
     problems = [f"{name} is listed but absent" for name in listed if not (folder / name).exists()]
     problems += [f"{r.file} has another hash" for r in reports if r.file in listed and listed[r.file] != r.sha256]
     unlisted = [report.file for report in reports if report.file not in listed]
-    if unlisted and not problems:
+    if problems:
+        return failed("release.checksums", listing(problems))
+    if unlisted:
         return warned("release.checksums", f"not listed: {listing(unlisted)}", "Add them with sha256sum.")
-    return unless_any("release.checksums", problems)
+    return passed("release.checksums", f"every wheel is in {checksums.FILE}, with its hash")
