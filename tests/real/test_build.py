@@ -84,7 +84,8 @@ def test_a_fork_that_accepts_cuda_13_is_built_with_it():
 
 
 def test_a_recipe_holds_what_measure_sees():
-    assert run("measure", "--triton", "2.3.0", "--check", "--json", expect=0).json["recipes"][0]["changes"] == []
+    result = run("measure", "--triton", "2.3.0", "--check", "--feature", "fp8", "--json", expect=0)
+    assert result.json["recipes"][0]["changes"] == []
 
 
 def test_a_wheel_for_another_cpu_is_assembled_and_its_proof_skipped():

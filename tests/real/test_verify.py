@@ -84,8 +84,8 @@ def new_symbol_wheel():
 
 @pytest.mark.parametrize(
     "wheel",
-    [lambda: published.triton("2.0.0", Path()), lambda: published.triton("3.6.0", Path()), new_symbol_wheel],
-    ids=["2.0.0", "3.6.0", "generated"],
+    [lambda: published.triton("2.1.0", Path()), lambda: published.triton("3.6.0", Path()), new_symbol_wheel],
+    ids=["2.1.0", "3.6.0", "generated"],
 )
 def test_auditwheel_agrees_on_the_tag(wheel):
     path = wheel()

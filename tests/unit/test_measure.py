@@ -59,6 +59,16 @@ def test_check_reports_a_difference_and_writes_nothing():
     assert Path("recipes/triton-9.1.0.toml").read_bytes() == before
 
 
+def test_check_of_one_feature_leaves_the_others_out_of_account():
+    fork()
+    run("measure", "--recipe", FORK, expect=0)
+    run("measure", "--recipe", FORK, "--check", "--feature", "fp8", expect=0)
+    FORK.write_text(FORK.read_text().replace("fp8 = [", "fp8 = [50, ", 1))
+    run("measure", "--recipe", FORK, "--check", "--feature", "none", expect=0)
+    result = run("measure", "--recipe", FORK, "--check", "--feature", "fp8", "--json", expect=1)
+    assert len(result.json["recipes"][0]["changes"]) == 2
+
+
 def test_an_earlier_section_is_replaced_in_a_file_as_windows_saves_it():
     earlier = (
         '\n# Measured by scripts/measure.py, which rewrites everything from here on.\n[cuda]\n"12.1" = { gpus = [1] }\n'

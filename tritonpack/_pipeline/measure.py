@@ -13,7 +13,7 @@ from .._model.measured_section import with_measurements
 from .._model.options import RecipeChoice, split
 from .._model.origin import Artifact
 from .._model.plan import published_wheels
-from .._model.recipe import Measured
+from .._model.recipe import Measured, Recipe
 from .._stages.fetch import Fetcher
 from .._stages.measure import Bench
 from .._stages.proof.sandbox import require_c_compiler
@@ -70,8 +70,8 @@ def measure(options: MeasureOptions, listener: Listener) -> MeasureReport:
     catalog, store = options.choice.catalog(), Store()
     chosen = interpreters.named(options.interpreter) if options.interpreter else None
     catalog = catalog.on(chosen.platform.system) if chosen and not catalog.named else catalog
-    asked = [name for name in split(options.feature) if name.lower() != "none"]
-    features = list(dict.fromkeys(map(parse_feature, asked))) if options.feature else list(FEATURES)
+    asked = {parse_feature(name) for name in split(options.feature) if name.lower() != "none"}
+    features = [name for name in FEATURES if name in asked or not options.feature]
     fetcher = Fetcher(store, listener, options.index_url, options.offline)
     named = options.choice.entry(catalog)
     entries = [named] if named else [entry for entry in catalog.entries if entry.recipe.release]
@@ -90,7 +90,8 @@ def measure(options: MeasureOptions, listener: Listener) -> MeasureReport:
             for line in lines:
                 listener.step(f"Measuring {entry.title} with CUDA {line}")
                 supports[line] = bench.support(line, lines, upstream.features)
-        recipes.append(_settle(catalog, entry, wheel, upstream, supports, options.check))
+        known = _about(entry.recipe, features) if options.check and options.feature else entry.recipe
+        recipes.append(_settle(catalog, Entry(known, entry.path), wheel, upstream, supports, options.check))
     return MeasureReport(ok=all(recipe.status != "drifted" for recipe in recipes), recipes=recipes)
 
 
@@ -116,6 +117,18 @@ def _runnable_wheel(entry: Entry, named: Interpreter | None) -> tuple[Artifact, 
     raise MissingProgramError(f"No wheel of {entry.title} can be run here: {reason}.", hint)
 
 
+def _about(recipe: Recipe, features: Sequence[str]) -> Recipe:
+    """A recipe as it would be had only these features been tried."""
+
+    def narrowed(upstream: Upstream, cuda: Mapping[str, Support]) -> Measured:
+        return Measured(upstream.about(features), {line: support.about(features) for line, support in cuda.items()})
+
+    main, arm = narrowed(recipe.upstream, recipe.cuda), recipe.aarch64
+    return msgspec.structs.replace(
+        recipe, upstream=main.upstream, cuda=main.cuda, aarch64=arm and narrowed(arm.upstream, arm.cuda)
+    )
+
+
 def _settle(
     catalog: Catalog, entry: Entry, wheel: Artifact, upstream: Upstream, supports: Mapping[Cuda, Support], check: bool
 ) -> MeasuredRecipe:
@@ -132,7 +145,9 @@ def _settle(
     if recipe != entry.recipe:
         data = entry.path.read_bytes()
         text = with_measurements(decode(data), recipe)
-        status, changes = "drifted" if check else "written", changed_lines(decode(data), text)
+        is_measured = check and entry.recipe.upstream.gpus and not entry.recipe.measured_as
+        before = with_measurements(decode(data), entry.recipe) if is_measured else decode(data)
+        status, changes = "drifted" if check else "written", changed_lines(before, text)
         if not check:
             write_atomically(entry.path, (text.replace("\n", "\r\n") if b"\r" in data else text).encode())
     pairs = pairs_of(catalog, Entry(recipe, entry.path), WheelTarget.of(wheel.filename).platform)

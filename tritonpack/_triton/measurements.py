@@ -1,12 +1,20 @@
 """What `tritonpack measure` saw of one release, as its recipe keeps it. `gpus` are compute capabilities."""
 
-from collections.abc import Iterable, Mapping
-from typing import NamedTuple
+from collections.abc import Iterable, Mapping, Sequence
+from typing import NamedTuple, TypeVar
+
+import msgspec
 
 from .._table import Table
 from .features import FEATURES
 from .nvidia.versions import Cuda
 from .platform import Gpu, parse_gpus
+
+T = TypeVar("T")
+
+
+def _of(features: Sequence[str], lacks: Mapping[str, T]) -> dict[str, T]:
+    return {name: gpus for name, gpus in lacks.items() if name in features}
 
 
 class Support(Table, frozen=True):
@@ -24,6 +32,10 @@ class Support(Table, frozen=True):
     def __post_init__(self) -> None:
         if bool(self.gpus) == bool(self.error):
             raise ValueError("give either gpus (the line works) or error (it does not)")
+
+    def about(self, features: Sequence[str]) -> "Support":
+        """The result had only these features been tried."""
+        return msgspec.structs.replace(self, lacks=_of(features, self.lacks))
 
 
 class Upstream(Table, frozen=True):
@@ -45,6 +57,16 @@ class Upstream(Table, frozen=True):
     lacks: dict[str, tuple[int, ...]] = {}
     amd: tuple[str, ...] = ()
     amd_lacks: dict[str, tuple[str, ...]] = {}
+
+    def about(self, features: Sequence[str]) -> "Upstream":
+        """The result had only these features been tried."""
+        return msgspec.structs.replace(
+            self,
+            tried=() if set(features) == set(FEATURES) else tuple(features),
+            features=tuple(name for name in self.features if name in features),
+            lacks=_of(features, self.lacks),
+            amd_lacks=_of(features, self.amd_lacks),
+        )
 
     def seen(self, support: Support | None = None) -> "Seen":
         """What was seen with one line's result, or else of the published wheel. No CUDA line matters to AMD."""
