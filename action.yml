@@ -1,5 +1,5 @@
 name: Verify Triton wheels
-description: Prove that Triton wheels compile and launch kernels, with no GPU and no CUDA toolkit.
+description: Prove that Triton wheels compile and launch kernels, with no GPU and no CUDA toolkit. For Linux runners.
 inputs:
   wheels:
     description: What to verify, one to a line. Each is a wheel, a glob, a folder, a site, a URL or a requirement.
@@ -32,6 +32,7 @@ runs:
       env:
         PYTHON: ${{ steps.python.outputs.python-path }}
       run: |
+        [ "$RUNNER_OS" = Linux ] || { echo "::error::This action is for Linux. Install tritonpack with pip."; exit 2; }
         "$PYTHON" -m venv "$RUNNER_TEMP/tritonpack-action"
         "$RUNNER_TEMP/tritonpack-action/bin/pip" install --quiet "$GITHUB_ACTION_PATH"
     - shell: bash

@@ -205,11 +205,13 @@ def state(commit: str) -> None:
         set_output("state", "live")
 
 
-def prepare(state: str) -> None:
+def prepare(state: str, verified: str) -> None:
     """Fetch the listing, and take the wheels whose names it already has out of dist/."""
     wheels = sorted(DIST.glob("*.whl"))
-    if state == "new" and not wheels:
-        raise Failure("There are no wheels: their artifacts may have expired. Re-run all jobs.")
+    if state == "new" and str(len(wheels)) != verified:
+        raise Failure(
+            f"{len(wheels)} of {verified} verified wheels are here: artifacts may have expired. Re-run all jobs."
+        )
     listing = fetch_listing()
     published = listing.retired | {wheel.filename: wheel.sha256 for wheel in listing.wheels}
     for wheel in wheels:
@@ -223,6 +225,8 @@ def prepare(state: str) -> None:
 def release(tag: str, prerelease: bool) -> None:
     """Upload the new wheels, push the listing, and make public every draft that it links to."""
     listing = read_listing(SITE)
+    if unlisted := {wheel.name for wheel in DIST.glob("*.whl")} - {wheel.filename for wheel in listing.wheels}:
+        raise Failure(f"{min(unlisted)} is older than the nightlies that are kept. Build a newer ref, or raise --keep.")
     write_site(SITE, listing, {}, Catalog())  # With no new wheel, `index` has not run.
     linked = tags_in(listing)
     files = sorted([*DIST.glob("*.whl"), *DIST.glob("*.metadata")])
@@ -299,6 +303,7 @@ def main() -> int:
     parsers = {name: commands.add_parser(name, help=step.__doc__) for name, step in steps.items()}
     parsers["state"].add_argument("commit")
     parsers["prepare"].add_argument("--state", choices=("new", "listed"), default="new")
+    parsers["prepare"].add_argument("--verified", required=True, help="how many wheels passed as a set")
     parsers["release"].add_argument("tag")
     parsers["release"].add_argument("--prerelease", action="store_true")
     parsers["deploy"].add_argument("artifact", type=int)

@@ -133,7 +133,8 @@ jobs:
         with:
           path: ~/tritonpack-cache/v1/compiler
           key: ${{ steps.compiler.outputs.cache-primary-key }}
-      - if: ${{ always() && steps.cores.outcome == 'success' }}
+      # After a success the wheels are an artifact, and their core would only crowd out other caches.
+      - if: ${{ always() && steps.cores.outcome == 'success' && steps.build.outcome != 'success' }}
         uses: actions/cache/save@55cc8345863c7cc4c66a329aec7e433d2d1c52a9 # v6.1.0
         with:
           path: |
@@ -168,6 +169,8 @@ jobs:
     runs-on: ubuntu-24.04
     permissions:
       contents: read
+    outputs:
+      wheels: ${{ steps.count.outputs.wheels }}
     steps:
       - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
         with:
@@ -186,6 +189,8 @@ jobs:
       - run: tritonpack verify dist --triton "$TRITON" --from source --html reports/wheels.html --junit reports/junit.xml
         env:
           TRITON: ${{ needs.plan.outputs.triton }}
+      - id: count
+        run: echo "wheels=$(find dist -name '*.whl' | wc -l)" >> "$GITHUB_OUTPUT"
       - if: ${{ !cancelled() }}
         uses: actions/upload-artifact@043fb46d1a93c77aae656e7c1c64a875d1fc6a0a # v7.0.1
         with:
@@ -223,10 +228,11 @@ jobs:
           path: dist
       - id: prepare
         name: Fetch the listing, and leave out what it already has
-        run: python .github/scripts/publish.py prepare --state "$STATE"
+        run: python .github/scripts/publish.py prepare --state "$STATE" --verified "$VERIFIED"
         env:
           GH_TOKEN: ${{ github.token }}
           STATE: ${{ needs.plan.outputs.state }}
+          VERIFIED: ${{ needs.verify.outputs.wheels }}
       - if: steps.prepare.outputs.wheels != '0'
         run: tritonpack index dist --out site --keep 14 --sidecars --base-url "$GITHUB_SERVER_URL/$GH_REPO/releases/download/$TAG"
       - if: steps.prepare.outputs.wheels != '0'

@@ -72,6 +72,8 @@ jobs:
     runs-on: ubuntu-24.04
     permissions:
       contents: read
+    outputs:
+      wheels: ${{ steps.count.outputs.wheels }}
     steps:
       - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
         with:
@@ -84,6 +86,8 @@ jobs:
           merge-multiple: true
           path: dist
       - run: tritonpack verify dist --triton "$TRITON" ${PYTHONS:+--python "$PYTHONS"} --from release --html reports/wheels.html --junit reports/junit.xml
+      - id: count
+        run: echo "wheels=$(find dist -name '*.whl' | wc -l)" >> "$GITHUB_OUTPUT"
       - if: ${{ !cancelled() }}
         uses: actions/upload-artifact@043fb46d1a93c77aae656e7c1c64a875d1fc6a0a # v7.0.1
         with:
@@ -101,7 +105,7 @@ jobs:
 
   publish:
     name: Attest and publish
-    needs: approve
+    needs: [verify, approve]
     runs-on: ubuntu-24.04
     concurrency: publish
     environment: github-pages
@@ -127,8 +131,9 @@ jobs:
           path: dist
       - id: prepare
         name: Fetch the listing, and leave out what it already has
-        run: python .github/scripts/publish.py prepare
+        run: python .github/scripts/publish.py prepare --verified "$VERIFIED"
         env:
+          VERIFIED: ${{ needs.verify.outputs.wheels }}
           GH_TOKEN: ${{ github.token }}
       - if: steps.prepare.outputs.wheels != '0'
         run: tritonpack index dist --out site --sidecars --base-url "$GITHUB_SERVER_URL/$GH_REPO/releases/download/$TAG"

@@ -102,7 +102,7 @@ def test_the_release_workflow_publishes_a_verified_set_after_approval(real_githu
     assert set(done.results.values()) == {"success"}, done.log
     assert [len(installable(real_github, line)) for line in ("cu118", "cu121", "cu128")] == [1, 1, 1]
     jobs = done.workflow["jobs"]
-    assert (jobs["publish"]["needs"], jobs["approve"]["needs"]) == ("approve", "verify")
+    assert (jobs["publish"]["needs"], jobs["approve"]["needs"]) == (["verify", "approve"], "verify")
     assert jobs["approve"]["environment"] == "release"
 
 
@@ -235,6 +235,23 @@ def test_a_release_whose_artifacts_have_expired_fails(github):
     done = release(github)
     done.artifacts.all.clear()
     assert not done.again().ok and "may have expired" in done.log
+
+
+def test_part_of_a_verified_set_is_not_published(github):
+    will_build(github, tags=(CP311, CP312))
+    github.fail("release create")
+    done = release(github)
+    next(done.artifacts.named("wheels-*")[0].folder.glob("*cp312*.whl")).unlink()
+    assert not done.again().ok and "1 of 2 verified wheels" in done.log and not installable(github)
+
+
+def test_a_nightly_that_is_too_old_to_keep_fails(github):
+    github.add_program("tritonpack", STUB.replace('tritonpack "$@"', 'tritonpack "$@" --keep 1'))
+    newer = tonight(github, 2)
+    passes(nightly(github))
+    tonight(github, 1)
+    done = nightly(github)
+    assert not done.ok and "older than the nightlies that are kept" in done.log and installable(github) == newer
 
 
 def test_actions_are_pinned_and_permissions_start_empty():

@@ -85,6 +85,8 @@ def index(folder: Path, site: Path, options: IndexOptions, listener: Listener) -
                 write_atomically(folder / f"{name}.metadata", metadata)
             write_site(site, after, new, catalog)
     old_names, new_names = ({wheel.filename for wheel in each.wheels} for each in (before, after))
+    if too_old := sorted(new.keys() - new_names):
+        listener.warn(f"not added, being older than the nightlies that are kept: {listing(too_old, 3)}")
     return IndexReport(
         ok=True,
         site=str(site),
