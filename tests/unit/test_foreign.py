@@ -20,6 +20,7 @@ def test_with_no_interpreter_the_hint_says_how_to_get_one():
     wheel = windows_wheel().write(Path())
     shown = run("verify", wheel, "--check", "full", expect=0).out
     assert "skip compile.kernel" in shown and "--platform win-64" in shown and "--interpreter" in shown
+    assert "did not run for 1 of 1 wheel" in shown and "Kernels were called" not in shown
     assert "apt install wine" in run("verify", wheel, "--check", "full", "--require-proof", expect=1).out
 
 

@@ -155,7 +155,12 @@ def conclusion(report: VerifyReport) -> str:
 
 
 def scope(report: VerifyReport) -> str:
-    """Say what the level of checking left out."""
+    """Say what the level of checking left out, or that what it promises was not done."""
+    wanted = "gpu.launch" if report.level == "gpu" else "compile.kernel"
+    unproven = [w for w in report.wheels if all(c.status == "skip" for c in w.checks if c.id == wanted)]
+    if report.level != "static" and unproven:
+        advice = ": --require-proof makes that a failure" if report.ok and report.level == "full" else ""
+        return f"{wanted} did not run for {len(unproven)} of {count(len(report.wheels), 'wheel')}{advice}."
     return _LEFT_OUT[report.level]
 
 
