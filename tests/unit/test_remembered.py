@@ -2,6 +2,7 @@
 
 import hashlib
 import itertools
+import os
 import random
 import zipfile
 from contextlib import closing
@@ -12,6 +13,7 @@ import pytest
 from tritonpack._stages.verify import scans
 from tritonpack._system import parallel
 from tritonpack._system.hashing import hashing_ahead, sha256_file
+from tritonpack._system.store import Store
 from tritonpack._wheels import file_facts
 
 from ..support import world
@@ -59,6 +61,30 @@ def test_verify_parses_equal_python_files_once_and_changed_ones_again(monkeypatc
     assert len(parsed) == 1
     wheel.files["triton/__init__.py"] += b"\ndef (\n"
     assert "payload.syntax" in run("verify", wheel.write(Path()), "--json", expect=1).with_status("fail")
+
+
+@pytest.mark.parametrize("damage", [lambda text: b"[]", lambda text: text.replace(b'"__version__"', b'"__vintage__"')])
+def test_a_damaged_note_is_not_believed(damage):
+    path = Wheel().write(Path())
+    before = run("verify", path, "--json", expect=0).json
+    (note,) = Store().home.glob("scans/*/*")
+    whole = note.read_bytes()
+    assert damage(whole) != whole
+    note.write_bytes(damage(whole))
+    assert run("verify", path, "--json", expect=0).json == before
+    assert note.read_bytes() != damage(whole)
+
+
+def test_a_parse_that_failed_is_not_kept_and_the_others_can_be_pruned():
+    wheel = Wheel()
+    wheel.files["triton/broken.py"] = b"def ("
+    run("verify", wheel.write(Path()), expect=1)
+    assert not list(Store().home.glob("scans/*/*"))
+    run("verify", Wheel().write(Path()), expect=0)
+    (shelf,) = Store().home.glob("scans/*")
+    os.utime(shelf, (0, 0))
+    run("cache", "prune", expect=0)
+    assert not shelf.exists()
 
 
 def test_twins_in_a_wheel_are_inflated_once_unless_one_is_damaged(inflated):

@@ -68,31 +68,34 @@ def both(first: Callable[[], T], second: Callable[[], R]) -> tuple[T, R]:
 
 def ahead(items: Iterable[T]) -> Iterator[T]:
     """The same items, or the same error, made on another thread a few ahead of their use."""
-    made: queue.Queue[tuple[T] | BaseException | None] = queue.Queue(_ITEMS_AHEAD)
-    unwanted = threading.Event()
+    # SimpleQueue, unlike Queue, is safe when Ctrl-C arrives in the middle of a call.
+    made: queue.SimpleQueue[tuple[T] | BaseException | None] = queue.SimpleQueue()
+    wanted: queue.SimpleQueue[bool] = queue.SimpleQueue()
+    for _ in range(_ITEMS_AHEAD):
+        wanted.put(True)
 
     def make() -> None:
         try:
             for item in items:
                 made.put((item,))
-                if unwanted.is_set():
+                if not wanted.get():
                     return
             made.put(None)
         except BaseException as error:
             made.put(error)
 
     maker = threading.Thread(target=make, daemon=True)
-    maker.start()
     try:
+        maker.start()
         while (box := made.get()) is not None:
             if isinstance(box, BaseException):
                 raise box
+            wanted.put(True)
             yield box[0]
     finally:
-        unwanted.set()
-        while not made.empty():  # Makes room for the one or two that may still come.
-            made.get()
-        maker.join()
+        wanted.put(False)
+        if maker.is_alive():
+            maker.join()
 
 
 def stop_if_interrupted() -> None:

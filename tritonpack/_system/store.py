@@ -21,7 +21,7 @@ from .hashing import sha256_file
 _LAYOUT = "v1"
 # Apart, so that CI can share downloads between jobs and keep each job's cores by themselves.
 _FILE_FOLDERS = ("downloads", "cores")
-_WORK_FOLDERS = ("git", "compiler", "logs", "partial", "fixes", "wine")
+_WORK_FOLDERS = ("git", "compiler", "logs", "partial", "fixes", "wine", "scans")
 
 T = TypeVar("T")
 
@@ -129,16 +129,16 @@ class Store:
         self._checked.add(sha256)
         return sha256
 
-    def recall(self, key: str, kind: type[T]) -> T | None:
+    def recall(self, key: str, kind: type[T], shelf: str = "notes") -> T | None:
         """The note kept under a key, if there is a readable one of this kind."""
         try:
-            return msgspec.json.decode((self.home / "notes" / key).read_bytes(), type=kind)
+            return msgspec.json.decode((self.home / shelf / key).read_bytes(), type=kind)
         except (OSError, msgspec.DecodeError, UnicodeDecodeError):
             return None
 
-    def remember(self, key: str, note: object) -> None:
+    def remember(self, key: str, note: object, shelf: str = "notes") -> None:
         """Keep a note under a key."""
-        write_atomically(self.folder("notes") / key, msgspec.json.encode(note))
+        write_atomically(self.folder(shelf) / key, msgspec.json.encode(note))
 
     def made_once(self, key: str, name: str, make: Callable[[Path], None]) -> tuple[str, Path]:
         """The hash and path of the file that `make` writes, which runs only if no earlier result is whole."""

@@ -9,6 +9,8 @@ from contextlib import suppress
 from functools import cache
 from typing import TypeVar
 
+import msgspec
+
 from ..._errors import StorageError
 from ..._resources import PACKAGE
 from ..._system.python_files import read_modules
@@ -29,6 +31,7 @@ _READERS = (
     "_triton/bitcode.py",
     "_triton/code.py",
     "_triton/nvidia/files.py",
+    "_triton/modules.py",
     "_probes/read_python.py",
 )
 
@@ -63,7 +66,7 @@ class SharedScans:
         stored = hashlib.sha256()
         for chunk in archive.raw_chunks(member):
             stored.update(chunk)
-        key = key_of("scan", version_of_checks() if self._member_store else "", header, stored.hexdigest())
+        key = key_of("scan", header, stored.hexdigest())
         with self._guard:
             lock = self._locks[key]
         with lock:
@@ -74,17 +77,43 @@ class SharedScans:
     def modules(self, sources: Mapping[str, bytes]) -> dict[str, Module]:
         """What each Python file imports and defines. Both mappings are by the files' SHA-256."""
         if new := sorted(sources.keys() - self._modules.keys()):
-            key = key_of("modules", version_of_checks(), new) if self._store else ""
-            found = _recalled_or_found(self._store, key, list[Module], lambda: read_modules([sources[s] for s in new]))
+            found = _recalled_or_found(
+                self._store,
+                key_of("modules", new),
+                list[Module],
+                lambda: read_modules([sources[sha256] for sha256 in new]),
+                # A parser that was short of memory would give a file another answer next time.
+                worth_keeping=lambda modules: not any(module.syntax_error for module in modules),
+            )
             self._modules.update(zip(new, found, strict=True))
         return {sha256: self._modules[sha256] for sha256 in sources}
 
 
-def _recalled_or_found(store: Store | None, key: str, kind: type[T], find: Callable[[], T]) -> T:
+class _Note(msgspec.Struct):
+    """A scan in the cache. Its seal shows that it is undamaged, and under its own key."""
+
+    seal: str
+    found: msgspec.Raw
+
+
+def _recalled_or_found(
+    store: Store | None, key: str, kind: type[T], find: Callable[[], T], worth_keeping: Callable[[T], bool] = bool
+) -> T:
     if store is None:
         return find()
-    if (found := store.recall(key, kind)) is None:
-        found = find()
+    # A folder for each version of the checks, which is pruned once that version is no longer used.
+    shelf = f"scans/{key_of(version_of_checks())[:32]}"
+    if (note := store.recall(key, _Note, shelf)) and note.seal == _seal(key, bytes(note.found)):
+        with suppress(StorageError):
+            store.folder(shelf)
+        return msgspec.json.decode(note.found, type=kind)
+    found = find()
+    if worth_keeping(found):
+        text = msgspec.json.encode(found)
         with suppress(StorageError):  # A read-only cache only costs the shortcut.
-            store.remember(key, found)
+            store.remember(key, _Note(_seal(key, text), msgspec.Raw(text)), shelf)
     return found
+
+
+def _seal(key: str, text: bytes) -> str:
+    return hashlib.sha256(key.encode() + text).hexdigest()
