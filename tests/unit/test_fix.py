@@ -380,3 +380,15 @@ def test_what_follows_a_step_of_the_users_is_left_to_a_second_fix():
     by_hand, by_fix = (Terminal(SHELLS["sh"], flags=OLD_DRIVER, fixing=fixing).write(way) for fixing in (False, True))
     assert by_hand.endswith("triton==9.1.0")
     assert by_fix.splitlines() == [by_hand.splitlines()[0], "tritonpack fix --gpu A100 --driver 470"]
+
+
+def test_a_slim_wheel_stays_slim():
+    shutil.rmtree(SITE / "triton")
+    shutil.rmtree(SITE / "triton-9.1.0.dist-info")
+    built = run("build", "--cuda", "11.8", "--slim", "--check", "static", "--json", expect=0).wheel["path"]
+    subprocess.run([sys.executable, "-m", "installer", "--prefix", "env", built], check=True)
+    core = (SITE / CORE).read_bytes()
+    (SITE / PTXAS).unlink()
+    assert "--slim" in run("doctor", "--python", "env", expect=1).out
+    assert "slim as before" in fix().json["plan"][0]["description"]
+    assert (SITE / CORE).read_bytes() == core and (SITE / PTXAS).exists()

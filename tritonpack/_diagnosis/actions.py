@@ -62,6 +62,7 @@ class InstallBuilt(InstallTriton, frozen=True, kw_only=True):
     system: str
     python: str | None = None
     standalone: bool = False
+    trimming: Literal["slim", "minimal"] | None = None
     core: Literal["recipe", "index", "installed"] = "recipe"
 
 

@@ -221,6 +221,9 @@ class Terminal:
         if wheel.python:
             flags += ["--python", wheel.python]
             name.append(Python.parse(wheel.python).tag)
+        if wheel.trimming:
+            flags.append(f"--{wheel.trimming}")
+            name.append(wheel.trimming)
         if wheel.standalone:
             flags.append("--standalone")
             name.append("standalone")

@@ -119,7 +119,10 @@ def launch_fallback_edit(platform: Platform) -> Edit:
 
 
 class Proven(msgspec.Struct, frozen=True):
-    """What a proof saw of this core with this toolchain: the GPUs, and for each feature tried, those that have it."""
+    """What a proof saw of this core with this toolchain: the GPUs, and for each feature tried, those that have it.
+
+    For a published core, that proof is the one that `measure` ran.
+    """
 
     gpus: tuple[str, ...]
     features: dict[str, tuple[str, ...]]
@@ -162,6 +165,13 @@ class BuildRecord(msgspec.Struct, frozen=True, omit_defaults=True, kw_only=True)
     def left_out(self) -> list[str]:
         """The optional parts that were removed on purpose."""
         return [part for step in self.transforms if isinstance(step, Minimal) for part in step.left_out]
+
+    @property
+    def trimming(self) -> Literal["slim", "minimal"] | None:
+        """The flag that made the wheel smaller, if one did."""
+        if any(isinstance(step, Minimal) and step.files for step in self.transforms):
+            return "minimal"
+        return "slim" if any(isinstance(step, Slim) for step in self.transforms) else None
 
     @property
     def commit(self) -> str | None:

@@ -1,8 +1,14 @@
 """The wheel that cures one environment, which keeps to what its torch pins."""
 
+import shutil
+from contextlib import suppress
+from typing import Literal
+
 import msgspec
 from packaging.utils import canonicalize_name
 
+from ..._errors import BadWheelError
+from ..._model.build_record import BUILD_RECORD_FILE, parse_build_record
 from ..._triton.payload import NEW_ROOT, is_nvidia_file
 from ..._triton.platform import LINUX
 from ..._wheels.installed import Distribution
@@ -97,6 +103,16 @@ def _in_place(env: Environment, way: Way) -> Way:
     if wheel is None:
         return way
     replaced = msgspec.structs.replace(wheel, replacing=tuple(dict.fromkeys(_owners_but(env, wheel.name))))
+    if isinstance(replaced, InstallBuilt) and replaced.core != "installed":
+        replaced = msgspec.structs.replace(replaced, trimming=_trimming_to_keep(env))
     needed = env.catalog.known_undeclared(wheel.version)
     missing = [InstallPackage(name) for name in SMALL_PACKAGES if name in needed and name not in env.imported]
     return (*(replaced if isinstance(step, InstallTriton) else step for step in way), *missing)
+
+
+def _trimming_to_keep(env: Environment) -> Literal["slim", "minimal"] | None:
+    """How the installed wheel was made smaller, if this machine can do that again."""
+    if len(env.owners) == 1 and any(map(shutil.which, ("objcopy", "llvm-objcopy"))):
+        with suppress(OSError, BadWheelError):
+            return parse_build_record((env.owners[0].folder / BUILD_RECORD_FILE).read_bytes()).trimming
+    return None

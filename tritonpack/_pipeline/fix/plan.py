@@ -28,6 +28,7 @@ def _words(action: a.Automatic, env: Environment) -> tuple[str, str]:
         case a.InstallBuilt():
             core = "its installed files" if action.core == "installed" else "upstream's wheel"
             kind = ", standalone so that it needs no C compiler" if action.standalone else ""
+            kind = f", {action.trimming} as before{kind}" if action.trimming else kind
             made = f"{action.name} {action.version} for CUDA {action.cuda} from {core}{kind}"
             return "build", f"build {made}, prove it, and install it{replacing}"
         case a.InstallTriton():

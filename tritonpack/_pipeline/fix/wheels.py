@@ -81,6 +81,8 @@ class Wheels:
             choice=RecipeChoice(triton=value) if flag == "--triton" else RecipeChoice(recipe=Path(value)),
             cells=CellChoice(cuda=[action.cuda], python=[str(env.python)]),
             standalone=action.standalone,
+            slim=action.trimming == "slim",
+            minimal=action.trimming == "minimal",
             require_gpu=gpu_names(_promised(env).gpus),
             checking=_proof_in(env),
             out=self._store.folder("fixes", key_of(action, env.python)[:16]),
