@@ -124,3 +124,9 @@ def test_a_forks_recipe_keeps_the_torch_pins_of_the_release_that_it_replaces():
     )
     entry, pin = Catalog(Path("fork.toml")).torch_pin("2.10")
     assert (entry.path.name, pin) == ("fork.toml", "==3.6.0")
+
+
+def test_a_triton_whose_torches_cannot_run_on_a_machine_says_so(monkeypatch):
+    monkeypatch.delenv("TRITONPACK_RECIPES", raising=False)
+    result = run("build", "--triton", "3.6.0", "--machine", "V100:470", "H100:580", *CELL, expect=0)
+    assert "no torch that pins Triton 3.6.0 works on V100:470" in result.err and "H100" not in result.err

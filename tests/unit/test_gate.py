@@ -101,3 +101,22 @@ def test_the_action_runs_verify_with_its_inputs(folder, gpus, code, tmp_path):
     done = subprocess.run(["bash", "-ec", step["run"]], env=os.environ | env, capture_output=True, text=True)
     assert (done.returncode, "::error" in done.stderr) == (code, bool(code)), done.stderr
     assert "compile.launch" in Path("my report.xml").read_text()
+
+
+@pytest.mark.parametrize("remote", [False, True])
+@pytest.mark.parametrize(
+    ("file", "content"),
+    [("index.html", None), ("index.html", "<html></html>"), ("*.metadata", None), ("*.metadata", "x")],
+)
+def test_a_site_that_pip_could_not_install_from_fails(remote, file, content, served):
+    run("index", Wheel(version="9.1.0+cu128").write(Path("dist")).parent, "--out", "site", expect=0)
+    (damaged,) = Path("site/cu128/triton").glob(file)
+    damaged.unlink() if content is None else damaged.write_text(content)
+    result = run("verify", f"{served}/site" if remote else "site", "--json", expect=1)
+    assert result.with_status("fail") == {"release.pages"}
+
+
+def test_diff_takes_a_requirement():
+    built = run("build", "--cuda", "11.8", "--check", "static", "--json", expect=0).wheel["path"]
+    assert "-> 11.8" in run("diff", "triton==9.1.0", built, expect=1).out
+    assert "not a file" in run("diff", "dist", built, expect=2).err

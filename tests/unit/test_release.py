@@ -124,3 +124,27 @@ def test_wheels_under_another_name_than_the_recipes_are_pointed_out():
 
 def test_a_second_value_that_is_taken_for_a_wheel_is_explained(wheels):
     assert "--cuda 11.8,12.8" in run("verify", "--cuda", "11.8", "12.8", DIST, expect=2).err
+
+
+def test_each_machine_of_a_fleet_needs_some_wheel(wheels):
+    fleet = ("--machine", "A100:470,H100:580")
+    assert run("verify", DIST, *fleet, "--json", expect=0).checks["release.fleet"]["status"] == "pass"
+    result = run("verify", *wheels[1:], *fleet, "--json", expect=1)
+    assert result.with_status("fail") == {"release.fleet"}
+    assert result.checks["release.fleet"]["message"].startswith("A100:470 has no wheel")
+    assert "H100" not in result.checks["release.fleet"]["message"]
+
+
+def test_a_fleet_needs_its_torch_to_run_too(wheels):
+    check = run("verify", DIST, "--machine", "sm_61:470", "--torch", "9.0", "--json", expect=1).checks["release.fleet"]
+    assert "torch.compile refuses" in check["message"]
+
+
+@pytest.mark.parametrize(
+    ("flags", "said"), [(["--slim"], "mixes plain and slim"), (["--build-number", "1"], "2 wheels are")]
+)
+def test_a_wheel_that_was_built_again_in_another_way_is_pointed_out(wheels, flags, said):
+    built = run("build", "--cuda", "11.8", "--check", "static", *flags, expect=0)
+    assert ("replaces a different wheel" in built.err) == ("--slim" in flags)
+    check = run("verify", DIST, "--json", expect=0).checks["release.variants"]
+    assert check["status"] == "warn" and said in check["message"]

@@ -100,7 +100,7 @@ def diff(arguments: Namespace, console: Console) -> int:
     """Compare two wheels."""
     from .._pipeline.diff import diff
 
-    difference = diff(arguments.old, arguments.new)
+    difference = diff(arguments.old, arguments.new, console, arguments.index_url, arguments.offline)
     console.show(difference, lambda: render.difference(difference, arguments.verbose))
     return int(not difference.identical)
 

@@ -228,6 +228,7 @@ def _verify(parser: argparse.ArgumentParser) -> None:
         help="fail unless it is served, such as sm_89 or gfx942",
     )
     _many(parser, "--max-driver", "VERSION", "fail if it needs a newer driver than this", greedy=False, dest="driver")
+    _many(parser, "--machine", "GPU:DRIVER", "fail unless some wheel serves each of these", greedy=False, dest="fleet")
     _recipe(parser, "fail unless each torch's pin is met, and each wheel meets one", greedy=False)
     _cells(parser, greedy=False)
     parser.add_argument(
@@ -243,8 +244,9 @@ def _verify(parser: argparse.ArgumentParser) -> None:
 
 def _diff(parser: argparse.ArgumentParser) -> None:
     """show what changed between two wheels"""
-    parser.add_argument("old", metavar="OLD.whl", type=Path)
-    parser.add_argument("new", metavar="NEW.whl", type=Path)
+    parser.add_argument("old", metavar="OLD", help="a wheel, its URL, or a requirement such as triton==3.6.0")
+    parser.add_argument("new", metavar="NEW")
+    _network(parser)
     parser.add_argument("--verbose", "-v", action="store_true", help="list every file")
 
 
@@ -310,7 +312,7 @@ def _shell(parser: argparse.ArgumentParser) -> None:
 def _environment(parser: argparse.ArgumentParser, purpose: str) -> None:
     parser.add_argument("--python", dest="interpreter", metavar="INTERPRETER", help="default: the active environment's")
     _machine(parser, purpose)
-    _many(parser, "--machine", "GPU:DRIVER", "both at once, such as V100:470", dest="pair")
+    parser.add_argument("--machine", dest="pair", metavar="GPU:DRIVER", help="both at once, such as V100:470")
     _shell(parser)
 
 

@@ -194,7 +194,8 @@ def choose_for_machine(
         situation = replace(asked, triton=wanted, machine=machine)
         choice = choose(catalog, situation)
         if choice is None:
-            raise UsageError(why_nothing(catalog, situation), "See `tritonpack matrix`.")
+            several = "For several machines, name each like --machine V100:470. " if len(machine.gpus) > 1 else ""
+            raise UsageError(why_nothing(catalog, situation), f"{several}See `tritonpack matrix`.")
         if entry is not None or (wanted and series(choice.entry.recipe.version) != series(wanted)):
             raise UsageError(
                 f"No CUDA line makes Triton {named_core.version if named_core else wanted} work on {described}.",

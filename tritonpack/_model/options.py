@@ -86,19 +86,23 @@ class MachineChoice:
     gpu: Sequence[str] = ()
     driver: Sequence[str] = ()
     feature: Sequence[str] = ()
-    pair: Sequence[str] = ()
+    pair: str | None = None
 
     def parse(self, catalog: Catalog) -> Machine:
         """The machine that they describe. A wheel that the oldest of several drivers loads suits them all."""
-        pairs = [gpu_and_driver(text) for text in split(self.pair)]
+        pairs = [] if self.pair is None else [_gpu_and_driver(self.pair)]
         gpus = sorted(set(map(catalog.toolkit.parse_gpu, [*split(self.gpu), *(gpu for gpu, _ in pairs)])))
         drivers = map(parse_driver, [*split(self.driver), *(driver for _, driver in pairs)])
         features = tuple(dict.fromkeys(map(parse_feature, split(self.feature))))
         return Machine(tuple(gpus), min(drivers, key=numbers, default=None), features)
 
 
-def gpu_and_driver(text: str) -> tuple[str, str]:
-    """Take `GPU:DRIVER` apart."""
+def parse_machines(texts: Sequence[str], catalog: Catalog, features: tuple[str, ...] = ()) -> dict[str, Machine]:
+    """Read each `GPU:DRIVER`, by its name as typed."""
+    return {text: MachineChoice(pair=text).parse(catalog)._replace(features=features) for text in split(texts)}
+
+
+def _gpu_and_driver(text: str) -> tuple[str, str]:
     gpu, colon, driver = text.rpartition(":")
     if not colon:
         raise UsageError(f"{text!r} is not a machine.", "Write its GPU and its driver, like V100:470.")
@@ -196,6 +200,7 @@ class VerifyOptions:
     choice: RecipeChoice = RecipeChoice()
     cells: CellChoice = CellChoice()
     machine: MachineChoice = MachineChoice()
+    fleet: Sequence[str] = ()
     core: str | None = None
     checking: CheckOptions = CheckOptions()
     offline: bool = False

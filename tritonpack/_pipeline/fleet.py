@@ -6,14 +6,13 @@ from typing import NamedTuple
 
 from .._diagnosis.advice import fitting_lines, losses_on
 from .._model.catalog import Catalog, Entry
-from .._model.options import MachineChoice, split
 from .._model.report import FleetCell
 from .._text import listing
 from .._triton.fit import Judge
 from .._triton.nvidia.versions import Cuda
-from .._triton.platform import Machine, gpu_list
+from .._triton.platform import Machine, Platform, gpu_list
 from .._triton.verdict import Obstacle, Verdict
-from .._triton.versions import numbers
+from .._triton.versions import meets, numbers
 
 
 class Row(NamedTuple):
@@ -30,11 +29,6 @@ class Wheel(NamedTuple):
     entry: Entry
     line: Cuda
     machine: Machine
-
-
-def parse_machines(texts: Sequence[str], catalog: Catalog, features: tuple[str, ...]) -> dict[str, Machine]:
-    """Read each `GPU:DRIVER`, by its name as typed."""
-    return {text: MachineChoice(pair=[text]).parse(catalog)._replace(features=features) for text in split(texts)}
 
 
 def cover(
@@ -60,6 +54,13 @@ def cover(
         for line in sorted(set(chosen.values())):
             wheels.append(Wheel(entry, line, _together([machines[name] for name in chosen if chosen[name] == line])))
     return wheels, list(cells.values())
+
+
+def why_no_torch(catalog: Catalog, triton: str, machine: Machine, platform: Platform) -> str | None:
+    """Why none of the torches that pin a Triton works on a machine, if that is so."""
+    torches = [torch for torch, (_, pin) in catalog.torch_pins.items() if meets(triton, pin)]
+    reasons = [catalog.torch_builds.why_unusable(torch, machine, catalog.toolkit, platform) for torch in torches]
+    return reasons[0] if reasons and all(reasons) else None
 
 
 def _start(catalog: Catalog, row: Row, name: str, machine: Machine) -> FleetCell:

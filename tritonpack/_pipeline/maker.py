@@ -212,6 +212,8 @@ class Maker:
             hashes[name], built.debug_symbols = symbols[0], str(out / name)
             moves[shutil.copyfile(symbols[1], drafts / "symbols")] = out / name
         with held(out):
+            if not built.reused and (out / built.file).is_file() and sha256_file(out / built.file) != built.sha256:
+                self.listener.warn(f"{out / built.file} replaces a different wheel of that name")
             for draft, final in moves.items():
                 draft.replace(final)
             checksums.update(out, hashes)

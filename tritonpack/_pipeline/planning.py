@@ -13,7 +13,7 @@ from .._events import Listener
 from .._model import plan as planner
 from .._model.build_record import CoreKind
 from .._model.catalog import Catalog, Entry
-from .._model.options import BuildOptions, CellChoice, RecipeChoice, core_kind
+from .._model.options import BuildOptions, CellChoice, RecipeChoice, core_kind, parse_machines
 from .._model.plan import Cell, Plan
 from .._model.recipe import DISTRIBUTION_NAME
 from .._model.report import Failure, FleetCell
@@ -92,7 +92,7 @@ def make_plans(options: BuildOptions, catalog: Catalog, listener: Listener) -> P
         raise UsageError("--gpu and --driver describe the machine for --cuda auto.", hint)
     if options.fleet or (is_auto and len(entries) > 1):
         cells = replace(cells, cuda=()) if is_auto else cells
-        asked, fleet = _ask_for_fleet(catalog, entries, named_core, cells, options)
+        asked, fleet = _ask_for_fleet(catalog, entries, named_core, cells, options, listener)
         return _plan_each(catalog, kind, asked, named_core, options)._replace(fleet=fleet)
     if is_auto:
         from .._diagnosis.advice import Situation, choose_for_machine, machine_for_auto
@@ -143,7 +143,12 @@ def _ask(
 
 
 def _ask_for_fleet(
-    catalog: Catalog, entries: list[Entry], named_core: Triton | None, cells: CellChoice, options: BuildOptions
+    catalog: Catalog,
+    entries: list[Entry],
+    named_core: Triton | None,
+    cells: CellChoice,
+    options: BuildOptions,
+    listener: Listener,
 ) -> tuple[list[_Asked], list[FleetCell]]:
     """The fewest wheels for the machines. With no recipe named, it takes the newest Triton that serves the most."""
     from .._diagnosis.advice import machine_for_auto
@@ -152,7 +157,7 @@ def _ask_for_fleet(
     if options.everything or len(_platforms(cells, catalog)) > 1:
         raise UsageError("A fleet has one CPU, and its own CUDA lines.", "Leave out --all, and give one --arch.")
     wanted, platform = wanted_machine(options, catalog), _platforms(cells, catalog)[0]
-    machines = fleet.parse_machines(options.fleet, catalog, wanted.features)
+    machines = parse_machines(options.fleet, catalog, wanted.features)
     if not machines:
         one = machine_for_auto(catalog, wanted)
         machines = {f"{gpu_list(one.gpus)}:{one.driver or 'any'}": one}
@@ -168,6 +173,9 @@ def _ask_for_fleet(
         tables = [[row(None, entry)] for entry in entries or reversed(usable or catalog.recommended)]
     covers = (fleet.cover(catalog, rows, machines, cells.lines) for rows in tables)
     wheels, table = min(covers, key=lambda cover: sum(cell.reason is not None for cell in cover[1]))
+    for cell in (cell for cell in table if not (cell.torch or cell.reason)):
+        if reason := fleet.why_no_torch(catalog, cell.triton, machines[cell.machine], platform):
+            listener.warn(f"no torch that pins Triton {cell.triton} works on {cell.machine}: {reason}")
     pythons = _pythons(cells)
     return [_Asked(w.entry, Cell(w.line, python, platform), w.machine) for w in wheels for python in pythons], table
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from urllib.parse import parse_qs, quote, unquote, urljoin, urlsplit
 
 from .._errors import FetchError, UsageError
-from .._model.options import CellChoice, VerifyOptions
+from .._model.options import CellChoice
 from .._stages.fetch import Fetcher
 from .._stages.index.listing import LISTING_FILE, Published
 from .._system.folders import link_or_copy
@@ -23,13 +23,17 @@ _REQUIREMENT = re.compile(r"[A-Za-z0-9][\w.-]* *([=<>~!]=?=? *[\w.*+!]+ *,? *)*"
 
 
 class Target(NamedTuple):
-    """The wheels behind one argument. A `folder` is judged as a release, and a site by its `published` hashes."""
+    """The wheels behind one argument. A `folder` is judged as a release, and a site by its `published` hashes.
+
+    `unserved` says what would keep pip from installing a site's wheels.
+    """
 
     name: str
     wheels: list[Path]
     folder: Path | None = None
     published: Sequence[Published] | None = None
     is_set: bool = False
+    unserved: Sequence[str] = ()
 
 
 def wheels_in(folder: Path) -> list[Path]:
@@ -44,11 +48,11 @@ def wheels_in(folder: Path) -> list[Path]:
 
 @contextmanager
 def found_targets(
-    names: Sequence[str], options: VerifyOptions, system: str, fetcher: Fetcher, store: Store
+    names: Sequence[str], cells: CellChoice, system: str, fetcher: Fetcher, store: Store
 ) -> Iterator[list[Target]]:
     """Find each target, fetching what is not on this machine. Fetched wheels last as long as the block."""
     with ExitStack() as stack:
-        remote = _Remote(options.cells, system, fetcher, store, stack)
+        remote = _Remote(cells, system, fetcher, store, stack)
         yield [_find(name, remote) for name in names]
 
 
@@ -101,7 +105,9 @@ class _Remote:
             self._fetch(wheel.url, wheel.filename, None) if wheel.url else site / wheel.folder / wheel.filename
             for wheel in listed
         ]
-        return Target(str(site), [wheel for wheel in wheels if wheel.is_file()], published=listed, is_set=True)
+        return self._site(
+            str(site), f"{site.absolute().as_uri().rstrip('/')}/", listed, [w for w in wheels if w.is_file()]
+        )
 
     def site_at(self, url: str) -> Target:
         from .._stages.index.site import read_listing
@@ -116,7 +122,13 @@ class _Remote:
         places = (wheel.url or urljoin(base, f"{wheel.folder}/{quote(wheel.filename)}") for wheel in listed)
         # What the site serves is the thing to check, so the cache may not answer for it.
         wheels = [self._fetch(place, wheel.filename, None) for place, wheel in zip(places, listed, strict=True)]
-        return Target(redact(url), wheels, published=listed, is_set=True)
+        return self._site(redact(url), base, listed, wheels)
+
+    def _site(self, name: str, base: str, listed: Sequence[Published], wheels: list[Path]) -> Target:
+        from .._stages.index.serving import unserved
+
+        problems = list(dict.fromkeys(unserved(base, listed, self._fetcher)))
+        return Target(name, wheels, published=listed, is_set=True, unserved=problems)
 
     def _chosen(self, site: str, wheels: Sequence[Published]) -> list[Published]:
         """Those of a site's wheels that --cuda, --python and --arch leave."""

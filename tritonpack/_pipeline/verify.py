@@ -12,12 +12,13 @@ from .._errors import UsageError
 from .._events import Listener
 from .._model import plan as planner
 from .._model.catalog import Catalog, Entry
-from .._model.checks import Selection, failed, skipped
-from .._model.options import VerifyOptions, core_kind, split
+from .._model.checks import Selection, failed, skipped, unless_any
+from .._model.options import VerifyOptions, core_kind, parse_machines, split
 from .._model.report import Check, VerifyReport, all_passed
 from .._stages.fetch import Fetcher
 from .._stages.verify import release
 from .._stages.verify.criteria import Criteria
+from .._stages.verify.fleet_check import check_fleet
 from .._stages.verify.scans import SharedScans
 from .._stages.verify.wheel import Verified, require_programs, verify_wheel
 from .._system import parallel
@@ -32,7 +33,7 @@ _Choice = TypeVar("_Choice")
 def verify(names: Sequence[str], options: VerifyOptions, listener: Listener) -> VerifyReport:
     """Judge these wheels, folders, sites, URLs and requirements."""
     choice, catalog = options.choice, options.choice.catalog()
-    entry = replace(choice, torch=()).entry(catalog)
+    entry, fleet = replace(choice, torch=()).entry(catalog), parse_machines(options.fleet, catalog)
     choice.torches(catalog.on(LINUX))  # A misspelt one is better found now than after the wheels are read.
     if entry is None and options.core:
         raise UsageError("--from says which of a recipe's sets to expect.", "Add --triton or --recipe.")
@@ -45,7 +46,7 @@ def verify(names: Sequence[str], options: VerifyOptions, listener: Listener) -> 
         selection=Selection(split(options.select), split(options.ignore)),
     )
     require_programs(criteria)
-    with found_targets(names, options, catalog.system, fetcher, store) as targets:
+    with found_targets(names, options.cells, catalog.system, fetcher, store) as targets:
         sets = [target for target in targets if target.is_set]
         if not sets and (options.cells or options.core):
             raise UsageError("--cuda, --python, --arch and --from say what a folder must hold.", "Name the folder.")
@@ -64,6 +65,8 @@ def verify(names: Sequence[str], options: VerifyOptions, listener: Listener) -> 
         own = [report for report in reports if WheelTarget.of(report.file).platform.system == system]
         pins = {torch: catalog.on(system).torch_pin(torch)[1] for torch in choice.torches(catalog.on(system))}
         checks.append(release.check_torch(own, Platform.default(system).distribution, pins))
+    if fleet:
+        checks.append(check_fleet(list(verified.values()), fleet, choice, catalog))
     checks = criteria.selection.apply(checks)
     if all(check.status == "skip" for check in chain(checks, *(report.checks for report in reports))):
         raise UsageError("No check ran, so nothing can pass.", "Widen --select or --ignore, or raise --check.")
@@ -89,11 +92,12 @@ def _check_set(
     reports, cells = [wheel.report for wheel in wheels], options.cells
     if target.published is not None:
         yield release.check_published({wheel.filename: wheel.sha256 for wheel in target.published}, reports)
+        yield unless_any("release.pages", target.unserved)
     if target.folder is not None:
         sums = release.check_sums(target.folder, reports)
         # Several releases may share a folder whose SHA256SUMS shows that they were put there together.
         yield from release.check_uniform(wheels, may_be_several=entry is None and sums.status == "pass")
-        yield sums
+        yield from (sums, release.check_variants(wheels))
     if entry is not None and target.folder is not None:
         yield _check_recipes_set(wheels, catalog, entry, options)
     elif cells:

@@ -63,7 +63,7 @@ class PackageIndex:
         """Each place that offers this very file, or the reason that it could not be asked or will not do."""
         for source in (*self._link_pages, *self._indexes):
             try:
-                links = self._project_page(source, project) if source in self._indexes else self._links(source)
+                links = self._project_page(source, project) if source in self._indexes else self.links(source)
             except FetchError as error:
                 yield error
                 continue
@@ -77,9 +77,10 @@ class PackageIndex:
                     )
 
     def _project_page(self, index: str, project: str) -> list[Link]:
-        return self._links(f"{index.rstrip('/')}/{canonicalize_name(project)}/")
+        return self.links(f"{index.rstrip('/')}/{canonicalize_name(project)}/")
 
-    def _links(self, url: str) -> list[Link]:
+    def links(self, url: str) -> list[Link]:
+        """The files that a page or a folder offers; none if it is not there."""
         with self._lock:
             if url not in self._pages:
                 folder = local_path(url)

@@ -143,7 +143,8 @@ def fleet(cells: Sequence[FleetCell]) -> Iterator[str]:
     for cell in cells:
         rows.setdefault(f"torch {cell.torch}" if cell.torch else f"Triton {cell.triton}", []).append(entry(cell))
     if rows:
-        yield "\nThe Triton wheel, and the build of torch, for each machine:"
+        with_torch = ", and the build of torch," if any(cell.torch for cell in cells) else ""
+        yield f"\nThe Triton wheel{with_torch} for each machine:"
         heading = ["", *dict.fromkeys(cell.machine for cell in cells)]
         yield from table([heading, *([title, *entries] for title, entries in rows.items())], "  ")
     yield from (one_line(f"  ({number}) {reason}.") for number, reason in enumerate(reasons, 1))

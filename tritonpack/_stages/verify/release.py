@@ -1,5 +1,6 @@
 """The `release.*` checks: a set of wheels as one release."""
 
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -7,6 +8,7 @@ from typing import NamedTuple
 from packaging.utils import canonicalize_name
 from packaging.version import InvalidVersion, Version
 
+from ..._model.build_record import BuildRecord, Standalone
 from ..._model.catalog import Entry
 from ..._model.checks import failed, passed, skipped, warned
 from ..._model.report import Check, WheelReport
@@ -82,6 +84,30 @@ def _origin(wheel: Verified) -> str:
     if wheel.record is None:
         return "wheels that tritonpack did not build"
     return f"wheels of commit {wheel.record.commit}" if wheel.record.commit else _CORES[wheel.record.core.origin]
+
+
+def check_variants(wheels: Sequence[Verified]) -> Check:
+    """Look for a wheel that was built with other flags than its fellows, or that a later build supersedes."""
+    problems = []
+    for release, members in _by_release(wheels).items():
+        if len(kinds := sorted({_variant(wheel.record) for wheel in members if wheel.record})) > 1:
+            problems.append(f"{release} mixes {' and '.join(kinds)} wheels")
+        places = Counter((wheel.report.version, WheelTarget.of(wheel.report.file)) for wheel in members)
+        problems += [
+            f"{n} wheels are {version} for Python {to.python} on {to.platform.arch}"
+            for (version, to), n in places.items()
+            if n > 1
+        ]
+    return (
+        warned("release.variants", listing(problems))
+        if problems
+        else passed("release.variants", "the wheels are of one kind")
+    )
+
+
+def _variant(record: BuildRecord) -> str:
+    flags = [record.trimming, "standalone" if any(isinstance(step, Standalone) for step in record.transforms) else None]
+    return " ".join(filter(None, flags)) or "plain"
 
 
 def check_complete(wheels: Sequence[Verified], entry: Entry, expected: Sequence[Wanted]) -> Check:
