@@ -227,6 +227,21 @@ def test_slim_strips_only_tritons_own_and_is_done_once():
     assert "Stripping" in first.err and "Stripping" not in run("build", "--cuda", "12.1", "--slim", expect=0).err
 
 
+def test_slim_compresses_other_files_better_and_still_notices_an_altered_one():
+    wheel, table = world.published_triton(), b"".join(b"%d, " % (n * n) for n in range(30_000))
+    wheel.files["triton/table.txt"] = table
+    core = wheel.write(Path("core"))
+    with zipfile.ZipFile(core) as before, zipfile.ZipFile(build("--cuda", "11.8", "--slim", "--from", core)) as after:
+        assert after.read("triton/table.txt") == table
+        assert after.getinfo("triton/table.txt").compress_size < before.getinfo("triton/table.txt").compress_size
+    altered = Path("altered.whl")
+    with zipfile.ZipFile(core) as source, zipfile.ZipFile(altered, "w") as copy:
+        for member in source.infolist():
+            copy.writestr(member, table[::-1] if member.filename == "triton/table.txt" else source.read(member))
+    result = run("build", *STATIC, "--cuda", "11.8", "--slim", "--from", altered.replace(core), "--json", expect=1)
+    assert "wheel.record" in result.with_status("fail")
+
+
 @pytest.mark.parametrize("flags", [(), ("--slim", "--build-number", "3")])
 def test_rebuild_matches_from_an_empty_cache(flags, monkeypatch):
     monkeypatch.setenv("SOURCE_DATE_EPOCH", "1700000000")

@@ -3,6 +3,8 @@
 import importlib.metadata
 import mmap
 import re
+from collections.abc import Mapping
+from functools import partial
 from pathlib import Path
 
 from ..._errors import MissingProgramError
@@ -11,6 +13,7 @@ from ..._model.build_record import Slim
 from ..._system import parallel, process
 from ..._system.store import Store, key_of
 from ..._text import shorten
+from ..._triton.payload import ASSEMBLERS
 from ..._triton.platform import Platform
 from ..._wheels.binaries import ELF_MAGIC
 from ..._wheels.core import CoreWheel
@@ -20,9 +23,10 @@ from ..._wheels.zip_writer import Content, ZipWriter
 
 # Libraries that auditwheel or a GPU vendor put there are not Triton's to strip.
 _OWN_LIBRARY = re.compile(r"(?!backends/|third_party/).*\.so(\.[\w.]+)?")
-# libdeflate's level 7 takes less than half as long as its 9, for a quarter of a percent. The small libraries,
-# which are done on another thread meanwhile, make that up.
-_LEVEL_OF_METHOD_1, _LEVEL_OF_LARGEST, _LEVEL_OF_OTHERS = 9, 7, 10
+# libdeflate's level 6 takes a third as long as its 9, for under one percent. Another thread makes that up meanwhile,
+# on the small libraries and on the middling files that the core's builder left to zlib.
+_LEVEL_OF_METHOD_1, _QUICK_LEVEL, _LEVEL_OF_SMALL_LIBRARIES = 9, 6, 10
+_WORTH_DEFLATING_AGAIN = range(50_000, 40_000_000)
 
 
 def slim_core(core: CoreWheel, sha256: str, slim: Slim, store: Store, listener: Listener) -> tuple[Slim, Path]:
@@ -80,18 +84,23 @@ class Slimmer:
         # The largest takes both of two CPUs to strip and only one to compress, so the others wait until then.
         early = {name: self._strip(core, name, method, output.parent) for name in libraries[:1]}
 
-        def finish(name: str) -> tuple[str, WheelFile]:
+        def finish(name: str) -> dict[str, WheelFile]:
             stripped = early.get(name) or self._strip(core, name, method, output.parent)
-            level = _LEVEL_OF_METHOD_1 if method == 1 else _LEVEL_OF_LARGEST if name in early else _LEVEL_OF_OTHERS
+            level = _LEVEL_OF_METHOD_1 if method == 1 else _QUICK_LEVEL if name in early else _LEVEL_OF_SMALL_LIBRARIES
 
             def hash_and_tidy() -> str:
                 (output.parent / name).unlink()  # Takes a while, for which a CPU is free now.
                 return digest_of(file_chunks(stripped))
 
             content, digest = parallel.both(lambda: _deflated(stripped, level), hash_and_tidy)
-            return name, WheelFile(content, digest, files[name].executable)
+            return {name: WheelFile(content, digest, files[name].executable)}
 
-        files.update(parallel.run_all(finish, libraries))
+        tasks = [partial(finish, name) for name in libraries]
+        if method > 1:
+            others = {name: file for name, file in files.items() if name not in libraries}
+            tasks.insert(1, partial(_deflated_again, core, others, output.parent / "again"))
+        for changed in parallel.run_all(lambda task: task(), tasks):
+            files |= changed
         with output.open("wb") as file:
             write_wheel(ZipWriter(file), files, core.dist_info.folder)
 
@@ -123,11 +132,11 @@ class Slimmer:
 
 
 def _unpack(core: CoreWheel, name: str, folder: Path) -> Path:
-    library = folder / name
-    library.parent.mkdir(parents=True, exist_ok=True)
-    with library.open("wb") as file:
+    path = folder / name
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with path.open("wb") as file:
         file.writelines(parallel.ahead(core.archive.chunks(core.archive.files[name])))
-    return library
+    return path
 
 
 def _deflated(path: Path, level: int) -> Content:
@@ -138,6 +147,20 @@ def _deflated(path: Path, level: int) -> Content:
         memoryview(data) as view,
     ):
         return Content.deflated(view, level)
+
+
+def _deflated_again(core: CoreWheel, files: Mapping[str, WheelFile], folder: Path) -> dict[str, WheelFile]:
+    """Those files that a better compressor makes smaller. Assemblers are left, since a build replaces them."""
+    smaller: dict[str, WheelFile] = {}
+    by_hash: dict[str, Content] = {}
+    for name, file in sorted(files.items(), key=lambda item: -item[1].content.size):
+        if file.content.size in _WORTH_DEFLATING_AGAIN and name.rpartition("/")[2] not in ASSEMBLERS:
+            path = _unpack(core, name, folder)
+            if (digest := digest_of(file_chunks(path))) not in by_hash:
+                by_hash[digest] = _deflated(path, _QUICK_LEVEL)
+            if by_hash[digest].stored_size < file.content.stored_size:
+                smaller[name] = file._replace(content=by_hash[digest])
+    return smaller
 
 
 def _own_libraries(core: CoreWheel) -> list[str]:
