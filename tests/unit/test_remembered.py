@@ -99,8 +99,12 @@ def test_twins_in_a_wheel_are_inflated_once_unless_one_is_damaged(inflated):
 
 def test_a_large_member_that_two_threads_read_is_still_checked(monkeypatch):
     monkeypatch.setattr("tritonpack._stages.verify.contents._WORTH_TWO_THREADS_BYTES", 0)
+    monkeypatch.setattr(parallel, "cpu_count", lambda: 4)
+    started, ahead = [], parallel.ahead
+    monkeypatch.setattr(parallel, "ahead", lambda items: started.append(items) or ahead(items))
     path = world.published_triton().write(Path())
     run("verify", path, expect=0)
+    assert len(started) == 1
     flip_a_bit(path, LARGE)
     assert "zip.integrity" in run("verify", path, "--json", expect=1).with_status("fail")
 

@@ -157,10 +157,17 @@ def _deflated_again(core: CoreWheel, files: Mapping[str, WheelFile], folder: Pat
         if file.content.size in _WORTH_DEFLATING_AGAIN and name.rpartition("/")[2] not in ASSEMBLERS:
             path = _unpack(core, name, folder)
             if (digest := digest_of(file_chunks(path))) not in by_hash:
-                by_hash[digest] = _deflated(path, _QUICK_LEVEL)
+                by_hash[digest] = _on_disk(_deflated(path, _QUICK_LEVEL), path)
             if by_hash[digest].stored_size < file.content.stored_size:
                 smaller[name] = file._replace(content=by_hash[digest])
     return smaller
+
+
+def _on_disk(content: Content, path: Path) -> Content:
+    """The same content, which waits in a file and not in memory."""
+    with path.open("wb") as file:
+        file.writelines(content.chunks())
+    return content._replace(chunks=partial(file_chunks, path))
 
 
 def _own_libraries(core: CoreWheel) -> list[str]:

@@ -152,9 +152,13 @@ def scan(archive: ZipReader, filename: str, unpack_to: Path | None, shared: Shar
     def hash_archive() -> None:
         contents.sha256 = sha256_file(archive.path)
 
+    threads = min(parallel.cpu_count(), _MAX_THREADS)
+    one_threads_share = sum(member.file_size for member in archive.files.values()) / threads
+
     def chunks(member: Member) -> Iterator[bytes]:
-        inflated = archive.chunks(member)
-        return parallel.ahead(inflated) if member.file_size > _WORTH_TWO_THREADS_BYTES else inflated
+        """A member that one thread would finish long after the rest is inflated on a second."""
+        is_long = member.file_size > max(one_threads_share, _WORTH_TWO_THREADS_BYTES)
+        return parallel.ahead(archive.chunks(member)) if is_long else archive.chunks(member)
 
     def read(member: Member) -> None:
         gather = partial(file_facts.gather, member.filename, partial(chunks, member))
@@ -181,7 +185,7 @@ def scan(archive: ZipReader, filename: str, unpack_to: Path | None, shared: Shar
     others = [partial(read, member) for member in members if not member.filename.endswith(".py")]
     python = [partial(read_python, batch) for batch in _batches(m for m in members if m.filename.endswith(".py"))]
     tasks: list[Callable[[], None]] = [*others[:1], *python, hash_archive, *others[1:]]
-    parallel.run_all(lambda task: task(), tasks, min(parallel.cpu_count(), _MAX_THREADS))
+    parallel.run_all(lambda task: task(), tasks, threads)
     contents.files = dict(sorted(contents.files.items()))
     return contents
 
