@@ -90,23 +90,20 @@ class MachineChoice:
 
     def parse(self, catalog: Catalog) -> Machine:
         """The machine that they describe. A wheel that the oldest of several drivers loads suits them all."""
-        pairs = [] if self.pair is None else [_gpu_and_driver(self.pair)]
-        gpus = sorted(set(map(catalog.toolkit.parse_gpu, [*split(self.gpu), *(gpu for gpu, _ in pairs)])))
-        drivers = map(parse_driver, [*split(self.driver), *(driver for _, driver in pairs)])
+        gpus, drivers = split(self.gpu), split(self.driver)
+        if self.pair is not None:
+            gpu, colon, driver = self.pair.rpartition(":")
+            if not colon:
+                raise UsageError(f"{self.pair!r} is not a machine.", "Write its GPU and its driver, like V100:470.")
+            gpus, drivers = [*gpus, gpu], [*drivers, driver]
+        parsed = tuple(sorted(set(map(catalog.toolkit.parse_gpu, gpus))))
         features = tuple(dict.fromkeys(map(parse_feature, split(self.feature))))
-        return Machine(tuple(gpus), min(drivers, key=numbers, default=None), features)
+        return Machine(parsed, min(map(parse_driver, drivers), key=numbers, default=None), features)
 
 
 def parse_machines(texts: Sequence[str], catalog: Catalog, features: tuple[str, ...] = ()) -> dict[str, Machine]:
     """Read each `GPU:DRIVER`, by its name as typed."""
     return {text: MachineChoice(pair=text).parse(catalog)._replace(features=features) for text in split(texts)}
-
-
-def _gpu_and_driver(text: str) -> tuple[str, str]:
-    gpu, colon, driver = text.rpartition(":")
-    if not colon:
-        raise UsageError(f"{text!r} is not a machine.", "Write its GPU and its driver, like V100:470.")
-    return gpu, driver
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
-from urllib.parse import parse_qs, quote, unquote, urljoin, urlsplit
+from urllib.parse import parse_qs, unquote, urljoin, urlsplit
 
 from .._errors import FetchError, UsageError
 from .._model.options import CellChoice
@@ -119,9 +119,8 @@ class _Remote:
             hint = "Name a wheel's URL, the top of a site that `index` wrote, or a requirement with --index-url."
             raise FetchError(error.message, hint) from None
         listed = self._chosen(redact(url), read_listing(listing.parent).wheels)
-        places = (wheel.url or urljoin(base, f"{wheel.folder}/{quote(wheel.filename)}") for wheel in listed)
         # What the site serves is the thing to check, so the cache may not answer for it.
-        wheels = [self._fetch(place, wheel.filename, None) for place, wheel in zip(places, listed, strict=True)]
+        wheels = [self._fetch(wheel.address(base), wheel.filename, None) for wheel in listed]
         return self._site(redact(url), base, listed, wheels)
 
     def _site(self, name: str, base: str, listed: Sequence[Published], wheels: list[Path]) -> Target:

@@ -16,7 +16,6 @@ from .._system.folders import private_folder
 from .._system.interpreters import Interpreter
 from .._text import shorten
 from .._triton import amd
-from .._triton.features import FEATURES
 from .._triton.fit import COMMON_GPU
 from .._triton.measurements import Seen, Support, Upstream
 from .._triton.nvidia.versions import Cuda
@@ -74,12 +73,11 @@ class Bench:
             ptx_rule=needs.ptx_rule,
             launch_ex=needs.launch_ex,
             launch_fallback=needs.launch_ex and needs.launch_fallback,
-            tried=() if set(tried) == set(FEATURES) else tuple(tried),
             features=features,
             lacks=_lacks(seen, features, _capabilities),
             amd=_amd_names(seen.gpus),
             amd_lacks=_lacks(seen, features, _amd_names),
-        )
+        ).about(tried)
 
     def support(self, line: Cuda, lines: Sequence[Cuda], features: Sequence[str]) -> Support:
         """Measure it with this line's own files if they work, else with the nearest header or libdevice that does."""

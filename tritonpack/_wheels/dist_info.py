@@ -109,9 +109,9 @@ class WheelFile(NamedTuple):
         return cls(Content.stored(data), digest_of([data]))
 
     @classmethod
-    def compressed(cls, data: bytes, executable: bool = False) -> "WheelFile":
+    def compressed(cls, data: bytes) -> "WheelFile":
         """A file to deflate."""
-        return cls(Content.deflated(data), digest_of([data]), executable)
+        return cls(Content.deflated(data), digest_of([data]))
 
 
 class DistInfo:

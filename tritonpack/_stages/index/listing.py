@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from typing import Literal
+from urllib.parse import quote, urljoin
 
 import msgspec
 from packaging.version import Version
@@ -46,6 +47,10 @@ class Published(Table, frozen=True, kw_only=True):
     def folder(self) -> str:
         """Its project's folder in the site."""
         return f"{self.line.label}/{self.project}"
+
+    def address(self, site: str) -> str:
+        """Where it is served, given the site's URL with its closing slash."""
+        return self.url or urljoin(site, f"{self.folder}/{quote(self.filename)}")
 
 
 class SiteListing(Table, frozen=True):

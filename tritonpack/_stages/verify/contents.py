@@ -147,7 +147,7 @@ def scan(archive: ZipReader, filename: str, unpack_to: Path | None, shared: Shar
 
     def is_worth_sharing(member: Member) -> bool:
         is_large = member.file_size > _WORTH_SHARING_BYTES and not member.filename.endswith(".py")
-        return is_large and (shared.looks_up_all or copies[member.CRC, member.file_size] > 1)
+        return is_large and (shared.several or copies[member.CRC, member.file_size] > 1)
 
     def hash_archive() -> None:
         contents.sha256 = sha256_file(archive.path)

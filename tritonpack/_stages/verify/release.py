@@ -122,16 +122,11 @@ def check_complete(wheels: Sequence[Verified], entry: Entry, expected: Sequence[
         if systems and entry.recipe.system not in systems:
             hint = f"That recipe is for {entry.recipe.system}, and these wheels are not. Add or change --os."
         return failed("release.complete", "; ".join(problems), hint)
-    if others := sorted(
-        {w.report.name for w in wheels if w.report.name and not _same(w.report.name, entry.recipe.name)}
-    ):
+    names = {wheel.report.name for wheel in wheels if wheel.report.name}
+    if others := sorted(name for name in names if canonicalize_name(name) != canonicalize_name(entry.recipe.name)):
         message = f"the wheels of {entry.title} are here, but as {listing(others)}, not {entry.recipe.name}"
         return warned("release.complete", message, "If that is meant, give the recipe that name.")
     return passed("release.complete", f"all {len(expected or wheels)} wheels of {entry.title} are here")
-
-
-def _same(name: str, other: str) -> bool:
-    return canonicalize_name(name) == canonicalize_name(other)
 
 
 def check_covered(wheels: Sequence[Verified], expected: Sequence[Wanted]) -> Check:

@@ -52,7 +52,7 @@ class SharedScans:
     """
 
     def __init__(self, store: Store | None = None, *, remembers_members: bool = False, several: bool = True) -> None:
-        self.looks_up_all = several or remembers_members
+        self.several = several
         self._store = store
         self._member_store = store if remembers_members else None
         self._facts: dict[str, FileFacts] = {}
