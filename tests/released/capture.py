@@ -12,9 +12,15 @@ import sys
 import tempfile
 from pathlib import Path
 
+from tritonpack._events import Listener
+from tritonpack._model.catalog import Catalog
+from tritonpack._stages.fetch import Fetcher
+from tritonpack._stages.proof import zig
+from tritonpack._system.store import Store
+
 from ..support import binaries, world
 from ..support.wheels import CORE, PTXAS, ROOT, SECOND_PTXAS, Wheel
-from . import surface
+from . import journals, real_records, surface
 
 # No C library and no working folder go into the binaries, so nothing in them is anyone else's.
 _BARE = ("-nostdlib", "-fdebug-prefix-map=" + str(Path.cwd()) + "=.", "-Wl,-z,noseparate-code")
@@ -36,6 +42,9 @@ def _write_inputs(folder):
         f"{ROOT}/bin/cuobjdump": _program("12.1", "fat binary listing tool"),
         f"{ROOT}/lib/cupti/libcupti.so": binaries.library("-DCUPTI", *_BARE),
     }
+    # `--standalone` looks for the class and the line in which Triton compiles its driver module.
+    core.edit(f"{ROOT}/driver.py", "class CudaUtils:", "class CudaUtils(object):")
+    core.edit(f"{ROOT}/driver.py", "(self):\n        includes", "(self):\n        mod = None\n        includes")
     core.write(folder / "index/triton")
     for line in binaries.VERSIONS:
         nvcc = world.nvidia_wheel(line, "nvcc")
@@ -47,6 +56,14 @@ def _write_inputs(folder):
         shutil.copytree(Path(scratch, "recipes"), folder / "recipes")
 
 
+def _lend_compiler(folder):
+    """Put the pinned compiler in the release's cache for a while. It is not ours to keep there."""
+    artifact = zig.for_this_machine(Catalog().c_compiler)
+    lent = folder / "cache/v1/downloads" / artifact.sha256
+    lent.parent.mkdir(parents=True)
+    return shutil.copyfile(Fetcher(Store(), Listener()).get(artifact), lent)
+
+
 def main(checkout):
     python = checkout / ".venv/bin/python"
     commit = subprocess.check_output(["git", "-C", checkout, "rev-parse", "--short=7", "HEAD"], text=True).strip()
@@ -55,15 +72,21 @@ def main(checkout):
     (folder / "long-form/manifests").mkdir(parents=True)
     shutil.copy(checkout / "recipes/triton-3.6.0.toml", folder / "long-form")
     shutil.copy(checkout / "manifests/triton-3.6.0.json", folder / "long-form/manifests")
+    compiler = _lend_compiler(folder)
     for line in (
         "lock --triton 9.1.0",
         f"build {surface.CELL} --check static --out wheels --cuda 11.8",
         f"build {surface.CELL} --check static --out wheels --cuda 12.8 --slim",
         "index wheels --out site",
+        f"build {surface.CELL} --check static --out transformed --cuda 12.1 --standalone",
+        f"build {surface.CELL} --check static --out transformed --cuda 12.8 --minimal",
     ):
         command = [python, "-m", "tritonpack", *line.split()]
         subprocess.run(command, cwd=folder, env=surface.environment(folder), check=True)
+    compiler.unlink()
     shutil.rmtree(folder / "cache/v1/locks")
+    journals.capture(python, folder / "journals")
+    real_records.capture(python, folder / "real")
     with tempfile.TemporaryDirectory() as scratch:
         described = surface.describe(python, shutil.copytree(folder, Path(scratch, "copy")))
     (folder / "surface.json").write_text(json.dumps(described, indent=1) + "\n")

@@ -13,6 +13,8 @@ from pathlib import Path
 
 TAG = "cp311-cp311-manylinux2014_x86_64"
 PLAIN, SLIM = f"wheels/triton-9.1.0+cu118-{TAG}.whl", f"wheels/triton-9.1.0+cu128-{TAG}.whl"
+STANDALONE = f"transformed/triton-9.1.0+cu121-{TAG}.whl"
+MINIMAL = f"transformed/triton-9.1.0+cu128-{TAG}.whl"
 CELL = "--triton 9.1.0 --python 3.11 --arch x86_64"
 RUNS = (
     f"build {CELL} --cuda 11.8 13.0 --check static --out out",
@@ -31,6 +33,12 @@ RUNS = (
     "explain error.log",
     f"rebuild {PLAIN}",
     "cache list",
+    f"build {CELL} --machine A100:470 --require-feature bf16 --minimal --check static --out fleet",
+    "verify site --machine A100:535 --require-feature bf16",
+    f"verify {STANDALONE} {MINIMAL}",
+    "measure --triton 0.0",
+    "fix --python env --machine A100:470 --dry-run",
+    "fix --python env --undo",
 )
 _DESCRIBE_API = """
 import inspect, json, tritonpack
@@ -52,7 +60,7 @@ def environment(folder):
     return kept | {name: str(folder / place) for name, place in places.items()} | {"PIP_CONFIG_FILE": os.devnull}
 
 
-def describe(python, folder):
+def describe(python, folder, runs=RUNS):
     """The surface of the tritonpack under `python`, as lists of facts. `folder` is a copy of a release's files."""
 
     def call(*arguments):
@@ -65,9 +73,9 @@ def describe(python, folder):
     venv.create(folder / "env", symlinks=True)
     _install(folder / PLAIN, next(folder.glob("env/lib/*/site-packages")))
     surface = {f"api {name}": facts for name, facts in json.loads(call("-c", _DESCRIBE_API).stdout).items()}
-    for command in sorted({line.split()[0] for line in RUNS}):
+    for command in sorted({line.split()[0] for line in runs}):
         surface[f"flags of {command}"] = sorted(_flags(usage(command)))
-    for line in RUNS:
+    for line in runs:
         done = call("-m", "tritonpack", *line.split(), "--json")
         surface[line] = [f"exit {done.returncode}", *sorted(set(_fields(json.loads(done.stdout), "")))]
     return surface

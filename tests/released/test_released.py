@@ -12,10 +12,13 @@ from tritonpack._model.catalog import Catalog
 
 from ..support.cli import run
 from ..support.wheels import Wheel
-from . import surface
-from .surface import CELL, PLAIN, SLIM
+from . import journals, real_records, surface
+from .surface import CELL, MINIMAL, PLAIN, SLIM, STANDALONE
 
 RELEASES = sorted(path.parent for path in Path(__file__).parent.glob("*/surface.json"))
+since_1cce141 = pytest.mark.parametrize(
+    "release", [folder for folder in RELEASES if folder.name != "9a57a96"], ids=lambda f: f.name, indirect=True
+)
 
 
 @pytest.fixture(autouse=True, params=RELEASES, ids=lambda folder: folder.name)
@@ -28,7 +31,8 @@ def release(request, tmp_path, monkeypatch):
 
 
 def test_flags_exit_codes_check_ids_json_fields_and_the_api_are_all_still_there(release):
-    promised, today = json.loads(Path("surface.json").read_text()), surface.describe(sys.executable, release)
+    promised = json.loads(Path("surface.json").read_text())
+    today = surface.describe(sys.executable, release, [line for line in surface.RUNS if line in promised])
     lost = {subject: set(facts) - set(today[subject]) for subject, facts in promised.items()}
     assert {subject: facts for subject, facts in lost.items() if facts} == {}
 
@@ -42,9 +46,29 @@ def test_rebuild_gives_the_same_bytes_from_its_cache(wheel):
 def test_rebuild_gives_the_same_bytes_from_an_empty_cache():
     shutil.rmtree("cache")
     assert run("rebuild", PLAIN, "--json", expect=0).json["identical"]
-    slim = run("rebuild", SLIM, "--json").json
-    # Another objcopy strips to other bytes, which rebuild must then say.
-    assert slim["identical"] or "It was slimmed with GNU objcopy" in slim["notes"][0]
+
+
+def test_rebuild_strips_to_the_same_bytes_with_the_same_tools():
+    shutil.rmtree("cache")
+    real_records.require_same_stripping_tools(real_records.record_in(SLIM))
+    assert run("rebuild", SLIM, "--json", expect=0).json["identical"]
+
+
+@since_1cce141
+@pytest.mark.parametrize("wheel", [STANDALONE, MINIMAL], ids=["standalone", "minimal"])
+def test_its_transformed_wheels_pass_and_rebuild(wheel):
+    assert "wheel.provenance" in run("verify", wheel, "--json", expect=0).with_status("pass")
+    assert run("rebuild", wheel, "--offline", "--json", expect=0).json["identical"]
+
+
+@since_1cce141
+@pytest.mark.parametrize("state", journals.STATES)
+def test_the_journal_of_its_fix_is_undone_to_the_byte(state):
+    site = journals.restore(Path("journals", f"{state}.tar.gz"))
+    before = json.loads(Path("journals/before.json").read_text())
+    assert journals.hashes(site) != before
+    assert run("fix", "--python", "env", "--undo", "--yes", "--json", expect=0).json["undone"]
+    assert journals.hashes(site) == before
 
 
 def test_its_wheels_pass_against_its_manifests():
