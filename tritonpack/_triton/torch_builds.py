@@ -9,6 +9,10 @@ from .platform import Gpu, Machine, Platform, Vendor, gpu_list
 from .versions import numbers
 
 OLDEST_FOR_INDUCTOR = Gpu.sm(70)
+# Jetson's GPUs run only code that was compiled for them, and no other GPU runs theirs.
+_JETSONS = (53, 62, 72, 87, 101)
+# CUDA 13 calls Thor's sm_101 sm_110.
+_RENAMED = {101: 110}
 
 
 class TorchBuild(Table, frozen=True, kw_only=True):
@@ -31,8 +35,8 @@ class TorchBuild(Table, frozen=True, kw_only=True):
         return Cuda.parse(self.cuda)
 
     def has_code_for(self, gpu: Gpu) -> bool:
-        """Whether it has machine code for a GPU, which also runs that of an earlier one of its generation."""
-        return any(built // 10 == gpu.number // 10 and built <= gpu.number for built in self.gpus)
+        """Whether it has machine code that runs on a GPU."""
+        return any(_runs_on(built, gpu.number) for built in self.gpus)
 
     def unserved(self, machine: Machine) -> list[Gpu]:
         """The machine's GPUs for which it has neither machine code nor PTX."""
@@ -43,6 +47,13 @@ class TorchBuild(Table, frozen=True, kw_only=True):
         """The driver that it needs, if the machine's is older."""
         oldest = tables.oldest_driver(self.line, platform)
         return oldest if oldest and machine.driver and not driver_meets(machine.driver, oldest) else None
+
+
+def _runs_on(built: int, gpu: int) -> bool:
+    """Machine code also runs on the later GPUs of its generation."""
+    if built in _JETSONS or gpu in _JETSONS:
+        return gpu in (built, _RENAMED.get(built))
+    return built // 10 == gpu // 10 and built <= gpu
 
 
 class TorchBuilds(Table, frozen=True):
