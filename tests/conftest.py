@@ -53,6 +53,8 @@ def locked_world(tmp_path_factory, outside_any_job):
     with pytest.MonkeyPatch.context() as patch, server.package_index(folder / "files") as index:
         _use_world(patch, folder, index)
         cli.run("lock", "--triton", "9.1.0", expect=0)
+    # Most tests change a wheel that calls itself this release, and are not about that. test_whole_triton.py is.
+    shutil.rmtree(folder / "manifests/files")
     return folder
 
 

@@ -151,3 +151,9 @@ def test_a_preflight_compiles_one_file_and_a_warning_ends_no_build(recipe, conta
         repositories.commit(REPOSITORY, {"CMakeLists.txt": cmake.encode() + b"find_package(MLIR REQUIRED)"}),
     )
     assert "CMake Error" in build(recipe, *flags, "--preflight", expect=4).json["errors"][0]["message"]
+
+
+def test_a_file_of_the_tree_that_packaging_loses_fails_the_build(recipe):
+    hook = "open('triton/language/extra/libdevice.py', 'w').close()"
+    (error,) = build(recipe, *at_commit(recipe, repositories.settings(hook=hook)), expect=4).json["errors"]
+    assert "lost from the wheel: triton/language/extra/libdevice.py (emptied)" in error["message"]

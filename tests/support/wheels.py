@@ -21,6 +21,7 @@ ARCH = platform.machine()
 TAG = f"{ABI}-{ABI}-manylinux_2_34_{ARCH}"
 PREBUILT = f"{ROOT}/prebuilt/cuda_utils{sysconfig.get_config_var('EXT_SUFFIX')}"
 SOURCES = Path(__file__).with_name("fake_triton")
+_NVIDIA_ENTRY_POINT = b"[triton.backends]\nnvidia = triton.backends.nvidia\n"
 
 
 def triton_sources(version="9.1.0"):
@@ -73,7 +74,8 @@ class Wheel:
         )
         self.files = triton_files(line, version) if files is None else files
         self.files[f"{self.dist_info}/WHEEL"] = f"Wheel-Version: 1.0\nRoot-Is-Purelib: false\nTag: {tag}\n".encode()
-        self.files[f"{self.dist_info}/entry_points.txt"] = b"[triton.backends]\nnvidia = triton.backends.nvidia\n"
+        self.files[f"{self.dist_info}/entry_points.txt"] = _NVIDIA_ENTRY_POINT
+        self.registers_amd = True
         self.modes = {}
         self.after_record = {}
 
@@ -85,6 +87,11 @@ class Wheel:
     def write(self, folder):
         folder.mkdir(parents=True, exist_ok=True)
         files = self.files | {f"{self.dist_info}/METADATA": self.metadata.encode(errors="surrogateescape")}
+        entry_points = f"{self.dist_info}/entry_points.txt"
+        if self.registers_amd and f"{AMD}/compiler.py" in files and _NVIDIA_ENTRY_POINT in files.get(entry_points, b""):
+            both = _NVIDIA_ENTRY_POINT + b"amd = triton.backends.amd\n"
+            if b"amd =" not in files[entry_points]:
+                files[entry_points] = files[entry_points].replace(_NVIDIA_ENTRY_POINT, both)
         files = files | {f"{self.dist_info}/RECORD": record_of(files, self.dist_info)} | self.after_record
         with zipfile.ZipFile(folder / self.filename, "w") as archive:
             for name, data in files.items():

@@ -286,3 +286,16 @@ def test_a_dry_run_names_the_wheel_that_a_named_core_gives():
 
 def test_a_dry_run_refuses_the_flags_that_a_build_would():
     assert "runs no proof" in run("build", "--cuda", "11.8", *STATIC, "--require-proof", "--dry-run", expect=2).err
+
+
+def test_a_pass_by_other_checks_than_todays_is_not_trusted(monkeypatch):
+    def is_reused():
+        return run("build", "--cuda", "12.8", "--check", "static", "--json", expect=0).wheel["reused"]
+
+    assert [is_reused(), is_reused()] == [False, True]
+    monkeypatch.setattr("tritonpack._pipeline.maker.code_digest", lambda: "another commit of the same version")
+    assert not is_reused()
+
+
+def test_the_summary_says_that_inductor_may_keep_another_wheels_kernels():
+    assert "delete Inductor's cache" in run("build", "--cuda", "12.8", "--check", "static", expect=0).out

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from tritonpack._model.catalog import Catalog
+from tritonpack._model.catalog import Catalog, Entry
 
 from ..support import binaries
 from ..support.cli import run
@@ -77,7 +77,8 @@ def test_each_torch_counts():
 
 
 @pytest.fixture
-def page():
+def page(monkeypatch):
+    monkeypatch.setattr(Entry, "file_list", None)  # These wheels borrow a real release's number, and not its files.
     for version, line in (("3.3.1+cu118", "11.8"), ("3.3.1+cu128", "12.8"), ("9.1.0+cu128", "12.8")):
         wheel = Wheel(version=version, line=line)
         wheel.files[HEADER] = binaries.header("12.8")
@@ -130,3 +131,19 @@ def test_a_triton_whose_torches_cannot_run_on_a_machine_says_so(monkeypatch):
     monkeypatch.delenv("TRITONPACK_RECIPES", raising=False)
     result = run("build", "--triton", "3.6.0", "--machine", "V100:470", "H100:580", *CELL, expect=0)
     assert "no torch that pins Triton 3.6.0 works on V100:470" in result.err and "H100" not in result.err
+
+
+def test_a_jetson_is_not_sent_to_a_torch_that_refuses_it():
+    flags = ("--torch", "2.11.0", "--python", "3.11", "--arch", "aarch64", "--dry-run", "--json")
+    found = run("build", *flags, "--machine", "Orin:540", "A100:540", expect=2).json
+    reasons = {cell["machine"]: cell["reason"] for cell in found["fleet"]}
+    assert "has code for sm_87" in reasons["Orin:540"] and reasons["A100:540"] is None
+
+
+@pytest.mark.parametrize(
+    ("triton", "cuda", "warned"), [("3.6.0", "11.8", 1), ("3.6.0", "12.8", 0), ("3.3.1", "11.8", 0)]
+)
+def test_a_wheel_for_a_driver_that_its_torch_cannot_use_says_so(triton, cuda, warned):
+    (plan,) = run("build", "--triton", triton, "--cuda", cuda, *CELL, expect=0).json["plans"]
+    warnings = [note for note in plan["notes"] if "No torch that pins" in note]
+    assert len(warnings) == warned and all(note.endswith("build with --torch 2.7.1.") for note in warnings)

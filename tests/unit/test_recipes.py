@@ -27,7 +27,7 @@ def test_lock_is_deterministic_whatever_the_index(index):
     index.html_only = True
     index.files = dict(reversed(index.files.items()))
     run("lock", "--triton", "9.1.0", expect=0)
-    assert {path: path.read_bytes() for path in Path("manifests").iterdir()} == before
+    assert {path: path.read_bytes() for path in Path("manifests").glob("*.json")} == before
     assert b"127.0.0.1" not in b"".join(before.values())
 
 

@@ -20,6 +20,7 @@ from .._triton.payload import PARTS
 from .._triton.platform import LINUX, WINDOWS, Platform
 from .._triton.versions import numbers, series, without_cuda_label
 from .documents import convert, load, read
+from .file_list import FileList
 from .manifest import CudaManifest, RecipeManifest
 from .origin import Artifact, Origin
 from .profiles import Profiles
@@ -83,9 +84,30 @@ class Entry:
         return RecipeManifest(schema=1)
 
     @property
+    def file_list_path(self) -> Path:
+        """Where the list of its published wheels' files belongs."""
+        return _file_list_beside(self.manifest_path)
+
+    @cached_property
+    def file_list(self) -> FileList | None:
+        """The files of the published wheels that its manifest pins, if `lock` has listed them."""
+        pinned = {wheel.sha256 for origin in self.recipe.release for wheel in self.manifest.inputs.get(origin.key, ())}
+        built_in = manifest_path(BUILT_IN, _stem(self.recipe.system, self.recipe.version))
+        for path in (self.file_list_path, _file_list_beside(built_in)):
+            if pinned and path.is_file():
+                file_list = load(path, FileList)
+                if pinned <= file_list.wheels.keys():
+                    return file_list
+        return None
+
+    @property
     def commit(self) -> str | None:
         """Its commit, as written in the recipe or resolved from its tag by `lock`."""
         return self.recipe.commit or self.manifest.commits.get(self.recipe.tag or "")
+
+
+def _file_list_beside(manifest: Path) -> Path:
+    return manifest.parent / "files" / manifest.name
 
 
 def _stem(system: str, version: str) -> str:
@@ -269,6 +291,12 @@ class Catalog:
         """The recipe of this series, else of the series before it, else the oldest."""
         older = [entry for entry in self.entries if numbers(entry.recipe.version) <= numbers(version)]
         return self.of_series(version) or (older[-1] if older else self.entries[0])
+
+    def nearest_published(self, version: str) -> Entry | None:
+        """The last recipe with a published wheel that is not after this version, else the first that has one."""
+        published = [entry for entry in self.entries if entry.recipe.release]
+        not_after = [entry for entry in published if numbers(entry.recipe.version) <= numbers(version)]
+        return next(iter([*reversed(not_after), *published]), None)
 
     def judge(self, triton: Triton, entry: Entry | None = None) -> Judge:
         """The judge of any Triton, which goes by the measurements in `entry`, or else in the nearest recipe."""

@@ -11,7 +11,7 @@ from .._triton.nvidia.versions import Cuda
 from .._triton.payload import Part
 from .._triton.platform import LINUX, Machine, Platform
 from .._triton.verdict import Obstacle, Verdict
-from .._triton.versions import Python, numbers
+from .._triton.versions import Python, meets, numbers
 from .._wheels.tags import WheelTarget
 from .build_record import CoreKind
 from .catalog import Catalog, Entry
@@ -38,6 +38,7 @@ class Plan:
     toolchain: dict[Part, ToolchainFile]
     verdict: Verdict
     version: str
+    torch_warning: str | None = None
     machine: Machine = Machine()
 
     @property
@@ -59,6 +60,8 @@ class Plan:
         ]
         if self.verdict.measured and not self.verdict.abilities.features:
             notes.append("Features such as fp8 were not measured for this wheel; --require-feature tries one.")
+        if self.torch_warning is not None:
+            notes.append(self.torch_warning)
         return notes
 
 
@@ -159,9 +162,32 @@ def plan(
     if not has_core(entry, kind, cell.python, cell.platform):
         raise _no_core(entry, kind, cell)
     published = published_for(entry, cell.python, cell.platform) if kind == "release" else None
-    return Plan(
-        entry, cell, kind, published, toolchain, verdict, named_core.version if named_core else entry.recipe.version
+    version = named_core.version if named_core else entry.recipe.version
+    return Plan(entry, cell, kind, published, toolchain, verdict, version, _torch_warning(catalog, version, cell))
+
+
+def _torch_warning(catalog: Catalog, version: str, cell: Cell) -> str | None:
+    """Say so if every torch that pins a Triton needs a newer driver than this wheel is made for."""
+    major = cell.cuda.major
+
+    def oldest_cuda(torch: str) -> int | None:
+        return min((build.line.major for build in catalog.torch_builds.of(torch, cell.platform)), default=None)
+
+    pinning = [torch for torch, (_, pin) in catalog.torch_pins.items() if meets(version, pin)]
+    oldest = [oldest_cuda(torch) for torch in pinning]
+    if not pinning or any(line is None or line <= major for line in oldest):
+        return None
+    warning = (
+        f"No torch that pins Triton {version} has a CUDA {major} build, so it needs a newer driver than this wheel."
     )
+    suitable = [
+        torch
+        for torch, (entry, _) in catalog.torch_pins.items()
+        if oldest_cuda(torch) == major and cell.cuda in entry.recipe.working_lines
+    ]
+    if suitable:
+        warning += f" For torch.compile on an old driver, build with --torch {max(suitable, key=numbers)}."
+    return warning
 
 
 def _judge(catalog: Catalog, entry: Entry, cell: Cell, named_core: Triton | None, edits: bool) -> Verdict:

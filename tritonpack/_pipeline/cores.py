@@ -1,6 +1,7 @@
 """Getting the core for a plan, whichever of the three kinds it has."""
 
 import shlex
+from collections.abc import Collection
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -74,7 +75,16 @@ class Cores:
         core, revision = compiler.core(), compiler.revision
         _, plus, label = plan.entry.recipe.version.partition("+")
         suffix = f".dev{revision.date}+git{str(revision.commit)[:8]}" if revision.date else plus + label
-        return ReadyCore(core, self._fetcher.get(core.artifact), suffix)
+        path = self._fetcher.get(core.artifact)
+        # Also for a core from the cache, which an earlier release may have compiled without looking.
+        compiler.check_whole(path, self._files_of_nearest_release(plan))
+        return ReadyCore(core, path, suffix)
+
+    def _files_of_nearest_release(self, plan: Plan) -> Collection[str]:
+        nearest = self._catalog.nearest_published(plan.entry.recipe.version)
+        if nearest is None or nearest.file_list is None:
+            return ()
+        return nearest.file_list.in_every_wheel()
 
     def _compiler(self, plan: Plan) -> "CoreCompiler":
         from .._model.source_inputs import plan_source

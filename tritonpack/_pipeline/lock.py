@@ -1,6 +1,6 @@
 """`lock` and `resolve`: the commands that look things up."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
@@ -10,12 +10,15 @@ import msgspec
 from .._errors import UsageError
 from .._events import Listener
 from .._model.catalog import BUILT_IN, C_COMPILER_MANIFEST, Catalog, Entry
-from .._model.documents import dump_json
+from .._model.documents import dump_json, load
+from .._model.file_list import FileList
 from .._model.manifest import RecipeManifest
 from .._model.options import CellChoice, RecipeChoice, SourceOptions
+from .._model.origin import Artifact
 from .._model.source_inputs import recipe_pins
 from .._stages.fetch import Fetcher
-from .._stages.lock import lock_c_compiler, lock_line, lock_recipe
+from .._stages.lock.file_lists import lock_file_list
+from .._stages.lock.manifests import lock_c_compiler, lock_line, lock_recipe
 from .._stages.source import revision
 from .._system import git
 from .._system.folders import write_atomically
@@ -34,11 +37,12 @@ class LockedFile(msgspec.Struct):
 
 
 class LockReport(msgspec.Struct, kw_only=True):
-    """The result of `lock`."""
+    """The result of `lock`. `file_lists` are the paths of the lists of wheels' files that it wrote."""
 
     schema: Literal[1] = 1
     ok: bool
     manifests: list[LockedFile]
+    file_lists: list[str] = []
 
 
 class Resolved(msgspec.Struct, kw_only=True):
@@ -70,13 +74,21 @@ class LockOptions:
 def lock(options: LockOptions, listener: Listener) -> LockReport:
     """Pin the inputs of the recipes and CUDA lines that were named, or of all."""
     # Everything is looked up before anything is written, so a failure changes nothing.
-    manifests = list(_manifests(options, listener))
-    files = [_settle(path, manifest, options.check) for path, manifest in manifests]
-    return LockReport(ok=all(file.status != "drifted" for file in files), manifests=files)
+    documents = list(_manifests(options, listener))
+    manifests = []
+    file_lists = []
+    for path, document in documents:
+        if isinstance(document, FileList):
+            write_atomically(path, dump_json(document))
+            file_lists.append(str(path))
+        else:
+            manifests.append(_settle(path, document, options.check))
+    ok = all(manifest.status != "drifted" for manifest in manifests)
+    return LockReport(ok=ok, manifests=manifests, file_lists=file_lists)
 
 
 def _manifests(options: LockOptions, listener: Listener) -> Iterator[tuple[Path, object]]:
-    """Each manifest's path and what it should hold."""
+    """The path of each manifest, and of each list of files that is to be written, and what it should hold."""
     catalog, store = options.choice.catalog(), Store()
     fetcher = Fetcher(store, listener, options.index_url)
     entry, lines = options.choice.entry(catalog), options.cells.lines
@@ -102,7 +114,19 @@ def _manifests(options: LockOptions, listener: Listener) -> Iterator[tuple[Path,
             pins = revision.find_revision(entry, options.overrides, fetcher, store, listener).pins
         elif source and options.reaches_source:
             pins, commit = recipe_pins(source), _tagged_commit(entry, options.overrides)
-        yield entry.manifest_path, lock_recipe(entry, fetcher, pins, commit)
+        manifest = lock_recipe(entry, fetcher, pins, commit)
+        yield entry.manifest_path, manifest
+        wheels = [wheel for origin in entry.recipe.release for wheel in manifest.inputs[origin.key]]
+        if wheels and not options.check and not _lists_files_of(wheels, entry.file_list_path):
+            yield entry.file_list_path, lock_file_list(entry, wheels, fetcher)
+
+
+def _lists_files_of(wheels: Sequence[Artifact], path: Path) -> bool:
+    """A list is known by its wheels' hashes, so it cannot drift unless the manifest does."""
+    try:
+        return load(path, FileList).wheels.keys() == {wheel.sha256 for wheel in wheels}
+    except UsageError:  # It is absent or damaged, and about to be written anew.
+        return False
 
 
 def _every_recipe(catalog: Catalog, choice: RecipeChoice) -> list[Entry]:

@@ -14,6 +14,7 @@ from .._model.checks import LEVEL_OF_GROUP, group_of
 from .._model.options import BuildOptions
 from .._model.plan import Plan, published_wheels
 from .._model.report import BuiltWheel
+from .._resources import code_digest
 from .._stages.assemble.metadata import labelled_version, wheel_filename
 from .._stages.assemble.wheel import assemble
 from .._stages.fetch import Fetcher
@@ -35,6 +36,12 @@ from .._wheels.core import CoreWheel, open_core
 from .._wheels.tags import WheelTarget
 from .cores import ReadyCore
 from .planning import wanted_machine
+
+# Inductor's keys cover Triton's code, and not the ptxas that made the cubins stored under them.
+_STALE_GRAPHS = (
+    "If this replaces another wheel of the same Triton, delete Inductor's cache (TORCHINDUCTOR_CACHE_DIR, or "
+    "torchinductor_USER in the temporary folder): torch.compile would reuse that wheel's kernels."
+)
 
 
 def writing_to(out: Path) -> AbstractContextManager[None]:
@@ -72,7 +79,7 @@ class Maker:
             filename = wheel_filename(record.name, record.version, record.build_number, core.tags)
             stack.enter_context(writing_to(self.options.out))
             drafts = stack.enter_context(private_folder(self.options.out))
-            receipt = key_of("proof", record, filename, criteria.strictness)
+            receipt = key_of("proof", code_digest(), record, filename, criteria.strictness, plan.entry.file_list)
             built = self._earlier(receipt) or self._summary(
                 plan, self._assemble_and_verify(record, core, drafts / "draft", filename, criteria)
             )
@@ -189,7 +196,9 @@ class Maker:
 
     def _summary(self, plan: Plan, verified: Verified) -> BuiltWheel:
         report, recipe, notes = verified.report, plan.entry.recipe, plan.notes()
-        if not report.ok and (self.options.out / report.file).exists():
+        if report.ok:
+            notes.append(_STALE_GRAPHS)
+        elif (self.options.out / report.file).exists():
             notes.append(f"{self.options.out / report.file} is from an earlier run, and was left as it is.")
         upstream = gpu_names(map(Gpu.sm, recipe.measurements(plan.cell.platform).upstream.gpus))
         return BuiltWheel(

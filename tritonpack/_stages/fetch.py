@@ -2,10 +2,10 @@
 
 import shutil
 import threading
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import IO, TYPE_CHECKING, TypeVar
 
 from .._errors import FetchError, FullDiskError, StorageError
 from .._events import Listener
@@ -22,6 +22,8 @@ if TYPE_CHECKING:
 _PARALLEL_DOWNLOADS = 4
 _OTHER_BYTES = "A published file never changes, so name a mirror of the Python package index with --index-url."
 _CHANGED = "If it was changed on purpose, run `tritonpack lock`."
+
+T = TypeVar("T")
 
 
 class Fetcher:
@@ -83,6 +85,18 @@ class Fetcher:
             failure = error if isinstance(error, FullDiskError) else FetchError(error.message, error.hint)
             self._failures[artifact.sha256] = failure
             raise failure from None
+
+    def look_into(self, artifact: Artifact, folder: Path, read: Callable[[IO[bytes]], T]) -> T:
+        """Run `read` on a file. Of one that an index has in ranges, only what it reads is fetched, and not hashed."""
+        from .._system.remote_file import RangesRefusedError, open_remote
+
+        if artifact.project is not None and not self._store.has(artifact.sha256):
+            location = next(self._locations(artifact, folder), None)
+            if isinstance(location, str) and location.startswith(("http://", "https://")):
+                with suppress(RangesRefusedError), open_remote(self._network()[0], location, artifact.size) as file:
+                    return read(file)
+        with self.get(artifact, folder).open("rb") as file:
+            return read(file)
 
     def _fetch(self, artifact: Artifact, folder: Path) -> Path:
         """Try each place that offers a file, while other processes that want it wait."""

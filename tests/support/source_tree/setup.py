@@ -31,7 +31,7 @@ setup(
     name="triton",
     version=SETTINGS["version"],
     packages=find_namespace_packages(include=["triton*"], exclude=["triton.third_party*", "triton.backends.*"]),
-    package_data={"triton": ["third_party/**/*", "backends/**/*", "_C/*.so", "*.json"]},
+    package_data={"triton": ["third_party/**/*", "backends/**/*", "tools/*", "_C/*.so", "*.json"]},
     include_package_data=False,
     install_requires=["filelock", "torch"] if IS_TRITON_2 else [],
     entry_points={} if IS_TRITON_2 else {"triton.backends": ["nvidia = triton.backends.nvidia"]},

@@ -96,6 +96,7 @@ def locked(report: LockReport) -> Iterator[str]:
         yield f"{file.status:9} {file.path}{unlocked}"
         if file.status == "drifted":
             yield from (f"    {change}" for change in file.changes[:_CHANGES_SHOWN])
+    yield from (f"written   {path}" for path in report.file_lists)
     if any(file.unlocked for file in report.manifests):
         yield "Unlocked inputs matter only to --from source; `tritonpack lock --triton VERSION --source` pins them."
     if not report.ok:

@@ -1,4 +1,4 @@
-"""Turning recipes into manifests: the only stage that discovers anything."""
+"""Turning recipes into manifests, which pin each input by its hash."""
 
 import hashlib
 import re
@@ -11,23 +11,23 @@ from packaging.specifiers import InvalidSpecifier, SpecifierSet
 from packaging.utils import InvalidWheelFilename, parse_wheel_filename
 from packaging.version import InvalidVersion, Version
 
-from .._errors import FetchError, UsageError
-from .._model import source_inputs
-from .._model.catalog import C_COMPILER, Catalog, Entry
-from .._model.documents import load
-from .._model.manifest import CudaManifest, RecipeManifest, ToolchainFile
-from .._model.origin import Artifact, Origin
-from .._model.recipe import Source
-from .._system import archives
-from .._system.package_index import Link
-from .._triton.nvidia import files as nvidia_files
-from .._triton.nvidia.versions import Cuda
-from .._triton.payload import PARTS, Part
-from .._triton.platform import ARCHES, LINUX, WINDOWS, Platform
-from .._triton.versions import Python
-from .._wheels.binaries import BinaryScanner
-from .._wheels.tags import ANY_PLATFORM, WheelTarget
-from .fetch import Fetcher
+from ..._errors import FetchError, UsageError
+from ..._model import source_inputs
+from ..._model.catalog import C_COMPILER, Catalog, Entry
+from ..._model.documents import load
+from ..._model.manifest import CudaManifest, RecipeManifest, ToolchainFile
+from ..._model.origin import Artifact, Origin
+from ..._model.recipe import Source
+from ..._system import archives
+from ..._system.package_index import Link
+from ..._triton.nvidia import files as nvidia_files
+from ..._triton.nvidia.versions import Cuda
+from ..._triton.payload import PARTS, Part
+from ..._triton.platform import ARCHES, LINUX, WINDOWS, Platform
+from ..._triton.versions import Python
+from ..._wheels.binaries import BinaryScanner
+from ..._wheels.tags import ANY_PLATFORM, WheelTarget
+from ..fetch import Fetcher
 
 _MEMBERS: dict[Part, str] = {
     "ptxas": r"bin/ptxas(\.exe)?",

@@ -1,6 +1,7 @@
 """Compiling a core in a container, once: the result is cached by everything that could change it."""
 
 import shutil
+from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -24,6 +25,7 @@ from ..fetch import Fetcher
 from . import build_log
 from .revision import Revision
 from .tree import Tree, patch_files
+from .tree_files import check_against_tree
 
 _SCRIPTS = DATA / "build_scripts" / "container"
 _PREPARE = "python /tritonpack/prepare.py"
@@ -96,6 +98,13 @@ class CoreCompiler:
             tools=result[1],
         )
         return RecordedCore("source", result[0], compilation)
+
+    def check_whole(self, wheel: Path, published: Collection[str]) -> None:
+        """Hold a core against its tree. `published` are the files of the nearest release."""
+        with self.store.workspace() as work:
+            self.revision.export(work / "tree")
+            Tree(self.plan.entry, work / "tree").patch()
+            check_against_tree(wheel, work / "tree", published, self.listener)
 
     def preflight(self) -> Preflight:
         """Start the real build, and stop it after its first compiled file. Nothing is kept but the log."""

@@ -118,10 +118,8 @@ def _check_other_imports(wheel: Contents, catalog: Catalog) -> Check:
 
 
 def _check_entry_points(wheel: Contents) -> Iterator[Check]:
-    groups = configparser.RawConfigParser(delimiters=["="], default_section="")
-    groups.optionxform = str  # type: ignore[assignment,method-assign]
     try:
-        groups.read_string((wheel.metadata_file("entry_points.txt") or b"").decode())
+        groups = wheel.entry_points()
     except (configparser.Error, UnicodeDecodeError) as error:
         yield failed("wheel.entry-points", f"entry_points.txt cannot be read: {' '.join(str(error).split())}")
         return
@@ -135,11 +133,19 @@ def _check_entry_points(wheel: Contents) -> Iterator[Check]:
     if not wheel.code.has(Habit.FINDS_BACKENDS_BY_ENTRY_POINT):
         yield skipped("payload.backend", "this Triton does not use entry points")
         return
-    group = f"{wheel.code.import_name}.backends"
-    unlisted = [name for vendor in wheel.code.vendors if not groups.has_option(group, name := vendor.name.lower())]
-    # A backend for AMD that is merely carried harms no one, unless it is the only one.
-    vital = [name for name in unlisted if name == wheel.code.vendors[0].name.lower()]
-    yield unless_any("payload.backend", vital, f"entry_points.txt does not list under [{group}]")
+    yield _check_backends(wheel)
+
+
+def _check_backends(wheel: Contents) -> Check:
+    unlisted = [vendor for vendor in wheel.code.vendors if not wheel.registers(vendor)]
+    if not unlisted:
+        return passed("payload.backend")
+    names = listing(vendor.name.lower() for vendor in unlisted)
+    message = f"entry_points.txt does not list under [{wheel.code.import_name}.backends]: {names}"
+    if wheel.code.vendors[0] in unlisted:
+        return failed("payload.backend", message)
+    # A backend for AMD that is merely carried harms only those who were promised it, which `fit.gpu` judges.
+    return warned("payload.backend", f"{message}, so it serves none of AMD's GPUs")
 
 
 def _entry_point_problem(wheel: Contents, group: str, target: str) -> str | None:

@@ -1,5 +1,6 @@
 """The one pass over a wheel's bytes, from which every static check then works."""
 
+import configparser
 import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -10,10 +11,11 @@ from pathlib import Path
 from ..._system import parallel
 from ..._system.hashing import sha256_file
 from ..._triton import amd
-from ..._triton.code import TritonCode, find_package, paths_inside
+from ..._triton.code import Habit, Needs, TritonCode, find_package, paths_inside
 from ..._triton.modules import ImportGraph, Module
 from ..._triton.nvidia.versions import Cuda
 from ..._triton.payload import NEW_FOLDER, Slot, needed_files
+from ..._triton.platform import Vendor
 from ..._wheels import file_facts
 from ..._wheels.binaries import Binary
 from ..._wheels.dist_info import MetadataFields, contents_digest, dist_info_folders, installed_path
@@ -72,6 +74,29 @@ class Contents:
         package = find_package(self.archive.files)
         sources = {path: facts.source for path, facts in self._inside(package).items() if facts.source}
         return TritonCode(package, paths_inside(package, self.archive.files), sources)
+
+    @cached_property
+    def needs(self) -> Needs:
+        """What its code asks for, less any backend that Triton would not find."""
+        if self.registers(Vendor.AMD):
+            return self.code.needs
+        return self.code.needs._replace(amd=False)
+
+    def entry_points(self) -> configparser.RawConfigParser:
+        """Its entry points by group. Raises configparser.Error or UnicodeDecodeError if they cannot be read."""
+        groups = configparser.RawConfigParser(delimiters=["="], default_section="")
+        groups.optionxform = str  # type: ignore[assignment,method-assign]
+        groups.read_string((self.metadata_file("entry_points.txt") or b"").decode())
+        return groups
+
+    def registers(self, vendor: Vendor) -> bool:
+        """Whether Triton would find a vendor's backend, if it is there."""
+        if not self.code.has(Habit.FINDS_BACKENDS_BY_ENTRY_POINT):
+            return True
+        try:
+            return self.entry_points().has_option(f"{self.code.import_name}.backends", vendor.name.lower())
+        except (configparser.Error, UnicodeDecodeError):
+            return False
 
     def _inside(self, package: str) -> dict[str, FileFacts]:
         return {path: self.files[f"{package}/{path}"] for path in paths_inside(package, self.files)}

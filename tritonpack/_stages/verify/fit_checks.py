@@ -14,13 +14,14 @@ from ..._triton.verdict import Obstacle, Verdict, gpus_in_question
 from .contents import Contents
 
 _PROOF_DECIDES = "Run with --check full on a machine that can load the wheel."
+_FOR_AMD = "Triton compiles for AMD without ROCm from 3.5 on, if `payload.backend` and `payload.amd` pass."
 
 
 def triton_in(wheel: Contents, record: BuildRecord | None) -> Triton:
     """The Triton that a wheel holds. A core keeps its own name, whatever `build --name` called the wheel."""
     renamed = record is not None and record.core.origin == "release"
     name = record.core.artifact.filename.partition("-")[0] if record and renamed else wheel.metadata.get("Name")
-    return Triton(name, wheel.version, wheel.target.platform, wheel.code.needs)
+    return Triton(name, wheel.version, wheel.target.platform, wheel.needs)
 
 
 def judge_wheel(
@@ -85,7 +86,7 @@ def _check_gpus(verdict: Verdict, machine: Machine) -> Check:
         basis = "" if verdict.measured else "by estimate, "
         message = f"{basis}it does not serve {gpu_list(lacking)}; it serves {gpu_list(verdict.served)}"
         needs_rocm = any(gpu.vendor is Vendor.AMD for gpu in lacking) and not verdict.served_of(Vendor.AMD)
-        return failed("fit.gpu", message, "Triton compiles for AMD without ROCm from 3.5 on." if needs_rocm else "")
+        return failed("fit.gpu", message, _FOR_AMD if needs_rocm else "")
     if not verdict.measured:
         return warned("fit.gpu", f"it should serve {gpu_list(machine.gpus)}, by estimate", _PROOF_DECIDES)
     return passed("fit.gpu", f"it serves {gpu_list(machine.gpus)}")

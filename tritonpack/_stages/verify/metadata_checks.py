@@ -16,6 +16,7 @@ from .contents import Contents
 
 _DATA_FOLDERS = ("purelib", "platlib", "headers", "scripts", "data")
 _SINGLE_FIELDS = ("Metadata-Version", "Name", "Version", "Requires-Python")
+_REMOTE_URL = re.compile(r"(\w+\+)?(https?|ssh|git)://", re.IGNORECASE)
 
 
 def check_metadata(wheel: Contents) -> Iterator[Check]:
@@ -66,9 +67,12 @@ def _metadata_problems(wheel: Contents, claims: dict[str, tuple[str, str]]) -> I
             yield f"Requires-Python is {pythons}, which rules out the Python {python} of its tag"
     for text in wheel.metadata.all("Requires-Dist"):
         try:
-            Requirement(text)
+            url = Requirement(text).url
         except (InvalidRequirement, RecursionError):
             yield f"the requirement {text!r} does not parse"
+        else:
+            if url is not None and not _REMOTE_URL.match(url):
+                yield f"the requirement {text!r} names a file on the machine that built the wheel"
 
 
 def _format_problems(wheel: Contents) -> Iterator[str]:
@@ -96,6 +100,10 @@ def _check_resolution(wheel: Contents) -> Check:
     problems = [f"its version has {label} twice" for label in sorted(set(labels)) if labels.count(label) > 1]
     if "torch" in wheel.requirements:
         problems.append("it requires torch, which requires it")
+    for text in wheel.metadata.all("Requires-Dist"):
+        name, _, url = text.partition("@")
+        if _REMOTE_URL.match(url.strip()):
+            problems.append(f"it requires {name.strip()} by its URL, which indexes refuse")
     return warned("wheel.resolution", listing(problems)) if problems else passed("wheel.resolution")
 
 

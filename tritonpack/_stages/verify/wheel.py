@@ -23,6 +23,7 @@ from .code_checks import check_code
 from .contents import scan
 from .criteria import Criteria
 from .description import describe
+from .files_check import check_files
 from .metadata_checks import check_metadata
 from .payload_checks import check_payload
 from .wheel_checks import check_wheel
@@ -104,6 +105,7 @@ def _examine(archive: ZipReader, filename: str, criteria: Criteria, found: list[
     if wheel.code.vendors:
         triton = fit_checks.triton_in(wheel, record)
         found.append(pin_checks.check_manifest(wheel, criteria.catalog, criteria.entry, triton, record))
+        found.append(check_files(wheel, record, criteria.catalog, criteria.entry))
         found += fit_checks.check_fit(wheel, verdict, criteria.machine, criteria.promised)
     if wheel.code.vendors and not wheel.slots:
         found[:0] = [skipped(check_id, "it has no NVIDIA backend") for check_id in _nvidia_checks(criteria.level)]

@@ -1,0 +1,72 @@
+"""The files in a release's published wheels. `lock` pins them, so that `verify` knows a whole Triton offline."""
+
+import posixpath
+from collections.abc import Mapping
+from typing import Literal
+
+from .._table import Table
+from .._wheels.dist_info import installed_path, record_digest
+from .origin import Sha256
+
+ENTRY_POINTS = ".dist-info/entry_points.txt"
+# 96 bits of a SHA-256. That is past forging a second file for, and keeps a release's list near 25 kB.
+_HASH_LENGTH = 16
+
+Hashes = dict[str, str]
+_HashesByFolder = dict[str, Hashes]
+
+
+class FileList(Table, frozen=True):
+    """`shared` are the files that are alike in every wheel. `wheels` has the others, by the wheel's SHA-256."""
+
+    schema: Literal[1]
+    shared: _HashesByFolder
+    wheels: dict[Sha256, _HashesByFolder]
+
+    @classmethod
+    def of(cls, wheels: Mapping[str, Hashes]) -> "FileList":
+        """Gather the files of one or more wheels."""
+        shared = dict(set.intersection(*(set(files.items()) for files in wheels.values())))
+        own = {}
+        for sha256, files in wheels.items():
+            own[sha256] = _by_folder({path: files[path] for path in files.keys() - shared.keys()})
+        return cls(1, _by_folder(shared), own)
+
+    def in_every_wheel(self) -> Hashes:
+        """The files that depend on neither the Python nor the CPU."""
+        return _by_path(self.shared)
+
+    def in_wheel(self, sha256: str) -> Hashes:
+        """Every file of one wheel."""
+        return _by_path(self.shared) | _by_path(self.wheels[sha256])
+
+
+def short_hash(sha256: str) -> str:
+    """A file's hash as a list keeps it: the start of what RECORD gives."""
+    return record_digest(sha256).removeprefix("sha256=")[:_HASH_LENGTH]
+
+
+def listed_path(member: str) -> str | None:
+    """The name of a wheel's member in a list. Metadata is left out, but for the file that Triton itself reads."""
+    top, _, rest = member.partition("/")
+    if not top.endswith(".dist-info"):
+        return installed_path(member)
+    if rest == "entry_points.txt":
+        return ENTRY_POINTS
+    return None
+
+
+def _by_folder(files: Hashes) -> _HashesByFolder:
+    folders: _HashesByFolder = {}
+    for path, file_hash in files.items():
+        folder, name = posixpath.split(path)
+        folders.setdefault(folder, {})[name] = file_hash
+    return folders
+
+
+def _by_path(folders: _HashesByFolder) -> Hashes:
+    return {
+        posixpath.join(folder, name): file_hash
+        for folder, files in folders.items()
+        for name, file_hash in files.items()
+    }

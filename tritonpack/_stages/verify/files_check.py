@@ -1,0 +1,222 @@
+"""`payload.files`: a wheel against the files of the release that it is, was made from, or is nearest to.
+
+The surer it is what a wheel should hold, the more a difference weighs:
+
+    a published wheel, or a build from one   anything lost or altered fails
+    that version, compiled elsewhere         lost Python code fails; other losses, and altered source, warn
+    a fork, a nightly or a source build      losses warn, if the releases on both sides of it have the file
+"""
+
+import hashlib
+import posixpath
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from packaging.utils import canonicalize_name
+
+from ..._model.build_record import BuildRecord
+from ..._model.catalog import Catalog, Entry
+from ..._model.checks import failed, passed, skipped, warned
+from ..._model.file_list import FileList, Hashes, listed_path, short_hash
+from ..._model.report import Check
+from ..._text import listing
+from ..._triton import amd
+from ..._triton.payload import NEW_FOLDER, OLD_FOLDER, is_nvidia_file
+from ..._triton.versions import numbers, without_cuda_label
+from .contents import Contents
+from .declared_files import DeclaredFiles
+from .fit_checks import triton_in
+
+_ID = "payload.files"
+_EMPTY_FILE = short_hash(hashlib.sha256().hexdigest())
+_NAMES_SHOWN = 8
+_IF_MEANT = "If that is meant, give the wheel a version of its own, such as 3.6.0+patched. If not, build it again."
+_IF_NOT_MEANT = "Nothing, if that is meant. If not, check `packages` and `package_data` in setup.py."
+
+
+class _Differences(NamedTuple):
+    """Paths as upstream's wheel has them."""
+
+    missing: list[str]
+    emptied: list[str]
+    altered: list[str]
+
+
+def check_files(wheel: Contents, record: BuildRecord | None, catalog: Catalog, named: Entry | None) -> Check:
+    """Compare a wheel with the release of the recipe that is `named`, or else with the nearest."""
+    catalog = catalog.on(wheel.target.platform.system)
+    entry = _release_to_compare_with(wheel, catalog, named)
+    if entry is None:
+        return skipped(_ID, "no recipe has a published wheel")
+    if entry.file_list is None:
+        return skipped(_ID, f"the files of {entry.title} are not pinned: `tritonpack lock` does that")
+    comparison = _Comparison(wheel, DeclaredFiles(wheel, record))
+    claims_release = _claims_to_be(entry, wheel, record)
+    if record is not None and record.core.artifact.sha256 in entry.file_list.wheels:
+        return comparison.with_its_origin(entry, entry.file_list.in_wheel(record.core.artifact.sha256))
+    if claims_release and record is None and (origin := comparison.wheel_with_same_core(entry.file_list)):
+        return comparison.with_its_origin(entry, origin)
+    if claims_release:
+        return comparison.with_same_version(entry, entry.file_list.in_every_wheel())
+    return comparison.with_nearest(entry, _kept_by_next_release(entry, entry.file_list, catalog))
+
+
+def _release_to_compare_with(wheel: Contents, catalog: Catalog, named: Entry | None) -> Entry | None:
+    if named is not None and named.recipe.release and named.recipe.is_version(wheel.version):
+        return named
+    nearest = catalog.nearest(wheel.version)
+    if nearest.recipe.release:
+        return nearest
+    return catalog.nearest_published(wheel.version)
+
+
+def _claims_to_be(entry: Entry, wheel: Contents, record: BuildRecord | None) -> bool:
+    if record is not None and record.core.origin == "source":
+        return False  # Its tree says what it should hold, and the build has held it to that.
+    triton = triton_in(wheel, record)
+    is_same_name = canonicalize_name(triton.name) == canonicalize_name(entry.recipe.name)
+    version = without_cuda_label(triton.version)
+    return is_same_name and version == entry.recipe.version
+
+
+def _kept_by_next_release(entry: Entry, file_list: FileList, catalog: Catalog) -> Hashes:
+    """A release's files, less those that upstream itself went on to remove."""
+    files = file_list.in_every_wheel()
+    for later in catalog.recommended:
+        if later.file_list and numbers(later.recipe.version)[:2] > numbers(entry.recipe.version)[:2]:
+            kept = later.file_list.in_every_wheel()
+            return {path: file_hash for path, file_hash in files.items() if path in kept}
+    return files
+
+
+class _Comparison:
+    """One wheel's files, under the names that they would have in upstream's package."""
+
+    def __init__(self, wheel: Contents, declared: DeclaredFiles) -> None:
+        self._wheel = wheel
+        self._declared = declared
+        self._members = {}
+        for member in wheel.archive.files:
+            if path := listed_path(member):
+                self._members[_in_upstreams_package(path, wheel.code.import_name)] = member
+
+    def wheel_with_same_core(self, file_list: FileList) -> Hashes | None:
+        """The files of the published wheel whose compiled core this one has. Of several, the most alike."""
+        cores = [path for path in self._members if path.startswith("triton/_C/libtriton.")]
+        candidates = []
+        for sha256 in file_list.wheels:
+            files = file_list.in_wheel(sha256)
+            if any(path in files and files[path] == self._hash(path) for path in cores):
+                candidates.append(files)
+        return min(candidates, key=lambda files: sum(map(len, self._differences(files))), default=None)
+
+    def with_its_origin(self, entry: Entry, expected: Hashes) -> Check:
+        """Hold it to the very wheel that it came from."""
+        differences = self._differences(expected)
+        if any(differences):
+            return failed(_ID, f"against the published {entry.title}, {self._in_words(differences)}", _IF_MEANT)
+        added = [path for path in self._members if path not in expected and not self._declared.as_changed(path)]
+        if added:
+            message = f"the published {entry.title} does not have {listing(sorted(added), _NAMES_SHOWN)}"
+            return warned(_ID, message, _IF_MEANT)
+        return passed(_ID, f"it has the files of the published {entry.title}, but for what its record declares")
+
+    def with_same_version(self, entry: Entry, expected: Hashes) -> Check:
+        """Hold it to the source of its release. What is compiled or downloaded differs from build to build."""
+        expected = {path: file_hash for path, file_hash in expected.items() if not path.endswith(".a")}
+        found = self._differences(expected)
+        differences = found._replace(altered=[path for path in found.altered if self._is_source(path)])
+        if not any(differences):
+            return passed(_ID, f"it has the source files of {entry.title}")
+        message = f"against {entry.title}, {self._in_words(differences)}"
+        if any(map(self._is_vital_code, differences.missing + differences.emptied)):
+            return failed(_ID, message)
+        return warned(_ID, message, _IF_NOT_MEANT)
+
+    def with_nearest(self, entry: Entry, expected: Hashes) -> Check:
+        """Look for losses alone. Changing, moving and adding files is what forks and nightlies are for."""
+        expected = {path: file_hash for path, file_hash in expected.items() if self._fork_should_have(path)}
+        found = self._differences(expected)
+        new_names = {posixpath.basename(path) for path in self._members if path not in expected}
+        new_names.discard("__init__.py")
+        not_moved = [path for path in found.missing if posixpath.basename(path) not in new_names]
+        differences = _Differences(not_moved, found.emptied, altered=[])
+        if not any(differences):
+            return passed(_ID, f"it has lost nothing that {entry.title}, the nearest release, has")
+        message = f"against {entry.title}, the nearest release, {self._in_words(differences)}"
+        return warned(_ID, message, _IF_NOT_MEANT)
+
+    def _hash(self, path: str) -> str | None:
+        """None for a member that cannot be read, which has a check of its own."""
+        facts = self._wheel.files.get(self._members[path])
+        if facts is None:
+            return None
+        return short_hash(facts.sha256)
+
+    def _differences(self, expected: Hashes) -> _Differences:
+        differences = _Differences([], [], [])
+        for path, expected_hash in sorted(expected.items()):
+            if path not in self._members:
+                if not self._declared.as_removed(path):
+                    differences.missing.append(path)
+            elif self._hash(path) in (None, expected_hash):
+                continue
+            elif self._hash(path) == _EMPTY_FILE:
+                differences.emptied.append(path)
+            elif not self._declared.as_changed(path):
+                differences.altered.append(path)
+        return differences
+
+    def _is_source(self, path: str) -> bool:
+        is_compiled = self._members[path] in self._wheel.binaries
+        return not (is_compiled or is_nvidia_file(path) or path.startswith(".dist-info/"))
+
+    def _is_vital_code(self, path: str) -> bool:
+        """Upstream's build can leave the profiler out, and has no switch for any other Python file."""
+        return path.endswith(".py") and not path.startswith("triton/profiler/") and self._has_vendor_of(path)
+
+    def _fork_should_have(self, path: str) -> bool:
+        """Triton's own code and templates. A fork chooses its vendors, their headers, and its test programs."""
+        is_own_source = path.endswith((".py", ".c")) or (path.endswith(".h") and "/tools/" in path)
+        return path.startswith("triton/") and is_own_source and self._has_vendor_of(path)
+
+    def _has_vendor_of(self, path: str) -> bool:
+        if f"/{amd.BACKEND}/" in path or "/extra/hip/" in path:
+            return self._wheel.code.amd_backend is not None
+        if f"/{NEW_FOLDER}/" in path or f"/{OLD_FOLDER}/" in path or "/extra/cuda/" in path:
+            return self._wheel.code.layout is not None
+        return True
+
+    def _in_words(self, differences: _Differences) -> str:
+        groups = {
+            "missing": self._whole_folders(differences.missing),
+            "emptied": differences.emptied,
+            "altered": differences.altered,
+        }
+        return "; ".join(f"{how}: {listing(paths, _NAMES_SHOWN)}" for how, paths in groups.items() if paths)
+
+    def _whole_folders(self, missing: Iterable[str]) -> list[str]:
+        """Name a folder that is gone once, and not each of its files."""
+        present = {folder for path in self._members for folder in _folders_above(path)}
+        by_outermost: dict[str, list[str]] = {}
+        for path in missing:
+            gone = [folder for folder in _folders_above(path) if folder not in present]
+            by_outermost.setdefault(min(gone, default=path), []).append(path)
+        names = []
+        for outermost, paths in by_outermost.items():
+            if len(paths) == 1:
+                names.append(paths[0])
+            else:
+                names.append(f"{outermost}/ ({len(paths)} files)")
+        return names
+
+
+def _in_upstreams_package(path: str, package: str) -> str:
+    if path.startswith(f"{package}/"):
+        return "triton" + path.removeprefix(package)
+    return path
+
+
+def _folders_above(path: str) -> list[str]:
+    parts = path.split("/")
+    return ["/".join(parts[:end]) for end in range(1, len(parts))]

@@ -1,0 +1,63 @@
+"""A file on a web server, read in ranges, so that a large ZIP can be looked into without fetching it."""
+
+import io
+import os
+from typing import IO, Any
+
+import requests
+
+from .http import MAX_UNPINNED_BYTES, Http
+
+_READ_AHEAD_BYTES = 1 << 17
+
+
+class RangesRefusedError(Exception):
+    """The server sends whole files only."""
+
+
+def open_remote(http: Http, url: str, size: int) -> IO[bytes]:
+    """Open a file of a known size. Reading it raises RangesRefusedError if the server cannot send a part."""
+    return io.BufferedReader(_RemoteFile(http, url, size), _READ_AHEAD_BYTES)
+
+
+class _RemoteFile(io.RawIOBase):
+    def __init__(self, http: Http, url: str, size: int) -> None:
+        self._http = http
+        self._url = url
+        self._size = size
+        self._position = 0
+
+    def readable(self) -> bool:
+        return True
+
+    def seekable(self) -> bool:
+        return True
+
+    def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
+        origins = {os.SEEK_SET: 0, os.SEEK_CUR: self._position, os.SEEK_END: self._size}
+        self._position = max(0, origins[whence] + offset)
+        return self._position
+
+    def readinto(self, buffer: Any) -> int:
+        count = min(len(buffer), self._size - self._position)
+        if count <= 0:
+            return 0
+        data = self._http.retrying(self._url, lambda: self._get(self._position, count))
+        buffer[: len(data)] = data
+        self._position += len(data)
+        return len(data)
+
+    def _get(self, start: int, count: int) -> bytes:
+        headers = {"Accept-Encoding": "identity", "Range": f"bytes={start}-{start + count - 1}"}
+        with self._http.session.get(self._url, headers=headers, stream=True) as response:
+            response.raise_for_status()
+            if not response.headers.get("Content-Range", "").startswith(f"bytes {start}-"):
+                raise RangesRefusedError
+            data = bytearray()
+            for chunk in self._http.body(response, MAX_UNPINNED_BYTES):
+                data += chunk
+                if len(data) >= count:
+                    break
+        if not data:
+            raise requests.ConnectionError("the server sent an empty part")
+        return bytes(data[:count])
