@@ -12,6 +12,8 @@ CALLS = """
 from tests.support.launch_cases import Cases
 
 cases = Cases(job, seed=1)
+yield cases.descriptors()
+yield cases.faulty_arguments()
 yield from cases.outcomes(signatures=10, calls=60)
 """
 OURS_ALONE = "yield all(cases.overflows()), cases.releases_the_gil()"
@@ -27,10 +29,19 @@ def comparable(outcome):
 def test_it_does_what_upstreams_does(version):
     flags = ("--triton", version, "--cuda", "12.4", "--python", "3.11", "--check", "static", "--json")
     wheel = Path(run("build", "--standalone", *flags, expect=0).wheel["path"])
-    *ours, (refuses_overflows, releases_the_gil) = launches.run(
+    descriptors, faults, *ours, (refuses_overflows, releases_the_gil) = launches.run(
         launches.unpack(wheel), CALLS + OURS_ALONE, "525", CC="none"
     )
-    upstreams = launches.run(launches.unpack(published.triton(version, Path())), CALLS, "525")
+    their_descriptors, their_faults, *upstreams = launches.run(
+        launches.unpack(published.triton(version, Path())), CALLS, "525"
+    )
+    assert descriptors == their_descriptors
+    assert descriptors["good"] == "returned" and descriptors["odd stride"] != "returned"
+    if version == "3.1.0":
+        assert descriptors["odd stride"].startswith("SIGABRT line 385:")
+    if their_faults["pointers"][1:] == ["SIGSEGV"] * 3:  # Through 3.4. Ours lets the exception out.
+        their_faults["pointers"][1:] = ["ZeroDivisionError: mine", "AttributeError: mine", "KeyboardInterrupt:"]
+    assert faults == their_faults
     for our, upstream in zip(ours, upstreams, strict=True):
         assert comparable(our) == comparable(upstream)
     assert refuses_overflows and releases_the_gil

@@ -4,7 +4,11 @@ It runs in a process of its own, once on upstream's wheel and once on ours.
 """
 
 import ctypes
+import os
 import random
+import re
+import resource
+import signal
 from types import SimpleNamespace
 
 from tritonpack._probes.stand_in_driver import StandInDriver
@@ -41,8 +45,11 @@ class Driver(StandInDriver):
         ctypes.c_size_t.from_address(value).value = pointer + 0x100  # Mapped memory has another address on the GPU.
         return {HOST_MEMORY: 1, LOST_MEMORY: 700}.get(pointer, 0)
 
-    def cuTensorMapEncodeTiled(self, tensor_map, kind, rank, address):
+    def cuTensorMapEncodeTiled(self, tensor_map, kind, rank, address, shape, strides):
+        if rank & 0xFF > 1 and ctypes.c_uint64.from_address(strides).value % 16:
+            return 1  # The real driver takes only rows that are a multiple of 16 bytes apart.
         ctypes.memmove(tensor_map, address.to_bytes(8, "little") * 16, 128)
+        return 0
 
     def cuLaunchKernelEx(self, address, function, arguments):
         return 700 if function == BROKEN_FUNCTION else super().cuLaunchKernelEx(address, function, arguments)
@@ -63,6 +70,27 @@ class HostMap:
 
     def tma_desc_cpu_ptr(self):
         return self.address
+
+
+class Faulty:
+    """A tensor or a tensor map whose method raises, or returns what it is given."""
+
+    def __init__(self, answer):
+        self.answer = answer
+
+    def data_ptr(self):
+        if isinstance(self.answer, BaseException):
+            raise self.answer
+        return self.answer
+
+    tma_desc_cpu_ptr = data_ptr
+
+
+class Unreadable:
+    """Merely looking a method up raises."""
+
+    def __getattr__(self, name):
+        raise LookupError(name)
 
 
 class Cases:
@@ -181,6 +209,42 @@ class Cases:
     def _hook(self, name):
         return lambda about: self.driver.notes.append([name, about, len(self.driver.launches)])
 
+    def faulty_arguments(self):
+        """How each call ends when an argument's own code goes wrong."""
+        errors = [Faulty(ZeroDivisionError("mine")), Faulty(AttributeError("mine")), Faulty(KeyboardInterrupt())]
+        pointers = [Unreadable(), *errors]
+        maps = [*pointers, Faulty(-1), Faulty(2**64), Faulty(0), Faulty("text")]
+        endings = {"maps": []}
+        launcher, _ = self._launcher(["*i8"], False)
+        endings["pointers"] = [_ending(self._call_plainly, launcher, value) for value in pointers]
+        if self.minor >= 2:
+            launcher, _ = self._launcher(["nvTmaDesc"], False)
+            endings["maps"] = [_ending(self._call_plainly, launcher, value) for value in maps]
+        return endings
+
+    def descriptors(self):
+        """How filling a TMA descriptor ends, when it is good and when Triton or the driver refuses it."""
+        endings = {
+            "good": _ending(self._fill, row=128, block=64),
+            "odd stride": _ending(self._fill, row=100, block=64),
+        }
+        if self.minor < 4:
+            endings["small block"] = _ending(self._fill, row=128, block=4)
+        return endings
+
+    def _fill(self, row, block):
+        """Describe 64 rows of halves."""
+        memory = HostMap()
+        sizes = (0, 2, 6, [16, block], [64, row], [row, 1])
+        if self.minor >= 5:
+            self.utils.fill_tma_descriptor(0x4000, *sizes, 0)
+        elif self.minor == 4:
+            self.utils.fill_tma_descriptor(memory.address, 0x4000, *sizes)
+        elif self.minor >= 2:
+            self.utils.fill_2d_tma_descriptor(0x4000, 64, row, 16, block, 2, memory.address)
+        else:
+            self.utils.fill_2d_tma_descriptor(0x4000, 64, row, 16, block, 2, memory.memory)
+
     def overflows(self):
         for kind, value in OVERFLOWS[: 3 if self.minor >= 4 else 2]:
             launcher, self.driver.launches = self._launcher([kind], False)[0], []
@@ -201,6 +265,28 @@ class Cases:
         for name in ("cuLaunchKernel", "cuLaunchKernelEx"):
             table[self.exports.index(name)] = ctypes.cast(ctypes.pythonapi.PyGILState_Check, ctypes.c_void_p)
         return self._call_plainly(launcher) is None
+
+
+def _ending(function, *arguments, **options):
+    """Make a call in a child process, which it may kill. Returns its exception, or its signal and last words."""
+    reading, writing = os.pipe()
+    if (child := os.fork()) == 0:
+        resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+        os.dup2(writing, 2)
+        try:
+            function(*arguments, **options)
+            os.write(2, b"returned")
+        except BaseException as error:
+            os.write(2, f"{type(error).__name__}: {error}".encode())
+        os._exit(0)
+    os.close(writing)
+    with open(reading) as pipe:
+        said = pipe.read().strip()
+    if code := os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]):
+        # How an assertion names its file and function depends on the C compiler.
+        said = re.sub(r".*\.c:(\d+):.*: Assertion", r"line \1: Assertion", said)
+        return f"{signal.Signals(-code).name} {said}".strip()
+    return said
 
 
 def _plain(launch):

@@ -18,7 +18,8 @@ BUILD_RECORD_FILE = "tritonpack.json"
 SCHEMA: Literal[2] = 2
 CoreKind = Literal["release", "source", "wheel"]
 # `rebuild` passes these to a compiler from any wheel's record, so none may name a file.
-CompilerFlag = Annotated[str, msgspec.Meta(pattern=r"^(-w|-[Og]\d|-fPIC|-fno-[a-z-]+|-D\w+(=\w+)?|--target=[\w.-]+)\Z")]
+_FLAG_PATTERN = r"^(-w|-[Og]\d|-fPIC|-fno-[a-z-]+|-D\w+(=\w+)?|-U\w+|--target=[\w.-]+)\Z"
+CompilerFlag = Annotated[str, msgspec.Meta(pattern=_FLAG_PATTERN)]
 
 
 class Compilation(msgspec.Struct, frozen=True, omit_defaults=True, kw_only=True):

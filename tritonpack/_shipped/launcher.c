@@ -34,6 +34,7 @@ typedef struct {
   int plain;        // A launch without attributes goes through cuLaunchKernel.
   int careful;      // A thread without a context is given one, and any failure to look a pointer up is an error.
   int large;        // The largest cluster is allowed, though not every GPU has it.
+  int hides_errors; // An exception in data_ptr() is reported as if there were no such method.
   Py_ssize_t arguments, values;
   PyObject *tensor_map_type;
   char plan[];
@@ -62,6 +63,7 @@ typedef struct {
 
 static const char NO_CLUSTERS[] = "This kernel needs a cluster launch (num_ctas > 1), which this NVIDIA driver "
                                   "does not have. Use num_ctas=1, or driver 520 or newer.";
+static const char NOT_A_POINTER[] = "Pointer argument must be either uint64 or have data_ptr method";
 static CUresult (*launch_with_attributes)(const CUlaunchConfig *, CUfunction, void **, void **);
 static PyObject *data_ptr, *tma_desc_cpu_ptr;
 
@@ -144,16 +146,27 @@ static int take(PyObject *object, const char **plan, Value **next) {
   return 1;
 }
 
-// The integer that a method returns. `absent` and `wrong` are the errors for no such method and for no integer.
-static int address_from(PyObject *object, PyObject *method, uint64_t *address, const char *absent, const char *wrong) {
-  PyObject *answer = PyObject_CallMethodObjArgs(object, method, NULL);
-  if (!answer) return PyErr_ExceptionMatches(PyExc_AttributeError) ? refuse(PyExc_TypeError, absent) : 0;
+// The integer that a method returned, which this releases. `wrong` is the error for anything else.
+static int address_in(PyObject *answer, uint64_t *address, const char *wrong) {
   if (PyLong_Check(answer))
     *address = PyLong_AsUnsignedLongLong(answer);
   else
     refuse(PyExc_TypeError, wrong);
   Py_DECREF(answer);
   return !PyErr_Occurred();
+}
+
+// Through 3.4, Triton's own launcher crashes if data_ptr() raises. There, this lets the exception out.
+static PyObject *call_data_ptr(const Binding *binding, PyObject *object) {
+  if (binding->hides_errors) {
+    PyObject *answer = PyObject_CallMethodObjArgs(object, data_ptr, NULL);
+    return answer ? answer : PyErr_Format(PyExc_TypeError, NOT_A_POINTER);
+  }
+  PyObject *method = PyObject_GetAttr(object, data_ptr);
+  if (!method) return PyErr_Format(PyExc_TypeError, NOT_A_POINTER);
+  PyObject *answer = PyObject_CallObject(method, NULL);
+  Py_DECREF(method);
+  return answer;
 }
 
 static int device_pointer(const Binding *binding, PyObject *object, Py_ssize_t position, uint64_t *address) {
@@ -163,9 +176,8 @@ static int device_pointer(const Binding *binding, PyObject *object, Py_ssize_t p
     *address = PyLong_AsUnsignedLongLong(object);
     return !PyErr_Occurred();
   }
-  if (!address_from(object, data_ptr, address, "Pointer argument must be either uint64 or have data_ptr method",
-                    "data_ptr method of Pointer object must return 64-bit int"))
-    return 0;
+  PyObject *answer = call_data_ptr(binding, object);
+  if (!answer || !address_in(answer, address, "data_ptr method of Pointer object must return 64-bit int")) return 0;
   if (!*address) return 1;
   CUresult result = cuPointerGetAttribute(address, CU_POINTER_ATTRIBUTE_DEVICE_POINTER, *address);
   if (result != CUDA_ERROR_INVALID_VALUE) return !binding->careful || succeeded(result);
@@ -173,18 +185,26 @@ static int device_pointer(const Binding *binding, PyObject *object, Py_ssize_t p
   return 0;
 }
 
+static int host_tensor_map(PyObject *object, uint64_t *address) {
+  PyObject *method = PyObject_GetAttr(object, tma_desc_cpu_ptr);
+  if (!method) return refuse(PyExc_TypeError, "tma_desc_cpu_ptr() method does not exist");
+  PyObject *answer = PyObject_CallObject(method, NULL);
+  Py_DECREF(method);
+  if (!answer) return refuse(PyExc_SystemError, "Internal Python error!");
+  // An address that overflows has every bit set, and is refused for its alignment.
+  int is_integer = PyLong_Check(answer);
+  address_in(answer, address, "tma_desc_cpu_ptr() must return 64-bit int");
+  if (!is_integer) return 0;
+  if (!*address) return refuse(PyExc_ValueError, "received NULL ptr from tma_desc_cpu_ptr()");
+  return *address % 64 == 0 || refuse(PyExc_ValueError, "tma_desc_cpu_ptr() must be 64-byte aligned");
+}
+
 // Where the driver is to read a value from.
 static void *locate(const Binding *binding, Value *value) {
   PyObject *object = value->object;
   switch (value->letter) {
   case 'm':
-    if (!address_from(object, tma_desc_cpu_ptr, &value->bits, "tma_desc_cpu_ptr() method does not exist",
-                      "tma_desc_cpu_ptr() must return 64-bit int"))
-      return NULL;
-    if (value->bits && value->bits % 64 == 0) return (void *)value->bits;
-    refuse(PyExc_ValueError, value->bits ? "tma_desc_cpu_ptr() must be 64-byte aligned"
-                                         : "received NULL ptr from tma_desc_cpu_ptr()");
-    return NULL;
+    return host_tensor_map(object, &value->bits) ? (void *)value->bits : NULL;
   case 'M':
     if ((PyObject *)Py_TYPE(object) == binding->tensor_map_type) return &((TensorMapObject *)object)->map;
     return PyErr_Format(PyExc_TypeError, "object must be of type PyCUtensorMap, got %s", Py_TYPE(object)->tp_name);
@@ -317,8 +337,8 @@ static PyObject *bind(PyObject *module, PyObject *given) {
   static PyMethodDef method = {"launch", (PyCFunction)(void (*)(void))launch, METH_FASTCALL, NULL};
   const char *plan;
   Binding read = {0};
-  if (!PyArg_ParseTuple(given, "sOiipppp", &plan, &read.tensor_map_type, &read.flags, &read.scratch, &read.cluster_dims,
-                        &read.plain, &read.careful, &read.large))
+  if (!PyArg_ParseTuple(given, "sOiippppp", &plan, &read.tensor_map_type, &read.flags, &read.scratch,
+                        &read.cluster_dims, &read.plain, &read.careful, &read.large, &read.hides_errors))
     return NULL;
   if (read.flags < 0 || read.flags > 2 || read.scratch < 0 || read.scratch > MAX_SCRATCH)
     return PyErr_Format(PyExc_ValueError, "no Triton has %d flags and %d buffers", read.flags, read.scratch);

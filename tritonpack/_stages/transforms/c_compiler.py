@@ -21,6 +21,14 @@ from ..fetch import Fetcher
 from ..proof import zig
 
 _TIMEOUT = 300
+# An assertion holds its line number, and those in Python's headers move from one patch release to the next.
+_WITHOUT_LINE_NUMBERS = b"""\
+#pragma push_macro("__LINE__")
+#undef __LINE__
+#define __LINE__ 0
+%b
+#pragma pop_macro("__LINE__")
+"""
 
 
 def find_headers(python: Python, named: Interpreter | None = None) -> Interpreter:
@@ -88,6 +96,7 @@ class CCompiler:
 def _python_headers(python: Interpreter) -> dict[str, bytes]:
     include = Path(python.include)
     headers = {path.relative_to(include).as_posix(): path.read_bytes() for path in sorted(include.rglob("*.h"))}
+    headers["Python.h"] = _WITHOUT_LINE_NUMBERS % headers["Python.h"]
     headers["crypt.h"] = b""  # Python 3.8 includes this and uses nothing of it, and glibc no longer has it.
     # Debian's pyconfig.h only points at this one.
     real_config = include.parent / f"{python.platform.arch}-linux-gnu" / include.name / "pyconfig.h"
@@ -95,7 +104,10 @@ def _python_headers(python: Interpreter) -> dict[str, bytes]:
 
 
 def _compile(folder: Path, source: bytes, flags: tuple[str, ...], output: Path) -> None:
-    """The C library is left for Python's process to supply, so the module asks for no version of it."""
+    """The C library is left for Python's process to supply, so the module asks for no version of it.
+
+    The source and headers are named by relative paths, since assertions keep those names.
+    """
     (folder / "module.c").write_bytes(source)
     env = {"ZIG_GLOBAL_CACHE_DIR": "cache", "ZIG_LOCAL_CACHE_DIR": "cache"}
     for command in (

@@ -19,6 +19,18 @@ _GUARDS = {
     parts.AMD_CODE_GENERATOR: (f"{amd.BACKEND}/compiler.py", "codegen_path() -> str:\n", "TRITON_AMD_CODEGEN_PATH"),
 }
 _OWN_PTXAS = '"bin", binary)'
+# Code that meets a missing disassembler: its file, its words, and what they become. `HELPER` is the helper module.
+_WITHOUT_DISASSEMBLERS = (
+    ("common/backend.py", 'find {binary}"', 'find {binary}" + HELPER.why_not_found(binary)'),
+    ("backends/nvidia/compiler.py", 'find {binary}"', 'find {binary}" + HELPER.why_not_found(binary)'),
+    ("knobs.py", 'find {self.binary}"', 'find {self.binary}" + HELPER.why_not_found(self.binary)'),
+    ("knobs.py", "k: getattr(self, k)", "k: HELPER.listed_knob(self, k)"),
+    (
+        "compiler/compiler.py",
+        '"cubin":\n                sass',
+        '"cubin" and HELPER.can_dump_sass():\n                sass',
+    ),
+)
 
 
 def plan_minimal(core: CoreWheel) -> Minimal:
@@ -29,6 +41,8 @@ def plan_minimal(core: CoreWheel) -> Minimal:
         if part in left_out and _has_once(core, file, anchor):
             guard = f"    from {helper} import require\n    require({part!r}, {variable!r})\n"
             edits.append(Edit("minimal", file, ((anchor, anchor + guard),)))
+    if parts.DISASSEMBLERS in left_out:
+        edits += _edits_for_disassemblers(core, helper)
     if parts.SECOND_COPY in left_out and len(core.layout.assemblers) > 1:
         finders = [file for file in ("knobs.py", "backends/nvidia/compiler.py") if _has_once(core, file, _OWN_PTXAS)]
         edits += [Edit("minimal", file, ((_OWN_PTXAS, parts.SHARED_PTXAS),)) for file in finders]
@@ -40,6 +54,17 @@ def plan_minimal(core: CoreWheel) -> Minimal:
     if "FileCheck" in core.code.paths:
         files["FileCheck"] = f"#!/bin/sh\necho {shlex.quote(message('FileCheck'))} >&2\nexit 1\n"
     return Minimal(left_out, files, tuple(edits), command)
+
+
+def _edits_for_disassemblers(core: CoreWheel, helper: str) -> list[Edit]:
+    """Make what needs a disassembler say why it is absent, and let what can do without one go on."""
+    # An expression, so that the edit adds no line and tracebacks keep upstream's numbers.
+    imported = f"__import__({helper!r}).{_HELPER}"
+    return [
+        Edit("minimal", file, ((old, new.replace("HELPER", imported)),))
+        for file, old, new in _WITHOUT_DISASSEMBLERS
+        if _has_once(core, file, old)
+    ]
 
 
 def already_minimal(core: CoreWheel) -> Minimal | None:

@@ -6,28 +6,27 @@ from ..._model.build_record import Edit, Standalone
 from ..._model.origin import Artifact
 from ..._resources import shipped_text
 from ..._triton.code import MAX_SOURCE_BYTES
-from ..._triton.nvidia import standalone
-from ..._triton.payload import NEW_FOLDER
+from ..._triton.nvidia import launcher_source, standalone
 from ..._triton.versions import Python
 from ..._wheels.core import CoreWheel
 from .c_compiler import CCompiler
 from .edit import edit_core
 
-_DRIVER_SOURCE = f"{NEW_FOLDER}/driver.c"
-# No tag of Triton's is older than this glibc. Without NDEBUG, assertions would hold paths.
+# No tag of Triton's is older than this glibc.
 _OLDEST_GLIBC = "2.17"
-_FLAGS = ("-O2", "-w", "-g0", "-fPIC", "-DNDEBUG", "-fno-stack-protector", "-fno-strict-aliasing")
+# Zig's -O2 turns assertions off. Triton leaves them on, and checks some of the driver's answers with nothing else.
+_FLAGS = ("-O2", "-w", "-g0", "-fPIC", "-UNDEBUG", "-fno-stack-protector", "-fno-strict-aliasing")
 
 
 def plan_standalone(core: CoreWheel, python: Python, compiler: tuple[Artifact, ...]) -> Standalone:
     """Choose the modules that this core needs, and the edit that makes it load them."""
     code, platform = core.code, core.target.platform
-    if code.driver_source != _DRIVER_SOURCE:
+    if code.driver_source != standalone.DRIVER_SOURCE:
         raise standalone.refuse_triton_2(core.version)
     driver = core.read(f"{code.package}/{standalone.FILE}", MAX_SOURCE_BYTES).decode(errors="replace")
     files = {f"{standalone.FOLDER}/__init__.py": shipped_text("prebuilt.py")}
-    sources = {standalone.DRIVER_MODULE: _DRIVER_SOURCE}
-    if standalone.launcher_fingerprint(driver):
+    sources = {standalone.DRIVER_MODULE: standalone.DRIVER_SOURCE}
+    if launcher_source.fingerprint(driver, code.import_name):
         files |= {f"{standalone.FOLDER}/{name}": shipped_text(name) for name in ("signatures.py", "launcher.c")}
         sources[standalone.LAUNCHER_MODULE] = f"{standalone.FOLDER}/launcher.c"
     free_threaded = ("-DPy_GIL_DISABLED=1",) if python.free_threaded else ()

@@ -7,7 +7,7 @@ from ..._model.checks import failed, passed, skipped, unless_any, warned
 from ..._model.report import Check
 from ..._text import listing
 from ..._triton import amd
-from ..._triton.code import Habit
+from ..._triton.code import MAX_SOURCE_BYTES, Habit
 from ..._triton.nvidia import standalone
 from ..._triton.optional_parts import AMD_CODE_GENERATOR, DISASSEMBLERS
 from ..._triton.payload import HEADER_FILE, NEW_FOLDER, PTXAS, SECOND_PTXAS, Layout, program_path
@@ -24,6 +24,7 @@ def check_payload(wheel: Contents, left_out: Collection[str]) -> Iterator[Check]
         return
     yield _check_driver_source(wheel)
     yield _check_prebuilt(wheel)
+    yield _check_assertions(wheel)
     yield from _check_assembler(wheel, PTXAS)
     if SECOND_PTXAS in wheel.slots:
         yield from _check_assembler(wheel, SECOND_PTXAS)
@@ -76,6 +77,32 @@ def _check_prebuilt(wheel: Contents) -> Check:
     if standalone.LAUNCHER_MODULE in names and planner not in wheel.code.paths:
         problems.append(f"{wheel.code.package}/{planner} is missing")
     return unless_any("payload.prebuilt", problems)
+
+
+def _check_assertions(wheel: Contents) -> Check:
+    """Check that the prebuilt driver module stops where the one that Triton compiles for itself would."""
+    check_id = "payload.assertions"
+    code = wheel.code
+    if standalone.DRIVER_MODULE not in code.prebuilt_modules:
+        return skipped(check_id, "it compiles its C modules at the first launch")
+    if wheel.target.python is None:
+        return skipped(check_id, "its tag names no Python")
+    module_path = standalone.module_path(standalone.DRIVER_MODULE, wheel.target.python, wheel.target.platform)
+    module = _small_file(wheel, module_path)
+    source = _small_file(wheel, standalone.DRIVER_SOURCE)
+    if module is None or source is None:
+        return skipped(check_id, "its driver module or that module's source cannot be read")
+    if lost := standalone.lost_assertions(source, module):
+        return warned(check_id, f"its driver module was compiled without assertions, of which driver.c has {lost}")
+    return passed(check_id)
+
+
+def _small_file(wheel: Contents, path: str) -> bytes | None:
+    """The bytes of a file of the package, unless it is missing, damaged or larger than any source."""
+    name = f"{wheel.code.package}/{path}"
+    if name not in wheel.files or wheel.files[name].size > MAX_SOURCE_BYTES:
+        return None
+    return wheel.archive.read(name, MAX_SOURCE_BYTES)
 
 
 def _check_present(wheel: Contents, check_id: str, path: str) -> Check:

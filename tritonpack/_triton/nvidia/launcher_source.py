@@ -1,0 +1,95 @@
+"""Finding the code of a driver.py that writes and calls Triton's own launcher, to tell whether ours can replace it."""
+
+import hashlib
+import io
+import re
+import tokenize
+from typing import NamedTuple
+
+from . import launch_fallback
+
+_WRITER, _CALLER = "make_launcher", "CudaLauncher"
+# These only find libcuda and run the C compiler. Distributions often patch them, and our launcher needs neither.
+_COMPILING = frozenset({"compile_module_from_src", "library_dirs", "include_dir", "include_dirs", "libraries"})
+_DEFINITION = re.compile(r"(?:def|class) (\w+)|(\w+) *=")
+_NOT_CODE = (tokenize.NL, tokenize.COMMENT, tokenize.INDENT, tokenize.DEDENT, tokenize.ENDMARKER)
+
+
+class _Statement(NamedTuple):
+    """A top-level statement. `defines` is empty unless it is a function, a class or a plain assignment."""
+
+    text: str
+    defines: str
+    words: frozenset[str]
+
+
+def fingerprint(driver: str, package: str = "triton") -> str | None:
+    """Identify a launcher by its writer, its caller and all of the file that they use. None if it has no writer."""
+    if f"def {_WRITER}(" not in driver:
+        return None
+    for old, new in launch_fallback.replacements():
+        driver = driver.replace(new, old)
+    driver = re.sub(rf"\b{re.escape(package)}\b", "triton", driver)
+    text = "\n".join(statement.text for statement in _used_by_launcher(_statements(driver)))
+    return hashlib.sha256(text.encode()).hexdigest()[:12]
+
+
+def _used_by_launcher(statements: list[_Statement]) -> list[_Statement]:
+    """The definitions that the launcher reaches, and any other statement that may change one of them."""
+    defined = {statement.defines for statement in statements} - _COMPILING
+    names = {_WRITER, _CALLER}
+    while True:
+        used = [statement for statement in statements if _bears_on(statement, names)]
+        reached = {word for statement in used for word in statement.words & defined}
+        if reached <= names:
+            return used
+        names |= reached
+
+
+def _bears_on(statement: _Statement, names: set[str]) -> bool:
+    if statement.defines:
+        return statement.defines in names
+    return not names.isdisjoint(statement.words)
+
+
+def _statements(source: str) -> list[_Statement]:
+    """Split by tokens, since a syntax tree is not safe to build on several threads. Broken code has no statements."""
+    try:
+        lines = _logical_lines(source)
+    except (tokenize.TokenError, SyntaxError):
+        return []
+    groups: list[list[str]] = []
+    for line in lines:
+        if groups and _continues(groups[-1][-1], line):
+            groups[-1].append(line)
+        else:
+            groups.append([line])
+    return [_statement(group) for group in groups]
+
+
+def _logical_lines(source: str) -> list[str]:
+    """Each line of code with its continuations. Blank lines and comments between them are dropped."""
+    physical = source.split("\n")
+    lines = []
+    first_row = 0
+    for token in tokenize.generate_tokens(io.StringIO(source).readline):
+        row = token.start[0]
+        if token.type == tokenize.NEWLINE and first_row:
+            lines.append("\n".join(physical[first_row - 1 : row]))
+            first_row = 0
+        elif token.type not in _NOT_CODE and not first_row:
+            first_row = row
+    return lines
+
+
+def _continues(previous: str, line: str) -> bool:
+    return previous.startswith("@") or bool(re.match(r"\s|(else|elif|except|finally)\b", line))
+
+
+def _statement(lines: list[str]) -> _Statement:
+    text = "\n".join(lines)
+    head = next((line for line in lines if not line.startswith("@")), "")
+    defines = ""
+    if definition := _DEFINITION.match(head):
+        defines = definition[1] or definition[2]
+    return _Statement(text, defines, frozenset(re.findall(r"\w+", text)))
