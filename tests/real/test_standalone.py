@@ -1,13 +1,16 @@
 """`--standalone` and `--minimal`, on the published wheels."""
 
 import shutil
+import zipfile
 from pathlib import Path
 
 import pytest
 
+from tritonpack._errors import UsageError
 from tritonpack._system import interpreters
+from tritonpack._triton.nvidia import standalone
 
-from ..support import launches
+from ..support import launches, published
 from ..support.cli import run
 
 BUILD = ("build", "--standalone", "--json", "--triton")
@@ -50,6 +53,26 @@ def test_the_modules_come_out_the_same_from_another_cache(tmp_path, monkeypatch)
     monkeypatch.setenv("TRITONPACK_CACHE_DIR", str(tmp_path / "another cache"))
     result = run("rebuild", wheel["path"], "--offline", "--json", expect=0)
     assert result.json["identical"] and "Compiling" in result.err
+    with zipfile.ZipFile(wheel["path"]) as archive:
+        module = archive.read(next(name for name in archive.namelist() if "/prebuilt/cuda_utils" in name))
+    assert b"block size too small" in module and bytes(cache) not in module
+
+
+def test_a_fork_that_changed_what_feeds_its_launcher_is_refused():
+    with zipfile.ZipFile(published.triton("3.6.0", Path())) as archive:
+        driver = archive.read(f"triton/{standalone.FILE}").decode()
+    patched_elsewhere = driver.replace("/sbin/ldconfig", "ldconfig")
+    assert standalone.replacements(patched_elsewhere, "triton") == standalone.replacements(driver, "triton")
+    for old, new in [
+        ('"i1": "int8_t"', '"i1": "int32_t"'),
+        ('"bf16": "pack_bf16"', '"bf16": "pack_fp16"'),
+        ('"fp32": "uint32_t"', '"fp32": "uint64_t"'),
+        ("iiiKKpp", "iiiKKii"),
+        ("cu_tensor_map, *shape, *strides", "cu_tensor_map, *strides, *shape"),
+        ("self.launch_cooperative_grid, self.launch_pdl,", "self.launch_pdl, self.launch_cooperative_grid,"),
+    ]:
+        with pytest.raises(UsageError, match="not that of any release"):
+            standalone.replacements(driver.replace(old, new), "triton")
 
 
 def test_another_cpu_gets_its_own_modules_and_keeps_its_tag():

@@ -216,20 +216,20 @@ class Cases:
         maps = [*pointers, Faulty(-1), Faulty(2**64), Faulty(0), Faulty("text")]
         endings = {"maps": []}
         launcher, _ = self._launcher(["*i8"], False)
-        endings["pointers"] = [_ending(self._call_plainly, launcher, value) for value in pointers]
+        endings["pointers"] = [ending(self._call_plainly, launcher, value) for value in pointers]
         if self.minor >= 2:
             launcher, _ = self._launcher(["nvTmaDesc"], False)
-            endings["maps"] = [_ending(self._call_plainly, launcher, value) for value in maps]
+            endings["maps"] = [ending(self._call_plainly, launcher, value) for value in maps]
         return endings
 
     def descriptors(self):
         """How filling a TMA descriptor ends, when it is good and when Triton or the driver refuses it."""
         endings = {
-            "good": _ending(self._fill, row=128, block=64),
-            "odd stride": _ending(self._fill, row=100, block=64),
+            "good": ending(self._fill, row=128, block=64),
+            "odd stride": ending(self._fill, row=100, block=64),
         }
         if self.minor < 4:
-            endings["small block"] = _ending(self._fill, row=128, block=4)
+            endings["small block"] = ending(self._fill, row=128, block=4)
         return endings
 
     def _fill(self, row, block):
@@ -267,17 +267,17 @@ class Cases:
         return self._call_plainly(launcher) is None
 
 
-def _ending(function, *arguments, **options):
+def ending(function, *arguments, **options):
     """Make a call in a child process, which it may kill. Returns its exception, or its signal and last words."""
     reading, writing = os.pipe()
     if (child := os.fork()) == 0:
         resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
-        os.dup2(writing, 2)
+        os.dup2(writing, 2)  # For a failed assertion.
         try:
             function(*arguments, **options)
-            os.write(2, b"returned")
+            os.write(writing, b"returned")
         except BaseException as error:
-            os.write(2, f"{type(error).__name__}: {error}".encode())
+            os.write(writing, f"{type(error).__name__}: {error}".encode())
         os._exit(0)
     os.close(writing)
     with open(reading) as pipe:

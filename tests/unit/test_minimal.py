@@ -28,11 +28,33 @@ PARTS = [
     "the disassemblers",
     "the profiler and CUPTI",
 ]
+KNOBS = b"""
+class Tool:
+    def __init__(self, binary):
+        self.binary = binary
+
+    def __get__(self, group, owner):
+        if self.binary in vars(group):
+            return vars(group)[self.binary]
+        raise RuntimeError(f"Cannot find {self.binary}")
+
+class Group:
+    cuobjdump = Tool("cuobjdump")
+    nvdisasm = Tool("nvdisasm")
+    assembler = Tool("assembler")
+
+    def listed(self, *names):
+        return {k: getattr(self, k) for k in names}
+
+nvidia = Group()
+amd = Group()
+"""
 
 
 def whole_triton():
     wheel = Wheel(files=triton_files() | amd_files() | {name: make() for name, make in OPTIONAL.items()})
     wheel.files |= {"triton/profiler/__init__.py": b"", "triton/FileCheck": binaries.ptxas()}
+    wheel.files["triton/knobs.py"] = KNOBS
     wheel.files["triton/tools/disasm.py"] = b"def path_to_cuobjdump():\n    return 'found'\n"
     wheel.files[f"{AMD}/compiler.py"] += b"def codegen_path() -> str:\n    return 'libtriton_amd_codegen.so'\n"
     wheel.files[f"{wheel.dist_info}/entry_points.txt"] += b"[console_scripts]\nproton = triton.profiler.viewer:main\n"
@@ -58,6 +80,7 @@ def test_the_optional_parts_go_and_every_nvidia_gpu_is_still_served():
     "use",
     [
         "import triton.profiler",
+        "from triton import knobs; knobs.nvidia.nvdisasm",
         "from triton.tools.disasm import *; path_to_cuobjdump()",
         "from triton.backends.amd.compiler import *; codegen_path()",
         "import os; os.execv('triton/FileCheck', ['FileCheck'])",
@@ -68,6 +91,25 @@ def test_using_a_part_that_went_says_why(use):
     archives.unpack(Path(build(whole_triton(), "--minimal", "--check", "static").wheel["path"]), "it", Path("site"))
     done = subprocess.run([sys.executable, "-c", use], cwd="site", capture_output=True, text=True)
     assert done.returncode == 1 and "Build without --minimal." in done.stderr.splitlines()[-1]
+
+
+GOING_ON = """
+from triton import _left_out, knobs
+from triton.backends.amd.compiler import codegen_path
+
+print(knobs.nvidia.listed("nvdisasm"), _left_out.can_dump_sass(), _left_out.can_dump_sass())
+knobs.nvidia.cuobjdump = knobs.amd.codegen_path = "mine"
+print(_left_out.can_dump_sass(), codegen_path())
+knobs.nvidia.listed("assembler")
+"""
+
+
+def test_what_can_do_without_a_part_goes_on_and_a_knob_can_name_a_copy():
+    archives.unpack(Path(build(whole_triton(), "--minimal", "--check", "static").wheel["path"]), "it", Path("site"))
+    done = subprocess.run([sys.executable, "-Werror", "-c", GOING_ON], cwd="site", capture_output=True, text=True)
+    assert done.stdout.splitlines() == ["{'nvdisasm': None} False False", "True libtriton_amd_codegen.so"]
+    assert done.stderr.count("TRITON_KERNEL_DUMP writes no .sass files") == 1
+    assert done.stderr.endswith("RuntimeError: Cannot find assembler\n")
 
 
 def test_only_the_record_makes_an_absence_deliberate():

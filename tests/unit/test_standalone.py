@@ -5,13 +5,19 @@ Compiling takes the pinned compiler, so real builds are in tests/real/test_stand
 
 import json
 import re
+import subprocess
 import venv
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
+from tritonpack._stages.transforms.c_compiler import _python_headers
 from tritonpack._system import interpreters
+from tritonpack._triton.nvidia import launch_fallback, launcher_source, standalone
+from tritonpack._triton.platform import Platform
 
+from ..support import binaries
 from ..support.cli import run
 from ..support.wheels import PREBUILT, ROOT, Wheel, read_all, repack, standalone_wheel
 from .test_doctor import install
@@ -28,6 +34,104 @@ def test_a_launcher_that_no_release_has_is_refused():
     fork = Wheel().edit(DRIVER, "class CudaUtils", "def make_launcher(src):\n    return src\n\nclass CudaUtils")
     said = run("build", "--cuda", "12.8", "--from", fork.write(HERE), "--standalone", expect=2).err
     assert "not that of any release" in said
+
+
+LAUNCHER = '''
+import re
+SIZES = {"fp16": 2}
+include_dirs = ["include"]
+
+@cache
+def ty_to_cpp(kind):
+    return SIZES[kind]
+
+def make_launcher(signature):
+    return f"""
+#include "cuda.h"
+static void _launch({ty_to_cpp(signature)}) {{ call = getLaunchKernelExHandle(); }}
+import("triton.backends")
+"""
+
+def descriptor_arguments(descriptor):
+    return [descriptor.base]
+
+class CudaLauncher:
+    def __init__(self, signature):
+        self.launch = build(make_launcher(signature), include_dirs, descriptor_arguments)
+
+class CudaDriver:
+    launcher = CudaLauncher
+'''
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "matters"),
+    [
+        ("return SIZES[kind]", "return 8", True),
+        ('"fp16": 2', '"fp16": 4', True),
+        ("@cache", "@widened", True),
+        ('"cuda.h"', '"theirs.h"', True),
+        ("[descriptor.base]", "[descriptor.base, 0]", True),
+        ("make_launcher(signature), ", "make_launcher(signature[1:]), ", True),
+        ("class CudaDriver", "SIZES.update(fp16=4)\nclass CudaDriver", True),
+        ("class CudaDriver", "from theirs import ty_to_cpp\nclass CudaDriver", True),
+        ("class CudaDriver", "if NEW:\n    pass\nelse:\n    ty_to_cpp = str\nclass CudaDriver", True),
+        ("class CudaDriver:", "class CudaDriver(", True),
+        ("import re", "import os, re\n\ndef unrelated():\n    pass", False),
+        ('["include"]', '["/opt/include"]', False),
+        ("    return SIZES", "    # Why.\n\n    return SIZES", False),
+        ("launcher = CudaLauncher", "name = 'theirs'", False),
+    ],
+)
+def test_the_fingerprint_covers_all_that_feeds_the_launcher_and_no_more(old, new, matters):
+    assert LAUNCHER.count(old) == 1
+    changed = LAUNCHER.replace(old, new)
+    assert (launcher_source.fingerprint(changed) != launcher_source.fingerprint(LAUNCHER)) == matters
+
+
+def test_the_fingerprint_survives_a_new_name_and_the_launch_fallback():
+    edited = LAUNCHER.replace("triton.", "renamed.")
+    for old, new in launch_fallback.replacements():
+        assert old in edited
+        edited = edited.replace(old, new)
+    assert launcher_source.fingerprint(edited, "renamed") == launcher_source.fingerprint(LAUNCHER)
+
+
+def test_a_driver_module_with_flags_of_its_own_is_refused():
+    fork = Wheel().edit(DRIVER, "class CudaUtils:", "class CudaUtils(object):\n    how = dict(ccflags=['-DTHEIRS'])")
+    said = run("build", "--cuda", "12.8", "--from", fork.write(HERE), "--standalone", expect=2).err
+    assert "flags of its own" in said
+
+
+@pytest.mark.parametrize(("flag", "status"), [("-DNDEBUG", "warn"), ("-UNDEBUG", "pass")])
+def test_verify_warns_of_a_module_that_lost_its_assertions(flag, status):
+    source = "#include <assert.h>\nvoid fill(int result) { assert(result == 0); }\n"
+    wheel = standalone_wheel()
+    wheel.files[f"{ROOT}/driver.c"] += source.encode()
+    wheel.files[PREBUILT] = binaries.library(flag, source=source)
+    assert run("verify", wheel.write(HERE), "--json", expect=0).checks["payload.assertions"]["status"] == status
+
+
+@pytest.mark.parametrize(
+    ("source", "lost"),
+    [
+        (b'assert(a); puts("//"); assert (b);', 2),
+        (b"static_assert(a); gpuAssert(b);", 0),
+        (b'// assert(a);\n/* assert(b);\n */ puts("assert(c)");', 0),
+        (b"#define NDEBUG\nassert(a);", 0),
+    ],
+)
+def test_only_assertions_that_triton_would_compile_count_as_lost(source, lost):
+    assert standalone.lost_assertions(source, binaries.library()) == lost
+
+
+def test_only_the_modules_own_line_numbers_reach_its_bytes():
+    Path("Python.h").write_text("int in_header = __LINE__;\n")
+    headers = _python_headers(SimpleNamespace(include=Path.cwd(), platform=Platform.running()))
+    Path("Python.h").write_bytes(headers["Python.h"])
+    source = '#include "Python.h"\nint in_module = __LINE__;\n'
+    expanded = subprocess.check_output(["gcc", "-w", "-E", "-P", "-"], input=source, text=True)
+    assert "in_header = 0;" in expanded and "in_module = 2;" in expanded
 
 
 def test_missing_headers_say_how_to_get_them(monkeypatch):
@@ -67,7 +171,9 @@ def test_doctor_asks_for_no_compiler(damaged, monkeypatch, tmp_path, gpu):
     assert re.search(f"{'FAIL' if damaged else 'pass'} +system.libcuda", shown)
 
 
-@pytest.mark.parametrize(("flag", "said"), [("-O2", "does not pin"), ("-fplugin=/tmp/theirs.so", "cannot be read")])
+@pytest.mark.parametrize(
+    ("flag", "said"), [("-UNDEBUG", "does not pin"), ("-fplugin=/tmp/theirs.so", "cannot be read")]
+)
 def test_rebuild_runs_no_program_of_a_records_choosing(flag, said, index):
     built = Path(run("build", "--cuda", "12.8", "--check", "static", "--json", expect=0).wheel["path"])
     name, text = next(item for item in read_all(built).items() if item[0].endswith("/tritonpack.json"))
