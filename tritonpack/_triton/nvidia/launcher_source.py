@@ -1,7 +1,6 @@
 """Finding the code of a driver.py that writes and calls Triton's own launcher, to tell whether ours can replace it."""
 
 import hashlib
-import io
 import re
 import tokenize
 from typing import NamedTuple
@@ -70,9 +69,10 @@ def _statements(source: str) -> list[_Statement]:
 def _logical_lines(source: str) -> list[str]:
     """Each line of code with its continuations. Blank lines and comments between them are dropped."""
     physical = source.split("\n")
+    unread = (f"{line}\n" for line in physical)
     lines = []
     first_row = 0
-    for token in tokenize.generate_tokens(io.StringIO(source).readline):
+    for token in tokenize.generate_tokens(unread.__next__):
         row = token.start[0]
         if token.type == tokenize.NEWLINE and first_row:
             lines.append("\n".join(physical[first_row - 1 : row]))
