@@ -4,6 +4,7 @@ import hashlib
 import os
 import subprocess
 import sys
+import sysconfig
 from pathlib import Path
 
 from .wheels import PYTHON, Wheel
@@ -26,6 +27,19 @@ class _C:
 def install(wheel):
     command = [sys.executable, "-m", "installer", "--overwrite-existing", "--no-compile-bytecode", "--prefix", "env"]
     subprocess.run([*command, wheel.write(Path("wheels"))], check=True)
+
+
+def uv_pip(verb, *arguments, python="env/bin/python"):
+    """What a user's own installer does to an environment."""
+    uv = Path(sysconfig.get_path("scripts"), "uv")
+    command = [uv, "pip", verb, "--no-config", "--offline", "--python", python, *map(str, arguments)]
+    variables = os.environ | {"UV_CACHE_DIR": os.path.abspath("uv-cache"), "UV_LINK_MODE": "copy"}
+    return subprocess.run(command, check=True, capture_output=True, text=True, env=variables).stdout
+
+
+def outside_journals(*folders):
+    """A snapshot, less what `fix` keeps in order to undo."""
+    return {name: content for name, content in snapshot(*folders).items() if ".tritonpack_undo" not in name}
 
 
 def install_torch(pin, version="9.0.0", name="triton", ptxas=None, folders_up=2, architectures=None, **built_for):

@@ -17,7 +17,7 @@ from tritonpack._system import journal
 
 from ..support import binaries, world
 from ..support.cli import run, spawn
-from ..support.environment import SITE, install, install_torch, snapshot
+from ..support.environment import SITE, install, install_torch, outside_journals, snapshot
 from ..support.wheels import CORE, LIBDEVICE, PTXAS, Wheel
 
 OLD_DRIVER = ("--gpu", "A100", "--driver", "470")
@@ -38,10 +38,6 @@ def fix(*flags, expect=0):
 
 def installed():
     return sorted(path.name.removesuffix(".dist-info") for path in SITE.glob("*triton*.dist-info"))
-
-
-def live():
-    return {name: content for name, content in snapshot().items() if journal.FOLDER not in name}
 
 
 def second_owner():
@@ -229,7 +225,7 @@ def test_undo_keeps_what_was_changed_since():
     fix(*OLD_DRIVER)
     (SITE / "triton/mine.py").write_text("mine")
     assert "is kept in" in fix("--undo").json["notes"][0]
-    assert live() == before and [path.read_text() for path in SITE.rglob("mine.py")] == ["mine"]
+    assert outside_journals() == before and [path.read_text() for path in SITE.rglob("mine.py")] == ["mine"]
 
 
 class Killed(BaseException):
@@ -273,7 +269,8 @@ def test_a_journal_that_stops_at_any_point_is_undone_by_the_next(during, renames
 
 def test_what_was_installed_after_a_kill_is_kept(monkeypatch):
     site, move = SITE.absolute(), journal._move
-    before, log = live(), journal.Journal.start(site)
+    original = (site / "triton/__init__.py").read_bytes()
+    log = journal.Journal.start(site)
 
     def move_and_die(source, target):
         move(source, target)
@@ -284,8 +281,11 @@ def test_what_was_installed_after_a_kill_is_kept(monkeypatch):
         log.carry_out([journal.Step(str(site / "triton"), str(log.new_folder("old") / "triton"))], ["x"])
     (site / "triton").mkdir()
     (site / "triton/__init__.py").write_text("installed since")
-    assert "is kept in" in fix().err and live() == before
-    assert [path.read_text() for path in site.glob(f"{journal.FOLDER}/kept-*/triton/*")] == ["installed since"]
+    since = outside_journals()
+    assert "would mix two installs" in fix("--undo", expect=2).err and outside_journals() == since
+    assert [step["action"] for step in fix().json["plan"]] == ["abandon", "install"]
+    kept = [path.read_bytes() for path in site.glob(f"{journal.FOLDER}/**/*triton/__init__.py")]
+    assert sorted(kept) == sorted([b"installed since", original])
 
 
 def test_undo_in_a_copy_of_the_environment_touches_neither():

@@ -53,7 +53,7 @@ class Console(Listener):
             answer = ""
         if not answer:
             print(file=sys.stderr)
-            raise UsageError("There was no answer, so nothing was changed.", hint)
+            raise UsageError("There was no answer.", hint)
         return answer.strip().lower() in ("y", "yes")
 
     def error(self, error: TritonpackError) -> None:

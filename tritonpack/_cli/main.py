@@ -4,7 +4,8 @@ import gc
 import os
 import signal
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from types import FrameType
 
 from .._errors import MissingProgramError, StorageError, TritonpackError
@@ -43,22 +44,35 @@ def main(argv: Sequence[str] | None = None) -> int:
     """Run one command, and return its exit code."""
     argv = list(sys.argv[1:] if argv is None else argv)
     console = Console(as_json="--json" in argv)
-    # A cancelled CI job sends SIGTERM, and deserves the same clean-up as Ctrl-C.
-    previous = signal.signal(signal.SIGTERM, _interrupt)
     try:
-        return _run(argv, console)
+        with _signals_as_interrupts():
+            return _run(argv, console)
     except TritonpackError as error:
         console.error(error)
         return error.exit_code
     except KeyboardInterrupt:
-        console.warn("interrupted")
+        with suppress(OSError):  # After a hang-up there is no terminal to tell.
+            console.warn("interrupted")
         return _INTERRUPTED
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return _BROKEN_PIPE
     finally:
         console.close()
-        signal.signal(signal.SIGTERM, previous)
+
+
+@contextmanager
+def _signals_as_interrupts() -> Iterator[None]:
+    """Give a cancelled CI job (SIGTERM) and a lost terminal (SIGHUP) the same clean-up as Ctrl-C."""
+    previous = {signal.SIGTERM: signal.signal(signal.SIGTERM, _interrupt)}
+    # Under nohup it is ignored, and must stay so.
+    if sys.platform != "win32" and signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:
+        previous[signal.SIGHUP] = signal.signal(signal.SIGHUP, _hang_up)
+    try:
+        yield
+    finally:
+        for number, handler in previous.items():
+            signal.signal(number, handler)
 
 
 def _run(argv: list[str], console: Console) -> int:
@@ -87,4 +101,10 @@ def _run(argv: list[str], console: Console) -> int:
 
 
 def _interrupt(number: int, frame: FrameType | None) -> None:
+    raise KeyboardInterrupt
+
+
+def _hang_up(number: int, frame: FrameType | None) -> None:
+    # The shell and the kernel each send one, and the second would stop the clean-up.
+    signal.signal(number, signal.SIG_IGN)
     raise KeyboardInterrupt

@@ -327,6 +327,9 @@ def _fix(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--yes", "-y", action="store_true", help="do not ask before changing anything")
     parser.add_argument("--dry-run", action="store_true", help="show the plan and stop")
     parser.add_argument("--undo", action="store_true", help="restore every byte that the last fix changed")
+    parser.add_argument(
+        "--user", action="store_true", help="install in your user site, which other Pythons of this version also import"
+    )
     _network(parser)
 
 

@@ -7,10 +7,11 @@ before each, beside what was moved away, so the next run finds how far an earlie
 import errno
 import filecmp
 import hashlib
+import itertools
 import os
 import shutil
 import stat
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Literal
@@ -91,9 +92,34 @@ class Journal:
         return self._state.summary
 
     @property
-    def installed(self) -> list[Path]:
-        """What it put in place."""
-        return [Path(step.target) for step in self._state.steps if step.contents]
+    def steps(self) -> list[Step]:
+        """Every step that was planned, in order."""
+        return self._state.steps
+
+    @property
+    def begun(self) -> list[Step]:
+        """The steps that undoing has to take back. Only the last can be incomplete."""
+        return self._state.steps[: self._state.begun]
+
+    @property
+    def is_unfinished(self) -> bool:
+        """Whether its run has begun to change the site, and has not come to an end."""
+        return bool(self.begun) and not self.finished
+
+    @property
+    def written_in(self) -> Path:
+        """Its folder, as the paths of its steps spell it."""
+        return Path(self._state.written_in)
+
+    @property
+    def has_moved(self) -> bool:
+        """Whether the environment was moved or copied, so that the steps name another one's files."""
+        return bool(self.begun) and os.path.realpath(self.written_in) != os.path.realpath(self.folder)
+
+    @property
+    def saved_at(self) -> int:
+        """When it was last written, in nanoseconds by its file system's clock."""
+        return (self.folder / _FILE).stat().st_mtime_ns
 
     def new_folder(self, purpose: str) -> Path:
         """A folder beside the site, and so on its file system, that lasts as long as the journal."""
@@ -124,7 +150,7 @@ class Journal:
     def undo(self) -> None:
         """Take back every step that was begun, last first, and remove the journal."""
         state = self._state
-        if state.begun and os.path.realpath(state.written_in) != os.path.realpath(self.folder):
+        if self.has_moved:
             raise StorageError(
                 f"This environment has been moved or copied since that `fix`, whose journal was {state.written_in}.",
                 f"Undo it with the environment back at that path. The old files are in {self.folder}.",
@@ -132,7 +158,7 @@ class Journal:
         state.finished = False
         while state.begun:
             step = state.steps[state.begun - 1]
-            if not (state.partial and _is_half_moved(step)):
+            if not (state.partial and is_half_moved(step)):
                 state.partial = False
                 self._save()
                 self._clear_way_for(step)
@@ -150,6 +176,17 @@ class Journal:
         with suppress(OSError):
             self.folder.parent.rmdir()
 
+    def place_when_abandoned(self) -> Path:
+        """Where `abandon` would keep its files."""
+        return next(folder for folder in self._kept_folders() if not os.path.lexists(folder)) / self.folder.name
+
+    def abandon(self) -> None:
+        """Stop being a journal, with no step taken back and no file deleted."""
+        _move(self.folder, self.place_when_abandoned())
+
+    def _kept_folders(self) -> Iterator[Path]:
+        return (self.folder.parent / f"kept-{number}" for number in itertools.count(1))
+
     def _clear_way_for(self, step: Step) -> None:
         """Save what has been changed or put there since a step was taken, which undoing it would otherwise lose."""
         source, target = Path(step.source), Path(step.target)
@@ -162,8 +199,8 @@ class Journal:
                 self._keep(source)
 
     def _keep(self, path: Path) -> None:
-        folders = (self.folder.parent / f"kept-{number}" for number in range(1, 1 << 20))
-        self.kept.append(next(folder for folder in folders if not os.path.lexists(folder / path.name)) / path.name)
+        places = (folder / path.name for folder in self._kept_folders())
+        self.kept.append(next(place for place in places if not os.path.lexists(place)))
         _move(path, self.kept[-1])
 
     def _save(self) -> None:
@@ -178,7 +215,7 @@ class Journal:
 def is_unfinished(site: Path) -> bool:
     """Whether a run has begun to change a site, and has not come to an end."""
     with suppress(OSError, StorageError):
-        return (journal := Journal.last(site)) is not None and not journal.finished and bool(journal.summary)
+        return (journal := Journal.last(site)) is not None and journal.is_unfinished
     return False
 
 
@@ -190,7 +227,7 @@ def contents_of(path: Path) -> str:
     return hashlib.sha256(repr(facts).encode()).hexdigest()
 
 
-def _is_half_moved(step: Step) -> bool:
+def is_half_moved(step: Step) -> bool:
     """Whether both ends of a step exist because a move stopped midway, and not because something new came since."""
 
     def collides(one: Path, other: Path) -> bool:
@@ -227,10 +264,15 @@ def _move(source: Path, target: Path) -> None:
             if error.errno != errno.EXDEV:
                 raise
     if is_folder:
+        before = source.stat()
         target.mkdir(exist_ok=True)
         shutil.copymode(source, target)
-        for name in {child.name.removesuffix(_DRAFT) for child in source.iterdir()}:
+        names = {child.name.removesuffix(_DRAFT) for child in source.iterdir()}
+        # A journal's folder counts as empty once its file has left, so that goes last.
+        for name in sorted(names, key=lambda name: (name == _FILE, name)):
             _move(source / name, target / name)
+        # A newer time would make a distribution look installed since.
+        os.utime(target, ns=(before.st_atime_ns, before.st_mtime_ns))
         source.rmdir()
     else:
         # A copy gets its name only once it is whole.

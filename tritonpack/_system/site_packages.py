@@ -1,6 +1,8 @@
 """Installing and removing distributions as steps of a journal, with no pip in the environment."""
 
+import json
 import os
+import shutil
 import stat
 import zipfile
 from collections.abc import Collection, Iterable, Mapping
@@ -14,6 +16,7 @@ from .._triton.platform import WINDOWS, Platform
 from .._wheels.installed import Distribution
 from .._wheels.zip_reader import ZipReader
 from .._wheels.zip_rules import require_safe
+from .hashing import sha256_file
 from .journal import SET_ASIDE_MARK, Journal, Step, contents_of
 
 
@@ -33,15 +36,23 @@ class Changes:
 
     def make_executable(self, path: Path) -> None:
         """Let whoever can read a file run it."""
-        if self._is_there(path):
-            mode = stat.S_IMODE(path.stat().st_mode)
-            self.steps.append(Step(str(path), modes=(mode, mode | 0o100 | (mode & 0o044) >> 2)))
+        if not self._is_there(path):
+            return
+        mode = stat.S_IMODE(path.stat().st_mode)
+        executable = mode | 0o100 | (mode & 0o044) >> 2
+        if path.is_symlink() or path.stat().st_nlink > 1:
+            # uv and conda link one file into many environments, and a mode belongs to the file.
+            copy = Path(shutil.copy2(path, self._journal.new_folder("new")))
+            copy.chmod(executable)
+            self._add(copy, path)
+        else:
+            self.steps.append(Step(str(path), modes=(mode, executable)))
 
     def remove(self, path: Path, keeping: Collection[Path] = ()) -> None:
         """Move a file or a folder into the journal's folder, all but the files in `keeping`."""
         if path in keeping or not self._is_there(path):
             return
-        if any(path in kept.parents for kept in keeping):
+        if not path.is_symlink() and any(path in kept.parents for kept in keeping):
             for child in sorted(path.iterdir()):
                 self.remove(child, keeping)
             return
@@ -71,8 +82,11 @@ class Changes:
                 if file.parent == Path(self._scheme["scripts"]) and not file.name.startswith("python"):
                     self.remove(file)
 
-    def install(self, wheel: Path) -> None:
+    def install(self, wheel: Path, is_on_index: bool) -> None:
         """Unpack a wheel beside the site, and move it in."""
+        metadata = {"INSTALLER": b"tritonpack\n"}
+        if not is_on_index:
+            metadata["direct_url.json"] = _direct_url(wheel)
         with ZipReader(wheel) as archive:
             require_safe(archive)
         stage = self._journal.new_folder("new")
@@ -84,7 +98,7 @@ class Changes:
             destdir=str(stage),
         )
         with zipfile.ZipFile(wheel) as archive:
-            installer.install(WheelFile(archive), destination, {"INSTALLER": b"tritonpack\n"})
+            installer.install(WheelFile(archive), destination, metadata)
         for staged in sorted(stage.iterdir()):
             self._add(staged, Path(self._site.anchor, staged.name))
 
@@ -98,3 +112,10 @@ class Changes:
             return
         self.remove(target)
         self.steps.append(Step(str(staged), str(target), contents=contents_of(staged)))
+
+
+def _direct_url(wheel: Path) -> bytes:
+    """Where a wheel came from (PEP 610). Without it, a freeze names a version that no index has."""
+    digest = sha256_file(wheel)
+    archive = {"hash": f"sha256={digest}", "hashes": {"sha256": digest}}
+    return json.dumps({"url": wheel.absolute().as_uri(), "archive_info": archive}).encode()

@@ -62,17 +62,26 @@ def _what_was_not_tried(checks: Sequence[Check]) -> Iterator[str]:
             yield one_line(f"No kernel was launched: {check.message}.")
 
 
-def _steps(plan: Sequence[PlannedStep]) -> Iterator[str]:
-    return (one_line(f"  {number}. {step.description}") for number, step in enumerate(plan, 1))
+def _steps(title: str, plan: Sequence[PlannedStep]) -> Iterator[str]:
+    if plan:
+        yield f"\n{title}"
+    for number, step in enumerate(plan, 1):
+        yield one_line(f"  {number}. {step.description}")
+
+
+def _checks_of(plan: Sequence[PlannedStep]) -> set[str]:
+    return {check_id for step in plan for check_id in step.checks}
 
 
 def proposal(found: Diagnosis, plan: Sequence[PlannedStep]) -> Iterator[str]:
     """Show what is wrong, and what `fix` is about to do."""
     yield from _heading(found)
-    planned = {check_id for step in plan for check_id in step.checks}
+    planned = _checks_of(plan)
     yield from _checks(check for check in found.checks if check.status == "fail" or check.id in planned)
-    yield "\nThe plan, which `fix --undo` can take back:"
-    yield from _steps(plan)
+    if all(step.can_be_undone for step in plan):
+        yield from _steps("The plan, which `fix --undo` can take back:", plan)
+    else:
+        yield from _steps("The plan, after which `fix` checks again:", plan)
 
 
 def fixed(report: FixReport, dry_run: bool) -> Iterator[str]:
@@ -80,22 +89,48 @@ def fixed(report: FixReport, dry_run: bool) -> Iterator[str]:
     if report.undone:
         yield "This would be undone:" if dry_run else "Undone:"
         yield from (one_line(f"  {step}") for step in report.undone)
-    planned = set() if report.changed else {check_id for step in report.plan for check_id in step.checks}
-    failures = [check for check in report.checks if check.status == "fail"]
-    yield from _checks(check for check in report.checks if check.status in ("fail", "warn") or _ran_on_gpu(check))
-    if report.plan:
-        yield "\nDone:" if report.changed else "\nNothing was changed. The plan was to:"
-        yield from _steps(report.plan)
+    yield from _checks(check for check in report.checks if _is_worth_showing(check, report))
+    if report.changed:
+        yield from _steps_taken(report)
+        not_taken = report.declined
+    else:
+        yield from _steps("Nothing was changed. The plan was to:", report.plan)
+        not_taken = report.plan
     if not report.ok:
-        yield from _remedies((check for check in failures if check.id not in planned), "Only you can fix")
+        planned = _checks_of(not_taken)
+        failures = [check for check in report.checks if check.status == "fail" and check.id not in planned]
+        yield from _remedies(failures, "Only you can fix")
     yield from (f"\n{note}" for note in report.notes)
     if report.backup:
         yield "\n" + one_line(f"`tritonpack fix --undo` restores what was there, from {report.backup}.")
-    if report.checks and not (report.plan and not report.changed):
-        healthy = "The environment now passes every check." if report.changed else "Nothing to fix."
-        yield f"\n{count(len(failures), 'problem')} left." if failures else healthy
-        if not failures:
-            yield from _what_was_not_tried(report.checks)
+    if report.checks and (report.changed or not report.plan):
+        yield from _conclusion(report)
+
+
+def _is_worth_showing(check: Check, report: FixReport) -> bool:
+    return check.status in ("fail", "warn") or check.id in report.not_cured or _ran_on_gpu(check)
+
+
+def _steps_taken(report: FixReport) -> Iterator[str]:
+    """A step is done only if every check that asked for it is cured."""
+    not_cured = set(report.not_cured)
+    done = [step for step in report.plan if not_cured.isdisjoint(step.checks)]
+    in_vain = [step for step in report.plan if step not in done]
+    left = ", ".join(sorted(not_cured & _checks_of(in_vain)))
+    yield from _steps("Done:", done)
+    yield from _steps(f"Carried out, but with no cure for {left}:", in_vain)
+    yield from _steps("Not done, since you said no:", report.declined)
+
+
+def _conclusion(report: FixReport) -> Iterator[str]:
+    failed = sum(check.status == "fail" for check in report.checks)
+    if failed:
+        yield f"\n{count(failed, 'problem')} left."
+    elif not report.ok:
+        yield f"\nNot known to be cured, since it could not be checked again: {', '.join(report.not_cured)}."
+    else:
+        yield "No check fails now." if report.changed else "Nothing to fix."
+        yield from _what_was_not_tried(report.checks)
 
 
 def _ran_on_gpu(check: Check) -> bool:

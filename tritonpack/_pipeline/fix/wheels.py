@@ -12,6 +12,7 @@ from ..._errors import BadWheelError, TritonpackError
 from ..._events import Listener
 from ..._model.catalog import Catalog
 from ..._model.options import BuildOptions, CellChoice, CheckOptions, RecipeChoice
+from ..._model.origin import Artifact
 from ..._model.plan import published_for
 from ..._model.report import WheelReport
 from ..._stages.assemble.metadata import wheel_filename
@@ -27,7 +28,7 @@ from ..._wheels.dist_info import MetadataFields
 from ..build import build
 from ..requirements import best_link
 
-_UNCHANGED = "The environment was left as it was."
+_BY_HAND = "`tritonpack doctor` gives the steps to take by hand."
 
 
 class Wheels:
@@ -54,6 +55,13 @@ class Wheels:
             return wheel
         return None
 
+    def is_on_index(self, action: a.Automatic, env: Environment) -> bool:
+        """Whether an installer could find an action's wheel by its name and version."""
+        if isinstance(action, a.InstallPublished):
+            pinned = self._pinned(action, env)
+            return pinned is None or pinned.project is not None
+        return not isinstance(action, a.InstallBuilt)
+
     def _named(self, cached: Path, filename: str) -> Path:
         path = self._store.folder("fixes", cached.name[:16]) / Path(filename).name
         with self._store.writing():
@@ -69,10 +77,16 @@ class Wheels:
     def _published(self, action: a.InstallTriton, env: Environment) -> Path:
         """Upstream's wheel: the one that a manifest pins, or else the index's."""
         entry = self._catalog.of_series(action.version)
-        is_pinned = entry is not None and numbers(entry.recipe.version) == numbers(action.version)
-        if entry is not None and is_pinned and (pinned := published_for(entry, env.python, env.platform)):
-            return self._named(self._fetcher.get(pinned, entry.path.parent), pinned.filename)
-        return self._from_index(f"{action.name}=={action.version}", env)
+        pinned = self._pinned(action, env)
+        if entry is None or pinned is None:
+            return self._from_index(f"{action.name}=={action.version}", env)
+        return self._named(self._fetcher.get(pinned, entry.path.parent), pinned.filename)
+
+    def _pinned(self, action: a.InstallTriton, env: Environment) -> Artifact | None:
+        entry = self._catalog.of_series(action.version)
+        if entry is None or numbers(entry.recipe.version) != numbers(action.version):
+            return None
+        return published_for(entry, env.python, env.platform)
 
     def _build(self, action: a.InstallBuilt, env: Environment) -> Path:
         flag, value = action.recipe
@@ -96,7 +110,7 @@ class Wheels:
                 options = replace(options, core=str(self._pack(env, folder)), labelled=labelled)
             report = build(options, self._listener)
         for failure in report.errors:
-            error = TritonpackError(failure.message, f"{failure.hint} {_UNCHANGED}")
+            error = TritonpackError(failure.message, failure.hint)
             error.exit_code = failure.exit_code
             raise error
         _require_passed(report.wheels[0])
@@ -125,4 +139,4 @@ def _promised(env: Environment) -> Machine:
 def _require_passed(report: WheelReport) -> None:
     for check in report.checks:
         if check.status == "fail":
-            raise BadWheelError(f"{report.file} failed {check.id}: {check.message}", _UNCHANGED)
+            raise BadWheelError(f"{report.file} failed {check.id}: {check.message}", _BY_HAND)
