@@ -113,7 +113,10 @@ def test_a_triton_in_the_user_site_is_mended_only_with_the_flag(with_user_site):
 
 @pytest.mark.parametrize("fault", ["a lost file", pytest.param("no exec bit", marks=pytest.mark.slow)])
 def test_a_triton_on_pythonpath_gets_no_copy_that_would_never_be_imported(fault, environment, monkeypatch):
-    (SITE / LIBDEVICE).unlink() if fault == "a lost file" else (SITE / PTXAS).chmod(0o644)
+    if fault == "a lost file":
+        (SITE / LIBDEVICE).unlink()
+    else:
+        (SITE / PTXAS).chmod(0o644)
     move_triton(Path("outer"))
     monkeypatch.setenv("PYTHONPATH", os.path.abspath("outer"))
     before = snapshot("env", "outer")
@@ -226,6 +229,7 @@ def test_a_step_whose_check_still_fails_is_not_listed_as_done():
 def test_a_freeze_after_a_build_can_be_installed(environment):
     fix("--gpu", "A100", "--driver", "470")
     origin = json.loads((SITE / "triton-9.1.0+cu118.dist-info/direct_url.json").read_text())
+    uv_pip("install", "--no-index", "--no-deps", "triton==9.1.0")  # torch's pin is still met.
     pip = [sys.executable, "-m", "pip", "--python"]
     by_pip = subprocess.run([*pip, "env/bin/python", "freeze"], check=True, capture_output=True, text=True).stdout
     for name, frozen in (("by-pip", by_pip), ("by-uv", uv_pip("freeze"))):

@@ -121,7 +121,10 @@ def test_at_every_moment_a_journal_is_undone_only_if_nothing_has_come_since(duri
         is_stopped = True
         with monkeypatch.context() as patch, suppress(Killed):
             patch.setattr(os, "replace", stopping.stopping_at(moment, kill))
-            finished.undo() if finished else replace_triton(new)
+            if finished:
+                finished.undo()
+            else:
+                replace_triton(new)
             is_stopped = False
         has_acted = user_does(what, wheels)
         users = outside_journals()
@@ -170,7 +173,7 @@ def test_a_mode_is_not_restored_on_a_triton_that_came_later():
     uv_pip("install", "--no-index", Wheel("other", "1", "py3-none-any", {"other.py": b""}).write(Path("wheels")))
     assert undo_last(SITE.absolute(), "python", dry_run=True).undone == ["chmod"]
     uv_pip("install", "--no-index", Wheel(version="9.1.1").write(Path("wheels")))
-    assert "triton-9.1.1 has been installed" in run(*FIX, "--undo", expect=2).err
+    assert "installed or removed triton-9.1.1" in run(*FIX, "--undo", expect=2).err
     assert os.access(SITE / PTXAS, os.X_OK)
 
 

@@ -67,7 +67,7 @@ def _obstacle(journal: Journal) -> str | None:
     if journal.has_moved:
         return f"this environment has been moved or copied since, from where its journal was {journal.written_in}"
     if changed := changed_since(journal):
-        return f"{listing(changed)} has been installed or removed since, so undoing it would mix two installs"
+        return f"something has since installed or removed {listing(changed)}, so undoing it would mix two installs"
     return None
 
 
