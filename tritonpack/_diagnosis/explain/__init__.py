@@ -8,7 +8,8 @@ import msgspec
 from ..._model.report import Finding
 from ..actions import Way
 from ..shells import Terminal, users_shell
-from .scan import read
+from .rules import Rule
+from .scan import Reading, read
 from .steps import Adviser
 
 
@@ -21,31 +22,40 @@ class Explanation(msgspec.Struct, kw_only=True):
 
 
 def explain(log: BinaryIO, shell: str | None = None) -> Explanation:
-    """Read a log once, and give its known causes in the order in which they appear."""
+    """Read a log once, and give its known causes, the root one first."""
     reading = read(log)
-    adviser, facts = Adviser(reading), dict(reading.facts)
+    adviser = Adviser(reading)
+    facts = dict(reading.machine.facts)
     if "gpu" not in facts and adviser.product:
         facts["gpu_name"] = adviser.product[0].removeprefix("NVIDIA ").removeprefix("GeForce ")
     if adviser.system:
         facts["system"] = adviser.system
     terminal = Terminal(users_shell(shell, adviser.system))
-    findings = [
-        Finding(
-            id=rule.id,
-            line=reading.seen[rule].line,
-            line_number=reading.seen[rule].line_number,
-            count=reading.seen[rule].count,
-            cause=adviser.filled(rule, rule.cause),
-            fix=terminal.write(adviser.remedy(rule)),
-            packaging=rule.packaging,
-            candidates=[adviser.filled(rule, text) for text in adviser.for_this_system(rule.candidates)],
-        )
-        for rule in reading.causes
-    ]
+    findings = [_finding(rule, reading, adviser, terminal) for rule in reading.causes]
     return Explanation(findings=findings, facts=facts)
+
+
+def _finding(rule: Rule, reading: Reading, adviser: Adviser, terminal: Terminal) -> Finding:
+    sighting = reading.seen[rule]
+    finding = Finding(
+        id=rule.id,
+        line=sighting.line,
+        line_number=sighting.line_number,
+        count=sighting.count,
+        cause=adviser.filled(rule, rule.cause),
+        fix=terminal.write(adviser.remedy(rule)),
+        packaging=rule.packaging,
+        candidates=[adviser.filled(rule, text) for text in adviser.for_this_system(rule.candidates)],
+    )
+    if reading.is_conjecture(rule):
+        finding.cause = f"Nothing here shows that this line is Triton's. If it is: {finding.cause}"
+        finding.packaging = None
+    return finding
 
 
 def local_remedy(log: str) -> Way:
     """The remedy for the first cause in a log that is mended the same way in any environment, if there is one."""
     reading = read(io.BytesIO(log.encode(errors="replace")))
+    # The caller ran Triton or its torch, whether or not the output says so.
+    reading.machine.signs.add("triton-at-work")
     return next((Adviser(reading).remedy(rule) for rule in reading.causes if rule.local), ())

@@ -8,8 +8,10 @@ from typing import BinaryIO, NamedTuple
 from ..._text import shorten, sniff_encoding
 
 _BLOCK_BYTES = 1 << 20
+# How far above an error its frames are looked for, with their source, carets and a prefix on every line.
+TRACEBACK_BYTES = 24 << 10
 # Each block starts with the end of the one before, so that a match may span the cut.
-_OVERLAP_BYTES = 4096
+_OVERLAP_BYTES = TRACEBACK_BYTES + 4096
 # One expression for each way that a log spells the escape character: with a fixed start, each is quick.
 _ESCAPES = {
     start: re.compile(re.escape(start) + rb"\[[\d;?]{0,24}[A-Za-z]")
@@ -18,7 +20,8 @@ _ESCAPES = {
 _COMMON_ESCAPES = 4
 _PREFIX = re.compile(
     r"(?:\s*(?:\[?\d{4}-\d\d-\d\d[T ][\d:.,]+Z?\]?|\[\d\d:\d\d:\d\d\]"
-    r"|\[(?:rank|default)\d+\]:?|\(\w+ pid=\d+\)|#\d+ [\d.]+ |E {3}))*"
+    r"|\[(?:rank|default)\d+\]:?|\(\w+ pid=\d+\)|#\d+ [\d.]+ |E {3}"
+    r"|(?:ERROR|WARNING|INFO) \d\d-\d\d [\d:]+ \[?[\w.]+:\d+\]))*"
 )
 
 

@@ -16,18 +16,23 @@ class Rule(Table, frozen=True):
     fix: str
     candidates: tuple[str, ...] = ()
     packaging: bool | None = None
+    anywhere: bool = False
     needs: str | None = None
     unless: str | None = None
     yields_to: tuple[str, ...] = ()
     wrapper: bool = False
+    symptom: bool = False
+    follows: tuple[str, ...] = ()
     local: bool = False
     assume_driver: str | None = None
+    assume_gpu: str | None = None
 
 
 class Rules(Table, frozen=True):
     """The contents of rules.toml."""
 
     facts: dict[str, tuple[str, ...]]
+    installed: dict[str, tuple[str, ...]]
     signs: dict[str, tuple[str, ...]]
     rules: tuple[Rule, ...]
 

@@ -6,15 +6,16 @@ from dataclasses import dataclass, field
 from itertools import chain
 from typing import BinaryIO
 
+from .facts import LoggedMachine
 from .log_reader import Block, blocks, line_at
 from .rules import Rule, load_rules
 from .templates import Searcher
+from .tracebacks import is_quoted_source, library_above, under_frames
 
-# A traceback quotes the source that raised, which is not the error itself.
-_QUOTED_SOURCE = re.compile(r"(raise|assert) |\w+ \+?= ")
-_PACKAGE_IN_TRACEBACK = re.compile(rb"(?:site|dist)-packages[/\\]{1,2}(\w{1,60})")
-_TRACEBACK_BYTES, _PRODUCTS_TRIED = 4000, 20
-_PRODUCT = re.compile(rb"(?:NVIDIA|Tesla|GeForce|Quadro|RTX) ?[\w ()-]{2,50}")
+# A log of so few lines is only the error, cut out of one that would have said whose it is.
+_EXCERPT_LINES = 2
+_EXCERPT_BYTES = 2000
+_NAMES_TRITON = re.compile(r"(?i)triton(?![ _-]?(?:server|client|inference))")
 
 
 @dataclass
@@ -29,73 +30,95 @@ class Sighting:
 
 @dataclass
 class Reading:
-    """What a log holds. `products` are texts that may start with the name of a GPU."""
+    """What a log holds."""
 
     seen: dict[Rule, Sighting] = field(default_factory=dict)
-    facts: dict[str, str] = field(default_factory=dict)
-    signs: set[str] = field(default_factory=set)
-    products: list[str] = field(default_factory=list)
+    machine: LoggedMachine = field(default_factory=LoggedMachine)
+    is_excerpt: bool = True
+
+    def concerns_triton(self, rule: Rule) -> bool:
+        """Whether the log gives reason to connect a rule's line with Triton."""
+        return self.machine.shows_triton or bool(_NAMES_TRITON.search(self.seen[rule].line))
+
+    def is_conjecture(self, rule: Rule) -> bool:
+        """Whether a rule speaks of Triton, and the log does not."""
+        return not rule.anywhere and not self.concerns_triton(rule)
 
     @property
     def causes(self) -> list[Rule]:
-        """The rules that apply. Python prints a cause above the exception that it led to, and so do compilers."""
-        possible = [r for r in self.seen if r.needs in (None, *self.signs) and r.unless not in self.signs]
+        """The rules that apply, each cause before what follows from it."""
+        possible = [rule for rule in self.seen if self._is_possible(rule)]
         ids = {rule.id for rule in possible}
         standing = [rule for rule in possible if ids.isdisjoint(rule.yields_to)]
         causes = [rule for rule in standing if not rule.wrapper] or standing
-        return sorted(causes, key=lambda rule: self.seen[rule].line_number)
+        return sorted(causes, key=lambda rule: self._place(rule, causes))
+
+    def _is_possible(self, rule: Rule) -> bool:
+        signs = set(self.machine.signs)
+        if self.concerns_triton(rule):
+            signs.add("triton")
+        if rule.needs not in (None, *signs) or rule.unless in signs:
+            return False
+        if self.is_conjecture(rule):
+            return self.is_excerpt and "other-compiler" not in signs
+        return True
+
+    def _place(self, rule: Rule, causes: list[Rule]) -> tuple[bool, int, bool]:
+        """Python and compilers print a cause above what it led to, but streams that are buffered apart do not."""
+        lines_of_causes = [self.seen[other].line_number for other in causes if other.id in rule.follows]
+        line_number = max([self.seen[rule].line_number, *lines_of_causes])
+        return rule.symptom, line_number, bool(lines_of_causes)
 
 
 def read(log: BinaryIO) -> Reading:
     """Read a log of any size."""
-    rules, reading = load_rules(), Reading()
+    rules = load_rules()
+    reading = Reading()
     lines = (rule.lines for rule in rules.rules)
-    searcher = Searcher(chain(*lines, *rules.facts.values(), *rules.signs.values()))
+    searcher = Searcher(chain(*lines, *rules.facts.values(), *rules.installed.values(), *rules.signs.values()))
     for block in blocks(log):
         searcher.load(block.data)
-        _note_machine(block.data, searcher, reading)
+        reading.machine.note(block.data, searcher)
+        reading.is_excerpt = reading.is_excerpt and _is_excerpt(block.data)
         for rule in rules.rules:
             for position, match in _matches(rule, block, searcher):
                 if rule not in reading.seen:
-                    words = {name: word.decode() for name, word in match.groupdict().items()}
-                    words["library"] = _library_above(block.data, position)
-                    number = block.first_line + block.data.count(b"\n", 0, position)
-                    reading.seen[rule] = Sighting(line_at(block.data, position), number, words)
+                    reading.seen[rule] = _sighting(block, position, match)
                 reading.seen[rule].count += 1
     return reading
 
 
+def _is_excerpt(data: bytes) -> bool:
+    if len(data) > _EXCERPT_BYTES:
+        return False
+    return sum(1 for line in data.splitlines() if line.strip()) <= _EXCERPT_LINES
+
+
+def _sighting(block: Block, position: int, match: re.Match[bytes]) -> Sighting:
+    words = {name: word.decode() for name, word in match.groupdict().items()}
+    words["library"] = library_above(block.data, position)
+    number = block.first_line + block.data.count(b"\n", 0, position)
+    return Sighting(line_at(block.data, position), number, words)
+
+
 def _matches(rule: Rule, block: Block, searcher: Searcher) -> Iterator[tuple[int, re.Match[bytes]]]:
     """Where a rule matches in a block: once for each line, in order."""
-    data, by_line = block.data, {}
+    data = block.data
+    by_line = {}
     for template in rule.lines:
-        for match in searcher.matches(template):
+        for match in _matches_of_template(template, data, searcher):
             last = match.end() - 1
             start = data.rfind(b"\n", max(0, last - 4096), last)
-            if last >= block.fresh_from and start not in by_line and not _QUOTED_SOURCE.match(line_at(data, last)):
+            if last >= block.fresh_from and start not in by_line and not is_quoted_source(data, last):
                 by_line[start] = (last, match)
     for start in sorted(by_line):
         yield by_line[start]
 
 
-def _note_machine(data: bytes, searcher: Searcher, reading: Reading) -> None:
-    """Collect the versions, the GPU and the signs that a block shows. The first mention of each wins."""
-    rules = load_rules()
-    for name, templates in rules.facts.items():
-        found = (match for template in templates if name not in reading.facts for match in searcher.matches(template))
-        if first := min(found, key=lambda match: match.start(), default=None):
-            reading.facts[name] = first.group(1).decode()
-    for name in rules.signs.keys() - reading.signs - {"product"}:
-        if any(any(searcher.matches(template)) for template in rules.signs[name]):
-            reading.signs.add(name)
-    for template in rules.signs["product"] if len(reading.products) < _PRODUCTS_TRIED else ():
-        for match, _ in zip(searcher.matches(template), range(_PRODUCTS_TRIED), strict=False):
-            named = _PRODUCT.match(data, match.start())
-            reading.products.append(named.group().decode() if named else "")
-
-
-def _library_above(data: bytes, position: int) -> str:
-    """The last package in the traceback above a line, other than Triton itself."""
-    start = max(0, position - _TRACEBACK_BYTES)
-    packages = _PACKAGE_IN_TRACEBACK.findall(data, start, max(start, data.rfind(b"\n", start, position)))
-    return next((name.decode() for name in reversed(packages) if name != b"triton"), "the library that imports it")
+def _matches_of_template(template: str, data: bytes, searcher: Searcher) -> Iterator[re.Match[bytes]]:
+    frame, _, error = template.rpartition("~")
+    if not frame:
+        return searcher.matches(error)
+    if not searcher.may_match(template):
+        return iter(())
+    return under_frames(data, searcher.matches(frame), searcher.matches(error))

@@ -5,34 +5,36 @@ from collections.abc import Iterator
 from contextlib import suppress
 from functools import cached_property
 from itertools import accumulate
-from typing import TYPE_CHECKING
 
 from ..._errors import UsageError
 from ..._model.catalog import Catalog
 from ..._triton.nvidia.versions import parse_driver
-from ..._triton.platform import LINUX, WINDOWS, Gpu, Machine, Platform
+from ..._triton.platform import LINUX, MACOS, WINDOWS, Gpu, Machine, Platform
 from .. import actions as a
+from ..advice import Situation, pinned_triton
+from . import installs
 from .rules import Rule
 from .scan import Reading
 
-if TYPE_CHECKING:
-    from ..advice import Situation
-
-_FIX = a.RunTritonpack(("fix",))
+_INSTALLS = {"{wheel}", "{pinned}", "{torch}", "tritonpack fix"}
+_ASK_FOR_MORE = (a.Note("Give `explain` the whole log. Or, if you use Triton, this checks it:"), installs.DOCTOR)
+_NONE_FOR_MACOS = (a.Note("No Triton is published for macOS. Leave it out there, or run this on Linux or Windows."),)
 
 
 class Adviser:
     """Gives each rule's remedy for one log."""
 
     def __init__(self, reading: Reading) -> None:
-        self._reading, self._catalog = reading, Catalog()
-        self.system = WINDOWS if "windows" in reading.signs else LINUX if "linux" in reading.signs else None
+        self._reading = reading
+        self._machine = reading.machine
+        self._catalog = Catalog()
+        self.system = reading.machine.system
 
     @cached_property
     def product(self) -> tuple[str, Gpu] | None:
         """The first GPU that the log names as a product."""
         find = self._catalog.toolkit.find_gpu
-        for text in self._reading.products:
+        for text in self._machine.products:
             if gpu := find(text):
                 names = accumulate(text.split(), "{} {}".format)
                 return next(name for name in names if find(name) == gpu), gpu
@@ -56,7 +58,11 @@ class Adviser:
 
     def remedy(self, rule: Rule) -> a.Way:
         """The steps that mend a rule's fault."""
-        lines = self.for_this_system(rule.fix.splitlines())
+        if self._reading.is_conjecture(rule):
+            return _ASK_FOR_MORE
+        lines = list(self.for_this_system(rule.fix.splitlines()))
+        if self.system == MACOS and (not lines or _INSTALLS.intersection(lines)):
+            return _NONE_FOR_MACOS
         return tuple(step for line in lines for step in self._steps(rule, self.filled(rule, line)))
 
     def _steps(self, rule: Rule, line: str) -> a.Way:
@@ -75,42 +81,40 @@ class Adviser:
                 return (a.Run(tuple(words)),)
             case ["{caches}"]:
                 return (a.MoveCaches(),)
-            case [("{wheel}" | "{pinned}" | "{torch}") as wanted]:
-                return self._install(rule, wanted)
+            case [("{wheel}" | "{pinned}" | "{torch}")] if "rocm" in self._machine.signs:
+                return (a.Note("Install torch and its Triton again, together, from PyTorch's index for your ROCm."),)
+            case ["{wheel}"]:
+                return installs.suiting_wheel(self._catalog, self._situation(rule), self._machine.facts.get("torch"))
+            case ["{pinned}"]:
+                return installs.pinned_wheel(self._catalog, self._situation(rule), self._machine.facts.get("torch"))
+            case ["{torch}"]:
+                return installs.suiting_torch(self._catalog, self._situation(rule), self._reading.concerns_triton(rule))
         raise AssertionError(line)
 
-    def _install(self, rule: Rule, wanted: str) -> a.Way:
-        """The wheel or the torch that suits. Guessing a version could break torch's pin, so then `fix` is asked."""
-        from .. import remedies
-        from ..advice import choose
-
-        situation = self._situation(rule)
-        gpus, driver = situation.machine.gpus, situation.machine.driver
-        if "rocm" in self._reading.signs:
-            return (a.Note("Install torch and its Triton again, together, from PyTorch's index for your ROCm."),)
-        if wanted == "{torch}":
-            known = remedies.new_torch(self._catalog, situation) if gpus and situation.torch else ()
-            return known or (a.Note("This prints the command for the torch that suits this machine:"), _FIX)
-        if wanted == "{pinned}" and situation.torch:
-            pinned = a.Note(f"torch {situation.torch} is for Triton {situation.triton}.")
-            return (pinned, *remedies.published_wheel(self._catalog, situation))
-        choice = choose(self._catalog, situation)
-        if wanted == "{wheel}" and (situation.triton is not None or choice is None):
-            return remedies.new_wheel(self._catalog, situation)
-        likely = f", most likely for CUDA {choice.line}" if choice and wanted == "{wheel}" and (gpus or driver) else ""
-        name = "triton-windows" if situation.platform.system == WINDOWS else "Triton"
-        return (a.Note(f"In the environment at fault, this installs the {name} that suits it{likely}:"), _FIX)
-
-    def _situation(self, rule: Rule) -> "Situation":
-        from ..advice import Situation, pinned_triton
-
-        facts, driver = self._reading.facts, rule.assume_driver
-        gpu = Gpu.of_target(self._reading.seen[rule].words.get("target") or facts.get("gpu", ""))
-        gpu = gpu or (self.product and self.product[1])
+    def _situation(self, rule: Rule) -> Situation:
+        facts = self._machine.facts
+        driver = rule.assume_driver
         with suppress(UsageError):
             driver = parse_driver(facts.get("driver", ""))
+        machine = Machine(self._gpus(rule), driver)
+        platform = self._platform()
+        if pinned := pinned_triton(self._catalog.on(platform.system), facts.get("torch")):
+            return Situation(pinned, machine, None, platform, facts["torch"])
+        return Situation(facts.get("triton"), machine, None, platform)
+
+    def _gpus(self, rule: Rule) -> tuple[Gpu, ...]:
+        target = self._reading.seen[rule].words.get("target") or self._machine.facts.get("gpu", "")
+        if gpu := Gpu.of_target(target):
+            return (gpu,)
+        if self.product:
+            return (self.product[1],)
+        if gpu := Gpu.of_target(rule.assume_gpu or ""):
+            return (gpu,)
+        return ()
+
+    def _platform(self) -> Platform:
         platform = Platform.default(self.system)
-        platform = platform._replace(arch="aarch64") if "aarch64" in self._reading.signs else platform
-        pinned = pinned_triton(self._catalog.on(platform.system), facts.get("torch"))
-        machine = Machine((gpu,) if gpu else (), driver)
-        return Situation(pinned or facts.get("triton"), machine, None, platform, pinned and facts["torch"])
+        for arch in ("aarch64", "x86_64"):
+            if arch in self._machine.signs and platform.system == LINUX:
+                return Platform(LINUX, arch)
+        return platform

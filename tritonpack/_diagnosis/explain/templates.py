@@ -6,12 +6,12 @@ from functools import cache
 
 _TOKENS = {
     " ": rb"\s{1,40}",
-    "'": rb"(?:\\?['\"`]|\xe2\x80[\x98\x99\x9c\x9d]|[\x91-\x94?]|\xa1[\xae\xaf])",
+    "'": rb"(?:\\?['\"`]|\xe2\x80[\x98\x99\x9c\x9d]|[\x91-\x94?]|\xa1[\xae-\xb1])",
     "/": rb"[/\\]{1,2}",
 }
-_GAPS = {"*": rb"[^\n]{0,600}?", "~": rb"(?s:.{0,3000}?)"}
+_GAPS = {"*": rb"[^\n]{0,600}?", "\n": rb"[^\n]{0,600}+\n[^\n]{0,600}?"}
 _WORDS = {"version": rb"\d{1,4}(?:\.\d{1,8}){1,3}(?:\.dev\d{1,14})?", "number": rb"\d{1,4}", "module": rb"[\w.]{1,80}"}
-_SPECIAL = re.compile(r"(\{\w+\}|[ '/*~])")
+_SPECIAL = re.compile(r"(\{\w+\}|[ '/*~\n])")
 _WORTH_AN_AUTOMATON = 1 << 19
 # The automaton lists every match, so this bounds the memory of a word that fills the log.
 _PIECE_BYTES = 1 << 16
@@ -64,10 +64,14 @@ class Searcher:
 
     def matches(self, template: str) -> Iterator[re.Match[bytes]]:
         """Each match of a template in the block."""
-        words = _words(template)
-        if self._absent.isdisjoint(words) and all(map(self._holds, words)):
+        if self.may_match(template):
             return _pattern(template).finditer(self._data)
         return iter(())
+
+    def may_match(self, template: str) -> bool:
+        """Whether the block holds every word of a template."""
+        words = _words(template)
+        return self._absent.isdisjoint(words) and all(map(self._holds, words))
 
     def _holds(self, word: bytes) -> bool:
         if word not in self._present:

@@ -12,17 +12,28 @@ from ..._triton.features import feature_list
 from ..._triton.nvidia.versions import driver_meets
 from ..._triton.platform import Gpu, Machine, Platform
 from ..._triton.versions import meets, numbers
+from ..._wheels.markers import marker_for
 from ..._wheels.tags import WheelTarget
 from .listing import Published, SiteListing
 
 
 class _Offer(NamedTuple):
-    """One version of one project in one line: its last wheel, the hashes of all, and the torches that pin it."""
+    """One version of one project in one line: its last wheel, the hashes of all, and the torches that pin it.
+
+    `torch_drivers` are the drivers that torch needs beyond the wheel's own, each with its torches.
+    """
 
     wheel: Published
     platform: Platform
     hashes: list[str]
+    marker: str
     torches: list[str]
+    torch_drivers: dict[str, list[str]]
+
+    @property
+    def torches_on_its_driver(self) -> list[str]:
+        demanding = {torch for torches in self.torch_drivers.values() for torch in torches}
+        return [torch for torch in self.torches if torch not in demanding]
 
     @property
     def anchor(self) -> str:
@@ -76,8 +87,24 @@ def _offers(listing: SiteListing, catalog: Catalog) -> list[_Offer]:
             for torch, (entry, pin) in pins
             if entry.recipe.name == last.project and meets(last.version, pin, prereleases=False)
         ]
-        offers.append(_Offer(last, platform, [wheel.sha256 for wheel in wheels], torches))
+        hashes = [wheel.sha256 for wheel in wheels]
+        marker = marker_for(wheel.filename for wheel in wheels)
+        torch_drivers = _torch_drivers(torches, last, platform, catalog)
+        offers.append(_Offer(last, platform, hashes, marker, torches, torch_drivers))
     return offers
+
+
+def _torch_drivers(torches: list[str], wheel: Published, platform: Platform, catalog: Catalog) -> dict[str, list[str]]:
+    """The torches whose every build on record needs a newer driver than the wheel does, by that driver."""
+    demanding: dict[str, list[str]] = {}
+    for torch in torches:
+        lines = [build.line for build in catalog.torch_builds.of(torch, platform)]
+        if not lines or wheel.oldest_driver is None:
+            continue
+        needed = catalog.toolkit.oldest_driver(min(lines), platform)
+        if needed and not driver_meets(wheel.oldest_driver, needed):
+            demanding.setdefault(needed, []).append(torch)
+    return demanding
 
 
 def _grid(title: str, offers: Sequence[_Offer], torch: str | None, catalog: Catalog) -> _Grid:

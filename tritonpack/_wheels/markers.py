@@ -1,0 +1,52 @@
+"""The environment marker that keeps a requirement to the machines that some wheels are for."""
+
+from collections.abc import Iterable
+
+from .._triton.platform import LINUX, MACOS, WINDOWS, Platform
+from .tags import WheelTarget
+
+_SYS_PLATFORMS = {LINUX: "linux", WINDOWS: "win32", MACOS: "darwin"}
+# What `platform.machine()` says where that is not Linux's name for the CPU.
+_MACHINES = {
+    Platform(WINDOWS, "x86_64"): "AMD64",
+    Platform(WINDOWS, "aarch64"): "ARM64",
+    Platform(MACOS, "aarch64"): "arm64",
+}
+
+
+def marker_for(filenames: Iterable[str]) -> str:
+    """A marker that holds wherever one of the wheels installs. It is empty if one installs on any system."""
+    by_platform: dict[Platform, list[WheelTarget]] = {}
+    for target in map(WheelTarget.of, filenames):
+        if target.platform.system not in _SYS_PLATFORMS:
+            return ""
+        by_platform.setdefault(target.platform, []).append(target)
+    return _any_of([_marker_on(platform, by_platform[platform]) for platform in sorted(by_platform)])
+
+
+def _marker_on(platform: Platform, targets: list[WheelTarget]) -> str:
+    machine = _MACHINES.get(platform, platform.arch)
+    marker = f"sys_platform == '{_SYS_PLATFORMS[platform.system]}' and platform_machine == '{machine}'"
+    pythons = _python_conditions(targets)
+    if not pythons:
+        return marker
+    if len(pythons) == 1:
+        return f"{marker} and {pythons[0]}"
+    return f"{marker} and ({' or '.join(pythons)})"
+
+
+def _python_conditions(targets: list[WheelTarget]) -> list[str]:
+    """One condition for each Python, oldest first; none if a wheel takes any Python."""
+    minors = set()
+    for target in targets:
+        if target.python is None:
+            return []
+        minors.add((target.python.minor, target.stable_abi))
+    comparison = {True: ">=", False: "=="}
+    return [f"python_version {comparison[or_newer]} '3.{minor}'" for minor, or_newer in sorted(minors)]
+
+
+def _any_of(markers: list[str]) -> str:
+    if len(markers) == 1:
+        return markers[0]
+    return " or ".join(f"({marker})" for marker in markers)
