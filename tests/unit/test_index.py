@@ -2,14 +2,17 @@ import hashlib
 import re
 import subprocess
 import sys
+from html import unescape
 from pathlib import Path
 
 import pytest
 from pypi_simple import ProjectPage
 
+from ..support import binaries
 from ..support.cli import run
 from ..support.server import static_site
-from ..support.wheels import PTXAS, Wheel
+from ..support.uv_projects import installed_by_uv, write_project
+from ..support.wheels import HEADER, PTXAS, Wheel
 
 SITE = Path("site")
 
@@ -58,6 +61,31 @@ def test_the_landing_page_says_which_line_suits():
     choices = {row[0]: row[-2:] for row in rows}
     assert (choices["sm_80"], choices["sm_90"]) == (["cu118", "cu128"], ["none", "cu128"])
     assert "uv pip install --index https://wheels.example /cu118/ 'triton==9.1.0+cu118'" in " ".join(rows[-1])
+
+
+def test_with_the_pages_lines_uv_installs_the_wheel_only_where_it_can():
+    publish("9.1.0+cu128")
+    page = (SITE / "index.html").read_text().replace("THIS_SITE", SITE.absolute().as_uri())
+    lines = re.search(r'(?s)<pre data-for="uv">\[project\](.*?)</pre>', page).group(1)
+    write_project(unescape(re.sub("<.*?>", "", lines)).replace("= [", '= ["torch",'))
+    assert installed_by_uv() == {"here": "9.1.0+cu128", "another CPU": "9.1.0", "a Mac": None}
+
+
+@pytest.mark.parametrize(
+    ("version", "line", "heading", "warning"),
+    [
+        ("3.6.0+cu118", "11.8", "triton 3.6.0+cu118", "torch 2.10.0, 2.11.0, whose oldest build needs driver 525"),
+        ("3.6.0+cu128", "12.8", "triton 3.6.0+cu128, for torch 2.10.0, 2.11.0", None),
+        ("3.3.1+cu118", "11.8", "triton 3.3.1+cu118, for torch 2.7.1", None),
+    ],
+)
+def test_a_wheel_is_for_a_torch_only_if_that_torch_runs_on_its_driver(version, line, heading, warning):
+    wheel = Wheel(version=version, line=line)
+    wheel.files[HEADER] = binaries.header("12.8")
+    run("index", wheel.write(Path("dist")).parent, "--out", SITE, expect=0)
+    page = (SITE / "index.html").read_text()
+    assert f">{heading}</h3>" in page
+    assert re.findall(r"pinned by (torch .*? driver \d+)", page) == ([warning] if warning else [])
 
 
 def test_one_bad_wheel_leaves_the_site_as_it_was():

@@ -24,6 +24,14 @@ def marker_for(filenames: Iterable[str]) -> str:
     return _any_of([_marker_on(platform, by_platform[platform]) for platform in sorted(by_platform)])
 
 
+def system_marker_for(filenames: Iterable[str]) -> str:
+    """A marker for the wheels' systems alone, whatever the CPU and Python. It is empty where `marker_for` is."""
+    systems = {WheelTarget.of(filename).platform.system for filename in filenames}
+    if not systems <= _SYS_PLATFORMS.keys():
+        return ""
+    return " or ".join(f"sys_platform == '{_SYS_PLATFORMS[system]}'" for system in sorted(systems))
+
+
 def _marker_on(platform: Platform, targets: list[WheelTarget]) -> str:
     machine = _MACHINES.get(platform, platform.arch)
     marker = f"sys_platform == '{_SYS_PLATFORMS[platform.system]}' and platform_machine == '{machine}'"

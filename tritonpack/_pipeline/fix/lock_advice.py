@@ -5,10 +5,11 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
+from urllib.parse import unquote
 
 from ..._diagnosis.shells import Shell
 from ..._triton.platform import LINUX, WINDOWS, Platform
-from ..._wheels.markers import marker_for
+from ..._wheels.markers import marker_for, system_marker_for
 from ..._wheels.tags import WheelTarget
 
 # conda's name for each platform, and the selector that conda-lock reads from a comment.
@@ -17,7 +18,9 @@ _CONDA_PLATFORMS = {
     Platform(LINUX, "aarch64"): ("linux-aarch64", "aarch64"),
     Platform(WINDOWS, "x86_64"): ("win-64", "win64"),
 }
-_MARKER_OF_TRITON = re.compile(r"(?im)^[ \t]*(?:pytorch[-_])?triton(?:[-_]windows)?\b[^;#\n]*;([^#\\\n]*?)(?= --|[#\\\n]|\Z)")
+_MARKER_OF_TRITON = re.compile(
+    r"(?im)^[ \t]*(?:pytorch[-_])?triton(?:[-_]windows)?(?![\w-])[^;#\n]{0,500};([\w .'\"=!<>~()]{1,500})"
+)
 
 
 @dataclass(frozen=True)
@@ -65,18 +68,20 @@ def _inline_table(**values: str) -> str:
 
 
 def _uv(wheel: KeptWheel) -> list[str]:
-    # `uv add` puts no marker on the source, which then holds for every other requirement of Triton too.
+    # uv keeps the usual Triton for other CPUs and Pythons only if the requirement is wider than its source.
+    # `uv add` cannot write that.
+    requirement = _with_marker(wheel.name, system_marker_for([wheel.filename]))
     return [
         "then add these to pyproject.toml, in place of any source for Triton, and run `uv lock`:",
         "[project]",
-        f'dependencies = ["{_with_marker(wheel.name, wheel.marker)}"]',
+        f'dependencies = ["{requirement}"]',
         "[tool.uv.sources]",
         f"{wheel.name} = {_inline_table(path=wheel.path, marker=wheel.marker)}",
     ]
 
 
 def _poetry(wheel: KeptWheel) -> list[str]:
-    # `poetry add` writes a file's absolute path into [project], which no other checkout has.
+    # A group of its own suits a project whether it lists its dependencies under [project] or under [tool.poetry].
     return [
         "then add these to pyproject.toml, in place of any entry for Triton, and run `poetry lock`:",
         "[tool.poetry.group.triton.dependencies]",
@@ -85,14 +90,20 @@ def _poetry(wheel: KeptWheel) -> list[str]:
 
 
 def _pdm(wheel: KeptWheel) -> list[str]:
-    return [wheel.shell.command("pdm", "add", _with_marker(f"./{wheel.path}", wheel.marker))]
+    requirement = _with_marker(f"{wheel.name} @ file:///${{PROJECT_ROOT}}/{wheel.path}", wheel.marker)
+    return [
+        "then add this to pyproject.toml, in place of any entry for Triton, and run `pdm lock`:",
+        "[project]",
+        f'dependencies = ["{requirement}"]',
+    ]
 
 
 def _pipenv(wheel: KeptWheel) -> list[str]:
+    # Pipenv cuts a plain path at the + of the version.
     return [
         "then add these to Pipfile, in place of any entry for Triton, and run `pipenv lock`:",
         "[packages]",
-        f"{wheel.name} = {_inline_table(file=f'./{wheel.path}', markers=wheel.marker)}",
+        f"{wheel.name} = {_inline_table(file=f'file:{wheel.path}', markers=wheel.marker)}",
     ]
 
 
@@ -105,7 +116,8 @@ def _pixi(wheel: KeptWheel) -> list[str]:
 
 
 def _conda_lock(wheel: KeptWheel) -> list[str]:
-    address = (wheel.lock_file.parent / wheel.path).as_uri()
+    # conda-lock does not undo a URL's escapes.
+    address = unquote((wheel.lock_file.parent / wheel.path).as_uri())
     entry = f"  - {wheel.name} @ {address}"
     if wheel.platform in _CONDA_PLATFORMS:
         _, selector = _CONDA_PLATFORMS[wheel.platform]

@@ -12,7 +12,7 @@ from ..._triton.features import feature_list
 from ..._triton.nvidia.versions import driver_meets
 from ..._triton.platform import Gpu, Machine, Platform
 from ..._triton.versions import meets, numbers
-from ..._wheels.markers import marker_for
+from ..._wheels.markers import marker_for, system_marker_for
 from ..._wheels.tags import WheelTarget
 from .listing import Published, SiteListing
 
@@ -27,6 +27,7 @@ class _Offer(NamedTuple):
     platform: Platform
     hashes: list[str]
     marker: str
+    system_marker: str
     torches: list[str]
     torch_drivers: dict[str, list[str]]
 
@@ -88,9 +89,11 @@ def _offers(listing: SiteListing, catalog: Catalog) -> list[_Offer]:
             if entry.recipe.name == last.project and meets(last.version, pin, prereleases=False)
         ]
         hashes = [wheel.sha256 for wheel in wheels]
-        marker = marker_for(wheel.filename for wheel in wheels)
+        filenames = [wheel.filename for wheel in wheels]
+        marker = marker_for(filenames)
+        system_marker = system_marker_for(filenames)
         torch_drivers = _torch_drivers(torches, last, platform, catalog)
-        offers.append(_Offer(last, platform, hashes, marker, torches, torch_drivers))
+        offers.append(_Offer(last, platform, hashes, marker, system_marker, torches, torch_drivers))
     return offers
 
 
