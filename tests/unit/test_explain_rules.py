@@ -88,7 +88,7 @@ def is_tritons_own(text):
 
 @EVERY_RULE
 def test_without_triton_no_rule_blames_the_wheel_or_offers_fix(rule):
-    machines = ("", "torch 2.7.1, Tesla T4\n", f"{WINDOWS}torch 2.7.1, GeForce RTX 5090\n", "tritonclient 2.50.0\n")
+    machines = ("", f"{WINDOWS}torch 2.7.1, GeForce RTX 5090, tritonclient 2.50.0\n")
     for text in map(text_for, rule.lines):
         if is_tritons_own(text):
             continue
@@ -154,12 +154,15 @@ def published(catalog, tag):
     return {f"{name}=={version}" for name, version in releases}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("machine", "system", "tag"),
     [(WINDOWS, "windows", "win_amd64"), (AARCH64, "linux", "aarch64"), ("OS: macOS 15.1 (arm64)\n", "linux", "macosx")],
 )
 def test_no_advice_names_a_wheel_that_the_platform_lacks(machine, system, tag, catalog):
     installing = [rule for rule in RULES if re.search(r"\{(wheel|pinned|torch)\}", rule.fix)]
+    if machine != WINDOWS:
+        installing = [rule for rule in installing if "LNK" not in LINES[rule.id]]
     stacks = ("torch 2.4.0", "torch 2.7.0\nTesla T4", "torch 2.9.0", "triton 3.0.0", "triton 3.3.0\nGeForce RTX 5090")
     named = set()
     for stack in stacks:

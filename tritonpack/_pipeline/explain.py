@@ -1,12 +1,12 @@
 """`explain`: opening the log."""
 
+import gzip
 import io
 import sys
 import tempfile
+import zlib
 from pathlib import Path
 from typing import BinaryIO, cast
-
-from isal import igzip, isal_zlib
 
 from .._diagnosis.explain import Explanation, explain
 from .._errors import UsageError
@@ -56,16 +56,16 @@ def _explain_gzip(log: BinaryIO, title: str, shell: str | None) -> Explanation:
     """Inflate it twice. That is far quicker than searching it, so a log that cannot be read is refused early."""
     start = log.tell()
     try:
-        with igzip.open(log) as inflated:
+        with gzip.open(log) as inflated:
             size = 0
             while chunk := inflated.read(_CHUNK_BYTES):
                 size += len(chunk)
                 _check_size(size, title)
-    except (EOFError, igzip.BadGzipFile, isal_zlib.error):
+    except (EOFError, gzip.BadGzipFile, zlib.error):
         hint = f"Fetch it again. {_pipe_hint('zcat')} That reads as much as is whole."
         raise UsageError(f"{title} is gzipped, and is cut short or damaged.", hint) from None
     log.seek(start)
-    with igzip.open(log) as inflated:
+    with gzip.open(log) as inflated:
         return explain(cast(BinaryIO, inflated), shell)
 
 

@@ -28,7 +28,8 @@ def _is_indented_under_a_frame(data: bytes, position: int) -> bool:
     frame_start = data.rfind(b"\n", max(0, frame - _STATEMENT_BYTES), frame) + 1
     column = frame - frame_start
     below = data[frame : position + 1].split(b"\n")[1:]
-    return bool(below) and all(line[column : column + 2] == b"  " for line in below)
+    indent = slice(max(0, column - 2), column + 2)
+    return bool(below) and all(line[indent].isspace() for line in below)
 
 
 def under_frames(
