@@ -37,13 +37,13 @@ def write_project(rest):
     Path("pyproject.toml").write_text(f"{project}\n{rest}\n{index}\n")
 
 
-def installed_by_uv():
+def installed_by_uv(*machines):
     """The version of Triton that `uv sync` would install on each machine."""
     uv("lock")
-    versions = {}
-    for name, target in _MACHINES.items():
-        plan = uv("sync", "--locked", "--dry-run", "--python-platform", target)
+    versions = []
+    for machine in machines:
+        plan = uv("sync", "--locked", "--dry-run", "--python-platform", _MACHINES[machine])
         assert "+ torch==9.0.0" in plan
         found = re.search(r"\+ triton(?:==| @ \S*/triton-)([\w.+]+)", plan)
-        versions[name] = found and found.group(1)
+        versions.append(found and found.group(1))
     return versions

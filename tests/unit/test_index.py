@@ -68,7 +68,7 @@ def test_with_the_pages_lines_uv_installs_the_wheel_only_where_it_can():
     page = (SITE / "index.html").read_text().replace("THIS_SITE", SITE.absolute().as_uri())
     lines = re.search(r'(?s)<pre data-for="uv">\[project\](.*?)</pre>', page).group(1)
     write_project(unescape(re.sub("<.*?>", "", lines)).replace("= [", '= ["torch",'))
-    assert installed_by_uv() == {"here": "9.1.0+cu128", "another CPU": "9.1.0", "a Mac": None}
+    assert installed_by_uv("here", "another CPU", "a Mac") == ["9.1.0+cu128", "9.1.0", None]
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,8 @@
 """The advice that keeps a lock file from undoing `fix`, followed as it is written."""
 
+import re
 import subprocess
+import sys
 import tomllib
 from pathlib import Path
 from types import SimpleNamespace
@@ -73,9 +75,12 @@ def test_a_lock_file_is_mentioned_only_if_it_names_another_triton(name):
 def test_after_the_advice_uv_installs_the_wheel_only_where_it_can():
     write_project('dependencies = ["torch"]')
     uv("lock")
-    advice = "\n".join(follow(tag=OWN_TAG)[1:]).removeprefix("[project]\n")
-    write_project(advice.replace('["triton', '["torch", "triton'))
-    assert installed_by_uv() == {"here": "9.1.0+cu118", "another CPU": "9.1.0", "a Mac": None}
+    command, _, dependency, source = (line.removeprefix("#") for line in follow(tag=OWN_TAG))
+    subprocess.run(["sh", "-c", f'"$0" -m {command} --no-sync --no-cache --python "$0"', sys.executable], check=True)
+    assert installed_by_uv("here", "a Mac") == ["9.1.0+cu118", None]
+    project = Path("pyproject.toml").read_text().replace('"torch",', f'"torch", {dependency},')
+    Path("pyproject.toml").write_text(re.sub(r"(?m)^triton = .*", source, project))
+    assert installed_by_uv("here", "another CPU", "a Mac") == ["9.1.0+cu118", "9.1.0", None]
     assert notes(tag=OWN_TAG) == []
 
 

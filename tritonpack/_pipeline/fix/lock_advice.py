@@ -68,15 +68,16 @@ def _inline_table(**values: str) -> str:
 
 
 def _uv(wheel: KeptWheel) -> list[str]:
-    # uv keeps the usual Triton for other CPUs and Pythons only if the requirement is wider than its source.
-    # `uv add` cannot write that.
-    requirement = _with_marker(wheel.name, system_marker_for([wheel.filename]))
+    adding = wheel.shell.command("uv", "add", f"./{wheel.path}")
+    if not wheel.marker:
+        return [adding]
+    # uv keeps the usual Triton elsewhere only if some requirement is wider than the source. `uv add` cannot write that.
+    wider = _with_marker(wheel.name, system_marker_for([wheel.filename]))
     return [
-        "then add these to pyproject.toml, in place of any source for Triton, and run `uv lock`:",
-        "[project]",
-        f'dependencies = ["{requirement}"]',
-        "[tool.uv.sources]",
-        f"{wheel.name} = {_inline_table(path=wheel.path, marker=wheel.marker)}",
+        f'{adding} --marker "{wheel.marker}"',
+        "# If another CPU or Python needs Triton too, as for torch, add this dependency and change the source to this:",
+        f'#   "{wider}"',
+        f"#   {wheel.name} = {_inline_table(path=wheel.path, marker=wheel.marker)}",
     ]
 
 
