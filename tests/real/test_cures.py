@@ -199,6 +199,20 @@ def test_explained_named_fixed_undone_and_cured_by_pasting(plant, check, finding
     assert not doctor(expect=0).with_status("warn")
 
 
+def test_an_empty_libcuda_is_blamed_and_not_the_cache_that_it_spoils():
+    driver = Path("driver/libcuda.so.1")
+    sound = driver.read_bytes()
+    driver.write_bytes(b"")
+    assert "undefined symbol" in use_triton().stderr
+    result = fix(expect=1)
+    assert result.with_status("fail") == {"system.libcuda"} and not result.json["changed"]
+
+    driver.write_bytes(sound)
+    assert use_triton().returncode != 0
+    assert [step["checks"] for step in fix().json["plan"]] == [["cache.contents"]]
+    assert use_triton().returncode == 0
+
+
 def test_a_v100_on_an_old_driver_gets_a_triton_that_serves_it():
     old_machine = ("--python", "env", "--gpu", "Tesla V100-SXM2-16GB", "--driver", "470.82.01", "--json")
     run("fix", "--yes", *old_machine, expect=0)

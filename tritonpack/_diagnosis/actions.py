@@ -121,6 +121,10 @@ class InstallTorch(Manual, frozen=True):
     backend: str | None = None
 
 
+class InstallCondaTorch(Run, frozen=True):
+    """Have conda install another torch."""
+
+
 Way = tuple[Action, ...]
 
 
@@ -131,7 +135,7 @@ def is_automatic(way: Way) -> bool:
 
 def replaces_torch(way: Way) -> bool:
     """Whether a way holds torch at fault."""
-    return any(isinstance(step, InstallTorch) for step in way)
+    return any(isinstance(step, InstallTorch | InstallCondaTorch) for step in way)
 
 
 def wheel_of(way: Way) -> InstallTriton | None:

@@ -1,5 +1,6 @@
 """Choosing the wheel, and the torch, that suit a machine. `doctor`, `explain` and `build --cuda auto` all ask here."""
 
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
@@ -13,7 +14,22 @@ from .._triton.nvidia.versions import Cuda
 from .._triton.platform import Machine, Platform, gpu_list
 from .._triton.torch_builds import TorchBuild
 from .._triton.verdict import Verdict
-from .._triton.versions import Python, numbers, series
+from .._triton.versions import Python, meets, numbers, series
+
+
+class Demand(NamedTuple):
+    """The versions of Triton that an installed package accepts."""
+
+    package: str
+    specifier: str
+
+    def __str__(self) -> str:
+        return f"{self.package} requires triton{self.specifier}"
+
+
+def unmet(demands: Iterable[Demand], version: str) -> list[Demand]:
+    """The demands that a version of Triton does not meet."""
+    return [demand for demand in demands if not meets(version, demand.specifier)]
 
 
 @dataclass(frozen=True)
@@ -21,7 +37,7 @@ class Situation:
     """Whatever is known of a user's machine. `triton` is the version wanted: torch's pin, if there is one.
 
     `line` is one that the user has chosen before, which is kept if it suits. `outside_line` is that of a ptxas
-    that their variables name, which another Triton had better accept too.
+    that their variables name, which another Triton had better accept too. Another Triton must meet the `demands`.
     """
 
     triton: str | None = None
@@ -31,6 +47,7 @@ class Situation:
     torch: str | None = None
     line: Cuda | None = None
     outside_line: Cuda | None = None
+    demands: tuple[Demand, ...] = ()
 
 
 class Choice(NamedTuple):
@@ -46,8 +63,9 @@ def choose(catalog: Catalog, situation: Situation) -> Choice | None:
     catalog = catalog.on(situation.platform.system)
     wanted = catalog.of_series(situation.triton) if situation.triton else None
     version = numbers(situation.triton or "")
-    newer = [entry for entry in catalog.recommended if version and numbers(entry.recipe.version) > version]
-    others = newer + [entry for entry in reversed(catalog.recommended) if entry not in newer]
+    allowed = releases_meeting(catalog, situation.demands)
+    newer = [entry for entry in allowed if version and numbers(entry.recipe.version) > version]
+    others = newer + [entry for entry in reversed(allowed) if entry not in newer]
     with_a_loss = None
     for entry in filter(None, [wanted, *others]):
         if situation.python is not None and not has_core(entry, "release", situation.python, situation.platform):
@@ -61,6 +79,13 @@ def choose(catalog: Catalog, situation: Situation) -> Choice | None:
                 return Choice(entry, line, verdict.measured)
             with_a_loss = with_a_loss or Choice(entry, line, verdict.measured)
     return with_a_loss
+
+
+def releases_meeting(catalog: Catalog, demands: Sequence[Demand]) -> list[Entry]:
+    """Of each series, the last published release that meets these demands, oldest first."""
+    published = (entry for entry in catalog.entries if entry.recipe.release)
+    allowed = (entry for entry in published if not unmet(demands, entry.recipe.version))
+    return list({series(entry.recipe.version): entry for entry in allowed}.values())
 
 
 def upstream_suits(catalog: Catalog, situation: Situation) -> bool:
@@ -110,6 +135,10 @@ def why_nothing(catalog: Catalog, situation: Situation) -> str:
     machine = situation.machine
     gpus = gpu_list(machine.gpus) if machine.gpus else "any GPU"
     gpus += f" with {', '.join(machine.features)}" if machine.features else ""
+    if situation.demands and (choice := choose(catalog, replace(situation, demands=()))):
+        version = choice.entry.recipe.version
+        in_the_way = listing(unmet(situation.demands, version))
+        return f"Triton {version} would serve {gpus}, but {in_the_way}. Change that package first."
     if machine.driver is not None and (
         choice := choose(catalog, replace(situation, machine=machine._replace(driver=None)))
     ):

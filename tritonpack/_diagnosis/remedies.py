@@ -20,7 +20,8 @@ def new_wheel(catalog: Catalog, situation: Situation, standalone: bool = False) 
     if version and (wanted is None or numbers(wanted.recipe.version) != numbers(version)):
         entry = catalog.nearest(version)
         judge = catalog.judge(Triton(situation.platform.distribution, version, situation.platform), entry)
-        if situation.torch and (line := best_line(catalog, judge, situation.machine, situation.line)):
+        is_required = situation.torch or situation.demands
+        if is_required and (line := best_line(catalog, judge, situation.machine, situation.line)):
             return built_wheel(Choice(entry, line, measured=False), situation, standalone, unlisted=version)
     choice = choose(catalog, situation)
     if choice is None:

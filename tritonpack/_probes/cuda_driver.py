@@ -8,6 +8,20 @@ LIBRARY = "nvcuda.dll" if os.name == "nt" else "libcuda.so.1"
 _CAPABILITY_MAJOR, _CAPABILITY_MINOR = 75, 76
 
 
+def is_installed(library: str = LIBRARY) -> bool:
+    """Whether the loader finds the driver. If what it finds does not load, or is no driver, this raises."""
+    try:
+        loaded = ctypes.CDLL(library)
+    except FileNotFoundError:
+        return False
+    except OSError as error:
+        if library in str(error) and "no such file" in str(error).lower():
+            return False
+        raise
+    loaded.cuInit  # noqa: B018  # The loader's error for a missing function names the file.
+    return True
+
+
 class Driver:
     """NVIDIA's driver, loaded and initialised."""
 

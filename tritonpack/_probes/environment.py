@@ -38,6 +38,10 @@ def run_step(job: Job, step: str) -> Any:
         "path": sys.path,
         "packages": {name: _place_of(name) for name in job["packages"]},
         "user": _user(),
+        "markers": {
+            "python_version": "%d.%d" % sys.version_info[:2],
+            "python_full_version": "%d.%d.%d" % sys.version_info[:3],
+        },
     }
 
 

@@ -3,7 +3,6 @@
 Steps: devices, libcuda, launch (the proof kernel), torch (a compiled model), torch-function and torch-pin.
 """
 
-import ctypes
 import importlib
 import importlib.util
 import re
@@ -11,7 +10,7 @@ import struct
 from typing import Any, Dict, Optional
 
 from . import loading, stand_ins
-from .cuda_driver import LIBRARY, Driver, driver_version
+from .cuda_driver import LIBRARY, Driver, driver_version, is_installed
 from .protocol import Job, serve
 from .stand_ins import CurrentGpu, Tensor
 
@@ -23,7 +22,7 @@ def run_step(job: Job, step: str) -> Any:
     if step == "devices":
         return _describe_devices()
     if step == "libcuda":
-        return bool(ctypes.CDLL(LIBRARY))
+        return is_installed(job.get("library", LIBRARY))
     if step == "launch":
         return _launch(job)
     if step == "torch-pin":
@@ -36,10 +35,9 @@ def run_step(job: Job, step: str) -> Any:
 
 def _describe_devices() -> Optional[Dict[str, Any]]:
     """The GPUs and the driver's version; None if no driver is installed."""
-    try:
-        driver = Driver()
-    except OSError:
+    if not is_installed():
         return None
+    driver = Driver()
     return {"devices": driver.devices(), "driver": driver_version(), "cuda": driver.cuda_version()}
 
 

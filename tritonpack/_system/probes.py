@@ -17,6 +17,8 @@ from .parallel import stop_if_interrupted
 
 _LOG_TAIL_BYTES = 1 << 16
 _POLL_SECONDS = 0.01
+# These are read as a process starts, which a probe does in another folder than the user's.
+_FOLDER_LISTS = ("PYTHONPATH", "PYTHONHOME", "PYTHONUSERBASE", "LD_LIBRARY_PATH")
 
 
 class Outcome(NamedTuple):
@@ -65,6 +67,7 @@ class Probe(NamedTuple):
         results.touch()
         # `-m` has to find the probes in the working folder.
         env = {name: value for name, value in self.env.items() if name != "PYTHONSAFEPATH"}
+        env |= {name: _from_any_folder(env[name]) for name in _FOLDER_LISTS if env.get(name)}
         # Under an emulator, compiling the same modules again in every process would take most of the time.
         flags = ([] if self.emulator else ["-B"]) + (["-S"] if self.isolated else [])
         words, variables = (self.emulator.words, self.emulator.variables) if self.emulator else ((), {})
@@ -95,6 +98,17 @@ class Probe(NamedTuple):
             if (size := sum(path.stat().st_size for path in progress)) > written:
                 written, deadline = size, time.monotonic() + self.timeout
         return child.returncode
+
+
+def _from_any_folder(folders: str) -> str:
+    """A list of folders with none relative. An empty entry means the working folder."""
+    return os.pathsep.join(map(_absolute, folders.split(os.pathsep)))
+
+
+def _absolute(folder: str) -> str:
+    if folder.startswith("$"):  # The dynamic loader expands $ORIGIN itself.
+        return folder
+    return str(Path(folder).absolute())
 
 
 def _log(folder: Path, step: int) -> str:

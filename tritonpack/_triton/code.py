@@ -40,7 +40,10 @@ class Habit(Enum):
     LINKS_VERSIONED_LIBCUDA = "['libcuda.so.1']"
     ASKS_WHEREIS = '"whereis"'
     CUTS_PATH_AT_SPACE = '.split(" ")[0]'
+    SEARCHES_PATH = "shutil.which(binary)"
     REPLACES_HYPHEN = ".upper().replace('-', '_')"
+    SEARCHES_PATH_BY_KNOB = "shutil.which(self.binary)"
+    INCLUDES_CONDAS_HEADERS = "targets/x86_64-linux/include"
     NAMES_VARIABLE_WITH_EXE = 'binary += sysconfig.get_config_var("EXE")\n        self.binary'
     FINDS_BACKENDS_BY_ENTRY_POINT = "entry_points("
     CALLS_ROCM_LINKER = "path_to_rocm_lld"
@@ -263,6 +266,11 @@ class TritonCode:
             launch_fallback=any(file.takes_launch_fallback for file in files),
             amd=self.amd_backend == amd.BACKEND and has_linker and has_generator,
         )
+
+    @property
+    def takes_ptxas_from_path(self) -> bool:
+        """Whether it looks on PATH for an assembler that it does not bundle, as conda-forge's builds do."""
+        return self.has(Habit.SEARCHES_PATH) or self.has(Habit.SEARCHES_PATH_BY_KNOB)
 
     @property
     def prebuilt_modules(self) -> list[str]:

@@ -44,6 +44,18 @@ def installed_into(site: Path, package: str) -> Iterator[Distribution]:
         yield Distribution(metadata.get("Name"), metadata.get("Version"), metadata.all("Requires-Dist"), files, folder)
 
 
+def requiring(site: Path, name: str) -> Iterator[tuple[str, str]]:
+    """Each requirement in a folder that mentions a name, after the title of the distribution that has it."""
+    for file in sorted(site.glob("[!~]*.dist-info/METADATA")):
+        try:
+            metadata = MetadataFields(file.read_bytes())
+        except (OSError, BadWheelError):
+            continue
+        for requirement in metadata.all("Requires-Dist"):
+            if name in requirement.lower():
+                yield f"{metadata.get('Name')} {metadata.get('Version')}", requirement
+
+
 def pack(installed: Distribution, rows: dict[str, Row], path: Path) -> None:
     """Write these files of a distribution back into a wheel. Their hashes are carried over, not recomputed."""
     site, dist_info, record = installed.folder.parent, installed.folder.name, io.StringIO()

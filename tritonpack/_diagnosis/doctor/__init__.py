@@ -20,11 +20,13 @@ from ..._system.store import Store
 from ..._triton.platform import LINUX, WINDOWS, Machine, Platform, Vendor, gpu_names
 from ..actions import is_automatic, replaces_torch, way_for_all, wheel_of
 from ..shells import Terminal, users_shell
-from . import cures, install_checks, run_checks
+from . import cures, install_checks, neighbour_checks, run_checks
 from .cache_checks import check_caches
+from .conda_cures import in_condas_terms
 from .environment import Environment
 from .observation import Observation, problem, skip
 from .plan import plan_for
+from .python_path import only_what_is_imported
 from .system_checks import check_system, check_user
 from .toolchain_checks import check_toolchain
 from .torch_checks import check_torch
@@ -86,14 +88,16 @@ class Patient:
             lambda: [install_checks.check_owner(env), install_checks.check_files(env)],
             lambda: [install_checks.check_leftovers(env), install_checks.check_shadowing(env)],
             lambda: [install_checks.check_import(env), install_checks.check_pin(env)],
+            lambda: [neighbour_checks.check_requirements(env), neighbour_checks.check_numpy(env)],
+            lambda: [neighbour_checks.check_tensorflow(env)],
             lambda: check_torch(env),
             lambda: check_toolchain(env) if env.slots and env.torch_is_for_nvidia else [_no_backend(env)],
-            lambda: check_windows(env) if env.platform.system == WINDOWS else [check_user(env), *check_system(env)],
-            lambda: check_caches(env),
+            lambda: _check_system_and_caches(env),
             lambda: [run_checks.check_launch(env, self.here)],
         ]
         found = [one for group in parallel.run_all(lambda group: list(group()), groups, len(groups)) for one in group]
-        return _agreeing([*found, run_checks.check_torch_compile(env, self.here, found)])
+        found = _agreeing([*found, run_checks.check_torch_compile(env, self.here, found)])
+        return in_condas_terms(env, only_what_is_imported(env, found))
 
     def terminal(self, env: Environment) -> Terminal:
         """Where this environment's user will paste commands."""
@@ -133,6 +137,18 @@ def doctor(options: EnvironmentChoice) -> Diagnosis:
         return patient.report(env, [install_checks.check_journal(env), *patient.examine(env)])
 
 
+def _check_system(env: Environment) -> list[Observation]:
+    if env.platform.system == WINDOWS:
+        return list(check_windows(env))
+    return [check_user(env), *check_system(env)]
+
+
+def _check_system_and_caches(env: Environment) -> list[Observation]:
+    system = _check_system(env)
+    driver_is_broken = any(one.id == "system.libcuda" and one.status == "fail" for one in system)
+    return [*system, *check_caches(env, driver_is_broken)]
+
+
 def _no_backend(env: Environment) -> Observation:
     if env.triton is None:
         return skip("ptxas.used", "it needs Triton")
@@ -152,7 +168,7 @@ def _agreeing(found: Sequence[Observation]) -> list[Observation]:
     def agreed(one: Observation) -> Observation:
         if replaces_torch(best) and any(map(wheel_of, one.ways)):
             return one._replace(ways=tuple(dict.fromkeys(best if wheel_of(way) else way for way in one.ways)))
-        if one.status != "fail" or not one.ways or (own := wheel_of(one.ways[0])) is None or wheel is None:
+        if not one.ways or (own := wheel_of(one.ways[0])) is None or wheel is None:
             return one
         return one._replace(ways=(tuple(wheel if step is own else step for step in one.ways[0]), *one.ways[1:]))
 

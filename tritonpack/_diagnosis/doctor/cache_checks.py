@@ -1,5 +1,6 @@
 """`cache.*`: whether Triton and Inductor can write their caches, and load what is in them. Nothing is written."""
 
+import json
 import os
 import re
 import shutil
@@ -23,6 +24,8 @@ _ENTRY = re.compile(r"[0-9a-f]{32}|[0-9a-f]{64}|[A-Z2-7]{52}|[\w-]{42}[AEIMQUYcg
 # A cache may hold millions, and lie on NFS.
 _NEWEST_ENTRIES = 2000
 _NEVER_EMPTY = (".json", ".cubin", ".hsaco", ".so", ".pyd")
+# Lists the files of a compiled kernel. Triton reads it, and then them, in place of compiling again.
+_GROUP = "__grp__*.json"
 
 
 def triton_cache(env: Environment) -> Path:
@@ -44,11 +47,11 @@ def _user(env: Environment) -> str:
     return re.sub(r'[\\/:*?"<>|]', "_", env.user or f"uid_{getattr(os, 'getuid', int)()}")
 
 
-def check_caches(env: Environment) -> Iterator[Observation]:
+def check_caches(env: Environment, driver_is_broken: bool = False) -> Iterator[Observation]:
     """Check Triton's cache and Inductor's, each where that program would put it."""
     yield _check_place(env, "cache.triton", "TRITON_CACHE_DIR", triton_cache(env))
     yield _check_place(env, "cache.inductor", "TORCHINDUCTOR_CACHE_DIR", inductor_cache(env))
-    yield _check_contents(env)
+    yield _check_contents(env, driver_is_broken)
 
 
 def _check_place(env: Environment, check_id: str, variable: str, folder: Path) -> Observation:
@@ -84,16 +87,23 @@ def _on_nfs(folder: Path) -> bool:
     return bool(kinds) and kinds[max(kinds, key=len)].startswith("nfs")
 
 
-def _check_contents(env: Environment) -> Observation:
-    """Look in the real caches for empty files, and for C modules that this Python cannot use."""
+def _check_contents(env: Environment, driver_is_broken: bool) -> Observation:
+    """Look in the real caches for damaged files, and for C modules that this Python cannot use."""
     # Under torch.compile, Triton's cache lies inside Inductor's unless a variable places it.
     caches = [triton_cache(env), *sorted(inductor_cache(env).glob("triton/[0-9]*"))]
     files = [file for cache in caches if _trouble(cache) is None for file in _newest_files(cache)]
     if not files:
         return skip("cache.contents", "nothing is cached")
-    stale = {file: "it is empty" for file in files if file.suffix in _NEVER_EMPTY and _is_empty(file)}
-    wanted, unloadable = _try_modules(env, caches, [file for file in files if file not in stale])
-    stale |= unloadable
+    kernels = {file.parent for file in files if file.match(_GROUP)}
+    stale = {file: damage for file in files if (damage := _damage(file, file.parent in kernels))}
+    wanted = [file for file in stale if file.parent in kernels]
+    if not driver_is_broken:
+        modules, unloadable = _try_modules(env, caches, [file for file in files if file not in stale])
+        wanted += modules
+        stale |= unloadable
+    elif not stale:
+        # A module that is compiled against such a driver does not load, however often it is set aside.
+        return skip("cache.contents", "its modules can be judged once system.libcuda is mended")
     if not stale:
         return fine("cache.contents", f"nothing is stale among the {len(files)} newest files")
     first = min(stale, key=lambda file: file not in wanted)
@@ -104,8 +114,18 @@ def _check_contents(env: Environment) -> Observation:
     return problem("cache.contents", message, (SetAside(entries, cached=True),), fatal=first in wanted)
 
 
-def _is_empty(file: Path) -> bool:
-    return os.path.isfile(file) and not os.path.getsize(file)
+def _damage(file: Path, is_of_kernel: bool) -> str | None:
+    """What a crash or a full disk has done to a cached file, if anything."""
+    try:
+        if file.suffix in _NEVER_EMPTY and file.is_file() and file.stat().st_size == 0:
+            return "it is empty"
+        if is_of_kernel and file.suffix == ".json":
+            json.loads(file.read_bytes())
+    except OSError:
+        return None  # A running job may be replacing it.
+    except (ValueError, RecursionError):
+        return "it is not whole"
+    return None
 
 
 def _newest_files(cache: Path) -> list[Path]:

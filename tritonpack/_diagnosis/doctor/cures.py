@@ -16,11 +16,14 @@ from .. import remedies
 from ..actions import InstallBuilt, InstallPackage, InstallTriton, Note, Pip, Way, wheel_of
 from ..advice import best_line
 from .environment import SMALL_PACKAGES, Environment
+from .python_path import is_from_python_path, take_off
 
 
 def new_wheel(env: Environment, standalone: bool = False) -> Way:
     """Build a wheel with the toolchain that the machine needs. One that was standalone stays so."""
     standalone = standalone or bool(env.code.prebuilt_modules)
+    if _is_checkout(env) and env.triton is not None and is_from_python_path(env, env.triton):
+        return (Note("If that is a checkout of yours, build it again."), *take_off(env.triton))
     if _is_checkout(env):
         return (Note(f"{env.triton} is not in this environment's packages. Build it again, or take it off the path."),)
     if env.torch_is_for_nvidia and (way := _from_installed_files(env, standalone)):
@@ -75,6 +78,8 @@ def own_core(env: Environment) -> Distribution | None:
     """The fork or nightly that is installed, if it is the one to keep and only NVIDIA's files are amiss in it."""
     if env.code.layout is None or (env.upstream_owner is not None and env.meets_pin(env.upstream_owner)):
         return None
+    if env.conda_distribution("triton") is not None:
+        return None  # Its binaries are tied to conda's libraries, and would make no wheel.
     wanted = (owner for owner in env.owners if env.meets_pin(owner))
     return next((owner for owner in wanted if all(map(is_nvidia_file, env.damage(owner)))), None)
 

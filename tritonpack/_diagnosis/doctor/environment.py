@@ -12,6 +12,7 @@ from packaging.utils import canonicalize_name
 from ..._errors import UsageError
 from ..._model.catalog import Catalog
 from ..._system import parallel, process
+from ..._system.conda import CondaPackage, CondaPrefix
 from ..._system.hashing import sha256_file
 from ..._system.probes import Outcome, Probe
 from ..._text import shorten
@@ -23,7 +24,9 @@ from ..._triton.platform import WINDOWS, Machine, Platform
 from ..._triton.versions import Python, meets, numbers, series, without_cuda_label
 from ..._wheels.dist_info import hex_digest
 from ..._wheels.installed import Distribution, installed_into
-from ..advice import Situation, pinned_triton
+from ..advice import Demand, Situation, pinned_triton, unmet
+from .conda_owners import CondaOwner, conda_owner
+from .demands import demands_in, version_meeting
 
 # Those that some Triton imports, and that need nothing else themselves.
 SMALL_PACKAGES = ("setuptools", "numpy", "filelock")
@@ -40,7 +43,8 @@ class Environment:
     machine: Machine
 
     def __post_init__(self) -> None:
-        described = self.run_probe("environment", "describe", packages=["triton", "torch", "pip", *SMALL_PACKAGES])
+        packages = ["triton", "torch", "tensorflow", "pip", *SMALL_PACKAGES]
+        described = self.run_probe("environment", "describe", packages=packages)
         if not described.ok:
             said = shorten(" ".join(described.log.split()) or described.error, 200)
             raise UsageError(
@@ -57,6 +61,8 @@ class Environment:
         self.user: str | None = facts["user"]
         self.search_path = [Path(folder) for folder in facts["path"]]
         self.imported = {name: Path(place) for name, place in facts["packages"].items() if place}
+        self.markers: dict[str, str] = facts["markers"]
+        self._conda_owners: dict[Path, CondaOwner | None] = {}
         self.triton, self.torch = self._real_package("triton", "language"), self._real_package("torch", "version.py")
         self._damage: dict[Path, dict[str, str]] = {}
 
@@ -69,8 +75,50 @@ class Environment:
 
     def installed_package(self, name: str) -> Path | None:
         """The first folder on the search path that a distribution claims for a package, even if it is gone."""
-        claimed = (site for site in self.search_path if any(d.owns(name) for d in installed_into(site, name)))
+        claimed = (site for site in self.search_path if any(d.owns(name) for d in self._claiming(site / name)))
         return next((site / name for site in claimed), None)
+
+    def _claiming(self, package: Path) -> list[Distribution]:
+        """The distributions that put any file in a package's folder."""
+        installed = list(installed_into(package.parent, package.name))
+        owner = self._conda_owner(package)
+        if owner is None:
+            return installed
+        own = owner.distribution
+        return [own, *(other for other in installed if other.folder != own.folder)]
+
+    def _conda_owner(self, package: Path) -> CondaOwner | None:
+        if package not in self._conda_owners:
+            self._conda_owners[package] = conda_owner(package.parent, package.name)
+        return self._conda_owners[package]
+
+    @cached_property
+    def conda(self) -> CondaPrefix | None:
+        """The environment as conda's, if it is one. A venv that was made from conda's Python is not."""
+        found = CondaPrefix.around(self.prefix)
+        if found is None or found.folder != self.prefix:
+            return None
+        return found
+
+    def _conda_owner_of_import(self, name: str) -> CondaOwner | None:
+        package = {"triton": self.triton, "torch": self.torch}.get(name) or self.imported.get(name)
+        if package is None:
+            return None
+        return self._conda_owner(package)
+
+    def conda_package(self, name: str) -> CondaPackage | None:
+        """The package behind an import, if conda manages that in this very environment."""
+        owner = self._conda_owner_of_import(name)
+        if owner is None or owner.prefix != self.conda:
+            return None
+        return owner.package
+
+    def conda_distribution(self, name: str) -> Distribution | None:
+        """The distribution behind an import, if conda installed it, here or in the environment that a venv rests on."""
+        owner = self._conda_owner_of_import(name)
+        if owner is None:
+            return None
+        return owner.distribution
 
     def probe(self, name: str) -> Probe:
         """A probe with the user's own variables, but never the user's caches: doctor changes nothing."""
@@ -86,7 +134,7 @@ class Environment:
     @cached_property
     def claimants(self) -> list[Distribution]:
         """The distributions that put any file in `triton/`."""
-        return list(installed_into(self.triton.parent, "triton")) if self.triton else []
+        return self._claiming(self.triton) if self.triton else []
 
     @cached_property
     def owners(self) -> list[Distribution]:
@@ -105,7 +153,7 @@ class Environment:
         return canonicalize_name(name) == self.platform.distribution and bool(plain)
 
     def damage(self, owner: Distribution) -> dict[str, str]:
-        """Each file in `triton/` that is not as an owner's RECORD says, and how."""
+        """Each file in `triton/` that is not as an owner's record says, and how."""
 
         def fault(name: str) -> str:
             try:
@@ -128,7 +176,7 @@ class Environment:
     @cached_property
     def torch_distribution(self) -> Distribution | None:
         """The distribution that installed torch."""
-        found = installed_into(self.torch.parent, "torch") if self.torch else ()
+        found = self._claiming(self.torch) if self.torch else []
         return next((distribution for distribution in found if distribution.owns("torch")), None)
 
     @cached_property
@@ -168,8 +216,24 @@ class Environment:
         pins = [s.version for s in self.torch_pin.specifier if s.operator in ("==", "~=")] if self.torch_pin else []
         return next(iter(pins), None) or pinned_triton(self.catalog, self.torch_version)
 
+    @cached_property
+    def demands(self) -> tuple[Demand, ...]:
+        """What the installed packages, but for torch, require of Triton's version."""
+        return demands_in(self.search_path, self.platform.distribution, self.markers)
+
+    @property
+    def _own_version(self) -> str:
+        return self.upstream_owner.version if self.upstream_owner else self.judge.triton.version
+
+    @cached_property
+    def demanded_version(self) -> str | None:
+        """The version nearest to the installed one that meets the demands, if there are any and one does."""
+        return version_meeting(self.catalog, self.demands, self._own_version)
+
     def meets_pin(self, owner: Distribution) -> bool:
         """Whether an owner is the Triton that torch is for, by version alone: a fork of that release works as well."""
+        if self.pinned_version is None and self.demanded_version is not None:
+            return not unmet(self.demands, owner.version)
         if self.torch_pin is None:
             return self.pinned_version is None or series(owner.version) == series(self.pinned_version)
         return meets(owner.version, str(self.torch_pin.specifier))
@@ -219,13 +283,15 @@ class Environment:
         owner = self.owners[0] if len(self.owners) == 1 else None
         believable = owner is not None and series(owner.version) == series(self.version)
         name, version = (owner.name, owner.version) if owner and believable else ("", self.version)
+        if self.conda_distribution("triton") is not None:
+            name = ""  # conda compiles and patches its own, so what was measured on the wheel is only an estimate.
         return self.catalog.judge(Triton(name, version, self.platform, self.code.needs))
 
     @cached_property
     def situation(self) -> Situation:
         """What a new wheel has to suit."""
-        own = self.upstream_owner.version if self.upstream_owner else self.judge.triton.version
-        wanted, line = self.pinned_version or own, Cuda.of_wheel(own)
+        wanted = self.pinned_version or self.demanded_version or self._own_version
+        line = Cuda.of_wheel(self._own_version)
         torch = self.torch_version if self.pinned_version else None
         return Situation(
             wanted if numbers(wanted) else None,
@@ -235,6 +301,8 @@ class Environment:
             torch,
             line,
             self._outside_line,
+            # What torch pins comes first, and check_requirements names any conflict with that.
+            () if self.pinned_version else self.demands,
         )
 
     @property
@@ -245,5 +313,7 @@ class Environment:
 
 def line_of_ptxas(path: Path) -> Cuda | None:
     """Ask a ptxas for its CUDA line."""
-    found = re.search(r"release (\d{1,2}\.\d{1,2})", process.run([path, "--version"], timeout=30).output)
+    # A bare name would be looked for on PATH.
+    answer = process.run([path.absolute(), "--version"], timeout=30).output
+    found = re.search(r"release (\d{1,2}\.\d{1,2})", answer)
     return Cuda.parse(found.group(1)) if found else None

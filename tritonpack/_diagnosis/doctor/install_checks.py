@@ -11,6 +11,7 @@ from ..explain import local_remedy
 from . import cures
 from .environment import SMALL_PACKAGES, Environment
 from .observation import Observation, fine, problem, skip
+from .python_path import is_from_python_path, take_off
 
 
 def check_journal(env: Environment) -> Observation:
@@ -29,22 +30,35 @@ def check_owner(env: Environment) -> Observation:
         message = f"{env.triton / 'runtime' / 'triton'} is the mark of the malicious torchtriton of December 2022"
         return problem("install.owner", message, (warning, Pip("uninstall", ("torchtriton",))))
     if len(env.owners) > 1:
-        return problem("install.owner", f"{listing(env.owners)} all installed into {env.triton}", cures.restore(env))
+        return problem("install.owner", f"{listing(env.owners)} all installed into {_place(env)}", cures.restore(env))
     if not env.owners:
         advice = Note("Fine for a development checkout. Otherwise remove or rename that folder.")
-        return problem("install.owner", f"no installed distribution owns {env.triton}", (advice,), fatal=False)
-    return fine("install.owner", f"{env.owners[0]} in {env.triton}")
+        return problem("install.owner", f"no installed distribution owns {_place(env)}", (advice,), fatal=False)
+    return fine("install.owner", f"{env.owners[0]} in {_place(env)}")
+
+
+def _place(env: Environment) -> str:
+    """Triton's folder, and how it came there if no wheel put it in the environment."""
+    if is_from_python_path(env, env.triton):
+        return f"{env.triton}, from PYTHONPATH"
+    if env.conda_distribution("triton") is not None:
+        return f"{env.triton}, from conda"
+    return str(env.triton)
 
 
 def check_files(env: Environment) -> Observation:
-    """Hold the installed files against their owner's RECORD."""
+    """Hold the installed files against their owner's RECORD, or conda's record of them."""
     if len(env.owners) != 1:
         return skip("install.files", "it needs exactly one owner to compare with")
     if damage := env.damage(env.owners[0]):
         return problem("install.files", listing(f"{name} {how}" for name, how in damage.items()), cures.restore(env))
-    return fine(
-        "install.files", f"{sum(name.startswith('triton/') for name in env.owners[0].files)} files match RECORD"
-    )
+    files = {name: row for name, row in env.owners[0].files.items() if name.startswith("triton/")}
+    if env.conda_distribution("triton") is None:
+        return fine("install.files", f"{len(files)} files match RECORD")
+    hashed = [name for name, row in files.items() if row.digest]
+    if not hashed:
+        return skip("install.files", "conda's record of it has no hashes")
+    return fine("install.files", f"{len(hashed)} files match conda's record")
 
 
 def leftover_backends(env: Environment) -> list[Path]:
@@ -81,10 +95,21 @@ def check_shadowing(env: Environment) -> Observation:
                 advice = Note("It is yours, so choose its new name, and change what imports it.")
                 rename = Run(("mv", str(path), str(path.with_name(f"my_{path.name}"))))
                 return problem("install.shadowing", f"`import {name}` finds {path} first", (advice, rename))
-    if (installed := env.installed_package("triton")) not in (None, env.triton):
-        advice = Note("If that is not meant, take its folder off PYTHONPATH.")
-        return problem("install.shadowing", f"{env.triton} hides the installed {installed}", (advice,), fatal=False)
+    if (installed := _hidden_triton(env)) is not None:
+        way: Way = (Note("If that is not meant, take its folder off Python's search path."),)
+        if env.triton is not None and is_from_python_path(env, env.triton):
+            way = take_off(env.triton)
+        return problem("install.shadowing", f"{_place(env)} hides the installed {installed}", way, fatal=False)
     return fine("install.shadowing", "nothing else is named triton or torch")
+
+
+def _hidden_triton(env: Environment) -> Path | None:
+    """An installed Triton that an import does not reach."""
+    first = env.installed_package("triton")
+    if first not in (None, env.triton):
+        return first
+    own = (site / "triton" for site in env.sites[:1] if (site / "triton" / "__init__.py").is_file())
+    return next((folder for folder in own if env.triton and folder.resolve() != env.triton.resolve()), None)
 
 
 def check_import(env: Environment) -> Observation:

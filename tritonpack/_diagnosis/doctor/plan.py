@@ -15,9 +15,9 @@ def plan_for(found: Sequence[Observation]) -> dict[a.Automatic, list[str]]:
     if any(_user_replaces_a_package(one.ways[0]) for one in failures):
         return {}
     chosen = {one.id: _own_part(one) for one in failures}
-    # A warning is worth a change only if all that it takes is to move something out of the way.
+    # `fix` takes a warning's cure too, where doctor prints one that needs nothing of the user.
     warned = (one for one in found if one.status == "warn" and one.ways)
-    chosen |= {one.id: one.ways[0] for one in warned if all(isinstance(step, a.SetAside) for step in one.ways[0])}
+    chosen |= {one.id: one.ways[0] for one in warned if a.is_automatic(one.ways[0])}
     wheel = a.wheel_of(a.way_for_all(chosen.values()) or ())
     if any(chosen.get(check_id) == () for check_id in _NEEDED_BY_PROOF):
         wheel = None

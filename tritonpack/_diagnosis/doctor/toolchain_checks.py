@@ -1,25 +1,35 @@
 """`ptxas.*`, `payload.*` and `fit.*`: the NVIDIA files that will really be used, and whether they suit."""
 
 import os
+import shutil
 from collections.abc import Iterator
-from enum import Enum
 from pathlib import Path
-from typing import NamedTuple
 
+from ..._system.conda import CondaPrefix
 from ..._system.folders import allows_programs
 from ..._triton.code import Habit
 from ..._triton.features import feature_list
 from ..._triton.nvidia.versions import Cuda
 from ..._triton.payload import HEADER_FILE, LIBDEVICE_FILE, PTXAS
-from ..._triton.platform import WINDOWS, Machine, Vendor, gpu_list
+from ..._triton.platform import Machine, Vendor, gpu_list
 from ..._triton.verdict import Obstacle, Verdict
 from ..._wheels.file_facts import gather_file
-from ..actions import MakeExecutable, Note, Run, SetVariable, UnsetVariable, Way, wheel_of
+from ..actions import AddToPath, MakeExecutable, Note, Run, SetVariable, UnsetVariable, Way, wheel_of
 from ..advice import fitting_lines
-from . import cures
+from . import conda_cures, cures
 from .cache_checks import compiled_graphs
-from .environment import Environment, line_of_ptxas
+from .environment import Environment
 from .observation import Observation, fine, problem, skip
+from .toolchain import (
+    Assembler,
+    Trouble,
+    condas_header,
+    environments_own,
+    find_assembler,
+    find_header,
+    inspect_ptxas,
+    leaves_to_path,
+)
 
 _VARIABLES = (
     "TRITON_PTXAS_PATH",
@@ -30,27 +40,9 @@ _VARIABLES = (
 )
 
 
-class Trouble(Enum):
-    """Why an assembler does not run."""
-
-    MISSING = "is missing"
-    NOT_EXECUTABLE = "is not executable"
-    SILENT = "does not run"
-    SPACE_IN_PATH = "has a space in its path, at which this Triton cuts it"
-
-
-class Assembler(NamedTuple):
-    """The ptxas that Triton will call. `variable` is set if that chose it, and `cuda` or `trouble` by running it."""
-
-    path: Path
-    variable: str | None
-    cuda: Cuda | None
-    trouble: Trouble | None
-
-
 def check_toolchain(env: Environment) -> Iterator[Observation]:
     """Check each of NVIDIA's files that will be used, and then their fit."""
-    chosen = {name: _find_assembler(env, name) for name in env.code.needs.assemblers}
+    chosen = {name: find_assembler(env, name) for name in env.code.needs.assemblers}
     for name, assembler in chosen.items():
         yield _check_assembler(env, name, assembler)
     yield _check_variables(env)
@@ -60,38 +52,11 @@ def check_toolchain(env: Environment) -> Iterator[Observation]:
     yield from _check_fit(env, chosen)
 
 
-def _inspect(path: Path, variable: str | None) -> Assembler:
-    """Ask a ptxas for its version."""
-    if not path.is_file():
-        return Assembler(path, variable, None, Trouble.MISSING)
-    if not os.access(path, os.X_OK):
-        return Assembler(path, variable, None, Trouble.NOT_EXECUTABLE)
-    cuda = line_of_ptxas(path)
-    return Assembler(path, variable, cuda, None if cuda else Trouble.SILENT)
-
-
-def _find_assembler(env: Environment, name: str) -> Assembler:
-    """Find a ptxas in Triton's order: its variable if that names a file, the bundled one, on Windows a toolkit's."""
-    variable = env.code.ptxas_variable(name)
-    if os.path.isfile(named := os.environ.get(variable, "")):
-        return _inspect(Path(named), variable)
-    bundled = env.payload(name)
-    if not bundled.is_file() and env.platform.system == WINDOWS and (toolkit := env.windows_choices.get("toolkit")):
-        return _inspect(Path(toolkit, bundled.name), None)
-    if " " in str(bundled) and env.code.has(Habit.CUTS_PATH_AT_SPACE):
-        return Assembler(bundled, None, None, Trouble.SPACE_IN_PATH)
-    return _inspect(bundled, None)
-
-
 def _check_assembler(env: Environment, name: str, assembler: Assembler) -> Observation:
     check_id, path = f"{name}.used", assembler.path
-    source = (
-        f"from {assembler.variable}"
-        if assembler.variable
-        else "bundled"
-        if path == env.payload(name)
-        else "a toolkit's"
-    )
+    if assembler.variable is None and env.conda is not None and leaves_to_path(env, name):
+        return _check_condas_assembler(env, env.conda, name, assembler)
+    source = _source(env, name, assembler)
     if assembler.trouble is None:
         return fine(check_id, f"CUDA {assembler.cuda}, {source}: {path}")
     if assembler.variable:
@@ -106,6 +71,55 @@ def _check_assembler(env: Environment, name: str, assembler: Assembler) -> Obser
     else:
         way = _bring_back(env, name)
     return problem(check_id, f"{path} ({source}) {assembler.trouble.value}", way)
+
+
+def _source(env: Environment, name: str, assembler: Assembler) -> str:
+    if assembler.variable:
+        return f"from {assembler.variable}"
+    if assembler.path == env.payload(name):
+        return "bundled"
+    if leaves_to_path(env, name):
+        return "from PATH"
+    return "a toolkit's"
+
+
+def _check_condas_assembler(env: Environment, prefix: CondaPrefix, name: str, assembler: Assembler) -> Observation:
+    """Check an assembler that conda's Triton takes from PATH. The environment's own is in another package."""
+    check_id = f"{name}.used"
+    own = environments_own(env, name)
+    is_own = os.path.realpath(assembler.path) == os.path.realpath(own)
+    if name != PTXAS and assembler.trouble is Trouble.MISSING:
+        return _check_absent_second(env, name)
+    if not is_own and own.is_file():
+        message = f"PATH leads to {assembler.path} before the environment's own {own}"
+        return problem(check_id, message, _activate(own), fatal=assembler.trouble is not None)
+    if assembler.trouble is Trouble.NOT_EXECUTABLE:
+        return problem(check_id, f"{own} {assembler.trouble.value}", (MakeExecutable(str(own)),))
+    if assembler.trouble is not None:
+        way = conda_cures.bring(prefix, own, "cuda-nvcc-tools")
+        return problem(check_id, f"{assembler.path} (from PATH) {assembler.trouble.value}", way)
+    if shutil.which(name) is None:
+        return problem(check_id, f"this Triton takes its {name} from PATH, which lacks {own.parent}", _activate(own))
+    return fine(check_id, f"CUDA {assembler.cuda}, from PATH: {assembler.path}")
+
+
+def _activate(own: Path) -> Way:
+    advice = Note("Activate the environment. An editor, a notebook or a service that starts its Python needs this:")
+    return (advice, AddToPath("PATH", str(own.parent)))
+
+
+def _check_absent_second(env: Environment, name: str) -> Observation:
+    """conda has no program of the second assembler's name, which only the newest GPUs go to."""
+    check_id = f"{name}.used"
+    nvidia = (gpu for gpu in env.machine.gpus if gpu.vendor is Vendor.NVIDIA)
+    gpus = [gpu for gpu in nvidia if env.code.needs.assembler_for(gpu) == name]
+    if not gpus:
+        return skip(check_id, f"there is none, and only sm_{env.code.needs.second_ptxas_from} and later need one")
+    way = (
+        Note("The environment's ptxas can stand in. Run doctor again afterwards, to have it judged."),
+        Run(("ln", "-sf", PTXAS, str(environments_own(env, name)))),
+    )
+    return problem(check_id, f"{gpu_list(gpus)} goes to {name}, which conda does not install", way)
 
 
 def _bring_back(env: Environment, slot: str) -> Way:
@@ -159,12 +173,12 @@ def _check_inductor(env: Environment, own: Assembler) -> Observation:
     chosen = env.run_probe("environment", "torch-ptxas", torch=str(env.torch))
     if not chosen.ok:
         return skip("ptxas.inductor", f"torch's choice of a ptxas could not be followed: {chosen.error}")
-    torchs = _inspect(Path(chosen.value or os.devnull), None)
+    torchs = inspect_ptxas(Path(chosen.value or os.devnull), None)
     if "TRITON_PTXAS_PATH" in os.environ or torchs.cuda is None:
         return fine("ptxas.inductor", "torch.compile uses the same ptxas as Triton")
     message = f"torch.compile uses torch's own CUDA {torchs.cuda} ptxas, {torchs.path}"
     if objection := _objection(env, PTXAS, torchs.cuda):
-        way = (SetVariable("TRITON_PTXAS_PATH", str(env.payload(PTXAS))),)
+        way = (SetVariable("TRITON_PTXAS_PATH", str(own.path)),)
         return problem("ptxas.inductor", f"{message}, which does not suit: {objection}", way)
     hides = own.cuda is None or _objection(env, PTXAS, own.cuda)
     return fine("ptxas.inductor", message + (", and so hides the problem with Triton's" if hides else ""))
@@ -182,10 +196,10 @@ def _check_libdevice(env: Environment) -> Observation:
 
 
 def _check_header(env: Environment) -> Observation:
-    path = env.payload("header")
+    path = find_header(env)
     header = gather_file(path, HEADER_FILE).header if path.is_file() and os.access(path, os.R_OK) else None
     if header is None or not (header.whole and header.version):
-        return problem("payload.header", f"{path} is missing or damaged", _bring_back(env, "header"))
+        return problem("payload.header", f"{path} is missing or damaged", _bring_header(env))
     if env.code.needs.tensor_map and not header.has_tensor_map:
         return problem(
             "payload.header", f"{path} is CUDA {header.version}'s, which lacks CUtensorMap", cures.new_wheel(env)
@@ -193,12 +207,25 @@ def _check_header(env: Environment) -> Observation:
     return fine("payload.header", f"CUDA {header.version}: {path}")
 
 
+def _bring_header(env: Environment) -> Way:
+    header = condas_header(env)
+    if env.conda is None or header is None:
+        return _bring_back(env, "header")
+    why = Note("Triton compiles against cuda.h before its first launch, and conda keeps that in another package.")
+    return (why, *conda_cures.bring(env.conda, header, "cuda-cudart-dev"))
+
+
 def _replace(env: Environment, name: str, assembler: Assembler) -> Way:
-    """Replace an unfit assembler. Dropping an override is enough if the bundled one would do."""
+    """Replace an unfit assembler. Dropping an override is enough if Triton's own would do."""
     unset = (UnsetVariable(assembler.variable),) if assembler.variable else ()
-    bundled = _inspect(env.payload(name), None) if unset else assembler
-    if unset and bundled.cuda is not None and _objection(env, name, bundled.cuda) is None:
-        return unset
+    own = env.payload(name)
+    back_to_own: Way = unset
+    if leaves_to_path(env, name):
+        own = environments_own(env, name)
+        if shutil.which(name) != str(own):
+            back_to_own = (*unset, *_activate(own))
+    if back_to_own and (line := inspect_ptxas(own, None).cuda) and _objection(env, name, line) is None:
+        return back_to_own
     way = _bring_back(env, name)
     return (*way, *(compiled_graphs(env) if wheel_of(way) else ()), *unset)
 
@@ -253,6 +280,8 @@ def _check_gpus(env: Environment, verdict: Verdict, chosen: dict[str, Assembler]
         )
     if verdict.measured:
         return fine("fit.gpu", f"it serves {shown}")
+    if env.conda_distribution("triton") is not None:
+        return fine("fit.gpu", f"it should serve {shown}, by estimate from upstream's wheel")
     message = f"it should serve {shown}, by estimate: this very Triton has not been measured with its ptxas"
     advice = Note(f"To find out: tritonpack verify WHEEL --check full --require-gpu {','.join(map(str, gpus))}")
     return problem("fit.gpu", message, (advice,), fatal=False)

@@ -12,6 +12,7 @@ from ..._triton.torch_builds import OLDEST_FOR_INDUCTOR, TorchBuild
 from ..actions import Note, SetVariable, Way
 from ..explain import local_remedy
 from ..remedies import new_torch
+from .conda_cures import put_back
 from .environment import Environment
 from .observation import Observation, fine, problem, skip
 
@@ -32,8 +33,7 @@ def check_torch(env: Environment) -> Iterator[Observation]:
         yield fine("torch.import", f"torch {env.torch_version} imports")
     else:
         way = local_remedy(outcome.log + outcome.error)
-        advice = (Note("Install the same torch again with its dependencies, from the index that it came from."),)
-        yield problem("torch.import", f"`import torch` fails: {shorten(outcome.error)}", way or advice)
+        yield problem("torch.import", f"`import torch` fails: {shorten(outcome.error)}", way or _same_torch(env))
     yield _check_cuda(env)
     build = _installed_build(env, outcome.value if outcome and outcome.ok else None)
     if build is None:
@@ -41,6 +41,12 @@ def check_torch(env: Environment) -> Iterator[Observation]:
     else:
         yield from (_check_gpus(env, build), _check_driver(env, build))
     yield _check_inductor(env)
+
+
+def _same_torch(env: Environment) -> Way:
+    if env.conda is not None and (package := env.conda_package("torch")):
+        return put_back(env.conda, package)
+    return (Note("Install the same torch again with its dependencies, from the index that it came from."),)
 
 
 def _other_torch(env: Environment) -> Way:

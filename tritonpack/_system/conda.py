@@ -1,0 +1,153 @@
+"""A conda environment: the packages that its `conda-meta` records, and the tool that manages it."""
+
+import os
+import re
+import shutil
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+import msgspec
+
+from .._wheels.dist_info import Row, record_digest
+
+_META = "conda-meta"
+_TOOLS = ("conda", "mamba", "micromamba")
+_LOGGED_COMMAND = re.compile(
+    r"(?m)^# cmd: (?:.*?[/\\])??_?(conda|mamba|micromamba)(?:\.exe|/__main__\.py)?"
+    r" (?:create|env|install|remove|uninstall|update|upgrade|-)"
+)
+_SHA256 = re.compile(r"[0-9a-f]{64}")
+# A private channel's address may hold a token, and is in the user's configuration anyway.
+_PUBLIC_CHANNEL = re.compile(r"(?:^|/)(conda-forge|pytorch|pytorch-nightly)(?:/[\w-]*)?$")
+
+
+class _File(msgspec.Struct):
+    path: str = msgspec.field(name="_path")
+    path_type: str = ""
+    sha256: str | None = None
+    sha256_in_prefix: str | None = None
+    size_in_bytes: int | None = None
+    prefix_placeholder: str | None = None
+
+    @property
+    def row(self) -> Row:
+        """What RECORD would say of the file, once conda has written the environment's path into it."""
+        digest = self.sha256_in_prefix
+        if digest is None and not self.prefix_placeholder:
+            digest = self.sha256
+        # Python writes a .pyc again whenever it likes.
+        may_change = self.path.endswith(".pyc") or self.path_type == "softlink"
+        if may_change or digest is None or not _SHA256.fullmatch(digest):
+            return Row("", "")
+        return Row(record_digest(digest), str(self.size_in_bytes or ""))
+
+
+class _Files(msgspec.Struct):
+    paths: list[_File] = []
+
+
+class CondaPackage(msgspec.Struct):
+    """One record in `conda-meta`. `files` are by their paths from the environment's folder."""
+
+    name: str
+    version: str
+    build: str
+    channel: str | None = None
+    files: list[str] = []
+    paths_data: _Files = msgspec.field(default_factory=_Files)
+    extracted_package_dir: str | None = None
+
+    @property
+    def public_channel(self) -> str | None:
+        """The name of the channel that it came from, if that is one that everybody can reach."""
+        found = _PUBLIC_CHANNEL.search(self.channel or "")
+        return found.group(1) if found else None
+
+    def rows_under(self, folder: str) -> dict[str, Row]:
+        """The hash of each of its files in a folder, by its path from there."""
+        rows = dict.fromkeys(self.files, Row("", ""))
+        rows |= {file.path: file.row for file in self.paths_data.paths if file.path in rows}
+        start = f"{folder}/"
+        return {path.removeprefix(start): row for path, row in rows.items() if path.startswith(start)}
+
+
+class PixiProject(msgspec.Struct):
+    """The project that an environment of pixi's belongs to."""
+
+    manifest_path: str
+    environment_name: str
+
+
+@dataclass(frozen=True)
+class CondaPrefix:
+    """The folder of a conda environment."""
+
+    folder: Path
+
+    @classmethod
+    def around(cls, path: Path) -> "CondaPrefix | None":
+        """The conda environment that is this folder or holds it, if one does."""
+        for folder in (path, *path.parents):
+            if os.path.isdir(folder / _META):
+                return cls(folder)
+        return None
+
+    def place_of(self, path: Path) -> str:
+        """A path inside the environment, as its records write it."""
+        return path.relative_to(self.folder).as_posix()
+
+    def owner_of(self, path: Path) -> CondaPackage | None:
+        """The package that installed a file, even if the file is gone or has been replaced."""
+        if not path.is_relative_to(self.folder):
+            return None
+        place = self.place_of(path)
+        return next((package for package in self._mentioning(place) if place in package.files), None)
+
+    def _mentioning(self, text: str) -> Iterator[CondaPackage]:
+        for file in sorted((self.folder / _META).glob("*.json")):
+            try:
+                record = file.read_bytes()
+                if text.encode(errors="replace") in record:
+                    yield msgspec.json.decode(record, type=CondaPackage)
+            except (OSError, msgspec.DecodeError):
+                continue
+
+    def cached_original(self, package: CondaPackage, file: Path) -> Path | None:
+        """The folder in conda's cache that a file is a hard link into, if it is one."""
+        unpacked = Path(package.extracted_package_dir or "")
+        original = unpacked / self.place_of(file)
+        is_the_packages = unpacked.name == f"{package.name}-{package.version}-{package.build}"
+        if is_the_packages and os.path.isfile(original) and os.path.isfile(file) and original.samefile(file):
+            return unpacked
+        return None
+
+    @cached_property
+    def pixi(self) -> PixiProject | None:
+        """Its project, if pixi made it."""
+        try:
+            return msgspec.json.decode((self.folder / _META / "pixi").read_bytes(), type=PixiProject)
+        except (OSError, msgspec.DecodeError):
+            return None
+
+    @cached_property
+    def tool(self) -> str:
+        """The command for the tool that changed it last, or else for one that this user has."""
+        used = self._tools_in_history()
+        for name in (*used, *_TOOLS):
+            if shutil.which(name):
+                return name
+            # A shell's hook defines a function, which no search of PATH finds.
+            for variable in ("CONDA_EXE", "MAMBA_EXE"):
+                if Path(os.environ.get(variable, "")).stem == name:
+                    return os.environ[variable]
+        return next(iter(used), "conda")
+
+    def _tools_in_history(self) -> list[str]:
+        """The latest comes first."""
+        try:
+            history = (self.folder / _META / "history").read_text(encoding="utf-8", errors="replace")
+        except OSError:
+            return []
+        return list(dict.fromkeys(reversed(_LOGGED_COMMAND.findall(history))))
