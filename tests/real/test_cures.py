@@ -203,14 +203,16 @@ def test_an_empty_libcuda_is_blamed_and_not_the_cache_that_it_spoils():
     driver = Path("driver/libcuda.so.1")
     sound = driver.read_bytes()
     driver.write_bytes(b"")
-    assert "undefined symbol" in use_triton().stderr
+    use_triton()
     result = fix(expect=1)
     assert result.with_status("fail") == {"system.libcuda"} and not result.json["changed"]
 
+    # The module that was linked against nothing is now what is wrong.
     driver.write_bytes(sound)
-    assert use_triton().returncode != 0
+    assert "undefined symbol" in doctor(expect=1).checks["cache.contents"]["message"]
     assert [step["checks"] for step in fix().json["plan"]] == [["cache.contents"]]
     assert use_triton().returncode == 0
+    assert doctor(expect=0).checks["cache.contents"]["status"] == "pass"
 
 
 def test_a_v100_on_an_old_driver_gets_a_triton_that_serves_it():

@@ -156,6 +156,20 @@ def test_condas_torch_is_replaced_by_conda():
 
 
 @pytest.mark.slow
+def test_mamba_removes_before_it_installs_and_a_read_only_environment_is_its_owners_to_mend(monkeypatch):
+    Path("programs/conda").rename("programs/mamba")
+    (SITE / LIBDEVICE).unlink()
+    access = os.access
+    monkeypatch.setattr(os, "access", lambda path, mode: Path(path).name != "conda-meta" and access(path, mode))
+    check = doctor().checks["install.files"]
+    assert "is not yours to write to" in check["hint"]
+    assert commands(check) == [
+        "mamba remove --yes --prefix env --force triton",
+        "mamba install --yes --prefix env --channel conda-forge triton=9.1.0",
+    ]
+
+
+@pytest.mark.slow
 def test_a_package_that_condas_triton_imports_comes_from_conda():
     with (SITE / "triton/__init__.py").open("a") as triton:
         triton.write("import filelock\n")

@@ -1,6 +1,7 @@
 """Changes to a conda environment, as commands of the tool that manages it."""
 
 from collections.abc import Sequence
+from pathlib import PurePath
 
 from .._system.conda import CondaPackage, CondaPrefix
 from .actions import Run
@@ -15,14 +16,17 @@ def install(prefix: CondaPrefix, specs: Sequence[str], channel: str | None = FOR
     return _change(prefix, "install", *_from(channel), *specs)
 
 
-def reinstall(prefix: CondaPrefix, package: CondaPackage) -> Run:
+def reinstall(prefix: CondaPrefix, package: CondaPackage) -> tuple[Run, ...]:
     """Put the files of an installed package back."""
     if prefix.pixi is not None:
         project = ("--manifest-path", prefix.pixi.manifest_path, "--environment", prefix.pixi.environment_name)
-        return Run(("pixi", "reinstall", *project, package.name))
+        return (Run(("pixi", "reinstall", *project, package.name)),)
     # With no build named, the one that suits the environment's CUDA is taken, even after that has changed.
     spec = f"{package.name}={package.version}"
-    return _change(prefix, "install", *_from(package.public_channel), "--force-reinstall", spec)
+    if PurePath(prefix.tool).stem == "conda":
+        return (install(prefix, ["--force-reinstall", spec], package.public_channel),)
+    # mamba's --force-reinstall fetches nothing: it removes the package, and then fails unless its cache has it.
+    return (remove(prefix, package), install(prefix, [spec], package.public_channel))
 
 
 def remove(prefix: CondaPrefix, package: CondaPackage) -> Run:

@@ -123,6 +123,11 @@ class CondaPrefix:
             return unpacked
         return None
 
+    @property
+    def is_writable(self) -> bool:
+        """Whether this user can have conda change it."""
+        return os.access(self.folder / _META, os.W_OK)
+
     @cached_property
     def pixi(self) -> PixiProject | None:
         """Its project, if pixi made it."""

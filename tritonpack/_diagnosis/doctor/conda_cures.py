@@ -32,8 +32,8 @@ def put_back(prefix: CondaPrefix, package: CondaPackage, damaged: Sequence[Path]
     for file in damaged:
         if unpacked := prefix.cached_original(package, file):
             why = a.Note("conda's cache shares the damaged file, and would link it in again.")
-            return (why, a.Run(("rm", "-r", str(unpacked))), again)
-    return (again,)
+            return (why, a.Run(("rm", "-r", str(unpacked))), *again)
+    return again
 
 
 def bring(prefix: CondaPrefix, file: Path, package_name: str) -> a.Way:
@@ -55,10 +55,17 @@ class _Rewriter:
 
     def rewrite(self, ways: Sequence[a.Way]) -> tuple[a.Way, ...]:
         """Its ways, with none left that `fix` would take against conda."""
-        return tuple(new for way in ways for new in self._ways_for(way) if new)
+        return tuple(self._with_rights(new) for way in ways for new in self._ways_for(way) if new)
+
+    def _with_rights(self, way: a.Way) -> a.Way:
+        runs_conda = any(isinstance(step, a.Run) and step.words[0] == self._prefix.tool for step in way)
+        if self._prefix.is_writable or not runs_conda:
+            return way
+        whose = f"{self._prefix.folder} is not yours to write to. Have its owner do this, or do it in a clone of yours."
+        return (a.Note(whose), *way)
 
     def _ways_for(self, way: a.Way) -> list[a.Way]:
-        way = tuple(map(self._recorded_package, way))
+        way = tuple(new for step in way for new in self._recorded_package(step))
         if a.replaces_torch(way):
             return [self._other_torch(way)]
         wheel = a.wheel_of(way)
@@ -80,13 +87,13 @@ class _Rewriter:
         why = a.Note(f"{self._env.triton} hides the Triton that conda installed, which may be sound.")
         return (why, *self._without_other_owners(), a.RunTritonpack(("doctor",)))
 
-    def _recorded_package(self, step: a.Action) -> a.Action:
+    def _recorded_package(self, step: a.Action) -> a.Way:
         """Leave to conda a missing package that it has on record."""
         if not isinstance(step, a.InstallPackage):
-            return step
+            return (step,)
         if recorded := self._prefix.owner_of(self._env.sites[0] / step.name / "__init__.py"):
             return conda_commands.reinstall(self._prefix, recorded)
-        return step
+        return (step,)
 
     def _package_for_condas_triton(self, step: a.Action) -> a.Action:
         if isinstance(step, a.InstallPackage) and self._triton is not None:
