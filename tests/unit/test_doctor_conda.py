@@ -84,9 +84,9 @@ def test_a_ptxas_that_does_not_suit_gets_another_cuda_version():
 @pytest.mark.slow
 def test_for_a_driver_that_needs_cuda_11_conda_has_to_let_go_before_a_wheel_comes():
     result = run("fix", "--dry-run", "--python", "env", "--gpu", "A100", "--driver", "470", "--json", expect=1)
-    removal, then = commands(result.checks["fit.driver"])
+    removal, build, *_ = commands(result.checks["fit.driver"])
     assert removal == "conda remove --yes --prefix env --force triton"
-    assert "tritonpack fix" in then and not result.json["plan"]
+    assert "triton-9.1.0.toml --cuda 11.8" in build and not result.json["plan"]
 
 
 @pytest.mark.slow

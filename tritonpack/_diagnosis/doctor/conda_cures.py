@@ -6,6 +6,7 @@ from pathlib import Path
 
 from ..._system.conda import CondaPackage, CondaPrefix
 from ..._triton.nvidia.versions import Cuda
+from ..._triton.platform import LINUX
 from .. import actions as a
 from .. import conda_commands
 from ..advice import best_line, choose_stack, fitting_lines
@@ -108,6 +109,8 @@ class _Rewriter:
             a.Note("A wheel, which brings its own ptxas, can take the place of conda's Triton once that is removed."),
             conda_commands.remove(self._prefix, package),
             *way,
+            # With this last, the steps are written out. A second `fix` could not tell which version had been here.
+            a.RunTritonpack(("doctor",)),
         )
         if not self._env.code.takes_ptxas_from_path:
             return [by_wheel]  # It has its own ptxas, which no other package changes.
@@ -137,7 +140,7 @@ class _Rewriter:
         judge = env.catalog.judge_release(env.catalog.nearest(wheel.version), env.platform)
         fitting = fitting_lines(env.catalog, judge, env.machine)
         line = best_line(env.catalog, judge, env.machine)
-        if line is None or line.major < _FIRST_MAJOR_WITH_PTXAS:
+        if env.platform.system != LINUX or line is None or line.major < _FIRST_MAJOR_WITH_PTXAS:
             return ()
         suitable = [other for other in fitting if other.major == line.major]
         unsuitable = [other for other in judge.measurements.lines if other > line and other not in fitting]

@@ -32,7 +32,7 @@ _CACHE_COMES_NEXT = Note(
 
 def find_driver(env: Environment) -> Path | None:
     """The first copy of the driver that loads."""
-    return next((copy for copy in _copies() if _fault_of(env, copy) is None), None)
+    return next((copy for copy in _copies(env) if _fault_of(env, copy) is None), None)
 
 
 def loader_finds_driver(env: Environment) -> bool:
@@ -42,16 +42,18 @@ def loader_finds_driver(env: Environment) -> bool:
 
 def check_for_broken_driver(env: Environment) -> Observation | None:
     """The failure, if the library that Triton would get is no driver. A linker takes an empty file without a word."""
-    by_name = env.run_probe("launch", "libcuda")
-    if not by_name.ok:
-        return _broken(env, by_name.error)
     named = os.environ.get("TRITON_LIBCUDA_PATH")
     if named and env.code.has(Habit.READS_LIBCUDA_PATH) and not env.code.prebuilt_modules:
         copy = Path(named, _LIBRARY).absolute()
         if fault := os.path.exists(copy) and _fault_of(env, copy):
             return _broken(env, fault)
-    copies = _copies()
-    if copies and not by_name.value and find_driver(env) is None:
+    copies = _copies(env)
+    if not copies:
+        return None
+    by_name = env.run_probe("launch", "libcuda")
+    if not by_name.ok:
+        return _broken(env, by_name.error)
+    if not by_name.value and find_driver(env) is None:
         return _broken(env, str(_fault_of(env, copies[0])))
     return None
 
@@ -74,8 +76,9 @@ def _fault_of(env: Environment, copy: Path) -> str | None:
     return env.run_probe("launch", "libcuda", library=str(copy)).error or None
 
 
-def _copies() -> list[Path]:
+def _copies(env: Environment) -> list[Path]:
     folders = [*_linker_cache("/sbin/ldconfig"), *filter(None, _library_path()), *_USUAL_DRIVER_FOLDERS]
+    folders += [str(env.prefix / "lib"), "/usr/lib"]  # conda's Python has the loader search the first.
     paths = (Path(folder, _LIBRARY).absolute() for folder in dict.fromkeys(folders))
     return [path for path in paths if os.path.exists(path)]
 

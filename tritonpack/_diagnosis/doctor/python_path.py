@@ -42,10 +42,11 @@ def _uncovering(env: Environment, way: a.Way) -> a.Way:
         package = env.triton
     else:
         return way
+    look_again = a.RunTritonpack(("doctor",))
     if any((site / package.name).exists() for site in env.sites):
         # The one that then comes to light has not been examined, and may be sound.
-        return (*take_off(package), a.RunTritonpack(("doctor",)))
-    return (*take_off(package), *way)
+        return (*take_off(package), look_again)
+    return (*take_off(package), *way, look_again)
 
 
 def _entries() -> list[str]:
