@@ -171,6 +171,17 @@ def test_doctor_asks_for_no_compiler(damaged, monkeypatch, tmp_path, gpu):
     assert re.search(f"{'FAIL' if damaged else 'pass'} +system.libcuda", shown)
 
 
+@pytest.mark.parametrize(("source", "status"), [(b"", "pass"), (b"void f(int ok) { assert(ok); }\n", "warn")])
+def test_doctor_warns_of_a_module_that_lost_its_assertions(source, status, monkeypatch, tmp_path):
+    wheel = standalone_wheel()
+    wheel.files[f"{ROOT}/driver.c"] += source
+    monkeypatch.setenv("HOME", str(tmp_path))
+    venv.create("env", symlinks=True)
+    install(wheel)
+    check = run("doctor", "--python", "env", "--gpu", "A100", "--json", expect=0).checks["payload.assertions"]
+    assert check["status"] == status and bool(check["hint"]) == (status == "warn")
+
+
 @pytest.mark.parametrize(
     ("flag", "said"), [("-UNDEBUG", "does not pin"), ("-fplugin=/tmp/theirs.so", "cannot be read")]
 )

@@ -100,6 +100,8 @@ def fixed(report: FixReport, dry_run: bool) -> Iterator[str]:
         planned = _checks_of(not_taken)
         failures = [check for check in report.checks if check.status == "fail" and check.id not in planned]
         yield from _remedies(failures, "Only you can fix")
+    elif not report.plan:
+        yield from _remedies((check for check in report.checks if check.status == "warn"), "Only you can act on")
     yield from (f"\n{note}" for note in report.notes)
     if report.backup:
         yield "\n" + one_line(f"`tritonpack fix --undo` restores what was there, from {report.backup}.")
@@ -129,8 +131,16 @@ def _conclusion(report: FixReport) -> Iterator[str]:
     elif not report.ok:
         yield f"\nNot known to be cured, since it could not be checked again: {', '.join(report.not_cured)}."
     else:
-        yield "No check fails now." if report.changed else "Nothing to fix."
+        yield _no_failure(report)
         yield from _what_was_not_tried(report.checks)
+
+
+def _no_failure(report: FixReport) -> str:
+    if report.changed:
+        return "No check fails now."
+    if warned := sum(check.status == "warn" for check in report.checks):
+        return f"\nNothing for `fix` to do, but see {count(warned, 'warning')}."
+    return "Nothing to fix."
 
 
 def _ran_on_gpu(check: Check) -> bool:
@@ -153,6 +163,7 @@ def explanation(found: Explanation) -> Iterator[str]:
     if not found.findings:
         yield "No known cause is in this log. If something did fail, tritonpack does not know why;"
         yield "`tritonpack doctor` inspects the active environment itself."
+        yield "Give the whole log: most causes are named only where it shows Triton at work."
         return
     for number, finding in enumerate(found.findings):
         yield from _finding(finding, "\nAlso" if number else "Root cause")

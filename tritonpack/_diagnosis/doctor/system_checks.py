@@ -36,6 +36,7 @@ def check_system(env: Environment) -> Iterator[Observation]:
             fine(f"system.{what}", "this Triton is standalone, and needs none") for what in ("compiler", "python-h")
         )
         yield broken_driver or _check_prebuilt(env)
+        yield _check_assertions(env)
         return
     # Triton takes CC as one program's name, and otherwise prefers gcc.
     compiler = os.environ.get("CC") or shutil.which("gcc") or shutil.which("clang")
@@ -82,6 +83,24 @@ def _check_prebuilt(env: Environment) -> Observation:
         return skip("system.libcuda", "no NVIDIA driver is installed here")
     message = f"the driver is at {real}, but the dynamic loader does not find it"
     return problem("system.libcuda", message, (AddToPath("LD_LIBRARY_PATH", str(real.parent)),))
+
+
+def _check_assertions(env: Environment) -> Observation:
+    """A standalone Triton's driver module must stop where the one that Triton compiles for itself would."""
+    assert env.triton is not None
+    try:
+        source = (env.triton / standalone.DRIVER_SOURCE).read_bytes()
+        module = (env.triton / standalone.module_path(standalone.DRIVER_MODULE, env.python, env.platform)).read_bytes()
+    except OSError:
+        return skip("payload.assertions", "its driver module or that module's source cannot be read")
+    if not standalone.lost_assertions(source, module):
+        return fine("payload.assertions", "its driver module keeps its assertions")
+    message = "its driver module was compiled without assertions, so a kernel can run on what the driver has refused"
+    if cures.own_core(env) is None:
+        return problem("payload.assertions", message, _needing_no_compiler(env), fatal=False)
+    # A wheel that is made of the installed files would keep their modules.
+    advice = Note("Build it again with --standalone, from the wheel that it was first made of.")
+    return problem("payload.assertions", message, (advice,), fatal=False)
 
 
 def _compile(env: Environment, compiler: str, source: str, *options: str) -> str | None:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ..._diagnosis import actions as a
+from ..._diagnosis.doctor.conda_cures import in_condas_terms
 from ..._diagnosis.doctor.cures import restore
 from ..._diagnosis.doctor.environment import Environment
 from ..._diagnosis.doctor.observation import Observation
@@ -67,7 +68,11 @@ class Destination:
 
     def within_reach(self, found: Sequence[Observation], env: Environment) -> list[Observation]:
         """The same findings, with each remedy that would write elsewhere, or in vain, replaced."""
-        return [one._replace(ways=tuple(self._reachable(way, one, env) for way in one.ways)) for one in found]
+        reachable = [one._replace(ways=tuple(self._reachable(way, one, env) for way in one.ways)) for one in found]
+        # Only a remedy that was replaced can still put a wheel over a package of conda's.
+        changed = [new for new, old in zip(reachable, found, strict=True) if new != old]
+        for_conda = {one.id: one for one in in_condas_terms(env, changed)}
+        return [for_conda.get(one.id, one) for one in reachable]
 
     def _reachable(self, way: a.Way, one: Observation, env: Environment) -> a.Way:
         outside = [path for step in way for path in _changed_in_place(step) if not self.holds(path)]
