@@ -1,9 +1,11 @@
-"""Use an unpacked wheel with no GPU. Steps: import, driver, profiler, call:GPU, compile:GPU and FEATURE:GPU."""
+"""Use an unpacked wheel with no GPU. Steps: import, driver, call:GPU, compile:GPU, FEATURE:GPU and use_EXTRA:GPU."""
 
+import importlib
 import struct
-from typing import Any, List
+from typing import Any, Dict, List
 
 from . import loading
+from .extras import NotTriedError
 from .protocol import Job, serve
 from .stand_in_driver import FUNCTION, StandInDriver
 from .stand_in_machine import StandInMachine
@@ -24,9 +26,10 @@ def run_step(job: Job, step: str) -> Any:
         return machine.stood_in_for_import
     if action == "driver":
         return loading.driver_module()
-    if action == "profiler":
-        return loading.part("profiler").__name__
-    machine.use(gpu)
+    if gpu:
+        machine.use(gpu)
+    if action.startswith("use_"):
+        return _use_extra(action, job, machine, gpu)
     if action == "call":
         return _call_kernel(machine.driver)
     if action == "compile":
@@ -34,6 +37,14 @@ def run_step(job: Job, step: str) -> Any:
     from .features import SUITE
 
     return SUITE[action]()
+
+
+def _use_extra(probe: str, job: Job, machine: StandInMachine, gpu: str) -> Dict[str, str]:
+    """Run one of the `use_*` probes, which cannot be imported before Triton is."""
+    try:
+        return {"done": importlib.import_module("." + probe, __package__).use(job, machine, gpu)}
+    except NotTriedError as reason:
+        return {"not_tried": str(reason)}
 
 
 def _call_kernel(driver: StandInDriver) -> str:

@@ -7,6 +7,7 @@ from typing import Any, Callable, Dict, List, NamedTuple, Sequence, Tuple
 from .stand_ins import CurrentGpu
 
 CONTEXT, MODULE, FUNCTION = 0xC000, 0xD000, 0xF000
+TENSOR_MAP = bytes(range(128))  # What every tensor map is encoded as.
 _SUCCESS, _INVALID_VALUE, _INVALID_IMAGE, _UNKNOWN = 0, 1, 200, 999
 # No driver call that Triton makes has more arguments, and each is a pointer or an integer.
 _CALL = ctypes.CFUNCTYPE(ctypes.c_int, *[ctypes.c_size_t] * 12, use_last_error=True)
@@ -31,6 +32,15 @@ class Launch(NamedTuple):
     attributes: Dict[int, Tuple[int, ...]]
 
 
+class TensorMap(NamedTuple):
+    """One tensor map as the driver was asked for it."""
+
+    address: int
+    shape: List[int]
+    strides: List[int]
+    block: List[int]
+
+
 class _LaunchConfig(ctypes.Structure):
     _fields_ = [
         ("sizes", ctypes.c_uint * 7),
@@ -42,6 +52,10 @@ class _LaunchConfig(ctypes.Structure):
 
 def _put(address: int, value: int, kind: Any = ctypes.c_int) -> None:
     kind.from_address(address).value = value
+
+
+def _array(address: int, kind: Any, count: int) -> List[int]:
+    return list((kind * count).from_address(address))
 
 
 def _unsigned(*values: int) -> Tuple[int, ...]:
@@ -58,6 +72,7 @@ class StandInDriver:
     def __init__(self, library: str, exports: Sequence[str], cuda_version: int = 0) -> None:
         self.launches: List[Launch] = []
         self.kernel_names: List[str] = []
+        self.tensor_maps: List[TensorMap] = []
         self.argument_sizes: Sequence[int] = ()
         self._cuda_version = cuda_version
         self._error_text = ctypes.create_string_buffer(b"refused by the stand-in driver")
@@ -93,6 +108,9 @@ class StandInDriver:
 
     def cuDriverGetVersion(self, version: int) -> None:
         _put(version, self._cuda_version)
+
+    def cuGetExportTable(self) -> int:
+        return _INVALID_VALUE  # CUPTI asks for the driver's private calls, and would jump through what it got.
 
     def cuDeviceGetCount(self, count: int) -> None:
         _put(count, 1)
@@ -137,6 +155,19 @@ class StandInDriver:
             _put(value, _DEVICE_MEMORY)
         else:
             _put(value, pointer, ctypes.c_size_t)
+
+    def cuTensorMapEncodeTiled(
+        self, out: int, kind: int, rank: int, address: int, shape: int, strides: int, block: int
+    ) -> None:
+        (rank,) = _unsigned(rank)
+        tensor_map = TensorMap(
+            address,
+            _array(shape, ctypes.c_uint64, rank),
+            _array(strides, ctypes.c_uint64, rank - 1),
+            _array(block, ctypes.c_uint32, rank),
+        )
+        self.tensor_maps.append(tensor_map)
+        ctypes.memmove(out, TENSOR_MAP, len(TENSOR_MAP))
 
     def cuLaunchKernel(
         self, function: int, x: int, y: int, z: int, tx: int, ty: int, tz: int, shared: int, stream: int, arguments: int

@@ -8,6 +8,8 @@ import sys
 import types
 from typing import Any, Callable, Dict, Iterable, List, Optional
 
+_ITEM_SIZES = {"float16": 2, "bfloat16": 2, "float32": 4, "int8": 1, "int32": 4}
+
 
 class CurrentGpu:
     """What the stand-ins for torch and for the driver say of the GPU. Triton keeps its kernels by `index`."""
@@ -65,6 +67,15 @@ def used() -> List[str]:
     return list(_Finder.used)
 
 
+def withdraw(name: str) -> bool:
+    """Stop standing in for a package. Returns whether its stand-in had been imported."""
+    _Finder.names = [other for other in _Finder.names if other != name]
+    if name not in _Finder.used:
+        return False
+    del sys.modules[name]
+    return True
+
+
 class Tensor:
     """What Triton needs of a tensor."""
 
@@ -79,9 +90,10 @@ class Tensor:
 
 def _torch() -> Any:
     dtype = type("dtype", (), {"__module__": "torch", "__str__": lambda self: "torch." + self.name})
-    dtypes = {name: dtype() for name in ("float16", "bfloat16", "float32", "int8", "int32")}
+    dtypes = {name: dtype() for name in _ITEM_SIZES}
     for name, value in dtypes.items():
         value.name = name
+        value.itemsize = _ITEM_SIZES[name]
     return dict(
         dtypes,
         dtype=dtype,

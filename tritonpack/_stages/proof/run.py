@@ -9,6 +9,8 @@ from ..._system.probes import Outcome
 from ..._text import listing
 from ..._triton.measurements import Seen
 from ..._triton.platform import Gpu, Vendor
+from . import extras
+from .extras import Extra, Use
 from .sandbox import Sandbox
 
 _MAX_PROCESSES = 4  # Each one pays for importing Triton and hashing its core.
@@ -20,6 +22,7 @@ class Proof:
     """The error of each step of a proof. An empty string is a success; None or no entry, a step that did not run.
 
     `stood_in` are the packages that the import got stand-ins for, and `calls` what the driver was launched by.
+    `uses` has what became of each extra that an earlier failure did not keep from running.
     """
 
     import_error: str = ""
@@ -28,7 +31,7 @@ class Proof:
     launch_errors: dict[Gpu, str] = field(default_factory=dict)
     calls: set[str] = field(default_factory=set)
     header_error: str | None = None
-    profiler_error: str | None = None
+    uses: dict[Extra, Use] = field(default_factory=dict)
     features: dict[str, frozenset[Gpu]] = field(default_factory=dict)
 
     @property
@@ -41,15 +44,24 @@ class Proof:
         """What the proof adds to a verdict."""
         return Seen(frozenset(self.compiled), self.features)
 
+    def error_of(self, extra: Extra) -> str:
+        """What went wrong with an extra, if anything did."""
+        use = self.uses.get(extra)
+        if use is None or use.status != "fail":
+            return ""
+        return use.message
 
-def prove(sandbox: Sandbox, gpus: Sequence[Gpu], features: Collection[str] = (), with_profiler: bool = True) -> Proof:
-    """Run the proof for these GPUs, and then try these features on those that passed."""
+
+def prove(
+    sandbox: Sandbox, gpus: Sequence[Gpu], features: Collection[str] = (), wanted: Collection[Extra] = ()
+) -> Proof:
+    """Run the proof for these GPUs, use the `wanted` extras once, and try these features on the GPUs that passed."""
     header = sandbox.subject.slots.get("header")
     first_steps = {gpu: f"{'call' if gpu.vendor is Vendor.NVIDIA else 'compile'}:{gpu}" for gpu in gpus}
-    extras = ["driver"] if header else []
-    if with_profiler and (sandbox.site / sandbox.subject.package / "profiler/__init__.py").exists():
-        extras.append("profiler")
-    done = _run(sandbox, [*extras, *first_steps.values()] or ["import"])
+    driver_steps = ["driver"] if header else []
+    # The extras share these processes, so their GPU is chosen before it is known to work.
+    extra_steps = extras.steps(wanted, gpus, sandbox.subject)
+    done = _run(sandbox, [*driver_steps, *first_steps.values(), *extra_steps.values()] or ["import"])
     if not done["import"].ok:
         return Proof(import_error=sandbox.describe(done["import"]))
     # A call that failed may have compiled. Without the driver module in the way, that can be told.
@@ -57,7 +69,7 @@ def prove(sandbox: Sandbox, gpus: Sequence[Gpu], features: Collection[str] = (),
     done |= _run(sandbox, [f"compile:{gpu}" for gpu in failed_calls if not done[first_steps[gpu]].hung])
     errors = {step: "" if outcome.ok else sandbox.describe(outcome) for step, outcome in done.items()}
 
-    proof = Proof(stood_in=done["import"].value, profiler_error=errors.get("profiler"))
+    proof = Proof(stood_in=done["import"].value)
     assembled = sandbox.take_assembled_gpus()
     for gpu, step in first_steps.items():
         own_tools = gpu in assembled or gpu.vendor is not Vendor.NVIDIA
@@ -67,9 +79,21 @@ def prove(sandbox: Sandbox, gpus: Sequence[Gpu], features: Collection[str] = (),
     if not proof.header_error and (launched := [gpu for gpu in proof.compiled if gpu.vendor is Vendor.NVIDIA]):
         proof.launch_errors = {gpu: errors[first_steps[gpu]] for gpu in launched}
         proof.calls = {done[first_steps[gpu]].value for gpu in launched} - {None}
-    if not (proof.header_error or any(proof.launch_errors.values())):
-        proof.features = _try_features(sandbox, proof.compiled, features)
+    if proof.header_error or any(proof.launch_errors.values()):
+        return proof
+    proof.features = _try_features(sandbox, proof.compiled, features)
+    if not any(done[step].hung for step in first_steps.values()):
+        proof.uses = _uses(sandbox, wanted, proof.compiled, done)
     return proof
+
+
+def _uses(
+    sandbox: Sandbox, wanted: Collection[Extra], working: Sequence[Gpu], done: dict[str, Outcome]
+) -> dict[Extra, Use]:
+    """What became of each extra. If the GPU that it was given turned out not to work, it gets one that does."""
+    steps = extras.steps(wanted, working, sandbox.subject)
+    done = done | _run(sandbox, [step for step in steps.values() if step not in done])
+    return {extra: extras.use_of(done[step], sandbox) for extra, step in steps.items()}
 
 
 def _run(sandbox: Sandbox, steps: Sequence[str]) -> dict[str, Outcome]:

@@ -83,7 +83,7 @@ class Sandbox:
         self._libcuda = folder / "libcuda" / name
         self._libcuda.write_bytes(library)
         compiler = [] if subject.standalone else require_c_compiler(interpreter)
-        self._uses_machines_compiler = bool(compiler)
+        self._machines_compiler = compiler
         if self._on_windows:
             return  # There the probe does the watching.
         if compiler:
@@ -105,7 +105,7 @@ class Sandbox:
 
     def require_working_compiler(self) -> None:
         """Raise if the C compiler cannot link at all, which is no fault of the wheel's."""
-        if not self._uses_machines_compiler:
+        if not self._machines_compiler:
             return
         command = [f"{self.folder}/cc", "-shared", "-x", "c", os.devnull, "-o", f"{self.folder}/tmp/empty.so"]
         if not (result := process.run(command, timeout=self._timeout)).ok:
@@ -154,7 +154,12 @@ class Sandbox:
         probe = self.probe(name, isolated, **variables)
         cuda = self.subject.cuda
         driver = {"libcuda": str(self._libcuda), "exports": self.subject.exports, "standalone": self.subject.standalone}
-        return probe._replace(job={**probe.job, **driver, "cuda_version": cuda.major * 1000 + cuda.minor * 10})
+        job = {**probe.job, **driver, "cuda_version": cuda.major * 1000 + cuda.minor * 10}
+        # For the probe's own C. It is not watched, so that only Triton's use of cuda.h is recorded.
+        job["c_compiler"] = self._machines_compiler
+        if header := self.subject.slots.get("header"):
+            job["header"] = header.path
+        return probe._replace(job=job)
 
     def probe(self, name: str, isolated: bool = True, **variables: str) -> Probe:
         """A probe of the wheel that sees only the allowed variables, and these."""

@@ -11,11 +11,20 @@ from ..._triton.nvidia.versions import Cuda
 from ..._triton.platform import Gpu, Vendor, gpu_list
 from ..._triton.versions import numbers
 from ..._wheels.dist_info import installed_path
+from ..proof.extras import Extra
 from ..proof.run import Proof
 from ..proof.sandbox import Subject
 from .contents import Contents
 
 _NEEDS_NO_COMPILER = "its prebuilt driver module loads, with no compiler within reach"
+# The other extras are part of compile.kernel and compile.launch.
+_CHECK_OF_EXTRA = {
+    Extra.AOT: "compile.aot",
+    Extra.INTERPRETER: "compile.interpreter",
+    Extra.GLUON: "compile.gluon",
+    Extra.DESCRIPTORS: "compile.descriptors",
+    Extra.PROFILER: "compile.profiler",
+}
 
 
 def subject_of(wheel: Contents, judge: Judge, lines: Collection[Cuda], catalog: Catalog) -> Subject:
@@ -47,7 +56,12 @@ def check_proof(proof: Proof, wheel: Contents, driver: str, promised: set[Gpu], 
         yield passed("compile.import")
     for check_id, vendor in (("compile.kernel", Vendor.NVIDIA), ("compile.amd", Vendor.AMD)):
         errors = {gpu: error for gpu, error in proof.kernel_errors.items() if gpu.vendor is vendor}
-        yield _check_kernel(check_id, errors, promised, expected) if errors else _not_tried(check_id, vendor, wheel)
+        if not errors:
+            yield _not_tried(check_id, vendor, wheel)
+        elif vendor is Vendor.NVIDIA and (error := proof.error_of(Extra.LIBDEVICE)):
+            yield failed(check_id, error)
+        else:
+            yield _check_kernel(check_id, errors, promised, expected)
     if proof.header_error is None:
         yield from (_not_tried(check_id, Vendor.NVIDIA, wheel) for check_id in ("compile.header", "compile.launch"))
     elif proof.header_error:
@@ -56,16 +70,27 @@ def check_proof(proof: Proof, wheel: Contents, driver: str, promised: set[Gpu], 
         yield passed("compile.header", _NEEDS_NO_COMPILER) if wheel.code.prebuilt_modules else passed("compile.header")
     if broken := {gpu: error for gpu, error in proof.launch_errors.items() if error}:
         yield failed("compile.launch", f"over a stand-in for driver {driver}, {_by_error(broken)}")
+    elif error := proof.error_of(Extra.ARGUMENTS):
+        yield failed("compile.launch", f"with an argument of every type, {error}")
     elif proof.launch_errors:
         alone = ", with no C compiler" if wheel.code.prebuilt_modules else ""
         calls = " and ".join(sorted(proof.calls))
-        yield passed(
-            "compile.launch", f"the grid and arguments reached {calls} in a stand-in for driver {driver}{alone}"
-        )
-    if proof.profiler_error is None:
-        yield skipped("compile.profiler", "this Triton has no profiler")
-    else:
-        yield failed("compile.profiler", proof.profiler_error) if proof.profiler_error else passed("compile.profiler")
+        message = f"the grid and arguments reached {calls} in a stand-in for driver {driver}{alone}"
+        yield passed("compile.launch", message)
+
+
+def check_extras(proof: Proof, left_out: Mapping[Extra, str]) -> Iterator[Check]:
+    """A check for each extra that was used, or that was left out for the reason given."""
+    for extra, check_id in _CHECK_OF_EXTRA.items():
+        use = proof.uses.get(extra)
+        if extra in left_out:
+            yield skipped(check_id, left_out[extra])
+        elif use is None:
+            continue
+        elif use.status == "fail":
+            yield failed(check_id, use.message)
+        else:
+            yield Check(check_id, use.status, use.message)
 
 
 def _not_tried(check_id: str, vendor: Vendor, wheel: Contents) -> Check:

@@ -24,6 +24,7 @@ from ..._triton.verdict import Verdict, gpus_in_question
 from ..._wheels.tags import WheelTarget
 from ..fetch import Fetcher
 from ..proof import zig
+from ..proof.extras import Extra
 from ..proof.run import prove
 from ..proof.sandbox import Sandbox, require_c_compiler
 from ..proof.user_kernels import Compiled, compile_kernels
@@ -92,22 +93,34 @@ def run_wheel(
     promised, tried = _gpus_to_try(wheel, expected, [*machine.gpus, *criteria.promised])
     # What was measured of this very release stands, and only what is required of it is tried again.
     features = machine.features if expected.measured or is_slow(interpreter) else FEATURES
-    proof = prove(sandbox, sorted(tried), features, with_profiler=not (record and PROFILER in record.left_out))
+    left_out = _extras_left_out(record, interpreter)
+    proof = prove(sandbox, sorted(tried), features, set(Extra) - left_out.keys())
     checks = list(compile_checks.check_proof(proof, wheel, subject.driver, promised, set(expected.worth_proving)))
+    checks += compile_checks.check_extras(proof, left_out)
     compiled = []
     if not criteria.kernels:
         checks.append(skipped("compile.user-kernels", "needs --kernels"))
     elif gpus := gpus_in_question(machine.gpus, proof.seen.gpus) if proof.compiled else []:
         compiled = [compile_kernels(sandbox, source, gpus) for source in criteria.kernels]
         checks.append(_check_user_kernels(compiled, gpus))
-    if record and PROFILER in record.left_out:
-        checks.append(skipped("compile.profiler", f"--minimal left out {PROFILER}"))
     if criteria.level == "gpu" and interpreter.emulator is not None:
         reason = f"no GPU can be reached under {interpreter.emulator.name}"
         checks += [skipped(f"gpu.{what}", reason) for what in ("launch", "torch", "ptxas")]
     elif criteria.level == "gpu" and wheel.slots:
         checks += gpu_checks.check_on_gpu(sandbox, subject.slots[PTXAS].path, wheel.version)
     return Ran(checks, proof.seen, [kernel for source in compiled for kernel in source.kernels])
+
+
+def _extras_left_out(record: BuildRecord | None, interpreter: Interpreter) -> dict[Extra, str]:
+    """The extras that are not to be used, and why."""
+    reasons = {}
+    if is_slow(interpreter):
+        # The profiler compiles nothing.
+        slow_ones = [extra for extra in Extra if extra is not Extra.PROFILER]
+        reasons = dict.fromkeys(slow_ones, f"it is not tried under {QEMU}, which is too slow")
+    if record and PROFILER in record.left_out:
+        reasons[Extra.PROFILER] = f"--minimal left out {PROFILER}"
+    return reasons
 
 
 def _gpus_to_try(wheel: Contents, expected: Verdict, required: Iterable[Gpu]) -> tuple[set[Gpu], set[Gpu]]:

@@ -1,0 +1,66 @@
+"""Start the profiler, as far as it goes with no GPU: until CUPTI is loaded and finds no driver to attach to."""
+
+import multiprocessing
+import os
+import re
+from concurrent.futures import ProcessPoolExecutor
+from typing import List
+
+from . import loading
+from .extras import NotTriedError, has_part, new_folder, release
+from .protocol import Job
+from .stand_in_machine import StandInMachine
+from .stand_ins import CurrentGpu
+
+_FIRST_TO_USE_ITS_OWN_CUPTI = (3, 3)
+_BLACKWELL = 100
+_REFUSED_BY_CUPTI = re.compile(r"Failed to execute cupti\w+")
+_LOADED_CUPTI = re.compile(r" (/.*/libcupti\.so[\d.]*)$", re.MULTILINE)
+
+
+def use(job: Job, machine: StandInMachine, gpu: str) -> str:
+    """A CUPTI from this machine's toolkit does not count."""
+    if not has_part("profiler"):
+        raise NotTriedError("this Triton has no profiler")
+    loading.part("profiler")
+    if not gpu:
+        raise NotTriedError("it imports, but can be started only for one of NVIDIA's GPUs")
+    if os.name == "nt":
+        raise NotTriedError("it imports, but is not started on Windows")
+    if not has_part("profiler.profile"):
+        raise NotTriedError("it imports, but is not Proton, which alone can be started")
+    if release() < _FIRST_TO_USE_ITS_OWN_CUPTI:
+        raise NotTriedError("it imports, but this Triton takes CUPTI from a CUDA toolkit, so it is not started")
+
+    libraries = []
+    if _has_cupti_for_blackwell():
+        # A process loads CUPTI once, so the second one needs a copy of this process.
+        with ProcessPoolExecutor(1, multiprocessing.get_context("fork")) as copy:
+            libraries.append(copy.submit(_start, job, _BLACKWELL).result())
+    libraries.insert(0, _start(job, CurrentGpu.capability))
+    return "it imports, and starting it loads %s" % " and ".join(dict.fromkeys(libraries))
+
+
+def _has_cupti_for_blackwell() -> bool:
+    knobs = loading.first_part("knobs")
+    return knobs is not None and hasattr(knobs.proton, "cupti_lib_blackwell_dir")
+
+
+def _start(job: Job, capability: int) -> str:
+    """Start the profiler for a GPU, and return the path in the wheel of the CUPTI that it loaded."""
+    CurrentGpu.capability = capability
+    try:
+        loading.part("profiler").start(os.path.join(new_folder(job), "profile"))
+    except RuntimeError as error:
+        if not _REFUSED_BY_CUPTI.search(str(error)):
+            raise
+    site = os.path.realpath(job["site"])
+    for path in _loaded_cuptis():
+        if path.startswith(site + os.sep):
+            return os.path.relpath(path, site)
+    raise RuntimeError("starting the profiler loaded no CUPTI from the wheel")
+
+
+def _loaded_cuptis() -> List[str]:
+    with open("/proc/self/maps", "rb") as maps:
+        return _LOADED_CUPTI.findall(os.fsdecode(maps.read()))
