@@ -11,4 +11,5 @@ def test_a_standalone_wheel_passes_the_proof():
     )
     assert result.wheel["file"].endswith("aarch64.whl") and result.wheel["emulator"] == "QEMU"
     assert {"compile.kernel", "compile.header", "compile.launch"} <= result.with_status("pass")
+    assert "not tried under QEMU" in result.checks["compile.gluon"]["message"]
     assert {"sm_90", "sm_110", "sm_121"} <= set(result.wheel["gpus"]) and not result.wheel["estimated"]

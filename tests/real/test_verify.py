@@ -14,7 +14,16 @@ from ..support.wheels import CORE, Wheel
 INCIDENT = ("pytorch-triton-rocm", "pytorch_triton_rocm-2.0.0.dev20230209-cp311")
 
 
-@pytest.mark.parametrize("version", ["2.1.0", "2.3.1", "3.1.0", "3.9.0"])
+# With NumPy 2, the interpreter stores nothing through 3.1.
+EXTRAS_THAT_PASS = {
+    "2.1.0": {"compile.aot"},
+    "2.3.1": {"compile.aot"},
+    "3.1.0": {"compile.aot", "compile.descriptors"},
+    "3.9.0": {"compile.aot", "compile.descriptors", "compile.gluon", "compile.interpreter", "compile.profiler"},
+}
+
+
+@pytest.mark.parametrize("version", EXTRAS_THAT_PASS)
 def test_upstream_passes_and_the_static_prediction_is_what_compiles(version):
     wheel = published.triton(version, Path())
     static = run("verify", wheel, "--triton", version, "--json", expect=0)
@@ -23,6 +32,7 @@ def test_upstream_passes_and_the_static_prediction_is_what_compiles(version):
     full = run("verify", wheel, "--check", "full", "--json", expect=0)
     assert (full.wheel["gpus"], full.wheel["amd_gpus"]) == (static.wheel["gpus"], static.wheel["amd_gpus"])
     assert full.checks["compile.launch"]["status"] == "pass"
+    assert full.with_status("pass") >= EXTRAS_THAT_PASS[version]
 
 
 @pytest.mark.parametrize(

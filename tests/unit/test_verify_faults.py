@@ -11,6 +11,7 @@ from tritonpack._model.checks import register
 
 from ..support import binaries, fake_torch
 from ..support.cli import run
+from ..support.extras import GENERAL_LIBDEVICE, INTERPRETER, LAST_OF_LIBDEVICE, wheel_with_extras
 from ..support.wheels import (
     ABI,
     AMD,
@@ -275,6 +276,23 @@ fault("gpu.launch", *GPU)(edited("triton/language/__init__.py", "builtins.sum(ro
 fault("gpu.ptxas", *GPU)(
     edited("triton/runtime.py", "compiled = compile(", "compiled = driver.active.runs_on_host() or compile(")
 )
+
+
+def extra_edited(name, old, new):
+    return lambda: wheel_with_extras().edit(name, old, new).write(HERE)
+
+
+for check_id, name, right, wrong in (
+    ("compile.aot", "triton/tools/compile.py", "{&out, &value}", "{&value, &out}"),
+    ("compile.aot", "triton/tools/link.py", 'out.with_suffix(".c").write_text', "str"),
+    ("compile.interpreter", INTERPRETER, "[mask], values[mask]", ", values"),
+    ("compile.gluon", "triton/experimental/gluon/__init__.py", "__all__", "del jit\n__all__"),
+    ("compile.descriptors", "triton/tools/tensor_descriptor.py", "*reversed(self.shape)", "*self.shape"),
+    ("compile.profiler", "triton/profiler/profile.py", "ctypes.CDLL(str(CUPTI))", "pass"),
+    ("compile.launch", "triton/typed.py", 'struct.pack("f", value)[2:]', 'struct.pack("e", value)'),
+    ("compile.kernel", GENERAL_LIBDEVICE, LAST_OF_LIBDEVICE, ""),
+):
+    fault(check_id, *FULL)(extra_edited(name, right, wrong))
 
 
 @fault("compile.header", *FULL)

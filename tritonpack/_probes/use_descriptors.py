@@ -55,7 +55,6 @@ class _HostBytes:
 def use(job: Job, machine: StandInMachine, gpu: str) -> str:
     """Use the newest way that this Triton has."""
     torch.empty = _HostBytes
-    del machine.driver.tensor_maps[:]
     if has_part("tools.tensor_descriptor"):
         return _pass_descriptor(machine.driver, gpu)
     if not hasattr(tl, "_experimental_descriptor_load"):
@@ -110,6 +109,7 @@ def _fill_buffer(driver: StandInDriver, gpu: str) -> str:
 def _launch(driver: StandInDriver, kernel: Any, descriptor: Any) -> List[bytes]:
     arguments = [descriptor, Tensor(_OUT, torch.float16)]
     sizes = parameters.parameter_sizes(kernel, arguments)
+    del driver.tensor_maps[:]
     return parameters.launch(driver, kernel, arguments, sizes)
 
 

@@ -1,0 +1,3 @@
+from ...runtime import JITFunction as jit
+
+__all__ = ["jit"]

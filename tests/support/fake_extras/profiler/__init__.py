@@ -1,0 +1,3 @@
+from .profile import start
+
+__all__ = ["start"]
