@@ -19,7 +19,8 @@ def has_part(name: str) -> bool:
     parent, _, child = name.rpartition(".")
     if parent and not has_part(parent):
         return False
-    return importlib.util.find_spec(loading.part(parent).__name__ + "." + child) is not None
+    package = loading.part(parent)
+    return hasattr(package, "__path__") and importlib.util.find_spec(package.__name__ + "." + child) is not None
 
 
 def release() -> Tuple[int, ...]:
