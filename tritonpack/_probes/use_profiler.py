@@ -25,8 +25,8 @@ def use(job: Job, machine: StandInMachine, gpu: str) -> str:
     loading.part("profiler")
     if not gpu:
         raise NotTriedError("it imports, but can be started only for one of NVIDIA's GPUs")
-    if os.name == "nt":
-        raise NotTriedError("it imports, but is not started on Windows")
+    if os.name == "nt" or job["emulated"]:
+        raise NotTriedError("it imports, but is not started on Windows or under an emulator")
     if not has_part("profiler.profile"):
         raise NotTriedError("it imports, but is not Proton, which alone can be started")
     if release() < _FIRST_TO_USE_ITS_OWN_CUPTI:

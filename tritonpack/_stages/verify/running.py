@@ -115,7 +115,7 @@ def _extras_left_out(record: BuildRecord | None, interpreter: Interpreter) -> di
     """The extras that are not to be used, and why."""
     reasons = {}
     if is_slow(interpreter):
-        # The profiler compiles nothing.
+        # The profiler is only imported there, which is quick.
         slow_ones = [extra for extra in Extra if extra is not Extra.PROFILER]
         reasons = dict.fromkeys(slow_ones, f"it is not tried under {QEMU}, which is too slow")
     if record and PROFILER in record.left_out:
