@@ -113,7 +113,7 @@ def run_wheel(
 
 def _extras_left_out(record: BuildRecord | None, interpreter: Interpreter) -> dict[Extra, str]:
     """The extras that are not to be used, and why."""
-    reasons = {}
+    reasons: dict[Extra, str] = {}
     if is_slow(interpreter):
         # The profiler is only imported there, which is quick.
         slow_ones = [extra for extra in Extra if extra is not Extra.PROFILER]
