@@ -4,6 +4,7 @@ import array
 import importlib
 import os
 import site
+import subprocess
 import sys
 from typing import Any, Iterable, Tuple
 
@@ -63,6 +64,8 @@ def use(job: Job, machine: StandInMachine, gpu: str) -> str:
         if has_part("interpreter"):
             raise NotTriedError("this Triton's interpreter computes with torch on a GPU")
         raise NotTriedError("this Triton has no interpreter")
+    if job["emulated"]:
+        _require_numpy_that_survives()
     numpy_version = _import_numpy()
     os.environ["TRITON_INTERPRET"] = "1"
     source = _HostTensor(number / 2 for number in range(2 * _BLOCK))
@@ -76,6 +79,12 @@ def use(job: Job, machine: StandInMachine, gpu: str) -> str:
     wanted += [_UNTOUCHED] * (2 * _BLOCK - _COUNT)
     require_equal("the kernel stored the wrong numbers", out.values.tolist(), wanted)
     return "a kernel gave the right numbers, with NumPy %s" % numpy_version
+
+
+def _require_numpy_that_survives() -> None:
+    """Under some releases of Wine, importing NumPy 2 ends the process, which is no fault of the wheel's."""
+    if subprocess.call([sys.executable, "-c", "import numpy"]) != 0:
+        raise NotTriedError("it needs NumPy, which this Python cannot import under its emulator")
 
 
 def _import_numpy() -> str:

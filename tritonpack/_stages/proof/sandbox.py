@@ -155,7 +155,7 @@ class Sandbox:
         cuda = self.subject.cuda
         driver = {"libcuda": str(self._libcuda), "exports": self.subject.exports, "standalone": self.subject.standalone}
         job = {**probe.job, **driver, "cuda_version": cuda.major * 1000 + cuda.minor * 10}
-        job["emulated"] = self._interpreter.emulator is not None
+        job["emulated"] = self._interpreter.emulator is not None or runs_under_wine()
         # For the probe's own C. It is not watched, so that only Triton's use of cuda.h is recorded.
         job["c_compiler"] = self._machines_compiler
         if header := self.subject.slots.get("header"):
