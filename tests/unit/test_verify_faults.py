@@ -9,7 +9,7 @@ import pytest
 
 from tritonpack._model.checks import register
 
-from ..support import binaries, fake_torch
+from ..support import binaries, fake_torch, world
 from ..support.cli import run
 from ..support.extras import GENERAL_LIBDEVICE, INTERPRETER, LAST_OF_LIBDEVICE, wheel_with_extras
 from ..support.wheels import (
@@ -314,6 +314,21 @@ def _():
 def _():
     fake_torch.install(Path("packages"), compiled_output=1.02)
     return Wheel().write(HERE)
+
+
+@fault("payload.assertions", status="warn")
+def _():
+    wheel = standalone_wheel()
+    wheel.files[f"{ROOT}/driver.c"] += b"void fill(int result) { assert(result == 0); }\n"
+    return wheel.write(HERE)
+
+
+@fault("payload.files")
+def _():
+    run("lock", "--triton", "9.1.0", expect=0)
+    wheel = world.published_triton()
+    del wheel.files["triton/data.bin"]
+    return wheel.write(HERE)
 
 
 @pytest.mark.parametrize(("check_id", "plant", "flags", "status", "also"), CASES)
