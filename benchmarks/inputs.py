@@ -12,7 +12,7 @@ from isal import isal_zlib
 
 from tritonpack._events import Listener
 from tritonpack._model.catalog import Catalog
-from tritonpack._model.plan import Cell, plan
+from tritonpack._pipeline.planning.plan import BuildTarget, plan
 from tritonpack._stages.fetch import Fetcher
 from tritonpack._system import archives
 from tritonpack._system.store import Store
@@ -30,7 +30,9 @@ _BACKENDS = b"[triton.backends]\namd = triton.backends.amd\nnvidia = triton.back
 def published_wheel(version: str, folder: Path) -> Path:
     """Upstream's wheel under its own name, with CUDA 12.9's ptxas beside it."""
     catalog, fetcher = Catalog(), Fetcher(Store(), Listener())
-    planned = plan(catalog, catalog.find(version), "release", Cell(Cuda(12, 9), Python.running(), Platform.default()))
+    planned = plan(
+        catalog, catalog.find(version), "release", BuildTarget(Cuda(12, 9), Python.running(), Platform.default())
+    )
     assert planned.published is not None
     ptxas = planned.toolchain["ptxas"]
     (folder / "ptxas").write_bytes(archives.read(fetcher.get(ptxas.archive), ptxas.archive.filename, ptxas.path))

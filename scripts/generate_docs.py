@@ -7,10 +7,10 @@ from pathlib import Path
 
 import msgspec
 
-from tritonpack._model.catalog import Catalog, Entry
+from tritonpack._model.catalog import Catalog, CatalogEntry
 from tritonpack._model.checks import LEVEL_OF_GROUP, group_of, register
 from tritonpack._model.documents import dump_json
-from tritonpack._model.plan import available_cores
+from tritonpack._model.pinned import available_cores
 from tritonpack._model.report import VerifyReport
 from tritonpack._triton.features import FEATURES, feature_list
 from tritonpack._triton.measurements import Support
@@ -40,7 +40,7 @@ def gpu_ranges(gpus: tuple[int, ...], every: list[int]) -> str:
     return ", ".join(str(run[0]) if len(run) == 1 else f"{run[0]}-{run[-1]}" for run in runs)
 
 
-def release_row(entry: Entry) -> list[str]:
+def release_row(entry: CatalogEntry) -> list[str]:
     built = available_cores(entry, "release")
     pythons = ", ".join(dict.fromkeys(str(python) for python, _ in built))
     torch = ", ".join(entry.recipe.torch_versions)
@@ -52,8 +52,8 @@ def release_row(entry: Entry) -> list[str]:
     ]
 
 
-def features(entries: list[Entry], every: list[int]) -> Iterator[str]:
-    def having(entry: Entry, feature: str) -> str:
+def features(entries: list[CatalogEntry], every: list[int]) -> Iterator[str]:
+    def having(entry: CatalogEntry, feature: str) -> str:
         gpus = entry.recipe.upstream.seen().features[feature]
         return gpu_ranges(tuple(gpu.number for gpu in gpus if gpu.vendor is Vendor.NVIDIA), every) or "no"
 

@@ -10,21 +10,47 @@ from ._errors import TritonpackError
 from ._version import __version__
 
 if TYPE_CHECKING:
-    from ._model.report import BuildReport, BuiltWheel, Check, Failure, VerifyReport, WheelReport
-    from ._pipeline.api import build, verify
+    from ._api.build import build
+    from ._api.diff import diff
+    from ._api.doctor import doctor
+    from ._api.explain import explain
+    from ._api.verify import verify
+    from ._model.report import BuildReport, BuiltWheel, Check, Failure, Finding, VerifyReport, WheelReport
+    from ._repair.doctor import Diagnosis
+    from ._repair.explain import Explanation
+    from ._stages.diff import Difference
 
 __all__ = [
     "BuildReport",
     "BuiltWheel",
     "Check",
+    "Diagnosis",
+    "Difference",
+    "Explanation",
     "Failure",
+    "Finding",
     "TritonpackError",
     "VerifyReport",
     "WheelReport",
     "__version__",
     "build",
+    "diff",
+    "doctor",
+    "explain",
     "verify",
 ]
+
+# Every other name is a class of `_model.report`.
+_MODULE_OF = {
+    "build": "._api.build",
+    "verify": "._api.verify",
+    "diff": "._api.diff",
+    "Difference": "._api.diff",
+    "doctor": "._api.doctor",
+    "Diagnosis": "._api.doctor",
+    "explain": "._api.explain",
+    "Explanation": "._api.explain",
+}
 
 if not TYPE_CHECKING:
 
@@ -32,4 +58,5 @@ if not TYPE_CHECKING:
         # Loaded on first use, so that the command line starts quickly.
         if name not in __all__:
             raise AttributeError(f"module 'tritonpack' has no attribute {name!r}")
-        return getattr(import_module("._pipeline.api" if name.islower() else "._model.report", __name__), name)
+        module = import_module(_MODULE_OF.get(name, "._model.report"), __name__)
+        return getattr(module, name)

@@ -1,5 +1,9 @@
 """How the library reports progress without printing."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+
 
 class Listener:
     """Hears of progress, and ignores it. The command line subclasses it; any thread may call it."""
@@ -15,3 +19,22 @@ class Listener:
 
     def transfer_ended(self, name: str) -> None:
         """A download has finished or been given up."""
+
+
+_NOBODY = Listener()
+_current = ContextVar("listener", default=_NOBODY)
+
+
+def current_listener() -> Listener:
+    """Who hears of a public function's progress: nobody, unless the command line has called it."""
+    return _current.get()
+
+
+@contextmanager
+def listening(listener: Listener) -> Iterator[None]:
+    """Let a listener hear of the public functions that the block calls."""
+    token = _current.set(listener)
+    try:
+        yield
+    finally:
+        _current.reset(token)

@@ -81,3 +81,13 @@ def suggestion(word: str, choices: Iterable[str]) -> str:
     known = list(choices)
     close = get_close_matches(word, known, n=1)
     return f"Did you mean {close[0]!r}?" if close else f"Choose from: {listing(known, 30)}."
+
+
+def count(number: int, noun: str) -> str:
+    """A number with its noun, in the singular or the plural."""
+    return f"{number} {noun}" if number == 1 else f"{number} {noun}s"
+
+
+def qualified(text: str, estimated: bool) -> str:
+    """Mark what has not been measured, so that it is never read as a fact."""
+    return f"{text} (an estimate)" if text and estimated else text

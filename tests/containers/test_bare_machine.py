@@ -7,7 +7,7 @@ from pathlib import Path
 
 from tritonpack._model.catalog import Catalog
 from tritonpack._resources import PACKAGE
-from tritonpack._triton.nvidia.stand_in import SONAME, stand_in_library
+from tritonpack._stand_in.library import SONAME, stand_in_library
 
 from ..support import published
 from ..support.cli import run

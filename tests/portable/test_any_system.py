@@ -11,7 +11,8 @@ from pathlib import Path
 
 import pytest
 
-from tritonpack._system import folders, journal, process
+from tritonpack._repair import journal
+from tritonpack._system import folders, process
 from tritonpack._triton.platform import Platform
 
 from ..support import binaries

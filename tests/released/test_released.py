@@ -1,6 +1,8 @@
 """Today's code opens and honours what each release wrote. `capture.py` made the folders beside this file."""
 
+import inspect
 import json
+import re
 import shutil
 import sys
 from pathlib import Path
@@ -33,6 +35,9 @@ def release(request, tmp_path, monkeypatch):
 def test_flags_exit_codes_check_ids_json_fields_and_the_api_are_all_still_there(release):
     promised = json.loads(Path("surface.json").read_text())
     today = surface.describe(sys.executable, release, [line for line in surface.RUNS if line in promised])
+    # A parameter that had to be given may gain a default, which breaks no call.
+    for facts in today.values():
+        facts += [re.sub(r"(?<=POSITIONAL_OR_KEYWORD ).+", repr(inspect.Parameter.empty), fact) for fact in facts]
     lost = {subject: set(facts) - set(today[subject]) for subject, facts in promised.items()}
     assert {subject: facts for subject, facts in lost.items() if facts} == {}
 

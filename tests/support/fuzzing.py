@@ -7,11 +7,11 @@ from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
-from tritonpack._diagnosis.explain import explain
-from tritonpack._diagnosis.explain.rules import load_rules
 from tritonpack._errors import BadWheelError
 from tritonpack._model.catalog import Catalog
 from tritonpack._probes import read_python
+from tritonpack._repair.explain import explain
+from tritonpack._repair.explain.rules import load_rules
 from tritonpack._stages.verify.criteria import Criteria
 from tritonpack._stages.verify.wheel import verify_wheel
 from tritonpack._triton.code import TritonCode, read_source

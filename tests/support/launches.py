@@ -10,8 +10,8 @@ import textwrap
 from pathlib import Path
 
 from tritonpack._model.catalog import Catalog
+from tritonpack._stand_in.library import SONAME, stand_in_library
 from tritonpack._system import archives
-from tritonpack._triton.nvidia.stand_in import SONAME, stand_in_library
 
 from . import published
 from .wheels import ROOT

@@ -8,7 +8,7 @@ import sys
 from tritonpack._events import Listener
 from tritonpack._model.catalog import Catalog
 from tritonpack._model.origin import Artifact
-from tritonpack._model.plan import line_files, published_wheels
+from tritonpack._model.pinned import line_files, published_wheels
 from tritonpack._stages.fetch import Fetcher
 from tritonpack._system import archives
 from tritonpack._system.store import Store

@@ -17,7 +17,7 @@ CONTRACTS = [
     c["name"] for c in tomllib.loads((PROJECT / "pyproject.toml").read_text())["tool"]["importlinter"]["contracts"]
 ]
 BREACHES = [
-    ("_model/plan.py", "from .._system import process"),
+    ("_model/pinned.py", "from .._system import process"),
     ("_stages/assemble/wheel.py", "from ..verify import wheel"),
     ("_model/catalog.py", "import subprocess"),
     ("_triton/fit.py", "import pathlib"),

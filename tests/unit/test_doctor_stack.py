@@ -9,8 +9,8 @@ from pathlib import Path
 
 import pytest
 
-from tritonpack._diagnosis import actions as a
-from tritonpack._diagnosis.shells import SHELLS, Terminal
+from tritonpack._repair.cures import actions as a
+from tritonpack._repair.cures.shells import SHELLS, Terminal
 
 from ..support.cli import run, spawn
 from ..support.environment import SITE, install, install_torch

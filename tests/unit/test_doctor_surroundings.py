@@ -9,9 +9,9 @@ from pathlib import Path
 
 import pytest
 
-from tritonpack._diagnosis.advice import Demand, Situation, choose, why_nothing
-from tritonpack._diagnosis.doctor.demands import version_meeting
 from tritonpack._model.catalog import Catalog
+from tritonpack._model.choice import Demand, Situation, choose, why_nothing
+from tritonpack._repair.doctor.demands import version_meeting
 from tritonpack._system.probes import Probe
 from tritonpack._triton.platform import Gpu, Machine, Platform
 

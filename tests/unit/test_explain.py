@@ -9,8 +9,8 @@ from pathlib import Path
 
 import pytest
 
-from tritonpack._diagnosis.explain import explain
-from tritonpack._diagnosis.explain.rules import load_rules
+from tritonpack._repair.explain import explain
+from tritonpack._repair.explain.rules import load_rules
 
 from ..support.cli import COMMAND, run, spawn
 from ..support.logs import LINES

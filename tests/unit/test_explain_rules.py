@@ -5,10 +5,10 @@ import re
 import pytest
 from packaging.utils import parse_wheel_filename
 
-from tritonpack._diagnosis.explain import local_remedy
-from tritonpack._diagnosis.explain.rules import load_rules
 from tritonpack._model.catalog import Catalog
-from tritonpack._model.plan import published_wheels
+from tritonpack._model.pinned import published_wheels
+from tritonpack._repair.explain import local_remedy
+from tritonpack._repair.explain.rules import load_rules
 
 from ..support.logs import LINES, SITE, explained, frame, ids, text_for, traceback
 
@@ -29,7 +29,7 @@ def catalog():
 @pytest.fixture
 def index(monkeypatch, catalog):
     """The built-in recipes, read once, in place of the stand-in ones and their server."""
-    monkeypatch.setattr("tritonpack._diagnosis.explain.steps.Catalog", lambda: catalog)
+    monkeypatch.setattr("tritonpack._repair.explain.steps.Catalog", lambda: catalog)
 
 
 def with_prefix(prefix, log):

@@ -4,7 +4,7 @@ import pytest
 
 from tritonpack._triton.code import Needs, TritonCode, read_source
 from tritonpack._triton.fit import Judge, Triton
-from tritonpack._triton.measurements import Measurements, Seen, Support, Upstream
+from tritonpack._triton.measurements import Abilities, Measurements, Support, Upstream
 from tritonpack._triton.nvidia.tables import GpuRow, NvidiaTables
 from tritonpack._triton.nvidia.versions import Cuda
 from tritonpack._triton.payload import Layout, needed_files
@@ -135,7 +135,7 @@ def test_what_stands_against_a_machine(changes, line, wanted, objections):
 
 
 def test_a_proof_outranks_every_expectation():
-    verdict = judge(name="fork").verdict({"ptxas": Cuda(13, 0)}, machine(80), Seen(frozenset([Gpu.sm(80)]), {}))
+    verdict = judge(name="fork").verdict({"ptxas": Cuda(13, 0)}, machine(80), Abilities(frozenset([Gpu.sm(80)]), {}))
     assert (verdict.measured, gpu_list(verdict.served), verdict.objections) == (True, "sm_80", ())
 
 

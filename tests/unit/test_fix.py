@@ -11,9 +11,9 @@ from pathlib import Path
 
 import pytest
 
-from tritonpack._diagnosis import actions
-from tritonpack._diagnosis.shells import SHELLS, Terminal
-from tritonpack._system import journal
+from tritonpack._repair import journal
+from tritonpack._repair.cures import actions
+from tritonpack._repair.cures.shells import SHELLS, Terminal
 
 from ..support import binaries, world
 from ..support.cli import run, spawn

@@ -12,13 +12,13 @@ from pathlib import Path
 import pytest
 
 from tritonpack._cli import render
-from tritonpack._diagnosis.doctor import Patient
-from tritonpack._diagnosis.doctor.observation import Observation
 from tritonpack._errors import BadWheelError
 from tritonpack._model.report import Check
-from tritonpack._pipeline.fix import FixReport, outcome
-from tritonpack._pipeline.fix.plan import PlannedStep
-from tritonpack._system import journal
+from tritonpack._repair import journal
+from tritonpack._repair.doctor import Inspector
+from tritonpack._repair.doctor.observation import Observation
+from tritonpack._repair.fix import FixReport, outcome
+from tritonpack._repair.fix.plan import PlannedStep
 
 from ..support import world
 from ..support.cli import run
@@ -179,14 +179,14 @@ def test_a_plan_is_void_once_something_is_installed_while_it_waits(environment, 
 
 @pytest.mark.slow
 def test_a_check_that_is_skipped_afterwards_fails_the_run(environment, monkeypatch):
-    examine = Patient.examine
+    examine = Inspector.examine
 
     def skipping(self, env):
         found = examine(self, env)
         return [one._replace(status="skip") if one[:2] == ("ptxas.used", "pass") else one for one in found]
 
     (SITE / PTXAS).chmod(0o644)
-    monkeypatch.setattr(Patient, "examine", skipping)
+    monkeypatch.setattr(Inspector, "examine", skipping)
     said = run("fix", "--python", "env", "--yes", expect=1).out
     assert "Not known to be cured" in said and "Done" not in said
 

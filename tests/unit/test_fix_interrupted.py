@@ -16,9 +16,9 @@ from pathlib import Path
 import pytest
 
 from tritonpack._errors import UsageError
-from tritonpack._pipeline.fix.undo import undo_last
-from tritonpack._system import journal
-from tritonpack._system.site_packages import Changes
+from tritonpack._repair import journal
+from tritonpack._repair.fix.site_packages import Changes
+from tritonpack._repair.fix.undo import undo_last
 from tritonpack._wheels.installed import installed_into
 
 from ..support import stopping, world

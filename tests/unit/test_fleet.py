@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from tritonpack._model.catalog import Catalog, Entry
+from tritonpack._model.catalog import Catalog, CatalogEntry
 
 from ..support import binaries
 from ..support.cli import run
@@ -78,7 +78,8 @@ def test_each_torch_counts():
 
 @pytest.fixture
 def page(monkeypatch):
-    monkeypatch.setattr(Entry, "file_list", None)  # These wheels borrow a real release's number, and not its files.
+    # These wheels borrow a real release's number, and not its files.
+    monkeypatch.setattr(CatalogEntry, "file_list", None)
     for version, line in (("3.3.1+cu118", "11.8"), ("3.3.1+cu128", "12.8"), ("9.1.0+cu128", "12.8")):
         wheel = Wheel(version=version, line=line)
         wheel.files[HEADER] = binaries.header("12.8")

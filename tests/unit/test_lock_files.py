@@ -10,9 +10,9 @@ from types import SimpleNamespace
 import pytest
 from packaging.markers import Marker
 
-from tritonpack._diagnosis.actions import InstallBuilt, InstallPublished
-from tritonpack._diagnosis.shells import SHELLS, Terminal
-from tritonpack._pipeline.fix.lock_files import what_would_undo
+from tritonpack._repair.cures.actions import InstallBuilt, InstallPublished
+from tritonpack._repair.cures.shells import SHELLS, Terminal
+from tritonpack._repair.fix.lock_files import what_would_undo
 from tritonpack._system.hashing import sha256_file
 from tritonpack._wheels.markers import marker_for
 

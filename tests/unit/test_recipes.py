@@ -149,16 +149,16 @@ def test_the_recipes_layouts_are_those_that_the_code_reader_knows(built_in):
 
 def test_cuda_auto_keeps_the_installed_torchs_pin(built_in, monkeypatch):
     flags = ("build", "--cuda", "auto", "--gpu", "A100", "--driver", "470", "--dry-run")
-    monkeypatch.setattr("tritonpack._system.machine.installed_version", lambda name: "2.7.1+cu118")
+    monkeypatch.setattr("tritonpack._pipeline.planning.auto.installed_version", lambda name: "2.7.1+cu118")
     assert "Triton 3.3.1, CUDA 11.8" in run(*flags, expect=0).out
-    monkeypatch.setattr("tritonpack._system.machine.installed_version", lambda name: "2.7.0")
+    monkeypatch.setattr("tritonpack._pipeline.planning.auto.installed_version", lambda name: "2.7.0")
     assert "Triton 3.3.0, CUDA 11.8" in run(*flags, expect=0).out
 
 
 def test_a_torch_that_pins_a_release_without_a_recipe_is_refused(monkeypatch):
     RECIPE.write_text(world.RECIPE.replace('"==9.1.0"', '"==9.1.7"'))
     assert "pins Triton 9.1.7" in run("build", "--torch", "9.0.0", "--cuda", "12.8", expect=2).err
-    monkeypatch.setattr("tritonpack._system.machine.installed_version", lambda name: "9.0.0")
+    monkeypatch.setattr("tritonpack._pipeline.planning.auto.installed_version", lambda name: "9.0.0")
     assert "pins Triton 9.1.7" in run("build", "--cuda", "auto", "--gpu", "A100", expect=2).err
 
 
@@ -181,7 +181,7 @@ def test_matrix_gives_github_one_job_per_core(monkeypatch):
     run("matrix", "--triton", "9.1.0", "--github-output", expect=0)
     job = {"triton": "9.1.0", "python": PYTHON, "arch": ARCH, "cuda": "11.8,12.1,12.8"}
     assert json.loads(Path("outputs").read_text().removeprefix("matrix=")) == {"include": [job]}
-    monkeypatch.setattr("tritonpack._cli.commands._GITHUB_MATRIX_LIMIT", 0)
+    monkeypatch.setattr("tritonpack._cli.commands.matrix._GITHUB_MATRIX_LIMIT", 0)
     assert "That makes 1 jobs" in run("matrix", "--triton", "9.1.0", "--github-output", expect=2).err
 
 

@@ -175,8 +175,8 @@ def test_every_python_that_upstream_serves_and_cibuildwheel_has_can_be_built():
     import tomllib
     from importlib.resources import files
 
-    from tritonpack._model import plan
     from tritonpack._model.catalog import BUILT_IN, Catalog
+    from tritonpack._pipeline.planning import plan
     from tritonpack._triton.platform import Platform
     from tritonpack._triton.versions import Python
 

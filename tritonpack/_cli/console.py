@@ -4,7 +4,7 @@ import os
 import re
 import sys
 import threading
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from typing import TYPE_CHECKING, TextIO
 
 from .._errors import TritonpackError, UsageError
@@ -29,8 +29,8 @@ class Console(Listener):
         self._bars: dict[str, TaskID] = {}
         self._logged: dict[str, int] = {}
 
-    def show(self, document: object, render: Callable[[], Iterable[str]]) -> None:
-        """Print a command's result: the document under --json, else the lines of `render`."""
+    def show(self, document: object, lines: Iterable[str]) -> None:
+        """Print a command's result: the document under --json, else its lines."""
         if self._as_json:
             import json
 
@@ -38,7 +38,7 @@ class Console(Listener):
 
             print(json.dumps(msgspec.to_builtins(document), indent=2))
         else:
-            self._write(sys.stdout, "\n".join(render()))
+            self._write(sys.stdout, "\n".join(lines))
 
     def complain(self, lines: Iterable[str]) -> None:
         """Print lines on standard error."""

@@ -10,7 +10,7 @@ from types import FrameType
 
 from .._errors import MissingProgramError, StorageError, TritonpackError
 from .console import Console
-from .parser import parse
+from .parser import command_name
 
 _INTERRUPTED, _BROKEN_PIPE = 130, 141
 _OBJECTS_BETWEEN_COLLECTIONS, _SWITCH_SECONDS = 50_000, 0.0003
@@ -77,13 +77,11 @@ def _signals_as_interrupts() -> Iterator[None]:
 
 def _run(argv: list[str], console: Console) -> int:
     """Call the command, and turn the system's own errors into ones with a hint."""
-    arguments = parse(argv)
+    name = command_name(argv)
     try:
-        from .._system.users import keeping_what_is_used
-        from . import commands
+        from .dispatch import run_command  # Only now, so that `--help` needs no library.
 
-        with keeping_what_is_used():
-            code: int = getattr(commands, arguments.command)(arguments, console)
+        code = run_command(name, argv[1:], console)
         sys.stdout.flush()
         return code
     except ModuleNotFoundError as error:

@@ -6,7 +6,7 @@ import msgspec
 
 from .._errors import BadWheelError
 from .._triton.features import FEATURES
-from .._triton.measurements import Seen
+from .._triton.measurements import Abilities
 from .._triton.nvidia import launch_fallback
 from .._triton.payload import PARTS, Part
 from .._triton.platform import WINDOWS, Platform, gpu_names, parse_gpus
@@ -129,16 +129,16 @@ class Proven(msgspec.Struct, frozen=True):
     features: dict[str, tuple[str, ...]]
 
     @classmethod
-    def of(cls, seen: Seen) -> "Proven":
+    def of(cls, seen: Abilities) -> "Proven":
         """The form that a record keeps."""
         features = {name: tuple(gpu_names(gpus)) for name, gpus in seen.features.items()}
         return cls(tuple(gpu_names(seen.gpus)), features)
 
     @property
-    def seen(self) -> Seen:
+    def seen(self) -> Abilities:
         """The form that judging takes."""
         known = [name for name in FEATURES if name in self.features]
-        return Seen(parse_gpus(self.gpus), {name: parse_gpus(self.features[name]) for name in known})
+        return Abilities(parse_gpus(self.gpus), {name: parse_gpus(self.features[name]) for name in known})
 
 
 class BuildRecord(msgspec.Struct, frozen=True, omit_defaults=True, kw_only=True):

@@ -45,7 +45,7 @@ def manifest_path(recipe_folder: Path, stem: str) -> Path:
 
 
 @dataclass(frozen=True)
-class Entry:
+class CatalogEntry:
     """A recipe and the file it came from."""
 
     recipe: Recipe
@@ -163,13 +163,13 @@ class Catalog:
             self._others[system] = Catalog(self.named.path if self.named else None, system)
         return self._others.get(system, self)
 
-    def _read_entry(self, path: Path) -> Entry:
+    def _read_entry(self, path: Path) -> CatalogEntry:
         if path.parent not in self._profiles:
             self._profiles[path.parent] = Profiles([path.parent, *reversed(self._folders)])
-        return Entry(_read_recipe(path, self._profiles[path.parent]), path)
+        return CatalogEntry(_read_recipe(path, self._profiles[path.parent]), path)
 
     @cached_property
-    def _in_folders(self) -> list[Entry]:
+    def _in_folders(self) -> list[CatalogEntry]:
         return [
             self._read_entry(path)
             for folder in ([BUILT_IN_FOR_WINDOWS] if self.system == WINDOWS else []) + self._folders
@@ -178,14 +178,14 @@ class Catalog:
         ]
 
     @cached_property
-    def entries(self) -> list[Entry]:
+    def entries(self) -> list[CatalogEntry]:
         """Every recipe, oldest first."""
         found = (entry for entry in [*self._in_folders, self.named] if entry and entry.recipe.system == self.system)
         by_version = {entry.recipe.version: entry for entry in found}
         return sorted(by_version.values(), key=lambda e: (numbers(e.recipe.version), bool(e.recipe.release)))
 
     @cached_property
-    def recommended(self) -> list[Entry]:
+    def recommended(self) -> list[CatalogEntry]:
         """The last published patch release of each series, oldest first: those that advice may name unasked."""
         return list({series(entry.recipe.version): entry for entry in self.entries if entry.recipe.release}.values())
 
@@ -265,7 +265,7 @@ class Catalog:
         self._cuda_manifests[cuda] = manifest
         return manifest
 
-    def find(self, version: str) -> Entry:
+    def find(self, version: str) -> CatalogEntry:
         """The recipe for a version as typed: `3.3.1`, `v3.3.1` or `3.3`."""
         text = re.sub(r"^triton([-_]windows)?", "", version.strip().lower()).lstrip("-=v")
         matches = [entry for entry in self.entries if entry.recipe.version == text]
@@ -278,7 +278,7 @@ class Catalog:
             hint = f"Run `pip download --no-deps {name}=={text}` and pass that wheel to --from. {hint}"
         raise UsageError(f"There is no recipe for Triton {version}.", hint)
 
-    def of_series(self, version: str) -> Entry | None:
+    def of_series(self, version: str) -> CatalogEntry | None:
         """The recipe for any build of this major.minor, preferring the one that names it."""
         siblings = [entry for entry in self.entries if series(entry.recipe.version) == series(version)]
         if self.named in siblings:
@@ -287,24 +287,24 @@ class Catalog:
         same_patch = [entry for entry in siblings if numbers(entry.recipe.version) == numbers(version)]
         return next(reversed(exact or same_patch or siblings), None)
 
-    def nearest(self, version: str) -> Entry:
+    def nearest(self, version: str) -> CatalogEntry:
         """The recipe of this series, else of the series before it, else the oldest."""
         older = [entry for entry in self.entries if numbers(entry.recipe.version) <= numbers(version)]
         return self.of_series(version) or (older[-1] if older else self.entries[0])
 
-    def nearest_published(self, version: str) -> Entry | None:
+    def nearest_published(self, version: str) -> CatalogEntry | None:
         """The last recipe with a published wheel that is not after this version, else the first that has one."""
         published = [entry for entry in self.entries if entry.recipe.release]
         not_after = [entry for entry in published if numbers(entry.recipe.version) <= numbers(version)]
         return next(iter([*reversed(not_after), *published]), None)
 
-    def judge(self, triton: Triton, entry: Entry | None = None) -> Judge:
+    def judge(self, triton: Triton, entry: CatalogEntry | None = None) -> Judge:
         """The judge of any Triton, which goes by the measurements in `entry`, or else in the nearest recipe."""
         own = self.on(triton.platform.system)
         entry = entry or own.of_series(triton.version) or self.on(LINUX).nearest(triton.version)
         return Judge(triton, entry.recipe.measurements(triton.platform), self.toolkit)
 
-    def judge_release(self, entry: Entry, platform: Platform) -> Judge:
+    def judge_release(self, entry: CatalogEntry, platform: Platform) -> Judge:
         """The judge of a recipe's own release, whose code need not be at hand."""
         return self.judge(Triton(entry.recipe.measurements(platform).name, entry.recipe.version, platform), entry)
 
@@ -316,7 +316,7 @@ class Catalog:
         return load(BUILT_IN / "tables" / "torch-builds.toml", TorchBuilds)
 
     @cached_property
-    def torch_pins(self) -> dict[str, tuple[Entry, str]]:
+    def torch_pins(self) -> dict[str, tuple[CatalogEntry, str]]:
         """Each torch release, with the recipe and the specifier of the Triton that it pins.
 
         A recipe that replaces one of the same version need not repeat its pins.
@@ -340,6 +340,6 @@ class Catalog:
             )
         return matches[-1]
 
-    def torch_pin(self, torch: str) -> tuple[Entry, str]:
+    def torch_pin(self, torch: str) -> tuple[CatalogEntry, str]:
         """The recipe and the specifier of the Triton that a torch pins."""
         return self.torch_pins[self.torch_release(torch)]

@@ -10,8 +10,8 @@ from .._triton.nvidia.versions import Cuda, parse_driver
 from .._triton.platform import Machine, Platform, parse_system
 from .._triton.versions import Python, numbers
 from .build_record import CoreKind
-from .catalog import Catalog, Entry
-from .plan import entry_for_torch
+from .catalog import Catalog, CatalogEntry
+from .pinned import entry_for_torch
 from .report import LEVELS, Level
 
 
@@ -35,16 +35,16 @@ class RecipeChoice:
         """The torch releases that were named, each once."""
         return list(dict.fromkeys(map(catalog.torch_release, split(self.torch))))
 
-    def entries(self, catalog: Catalog) -> list[Entry]:
+    def entries(self, catalog: Catalog) -> list[CatalogEntry]:
         """The recipes that were named. Only `--torch` can name several."""
         if [self.triton, self.torch or None, self.recipe].count(None) < 2:
             raise UsageError("--triton, --torch and --recipe each choose the recipe.", "Give one of them.")
         if self.triton is not None:
             return [catalog.find(self.triton)]
-        found: Sequence[Entry | None] = [entry_for_torch(catalog, torch) for torch in self.torches(catalog)]
+        found: Sequence[CatalogEntry | None] = [entry_for_torch(catalog, torch) for torch in self.torches(catalog)]
         return list({entry.path: entry for entry in found or [catalog.named] if entry}.values())
 
-    def entry(self, catalog: Catalog) -> Entry | None:
+    def entry(self, catalog: Catalog) -> CatalogEntry | None:
         """The recipe that was named, for a command that takes one."""
         entries = self.entries(catalog)
         if len(entries) > 1:
@@ -54,7 +54,7 @@ class RecipeChoice:
 
 
 @dataclass(frozen=True, kw_only=True)
-class CellChoice:
+class TargetChoice:
     """Which wheels of a release are meant. Each item may itself be comma-separated."""
 
     cuda: Sequence[str] = ()
@@ -164,7 +164,7 @@ class BuildOptions:
     """
 
     choice: RecipeChoice = RecipeChoice()
-    cells: CellChoice = CellChoice()
+    targets: TargetChoice = TargetChoice()
     machine: MachineChoice = MachineChoice()
     fleet: Sequence[str] = ()
     core: str | None = None
@@ -195,7 +195,7 @@ class VerifyOptions:
     """What `verify` was asked. `choice.torch` is a pin to meet, and `cells` and `core` say what a folder must hold."""
 
     choice: RecipeChoice = RecipeChoice()
-    cells: CellChoice = CellChoice()
+    targets: TargetChoice = TargetChoice()
     machine: MachineChoice = MachineChoice()
     fleet: Sequence[str] = ()
     core: str | None = None

@@ -154,8 +154,54 @@ class Preflight(msgspec.Struct, kw_only=True):
     log: str
 
 
+class PlannedInput(msgspec.Struct):
+    """One file that a build needs. `sha256` is null for an input that is not locked."""
+
+    role: str
+    name: str
+    sha256: str | None = None
+    size: int | None = None
+    cached: bool = False
+
+
+class PlannedSource(msgspec.Struct, kw_only=True):
+    """What a compile would be given. `commit` is null until a ref or tag has been resolved."""
+
+    location: str
+    commit: str | None
+    ref: str | None
+    patches: list[str]
+    subfolder: str
+    image: str
+    jobs: int
+    env: dict[str, str]
+
+
+class PlannedWheel(msgspec.Struct, kw_only=True):
+    """One wheel that a build would make. `file` is null where the name comes from a core that does not exist yet."""
+
+    title: str
+    file: str | None
+    triton: str
+    cuda: str
+    python: str
+    arch: str
+    os: str
+    core: str
+    gpus: list[str]
+    losses: dict[str, list[str]]
+    estimated: bool
+    oldest_driver: str | None
+    notes: list[str]
+    inputs: list[PlannedInput]
+    source: PlannedSource | None
+
+
 class BuildReport(msgspec.Struct, kw_only=True):
-    """The result of `build`. `errors` lists the wheels that never reached their checks."""
+    """The result of `build`. `errors` lists the wheels that never reached their checks.
+
+    A dry run has `plans` in place of `wheels`, and `--preflight` has `preflights`.
+    """
 
     schema: Literal[1] = 1
     ok: bool
@@ -164,3 +210,4 @@ class BuildReport(msgspec.Struct, kw_only=True):
     errors: list[Failure]
     fleet: list[FleetCell] = []
     preflights: list[Preflight] = []
+    plans: list[PlannedWheel] = []

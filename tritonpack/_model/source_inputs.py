@@ -16,17 +16,17 @@ from .._triton.payload import PARTS, Part
 from .._triton.platform import Platform
 from .._triton.versions import Python
 from .._wheels.tags import ANY_PLATFORM, WheelTarget
-from .catalog import Catalog, Entry
+from .catalog import Catalog, CatalogEntry
 from .manifest import ToolchainFile
 from .origin import Artifact
-from .plan import line_files
+from .pinned import line_files
 from .recipe import Input, Source
 
 # The first setuptools whose package_data understands `**`. Older ones drop NVIDIA's files in silence.
 RECURSIVE_GLOBS = Version("62.3")
 
 
-def source_of(entry: Entry) -> Source:
+def source_of(entry: CatalogEntry) -> Source:
     """A recipe's source section, which it must have."""
     if entry.recipe.source is None:
         raise UsageError(
@@ -36,7 +36,7 @@ def source_of(entry: Entry) -> Source:
     return entry.recipe.source
 
 
-def requirements(entry: Entry) -> dict[str, Requirement]:
+def requirements(entry: CatalogEntry) -> dict[str, Requirement]:
     """The build requirements, keyed as written."""
     parsed = {}
     for text in source_of(entry).requires:
@@ -83,7 +83,7 @@ def inputs(source: Source, pins: Mapping[str, str], arch: str | None = None) -> 
     return resolved
 
 
-def locked(entry: Entry, keys: Sequence[str], override: str = "") -> list[tuple[Artifact, ...]]:
+def locked(entry: CatalogEntry, keys: Sequence[str], override: str = "") -> list[tuple[Artifact, ...]]:
     """The pinned files of each input, all of which must be locked. `override` goes into the hint."""
     if unlocked := [key for key in keys if key not in entry.manifest.inputs]:
         command = f"tritonpack lock {entry.selector} --source {override}".strip()
@@ -108,7 +108,7 @@ def suitable(files: Sequence[Artifact], python: Python, platform: Platform) -> A
 class SourcePlan:
     """Everything but the source and the image that goes into one core. No CUDA line of a wheel does."""
 
-    entry: Entry
+    entry: CatalogEntry
     python: Python
     platform: Platform
     requirements: Sequence[Artifact]
@@ -144,7 +144,12 @@ class SourcePlan:
 
 
 def plan_source(
-    catalog: Catalog, entry: Entry, python: Python, platform: Platform, pins: Mapping[str, str], override: str = ""
+    catalog: Catalog,
+    entry: CatalogEntry,
+    python: Python,
+    platform: Platform,
+    pins: Mapping[str, str],
+    override: str = "",
 ) -> SourcePlan:
     """Choose the locked files for one compile.
 

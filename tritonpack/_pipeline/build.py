@@ -7,12 +7,11 @@ from pathlib import Path
 
 import msgspec
 
-from .._errors import SourceBuildError, TritonpackError, UsageError
+from .._errors import TritonpackError, UsageError
 from .._events import Listener
 from .._model.catalog import Catalog
-from .._model.options import BuildOptions, core_kind
+from .._model.options import BuildOptions
 from .._model.origin import Artifact
-from .._model.plan import Plan
 from .._model.report import BuildReport, BuiltWheel, Failure, Level
 from .._stages.fetch import Fetcher
 from .._stages.transforms.c_compiler import find_headers
@@ -26,8 +25,10 @@ from .._triton.nvidia.versions import Cuda
 from .._wheels.tags import WheelTarget
 from .._wheels.zip_writer import EARLIEST_EPOCH
 from .cores import Cores, ReadyCore
+from .failures import as_failure
 from .maker import Maker, writing_to
-from .planning import Plans, catalog_for, make_plans
+from .planning.plan import Plan
+from .planning.plans import Plans, make_plans, settled
 
 
 def build(options: BuildOptions, listener: Listener) -> BuildReport:
@@ -83,16 +84,6 @@ def build(options: BuildOptions, listener: Listener) -> BuildReport:
     )
 
 
-def settled(options: BuildOptions, fetcher: Fetcher) -> tuple[BuildOptions, Criteria]:
-    """The options, with what they leave open taken from a named interpreter, and what the wheels are held to."""
-    criteria = Criteria.of(options.checking, "full", catalog_for(options), fetcher)
-    if (named := criteria.interpreter) is None or core_kind(options.core) == "wheel":
-        return options, criteria
-    cells = options.cells
-    cells = replace(cells, python=cells.python or [str(named.python)], arch=cells.arch or [named.platform.arch])
-    return replace(options, cells=cells), replace(criteria, catalog=catalog_for(options, named.platform))
-
-
 def _preflight(planned: Plans, cores: Cores, level: Level) -> BuildReport:
     """Try the start of each core's compile."""
     preflights, errors = [], [as_failure(error, title) for title, error in planned.refused]
@@ -102,17 +93,6 @@ def _preflight(planned: Plans, cores: Cores, level: Level) -> BuildReport:
         except TritonpackError as error:
             errors.append(as_failure(error, plan.title))
     return BuildReport(ok=not errors, level=level, wheels=[], errors=errors, preflights=preflights)
-
-
-def as_failure(error: TritonpackError, target: str | None = None) -> Failure:
-    """An error as a report holds it, with `explain`'s reading of a compile's log."""
-    failure = Failure(target=target, message=error.message, hint=error.hint, exit_code=error.exit_code)
-    if isinstance(error, SourceBuildError) and error.log is not None:
-        from .._diagnosis.explain import explain
-
-        with open(error.log, "rb") as log:
-            failure.findings = explain(log).findings
-    return failure
 
 
 def _epoch() -> int:
@@ -130,10 +110,10 @@ def _check_programs(plans: list[Plan], options: BuildOptions, cores: Cores, crit
         if options.strips:
             from .._stages.transforms.slim import require_objcopy
 
-            require_objcopy(plan.cell.platform)
+            require_objcopy(plan.target.platform)
         if options.standalone:
-            find_headers(plan.cell.python, criteria.interpreter)
-    targets = {WheelTarget(plan.cell.python, False, plan.cell.platform) for plan in plans}
+            find_headers(plan.target.python, criteria.interpreter)
+    targets = {WheelTarget(plan.target.python, False, plan.target.platform) for plan in plans}
     require_programs(criteria, () if options.standalone else targets)
 
 

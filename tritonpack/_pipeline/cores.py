@@ -10,11 +10,11 @@ from .._model.build_record import RecordedCore
 from .._model.catalog import Catalog
 from .._model.options import BuildOptions
 from .._model.origin import Artifact
-from .._model.plan import Plan
 from .._model.report import Preflight
 from .._stages.fetch import Fetcher
 from .._system.hashing import sha256_file
 from .._system.store import Store
+from .planning.plan import Plan
 
 if TYPE_CHECKING:
     from .._stages.source.compile import CoreCompiler
@@ -53,7 +53,7 @@ class Cores:
         self._engine = self._engine or find_engine(source.engine)
         if not (source.nightly or source.checkout or source_inputs.source_of(plan.entry).checkout):
             pins = source_inputs.recipe_pins(source_inputs.source_of(plan.entry))
-            source_inputs.plan_source(self._catalog, plan.entry, plan.cell.python, plan.cell.platform, pins)
+            source_inputs.plan_source(self._catalog, plan.entry, plan.target.python, plan.target.platform, pins)
 
     def obtain(self, plan: Plan) -> ReadyCore:
         """Get a plan's core."""
@@ -92,7 +92,7 @@ class Cores:
         from .._stages.source.revision import checkout_of, find_revision
         from .._system.container import resolve_image
 
-        entry, (_, python, platform), options = plan.entry, plan.cell, self._options.source
+        entry, (_, python, platform), options = plan.entry, plan.target, self._options.source
         if entry.path not in self._revisions:  # So that a branch is resolved once for every Python.
             self._revisions[entry.path] = find_revision(
                 entry, options, self._fetcher, self._store, self._listener, self._options.offline

@@ -8,8 +8,8 @@ import zlib
 from pathlib import Path
 from typing import BinaryIO, cast
 
-from .._diagnosis.explain import Explanation, explain
 from .._errors import UsageError
+from .._repair.explain import Explanation, explain
 from .._text import size_text
 
 # A small file can inflate to a log that would take hours. One that is not compressed has no limit.
@@ -33,6 +33,11 @@ def explain_file(name: str | None, shell: str | None = None) -> Explanation:
         raise UsageError(
             f"Cannot read {name}: {error.strerror}.", "Name a log file, or use - for standard input."
         ) from None
+
+
+def explain_text(text: str, shell: str | None = None) -> Explanation:
+    """Explain a log that a program holds."""
+    return explain(io.BytesIO(text.encode(errors="replace")), shell)
 
 
 def _explain_stream(log: io.BufferedReader, title: str, shell: str | None) -> Explanation:

@@ -23,7 +23,7 @@ from .._system.folders import held, storage_errors, write_atomically
 from .._text import listing, redact
 from .._triton.nvidia.versions import Cuda
 from .._wheels.dist_info import MetadataFields
-from .targets import wheels_in
+from .named_wheels import wheels_in
 from .verify import verify_all
 
 

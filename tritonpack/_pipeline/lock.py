@@ -9,11 +9,11 @@ import msgspec
 
 from .._errors import UsageError
 from .._events import Listener
-from .._model.catalog import BUILT_IN, C_COMPILER_MANIFEST, Catalog, Entry
+from .._model.catalog import BUILT_IN, C_COMPILER_MANIFEST, Catalog, CatalogEntry
 from .._model.documents import dump_json, load
 from .._model.file_list import FileList
 from .._model.manifest import RecipeManifest
-from .._model.options import CellChoice, RecipeChoice, SourceOptions
+from .._model.options import RecipeChoice, SourceOptions, TargetChoice
 from .._model.origin import Artifact
 from .._model.source_inputs import recipe_pins
 from .._stages.fetch import Fetcher
@@ -59,7 +59,7 @@ class LockOptions:
     """What `lock` was asked. With `with_source`, or another source than the recipe's, it pins source inputs too."""
 
     choice: RecipeChoice = RecipeChoice()
-    cells: CellChoice = CellChoice()
+    targets: TargetChoice = TargetChoice()
     overrides: SourceOptions = SourceOptions()
     with_source: bool = False
     check: bool = False
@@ -91,7 +91,7 @@ def _manifests(options: LockOptions, listener: Listener) -> Iterator[tuple[Path,
     """The path of each manifest, and of each list of files that is to be written, and what it should hold."""
     catalog, store = options.choice.catalog(), Store()
     fetcher = Fetcher(store, listener, options.index_url)
-    entry, lines = options.choice.entry(catalog), options.cells.lines
+    entry, lines = options.choice.entry(catalog), options.targets.lines
     if options.reaches_source and entry is None:
         raise UsageError(
             "Source inputs are large, so they are locked one recipe at a time.", "Add --triton or --recipe."
@@ -129,11 +129,11 @@ def _lists_files_of(wheels: Sequence[Artifact], path: Path) -> bool:
         return False
 
 
-def _every_recipe(catalog: Catalog, choice: RecipeChoice) -> list[Entry]:
+def _every_recipe(catalog: Catalog, choice: RecipeChoice) -> list[CatalogEntry]:
     return catalog.entries if choice.system else [*catalog.on(LINUX).entries, *catalog.on(WINDOWS).entries]
 
 
-def _tagged_commit(entry: Entry, overrides: SourceOptions) -> str | None:
+def _tagged_commit(entry: CatalogEntry, overrides: SourceOptions) -> str | None:
     """The commit of the recipe's tag, if the recipe gives none itself."""
     tag = entry.recipe.tag
     return git.resolve(revision.repository_of(entry, overrides), tag) if tag and not entry.recipe.commit else None

@@ -12,7 +12,7 @@ from .._events import Listener
 from .._model.build_record import SCHEMA, BuildRecord, Proven, Rehash, Slim, Transform, launch_fallback_edit
 from .._model.checks import LEVEL_OF_GROUP, group_of
 from .._model.options import BuildOptions
-from .._model.plan import Plan, published_wheels
+from .._model.pinned import published_wheels
 from .._model.report import BuiltWheel
 from .._resources import code_digest
 from .._stages.assemble.metadata import labelled_version, wheel_filename
@@ -35,7 +35,8 @@ from .._version import __version__
 from .._wheels.core import CoreWheel, open_core
 from .._wheels.tags import WheelTarget
 from .cores import ReadyCore
-from .planning import wanted_machine
+from .planning.plan import Plan
+from .planning.plans import wanted_machine
 
 # Inductor's keys cover Triton's code, and not the ptxas that made the cubins stored under them.
 _STALE_GRAPHS = (
@@ -99,12 +100,12 @@ class Maker:
         if plan.core_kind == "source" and (lacking := lacking_amd(core)):
             transforms.append(lacking)
         judge = self.criteria.catalog.judge(Triton(core.name, core.version, core.target.platform, core.code.needs))
-        if self.options.launch_fallback and judge.gets_launch_fallback(plan.cell.cuda):
+        if self.options.launch_fallback and judge.gets_launch_fallback(plan.target.cuda):
             transforms.append(launch_fallback_edit(core.target.platform))
         if self.options.standalone and not core.code.prebuilt_modules:
             from .._stages.transforms.standalone import plan_standalone
 
-            transforms.append(plan_standalone(core, plan.cell.python, self.criteria.catalog.c_compiler))
+            transforms.append(plan_standalone(core, plan.target.python, self.criteria.catalog.c_compiler))
         return transforms
 
     def _debug_symbols(self, core: CoreWheel, sha256: str) -> tuple[str, Path]:
@@ -141,9 +142,9 @@ class Maker:
             schema=SCHEMA,
             builder=f"tritonpack {__version__}",
             name=self.options.name or (core.name if plan.core_kind == "wheel" else recipe.name),
-            version=labelled_version(version, plan.cell.cuda) if self.options.labelled else version,
+            version=labelled_version(version, plan.target.cuda) if self.options.labelled else version,
             build_number=self.options.build_number,
-            cuda=str(plan.cell.cuda),
+            cuda=str(plan.target.cuda),
             license=recipe.license,
             extra_requires=recipe.extra_requires,
             epoch=self.epoch,
@@ -200,10 +201,10 @@ class Maker:
             notes.append(_STALE_GRAPHS)
         elif (self.options.out / report.file).exists():
             notes.append(f"{self.options.out / report.file} is from an earlier run, and was left as it is.")
-        upstream = gpu_names(map(Gpu.sm, recipe.measurements(plan.cell.platform).upstream.gpus))
+        upstream = gpu_names(map(Gpu.sm, recipe.measurements(plan.target.platform).upstream.gpus))
         return BuiltWheel(
             **msgspec.structs.asdict(report),
-            cuda=str(plan.cell.cuda),
+            cuda=str(plan.target.cuda),
             core=plan.core_kind,
             transforms=[str(transform) for transform in verified.record.transforms] if verified.record else [],
             compared_with=(recipe.measured_as or recipe.version) if upstream else None,

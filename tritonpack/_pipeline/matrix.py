@@ -7,13 +7,14 @@ from typing import Literal
 import msgspec
 
 from .._errors import UsageError
-from .._model import plan as planner
 from .._model.build_record import CoreKind
-from .._model.catalog import Catalog, Entry
-from .._model.options import CellChoice, MachineChoice, RecipeChoice, core_kind
+from .._model.catalog import Catalog, CatalogEntry
+from .._model.options import MachineChoice, RecipeChoice, TargetChoice, core_kind
+from .._model.pinned import default_core_kind
 from .._triton.nvidia.versions import Cuda
 from .._triton.platform import Machine, Platform, Vendor, gpu_names
 from .._triton.verdict import Obstacle
+from .planning import plan as planner
 
 
 class Pair(msgspec.Struct, kw_only=True):
@@ -54,14 +55,14 @@ class MatrixOptions:
     """Which pairs and jobs to list: only those that suit `machine`."""
 
     choice: RecipeChoice = RecipeChoice()
-    cells: CellChoice = CellChoice()
+    targets: TargetChoice = TargetChoice()
     machine: MachineChoice = MachineChoice()
     core: str | None = None
 
 
 def matrix(options: MatrixOptions, max_jobs: int | None = None) -> Matrix:
     """List the pairs of the recipe that was named, or of every one that has a core."""
-    catalog, cells, kind = options.choice.catalog(), options.cells, core_kind(options.core)
+    catalog, cells, kind = options.choice.catalog(), options.targets, core_kind(options.core)
     for line in cells.lines:
         catalog.line_folder(line)
     named, machine = options.choice.entry(catalog), options.machine.parse(catalog)
@@ -70,7 +71,7 @@ def matrix(options: MatrixOptions, max_jobs: int | None = None) -> Matrix:
     for entry in [named] if named else [e for e in catalog.entries if e.recipe.release or kind == "source"]:
         found = pairs_of(catalog, entry, platform, cells.lines, machine)
         working = [Cuda.parse(pair.cuda) for pair in found if pair.error is None]
-        cores = _jobs(catalog, entry, kind or planner.default_core_kind(entry), cells, working) if working else []
+        cores = _jobs(catalog, entry, kind or default_core_kind(entry), cells, working) if working else []
         if cores or not (cells.python or cells.arch):
             pairs += found
             jobs += cores
@@ -80,7 +81,7 @@ def matrix(options: MatrixOptions, max_jobs: int | None = None) -> Matrix:
 
 
 def pairs_of(
-    catalog: Catalog, entry: Entry, platform: Platform, lines: Sequence[Cuda] = (), machine: Machine = Machine()
+    catalog: Catalog, entry: CatalogEntry, platform: Platform, lines: Sequence[Cuda] = (), machine: Machine = Machine()
 ) -> list[Pair]:
     """A recipe's pairs with these lines, or with all. Given a machine, only those that fit it."""
     judge, pairs = catalog.judge_release(entry, platform), []
@@ -107,7 +108,7 @@ def pairs_of(
     return pairs
 
 
-def _jobs(catalog: Catalog, entry: Entry, kind: CoreKind, cells: CellChoice, lines: list[Cuda]) -> list[Job]:
+def _jobs(catalog: Catalog, entry: CatalogEntry, kind: CoreKind, cells: TargetChoice, lines: list[Cuda]) -> list[Job]:
     by_core: dict[tuple[str, str], list[str]] = {}
     for cell in planner.cells(catalog, entry, kind, lines, cells.pythons, cells.platforms(catalog.system)):
         by_core.setdefault((str(cell.python), cell.platform.arch), []).append(str(cell.cuda))

@@ -8,11 +8,11 @@ import msgspec
 
 from .._errors import MissingProgramError, UsageError
 from .._events import Listener
-from .._model.catalog import Catalog, Entry
+from .._model.catalog import Catalog, CatalogEntry
 from .._model.measured_section import with_measurements
 from .._model.options import RecipeChoice, split
 from .._model.origin import Artifact
-from .._model.plan import published_wheels
+from .._model.pinned import published_wheels
 from .._model.recipe import Measured, Recipe
 from .._stages.fetch import Fetcher
 from .._stages.measure import Bench
@@ -91,11 +91,11 @@ def measure(options: MeasureOptions, listener: Listener) -> MeasureReport:
                 listener.step(f"Measuring {entry.title} with CUDA {line}")
                 supports[line] = bench.support(line, lines, upstream.features)
         known = _about(entry.recipe, features) if options.check and options.feature else entry.recipe
-        recipes.append(_settle(catalog, Entry(known, entry.path), wheel, upstream, supports, options.check))
+        recipes.append(_settle(catalog, CatalogEntry(known, entry.path), wheel, upstream, supports, options.check))
     return MeasureReport(ok=all(recipe.status != "drifted" for recipe in recipes), recipes=recipes)
 
 
-def _runnable_wheel(entry: Entry, named: Interpreter | None) -> tuple[Artifact, Interpreter]:
+def _runnable_wheel(entry: CatalogEntry, named: Interpreter | None) -> tuple[Artifact, Interpreter]:
     """A published wheel that this machine can load, and the Python for it: the running one if that will do."""
     if not entry.recipe.release:
         raise UsageError(
@@ -130,7 +130,12 @@ def _about(recipe: Recipe, features: Sequence[str]) -> Recipe:
 
 
 def _settle(
-    catalog: Catalog, entry: Entry, wheel: Artifact, upstream: Upstream, supports: Mapping[Cuda, Support], check: bool
+    catalog: Catalog,
+    entry: CatalogEntry,
+    wheel: Artifact,
+    upstream: Upstream,
+    supports: Mapping[Cuda, Support],
+    check: bool,
 ) -> MeasuredRecipe:
     """Compare the measurements with the recipe's, and write them unless `check`."""
     by_name = {str(line): support for line, support in supports.items()}
@@ -150,5 +155,5 @@ def _settle(
         status, changes = "drifted" if check else "written", changed_lines(before, text)
         if not check:
             write_atomically(entry.path, (text.replace("\n", "\r\n") if b"\r" in data else text).encode())
-    pairs = pairs_of(catalog, Entry(recipe, entry.path), WheelTarget.of(wheel.filename).platform)
+    pairs = pairs_of(catalog, CatalogEntry(recipe, entry.path), WheelTarget.of(wheel.filename).platform)
     return MeasuredRecipe(path=str(entry.path), wheel=wheel.filename, status=status, changes=changes, pairs=pairs)

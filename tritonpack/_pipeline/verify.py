@@ -10,10 +10,10 @@ import msgspec
 
 from .._errors import UsageError
 from .._events import Listener
-from .._model import plan as planner
-from .._model.catalog import Catalog, Entry
+from .._model.catalog import Catalog, CatalogEntry
 from .._model.checks import Selection, failed, skipped, unless_any
 from .._model.options import VerifyOptions, core_kind, parse_machines, split
+from .._model.pinned import default_core_kind
 from .._model.report import Check, VerifyReport, all_passed
 from .._stages.fetch import Fetcher
 from .._stages.verify import release
@@ -25,7 +25,8 @@ from .._system import parallel
 from .._system.store import Store
 from .._triton.platform import LINUX, Platform
 from .._wheels.tags import WheelTarget
-from .targets import Target, found_targets
+from .named_wheels import Target, found_targets
+from .planning import plan as planner
 
 _Choice = TypeVar("_Choice")
 
@@ -46,9 +47,9 @@ def verify(names: Sequence[str], options: VerifyOptions, listener: Listener) -> 
         selection=Selection(split(options.select), split(options.ignore)),
     )
     require_programs(criteria)
-    with found_targets(names, options.cells, catalog.system, fetcher, store) as targets:
+    with found_targets(names, options.targets, catalog.system, fetcher, store) as targets:
         sets = [target for target in targets if target.is_set]
-        if not sets and (options.cells or options.core):
+        if not sets and (options.targets or options.core):
             raise UsageError("--cuda, --python, --arch and --from say what a folder must hold.", "Name the folder.")
         files = list(dict.fromkeys(file for target in targets for file in target.wheels))
         criteria = replace(criteria, shared=SharedScans(store, several=len(files) > 1))
@@ -86,10 +87,10 @@ def verify_all(files: Sequence[Path], criteria: Criteria, listener: Listener) ->
 
 
 def _check_set(
-    target: Target, wheels: Sequence[Verified], catalog: Catalog, entry: Entry | None, options: VerifyOptions
+    target: Target, wheels: Sequence[Verified], catalog: Catalog, entry: CatalogEntry | None, options: VerifyOptions
 ) -> Iterator[Check]:
     """The `release.*` checks of one folder, site or requirement."""
-    reports, cells = [wheel.report for wheel in wheels], options.cells
+    reports, cells = [wheel.report for wheel in wheels], options.targets
     if target.published is not None:
         yield release.check_published({wheel.filename: wheel.sha256 for wheel in target.published}, reports)
         yield unless_any("release.pages", target.unserved)
@@ -107,9 +108,11 @@ def _check_set(
         yield skipped("release.complete", "needs --recipe, --triton, --cuda, --python or --arch")
 
 
-def _check_recipes_set(wheels: Sequence[Verified], catalog: Catalog, entry: Entry, options: VerifyOptions) -> Check:
+def _check_recipes_set(
+    wheels: Sequence[Verified], catalog: Catalog, entry: CatalogEntry, options: VerifyOptions
+) -> Check:
     compiled = any(wheel.record and wheel.record.core.origin == "source" for wheel in wheels)
-    cells, kind = options.cells, core_kind(options.core) or ("source" if compiled else planner.default_core_kind(entry))
+    cells, kind = options.targets, core_kind(options.core) or ("source" if compiled else default_core_kind(entry))
     expected = planner.cells(catalog, entry, kind, cells.lines, cells.pythons, cells.platforms(catalog.system))
     impossible = [
         *(f"CUDA {line}" for line in cells.lines if all(cell.cuda != line for cell in expected)),

@@ -10,14 +10,14 @@ from typing import TypeVar
 from .._errors import BadWheelError
 from .._model.build_record import launch_fallback_edit
 from .._model.catalog import Catalog
-from .._model.plan import line_files
+from .._model.pinned import line_files
 from .._system import archives
 from .._system.folders import private_folder
 from .._system.interpreters import Interpreter
 from .._text import shorten
 from .._triton import amd
 from .._triton.fit import COMMON_GPU
-from .._triton.measurements import Seen, Support, Upstream
+from .._triton.measurements import Abilities, Support, Upstream
 from .._triton.nvidia.versions import Cuda
 from .._triton.payload import Part
 from .._triton.platform import Gpu, Vendor, gpu_names
@@ -140,6 +140,6 @@ def _amd_names(gpus: Iterable[Gpu]) -> tuple[str, ...]:
     return tuple(gpu_names(gpu for gpu in gpus if gpu.vendor is Vendor.AMD))
 
 
-def _lacks(seen: Seen, features: Sequence[str], written: Callable[[Iterable[Gpu]], T]) -> dict[str, T]:
+def _lacks(seen: Abilities, features: Sequence[str], written: Callable[[Iterable[Gpu]], T]) -> dict[str, T]:
     """For each feature that some served GPU lacks, those GPUs as a recipe writes them."""
     return {name: lacking for name in features if (lacking := written(seen.gpus - seen.features[name]))}

@@ -84,6 +84,14 @@ def write_atomically(path: Path, data: bytes) -> None:
             (folder / "draft").replace(path)
 
 
+def append_text(path: Path, text: str) -> None:
+    """Add to a file that other programs add to as well."""
+    with storage_errors(f"write {path}", "Free some space, or choose a folder that you can write to."):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with path.open("a", encoding="utf-8") as file:
+            file.write(text)
+
+
 def link_or_copy(file: Path, name: Path) -> None:
     """Give a file a second name, or where its file system has none, a copy."""
     try:

@@ -22,7 +22,7 @@ _MAX_FUNCTION_BYTES = 20_000
 _PARSING = threading.Lock()
 
 
-class Habit(Enum):
+class Behaviour(Enum):
     """Something that a Triton does, known by a few words in the code that faces a vendor."""
 
     JOINS_OLD_ROOT = '"third_party", "cuda"'
@@ -57,7 +57,7 @@ _NVIDIA_FACING = re.compile(
     r"knobs\.py|compiler\.py|backends/(__init__\.py|nvidia/[^/]+)|language/(math|libdevice)\.py"
     r"|(common|compiler|runtime)/(?!.*hip).+"
 )
-_AMD_HABITS = (Habit.CALLS_ROCM_LINKER, Habit.LOADS_AMD_CODE_GENERATOR)
+_AMD_BEHAVIOURS = (Behaviour.CALLS_ROCM_LINKER, Behaviour.LOADS_AMD_CODE_GENERATOR)
 _PACKAGE = re.compile(r"((?:[^/]+\.data/(?:plat|pure)lib/)?\w+)/(?=__init__\.py$|_C/libtriton)")
 _DOCSTRING = re.compile(r'""".*?"""|\'\'\'.*?\'\'\'', re.DOTALL)
 
@@ -92,7 +92,7 @@ class Needs(NamedTuple):
 class SourceFile(NamedTuple):
     """The little that is kept of each file. `ptx_rule` and `ptxas_choice` are the text of two functions."""
 
-    habits: frozenset[Habit]
+    behaviours: frozenset[Behaviour]
     ptx_rule: str
     ptxas_choice: str
     version: str
@@ -127,7 +127,11 @@ def read_source(path: str, data: bytes) -> SourceFile:
     facing = text if _NVIDIA_FACING.fullmatch(path) else ""
     is_driver = path in (launch_fallback.FILE, f"{NEW_FOLDER}/driver.c")
     return SourceFile(
-        habits=frozenset(habit for habit in Habit if habit.value in (text if habit in _AMD_HABITS else facing)),
+        behaviours=frozenset(
+            behaviour
+            for behaviour in Behaviour
+            if behaviour.value in (text if behaviour in _AMD_BEHAVIOURS else facing)
+        ),
         ptx_rule=_function_text(facing, "ptx_get_version"),
         ptxas_choice=_function_text(facing, "get_ptxas"),
         version=version.group(1) if version else "",
@@ -227,9 +231,9 @@ class TritonCode:
         """Whether its core is a Windows library."""
         return any(path.startswith("_C/libtriton") and path.endswith(".pyd") for path in self.paths)
 
-    def has(self, habit: Habit) -> bool:
-        """Whether any of its files shows this habit."""
-        return any(habit in file.habits for file in self.files.values())
+    def has(self, behaviour: Behaviour) -> bool:
+        """Whether any of its files shows this behaviour."""
+        return any(behaviour in file.behaviours for file in self.files.values())
 
     @property
     def version(self) -> str:
@@ -240,9 +244,11 @@ class TritonCode:
     def layout(self) -> Layout | None:
         """Where it looks for NVIDIA's files; None if it has no NVIDIA backend."""
         if any(path.startswith(f"{NEW_FOLDER}/") for path in self.files):
-            return Layout(f"{self.package}/{NEW_FOLDER}", self.needs.assemblers, self.has(Habit.SHARES_ONE_PTXAS))
+            return Layout(f"{self.package}/{NEW_FOLDER}", self.needs.assemblers, self.has(Behaviour.SHARES_ONE_PTXAS))
         # Triton 2's code names NVIDIA's folder even when its core was compiled for AMD alone.
-        if (self.has(Habit.JOINS_OLD_ROOT) or self.has(Habit.NAMES_OLD_ROOT)) and self.amd_backend != amd.OLD_BACKEND:
+        if (
+            self.has(Behaviour.JOINS_OLD_ROOT) or self.has(Behaviour.NAMES_OLD_ROOT)
+        ) and self.amd_backend != amd.OLD_BACKEND:
             return Layout(f"{self.package}/{OLD_FOLDER}", self.needs.assemblers)
         return None
 
@@ -252,17 +258,17 @@ class TritonCode:
         files = [self.files[name] for name in sorted(self.files)]
         ptx_rule = next((file.ptx_rule for file in files if file.ptx_rule), "")
         driver_source = self.files.get(self.driver_source or "")
-        has_linker = not self.has(Habit.CALLS_ROCM_LINKER) or f"{amd.BACKEND}/{amd.LINKER}" in self.paths
+        has_linker = not self.has(Behaviour.CALLS_ROCM_LINKER) or f"{amd.BACKEND}/{amd.LINKER}" in self.paths
         has_generator = f"{amd.BACKEND}/lib/{amd.CODE_GENERATOR}" in self.paths
-        has_generator |= not self.has(Habit.LOADS_AMD_CODE_GENERATOR)
+        has_generator |= not self.has(Behaviour.LOADS_AMD_CODE_GENERATOR)
         return Needs(
             ptx_rule=_fingerprint(ptx_rule),
             newest_cuda_major=_newest_cuda_major(ptx_rule),
             second_ptxas_from=next(
                 filter(None, (_second_ptxas_from(f.ptxas_choice, self.is_for_windows) for f in files)), None
             ),
-            tensor_map=driver_source is not None and Habit.USES_TENSOR_MAP in driver_source.habits,
-            launch_ex=self.has(Habit.CALLS_LAUNCH_EX) and not self.has(Habit.CALLS_PLAIN_LAUNCH),
+            tensor_map=driver_source is not None and Behaviour.USES_TENSOR_MAP in driver_source.behaviours,
+            launch_ex=self.has(Behaviour.CALLS_LAUNCH_EX) and not self.has(Behaviour.CALLS_PLAIN_LAUNCH),
             launch_fallback=any(file.takes_launch_fallback for file in files),
             amd=self.amd_backend == amd.BACKEND and has_linker and has_generator,
         )
@@ -270,28 +276,28 @@ class TritonCode:
     @property
     def takes_ptxas_from_path(self) -> bool:
         """Whether it looks on PATH for an assembler that it does not bundle, as conda-forge's builds do."""
-        return self.has(Habit.SEARCHES_PATH) or self.has(Habit.SEARCHES_PATH_BY_KNOB)
+        return self.has(Behaviour.SEARCHES_PATH) or self.has(Behaviour.SEARCHES_PATH_BY_KNOB)
 
     @property
     def prebuilt_modules(self) -> list[str]:
         """The C modules that it loads ready-made. If there are any, it needs no C compiler."""
         modules = {
-            Habit.LOADS_PREBUILT_DRIVER: standalone.DRIVER_MODULE,
-            Habit.LOADS_PREBUILT_LAUNCHER: standalone.LAUNCHER_MODULE,
+            Behaviour.LOADS_PREBUILT_DRIVER: standalone.DRIVER_MODULE,
+            Behaviour.LOADS_PREBUILT_LAUNCHER: standalone.LAUNCHER_MODULE,
         }
-        return [name for habit, name in modules.items() if self.has(habit)]
+        return [name for behaviour, name in modules.items() if self.has(behaviour)]
 
     @property
     def driver_source(self) -> str | None:
         """The C file that it compiles before its first launch, where that is a file of its own."""
-        if self.has(Habit.COMPILES_DRIVER_C):
+        if self.has(Behaviour.COMPILES_DRIVER_C):
             return f"{NEW_FOLDER}/driver.c"
-        return "runtime/backends/cuda.c" if self.has(Habit.COMPILES_CUDA_C) else None
+        return "runtime/backends/cuda.c" if self.has(Behaviour.COMPILES_CUDA_C) else None
 
     def ptxas_variable(self, assembler: str) -> str:
         """The environment variable that overrides one of its assemblers."""
         name = assembler.upper()
-        if self.is_for_windows and self.has(Habit.NAMES_VARIABLE_WITH_EXE):
+        if self.is_for_windows and self.has(Behaviour.NAMES_VARIABLE_WITH_EXE):
             name += ".EXE"
         # Triton 3.3 forgets to replace the hyphen.
-        return f"TRITON_{name.replace('-', '_') if self.has(Habit.REPLACES_HYPHEN) else name}_PATH"
+        return f"TRITON_{name.replace('-', '_') if self.has(Behaviour.REPLACES_HYPHEN) else name}_PATH"

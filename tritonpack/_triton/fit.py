@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from . import amd
 from .code import Needs
 from .features import feature_list
-from .measurements import Measurements, Seen
+from .measurements import Abilities, Measurements
 from .nvidia.tables import NvidiaTables
 from .nvidia.versions import Cuda, driver_meets
 from .payload import PTXAS, Part
@@ -43,7 +43,7 @@ class Judge:
     tables: NvidiaTables
 
     def verdict(
-        self, assemblers: Mapping[str, Cuda], machine: Machine = Machine(), seen: Seen | None = None
+        self, assemblers: Mapping[str, Cuda], machine: Machine = Machine(), seen: Abilities | None = None
     ) -> Verdict:
         """Judge it with these assemblers. `seen` is what a proof saw of this very wheel, which outranks all else."""
         is_published = self._is_measured_release and bool(assemblers) and assemblers == self._upstream_assemblers
@@ -54,7 +54,7 @@ class Judge:
         refusals = {name: found for name, line in assemblers.items() if (found := self._refusal(name, line))}
         if seen is not None and seen.gpus:
             known = expected.only(seen.gpus).features if measured else {}
-            expected, measured = Seen(seen.gpus, {**known, **seen.features}), True
+            expected, measured = Abilities(seen.gpus, {**known, **seen.features}), True
         if is_published or (seen is not None and seen.gpus):
             proven = {self._assembler_for(gpu) for gpu in expected.gpus}
             refusals = {name: refusal for name, refusal in refusals.items() if name not in proven}
@@ -161,20 +161,20 @@ class Judge:
         basis = "" if certain else f" (an estimate, from Triton {self.measurements.version})"
         return Objection(Obstacle.ASSEMBLER, assembler, nearby[0].error.rstrip(".") + basis, certain)
 
-    def _published(self) -> Seen:
+    def _published(self) -> Abilities:
         seen = self.measurements.upstream.seen()
         return seen.only(gpu for gpu in seen.gpus if gpu.vendor is Vendor.NVIDIA or self.needs.amd)
 
-    def _expected(self, assemblers: Mapping[str, Cuda]) -> Seen:
+    def _expected(self, assemblers: Mapping[str, Cuda]) -> Abilities:
         """What the measurements lead one to expect: each GPU as with the line of the assembler that it goes to."""
         parts = [self._published().only(amd.GPUS)]
         for name, line in assemblers.items():
             seen = self._expected_of(line)
             parts.append(seen.only(gpu for gpu in seen.gpus if self._assembler_for(gpu) == name))
         features = {name: frozenset().union(*(part.features[name] for part in parts)) for name in parts[0].features}
-        return Seen(frozenset().union(*(part.gpus for part in parts)), features)
+        return Abilities(frozenset().union(*(part.gpus for part in parts)), features)
 
-    def _expected_of(self, line: Cuda) -> Seen:
+    def _expected_of(self, line: Cuda) -> Abilities:
         """That of the line itself; else what the nearest lines agree on, or any line has, and this ptxas knows."""
         measurements = self.measurements
         nearby = [measurements.upstream.seen(support) for support in measurements.around(line) if support.gpus]
@@ -185,9 +185,9 @@ class Judge:
         if not results:
             return self._published().only(())
         features = {name: combine(*(seen.features[name] for seen in results)) for name in results[0].features}
-        return Seen(combine(*(seen.gpus for seen in results)), features).only(self.tables.targets(line))
+        return Abilities(combine(*(seen.gpus for seen in results)), features).only(self.tables.targets(line))
 
-    def _losses(self, abilities: Seen) -> dict[str, list[Gpu]]:
+    def _losses(self, abilities: Abilities) -> dict[str, list[Gpu]]:
         upstream = self.measurements.upstream.seen().only(abilities.gpus).features
         lost = {name: upstream[name] - having for name, having in abilities.features.items() if name in upstream}
         return {name: sorted(gpus) for name, gpus in lost.items() if gpus}
@@ -221,7 +221,9 @@ class Judge:
             return Objection(Obstacle.MATRIX_PRODUCT, assembler, reason, measured)
         return Objection(Obstacle.GPU, assembler, f"{pair} does not serve {shown}{basis}", measured)
 
-    def _driver_objections(self, machine: Machine, lines: Mapping[Gpu, Cuda], abilities: Seen) -> Iterator[Objection]:
+    def _driver_objections(
+        self, machine: Machine, lines: Mapping[Gpu, Cuda], abilities: Abilities
+    ) -> Iterator[Objection]:
         """Hold the driver against the kernels for the machine's GPUs, or for every GPU served if it names none."""
         if machine.driver is None:
             return
@@ -237,7 +239,7 @@ class Judge:
                 reason = f"it launches only through cuLaunchKernelEx, which needs driver {oldest}, not {machine.driver}"
             yield Objection(Obstacle.DRIVER, self._assembler_for(gpus[0]), reason, oldest is not None)
 
-    def _feature_objections(self, machine: Machine, abilities: Seen, measured: bool) -> Iterator[Objection]:
+    def _feature_objections(self, machine: Machine, abilities: Abilities, measured: bool) -> Iterator[Objection]:
         gpus = gpus_in_question(machine.gpus, abilities.gpus)
         for feature in machine.features:
             if feature not in abilities.features:

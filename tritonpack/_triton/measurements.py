@@ -68,7 +68,7 @@ class Upstream(Table, frozen=True):
             amd_lacks=_of(features, self.amd_lacks),
         )
 
-    def seen(self, support: Support | None = None) -> "Seen":
+    def seen(self, support: Support | None = None) -> "Abilities":
         """What was seen with one line's result, or else of the published wheel. No CUDA line matters to AMD."""
         nvidia = support or self
         gpus = frozenset(map(Gpu.sm, nvidia.gpus)) | parse_gpus(self.amd)
@@ -77,19 +77,19 @@ class Upstream(Table, frozen=True):
             for feature in self.features
         }
         tried = self.tried or (FEATURES if self.features else ())
-        return Seen(gpus, {feature: gpus - lacking.get(feature, gpus) for feature in tried})
+        return Abilities(gpus, {feature: gpus - lacking.get(feature, gpus) for feature in tried})
 
 
-class Seen(NamedTuple):
+class Abilities(NamedTuple):
     """What a proof saw: the GPUs that it passed for, and for each feature that it tried, those of them that have it."""
 
     gpus: frozenset[Gpu]
     features: Mapping[str, frozenset[Gpu]]
 
-    def only(self, gpus: Iterable[Gpu]) -> "Seen":
+    def only(self, gpus: Iterable[Gpu]) -> "Abilities":
         """The part of it that is about these GPUs."""
         kept = self.gpus.intersection(gpus)
-        return Seen(kept, {feature: having & kept for feature, having in self.features.items()})
+        return Abilities(kept, {feature: having & kept for feature, having in self.features.items()})
 
 
 class Measurements(NamedTuple):

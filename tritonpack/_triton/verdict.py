@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from enum import Enum, auto
 from typing import NamedTuple
 
-from .measurements import Seen
+from .measurements import Abilities
 from .nvidia.versions import Cuda
 from .payload import Part
 from .platform import Gpu, Vendor
@@ -41,7 +41,7 @@ class Verdict:
     """
 
     measured: bool
-    abilities: Seen
+    abilities: Abilities
     worth_proving: frozenset[Gpu]
     drivers: Mapping[Gpu, str]
     losses: Mapping[str, list[Gpu]]

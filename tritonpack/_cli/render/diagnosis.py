@@ -6,14 +6,15 @@ import textwrap
 from collections.abc import Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING
 
-from .layout import STATUS_WORDS, count, indented, one_line, table
+from ..._text import count
+from .layout import STATUS_WORDS, indented, one_line, table
 
 if TYPE_CHECKING:
-    from ..._diagnosis.doctor import Diagnosis
-    from ..._diagnosis.explain import Explanation
     from ..._model.report import Check, Failure, Finding
-    from ..._pipeline.fix import FixReport
-    from ..._pipeline.fix.plan import PlannedStep
+    from ..._repair.doctor import Diagnosis
+    from ..._repair.explain import Explanation
+    from ..._repair.fix import FixReport
+    from ..._repair.fix.plan import PlannedStep
 
 _PACKAGING = {True: "the wheel's contents", False: "not the wheel's contents", None: "undetermined"}
 

@@ -26,13 +26,3 @@ def fields(*pairs: tuple[str, object]) -> Iterator[str]:
 def indented(text: str, indent: str) -> list[str]:
     """Indent every line of a text."""
     return [indent + line for line in text.splitlines()]
-
-
-def count(number: int, noun: str) -> str:
-    """A number with its noun, in the singular or the plural."""
-    return f"{number} {noun}" if number == 1 else f"{number} {noun}s"
-
-
-def qualified(text: str, estimated: bool) -> str:
-    """Mark what has not been measured, so that it is never read as a fact."""
-    return f"{text} (an estimate)" if text and estimated else text

@@ -6,14 +6,13 @@ import time
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
-from ..._text import size_text
+from ..._text import count, qualified, size_text
 from ..._triton.features import feature_list
-from .layout import count, fields, one_line, qualified, table
+from .layout import fields, one_line, table
 
 if TYPE_CHECKING:
-    from ..._model.report import FleetCell
+    from ..._model.report import BuildReport, FleetCell, PlannedInput, PlannedSource
     from ..._pipeline.cache import CacheReport
-    from ..._pipeline.dry_run import DryRun, PlannedInput, PlannedSource
     from ..._pipeline.lock import LockReport
     from ..._pipeline.matrix import Matrix, Pair
     from ..._pipeline.measure import MeasureReport
@@ -68,7 +67,7 @@ def _source(source: PlannedSource) -> list[tuple[str, object]]:
     ]
 
 
-def dry_run(planned: DryRun) -> Iterator[str]:
+def dry_run(planned: BuildReport) -> Iterator[str]:
     """Show each planned wheel and its inputs."""
     for plan in planned.plans:
         yield plan.title
@@ -87,6 +86,7 @@ def dry_run(planned: DryRun) -> Iterator[str]:
     if any(item.sha256 is None for plan in planned.plans for item in plan.inputs):
         yield "The build will refuse UNLOCKED inputs: run `tritonpack lock --source` for this recipe first."
     yield f"{count(len(planned.plans), 'wheel')} planned; nothing was fetched or written."
+    yield from fleet(planned.fleet)
 
 
 def locked(report: LockReport) -> Iterator[str]:

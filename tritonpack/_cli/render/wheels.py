@@ -6,9 +6,10 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING
 
-from ..._text import listing, size_text
+from ..._api.reports import conclusion, scope
+from ..._text import count, listing, qualified, size_text
 from ..._triton.features import FEATURES, feature_list
-from .layout import STATUS_WORDS, count, fields, one_line, qualified, table
+from .layout import STATUS_WORDS, fields, one_line, table
 
 if TYPE_CHECKING:
     from ..._model.report import BuildReport, BuiltWheel, Check, KernelResult, VerifyReport, WheelReport
@@ -17,11 +18,6 @@ if TYPE_CHECKING:
     from ..._stages.diff import Change, Difference
 
 _CORES = {"release": "upstream's published wheel", "source": "compiled from source", "wheel": "the wheel you named"}
-_LEFT_OUT = {
-    "static": "Nothing from the wheels was run: --check full compiles and calls kernels, and --check gpu runs them.",
-    "full": "Kernels were called over a stand-in driver, and none ran on a GPU: --check gpu does that.",
-    "gpu": "Kernels were launched on this machine's first GPU only.",
-}
 # A proof that was asked for is shown even when it could not run, which must not pass unnoticed.
 _FULL_PROOFS = ("compile.kernel", "compile.launch")
 _PROOFS = {"static": (), "full": _FULL_PROOFS, "gpu": (*_FULL_PROOFS, "gpu.launch", "gpu.torch")}
@@ -144,24 +140,6 @@ def _making(wheel: BuiltWheel) -> list[tuple[str, object]]:
         ("symbols", wheel.debug_symbols),
         *(("note", note) for note in wheel.notes),
     ]
-
-
-def conclusion(report: VerifyReport) -> str:
-    """Say in one line how a verification ended."""
-    passed = f"{sum(wheel.ok for wheel in report.wheels)} of {count(len(report.wheels), 'wheel')} passed"
-    if any(check.status == "fail" for check in report.checks):
-        passed += "; the release as a whole failed"
-    return f"{'Passed' if report.ok else 'Failed'}: {passed}."
-
-
-def scope(report: VerifyReport) -> str:
-    """Say what the level of checking left out, or that what it promises was not done."""
-    wanted = "gpu.launch" if report.level == "gpu" else "compile.kernel"
-    unproven = [w for w in report.wheels if all(c.status == "skip" for c in w.checks if c.id == wanted)]
-    if report.level != "static" and unproven:
-        advice = ": --require-proof makes that a failure" if report.ok and report.level == "full" else ""
-        return f"{wanted} did not run for {len(unproven)} of {count(len(report.wheels), 'wheel')}{advice}."
-    return _LEFT_OUT[report.level]
 
 
 def verified(report: VerifyReport, verbose: bool) -> Iterator[str]:

@@ -7,7 +7,7 @@ from collections.abc import Collection, Sequence
 from typing import IO
 
 from ..._errors import BadWheelError
-from ..._model.catalog import Entry
+from ..._model.catalog import CatalogEntry
 from ..._model.file_list import FileList, Hashes, listed_path, short_hash
 from ..._model.origin import Artifact
 from ..._system import parallel
@@ -17,7 +17,7 @@ from ..fetch import Fetcher
 _PARALLEL_READS = 4
 
 
-def lock_file_list(entry: Entry, wheels: Sequence[Artifact], fetcher: Fetcher) -> FileList:
+def lock_file_list(entry: CatalogEntry, wheels: Sequence[Artifact], fetcher: Fetcher) -> FileList:
     """List the files of a recipe's published wheels."""
     misrecorded = {f"triton/{path}" for path in entry.recipe.misrecorded}
 

@@ -13,7 +13,7 @@ from packaging.version import InvalidVersion, Version
 
 from ..._errors import FetchError, UsageError
 from ..._model import source_inputs
-from ..._model.catalog import C_COMPILER, Catalog, Entry
+from ..._model.catalog import C_COMPILER, Catalog, CatalogEntry
 from ..._model.documents import load
 from ..._model.manifest import CudaManifest, RecipeManifest, ToolchainFile
 from ..._model.origin import Artifact, Origin
@@ -36,7 +36,9 @@ _MEMBERS: dict[Part, str] = {
 }
 
 
-def lock_recipe(entry: Entry, fetcher: Fetcher, pins: Mapping[str, str] | None, commit: str | None) -> RecipeManifest:
+def lock_recipe(
+    entry: CatalogEntry, fetcher: Fetcher, pins: Mapping[str, str] | None, commit: str | None
+) -> RecipeManifest:
     """Pin a recipe's inputs.
 
     Source inputs at a URL are fetched only when `pins` is given; otherwise they keep what they had.

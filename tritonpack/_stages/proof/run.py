@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from ..._system import parallel
 from ..._system.probes import Outcome
 from ..._text import listing
-from ..._triton.measurements import Seen
+from ..._triton.measurements import Abilities
 from ..._triton.platform import Gpu, Vendor
 from . import extras
 from .extras import Extra, Use
@@ -40,9 +40,9 @@ class Proof:
         return [gpu for gpu, error in self.kernel_errors.items() if not error]
 
     @property
-    def seen(self) -> Seen:
+    def seen(self) -> Abilities:
         """What the proof adds to a verdict."""
-        return Seen(frozenset(self.compiled), self.features)
+        return Abilities(frozenset(self.compiled), self.features)
 
     def error_of(self, extra: Extra) -> str:
         """What went wrong with an extra, if anything did."""

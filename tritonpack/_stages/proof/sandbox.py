@@ -10,12 +10,12 @@ from typing import NamedTuple
 
 from ..._errors import MissingProgramError
 from ..._resources import PACKAGE
+from ..._stand_in.library import stand_in_driver
 from ..._system import process
 from ..._system.emulators import host_path, runs_under_wine
 from ..._system.interpreters import Interpreter
 from ..._system.probes import Outcome, Probe
 from ..._text import shorten
-from ..._triton.nvidia.stand_in import stand_in_driver
 from ..._triton.nvidia.versions import Cuda
 from ..._triton.payload import Slot
 from ..._triton.platform import WINDOWS, Gpu

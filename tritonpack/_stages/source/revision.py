@@ -9,7 +9,7 @@ from pathlib import Path
 
 from ..._errors import SourceBuildError, UsageError
 from ..._events import Listener
-from ..._model.catalog import Entry
+from ..._model.catalog import CatalogEntry
 from ..._model.options import SourceOptions
 from ..._model.origin import Artifact
 from ..._model.source_inputs import locked, recipe_pins, source_of
@@ -35,7 +35,7 @@ class Revision:
     date: str | None = None
 
 
-def repository_of(entry: Entry, overrides: SourceOptions) -> str:
+def repository_of(entry: CatalogEntry, overrides: SourceOptions) -> str:
     """The git repository to fetch from."""
     if overrides.repository is not None:
         return (
@@ -47,7 +47,7 @@ def repository_of(entry: Entry, overrides: SourceOptions) -> str:
     return repository if ":" in repository else str((entry.path.parent / repository).resolve())
 
 
-def checkout_of(entry: Entry, overrides: SourceOptions) -> Path | None:
+def checkout_of(entry: CatalogEntry, overrides: SourceOptions) -> Path | None:
     """The working tree to build, if the flags or the recipe name one."""
     named = source_of(entry).checkout
     if overrides.checkout is None and (named is None or overrides.nightly):
@@ -55,7 +55,7 @@ def checkout_of(entry: Entry, overrides: SourceOptions) -> Path | None:
     return (overrides.checkout or entry.path.parent / str(named)).expanduser().resolve()
 
 
-def resolve_commit(entry: Entry, overrides: SourceOptions, offline: bool) -> str:
+def resolve_commit(entry: CatalogEntry, overrides: SourceOptions, offline: bool) -> str:
     """The commit to build: the one given, that of a ref, or the recipe's."""
     if overrides.commit is not None:
         return git.parse_commit(overrides.commit)
@@ -72,7 +72,12 @@ def resolve_commit(entry: Entry, overrides: SourceOptions, offline: bool) -> str
 
 
 def find_revision(
-    entry: Entry, overrides: SourceOptions, fetcher: Fetcher, store: Store, listener: Listener, offline: bool = False
+    entry: CatalogEntry,
+    overrides: SourceOptions,
+    fetcher: Fetcher,
+    store: Store,
+    listener: Listener,
+    offline: bool = False,
 ) -> Revision:
     """Get hold of the source that the flags or the recipe name."""
     source = source_of(entry)
@@ -95,7 +100,7 @@ def find_revision(
     )
 
 
-def _from_archive(entry: Entry, archive: Artifact, fetcher: Fetcher) -> Revision:
+def _from_archive(entry: CatalogEntry, archive: Artifact, fetcher: Fetcher) -> Revision:
     def export(tree: Path) -> None:
         file = fetcher.get(archive, entry.path.parent)
         archives.unpack(file, archive.filename, tree.with_suffix(".unpacked")).rename(tree)
@@ -103,7 +108,7 @@ def _from_archive(entry: Entry, archive: Artifact, fetcher: Fetcher) -> Revision
     return Revision(archive.sha256, export, recipe_pins(source_of(entry)), archive=archive)
 
 
-def pins_of_checkout(entry: Entry, checkout: Path) -> dict[str, str]:
+def pins_of_checkout(entry: CatalogEntry, checkout: Path) -> dict[str, str]:
     """What a working tree pins. Raises if the folder cannot be one."""
     if not checkout.is_dir() or not any(checkout.iterdir()):
         problem = "empty" if checkout.is_dir() else "not a folder"
@@ -115,7 +120,7 @@ def pins_of_checkout(entry: Entry, checkout: Path) -> dict[str, str]:
     return _read_pins(entry, read)
 
 
-def _from_checkout(entry: Entry, checkout: Path) -> Revision:
+def _from_checkout(entry: CatalogEntry, checkout: Path) -> Revision:
     pins = pins_of_checkout(entry, checkout)
 
     def fingerprint(path: Path) -> object:
@@ -126,7 +131,7 @@ def _from_checkout(entry: Entry, checkout: Path) -> Revision:
     return Revision(identity, lambda tree: git.copy_checkout(checkout, tree), pins, commit=commit, modified=modified)
 
 
-def _read_pins(entry: Entry, read: Callable[[str], str | None]) -> dict[str, str]:
+def _read_pins(entry: CatalogEntry, read: Callable[[str], str | None]) -> dict[str, str]:
     """Read the pins from the source itself: another commit than the recipe's may want another LLVM."""
     pins = {}
     for name, pin in source_of(entry).pins.items():

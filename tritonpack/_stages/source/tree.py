@@ -4,7 +4,7 @@ from collections.abc import Collection, Mapping
 from pathlib import Path
 
 from ..._errors import SourceBuildError, UsageError
-from ..._model.catalog import Entry
+from ..._model.catalog import CatalogEntry
 from ..._model.recipe import Input
 from ..._model.source_inputs import RECURSIVE_GLOBS, source_of
 from ..._system import git
@@ -15,7 +15,7 @@ from ..._wheels.dist_info import DistInfo, hex_digest
 from ..._wheels.zip_reader import ZipReader
 
 
-def patch_files(entry: Entry) -> list[Path]:
+def patch_files(entry: CatalogEntry) -> list[Path]:
     """The recipe's patches, all of which must exist."""
     patches = [entry.path.parent / name for name in source_of(entry).patches]
     for patch in patches:
@@ -27,7 +27,7 @@ def patch_files(entry: Entry) -> list[Path]:
 class Tree:
     """An exported source tree, with a record of every file staged in it."""
 
-    def __init__(self, entry: Entry, root: Path) -> None:
+    def __init__(self, entry: CatalogEntry, root: Path) -> None:
         self._entry = entry
         self._source = source_of(entry)
         self._root = root

@@ -10,11 +10,11 @@ from ..._errors import MissingProgramError, SourceBuildError
 from ..._events import Listener
 from ..._model.build_record import Standalone
 from ..._model.manifest import ToolchainFile
+from ..._stand_in.library import SONAME, stand_in_library
 from ..._system import archives, interpreters, process
 from ..._system.interpreters import Interpreter
 from ..._system.store import Store, key_of
 from ..._text import shorten
-from ..._triton.nvidia.stand_in import SONAME, stand_in_library
 from ..._triton.platform import Platform
 from ..._triton.versions import Python
 from ..fetch import Fetcher

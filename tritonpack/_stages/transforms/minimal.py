@@ -8,7 +8,7 @@ from ..._resources import shipped_text
 from ..._shipped.left_out import message
 from ..._triton import amd
 from ..._triton import optional_parts as parts
-from ..._triton.code import MAX_SOURCE_BYTES, Habit
+from ..._triton.code import MAX_SOURCE_BYTES, Behaviour
 from ..._wheels.core import CoreWheel
 from .edit import edit_core
 
@@ -79,7 +79,7 @@ def lacking_amd(core: CoreWheel) -> Minimal | None:
     is_lacking = f"{amd.BACKEND}/lib/{amd.CODE_GENERATOR}" not in core.code.paths
     return (
         Minimal({parts.AMD_CODE_GENERATOR: ()})
-        if is_lacking and core.code.has(Habit.LOADS_AMD_CODE_GENERATOR)
+        if is_lacking and core.code.has(Behaviour.LOADS_AMD_CODE_GENERATOR)
         else None
     )
 

@@ -8,7 +8,7 @@ from ..._model.catalog import Catalog
 from ..._model.checks import failed, passed, skipped, unless_any, warned
 from ..._model.report import Check
 from ..._text import listing
-from ..._triton.code import Habit
+from ..._triton.code import Behaviour
 from ..._triton.versions import Python
 from ..._wheels.dist_info import installed_path
 from .contents import Contents
@@ -130,7 +130,7 @@ def _check_entry_points(wheel: Contents) -> Iterator[Check]:
         if (problem := _entry_point_problem(wheel, group, target))
     ]
     yield unless_any("wheel.entry-points", problems)
-    if not wheel.code.has(Habit.FINDS_BACKENDS_BY_ENTRY_POINT):
+    if not wheel.code.has(Behaviour.FINDS_BACKENDS_BY_ENTRY_POINT):
         yield skipped("payload.backend", "this Triton does not use entry points")
         return
     yield _check_backends(wheel)

@@ -11,7 +11,7 @@ from pathlib import Path
 from ..._system import parallel
 from ..._system.hashing import sha256_file
 from ..._triton import amd
-from ..._triton.code import Habit, Needs, TritonCode, find_package, paths_inside
+from ..._triton.code import Behaviour, Needs, TritonCode, find_package, paths_inside
 from ..._triton.modules import ImportGraph, Module
 from ..._triton.nvidia.versions import Cuda
 from ..._triton.payload import NEW_FOLDER, Slot, needed_files
@@ -91,7 +91,7 @@ class Contents:
 
     def registers(self, vendor: Vendor) -> bool:
         """Whether Triton would find a vendor's backend, if it is there."""
-        if not self.code.has(Habit.FINDS_BACKENDS_BY_ENTRY_POINT):
+        if not self.code.has(Behaviour.FINDS_BACKENDS_BY_ENTRY_POINT):
             return True
         try:
             return self.entry_points().has_option(f"{self.code.import_name}.backends", vendor.name.lower())

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
 from ..._errors import UsageError
-from ..._model.catalog import Catalog, Entry
+from ..._model.catalog import Catalog, CatalogEntry
 from ..._model.checks import Selection
 from ..._model.options import CheckOptions, parse_level
 from ..._model.report import Level
@@ -31,7 +31,7 @@ class Criteria:
 
     catalog: Catalog
     level: Level = "static"
-    entry: Entry | None = None
+    entry: CatalogEntry | None = None
     machine: Machine = Machine()
     promised: Sequence[Gpu] = ()
     max_size: int = DEFAULT_MAX_SIZE

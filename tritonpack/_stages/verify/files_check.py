@@ -15,7 +15,7 @@ from typing import NamedTuple
 from packaging.utils import canonicalize_name
 
 from ..._model.build_record import BuildRecord
-from ..._model.catalog import Catalog, Entry
+from ..._model.catalog import Catalog, CatalogEntry
 from ..._model.checks import failed, passed, skipped, warned
 from ..._model.file_list import FileList, Hashes, listed_path, short_hash
 from ..._model.report import Check
@@ -42,7 +42,7 @@ class _Differences(NamedTuple):
     altered: list[str]
 
 
-def check_files(wheel: Contents, record: BuildRecord | None, catalog: Catalog, named: Entry | None) -> Check:
+def check_files(wheel: Contents, record: BuildRecord | None, catalog: Catalog, named: CatalogEntry | None) -> Check:
     """Compare a wheel with the release of the recipe that is `named`, or else with the nearest."""
     catalog = catalog.on(wheel.target.platform.system)
     entry = _release_to_compare_with(wheel, catalog, named)
@@ -61,7 +61,7 @@ def check_files(wheel: Contents, record: BuildRecord | None, catalog: Catalog, n
     return comparison.with_nearest(entry, _kept_by_next_release(entry, entry.file_list, catalog))
 
 
-def _release_to_compare_with(wheel: Contents, catalog: Catalog, named: Entry | None) -> Entry | None:
+def _release_to_compare_with(wheel: Contents, catalog: Catalog, named: CatalogEntry | None) -> CatalogEntry | None:
     if named is not None and named.recipe.release and named.recipe.is_version(wheel.version):
         return named
     nearest = catalog.nearest(wheel.version)
@@ -70,7 +70,7 @@ def _release_to_compare_with(wheel: Contents, catalog: Catalog, named: Entry | N
     return catalog.nearest_published(wheel.version)
 
 
-def _claims_to_be(entry: Entry, wheel: Contents, record: BuildRecord | None) -> bool:
+def _claims_to_be(entry: CatalogEntry, wheel: Contents, record: BuildRecord | None) -> bool:
     if record is not None and record.core.origin == "source":
         return False  # Its tree says what it should hold, and the build has held it to that.
     triton = triton_in(wheel, record)
@@ -79,7 +79,7 @@ def _claims_to_be(entry: Entry, wheel: Contents, record: BuildRecord | None) -> 
     return is_same_name and version == entry.recipe.version
 
 
-def _kept_by_next_release(entry: Entry, file_list: FileList, catalog: Catalog) -> Hashes:
+def _kept_by_next_release(entry: CatalogEntry, file_list: FileList, catalog: Catalog) -> Hashes:
     """A release's files, less those that upstream itself went on to remove."""
     files = file_list.in_every_wheel()
     for later in catalog.recommended:
@@ -110,7 +110,7 @@ class _Comparison:
                 candidates.append(files)
         return min(candidates, key=lambda files: sum(map(len, self._differences(files))), default=None)
 
-    def with_its_origin(self, entry: Entry, expected: Hashes) -> Check:
+    def with_its_origin(self, entry: CatalogEntry, expected: Hashes) -> Check:
         """Hold it to the very wheel that it came from."""
         differences = self._differences(expected)
         if any(differences):
@@ -121,7 +121,7 @@ class _Comparison:
             return warned(_ID, message, _IF_MEANT)
         return passed(_ID, f"it has the files of the published {entry.title}, but for what its record declares")
 
-    def with_same_version(self, entry: Entry, expected: Hashes) -> Check:
+    def with_same_version(self, entry: CatalogEntry, expected: Hashes) -> Check:
         """Hold it to the source of its release. What is compiled or downloaded differs from build to build."""
         expected = {path: file_hash for path, file_hash in expected.items() if not path.endswith(".a")}
         found = self._differences(expected)
@@ -133,7 +133,7 @@ class _Comparison:
             return failed(_ID, message)
         return warned(_ID, message, _IF_NOT_MEANT)
 
-    def with_nearest(self, entry: Entry, expected: Hashes) -> Check:
+    def with_nearest(self, entry: CatalogEntry, expected: Hashes) -> Check:
         """Look for losses alone. Changing, moving and adding files is what forks and nightlies are for."""
         expected = {path: file_hash for path, file_hash in expected.items() if self._fork_should_have(path)}
         found = self._differences(expected)

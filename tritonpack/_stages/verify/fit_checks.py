@@ -7,7 +7,7 @@ from ..._model.catalog import Catalog
 from ..._model.checks import failed, passed, skipped, unless_any, warned
 from ..._model.report import Check
 from ..._triton.fit import Triton
-from ..._triton.measurements import Seen
+from ..._triton.measurements import Abilities
 from ..._triton.nvidia.versions import Cuda
 from ..._triton.platform import Gpu, Machine, Vendor, gpu_list
 from ..._triton.verdict import Obstacle, Verdict, gpus_in_question
@@ -29,15 +29,19 @@ def judge_wheel(
     record: BuildRecord | None,
     catalog: Catalog,
     machine: Machine = Machine(),
-    seen: Seen | None = None,
+    seen: Abilities | None = None,
 ) -> Verdict:
     """The verdict on a wheel with the assemblers that it holds. `seen` is what a proof has just seen."""
     if earlier := earlier_proof(wheel, record):
-        seen = Seen(seen.gpus, {**earlier.only(seen.gpus).features, **seen.features}) if seen and seen.gpus else earlier
+        seen = (
+            Abilities(seen.gpus, {**earlier.only(seen.gpus).features, **seen.features})
+            if seen and seen.gpus
+            else earlier
+        )
     return catalog.judge(triton_in(wheel, record)).verdict(wheel.lines, machine, seen)
 
 
-def earlier_proof(wheel: Contents, record: BuildRecord | None) -> Seen | None:
+def earlier_proof(wheel: Contents, record: BuildRecord | None) -> Abilities | None:
     """What the record says was proven, as long as the wheel's files are those that it was about."""
     return record.proven.seen if record and record.proven and record.contents == wheel.contents_digest else None
 

@@ -7,7 +7,7 @@ from ..._model.checks import failed, passed, skipped, unless_any, warned
 from ..._model.report import Check
 from ..._text import listing
 from ..._triton import amd
-from ..._triton.code import MAX_SOURCE_BYTES, Habit
+from ..._triton.code import MAX_SOURCE_BYTES, Behaviour
 from ..._triton.nvidia import standalone
 from ..._triton.optional_parts import AMD_CODE_GENERATOR, DISASSEMBLERS
 from ..._triton.payload import HEADER_FILE, NEW_FOLDER, PTXAS, SECOND_PTXAS, Layout, program_path
@@ -49,7 +49,7 @@ def _check_amd(wheel: Contents, left_out: Collection[str]) -> Check:
             problems.append(f"{path} {problem}")
     needed = [f"{folder}/{name}" for name in amd.DRIVER_FILES if backend == amd.BACKEND and is_linux]
     problems += [f"{path} is missing" for path in needed if path not in wheel.archive.files]
-    needs_generator = code.has(Habit.LOADS_AMD_CODE_GENERATOR) and AMD_CODE_GENERATOR not in left_out
+    needs_generator = code.has(Behaviour.LOADS_AMD_CODE_GENERATOR) and AMD_CODE_GENERATOR not in left_out
     if needs_generator and is_linux:
         path = f"{folder}/lib/{amd.CODE_GENERATOR}"
         if problem := _library_problem(wheel, path):
@@ -171,7 +171,7 @@ def _check_header(wheel: Contents) -> Iterator[Check]:
 def _check_disassembler(wheel: Contents, layout: Layout, left_out: Collection[str]) -> Check:
     if DISASSEMBLERS in left_out:
         return skipped("payload.disassembler", f"--minimal left out {DISASSEMBLERS}")
-    if not wheel.code.has(Habit.CALLS_CUOBJDUMP):
+    if not wheel.code.has(Behaviour.CALLS_CUOBJDUMP):
         return skipped("payload.disassembler", "this Triton does not bundle one")
     platform = wheel.target.platform
     path, helper = (program_path(layout, name, platform) for name in ("cuobjdump", "nvdisasm"))

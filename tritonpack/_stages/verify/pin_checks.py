@@ -4,10 +4,10 @@ from collections.abc import Mapping
 
 from ..._errors import BadWheelError, UsageError
 from ..._model.build_record import BUILD_RECORD_FILE, BuildRecord, parse_build_record
-from ..._model.catalog import Catalog, Entry
+from ..._model.catalog import Catalog, CatalogEntry
 from ..._model.checks import failed, passed, skipped, unless_any
 from ..._model.manifest import ToolchainFile
-from ..._model.plan import toolchain_for
+from ..._model.pinned import toolchain_for
 from ..._model.report import Check
 from ..._triton.fit import Triton
 from ..._triton.nvidia.versions import Cuda
@@ -33,7 +33,7 @@ def check_provenance(wheel: Contents) -> tuple[Check, BuildRecord | None]:
 
 
 def check_manifest(
-    wheel: Contents, catalog: Catalog, entry: Entry | None, triton: Triton, record: BuildRecord | None
+    wheel: Contents, catalog: Catalog, entry: CatalogEntry | None, triton: Triton, record: BuildRecord | None
 ) -> Check:
     """Hold NVIDIA's files against the manifest. The wheel's label, or its record, only chooses the line."""
     if entry is None:

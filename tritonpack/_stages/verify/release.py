@@ -9,7 +9,7 @@ from packaging.utils import canonicalize_name
 from packaging.version import InvalidVersion, Version
 
 from ..._model.build_record import BuildRecord, Standalone
-from ..._model.catalog import Entry
+from ..._model.catalog import CatalogEntry
 from ..._model.checks import failed, passed, skipped, warned
 from ..._model.report import Check, WheelReport
 from ..._system import checksums
@@ -110,7 +110,7 @@ def _variant(record: BuildRecord) -> str:
     return " ".join(filter(None, flags)) or "plain"
 
 
-def check_complete(wheels: Sequence[Verified], entry: Entry, expected: Sequence[Wanted]) -> Check:
+def check_complete(wheels: Sequence[Verified], entry: CatalogEntry, expected: Sequence[Wanted]) -> Check:
     """Check that every expected wheel is there, and that all are the recipe's."""
     missing = [cell for cell in expected if not any(cell.met_by(wheel.report) for wheel in wheels)]
     problems = [f"{len(missing)} of {len(expected)} wheels are missing: {listing(missing, 12)}"] if missing else []
@@ -155,7 +155,7 @@ def check_published(listed: Mapping[str, str], reports: Sequence[WheelReport]) -
     return passed("release.checksums", "every wheel that the site lists is there, with its hash")
 
 
-def _follows(wheel: Verified, entry: Entry) -> bool:
+def _follows(wheel: Verified, entry: CatalogEntry) -> bool:
     version = wheel.report.version or entry.recipe.version
     if ".dev" in version:  # A nightly overrides the recipe's commit, and takes its version from that tree.
         return True

@@ -16,7 +16,7 @@ from ..._text import listing
 from ..._triton import amd
 from ..._triton.features import FEATURES
 from ..._triton.fit import COMMON_GPU
-from ..._triton.measurements import Seen
+from ..._triton.measurements import Abilities
 from ..._triton.optional_parts import PROFILER
 from ..._triton.payload import PTXAS
 from ..._triton.platform import LINUX, WINDOWS, Gpu, Platform, Vendor, gpu_list
@@ -37,7 +37,7 @@ class Ran(NamedTuple):
     """The checks that ran a wheel, what they saw it serve, and what became of the user's kernels."""
 
     checks: list[Check]
-    seen: Seen
+    seen: Abilities
     kernels: list[KernelResult]
 
 

@@ -12,7 +12,7 @@ from ..._model.checks import failed, passed, skipped
 from ..._model.report import LEVELS, Check, Level, WheelReport, all_passed
 from ..._system.folders import scratch_folder, storage_errors
 from ..._system.store import Store
-from ..._triton.measurements import Seen
+from ..._triton.measurements import Abilities
 from ..._triton.nvidia import standalone
 from ..._triton.verdict import Verdict
 from ..._wheels.dist_info import wheel_inside
@@ -43,7 +43,7 @@ class Verified(NamedTuple):
     record: BuildRecord | None = None
     verdict: Verdict | None = None
     metadata: bytes = b""
-    proven: Seen | None = None
+    proven: Abilities | None = None
 
 
 def verify_wheel(path: Path, criteria: Criteria, filename: str | None = None) -> Verified:

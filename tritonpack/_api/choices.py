@@ -1,0 +1,39 @@
+"""From options as they were given to the groups in which the pipeline takes them."""
+
+from .._errors import UsageError
+from .._model.options import EnvironmentChoice, MachineChoice, RecipeChoice, TargetChoice
+from . import options
+from .values import optional_path, optional_text, texts
+
+
+def recipe_choice(
+    triton: options.Triton, torch: options.Torch, recipe: options.Recipe, system: options.System
+) -> RecipeChoice:
+    """Which Triton is meant."""
+    return RecipeChoice(triton=triton, torch=texts(torch or None), recipe=optional_path(recipe), system=system)
+
+
+def target_choice(cuda: options.Cuda, python: options.Python, arch: options.Arch) -> TargetChoice:
+    """Which of its wheels are meant."""
+    return TargetChoice(cuda=texts(cuda), python=texts(python), arch=texts(arch))
+
+
+def environment_choice(
+    *,
+    interpreter: options.Interpreter,
+    python: options.InterpreterAsPython,
+    gpu: options.Gpu,
+    driver: options.Driver,
+    machine: options.GpuAndDriver,
+    shell: options.Shell,
+) -> EnvironmentChoice:
+    """Which environment `doctor` or `fix` is to look at, and for which machine."""
+    if interpreter is not None and python is not None:
+        raise UsageError("--python is another name for --interpreter.", "Give one of them.")
+    if interpreter is None:
+        interpreter = python
+    return EnvironmentChoice(
+        interpreter=optional_text(interpreter),
+        machine=MachineChoice(gpu=texts(gpu), driver=texts(driver), pair=machine),
+        shell=shell,
+    )

@@ -1,0 +1,25 @@
+"""`tritonpack.explain`."""
+
+from typing import Annotated
+
+from .._errors import UsageError
+from .._pipeline.explain import explain_file, explain_text
+from .._repair.explain import Explanation
+from . import options
+from .flag import Flag, public
+from .values import StrPath, optional_text
+
+Log = Annotated[StrPath | None, Flag("FILE|-", "default: standard input, if that is not a terminal", positional=True)]
+
+
+@public
+def explain(log: Log = None, *, text: str | None = None, shell: options.Shell = None) -> Explanation:
+    """Find the known causes in a log, the root one first, as `tritonpack explain` does.
+
+    `log` is the log's file. A program that has the log itself passes it as `text`.
+    """
+    if text is None:
+        return explain_file(optional_text(log), shell)
+    if log is not None:
+        raise UsageError("There are two logs to explain.", "Pass a file as `log`, or its content as `text`.")
+    return explain_text(text, shell)

@@ -1,0 +1,82 @@
+"""How a parameter becomes a flag. Its annotation holds a `Flag`, and its name and default are the flag's too."""
+
+import functools
+import inspect
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple, ParamSpec, TypeVar
+
+from .._errors import UsageError
+from .._system.users import keeping_what_is_used
+
+P = ParamSpec("P")
+R = TypeVar("R")
+
+
+@dataclass(frozen=True)
+class Flag:
+    """What the command line needs to know beside a parameter's name. One with no `value` is a switch.
+
+    `read` checks and converts a value, whether it was typed or passed. It raises ValueError with what is wrong.
+    """
+
+    value: str | None
+    help: str
+    spellings: tuple[str, ...] = ()
+    several: bool = False
+    positional: bool = False
+    choices: Sequence[str] = ()
+    read: Callable[[str], object] | None = None
+    heading: str | None = None
+
+
+class Option(NamedTuple):
+    """A parameter that is also a flag."""
+
+    name: str
+    default: object
+    flag: Flag
+
+    @property
+    def spellings(self) -> tuple[str, ...]:
+        """How it is typed: `require_proof` is `--require-proof`, unless its flag says otherwise."""
+        return self.flag.spellings or ("--" + self.name.replace("_", "-"),)
+
+    @property
+    def is_required(self) -> bool:
+        """Whether it has no default."""
+        return self.default is inspect.Parameter.empty
+
+    def read(self, value: object) -> object:
+        """Check a value that was given for it."""
+        choices = self.flag.choices
+        if choices and value not in choices:
+            raise UsageError(f"{self.spellings[0]} cannot be {value!r}.", f"Choose from: {', '.join(choices)}.")
+        if self.flag.read is None:
+            return value
+        try:
+            return self.flag.read(str(value))
+        except ValueError as error:
+            raise UsageError(f"{self.spellings[0]} cannot be {value!r}.", str(error)) from None
+
+
+def options_of(function: Callable[..., Any]) -> Iterator[Option]:
+    """The parameters of a function that are flags."""
+    for parameter in inspect.signature(function).parameters.values():
+        for annotation in getattr(parameter.annotation, "__metadata__", ()):
+            if isinstance(annotation, Flag):
+                yield Option(parameter.name, parameter.default, annotation)
+
+
+def public(function: Callable[P, R]) -> Callable[P, R]:
+    """Have a function check its arguments as the command line does, and keep its files from a prune meanwhile."""
+
+    @functools.wraps(function)
+    def call(*arguments: P.args, **keywords: P.kwargs) -> R:
+        for option in options_of(function):
+            if keywords.get(option.name) is not None:
+                keywords[option.name] = option.read(keywords[option.name])
+        with keeping_what_is_used():
+            return function(*arguments, **keywords)
+
+    return call

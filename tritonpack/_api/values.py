@@ -1,0 +1,68 @@
+"""Options' values as people type them and programs pass them."""
+
+import os
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+StrPath = str | os.PathLike[str]
+Texts = str | Sequence[str]
+Paths = StrPath | Sequence[StrPath]
+
+_SIZE_UNITS = {"": 1, "k": 10**3, "m": 10**6, "g": 10**9, "ki": 2**10, "mi": 2**20, "gi": 2**30}
+
+
+def texts(values: object) -> list[str]:
+    """None, one value or several, as a list."""
+    if values is None:
+        return []
+    if isinstance(values, Sequence) and not isinstance(values, str):
+        return [str(value) for value in values]
+    return [str(values)]
+
+
+def paths(values: Paths) -> list[Path]:
+    """One path or several. Commas separate them, unless they are part of the name of something that exists."""
+    found = []
+    for text in texts(values):
+        if os.path.exists(text):
+            found.append(Path(text))
+        else:
+            found += [Path(part) for part in text.split(",")]
+    return found
+
+
+def optional_path(value: StrPath | None) -> Path | None:
+    """A path, if one was given."""
+    if value is None:
+        return None
+    return Path(value)
+
+
+def optional_text(value: StrPath | None) -> str | None:
+    """A name that may be a path, if one was given."""
+    if value is None:
+        return None
+    return os.fspath(value)
+
+
+def read_size(text: str) -> int:
+    """A number of bytes, from `100MB`, `2GiB` or a plain number."""
+    found = re.fullmatch(r"(\d{1,15}(?:\.\d+)?) ?([kmg]i?)?b?", text.strip().lower(), re.ASCII)
+    if not found or not float(found[1]):
+        raise ValueError("That is not a size such as 100MB.")
+    return max(1, int(float(found[1]) * _SIZE_UNITS[found[2] or ""]))
+
+
+def read_count(text: str) -> int:
+    """A whole number, which may be 0."""
+    if not re.fullmatch(r"\d{1,9}", text.strip(), re.ASCII):
+        raise ValueError("That is not a whole number.")
+    return int(text)
+
+
+def read_positive(text: str) -> int:
+    """A whole number from 1 up."""
+    if read_count(text) == 0:
+        raise ValueError("It must be at least 1.")
+    return int(text)

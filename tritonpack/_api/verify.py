@@ -1,0 +1,120 @@
+"""`tritonpack.verify`."""
+
+import os
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Annotated, cast
+
+from .._errors import UsageError
+from .._events import current_listener
+from .._model.options import CheckOptions, MachineChoice, VerifyOptions
+from .._model.report import Level, VerifyReport
+from .._pipeline import verify as pipeline
+from .._system.folders import append_text, write_atomically
+from . import options, reports, values
+from .choices import recipe_choice, target_choice
+from .flag import Flag, public
+from .values import StrPath, Texts, optional_text, texts
+
+Wheels = Annotated[StrPath, Flag("WHEEL|FOLDER|SITE|URL|REQUIREMENT", "what to judge", positional=True, several=True)]
+MaxDriver = Annotated[Texts | int | None, Flag("VERSION", "fail if it needs a newer driver than this", several=True)]
+Fleet = Annotated[Texts, Flag("GPU:DRIVER", "fail unless some wheel serves each of these", several=True)]
+Torch = Annotated[
+    Texts | None,
+    Flag("VERSION", "fail unless each torch's pin is met, and each wheel meets one", several=True),
+]
+Select = Annotated[Texts, Flag("ID", "only these checks, by id, prefix or glob", several=True)]
+Ignore = Annotated[Texts, Flag("ID", "not these checks", several=True)]
+Junit = Annotated[StrPath | None, Flag("FILE", "write a JUnit report")]
+Html = Annotated[StrPath | None, Flag("FILE", "write a self-contained page for sign-off")]
+Summary = Annotated[StrPath | None, Flag("FILE", "append Markdown (default: $GITHUB_STEP_SUMMARY)")]
+
+
+class _Unstated(str):
+    """A default that can be told from the same word as the caller's own choice."""
+
+
+# An option that needs the proof raises the default level, but contradicts a "static" that was asked for.
+_STATIC_UNLESS_NEEDED = cast(Level, _Unstated("static"))
+
+
+@public
+def verify(
+    *paths: Wheels,
+    check: options.Check = _STATIC_UNLESS_NEEDED,
+    require_proof: options.RequireProof = False,
+    require_gpu: options.RequireGpu = (),
+    require_feature: options.RequireFeature = (),
+    max_driver: MaxDriver = None,
+    machine: Fleet = (),
+    kernels: options.Kernels = (),
+    interpreter: options.ProofInterpreter = None,
+    max_size: options.MaxSize = None,
+    timeout: options.Timeout = None,
+    triton: options.Triton = None,
+    torch: Torch = None,
+    recipe: options.Recipe = None,
+    system: options.System = None,
+    cuda: options.Cuda = (),
+    python: options.Python = (),
+    arch: options.Arch = (),
+    core: options.CoreKind = None,
+    select: Select = (),
+    ignore: Ignore = (),
+    index_url: options.IndexUrl = None,
+    offline: options.Offline = False,
+    junit: Junit = None,
+    html: Html = None,
+    summary: Summary = None,
+) -> VerifyReport:
+    """Judge wheels, folders, sites, URLs or requirements, as `tritonpack verify` does.
+
+    `require_proof`, `kernels` and `interpreter` make `check` "full" unless it is given.
+    A bad wheel is a report whose `ok` is false. TritonpackError is for bad arguments and missing programs.
+    """
+    if not paths or not all(isinstance(path, str | os.PathLike) for path in paths):
+        raise UsageError(f"Cannot verify {paths!r}.", "Pass each wheel or folder as an argument of its own.")
+    _require_file_names(Path(output) for output in (junit, html, summary) if output)
+    if isinstance(check, _Unstated):
+        check = _level_for(needs_proof=bool(require_proof or kernels or interpreter))
+    checking = CheckOptions(
+        check=check,
+        max_size=max_size,
+        timeout=timeout,
+        require_proof=require_proof,
+        interpreter=optional_text(interpreter),
+        kernels=values.paths(kernels),
+    )
+    asked = VerifyOptions(
+        choice=recipe_choice(triton, torch, recipe, system),
+        targets=target_choice(cuda, python, arch),
+        machine=MachineChoice(gpu=texts(require_gpu), driver=texts(max_driver), feature=texts(require_feature)),
+        fleet=texts(machine),
+        core=core,
+        checking=checking,
+        offline=offline,
+        index_url=index_url,
+        select=texts(select),
+        ignore=texts(ignore),
+    )
+    report = pipeline.verify([os.fspath(path) for path in paths], asked, current_listener())
+    if junit:
+        write_atomically(Path(junit), reports.junit(report))
+    if html:
+        write_atomically(Path(html), reports.html(report))
+    if summary:
+        append_text(Path(summary), reports.markdown(report))
+    return report
+
+
+def _level_for(needs_proof: bool) -> Level:
+    if needs_proof:
+        return "full"
+    return "static"
+
+
+def _require_file_names(outputs: Iterable[Path]) -> None:
+    for output in outputs:
+        if output.suffix == ".whl" or output.is_dir():
+            hint = "--junit, --html and --summary each take a file name."
+            raise UsageError(f"{output} is no place for a report.", hint)

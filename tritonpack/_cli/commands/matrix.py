@@ -1,0 +1,52 @@
+"""`tritonpack matrix`."""
+
+import json
+from typing import Annotated
+
+import msgspec
+
+from ..._api import options
+from ..._api.choices import recipe_choice, target_choice
+from ..._api.flag import Flag
+from ..._api.values import texts
+from ..._model.options import MachineChoice
+from ..._pipeline.matrix import MatrixOptions, matrix
+from .. import render
+from ..console import Console
+from ..github import set_outputs
+
+_GITHUB_MATRIX_LIMIT = 256
+
+GithubOutput = Annotated[bool, Flag(None, "also append `matrix`, one job per core and at most 256, to $GITHUB_OUTPUT")]
+
+
+def run(
+    console: Console,
+    *,
+    cuda: options.Cuda = (),
+    python: options.Python = (),
+    arch: options.Arch = (),
+    triton: options.Triton = None,
+    torch: options.Torch = None,
+    recipe: options.Recipe = None,
+    system: options.System = None,
+    core: options.CoreKind = None,
+    gpu: options.Gpu = (),
+    driver: options.Driver = (),
+    require_feature: options.RequireFeature = (),
+    github_output: GithubOutput = False,
+) -> int:
+    """List what works with what."""
+    asked = MatrixOptions(
+        choice=recipe_choice(triton, torch, recipe, system),
+        targets=target_choice(cuda, python, arch),
+        machine=MachineChoice(gpu=texts(gpu), driver=texts(driver), feature=texts(require_feature)),
+        core=core,
+    )
+    if github_output:
+        found = matrix(asked, _GITHUB_MATRIX_LIMIT)
+        set_outputs(matrix=json.dumps({"include": msgspec.to_builtins(found.include)}))
+    else:
+        found = matrix(asked)
+    console.show(found, render.matrix(found))
+    return 0

@@ -1,1 +1,0 @@
-"""Finding out why an installed Triton does not work: `doctor` and `explain`."""

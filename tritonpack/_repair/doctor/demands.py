@@ -1,0 +1,47 @@
+"""What the packages of an environment require of Triton's version."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
+
+from ..._model.catalog import Catalog
+from ..._model.choice import Demand, releases_meeting, unmet
+from ..._triton.versions import numbers
+from ..._wheels.installed import requiring
+
+
+def demands_in(folders: Iterable[Path], distribution: str, markers: Mapping[str, str]) -> tuple[Demand, ...]:
+    """The demands of every package but torch. `markers` describe the Python that they are installed for."""
+    found = []
+    for folder in folders:
+        for package, requirement in requiring(folder, "triton"):
+            specifier = _specifier(requirement, distribution, markers)
+            if specifier and not package.startswith("torch "):
+                found.append(Demand(package, specifier))
+    return tuple(dict.fromkeys(found))
+
+
+def _specifier(text: str, distribution: str, markers: Mapping[str, str]) -> str:
+    """The versions that a requirement allows, or nothing if it does not apply."""
+    try:
+        requirement = Requirement(text)
+        applies = requirement.marker is None or requirement.marker.evaluate({**markers, "extra": ""})
+    except (ValueError, KeyError):
+        return ""
+    if applies and canonicalize_name(requirement.name) == distribution:
+        return str(requirement.specifier)
+    return ""
+
+
+def version_meeting(catalog: Catalog, demands: Sequence[Demand], own: str) -> str | None:
+    """`own` if that meets the demands; else the next release that does, or the last one before it."""
+    if not demands:
+        return None
+    releases = [entry.recipe.version for entry in releases_meeting(catalog, demands)]
+    newer = [version for version in releases if own and numbers(version) > numbers(own)]
+    # A package may pin a release that has no recipe.
+    pinned = [demand.specifier.removeprefix("==") for demand in demands]
+    candidates = [own, *newer, *reversed(releases), *pinned]
+    return next((version for version in candidates if numbers(version) and not unmet(demands, version)), None)
