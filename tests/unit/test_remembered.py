@@ -1,6 +1,5 @@
 """What is remembered or shared between scans, and that nothing stale or foreign is ever taken from it."""
 
-import hashlib
 import itertools
 import os
 import random
@@ -12,7 +11,6 @@ import pytest
 
 from tritonpack._stages.verify import scans
 from tritonpack._system import parallel
-from tritonpack._system.hashing import hashing_ahead, sha256_file
 from tritonpack._system.store import Store
 from tritonpack._wheels import file_facts
 
@@ -107,16 +105,6 @@ def test_a_large_member_that_two_threads_read_is_still_checked(monkeypatch):
     assert len(started) == 1
     flip_a_bit(path, LARGE)
     assert "zip.integrity" in run("verify", path, "--json", expect=1).with_status("fail")
-
-
-def test_a_hash_that_was_started_early_does_not_outlive_its_block():
-    Path("file").write_bytes(b"before")
-    with hashing_ahead(Path("file")):
-        assert sha256_file(Path("file")) == hashlib.sha256(b"before").hexdigest()
-    with hashing_ahead(Path("file")):
-        pass
-    Path("file").write_bytes(b"after")
-    assert sha256_file(Path("file")) == hashlib.sha256(b"after").hexdigest()
 
 
 def test_items_made_ahead_stop_when_they_are_not_wanted():

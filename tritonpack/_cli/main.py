@@ -1,6 +1,5 @@
 """The entry point, and the one place where an exception becomes a message and an exit code."""
 
-import gc
 import os
 import signal
 import sys
@@ -12,41 +11,34 @@ from .._errors import MissingProgramError, StorageError, TritonpackError
 from .console import Console
 from .parser import command_name
 
-_INTERRUPTED, _BROKEN_PIPE = 130, 141
-_OBJECTS_BETWEEN_COLLECTIONS, _SWITCH_SECONDS = 50_000, 0.0003
-_REUSED_HEAP_BYTES = 16 << 20
+_INTERRUPTED = 130
+_BROKEN_PIPE = 141
 
 
 def program() -> int:
-    """Run `main` as the whole of a process, which may then be tuned for a short life."""
+    """Run `main` as the whole of a process."""
     _open_closed_streams()
-    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
-    # A thread that inflates wants the interpreter a thousand times a second, and only for a moment.
-    sys.setswitchinterval(_SWITCH_SECONDS)
-    # Once it has freed one large block, glibc keeps smaller ones for reuse and spares each chunk its page faults.
-    bytes(_REUSED_HEAP_BYTES)
-    code = main()
-    gc.freeze()  # Spares the collections at exit.
-    return code
+    return main()
 
 
 def _open_closed_streams() -> None:
     """Put the null device where a standard stream is closed, lest the next file opened should become that stream."""
-    for number, name in enumerate(("stdin", "stdout", "stderr")):
+    for number, name, mode in ((0, "stdin", "r"), (1, "stdout", "w"), (2, "stderr", "w")):
         if getattr(sys, name) is None:
             null = os.open(os.devnull, os.O_RDWR)
             os.dup2(null, number)
             os.set_inheritable(number, True)
-            setattr(sys, name, open(number, "w" if number else "r", encoding="utf-8", closefd=False))  # noqa: SIM115
+            setattr(sys, name, os.fdopen(number, mode, encoding="utf-8", closefd=False))
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Run one command, and return its exit code."""
-    argv = list(sys.argv[1:] if argv is None else argv)
+    if argv is None:
+        argv = sys.argv[1:]
     console = Console(as_json="--json" in argv)
     try:
         with _signals_as_interrupts():
-            return _run(argv, console)
+            return _run(list(argv), console)
     except TritonpackError as error:
         console.error(error)
         return error.exit_code
@@ -92,10 +84,10 @@ def _run(argv: list[str], console: Console) -> int:
     except BrokenPipeError:
         raise
     except OSError as error:
-        place = f"{error.filename}: " if error.filename else ""
-        raise StorageError(
-            f"{place}{error.strerror or error}.", "Check that path, its permissions and its disk."
-        ) from None
+        message = f"{error.strerror or error}."
+        if error.filename:
+            message = f"{error.filename}: {message}"
+        raise StorageError(message, "Check that path, its permissions and its disk.") from None
 
 
 def _interrupt(number: int, frame: FrameType | None) -> None:
