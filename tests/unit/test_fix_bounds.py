@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 
-from tritonpack._cli import render
+from tritonpack._cli.render import fix as render
 from tritonpack._errors import BadWheelError
 from tritonpack._model.report import Check
 from tritonpack._repair import journal

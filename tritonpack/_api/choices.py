@@ -15,6 +15,9 @@ def recipe_choice(
 
 def target_choice(cuda: options.Cuda, python: options.Python, arch: options.Arch) -> TargetChoice:
     """Which of its wheels are meant."""
+    for version in texts(python):
+        if "/" in version or "\\" in version:
+            raise UsageError(f"--python takes a version, not {version}.", "Name an interpreter with --interpreter.")
     return TargetChoice(cuda=texts(cuda), python=texts(python), arch=texts(arch))
 
 

@@ -5,12 +5,14 @@ from collections.abc import Iterator, Sequence
 from xml.etree import ElementTree
 
 from .._model.catalog import Catalog
-from .._model.report import Check, VerifyReport, WheelReport
+from .._model.report import Check, VerifyReport, WheelReport, all_passed
 from .._text import count, printable, qualified, size_text
 from .._triton.features import feature_list
 from .._wheels.tags import WheelTarget
 
 _MARKUP = re.compile(r"[][<>&|`*~!@#$\\]|(?<!\w)_|:(?=//)")
+_PROOF_AT = {"full": "compile.kernel", "gpu": "gpu.launch"}
+_NOT_SELECTED = "left out by --select or --ignore"
 _LEFT_OUT = {
     "static": "Nothing from the wheels was run: --check full compiles and calls kernels, and --check gpu runs them.",
     "full": "Kernels were called over a stand-in driver, and none ran on a GPU: --check gpu does that.",
@@ -20,20 +22,30 @@ _LEFT_OUT = {
 
 def conclusion(report: VerifyReport) -> str:
     """Say in one line how a verification ended."""
-    passed = f"{sum(wheel.ok for wheel in report.wheels)} of {count(len(report.wheels), 'wheel')} passed"
-    if any(check.status == "fail" for check in report.checks):
-        passed += "; the release as a whole failed"
-    return f"{'Passed' if report.ok else 'Failed'}: {passed}."
+    passed = sum(wheel.ok for wheel in report.wheels)
+    tally = f"{passed} of {count(len(report.wheels), 'wheel')} passed"
+    if not all_passed(report.checks):
+        tally += "; the release as a whole failed"
+    if report.ok:
+        return f"Passed: {tally}."
+    return f"Failed: {tally}."
 
 
 def scope(report: VerifyReport) -> str:
     """Say what the level of checking left out, or that what it promises was not done."""
-    wanted = "gpu.launch" if report.level == "gpu" else "compile.kernel"
-    unproven = [w for w in report.wheels if all(c.status == "skip" for c in w.checks if c.id == wanted)]
-    if report.level != "static" and unproven:
-        advice = ": --require-proof makes that a failure" if report.ok and report.level == "full" else ""
-        return f"{wanted} did not run for {len(unproven)} of {count(len(report.wheels), 'wheel')}{advice}."
-    return _LEFT_OUT[report.level]
+    if report.level == "static":
+        return _LEFT_OUT["static"]
+    proof_id = _PROOF_AT[report.level]
+    proofs = [check for wheel in report.wheels for check in wheel.checks if check.id == proof_id]
+    not_run = [check for check in proofs if check.status == "skip"]
+    if not not_run:
+        return _LEFT_OUT[report.level]
+    if all(check.message == _NOT_SELECTED for check in not_run):
+        return f"Only the checks that --select and --ignore leave were judged, and {proof_id} is not among them."
+    warning = f"{proof_id} did not run for {len(not_run)} of {count(len(report.wheels), 'wheel')}"
+    if report.ok and report.level == "full":
+        warning += ": --require-proof makes that a failure"
+    return f"{warning}."
 
 
 def _groups(report: VerifyReport) -> Iterator[tuple[str, Sequence[Check]]]:
@@ -45,85 +57,96 @@ def _groups(report: VerifyReport) -> Iterator[tuple[str, Sequence[Check]]]:
 
 def junit(report: VerifyReport) -> bytes:
     """The report as JUnit XML, with a suite for each wheel."""
-
-    def totals(checks: Sequence[Check]) -> dict[str, str]:
-        statuses = [check.status for check in checks]
-        return {
-            "tests": str(len(checks)),
-            "failures": str(statuses.count("fail")),
-            "skipped": str(statuses.count("skip")),
-        }
-
     every_check = [check for _, checks in _groups(report) for check in checks]
-    root = ElementTree.Element("testsuites", totals(every_check), name="tritonpack verify")
+    root = ElementTree.Element("testsuites", _totals(every_check), name="tritonpack verify")
     for name, checks in _groups(report):
-        suite = ElementTree.SubElement(root, "testsuite", totals(checks), name=printable(name), errors="0")
-        for check in checks:
-            case = ElementTree.SubElement(suite, "testcase", classname=printable(name), name=check.id)
-            message, advice = (printable(check.message), printable(f"Users see: {check.symptom}\nFix: {check.hint}"))
-            if check.status == "fail":
-                ElementTree.SubElement(case, "failure", message=message).text = advice
-            elif check.status == "skip":
-                ElementTree.SubElement(case, "skipped", message=message)
-            elif check.status == "warn":
-                ElementTree.SubElement(case, "system-out").text = f"warning: {message}\n{advice}"
+        suite = ElementTree.SubElement(root, "testsuite", _totals(checks), name=printable(name), errors="0")
+        suite.extend(_test_case(check, name) for check in checks)
     ElementTree.indent(root)
     return bytes(ElementTree.tostring(root, encoding="utf-8", xml_declaration=True)) + b"\n"
 
 
-def _row(*cells: object) -> str:
-    """One row of a Markdown table. Whatever Markdown or HTML would act on is written as a character reference."""
-    texts = (printable(" ".join(str(cell).split())) for cell in cells)
-    return "| " + " | ".join(_MARKUP.sub(lambda found: f"&#{ord(found[0])};", text) for text in texts) + " |"
+def _totals(checks: Sequence[Check]) -> dict[str, str]:
+    statuses = [check.status for check in checks]
+    return {
+        "tests": str(len(checks)),
+        "failures": str(statuses.count("fail")),
+        "skipped": str(statuses.count("skip")),
+    }
+
+
+def _test_case(check: Check, suite_name: str) -> ElementTree.Element:
+    case = ElementTree.Element("testcase", classname=printable(suite_name), name=check.id)
+    message = printable(check.message)
+    advice = printable(f"Users see: {check.symptom}\nFix: {check.hint}")
+    if check.status == "fail":
+        ElementTree.SubElement(case, "failure", message=message).text = advice
+    elif check.status == "skip":
+        ElementTree.SubElement(case, "skipped", message=message)
+    elif check.status == "warn":
+        ElementTree.SubElement(case, "system-out").text = f"warning: {message}\n{advice}"
+    return case
 
 
 def markdown(report: VerifyReport) -> str:
     """The report as a GitHub step summary."""
-    lines = [
-        f"## {conclusion(report)}",
-        "",
-        scope(report),
-        "",
-        _row("Wheel", "Result", "Size", "ptxas", "Driver", "GPUs", "Loses"),
-    ]
-    lines.append("| --- " * 7 + "|")
-    for wheel in report.wheels:
-        facts = (
-            size_text(wheel.size),
-            wheel.tools.get("ptxas", ""),
-            wheel.oldest_driver or "",
-            qualified(" ".join(wheel.gpus + wheel.amd_gpus), wheel.estimated),
-        )
-        lines.append(_row(wheel.file, "pass" if wheel.ok else "FAIL", *facts, feature_list(wheel.losses)))
-    problems = [
-        (name, check) for name, checks in _groups(report) for check in checks if check.status in ("fail", "warn")
-    ]
+    lines = [f"## {conclusion(report)}", "", scope(report), ""]
+    heading = ["Wheel", "Result", "Size", "ptxas", "Driver", "GPUs", "Lacks"]
+    lines += _table(heading, [_wheel_row(wheel) for wheel in report.wheels])
+    problems = []
+    for name, checks in _groups(report):
+        for check in checks:
+            if check.status in ("fail", "warn"):
+                problems.append([name, check.id, check.status, check.message, check.hint])
     if problems:
-        lines += ["", _row("Where", "Check", "Result", "Problem", "Fix"), "| --- " * 5 + "|"]
-        lines += [_row(name, check.id, check.status, check.message, check.hint) for name, check in problems]
+        lines += ["", *_table(["Where", "Check", "Result", "Problem", "Fix"], problems)]
     return "\n".join(lines) + "\n\n"
+
+
+def _wheel_row(wheel: WheelReport) -> list[str]:
+    return [
+        wheel.file,
+        "pass" if wheel.ok else "FAIL",
+        size_text(wheel.size),
+        wheel.tools.get("ptxas", ""),
+        wheel.oldest_driver or "",
+        qualified(" ".join(wheel.gpus + wheel.amd_gpus), wheel.estimated),
+        feature_list(wheel.losses),
+    ]
+
+
+def _table(heading: list[str], rows: list[list[str]]) -> list[str]:
+    rule = ["---"] * len(heading)
+    return ["| " + " | ".join(map(_cell, row)) + " |" for row in (heading, rule, *rows)]
+
+
+def _cell(text: str) -> str:
+    """Whatever Markdown or HTML would act on is written as a character reference."""
+    on_one_line = printable(" ".join(text.split()))
+    return _MARKUP.sub(lambda found: f"&#{ord(found[0])};", on_one_line)
 
 
 def html(report: VerifyReport) -> bytes:
     """The report as one self-contained page."""
-    from .._html.pages import render
+    from .._html.pages import render  # jinja2 would slow every run that writes no page.
 
-    names = {str(row.gpu): "".join(row.names[:1]) for row in Catalog().toolkit.gpus}
-    names |= {gpu: "" for wheel in report.wheels for gpu in wheel.gpus if gpu not in names}
-    labels = [_label(wheel) for wheel in report.wheels]
+    products = {str(row.gpu): "".join(row.names[:1]) for row in Catalog().toolkit.gpus}
+    for wheel in report.wheels:
+        for gpu in wheel.gpus:
+            products.setdefault(gpu, "")
     return render(
         "report.html",
         report=report,
         conclusion=conclusion(report),
         scope=scope(report),
-        gpus=list(names.items()),
-        labels=labels,
+        gpus=list(products.items()),
+        labels=[_label(wheel) for wheel in report.wheels],
         feature_list=feature_list,
     )
 
 
 def _label(wheel: WheelReport) -> str:
     target = WheelTarget.of(wheel.file)
-    return (
-        f"{wheel.version} {target.python.tag} {target.platform.arch}" if wheel.version and target.python else wheel.file
-    )
+    if wheel.version and target.python:
+        return f"{wheel.version} {target.python.tag} {target.platform.arch}"
+    return wheel.file

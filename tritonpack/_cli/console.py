@@ -1,5 +1,6 @@
 """The terminal: results on standard output, progress and errors on standard error."""
 
+import json
 import os
 import re
 import sys
@@ -12,7 +13,7 @@ from .._events import Listener
 from .._text import printable, size_text
 
 if TYPE_CHECKING:
-    from rich.progress import Progress, TaskID
+    from .progress import Bars
 
 _COLOURS = {"pass": 32, "ok": 32, "warn": 33, "warning:": 33, "FAIL": 31, "error:": 31, "skip": 2}
 _STATUS_WORD = re.compile(rf"(?m)^( *)({'|'.join(_COLOURS)})(?= )")
@@ -25,16 +26,13 @@ class Console(Listener):
     def __init__(self, as_json: bool) -> None:
         self._as_json = as_json
         self._lock = threading.RLock()
-        self._progress: Progress | None = None
-        self._bars: dict[str, TaskID] = {}
+        self._bars: Bars | None = None
         self._logged: dict[str, int] = {}
 
     def show(self, document: object, lines: Iterable[str]) -> None:
         """Print a command's result: the document under --json, else its lines."""
         if self._as_json:
-            import json
-
-            import msgspec
+            import msgspec  # Not at the top: an error must be printed even where nothing is installed.
 
             print(json.dumps(msgspec.to_builtins(document), indent=2))
         else:
@@ -47,10 +45,7 @@ class Console(Listener):
     def ask(self, question: str, hint: str) -> bool:
         """Put a question that takes yes or no. `hint` is for when nobody is there to answer."""
         print(f"{question} [y/N] ", end="", file=sys.stderr, flush=True)
-        try:
-            answer = sys.stdin.readline() if sys.stdin else ""
-        except (OSError, ValueError):
-            answer = ""
+        answer = _read_answer()
         if not answer:
             print(file=sys.stderr)
             raise UsageError("There was no answer.", hint)
@@ -58,19 +53,21 @@ class Console(Listener):
 
     def error(self, error: TritonpackError) -> None:
         """Print the error that stopped a command, with its hint."""
-        self.complain([f"error: {error.message}", *([f"hint: {error.hint}"] if error.hint else [])])
+        self.complain([f"error: {error.message}"])
+        if error.hint:
+            self.complain([f"hint: {error.hint}"])
         self.annotate([("error", "tritonpack", f"{error.message}\n{error.hint}".strip())])
         if self._as_json:
-            import json
-
             failure = {"message": error.message, "hint": error.hint, "exit_code": error.exit_code}
             print(json.dumps({"schema": 1, "ok": False, "errors": [failure]}, indent=2))
 
     def annotate(self, annotations: Iterable[tuple[str, str, str]]) -> None:
         """In a GitHub job, pin each (level, title, message) to the run. Its runner reads standard error too."""
-        for level, title, message in annotations if os.environ.get("GITHUB_ACTIONS") == "true" else ():
-            property_ = _for_github(title).replace(":", "%3A").replace(",", "%2C")
-            self._print(sys.stderr, f"::{level} title={property_}::{_for_github(message)}")
+        if os.environ.get("GITHUB_ACTIONS") != "true":
+            return
+        for level, title, message in annotations:
+            as_property = _for_github(title).replace(":", "%3A").replace(",", "%2C")
+            self._print(sys.stderr, f"::{level} title={as_property}::{_for_github(message)}")
 
     def step(self, message: str) -> None:
         """Print that a stage has started."""
@@ -87,45 +84,38 @@ class Console(Listener):
                 self._draw_bar(name, done, total)
             elif done - self._logged.setdefault(name, 0) >= _LOG_STEP_BYTES:
                 self._logged[name] = done
-                self.step(f"  {name}: {size_text(done)}" + (f" of {size_text(total)}" if total else ""))
+                line = f"  {name}: {size_text(done)}"
+                if total:
+                    line += f" of {size_text(total)}"
+                self.step(line)
 
     def transfer_ended(self, name: str) -> None:
         """Take a download's bar away."""
         with self._lock:
-            if self._progress is not None and name in self._bars:
-                self._progress.remove_task(self._bars.pop(name))
-            if not self._bars:
-                self.close()
+            if self._bars is not None:
+                self._bars.remove(name)
+                if self._bars.are_all_gone:
+                    self.close()
 
     def close(self) -> None:
         """Stop drawing bars."""
         with self._lock:
-            if self._progress is not None:
-                self._progress.stop()
-                self._progress = None
+            if self._bars is not None:
+                self._bars.stop()
+                self._bars = None
 
     def _draw_bar(self, name: str, done: int, total: int | None) -> None:
-        if self._progress is None:
-            from rich import console, progress
+        from .progress import Bars
 
-            self._progress = progress.Progress(
-                progress.TextColumn("{task.description}", markup=False),
-                progress.BarColumn(),
-                progress.DownloadColumn(),
-                progress.TransferSpeedColumn(),
-                console=console.Console(file=sys.stderr),
-                transient=True,
-            )
-            self._progress.start()
-        if name not in self._bars:
-            self._bars[name] = self._progress.add_task(printable("-".join(name.split("-")[:2])), total=total)
-        self._progress.update(self._bars[name], completed=done)
+        if self._bars is None:
+            self._bars = Bars()
+        self._bars.update(name, done, total)
 
     def _write(self, stream: TextIO, text: str) -> None:
         # GitHub Actions obeys lines that start with `::`, and `##[` anywhere.
         text = re.sub(r"(?m)^(\s*)::", r"\1: :", printable(text)).replace("##[", "## [")
-        if _is_terminal(stream) and "NO_COLOR" not in os.environ and (os.name != "nt" or "WT_SESSION" in os.environ):
-            text = _STATUS_WORD.sub(lambda found: f"{found[1]}\x1b[{_COLOURS[found[2]]}m{found[2]}\x1b[0m", text)
+        if _shows_colour(stream):
+            text = _STATUS_WORD.sub(_coloured, text)
         self._print(stream, text)
 
     def _print(self, stream: TextIO, text: str) -> None:
@@ -133,6 +123,26 @@ class Console(Listener):
         with self._lock:
             if text:
                 print(text.encode(encoding, "backslashreplace").decode(encoding), file=stream, flush=True)
+
+
+def _read_answer() -> str:
+    """A line of standard input, which is empty if there is none to read."""
+    if sys.stdin is None:
+        return ""
+    try:
+        return str(sys.stdin.readline())
+    except (OSError, ValueError):
+        return ""
+
+
+def _shows_colour(stream: TextIO) -> bool:
+    is_old_windows_console = os.name == "nt" and "WT_SESSION" not in os.environ
+    return _is_terminal(stream) and "NO_COLOR" not in os.environ and not is_old_windows_console
+
+
+def _coloured(found: re.Match[str]) -> str:
+    indent, word = found.groups()
+    return f"{indent}\x1b[{_COLOURS[word]}m{word}\x1b[0m"
 
 
 def _for_github(text: str) -> str:

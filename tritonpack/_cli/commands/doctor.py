@@ -3,8 +3,8 @@
 from typing import Any
 
 from ..._api.doctor import doctor
-from .. import render
 from ..console import Console
+from ..render.diagnosis import show_diagnosis
 
 FUNCTION = doctor
 
@@ -12,5 +12,5 @@ FUNCTION = doctor
 def run(console: Console, **options: Any) -> int:
     """Inspect an environment."""
     diagnosis = doctor(**options)
-    console.show(diagnosis, render.diagnosis(diagnosis))
+    console.show(diagnosis, show_diagnosis(diagnosis))
     return int(not diagnosis.ok)

@@ -11,8 +11,8 @@ from ..._pipeline.fix_wheels import Wheels
 from ..._repair.doctor import Diagnosis
 from ..._repair.fix import FixOptions, fix
 from ..._repair.fix.plan import PlannedStep
-from .. import render
 from ..console import Console
+from ..render.fix import fixed, proposal
 
 Yes = Annotated[bool, Flag(None, "do not ask before changing anything", spellings=("--yes", "-y"))]
 Undo = Annotated[bool, Flag(None, "restore every byte that the last fix changed")]
@@ -38,7 +38,7 @@ def run(
     """Mend an environment."""
 
     def confirm(found: Diagnosis, plan: Sequence[PlannedStep]) -> bool:
-        console.complain(render.proposal(found, plan))
+        console.complain(proposal(found, plan))
         return yes or console.ask("Go ahead?", "Add --yes to go ahead without being asked.")
 
     environment = environment_choice(
@@ -47,5 +47,5 @@ def run(
     asked = FixOptions(environment=environment, dry_run=dry_run, undo=undo, user=user)
     wheels = Wheels(Catalog(), console, index_url, offline)
     report = fix(asked, wheels, console, confirm)
-    console.show(report, render.fixed(report, dry_run))
+    console.show(report, fixed(report, dry_run))
     return int(not report.ok)

@@ -1,5 +1,6 @@
 """`tritonpack lock`."""
 
+from collections.abc import Iterator
 from typing import Annotated
 
 from ..._api import options
@@ -7,9 +8,10 @@ from ..._api.choices import recipe_choice, target_choice
 from ..._api.flag import Flag
 from ..._api.values import optional_path, optional_text
 from ..._model.options import SourceOptions
-from ..._pipeline.lock import LockOptions, lock
-from .. import render
+from ..._pipeline.lock import LockOptions, LockReport, lock
+from ..._text import count
 from ..console import Console
+from ..render.layout import drift
 
 Check = Annotated[bool, Flag(None, "write nothing; exit 1 on drift")]
 Source = Annotated[bool, Flag(None, "also download and pin LLVM and other source inputs")]
@@ -44,5 +46,21 @@ def run(
         index_url=index_url,
     )
     report = lock(asked, console)
-    console.show(report, render.locked(report))
+    console.show(report, _show(report))
     return int(not report.ok)
+
+
+def _show(report: LockReport) -> Iterator[str]:
+    for file in report.manifests:
+        line = f"{file.status:9} {file.path}"
+        if file.unlocked:
+            line += f" ({count(len(file.unlocked), 'source input')} unlocked)"
+        yield line
+        if file.status == "drifted":
+            yield from drift(file.changes)
+    for path in report.file_lists:
+        yield f"written   {path}"
+    if any(file.unlocked for file in report.manifests):
+        yield "Unlocked inputs matter only to --from source; `tritonpack lock --triton VERSION --source` pins them."
+    if not report.ok:
+        yield "The manifests have drifted. Review the changes, then run this without --check to accept them."

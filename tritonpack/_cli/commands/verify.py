@@ -1,12 +1,16 @@
 """`tritonpack verify`."""
 
 import os
+from collections.abc import Iterator
 from typing import Annotated, Any
 
 from ..._api.flag import Flag
+from ..._api.reports import conclusion, scope
 from ..._api.verify import verify
-from .. import render
+from ..._model.catalog import Catalog
+from ..._model.report import VerifyReport
 from ..console import Console
+from ..render.wheel import job_annotations, notable_checks, show_checks, show_wheel, what_it_is, where_it_runs
 
 FUNCTION = verify
 
@@ -17,6 +21,21 @@ def run(console: Console, *, paths: list[str], verbose: Verbose = False, **optio
     """Judge wheels."""
     options["summary"] = options["summary"] or os.environ.get("GITHUB_STEP_SUMMARY")
     report = verify(*paths, **options)
-    console.show(report, render.verified(report, verbose))
-    console.annotate(render.job_annotations(report.wheels, report.checks))
+    console.show(report, _show(report, verbose))
+    console.annotate(job_annotations(report.wheels, report.checks))
     return int(not report.ok)
+
+
+def _show(report: VerifyReport, verbose: bool) -> Iterator[str]:
+    toolkit = Catalog().toolkit
+    for wheel in report.wheels:
+        checks = wheel.checks if verbose else notable_checks(wheel, report.level)
+        facts = [*where_it_runs(wheel, toolkit), *what_it_is(wheel)]
+        yield from show_wheel(wheel, wheel.file, facts, checks)
+        yield ""
+    if report.checks:
+        yield "The release"
+        yield from show_checks(report.checks)
+        yield ""
+    yield conclusion(report)
+    yield scope(report)
