@@ -5,12 +5,14 @@ from functools import cache
 from pathlib import Path
 
 PACKAGE = Path(__file__).resolve().parent
-DATA = PACKAGE / "_data" if (PACKAGE / "_data").is_dir() else PACKAGE.parent
+DATA = PACKAGE / "_data"
+if not DATA.is_dir():
+    DATA = PACKAGE.parent
 
 
 @cache
 def code_digest() -> str:
-    """A name for this very tritonpack. Its version is not one: a checkout's checks change under the same number."""
+    """A hash of tritonpack's own code, which changes in a checkout while the version does not."""
     digest = hashlib.sha256()
     for path in sorted(PACKAGE.rglob("*")):
         if path.suffix in (".py", ".toml"):

@@ -1,12 +1,14 @@
-"""Loading the TOML and JSON files that people edit, with errors that name the file and the key."""
+"""Loading TOML and JSON files that people edit, with errors that name the file and the key."""
 
 import re
+from collections.abc import Iterator
 from functools import cache
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import msgspec
-import tomli  # tomllib, compiled: every command starts by reading the recipes.
+import tomli
+from msgspec import inspect
 
 from .._errors import UsageError
 from .._text import decode, size_text, suggestion
@@ -23,10 +25,12 @@ def load(path: Path, kind: type[T], max_bytes: int = MAX_DOCUMENT_BYTES) -> T:
 
 def read(path: Path, max_bytes: int = MAX_DOCUMENT_BYTES) -> Any:
     """Read a TOML or JSON file as plain values, unless a later release wrote it."""
-    data = _parse(path, max_bytes)
-    schema = data.get("schema") if isinstance(data, dict) else None
-    if isinstance(schema, int) and schema > 1:
-        raise UsageError(f"{path} has schema {schema}; this tritonpack reads schema 1.", "Upgrade tritonpack.")
+    data = _parse(path, _read_text(path, max_bytes))
+    if isinstance(data, dict):
+        schema = data.get("schema")
+        if isinstance(schema, int) and schema > 1:
+            message = f"{path} has schema {schema}; this tritonpack reads schema 1."
+            raise UsageError(message, "Upgrade tritonpack.")
     return data
 
 
@@ -35,21 +39,25 @@ def convert(path: Path, data: Any, kind: type[T]) -> T:
     try:
         return msgspec.convert(data, kind)
     except msgspec.ValidationError as error:
-        raise _explain(path, data, kind, str(error)) from None
+        # msgspec hides the keys of tables in its paths, so walk the data to find the one at fault.
+        fault = _first_fault(data, kind, whole=True) or _reported_fault(error)
+        raise fault.as_error(path) from None
 
 
 def check_keys(path: Path, data: Any, kind: type) -> None:
     """Refuse unknown keys and wrong types in a file that holds only some of a table."""
-    if fault := _locate(data, _shape(kind), "", whole=False):
-        raise UsageError(f"{path}: {fault[0]}: {fault[1]}.", fault[2])
+    fault = _first_fault(data, kind, whole=False)
+    if fault is not None:
+        raise fault.as_error(path)
 
 
 def dump_json(document: object) -> bytes:
     """Write a table as JSON. The same values always give the same bytes."""
-    return msgspec.json.format(msgspec.json.encode(document, order="deterministic"), indent=2) + b"\n"
+    compact = msgspec.json.encode(document, order="deterministic")
+    return msgspec.json.format(compact, indent=2) + b"\n"
 
 
-def _parse(path: Path, max_bytes: int) -> Any:
+def _read_text(path: Path, max_bytes: int) -> str:
     try:
         with path.open("rb") as file:
             data = file.read(max_bytes + 1)
@@ -58,62 +66,97 @@ def _parse(path: Path, max_bytes: int) -> Any:
     if len(data) > max_bytes:
         limit = size_text(max_bytes)
         raise UsageError(f"{path} is larger than {limit}.", "Check that this is the file you meant.")
-    is_json = path.suffix == ".json"
+    return decode(data)
+
+
+def _parse(path: Path, text: str) -> Any:
+    if path.suffix == ".json":
+        try:
+            return msgspec.json.decode(text)
+        except (msgspec.DecodeError, RecursionError) as error:
+            hint = "Restore it; a manifest can also be deleted and locked again."
+            raise UsageError(f"{path} is not valid JSON: {error}.", hint) from None
     try:
-        return msgspec.json.decode(decode(data)) if is_json else tomli.loads(decode(data))
-    except (msgspec.DecodeError, tomli.TOMLDecodeError, RecursionError) as error:
-        hint = (
-            "Restore it; a manifest can also be deleted and locked again."
-            if is_json
-            else 'Mend that line; text needs plain "quotes".'
-        )
-        raise UsageError(f"{path} is not valid {'JSON' if is_json else 'TOML'}: {error}.", hint) from None
+        return tomli.loads(text)
+    except (tomli.TOMLDecodeError, RecursionError) as error:
+        hint = 'Mend that line; text needs plain "quotes".'
+        raise UsageError(f"{path} is not valid TOML: {error}.", hint) from None
 
 
-def _explain(path: Path, data: Any, kind: type, error: str) -> UsageError:
-    # msgspec hides the keys of tables in its paths, so walk the data to find the one at fault.
-    key, problem, hint = _locate(data, _shape(kind), "", whole=True) or ("", "", "")
-    if not problem:
-        problem, _, where = error.partition(" - at `$")
-        key, hint = where.strip(".`"), "See docs/recipes.md."
-    return UsageError(f"{path}: {key + ': ' if key else ''}{problem.rstrip('.')}.", hint)
+class _Fault(NamedTuple):
+    """What is wrong in a document. `key` is a dotted path, and empty for the document itself."""
+
+    key: str
+    problem: str
+    hint: str
+
+    def as_error(self, path: Path) -> UsageError:
+        problem = self.problem.rstrip(".")
+        if self.key:
+            return UsageError(f"{path}: {self.key}: {problem}.", self.hint)
+        return UsageError(f"{path}: {problem}.", self.hint)
+
+
+def _reported_fault(error: msgspec.ValidationError) -> _Fault:
+    """The fault in msgspec's own words, which end like " - at `$.source.image`"."""
+    problem, _, where = str(error).partition(" - at `$")
+    return _Fault(where.strip(".`"), problem, "See docs/recipes.md.")
 
 
 @cache
-def _shape(kind: type) -> "msgspec.inspect.Type":
-    return msgspec.inspect.type_info(kind)
+def _shape(kind: type) -> inspect.Type:
+    return inspect.type_info(kind)
 
 
-def _locate(value: Any, expected: Any, key: str, whole: bool) -> tuple[str, str, str] | None:
-    """The first key at fault, its problem and a hint. Required keys may be absent unless `whole`."""
-    types = msgspec.inspect
-    if isinstance(expected, types.Metadata):
-        return _locate(value, expected.type, key, whole)
-    if isinstance(expected, types.UnionType):
-        return _locate(value, expected.types[0], key, whole) if value is not None else None
-    if isinstance(expected, types.StrType) and not isinstance(value, str):
-        return key, f"expected text, found {value!r}", 'Put it in quotes, as in "3.10".'
-    if isinstance(expected, types.LiteralType) and value not in expected.values:
-        allowed = [str(choice) for choice in expected.values]
-        hint = "Leave out the quotes." if value in allowed else suggestion(str(value), allowed)
-        return key, f"{value!r} is not allowed", hint
-    children: list[tuple[Any, Any, str]] = []
-    if isinstance(expected, types.StructType) and isinstance(value, dict):
-        fields = {field.encode_name: field for field in expected.fields}
-        for name in value:
-            if name not in fields:
-                return _join(key, name), "unknown key", suggestion(name, fields)
-        for name, field in fields.items():
-            if whole and field.required and name not in value:
-                return _join(key, name), "this key is required", "Add it; see docs/recipes.md."
-        children = [(item, fields[name].type, _join(key, name)) for name, item in value.items()]
-    elif isinstance(expected, types.DictType) and isinstance(value, dict):
-        children = [(item, expected.value_type, _join(key, name)) for name, item in value.items()]
-    elif isinstance(expected, types.VarTupleType) and isinstance(value, list):
-        children = [(item, expected.item_type, f"{key}[{index}]") for index, item in enumerate(value)]
-    return next(filter(None, (_locate(*child, whole) for child in children)), None)
+def _first_fault(data: Any, kind: type, whole: bool) -> _Fault | None:
+    return next(_faults(data, _shape(kind), "", whole), None)
+
+
+def _faults(value: Any, expected: inspect.Type, key: str, whole: bool) -> Iterator[_Fault]:
+    """Each fault in a value or inside it. Required keys may be absent unless `whole`."""
+    match expected:
+        case inspect.Metadata():
+            yield from _faults(value, expected.type, key, whole)
+        case inspect.UnionType() if value is not None:  # Every union here is `something | None`.
+            yield from _faults(value, expected.types[0], key, whole)
+        case inspect.StrType() if not isinstance(value, str):
+            yield _Fault(key, f"expected text, found {value!r}", 'Put it in quotes, as in "3.10".')
+        case inspect.LiteralType() if value not in expected.values:
+            yield _Fault(key, f"{value!r} is not allowed", _choice_hint(value, expected))
+        case inspect.StructType() if isinstance(value, dict):
+            yield from _table_faults(value, expected, key, whole)
+        case inspect.DictType() if isinstance(value, dict):
+            for name, item in value.items():
+                yield from _faults(item, expected.value_type, _join(key, name), whole)
+        case inspect.VarTupleType() if isinstance(value, list):
+            for index, item in enumerate(value):
+                yield from _faults(item, expected.item_type, f"{key}[{index}]", whole)
+
+
+def _table_faults(table: dict[str, Any], expected: inspect.StructType, key: str, whole: bool) -> Iterator[_Fault]:
+    fields = {field.encode_name: field for field in expected.fields}
+    for name in table:
+        if name not in fields:
+            yield _Fault(_join(key, name), "unknown key", suggestion(name, fields))
+    for name, field in fields.items():
+        if whole and field.required and name not in table:
+            yield _Fault(_join(key, name), "this key is required", "Add it; see docs/recipes.md.")
+    for name, item in table.items():
+        if name in fields:
+            yield from _faults(item, fields[name].type, _join(key, name), whole)
+
+
+def _choice_hint(value: object, expected: inspect.LiteralType) -> str:
+    choices = [str(choice) for choice in expected.values]
+    if value in choices:
+        return "Leave out the quotes."
+    return suggestion(str(value), choices)
 
 
 def _join(key: str, name: str) -> str:
-    name = name if re.fullmatch(r"[\w-]+", name) else f'"{name}"'
-    return f"{key}.{name}" if key else name
+    """Add a name to a dotted path, quoted where TOML would need that."""
+    if not re.fullmatch(r"[\w-]+", name):
+        name = f'"{name}"'
+    if not key:
+        return name
+    return f"{key}.{name}"

@@ -1,4 +1,7 @@
-"""The files in a release's published wheels. `lock` pins them, so that `verify` knows a whole Triton offline."""
+"""The files in a release's published wheels.
+
+`lock` pins them, so that `verify` can tell offline whether a Triton is whole.
+"""
 
 import posixpath
 from collections.abc import Mapping
@@ -9,7 +12,7 @@ from .._wheels.dist_info import installed_path, record_digest
 from .origin import Sha256
 
 ENTRY_POINTS = ".dist-info/entry_points.txt"
-# 96 bits of a SHA-256. That is past forging a second file for, and keeps a release's list near 25 kB.
+# 96 bits of a SHA-256: too many to forge a file for, and few enough to keep a list near 25 kB.
 _HASH_LENGTH = 16
 
 Hashes = dict[str, str]
@@ -17,7 +20,7 @@ _HashesByFolder = dict[str, Hashes]
 
 
 class FileList(Table, frozen=True):
-    """`shared` are the files that are alike in every wheel. `wheels` has the others, by the wheel's SHA-256."""
+    """`shared` has the files that all wheels have alike, and `wheels` the rest of each wheel."""
 
     schema: Literal[1]
     shared: _HashesByFolder
@@ -26,10 +29,12 @@ class FileList(Table, frozen=True):
     @classmethod
     def of(cls, wheels: Mapping[str, Hashes]) -> "FileList":
         """Gather the files of one or more wheels."""
-        shared = dict(set.intersection(*(set(files.items()) for files in wheels.values())))
+        paths_and_hashes = [set(files.items()) for files in wheels.values()]
+        shared = dict(set.intersection(*paths_and_hashes))
         own = {}
         for sha256, files in wheels.items():
-            own[sha256] = _by_folder({path: files[path] for path in files.keys() - shared.keys()})
+            unshared = {path: files[path] for path in files if path not in shared}
+            own[sha256] = _by_folder(unshared)
         return cls(1, _by_folder(shared), own)
 
     def in_every_wheel(self) -> Hashes:
@@ -47,7 +52,7 @@ def short_hash(sha256: str) -> str:
 
 
 def listed_path(member: str) -> str | None:
-    """The name of a wheel's member in a list. Metadata is left out, but for the file that Triton itself reads."""
+    """A member's name in a list. Of the metadata, only the file that Triton reads is listed."""
     top, _, rest = member.partition("/")
     if not top.endswith(".dist-info"):
         return installed_path(member)
@@ -65,8 +70,8 @@ def _by_folder(files: Hashes) -> _HashesByFolder:
 
 
 def _by_path(folders: _HashesByFolder) -> Hashes:
-    return {
-        posixpath.join(folder, name): file_hash
-        for folder, files in folders.items()
-        for name, file_hash in files.items()
-    }
+    by_path = {}
+    for folder, files in folders.items():
+        for name, file_hash in files.items():
+            by_path[posixpath.join(folder, name)] = file_hash
+    return by_path

@@ -21,7 +21,10 @@ class ToolchainFile(Table, frozen=True, kw_only=True):
 
 
 class CudaManifest(Table, frozen=True):
-    """One CUDA line's files for each CPU, on Linux and on Windows, and the origins that they were locked from."""
+    """One CUDA line's files for each CPU: `arches` on Linux, and `windows` on Windows.
+
+    `origins` are the keys of the archives that they were locked from.
+    """
 
     schema: Literal[1]
     origins: tuple[str, ...]
@@ -30,11 +33,15 @@ class CudaManifest(Table, frozen=True):
 
     def toolchain(self, platform: Platform) -> dict[Part, ToolchainFile] | None:
         """The line's files for a platform, if NVIDIA publishes them."""
-        return {LINUX: self.arches, WINDOWS: self.windows}.get(platform.system, {}).get(platform.arch)
+        if platform.system == LINUX:
+            return self.arches.get(platform.arch)
+        if platform.system == WINDOWS:
+            return self.windows.get(platform.arch)
+        return None
 
 
 class RecipeManifest(Table, frozen=True):
-    """A recipe's pins. Inputs by the key of their origin. Those that could not be pinned are listed in `unlocked`."""
+    """A recipe's pins, by the key of their origin. `unlocked` lists what could not be pinned."""
 
     schema: Literal[1]
     inputs: dict[str, tuple[Artifact, ...]] = {}

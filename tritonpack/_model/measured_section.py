@@ -14,25 +14,26 @@ _ANY_HEADING = re.compile(r"(?m)^# Measured by (`tritonpack measure`|scripts/mea
 
 
 def with_measurements(text: str, recipe: Recipe) -> str:
-    """The text of a recipe with its new measurements in place of whatever it had measured or borrowed."""
+    """A recipe's text, with new measurements in place of whatever it had measured or borrowed."""
     document = tomlkit.parse(_ANY_HEADING.sub("", text))
     for key in ("measured_as", "upstream", "cuda", "aarch64"):
         document.pop(key, None)
-    lines = [tomlkit.dumps(document).rstrip(), "", _HEADING, *_tables("", recipe.upstream, recipe.cuda)]
+    lines = [tomlkit.dumps(document).rstrip(), "", _HEADING]
+    lines += _tables("", recipe.upstream, recipe.cuda)
     if recipe.aarch64 is not None:
         lines += _tables("aarch64.", recipe.aarch64.upstream, recipe.aarch64.cuda)
     return "\n".join(lines)
 
 
-def _tables(prefix: str, upstream: Upstream, lines: Mapping[str, Support]) -> list[str]:
-    return [
-        f"[{prefix}upstream]",
-        *(f"{key} = {_inline(value)}" for key, value in msgspec.to_builtins(upstream).items()),
-        "",
-        f"[{prefix}cuda]",
-        *(f'"{line}" = {_inline(msgspec.to_builtins(support))}' for line, support in lines.items()),
-        "",
-    ]
+def _tables(prefix: str, upstream: Upstream, cuda: Mapping[str, Support]) -> list[str]:
+    """The lines of the `[upstream]` and `[cuda]` tables."""
+    lines = [f"[{prefix}upstream]"]
+    for key, value in msgspec.to_builtins(upstream).items():
+        lines.append(f"{key} = {_inline(value)}")
+    lines += ["", f"[{prefix}cuda]"]
+    for cuda_line, support in cuda.items():
+        lines.append(f'"{cuda_line}" = {_inline(msgspec.to_builtins(support))}')
+    return [*lines, ""]
 
 
 def _inline(value: object) -> str:

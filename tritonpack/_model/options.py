@@ -1,8 +1,9 @@
 """What the commands can be asked, as the user typed it."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TypeVar
 
 from .._errors import UsageError
 from .._triton.features import parse_feature
@@ -13,6 +14,8 @@ from .build_record import CoreKind
 from .catalog import Catalog, CatalogEntry
 from .pinned import entry_for_torch
 from .report import LEVELS, Level
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -26,31 +29,44 @@ class RecipeChoice:
 
     def catalog(self) -> Catalog:
         """The catalog, with any recipe of the user's own in it."""
-        catalog = Catalog(self.recipe, self.system and parse_system(self.system))
+        system = None
+        if self.system:
+            system = parse_system(self.system)
+        catalog = Catalog(self.recipe, system)
         if catalog.named is not None and catalog.named.recipe.system != catalog.system:
-            raise UsageError(f"{self.recipe} is a recipe for {catalog.named.recipe.system}.", "Leave out --os.")
+            message = f"{self.recipe} is a recipe for {catalog.named.recipe.system}."
+            raise UsageError(message, "Leave out --os.")
         return catalog
 
     def torches(self, catalog: Catalog) -> list[str]:
         """The torch releases that were named, each once."""
-        return list(dict.fromkeys(map(catalog.torch_release, split(self.torch))))
+        return _each_once(catalog.torch_release(torch) for torch in split(self.torch))
 
     def entries(self, catalog: Catalog) -> list[CatalogEntry]:
         """The recipes that were named. Only `--torch` can name several."""
-        if [self.triton, self.torch or None, self.recipe].count(None) < 2:
-            raise UsageError("--triton, --torch and --recipe each choose the recipe.", "Give one of them.")
+        flags_given = [self.triton is not None, bool(self.torch), self.recipe is not None]
+        if sum(flags_given) > 1:
+            message = "--triton, --torch and --recipe each choose the recipe."
+            raise UsageError(message, "Give one of them.")
         if self.triton is not None:
             return [catalog.find(self.triton)]
-        found: Sequence[CatalogEntry | None] = [entry_for_torch(catalog, torch) for torch in self.torches(catalog)]
-        return list({entry.path: entry for entry in found or [catalog.named] if entry}.values())
+        pinned = [entry_for_torch(catalog, torch) for torch in self.torches(catalog)]
+        if pinned:
+            return _each_once(pinned)
+        if catalog.named is not None:
+            return [catalog.named]
+        return []
 
     def entry(self, catalog: Catalog) -> CatalogEntry | None:
         """The recipe that was named, for a command that takes one."""
         entries = self.entries(catalog)
+        if not entries:
+            return None
         if len(entries) > 1:
             titles = " and ".join(entry.title for entry in entries)
-            raise UsageError(f"Those torch versions pin {titles}, and this takes one.", "Run it once for each.")
-        return next(iter(entries), None)
+            message = f"Those torch versions pin {titles}, and this takes one."
+            raise UsageError(message, "Run it once for each.")
+        return entries[0]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -67,21 +83,21 @@ class TargetChoice:
     @property
     def lines(self) -> list[Cuda]:
         """The CUDA lines named, each once."""
-        return list(dict.fromkeys(map(Cuda.parse, split(self.cuda))))
+        return _each_once(Cuda.parse(line) for line in split(self.cuda))
 
     @property
     def pythons(self) -> list[Python]:
         """The Pythons named, each once."""
-        return list(dict.fromkeys(map(Python.parse, split(self.python))))
+        return _each_once(Python.parse(python) for python in split(self.python))
 
     def platforms(self, system: str) -> list[Platform]:
         """The CPUs named, each once, on a system."""
-        return list(dict.fromkeys(Platform.of(system, arch) for arch in split(self.arch)))
+        return _each_once(Platform.of(system, arch) for arch in split(self.arch))
 
 
 @dataclass(frozen=True, kw_only=True)
 class MachineChoice:
-    """The GPUs, the driver and the features that a wheel is wanted for. A `pair` is `GPU:DRIVER`."""
+    """The GPUs, driver and features that a wheel is wanted for. A `pair` is `GPU:DRIVER`."""
 
     gpu: Sequence[str] = ()
     driver: Sequence[str] = ()
@@ -89,26 +105,35 @@ class MachineChoice:
     pair: str | None = None
 
     def parse(self, catalog: Catalog) -> Machine:
-        """The machine that they describe. A wheel that the oldest of several drivers loads suits them all."""
-        gpus, drivers = split(self.gpu), split(self.driver)
+        """The machine that they describe."""
+        gpu_names = split(self.gpu)
+        drivers = split(self.driver)
         if self.pair is not None:
-            gpu, colon, driver = self.pair.rpartition(":")
+            gpu_name, colon, driver = self.pair.rpartition(":")
             if not colon:
-                raise UsageError(f"{self.pair!r} is not a machine.", "Write its GPU and its driver, like V100:470.")
-            gpus, drivers = [*gpus, gpu], [*drivers, driver]
-        parsed = tuple(sorted(set(map(catalog.toolkit.parse_gpu, gpus))))
-        features = tuple(dict.fromkeys(map(parse_feature, split(self.feature))))
-        return Machine(parsed, min(map(parse_driver, drivers), key=numbers, default=None), features)
+                hint = "Write its GPU and its driver, like V100:470."
+                raise UsageError(f"{self.pair!r} is not a machine.", hint)
+            gpu_names.append(gpu_name)
+            drivers.append(driver)
+        gpus = sorted({catalog.toolkit.parse_gpu(name) for name in gpu_names})
+        features = _each_once(parse_feature(name) for name in split(self.feature))
+        # A wheel that the oldest of several drivers loads suits them all.
+        oldest_driver = min(map(parse_driver, drivers), key=numbers, default=None)
+        return Machine(tuple(gpus), oldest_driver, tuple(features))
 
 
 def parse_machines(texts: Sequence[str], catalog: Catalog, features: tuple[str, ...] = ()) -> dict[str, Machine]:
     """Read each `GPU:DRIVER`, by its name as typed."""
-    return {text: MachineChoice(pair=text).parse(catalog)._replace(features=features) for text in split(texts)}
+    machines = {}
+    for text in split(texts):
+        machine = MachineChoice(pair=text).parse(catalog)
+        machines[text] = machine._replace(features=features)
+    return machines
 
 
 @dataclass(frozen=True, kw_only=True)
 class EnvironmentChoice:
-    """The environment that `doctor` or `fix` is for, its machine, and the shell to write commands for."""
+    """The environment for `doctor` or `fix`, its machine, and the shell to write commands for."""
 
     interpreter: str | None = None
     machine: MachineChoice = MachineChoice()
@@ -117,8 +142,13 @@ class EnvironmentChoice:
 
 def core_kind(text: str | None) -> CoreKind | None:
     """What `--from` names. Anything but its two words is the path of a wheel."""
-    named: dict[str | None, CoreKind | None] = {None: None, "release": "release", "source": "source"}
-    return named.get(text, "wheel")
+    if text is None:
+        return None
+    if text == "release":
+        return "release"
+    if text == "source":
+        return "source"
+    return "wheel"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -136,7 +166,8 @@ class SourceOptions:
 
     def __post_init__(self) -> None:
         if self.checkout is not None and (self.repository or self.commit or self.ref):
-            raise UsageError("--checkout builds a folder as it is.", "Leave out --repository, --commit and --ref.")
+            hint = "Leave out --repository, --commit and --ref."
+            raise UsageError("--checkout builds a folder as it is.", hint)
 
     @property
     def nightly(self) -> bool:
@@ -158,8 +189,9 @@ class CheckOptions:
 
 @dataclass(frozen=True, kw_only=True)
 class BuildOptions:
-    """What `build` was asked. `core` is its `--from`, and the GPUs and driver of `machine` are for `--cuda auto`.
+    """What `build` was asked.
 
+    `core` is its `--from`, and the GPUs and driver of `machine` are for `--cuda auto`.
     Unless `labelled`, the wheel keeps its core's version, and is for one environment alone.
     """
 
@@ -192,7 +224,10 @@ class BuildOptions:
 
 @dataclass(frozen=True, kw_only=True)
 class VerifyOptions:
-    """What `verify` was asked. `choice.torch` is a pin to meet, and `cells` and `core` say what a folder must hold."""
+    """What `verify` was asked.
+
+    `choice.torch` is a pin to meet. `targets` and `core` say what a folder must hold.
+    """
 
     choice: RecipeChoice = RecipeChoice()
     targets: TargetChoice = TargetChoice()
@@ -207,8 +242,26 @@ class VerifyOptions:
 
 
 def split(values: Sequence[str]) -> list[str]:
-    """Separate comma-separated values. An empty one is kept, to be refused by whatever parses it."""
-    return [part.strip() for value in values for part in value.split(",") if part.strip() or not value.strip(", ")]
+    """Separate comma-separated values, ignoring a stray comma.
+
+    A value with nothing in it is kept, to be refused by whatever parses it.
+    """
+    items: list[str] = []
+    for value in values:
+        parts = [part.strip() for part in value.split(",")]
+        if value.strip(", "):
+            parts = [part for part in parts if part]
+        items += parts
+    return items
+
+
+def _each_once(items: Iterable[T]) -> list[T]:
+    """The items in their order, without repeats."""
+    distinct = []
+    for item in items:
+        if item not in distinct:
+            distinct.append(item)
+    return distinct
 
 
 def parse_level(text: str) -> Level:

@@ -1,4 +1,4 @@
-"""Where an input comes from (`Origin`, written by people) and what it is (`Artifact`, written by `lock`)."""
+"""Where an input comes from (`Origin`, which people write) and what `lock` found (`Artifact`)."""
 
 from pathlib import PurePosixPath
 from typing import Annotated
@@ -27,16 +27,29 @@ class Origin(Table, frozen=True, kw_only=True):
             raise ValueError("project or path is empty")
         if (self.project is None) != (self.version is None):
             raise ValueError("project and version go together")
-        if self.url is not None and not self.url.startswith(("https://", "http://")):
-            raise ValueError("url must start with https:// or http://; use path for a local file")
-        if self.url is not None and ("@" in self.url.split("/")[2] or "?" in self.url):
-            raise ValueError("url is copied into wheels, so it may hold no password or query; use ~/.netrc or path")
+        if self.url is not None:
+            _check_url(self.url)
 
     @property
     def key(self) -> str:
         """What a manifest files this under. Any change to the origin changes it."""
-        place = f"{self.project}=={self.version}" if self.project else self.url or self.path or ""
-        return f"{place}#sha256={self.sha256}" if self.sha256 else place
+        if self.sha256:
+            return f"{self._place}#sha256={self.sha256}"
+        return self._place
+
+    @property
+    def _place(self) -> str:
+        if self.project:
+            return f"{self.project}=={self.version}"
+        return self.url or self.path or ""
+
+
+def _check_url(url: str) -> None:
+    if not url.startswith(("https://", "http://")):
+        raise ValueError("url must start with https:// or http://; use path for a local file")
+    host = url.split("/")[2]
+    if "@" in host or "?" in url:
+        raise ValueError("url is copied into wheels, so it may hold no password or query; use ~/.netrc or path")
 
 
 class Artifact(Table, frozen=True, kw_only=True):
@@ -50,7 +63,7 @@ class Artifact(Table, frozen=True, kw_only=True):
     sha256: Sha256
 
     def publishable(self) -> "Artifact":
-        """This file as a wheel may name it: a path that leaves the recipe's folder is cut to the file name."""
+        """This file as a wheel may name it: a path outside the recipe's folder becomes a name."""
         if self.path is None or _stays_inside(self.path):
             return self
         return structs.replace(self, path=self.filename)

@@ -18,42 +18,55 @@ class _Profile(Table, frozen=True):
 
 
 class Profiles:
-    """The profiles in the `profiles` folder beside each of `folders`' recipes. The first folder to have one wins."""
+    """The profiles in the `profiles` subfolder of each folder. The first to have a name wins."""
 
     def __init__(self, folders: Sequence[Path]) -> None:
         self._folders = [folder / "profiles" for folder in folders]
-        self._sources: dict[Path, dict[str, Any]] = {}
+        self._expanded: dict[Path, dict[str, Any]] = {}
 
     def expand(self, source: dict[str, Any], path: Path, within: tuple[Path, ...] = ()) -> dict[str, Any]:
-        """The `[source]` of the file at `path`, laid over the profiles that it names, in their order."""
+        """The `[source]` of the file at `path`, laid over the profiles that it names, in order.
+
+        `within` are the profiles that are being expanded already.
+        """
         own = dict(source)
         names = own.pop("profiles", [])
         if not (isinstance(names, list) and all(isinstance(name, str) for name in names)):
-            raise UsageError(f"{path}: source.profiles: expected a list of names.", 'Write it like ["triton-3.5"].')
+            message = f"{path}: source.profiles: expected a list of names."
+            raise UsageError(message, 'Write it like ["triton-3.5"].')
         merged: dict[str, Any] = {}
         for name in names:
-            found = self._find(name, path)
-            if found in within:
-                raise UsageError(f"{path}: source.profiles: {name!r} includes itself.", "Remove it from that list.")
-            if found not in self._sources:
-                self._sources[found] = self.expand(self._read(found), found, (*within, found))
-            merged = _laid_over(merged, self._sources[found])
+            profile = self._find(name, path)
+            if profile in within:
+                message = f"{path}: source.profiles: {name!r} includes itself."
+                raise UsageError(message, "Remove it from that list.")
+            if profile not in self._expanded:
+                unexpanded = _read_source(profile)
+                self._expanded[profile] = self.expand(unexpanded, profile, (*within, profile))
+            merged = _laid_over(merged, self._expanded[profile])
         return _laid_over(merged, own)
 
-    def _find(self, name: str, asking: Path) -> Path:
-        paths = [folder / f"{name}.toml" for folder in self._folders] if re.fullmatch(r"[\w.+-]+", name) else []
-        if found := next((path for path in paths if path.is_file()), None):
-            return found
-        known = sorted({path.stem for folder in self._folders for path in folder.glob("*.toml")})
-        raise UsageError(f"{asking}: source.profiles: there is no profile {name!r}.", suggestion(name, known))
+    def _find(self, name: str, named_in: Path) -> Path:
+        if re.fullmatch(r"[\w.+-]+", name):
+            for folder in self._folders:
+                path = folder / f"{name}.toml"
+                if path.is_file():
+                    return path
+        known = {path.stem for folder in self._folders for path in folder.glob("*.toml")}
+        message = f"{named_in}: source.profiles: there is no profile {name!r}."
+        raise UsageError(message, suggestion(name, sorted(known)))
 
-    def _read(self, path: Path) -> dict[str, Any]:
-        data = read(path)
-        source = data.get("source")
-        if "schema" not in data or not isinstance(source, dict):
-            raise UsageError(f"{path} is not a profile.", "Give it `schema = 1` and a [source] table.")
-        check_keys(path, data | {"source": {key: source[key] for key in source if key != "profiles"}}, _Profile)
-        return source
+
+def _read_source(profile: Path) -> dict[str, Any]:
+    """A profile's own `[source]`, with its keys checked."""
+    data = read(profile)
+    source = data.get("source")
+    if "schema" not in data or not isinstance(source, dict):
+        hint = "Give it `schema = 1` and a [source] table."
+        raise UsageError(f"{profile} is not a profile.", hint)
+    settings = {key: value for key, value in source.items() if key != "profiles"}
+    check_keys(profile, data | {"source": settings}, _Profile)
+    return source
 
 
 def _laid_over(base: dict[str, Any], top: dict[str, Any]) -> dict[str, Any]:
@@ -64,11 +77,15 @@ def _laid_over(base: dict[str, Any], top: dict[str, Any]) -> dict[str, Any]:
         if isinstance(below, dict) and isinstance(value, dict):
             merged[key] = _laid_over(below, value)
         elif key == "inputs" and isinstance(below, list) and isinstance(value, list):
-            merged[key] = list({_input_identity(item): item for item in (*below, *value)}.values())
+            by_identity = {_input_identity(item): item for item in (*below, *value)}
+            merged[key] = list(by_identity.values())
         else:
             merged[key] = value
     return merged
 
 
 def _input_identity(item: object) -> str:
-    return repr((item.get("name"), item.get("arch")) if isinstance(item, dict) else item)
+    """What tells one input from another. It is text, since unchecked values may not be hashable."""
+    if isinstance(item, dict):
+        return repr((item.get("name"), item.get("arch")))
+    return repr(item)

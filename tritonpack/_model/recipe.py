@@ -16,6 +16,9 @@ from .origin import Origin, inside_tree
 Arch = Literal["x86_64", "aarch64"]
 DISTRIBUTION_NAME = r"^[A-Za-z0-9]([A-Za-z0-9._-]*[A-Za-z0-9])?$"
 DistributionName = Annotated[str, Meta(pattern=DISTRIBUTION_NAME)]
+_Version = Annotated[str, Meta(pattern=r"^\d+\.\d+(\.\d+)?((a|b|rc)\d+)?(\.post\d+)?(\+[a-z0-9.]+)?$")]
+_VariableName = Annotated[str, Meta(pattern=r"^[A-Za-z_]\w*$")]
+_OneLine = Annotated[str, Meta(pattern=r"\A[^\n\r\x00]*\Z")]
 
 
 class Pin(Table, frozen=True):
@@ -80,7 +83,7 @@ class Source(Table, frozen=True, kw_only=True):
     assemblers: tuple[Literal["ptxas", "ptxas-blackwell"], ...] = ("ptxas",)
     pins: dict[str, Pin] = {}
     inputs: tuple[Input, ...] = ()
-    env: dict[Annotated[str, Meta(pattern=r"^[A-Za-z_]\w*$")], Annotated[str, Meta(pattern=r"\A[^\n\r\x00]*\Z")]] = {}
+    env: dict[_VariableName, _OneLine] = {}
     gib_per_job: Annotated[float, Meta(gt=0)] = 8
 
     def __post_init__(self) -> None:
@@ -108,7 +111,7 @@ class Recipe(Table, frozen=True, kw_only=True):
 
     schema: Literal[1]
     name: DistributionName = "triton"
-    version: Annotated[str, Meta(pattern=r"^\d+\.\d+(\.\d+)?((a|b|rc)\d+)?(\.post\d+)?(\+[a-z0-9.]+)?$")]
+    version: _Version
     system: Literal["linux", "windows"] = "linux"
     license: str = "MIT"
     repository: str | None = None
@@ -130,39 +133,53 @@ class Recipe(Table, frozen=True, kw_only=True):
     def __post_init__(self) -> None:
         if self.commit is not None and not re.fullmatch("[0-9a-f]{40}", self.commit):
             raise ValueError("commit: write all 40 hexadecimal digits, as `git rev-parse` prints them")
-        if not self.release and self.source is None:
+        if self.source is not None:
+            self._check_source(self.source)
+        elif not self.release:
             raise ValueError("give [[release]], [source] or both, so that there is a core to build from")
-        if self.system != LINUX and self.source is not None:
+        self._check_cuda_lines()
+
+    def _check_source(self, source: Source) -> None:
+        if self.system != LINUX:
             raise ValueError("source: only a Triton for Linux can be compiled, since the containers are manylinux's")
-        from_git = self.source is not None and not (self.source.archive or self.source.checkout)
-        if from_git and not (self.repository and (self.commit or self.tag)):
+        in_git = self.repository and (self.commit or self.tag)
+        if not (in_git or source.archive or source.checkout):
             raise ValueError("source: needs repository with commit or tag, or source.archive, or source.checkout")
+
+    def _check_cuda_lines(self) -> None:
         for line, support in self.cuda.items():
             for text in (line, support.header, support.libdevice):
                 if text is not None and not re.fullmatch(r"\d+\.\d+", text):
                     raise ValueError(f'cuda."{line}": write CUDA lines like "11.8", not {text!r}')
-        if not all(re.fullmatch(r"\d\d?\.\d\d?", line) for line in self.upstream.assemblers.values()):
-            raise ValueError('upstream.assemblers: write CUDA lines like "12.8"')
+        for line in self.upstream.assemblers.values():
+            if not re.fullmatch(r"\d\d?\.\d\d?", line):
+                raise ValueError('upstream.assemblers: write CUDA lines like "12.8"')
 
     def is_version(self, version: str) -> bool:
         """Whether a wheel of `version` is this very release, as against a sibling or a nightly."""
         return numbers(version) == numbers(self.version) and ".dev" not in version
 
     def measurements(self, platform: Platform) -> Measurements:
-        """What was measured on a platform, or else on the main one, in the form that judging takes."""
-        measured = self.aarch64 if self.aarch64 is not None and platform.arch == "aarch64" else self
-        lines = dict(sorted((Cuda.parse(line), support) for line, support in measured.cuda.items()))
-        name = self.name if self.measured_as else measured.upstream.name or self.name
-        return Measurements(name, self.version, measured.upstream, lines, bool(self.measured_as))
+        """What was measured on a platform, or else on the main one, in the form a judge takes."""
+        measured = Measured(self.upstream, self.cuda)
+        if platform.arch == "aarch64" and self.aarch64 is not None:
+            measured = self.aarch64
+        lines = sorted((Cuda.parse(line), support) for line, support in measured.cuda.items())
+        borrowed = bool(self.measured_as)
+        name = self.name
+        if measured.upstream.name and not borrowed:
+            name = measured.upstream.name
+        return Measurements(name, self.version, measured.upstream, dict(lines), borrowed)
 
     @property
     def torch_versions(self) -> list[str]:
         """The torch releases whose pin this very version meets."""
-        return [
-            torch
-            for torch, pin in self.torch.items()
-            if pin.lstrip("=~") == self.version or (pin.startswith("~=") and series(pin[2:]) == series(self.version))
-        ]
+        return [torch for torch, specifier in self.torch.items() if self._meets(specifier)]
+
+    def _meets(self, specifier: str) -> bool:
+        if specifier.startswith("~=") and series(specifier[2:]) == series(self.version):
+            return True
+        return specifier.lstrip("=~") == self.version
 
     @property
     def working_lines(self) -> list[Cuda]:

@@ -1,4 +1,4 @@
-"""Results. These classes are the JSON that `--json` prints, so fields may be added but not changed."""
+"""Results. These are the JSON that `--json` prints, so fields may be added but not changed."""
 
 from collections.abc import Iterable
 from typing import Literal
@@ -130,8 +130,9 @@ class Failure(msgspec.Struct, kw_only=True):
 
 
 class FleetCell(msgspec.Struct, kw_only=True):
-    """One torch, or one Triton, on one machine: the CUDA line of its wheel, or the `reason` why there can be none.
+    """One torch, or one Triton, on one machine.
 
+    It has the CUDA line of its wheel, or the `reason` why there can be none.
     `torch_build` is the label of the torch to install there, where that is on record.
     """
 
@@ -146,7 +147,10 @@ class FleetCell(msgspec.Struct, kw_only=True):
 
 
 class Preflight(msgspec.Struct, kw_only=True):
-    """A source build that got as far as one `compiled` file. That is null if it has no C++, and ran to its end."""
+    """A source build that was stopped after one `compiled` file.
+
+    That is null for a source with no C++, whose build ran to its end.
+    """
 
     python: str
     arch: str
@@ -178,7 +182,7 @@ class PlannedSource(msgspec.Struct, kw_only=True):
 
 
 class PlannedWheel(msgspec.Struct, kw_only=True):
-    """One wheel that a build would make. `file` is null where the name comes from a core that does not exist yet."""
+    """One wheel that a build would make. `file` is null if its name awaits a core to be made."""
 
     title: str
     file: str | None

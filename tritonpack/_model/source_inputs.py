@@ -1,8 +1,9 @@
 """What a source build needs from outside the tree, and whether it is all locked."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 import msgspec
 from packaging.requirements import InvalidRequirement, Requirement
@@ -22,7 +23,7 @@ from .origin import Artifact
 from .pinned import line_files
 from .recipe import Input, Source
 
-# The first setuptools whose package_data understands `**`. Older ones drop NVIDIA's files in silence.
+# The first setuptools whose package_data understands `**`. Older ones silently drop NVIDIA's files.
 RECURSIVE_GLOBS = Version("62.3")
 
 
@@ -45,25 +46,36 @@ def requirements(entry: CatalogEntry) -> dict[str, Requirement]:
         except InvalidRequirement:
             message = f"{entry.path}: source.requires: {text!r} is not a requirement."
             raise UsageError(message, 'Write it like "ninja==1.13.0".') from None
-    by_name = {str(canonicalize_name(requirement.name)): requirement for requirement in parsed.values()}
+    _check_packaging_tools(entry, parsed.values())
+    return parsed
+
+
+def _check_packaging_tools(entry: CatalogEntry, requires: Iterable[Requirement]) -> None:
+    """Refuse a recipe that leaves setuptools or wheel to chance."""
+    by_name = {str(canonicalize_name(requirement.name)): requirement for requirement in requires}
     for name in ("setuptools", "wheel"):
         if name not in by_name:
             raise UsageError(
                 f"{entry.path}: source.requires does not pin {name}, so the image's own would be used.",
                 f'Add "{name}==VERSION".',
             )
-    if not _rules_out_old_setuptools(by_name["setuptools"]):
+    setuptools = by_name["setuptools"]
+    if not _rules_out_old_setuptools(setuptools):
         raise UsageError(
-            f"{entry.path}: source.requires: {by_name['setuptools']} allows a setuptools below {RECURSIVE_GLOBS}, "
-            "which leaves `**` patterns out of the wheel without a word.",
+            f"{entry.path}: source.requires: {setuptools} allows a setuptools below "
+            f"{RECURSIVE_GLOBS}, which leaves `**` patterns out of the wheel without a word.",
             f'Pin a version from {RECURSIVE_GLOBS} on, or write "setuptools>={RECURSIVE_GLOBS}".',
         )
-    return parsed
 
 
 def _rules_out_old_setuptools(requirement: Requirement) -> bool:
-    floors = (s.version.removesuffix(".*") for s in requirement.specifier if s.operator in ("==", ">=", ">", "~="))
-    return requirement.marker is None and any(Version(floor) >= RECURSIVE_GLOBS for floor in floors)
+    if requirement.marker is not None:
+        return False
+    for clause in requirement.specifier:
+        is_floor = clause.operator in ("==", ">=", ">", "~=")
+        if is_floor and Version(clause.version.removesuffix(".*")) >= RECURSIVE_GLOBS:
+            return True
+    return False
 
 
 def recipe_pins(source: Source) -> dict[str, str]:
@@ -72,20 +84,36 @@ def recipe_pins(source: Source) -> dict[str, str]:
 
 
 def inputs(source: Source, pins: Mapping[str, str], arch: str | None = None) -> list[Input]:
-    """The prebuilt inputs for one CPU, or all, with `{pin}` filled in."""
-    resolved, absent = [], [f"{{{name}}}" for name in source.pins if name not in pins]
+    """The prebuilt inputs for one CPU, or all, with `{pin}` filled in.
+
+    An input whose URL names a pin that this commit lacks is left out.
+    """
+    absent_pins = [name for name in source.pins if name not in pins]
+    resolved = []
     for item in source.inputs:
-        if (arch is None or item.arch in (None, arch)) and not any(name in (item.url or "") for name in absent):
-            url = item.url
-            for name, value in pins.items():
-                url = url and url.replace(f"{{{name}}}", value)
-            resolved.append(msgspec.structs.replace(item, url=url))
+        if arch is not None and item.arch not in (None, arch):
+            continue
+        if item.url is None:
+            resolved.append(item)
+        elif not any(_placeholder(name) in item.url for name in absent_pins):
+            resolved.append(msgspec.structs.replace(item, url=_filled_in(item.url, pins)))
     return resolved
 
 
+def _placeholder(pin_name: str) -> str:
+    return "{" + pin_name + "}"
+
+
+def _filled_in(url: str, pins: Mapping[str, str]) -> str:
+    for name, value in pins.items():
+        url = url.replace(_placeholder(name), value)
+    return url
+
+
 def locked(entry: CatalogEntry, keys: Sequence[str], override: str = "") -> list[tuple[Artifact, ...]]:
-    """The pinned files of each input, all of which must be locked. `override` goes into the hint."""
-    if unlocked := [key for key in keys if key not in entry.manifest.inputs]:
+    """The pinned files of each input, all of which must be locked. `override` is for the hint."""
+    unlocked = [key for key in keys if key not in entry.manifest.inputs]
+    if unlocked:
         command = f"tritonpack lock {entry.selector} --source {override}".strip()
         raise UsageError(
             f"{entry.title} has inputs that are not locked: {listing(unlocked)}.",
@@ -97,22 +125,34 @@ def locked(entry: CatalogEntry, keys: Sequence[str], override: str = "") -> list
 def suitable(files: Sequence[Artifact], python: Python, platform: Platform) -> Artifact | None:
     """Of a locked input's files, the one for this build."""
     for file in files:
+        if not file.filename.endswith(".whl"):
+            return file
         target = WheelTarget.of(file.filename)
-        fits = target.platform in (ANY_PLATFORM, platform) and (target.python is None or target.serves(python))
-        if fits or not file.filename.endswith(".whl"):
+        suits_python = target.python is None or target.serves(python)
+        if suits_python and target.platform in (ANY_PLATFORM, platform):
             return file
     return None
 
 
+class PrebuiltInput(NamedTuple):
+    """One of a recipe's `source.inputs`, and the file that is pinned for it."""
+
+    item: Input
+    archive: Artifact
+
+
 @dataclass(frozen=True)
 class SourcePlan:
-    """Everything but the source and the image that goes into one core. No CUDA line of a wheel does."""
+    """Everything that goes into one core, apart from the source and the image.
+
+    `toolchain` is of the recipe's `source.cuda`, whatever line the wheel will get.
+    """
 
     entry: CatalogEntry
     python: Python
     platform: Platform
     requirements: Sequence[Artifact]
-    inputs: Sequence[tuple[Input, Artifact]]
+    inputs: Sequence[PrebuiltInput]
     toolchain: Mapping[Part, ToolchainFile]
     toolchain_folder: Path
 
@@ -124,23 +164,23 @@ class SourcePlan:
     @property
     def downloads(self) -> list[tuple[Artifact, Path]]:
         """Every file to fetch, with the folder against which a local path is resolved."""
-        own = [*self.requirements, *(artifact for _, artifact in self.inputs)]
-        nvidia = dict.fromkeys(self.toolchain[part].archive for part in PARTS)
-        return [(a, self.entry.path.parent) for a in own] + [(a, self.toolchain_folder) for a in nvidia]
+        recipe_folder = self.entry.path.parent
+        downloads = [(wheel, recipe_folder) for wheel in self.requirements]
+        downloads += [(prebuilt.archive, recipe_folder) for prebuilt in self.inputs]
+        nvidia_archives = []
+        for part in PARTS:
+            archive = self.toolchain[part].archive
+            if archive not in nvidia_archives:
+                nvidia_archives.append(archive)
+        return downloads + [(archive, self.toolchain_folder) for archive in nvidia_archives]
 
     @property
     def settings(self) -> object:
-        """What shapes the core besides the files."""
+        """What shapes the core besides the files. It is part of the core's key in the cache."""
         source = self.source
         layout = (self.entry.recipe.layout, source.subfolder, source.cuda_folder, source.assemblers)
-        return (
-            self.python.tag,
-            self.platform.arch,
-            layout,
-            source.edits,
-            source.env,
-            [(i.name, i.stage) for i, _ in self.inputs],
-        )
+        staging = [(prebuilt.item.name, prebuilt.item.stage) for prebuilt in self.inputs]
+        return (self.python.tag, self.platform.arch, layout, source.edits, source.env, staging)
 
 
 def plan_source(
@@ -156,16 +196,25 @@ def plan_source(
     `override` is the flag that chose another source, for the hint if its inputs are not locked.
     """
     source = source_of(entry)
-    wanted, texts = inputs(source, pins, platform.arch), list(requirements(entry))
-    keys = [*texts, *(item.key for item in wanted)]
-    files = []
+    items = inputs(source, pins, platform.arch)
+    requirement_keys = list(requirements(entry))
+    keys = requirement_keys + [item.key for item in items]
+
+    files = {}
     for key, choices in zip(keys, locked(entry, keys, override), strict=True):
-        if (file := suitable(choices, python, platform)) is None:
-            raise UsageError(
-                f"{key} has no file for Python {python} on {platform.arch}.", f"Pin another in {entry.path}."
-            )
-        files.append(file)
+        file = suitable(choices, python, platform)
+        if file is None:
+            message = f"{key} has no file for Python {python} on {platform.arch}."
+            raise UsageError(message, f"Pin another in {entry.path}.")
+        files[key] = file
+
     cuda = Cuda.parse(source.cuda)
-    prebuilt = list(zip(wanted, files[len(texts) :], strict=True))
-    toolchain = line_files(catalog, cuda, platform)
-    return SourcePlan(entry, python, platform, files[: len(texts)], prebuilt, toolchain, catalog.line_folder(cuda))
+    return SourcePlan(
+        entry=entry,
+        python=python,
+        platform=platform,
+        requirements=[files[key] for key in requirement_keys],
+        inputs=[PrebuiltInput(item, files[item.key]) for item in items],
+        toolchain=line_files(catalog, cuda, platform),
+        toolchain_folder=catalog.line_folder(cuda),
+    )

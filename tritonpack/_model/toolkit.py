@@ -45,7 +45,7 @@ class Toolkit(NvidiaTables, frozen=True, kw_only=True):
         )
 
     def with_products(self, read: Callable[[], ProductTable]) -> "Toolkit":
-        """The same, knowing more GPUs by name. `read` is called only when such a name is looked up."""
+        """The same, knowing more GPUs by name. `read` is called only to look such a name up."""
         return _ToolkitWithProducts(**msgspec.structs.asdict(self), read_products=read)
 
     @property
@@ -55,7 +55,7 @@ class Toolkit(NvidiaTables, frozen=True, kw_only=True):
 
 
 class _ToolkitWithProducts(Toolkit, frozen=True, kw_only=True):
-    """A class apart, since every field of a Toolkit is a key that a cuda.toml may set."""
+    """A subclass, since any field added to Toolkit would be a key that a cuda.toml may set."""
 
     read_products: Callable[[], ProductTable]
 

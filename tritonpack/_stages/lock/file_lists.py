@@ -1,4 +1,4 @@
-"""Pinning the files inside a release's wheels. Only each wheel's directory and RECORD are fetched."""
+"""Pinning the files inside a release's wheels, of which little more than RECORD is fetched."""
 
 import hashlib
 import zipfile
@@ -21,9 +21,12 @@ def lock_file_list(entry: CatalogEntry, wheels: Sequence[Artifact], fetcher: Fet
     """List the files of a recipe's published wheels."""
     misrecorded = {f"triton/{path}" for path in entry.recipe.misrecorded}
 
+    def read_hashes(file: IO[bytes]) -> Hashes:
+        return _read_hashes(file, misrecorded)
+
     def files_of(wheel: Artifact) -> Hashes:
         try:
-            return fetcher.look_into(wheel, entry.path.parent, lambda file: _read_hashes(file, misrecorded))
+            return fetcher.look_into(wheel, entry.path.parent, read_hashes)
         except (zipfile.BadZipFile, zlib.error, BadWheelError) as error:
             message = f"Cannot list the files of {wheel.filename}: {error}."
             raise BadWheelError(message, f"Check `release` in {entry.path}.") from None
@@ -33,6 +36,7 @@ def lock_file_list(entry: CatalogEntry, wheels: Sequence[Artifact], fetcher: Fet
 
 
 def _read_hashes(file: IO[bytes], misrecorded: Collection[str]) -> Hashes:
+    """Each file's hash from RECORD, or from its bytes where RECORD has none or a wrong one."""
     hashes = {}
     with zipfile.ZipFile(file) as archive:
         recorded = _recorded_hashes(archive)

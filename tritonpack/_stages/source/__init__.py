@@ -1,1 +1,4 @@
-"""Compiling a core: `revision.py` gets the source, `tree.py` prepares it, `compile.py` runs the container."""
+"""Compiling a core.
+
+`revision.py` gets the source, `tree.py` prepares it and `compile.py` runs the container.
+"""

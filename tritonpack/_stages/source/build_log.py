@@ -2,27 +2,29 @@
 
 import json
 import re
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
 from ..._errors import SourceBuildError
 from ..._text import shorten
 
-_REPORT, _PREFLIGHT = "tritonpack-report:", "tritonpack-preflight: compiled "
+_REPORT = "tritonpack-report:"
+_PREFLIGHT = "tritonpack-preflight: compiled "
 _OUT_OF_MEMORY = re.compile(
-    r"Killed signal terminated program|(compiler error|execute command): Killed|terminated with signal 9"
-    r"|virtual memory exhausted|out of memory allocating|(code|status|Error) 137\b|<Signals\.SIGKILL"
+    r"Killed signal terminated program|(compiler error|execute command): Killed"
+    r"|terminated with signal 9|virtual memory exhausted|out of memory allocating"
+    r"|(code|status|Error) 137\b|<Signals\.SIGKILL"
 )
-# In order of trust: compilers and CMake name the cause, while what follows them only reports the failure.
-_ERRORS = (
-    re.compile(r":\d+(:\d+)?: (fatal )?error\b|undefined reference to|\bld(\.\w+)?: (error|cannot)|CMake Error"),
-    re.compile(r"^(\w+\.)*\w*(Error|Exception)\b.*: |^(\w+: )?error: |^ERROR:? |^Error: "),
+_COMPILER_ERROR = re.compile(
+    r":\d+(:\d+)?: (fatal )?error\b|undefined reference to|\bld(\.\w+)?: (error|cannot)|CMake Error"
 )
+_OTHER_ERROR = re.compile(r"^(\w+\.)*\w*(Error|Exception)\b.*: |^(\w+: )?error: |^ERROR:? |^Error: ")
 _COLOUR = re.compile(r"\x1b\[[\d;]*[A-Za-z]")
 
 
 class ContainerReport(NamedTuple):
-    """What the container says of itself: the tools that it used, and the wheel's files before auditwheel."""
+    """The tools that the container used, and the wheel's files before auditwheel ran."""
 
     tools: dict[str, str]
     packaged: list[str]
@@ -33,29 +35,50 @@ def read_report(log: Path) -> ContainerReport:
     with log.open(errors="replace") as lines:
         reports = [line.removeprefix(_REPORT) for line in lines if line.startswith(_REPORT)]
     if not reports:
-        raise SourceBuildError("The container finished without its report.", f"See {log}.", str(log))
+        message = "The container finished without its report."
+        raise SourceBuildError(message, f"See {log}.", str(log))
     return ContainerReport(**json.loads(reports[-1]))
 
 
 def preflight_file(log: Path) -> str | None:
     """The one file that a preflight compiled before it stopped the build, if it got that far."""
     with log.open(errors="replace") as lines:
-        return next((line.partition(_PREFLIGHT)[2].strip() for line in lines if _PREFLIGHT in line), None)
+        for line in lines:
+            if _PREFLIGHT in line:
+                _, _, filename = line.partition(_PREFLIGHT)
+                return filename.strip()
+    return None
 
 
 def failure(log: Path, jobs: int) -> SourceBuildError:
     """The error for a failed compile, which quotes its first real error."""
-    firsts: dict[int, str] = {}
-    line, whole_log = "its log is empty", f"The whole log is in {log}."
+    whole_log = f"The whole log is in {log}."
+    compiler_error = None
+    other_error = None
+    last_line = "its log is empty"
     with log.open(errors="replace") as file:
-        lines = (_COLOUR.sub("", line).strip() for line in file if line.strip() and not line.startswith(_REPORT))
+        lines = _plain_lines(file)
         for line in lines:
             if _OUT_OF_MEMORY.search(line):
-                message = f"The compiler ran out of memory and was killed, with {jobs} jobs: {shorten(line)}"
-                return SourceBuildError(message, f"Lower --jobs, or give the engine more memory. {whole_log}", str(log))
-            for rank, pattern in enumerate(_ERRORS):
-                if rank not in firsts and pattern.search(line):
-                    # CMake says where on one line, and what on the next.
-                    firsts[rank] = f"{line} {next(lines, '')}" if line.startswith("CMake Error") else line
-    first = shorten(firsts[min(firsts)] if firsts else line, 500)
-    return SourceBuildError(f"The source build failed: {first}", whole_log, str(log))
+                return SourceBuildError(
+                    f"The compiler ran out of memory and was killed, with {jobs} jobs: {shorten(line)}",
+                    f"Lower --jobs, or give the engine more memory. {whole_log}",
+                    str(log),
+                )
+            if compiler_error is None and _COMPILER_ERROR.search(line):
+                compiler_error = line
+                if line.startswith("CMake Error"):  # It says where on one line, and what on the next.
+                    compiler_error += " " + next(lines, "")
+            if other_error is None and _OTHER_ERROR.search(line):
+                other_error = line
+            last_line = line
+    # Compilers and CMake name the cause, while what follows them only reports the failure.
+    cause = shorten(compiler_error or other_error or last_line, 500)
+    return SourceBuildError(f"The source build failed: {cause}", whole_log, str(log))
+
+
+def _plain_lines(log: Iterable[str]) -> Iterator[str]:
+    """The lines that the build printed, without colours or blank lines."""
+    for line in log:
+        if line.strip() and not line.startswith(_REPORT):
+            yield _COLOUR.sub("", line).strip()

@@ -1,11 +1,11 @@
-"""Preparing a source tree for the container, and checking that what was put in it came out in the wheel."""
+"""Preparing a source tree for the container, and checking that what went in reached the wheel."""
 
 from collections.abc import Collection, Mapping
 from pathlib import Path
 
 from ..._errors import SourceBuildError, UsageError
 from ..._model.catalog import CatalogEntry
-from ..._model.recipe import Input
+from ..._model.recipe import Input, SourceEdit
 from ..._model.source_inputs import RECURSIVE_GLOBS, source_of
 from ..._system import git
 from ..._system.hashing import sha256_file
@@ -20,7 +20,8 @@ def patch_files(entry: CatalogEntry) -> list[Path]:
     patches = [entry.path.parent / name for name in source_of(entry).patches]
     for patch in patches:
         if not patch.is_file():
-            raise UsageError(f"{entry.path}: source.patches: {patch} does not exist.", "Paths start at the recipe.")
+            message = f"{entry.path}: source.patches: {patch} does not exist."
+            raise UsageError(message, "Paths start at the recipe.")
     return patches
 
 
@@ -36,7 +37,8 @@ class Tree:
     def _path(self, name: str) -> Path:
         path = self._root / name
         if not path.resolve().is_relative_to(self._root.resolve()):
-            raise SourceBuildError(f"{name} is a link that leaves the source tree.", "Make it a real folder or file.")
+            message = f"{name} is a link that leaves the source tree."
+            raise SourceBuildError(message, "Make it a real folder or file.")
         return path
 
     def patch(self) -> None:
@@ -44,13 +46,7 @@ class Tree:
         for patch in patch_files(self._entry):
             git.apply_patch(self._root, patch, patch.name)
         for edit in self._source.edits:
-            path = self._path(edit.file)
-            text = path.read_bytes() if path.is_file() else b""
-            if edit.old.encode() not in text:
-                raise SourceBuildError(
-                    f"{edit.file} does not contain {edit.old!r}.", f"Correct source.edits in {self._entry.path}."
-                )
-            path.write_bytes(text.replace(edit.old.encode(), edit.new.encode()))
+            self._apply_edit(edit)
         package = self._path(self._source.subfolder)
         if not any((package / name).is_file() for name in ("setup.py", "pyproject.toml")):
             raise SourceBuildError(
@@ -58,19 +54,29 @@ class Tree:
                 f"Correct source.subfolder in {self._entry.path}.",
             )
 
+    def _apply_edit(self, edit: SourceEdit) -> None:
+        path = self._path(edit.file)
+        old = edit.old.encode()
+        if not path.is_file() or old not in path.read_bytes():
+            raise SourceBuildError(
+                f"{edit.file} does not contain {edit.old!r}.",
+                f"Correct source.edits in {self._entry.path}.",
+            )
+        path.write_bytes(path.read_bytes().replace(old, edit.new.encode()))
+
     def stage_input(self, item: Input, unpacked: Path) -> None:
         """Copy the parts of an unpacked input that the recipe stages."""
         for member, destination in item.stage.items():
             origin = unpacked / member
             if not origin.exists():
                 raise UsageError(
-                    f"The input {item.name} has no {member}.", f"Correct its `stage` in {self._entry.path}."
+                    f"The input {item.name} has no {member}.",
+                    f"Correct its `stage` in {self._entry.path}.",
                 )
-            for file in sorted(origin.rglob("*")) if origin.is_dir() else [origin]:
-                # NVIDIA's wheels make every folder a Python package, which Triton's must not become.
-                if file.is_file() and file.name != "__init__.py":
-                    name = str(Path(destination, file.relative_to(origin)))
-                    self.stage(name, file.read_bytes(), bool(file.stat().st_mode & 0o111))
+            for file in _files_to_stage(origin):
+                name = str(Path(destination, file.relative_to(origin)))
+                executable = bool(file.stat().st_mode & 0o111)
+                self.stage(name, file.read_bytes(), executable)
 
     def stage(self, name: str, data: bytes, executable: bool) -> None:
         """Put a file in the tree, and remember that it must reach the wheel."""
@@ -87,22 +93,22 @@ class Tree:
         `packaged` lists the wheel as it was before auditwheel.
         """
         with ZipReader(wheel) as archive:
-            shipped = {name: hex_digest(file.digest) for name, file in DistInfo(archive).copies().items()}
+            files = DistInfo(archive).copies()
+        shipped = {name: hex_digest(file.digest) for name, file in files.items()}
         cuda_folder = f"{Path(self._source.cuda_folder)}/"
-        missing, altered = [], []
+        missing = []
+        altered = []
         for name, sha256 in sorted(self._staged.items()):
-            if not name.startswith(cuda_folder):  # Where it belongs in the wheel is for setup.py to say.
-                if sha256 not in shipped.values():
-                    missing.append(name)
-            elif (path := f"{self._entry.recipe.layout}/{name.removeprefix(cuda_folder)}") not in shipped:
-                missing.append(path)
-            elif shipped[path] != sha256:
-                altered.append(path)
+            if name.startswith(cuda_folder):
+                path = f"{self._entry.recipe.layout}/{name.removeprefix(cuda_folder)}"
+                if path not in shipped:
+                    missing.append(path)
+                elif shipped[path] != sha256:
+                    altered.append(path)
+            elif sha256 not in shipped.values():  # setup.py may put any other file anywhere.
+                missing.append(name)
         if missing:
-            culprit, hint = _who_dropped(missing, packaged, tools)
-            raise SourceBuildError(
-                f"Staged in the source tree, but dropped by {culprit}: {listing(missing, 10)}.", hint
-            )
+            raise _dropped_error(missing, packaged, tools)
         if altered:
             raise SourceBuildError(
                 f"The build changed NVIDIA's files: {listing(altered, 10)}.",
@@ -110,12 +116,23 @@ class Tree:
             )
 
 
-def _who_dropped(missing: list[str], packaged: Collection[str], tools: Mapping[str, str]) -> tuple[str, str]:
-    """Name the tool that lost these files, and give a hint."""
-    if all(name in packaged for name in missing):
-        return f"auditwheel {tools.get('auditwheel', '')}", "Try an image with another auditwheel."
+def _files_to_stage(origin: Path) -> list[Path]:
+    """A file itself, or the files anywhere in a folder."""
+    paths = [origin]
+    if origin.is_dir():
+        paths = sorted(origin.rglob("*"))
+    # NVIDIA's wheels make every folder a Python package, which Triton's must not become.
+    return [path for path in paths if path.is_file() and path.name != "__init__.py"]
+
+
+def _dropped_error(missing: list[str], packaged: Collection[str], tools: Mapping[str, str]) -> SourceBuildError:
+    """The error for staged files that are not in the wheel. It names the tool that lost them."""
     setuptools = tools.get("setuptools", "")
-    if numbers(setuptools) < RECURSIVE_GLOBS.release:
+    culprit = f"setuptools {setuptools} while packaging"
+    if all(name in packaged for name in missing):
+        culprit = f"auditwheel {tools.get('auditwheel', '')}"
+        hint = "Try an image with another auditwheel."
+    elif numbers(setuptools) < RECURSIVE_GLOBS.release:
         hint = (
             f"setuptools before {RECURSIVE_GLOBS} ignores `**` in package_data. The recipe's pin did not take effect."
         )
@@ -123,4 +140,5 @@ def _who_dropped(missing: list[str], packaged: Collection[str], tools: Mapping[s
         hint = (
             "Check that package_data or MANIFEST.in covers them, and that source.cuda_folder is where setup.py looks."
         )
-    return f"setuptools {setuptools} while packaging", hint
+    message = f"Staged in the source tree, but dropped by {culprit}: {listing(missing, 10)}."
+    return SourceBuildError(message, hint)

@@ -1,4 +1,4 @@
-"""Holding a compiled wheel against the files of the tree that it was built from."""
+"""Comparing a compiled wheel with the files of the tree that it was built from."""
 
 import re
 from collections.abc import Collection, Iterator
@@ -19,13 +19,13 @@ _PLACES = (
     (r"third_party/(?P<vendor>\w+)/backend/(?P<rest>.+)", r"triton/backends/\g<vendor>/\g<rest>"),
     (r"third_party/(nvidia|amd)/(?P<kind>language|tools)/(?P<rest>.+)", r"triton/\g<kind>/extra/\g<rest>"),
 )
-_HINT = "Check `packages` and `package_data` in setup.py, and MANIFEST.in."
 
 
 def check_against_tree(wheel: Path, tree: Path, published: Collection[str], listener: Listener) -> None:
-    """Raise if the wheel has lost a file of the tree that it needs, and warn of what else differs.
+    """Raise if the wheel lacks a file of the tree that it needs, and warn of what else differs.
 
-    A tree also holds what no wheel should. So a loss is certain only for the paths that a `published` wheel has.
+    A tree also holds what no wheel should, so a loss is certain only for the paths that a
+    `published` wheel has.
     """
     shipped = _shipped_files(wheel)
     lost = []
@@ -44,7 +44,10 @@ def check_against_tree(wheel: Path, tree: Path, published: Collection[str], list
         elif path.endswith((".py", ".c", ".h")) and shipped[path].sha256 != sha256_file(file):
             altered.append(path)
     if lost:
-        raise SourceBuildError(f"In the source tree, but lost from the wheel: {listing(lost, 10)}.", _HINT)
+        raise SourceBuildError(
+            f"In the source tree, but lost from the wheel: {listing(lost, 10)}.",
+            "Check `packages` and `package_data` in setup.py, and MANIFEST.in.",
+        )
     if unshipped_code:
         listener.warn(f"in the source tree, but not in the wheel: {listing(unshipped_code, 10)}")
     if altered:
@@ -59,7 +62,10 @@ class _Shipped(NamedTuple):
 def _shipped_files(wheel: Path) -> dict[str, _Shipped]:
     with ZipReader(wheel) as archive:
         files = DistInfo(archive).copies()
-    return {installed_path(name): _Shipped(file.content.size, hex_digest(file.digest)) for name, file in files.items()}
+    shipped = {}
+    for name, file in files.items():
+        shipped[installed_path(name)] = _Shipped(file.content.size, hex_digest(file.digest))
+    return shipped
 
 
 def _files_for_wheel(tree: Path) -> Iterator[tuple[Path, str]]:
@@ -74,6 +80,7 @@ def _files_for_wheel(tree: Path) -> Iterator[tuple[Path, str]]:
 
 
 def _is_switched_off(path: str, shipped: Collection[str]) -> bool:
-    """Whether it is of the profiler, and the build left that out whole, as upstream's can."""
-    has_profiler = any(name.startswith(("triton/profiler/", "triton/_C/libproton")) for name in shipped)
-    return path.startswith("triton/profiler/") and not has_profiler
+    """Whether it belongs to the profiler in a build that has none, which upstream allows."""
+    if not path.startswith("triton/profiler/"):
+        return False
+    return not any(name.startswith(("triton/profiler/", "triton/_C/libproton")) for name in shipped)
