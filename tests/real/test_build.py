@@ -1,6 +1,5 @@
 """`build`, on the published wheels and NVIDIA's own."""
 
-import os
 import re
 import subprocess
 import sys
@@ -48,7 +47,8 @@ def test_triton_2_0_with_11_8():
     result = run("build", "--torch", "2.0.1", "--cuda", "cu118", "--python", "3.11", "--json", expect=0)
     files = read_all(result.wheel["path"])
     assert files["triton/third_party/cuda/bin/ptxas"] == published.nvidia_file("11.8", "ptxas")
-    assert (result.wheel["tools"]["cuda.h"], result.wheel["notes"]) == ("11.8", [])
+    (note,) = result.wheel["notes"]
+    assert result.wheel["tools"]["cuda.h"] == "11.8" and "Inductor's cache" in note
     assert {"compile.kernel", "compile.launch", "wheel.imports"} <= result.with_status("pass")
 
 
@@ -64,7 +64,7 @@ def test_a_3x_release_with_13_0():
 def test_11_8s_header_fails_the_proof_in_a_3x_wheel():
     wheel = repack(published.triton("3.3.1", Path()), Path("spoilt"), {HEADER: published.nvidia_file("11.8", "header")})
     result = run("verify", wheel, "--check", "full", "--json", expect=1)
-    assert result.with_status("fail") == {"fit.header", "compile.header"}
+    assert result.with_status("fail") == {"fit.header", "compile.header", "payload.files"}
     assert "CUtensorMap" in result.checks["compile.header"]["message"]
 
 
@@ -106,7 +106,7 @@ def test_slim_meets_its_targets_and_passes_the_proof():
 
 def test_the_manifests_are_what_the_index_gives():
     files = run("lock", "--check", "--json", expect=0).json["manifests"]
-    assert len(files) == len(os.listdir(Path(files[0]["path"]).parent))
+    assert len(files) == len(list(Path(files[0]["path"]).parent.glob("*.json")))
 
 
 @pytest.mark.parametrize("line", Catalog().toolkit.cuda_lines, ids=str)

@@ -83,6 +83,12 @@ def test_a_bad_recipe_gets_its_file_its_key_and_a_suggestion(old, new, said):
     assert "mine.toml" in error and said in error
 
 
+def test_an_inline_table_may_span_lines():
+    clean = run("build", "--cuda", "11.8", "--dry-run", expect=0).out
+    RECIPE.write_text(world.RECIPE.replace('{ "9.0.0" = "==9.1.0" }', '{\n  "9.0.0" = "==9.1.0",\n}'))
+    assert run("build", "--cuda", "11.8", "--dry-run", expect=0).out == clean
+
+
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "utf-16-be", "cp1252"])
 def test_files_as_windows_saves_them(encoding):
     clean = run("build", "--cuda", "11.8", "--dry-run", expect=0).out

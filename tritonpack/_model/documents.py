@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
 import msgspec
-import tomli
+import tomli  # Not tomllib: recipes may be TOML 1.1, which Python 3.11's own parser refuses.
 from msgspec import inspect
 
 from .._errors import UsageError
