@@ -7,20 +7,34 @@ from typing import NamedTuple
 
 from .._triton.platform import LINUX, WINDOWS, Platform
 
-ELF_MAGIC, PE_MAGIC = b"\x7fELF", b"MZ"
-_ELF_CPUS, _PE_CPUS = {62: "x86_64", 183: "aarch64"}, {0x8664: "x86_64", 0xAA64: "aarch64"}
+ELF_MAGIC = b"\x7fELF"
+PE_MAGIC = b"MZ"
+_ELF_CPUS = {62: "x86_64", 183: "aarch64"}
+_PE_CPUS = {0x8664: "x86_64", 0xAA64: "aarch64"}
+
+# These have the names that the two formats' specifications give them.
 _ET_EXEC = 2
-_PT_LOAD, _PT_DYNAMIC, _PT_INTERP = 1, 2, 3
-_DT_NEEDED, _DT_STRTAB, _DT_VERNEED = 1, 5, 0x6FFFFFFE
+_PT_LOAD = 1
+_PT_DYNAMIC = 2
+_PT_INTERP = 3
+_DT_NEEDED = 1
+_DT_STRTAB = 5
+_DT_VERNEED = 0x6FFFFFFE
+_IMAGE_FILE_DLL = 0x2000
+
 # Linkers put the tables of needed libraries first; patchelf moves them into a last segment.
 _KEPT_BYTES = 12 << 20
-_MAX_TABLE_ENTRIES = 4096
+_REREAD_BYTES = 4 << 20
 _MAX_REREADS = 4
+_MAX_SEGMENTS = 256
+_MAX_TABLE_ENTRIES = 4096
+_MAX_LIST_ENTRIES = 128
+_MAX_NAME_BYTES = 256
 
 
 @dataclass
 class Binary:
-    """What matters of a program or library. It is `whole` if nothing that its headers name is cut off."""
+    """A program or library. It is `whole` if nothing that its headers name is cut off."""
 
     system: str
     arch: str = "unknown"
@@ -35,16 +49,101 @@ class Binary:
         return Platform(self.system, self.arch)
 
 
-class _ElfLayout(NamedTuple):
-    """The formats of the few fields that are read. pyelftools takes longer to load than this takes for a wheel."""
+class BinaryScanner:
+    """Reads a binary as it streams by.
 
-    header: str  # Type and machine; where segments and sections are listed; the size and number of each.
-    segment: str
-    dynamic: str
+    It keeps only the parts that usually hold the tables. `reread` gives the stream again, for the
+    rare file that has them elsewhere.
+    """
+
+    def __init__(self, reread: Callable[[], Iterable[bytes]]) -> None:
+        self._file = _PartlyKeptFile(reread)
+
+    def feed(self, chunk: bytes) -> None:
+        """Take the next bytes."""
+        size_before = self._file.size
+        self._file.append(chunk)
+        if size_before < _KEPT_BYTES <= self._file.size and self._file.starts_with(ELF_MAGIC):
+            self._file.wanted = self._late_tables()
+
+    def finish(self) -> Binary:
+        """Describe what was fed."""
+        is_elf = self._file.starts_with(ELF_MAGIC)
+        binary = Binary(LINUX if is_elf else WINDOWS)
+        try:
+            if is_elf:
+                _ElfFile(self._file).describe(binary)
+            else:
+                _describe_pe(self._file, binary)
+        except (ValueError, struct.error):
+            binary.whole = False
+        return binary
+
+    def _late_tables(self) -> list[range]:
+        """The parts of an ELF file that are worth keeping once its start has gone by."""
+        try:
+            elf = _ElfFile(self._file)
+        except ValueError:
+            return []
+        late = elf.segments_of(_PT_DYNAMIC)[:1] + elf.segments_of(_PT_LOAD)[-1:]
+        return [range(part.offset, part.offset + min(part.size, _KEPT_BYTES)) for part in late]
 
 
-_ELF_32, _ELF_64 = _ElfLayout("16xHH8xII6x4H", "III4xI", "iI"), _ElfLayout("16xHH12xQQ6x4H", "I4xQQ8xQ", "qQ")
-_NEEDED_FILE, _NEEDED_VERSION = "4xIII", "8xII"  # Each starts with a name, and ends with the way to the next.
+class _PartlyKeptFile:
+    """Random access to a stream, of which only the `wanted` ranges stay in memory."""
+
+    def __init__(self, reread: Callable[[], Iterable[bytes]]) -> None:
+        self.size = 0
+        self.wanted = [range(_KEPT_BYTES)]
+        self._kept: list[tuple[int, bytes]] = []  # Each chunk, after its offset.
+        self._reread = reread
+        self._rereads = 0
+
+    def append(self, chunk: bytes) -> None:
+        start = self.size
+        self.size += len(chunk)
+        if any(start < part.stop and part.start < self.size for part in self.wanted):
+            self._kept.append((start, chunk))
+
+    def starts_with(self, magic: bytes) -> bool:
+        _, first_chunk = self._kept[0]
+        return first_chunk.startswith(magic)
+
+    def read(self, offset: int, count: int) -> bytes:
+        """Some bytes of the file, which is read again if they were not kept."""
+        if not 0 <= offset <= offset + count <= self.size:
+            raise ValueError("past the end")
+        for start, chunk in self._kept:
+            if start <= offset < start + len(chunk):
+                found = chunk[offset - start : offset - start + count]
+                if len(found) < count:
+                    found += self.read(offset + len(found), count - len(found))
+                return found
+        self._reread_from(offset)
+        return self.read(offset, count)
+
+    def _reread_from(self, offset: int) -> None:
+        self._rereads += 1
+        if self._rereads > _MAX_REREADS:
+            raise ValueError("tables are scattered")
+        start = 0
+        for chunk in self._reread():
+            if start + len(chunk) > offset:
+                self._kept.append((start, chunk))
+            start += len(chunk)
+            if start >= offset + _REREAD_BYTES:
+                break
+
+
+class _ElfHeader(NamedTuple):
+    kind: int
+    machine: int
+    segments_offset: int
+    sections_offset: int
+    segment_entry_size: int
+    segment_count: int
+    section_entry_size: int
+    section_count: int
 
 
 class _Segment(NamedTuple):
@@ -54,139 +153,137 @@ class _Segment(NamedTuple):
     size: int
 
 
-class _ElfHeaders(NamedTuple):
-    kind: int
-    machine: int
-    segments: list[_Segment]
-    end_of_sections: int
+class _ElfLayout(NamedTuple):
+    """The `struct` formats of an _ElfHeader, a _Segment, and a dynamic entry's tag and value."""
 
-    def of_kind(self, kind: int) -> list[_Segment]:
-        return [segment for segment in self.segments if segment.kind == kind]
+    header: str
+    segment: str
+    dynamic: str
 
 
-class BinaryScanner:
-    """Reads a binary as it streams by.
+_ELF_32 = _ElfLayout("16xHH8xII6x4H", "III4xI", "iI")
+_ELF_64 = _ElfLayout("16xHH12xQQ6x4H", "I4xQQ8xQ", "qQ")
+# Entries of linked lists. Each starts with a name, and ends with the distance to the next.
+_NEEDED_LIBRARY = "4xIII"
+_NEEDED_VERSION = "8xII"
 
-    Keeps only the parts of a stream that hold its tables. `reread` is for the rare odd layout.
+
+class _ElfFile:
+    """The few fields of an ELF file that matter here.
+
+    pyelftools takes longer to load than this takes to read a whole wheel.
     """
 
-    def __init__(self, reread: Callable[[], Iterable[bytes]]) -> None:
-        self._reread = reread
-        self._rereads = 0
-        self._size = 0
-        self._kept: list[tuple[int, bytes]] = []
-        self._wanted = [range(_KEPT_BYTES)]
+    def __init__(self, file: _PartlyKeptFile) -> None:
+        self._file = file
+        word_size, byte_order = file.read(4, 2)
+        self._layout = _ELF_64 if word_size == 2 else _ELF_32
+        self._byte_order = "<" if byte_order == 1 else ">"
+        self._header = _ElfHeader(*self._unpack(self._layout.header, 0))
+        self._segments = list(self._read_segments())
 
-    def feed(self, chunk: bytes) -> None:
-        """Take the next bytes."""
-        start, self._size = self._size, self._size + len(chunk)
-        if any(start < part.stop and part.start < self._size for part in self._wanted):
-            self._kept.append((start, chunk))
-        if start < _KEPT_BYTES <= self._size and self._kept[0][1].startswith(ELF_MAGIC):
-            self._wanted = self._late_parts()
+    def segments_of(self, kind: int) -> list[_Segment]:
+        return [segment for segment in self._segments if segment.kind == kind]
 
-    def finish(self) -> Binary:
-        """Describe what was fed."""
-        is_elf = self._kept[0][1].startswith(ELF_MAGIC)
-        binary = Binary(LINUX if is_elf else WINDOWS)
-        try:
-            (self._read_elf if is_elf else self._read_pe)(binary)
-        except (ValueError, struct.error):
-            binary.whole = False
-        return binary
+    def describe(self, binary: Binary) -> None:
+        """Fill in a Binary. What was read before an error stays in it."""
+        binary.arch = _elf_cpu_name(self._header.machine)
+        binary.is_program = self._header.kind == _ET_EXEC or bool(self.segments_of(_PT_INTERP))
+        binary.whole = self._is_whole()
+        dynamic_segments = self.segments_of(_PT_DYNAMIC)
+        if binary.whole and dynamic_segments:
+            self._describe_needs(dynamic_segments[0], binary)
 
-    def _late_parts(self) -> list[range]:
-        try:
-            headers = self._elf_headers()
-        except ValueError:
-            return []
-        late = headers.of_kind(_PT_DYNAMIC)[:1] + headers.of_kind(_PT_LOAD)[-1:]
-        return [range(segment.offset, segment.offset + min(segment.size, _KEPT_BYTES)) for segment in late]
+    def _read_segments(self) -> Iterator[_Segment]:
+        header = self._header
+        for index in range(min(header.segment_count, _MAX_SEGMENTS)):
+            offset = header.segments_offset + index * header.segment_entry_size
+            yield _Segment(*self._unpack(self._layout.segment, offset))
 
-    def _bytes(self, offset: int, count: int) -> bytes:
-        """Some bytes of the file, read again if they were not kept."""
-        if not 0 <= offset <= offset + count <= self._size:
-            raise ValueError("past the end")
-        for start, chunk in self._kept:
-            if start <= offset < start + len(chunk):
-                found = chunk[offset - start : offset - start + count]
-                return found if len(found) == count else found + self._bytes(offset + len(found), count - len(found))
-        self._rereads += 1
-        if self._rereads > _MAX_REREADS:
-            raise ValueError("tables are scattered")
-        start = 0
-        for chunk in self._reread():
-            if start + len(chunk) > offset:
-                self._kept.append((start, chunk))
-            start += len(chunk)
-            if start >= offset + (4 << 20):
-                break
-        return self._bytes(offset, count)
+    def _is_whole(self) -> bool:
+        if not self._segments:
+            return False
+        header = self._header
+        end_of_sections = header.sections_offset + header.section_count * header.section_entry_size
+        end_of_segments = max(segment.offset + segment.size for segment in self._segments)
+        return max(end_of_sections, end_of_segments) <= self._file.size
 
-    def _layout(self) -> _ElfLayout:
-        return _ELF_64 if self._bytes(4, 1) == b"\2" else _ELF_32
+    def _describe_needs(self, dynamic: _Segment, binary: Binary) -> None:
+        entries = self._dynamic_entries(dynamic)
+        addresses = dict(entries)
 
-    def _fields(self, layout: str, offset: int) -> tuple[int, ...]:
-        layout = ("<" if self._bytes(5, 1) == b"\1" else ">") + layout
-        return struct.unpack(layout, self._bytes(offset, struct.calcsize(layout)))
+        def name_at(index: int) -> str:
+            if _DT_STRTAB not in addresses:
+                raise ValueError("there is no table of names")
+            return self._string_at(self._offset_of(addresses[_DT_STRTAB]) + index)
 
-    def _elf_headers(self) -> _ElfHeaders:
-        layout = self._layout()
-        kind, machine, first, sections_at, step, count, section_size, sections = self._fields(layout.header, 0)
-        segments = [_Segment(*self._fields(layout.segment, first + n * step)) for n in range(min(count, 256))]
-        return _ElfHeaders(kind, machine, segments, sections_at + sections * section_size)
+        binary.libraries = [name_at(value) for tag, value in entries if tag == _DT_NEEDED]
+        if _DT_VERNEED not in addresses:
+            return
+        libraries = self._linked_list(_NEEDED_LIBRARY, self._offset_of(addresses[_DT_VERNEED]))
+        for offset, (library, distance_to_versions, _) in libraries:
+            versions = self._linked_list(_NEEDED_VERSION, offset + distance_to_versions)
+            needed = {(name_at(library), name_at(version)) for _, (version, _) in versions}
+            binary.symbol_versions |= needed
 
-    def _read_elf(self, binary: Binary) -> None:
-        headers = self._elf_headers()
-        binary.arch = _ELF_CPUS.get(headers.machine) or _machine_name(headers.machine)
-        binary.is_program = headers.kind == _ET_EXEC or bool(headers.of_kind(_PT_INTERP))
-        ends = [segment.offset + segment.size for segment in headers.segments]
-        binary.whole = bool(ends) and max(*ends, headers.end_of_sections) <= self._size
-        if binary.whole and (dynamic := headers.of_kind(_PT_DYNAMIC)):
-            self._read_dynamic(binary, dynamic[0], headers.of_kind(_PT_LOAD))
+    def _dynamic_entries(self, dynamic: _Segment) -> list[tuple[int, int]]:
+        entry_size = struct.calcsize(self._byte_order + self._layout.dynamic)
+        offsets = range(dynamic.offset, dynamic.offset + dynamic.size, entry_size)
+        entries = []
+        for offset in offsets[:_MAX_TABLE_ENTRIES]:
+            tag, value = self._unpack(self._layout.dynamic, offset)
+            entries.append((tag, value))
+        return entries
 
-    def _read_dynamic(self, binary: Binary, dynamic: _Segment, loads: list[_Segment]) -> None:
-        layout = self._layout().dynamic
-        offsets = range(dynamic.offset, dynamic.offset + dynamic.size, struct.calcsize(f"<{layout}"))
-        entries = [self._fields(layout, offset) for offset in offsets[:_MAX_TABLE_ENTRIES]]
-        values = {entry[0]: entry[1] for entry in entries}
+    def _offset_of(self, address: int) -> int:
+        """Where in the file the bytes are that get loaded at an address."""
+        for segment in self.segments_of(_PT_LOAD):
+            if segment.address <= address < segment.address + segment.size:
+                return segment.offset + address - segment.address
+        raise ValueError("a table is outside the file")
 
-        def offset_of(tag: int) -> int:
-            for load in loads:
-                if 0 <= values.get(tag, -1) - load.address < load.size:
-                    return values[tag] - load.address + load.offset
-            raise ValueError("a table is outside the file")
+    def _string_at(self, offset: int) -> str:
+        data = self._file.read(offset, min(_MAX_NAME_BYTES, self._file.size - offset))
+        return data.partition(b"\0")[0].decode("utf-8", "replace")
 
-        def string(index: int) -> str:
-            start = offset_of(_DT_STRTAB) + index
-            return self._bytes(start, min(256, self._size - start)).partition(b"\0")[0].decode("utf-8", "replace")
-
-        binary.libraries = [string(value) for tag, value in entries if tag == _DT_NEEDED]
-        if _DT_VERNEED in values:
-            for at, (library, to_versions, _) in self._chain(_NEEDED_FILE, offset_of(_DT_VERNEED)):
-                versions = self._chain(_NEEDED_VERSION, at + to_versions)
-                binary.symbol_versions |= {(string(library), string(name)) for _, (name, _) in versions}
-
-    def _chain(self, layout: str, offset: int) -> Iterator[tuple[int, tuple[int, ...]]]:
-        for _ in range(128):
-            entry = self._fields(layout, offset)
+    def _linked_list(self, layout: str, offset: int) -> Iterator[tuple[int, tuple[int, ...]]]:
+        """The offset and the fields of each entry."""
+        for _ in range(_MAX_LIST_ENTRIES):
+            entry = self._unpack(layout, offset)
             yield offset, entry
-            if not entry[-1]:
+            distance_to_next = entry[-1]
+            if distance_to_next == 0:
                 return
-            offset += entry[-1]
+            offset += distance_to_next
         raise ValueError("a list does not end")
 
-    def _read_pe(self, binary: Binary) -> None:
-        (at,) = struct.unpack("<I", self._bytes(0x3C, 4))
-        magic, machine, sections, optional_size, flags = struct.unpack("<4sHH12xHH", self._bytes(at, 24))
-        binary.arch = _PE_CPUS.get(machine, hex(machine))
-        binary.is_program = not flags & 0x2000
-        table = self._bytes(at + 24 + optional_size, 40 * sections)
-        ends = [size + start for size, start in struct.iter_unpack("<16xII16x", table)]
-        binary.whole = magic == b"PE\0\0" and max(ends) <= self._size
+    def _unpack(self, layout: str, offset: int) -> tuple[int, ...]:
+        layout = self._byte_order + layout
+        return struct.unpack(layout, self._file.read(offset, struct.calcsize(layout)))
 
 
-def _machine_name(number: int) -> str:
-    from elftools.elf.enums import ENUM_E_MACHINE
+def _elf_cpu_name(machine: int) -> str:
+    if machine in _ELF_CPUS:
+        return _ELF_CPUS[machine]
+    from elftools.elf.enums import ENUM_E_MACHINE  # Slow to load, and rarely needed.
 
-    return next((name for name, value in ENUM_E_MACHINE.items() if value == number), str(number))
+    for name, number in ENUM_E_MACHINE.items():
+        if number == machine:
+            return name
+    return str(machine)
+
+
+def _describe_pe(file: _PartlyKeptFile, binary: Binary) -> None:
+    """Fill in a Binary from a file for Windows. What was read before an error stays in it."""
+    header_format = struct.Struct("<4sHH12xHH")
+    section_format = struct.Struct("<16xII16x")
+    header_offset = int.from_bytes(file.read(0x3C, 4), "little")
+    header = file.read(header_offset, header_format.size)
+    magic, machine, section_count, optional_header_size, flags = header_format.unpack(header)
+    binary.arch = _PE_CPUS.get(machine, hex(machine))
+    binary.is_program = not flags & _IMAGE_FILE_DLL
+
+    sections_offset = header_offset + header_format.size + optional_header_size
+    sections = file.read(sections_offset, section_count * section_format.size)
+    ends = [start + size for size, start in section_format.iter_unpack(sections)]
+    binary.whole = magic == b"PE\0\0" and max(ends) <= file.size

@@ -25,27 +25,26 @@ from .zip_reader import ZipReader
 from .zip_rules import require_safe
 
 _NOT_TRITON = "Name a wheel of Triton, or of a fork with its NVIDIA backend."
+_BUILD_AGAIN = "Build the wheel again."
+_VALID_NAME = re.compile(r"\w[\w.-]*", re.ASCII)
+_VALID_TAG = re.compile(r"[\w.]+-[\w.]+-[\w.]+", re.ASCII)
 
 
 class CoreWheel:
-    """A wheel whose archive is safe, whose metadata is valid, and which holds a Triton for NVIDIA."""
+    """A wheel that has a safe archive and valid metadata, and holds a Triton for NVIDIA."""
 
     def __init__(self, archive: ZipReader) -> None:
         require_safe(archive)
         self.archive = archive
         if wheel_inside(archive):
-            raise BadWheelError("it is not a wheel, but a ZIP that holds one", "Unzip it, and name the wheel inside.")
+            hint = "Unzip it, and name the wheel inside."
+            raise BadWheelError("it is not a wheel, but a ZIP that holds one", hint)
         self.dist_info = DistInfo(archive)
         self.metadata = self.dist_info.headers("METADATA")
         self.name = self.metadata.get("Name")
         self.tags = self.dist_info.headers("WHEEL").all("Tag")
-        try:
-            self.version = str(Version(self.metadata.get("Version")[:200]))
-        except InvalidVersion:
-            raise BadWheelError("its METADATA has no valid version", "Build the wheel again.") from None
-        valid_tags = [tag for tag in self.tags if re.fullmatch(r"[\w.]+-[\w.]+-[\w.]+", tag, re.ASCII)]
-        if not self.tags or valid_tags != self.tags or not re.fullmatch(r"\w[\w.-]*", self.name, re.ASCII):
-            raise BadWheelError("its name or its tags are missing or not valid", "Build the wheel again.")
+        self.version = _normalized_version(self.metadata.get("Version"))
+        _require_valid_name_and_tags(self.name, self.tags)
         self._replaced: dict[str, bytes] = {}
         self._removed: frozenset[str] = frozenset()
         self.code = self._read_code(find_package(archive.files))
@@ -57,21 +56,24 @@ class CoreWheel:
     def _read_code(
         self, package: str, known: Mapping[str, SourceFile] = {}, changed: Collection[str] = ()
     ) -> TritonCode:
-        """Read the files that show what it needs, but for those that are `known` and have not `changed`."""
-        paths, files = paths_inside(package, self.archive.files.keys() - self._removed | self._replaced.keys()), {}
+        """Read the files that show what it needs. `known` ones are reused unless `changed`."""
+        members = (self.archive.files.keys() - self._removed) | self._replaced.keys()
+        paths = paths_inside(package, members)
+        files = {}
         for path in filter(shows_needs, paths):
             member = f"{package}/{path}"
             if path in known and member not in changed:
                 files[path] = known[path]
             else:
-                files[path] = read_source(
-                    path, self._replaced.get(member) or self.archive.read(member, MAX_SOURCE_BYTES)
-                )
+                data = self._replaced.get(member) or self.archive.read(member, MAX_SOURCE_BYTES)
+                files[path] = read_source(path, data)
         return TritonCode(package, paths, files)
 
     def holds(self, member: str) -> bool:
         """Whether it has a member, as any transform so far has left it."""
-        return member in self._replaced or (member in self.archive.files and member not in self._removed)
+        if member in self._replaced:
+            return True
+        return member in self.archive.files and member not in self._removed
 
     def read(self, member: str, limit: int) -> bytes:
         """The content of a member, as any transform so far has left it."""
@@ -83,7 +85,10 @@ class CoreWheel:
         return data
 
     def with_files(self, replaced: Mapping[str, bytes], removed: Iterable[str] = ()) -> "CoreWheel":
-        """This core with files removed, and then small ones replaced or added. The archive is shared, and unchanged."""
+        """A copy of this core with files removed, and then small ones replaced or added.
+
+        The archive is shared, and unchanged.
+        """
         changed = copy.copy(self)
         changed._removed = self._removed.union(removed)
         changed._replaced = self._replaced | dict(replaced)
@@ -92,7 +97,7 @@ class CoreWheel:
         return changed
 
     def only_for(self, python: Python) -> "CoreWheel":
-        """This core with tags that admit one Python, where they admitted every one with its stable ABI."""
+        """A copy of this core whose tags for the stable ABI are narrowed to one Python."""
         changed = copy.copy(self)
         if self.target.stable_abi:
             changed.tags = [f"{python.tags}-{tag.rpartition('-')[2]}" for tag in self.tags]
@@ -101,11 +106,26 @@ class CoreWheel:
 
     def files(self) -> dict[str, WheelFile]:
         """Every file but RECORD, ready to be written to another wheel."""
-        # Left uncompressed, so that the bytes depend on no compressor's version.
-        written = {
-            n: WheelFile.uncompressed(d)._replace(executable=d.startswith(b"#!")) for n, d in self._replaced.items()
-        }
-        return {name: file for name, file in self.dist_info.copies().items() if name not in self._removed} | written
+        copies = self.dist_info.copies()
+        files = {name: file for name, file in copies.items() if name not in self._removed}
+        for name, data in self._replaced.items():
+            # Left uncompressed, so that the bytes depend on no compressor's version.
+            file = WheelFile.uncompressed(data)
+            files[name] = file._replace(executable=data.startswith(b"#!"))
+        return files
+
+
+def _normalized_version(text: str) -> str:
+    try:
+        return str(Version(text[:200]))
+    except InvalidVersion:
+        raise BadWheelError("its METADATA has no valid version", _BUILD_AGAIN) from None
+
+
+def _require_valid_name_and_tags(name: str, tags: list[str]) -> None:
+    tags_are_valid = all(_VALID_TAG.fullmatch(tag) for tag in tags)
+    if not tags or not tags_are_valid or not _VALID_NAME.fullmatch(name):
+        raise BadWheelError("its name or its tags are missing or not valid", _BUILD_AGAIN)
 
 
 @contextmanager

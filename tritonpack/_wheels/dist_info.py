@@ -6,14 +6,16 @@ import hashlib
 import io
 import re
 from collections.abc import Iterable, Mapping
+from itertools import takewhile
 from typing import NamedTuple
 
 from .._errors import BadWheelError
-from .zip_reader import ZipReader
+from .zip_reader import ZipReader, has_executable_bit
 from .zip_writer import Content, ZipWriter
 
 MAX_METADATA_BYTES = 16 << 20
 SIGNATURES = ("RECORD.jws", "RECORD.p7s")
+_BUILD_AGAIN = "Build the wheel again."
 
 
 class Row(NamedTuple):
@@ -23,15 +25,21 @@ class Row(NamedTuple):
     size: str
 
 
+UNHASHED = Row("", "")
+
+
 def record_digest(hexdigest: str, algorithm: str = "sha256") -> str:
     """A hash as RECORD writes it."""
-    return f"{algorithm}=" + base64.urlsafe_b64encode(bytes.fromhex(hexdigest)).decode().rstrip("=")
+    encoded = base64.urlsafe_b64encode(bytes.fromhex(hexdigest)).decode()
+    return f"{algorithm}={encoded.rstrip('=')}"
 
 
 def hex_digest(digest: str) -> str | None:
     """The SHA-256 that a line of RECORD gives, if that is what it gives."""
     found = re.fullmatch(r"sha256=([\w-]{43})=?", digest, re.ASCII)
-    return base64.urlsafe_b64decode(found.group(1) + "=").hex() if found else None
+    if found is None:
+        return None
+    return base64.urlsafe_b64decode(found.group(1) + "=").hex()
 
 
 def digest_of(chunks: Iterable[bytes], algorithm: str = "sha256") -> str:
@@ -48,17 +56,27 @@ def parse_record(data: bytes) -> dict[str, Row]:
         rows = [row for row in csv.reader(io.StringIO(data.decode(), newline="")) if row]
         return {path: Row(digest, size) for path, digest, size in rows}
     except (ValueError, csv.Error):
-        raise BadWheelError("RECORD is not UTF-8 lines of path, hash and size", "Build the wheel again.") from None
+        problem = "RECORD is not UTF-8 lines of path, hash and size"
+        raise BadWheelError(problem, _BUILD_AGAIN) from None
 
 
 def installed_path(member: str) -> str:
-    """Where in site-packages a member goes: those under `.data/platlib` and `.data/purelib` move to the top."""
+    """Where in site-packages a member goes. `.data/platlib` and `.data/purelib` move to the top."""
     return re.sub(r"^[^/]+\.data/(?:plat|pure)lib/", "", member)
 
 
 def dist_info_folders(names: Iterable[str]) -> list[str]:
     """The `.dist-info` folders among a wheel's members."""
-    return sorted({top for name in names if (top := name.partition("/")[0]).endswith(".dist-info")})
+    top_folders = {name.partition("/")[0] for name in names}
+    return sorted(folder for folder in top_folders if folder.endswith(".dist-info"))
+
+
+class _Field(NamedTuple):
+    key: str
+    value: str
+
+    def is_named(self, key: str) -> bool:
+        return self.key.lower() == key.lower()
 
 
 class MetadataFields:
@@ -67,33 +85,42 @@ class MetadataFields:
     def __init__(self, data: bytes) -> None:
         text = data.decode("utf-8", "surrogateescape").replace("\r\n", "\n")
         head, _, self.body = text.partition("\n\n")
-        fields = (field.partition(":") for field in re.split(r"\n(?![ \t])", head.strip("\n")) if field)
-        self._fields = [(key, value.strip()) for key, _, value in fields]
+        self._fields: list[_Field] = []
+        # An indented line continues the field above it.
+        for entry in re.split(r"\n(?![ \t])", head.strip("\n")):
+            if entry:
+                key, _, value = entry.partition(":")
+                self._fields.append(_Field(key, value.strip()))
 
     def all(self, key: str) -> list[str]:
         """The value of every `key` field."""
-        return [value for name, value in self._fields if name.lower() == key.lower()]
+        return [field.value for field in self._fields if field.is_named(key)]
 
     def get(self, key: str) -> str:
         """The value of the first `key` field, or an empty string."""
-        return next(iter(self.all(key)), "")
+        values = self.all(key)
+        return values[0] if values else ""
 
     def set(self, key: str, *values: str) -> None:
         """Replace every `key` field, in the place of the first."""
-        keys = [name.lower() for name, _ in self._fields]
-        at = keys.index(key.lower()) if key.lower() in keys else len(keys)
-        rest = [field for field in self._fields[at:] if field[0].lower() != key.lower()]
-        self._fields = [*self._fields[:at], *((key, value) for value in values), *rest]
+        before = list(takewhile(lambda field: not field.is_named(key), self._fields))
+        new = [_Field(key, value) for value in values]
+        after = [field for field in self._fields[len(before) :] if not field.is_named(key)]
+        self._fields = before + new + after
 
     def encode(self) -> bytes:
         """The file's bytes."""
-        head = "".join(f"{key}: {value}\n" for key, value in self._fields)
-        return (head + (f"\n{self.body}" if self.body else "")).encode("utf-8", "surrogateescape")
+        text = "".join(f"{key}: {value}\n" for key, value in self._fields)
+        if self.body:
+            text += f"\n{self.body}"
+        return text.encode("utf-8", "surrogateescape")
 
 
 def wheel_inside(archive: ZipReader) -> str | None:
     """The wheel that an archive merely holds, as a CI job's artifact does."""
-    return None if dist_info_folders(archive.files) else next((n for n in archive.files if n.endswith(".whl")), None)
+    if dist_info_folders(archive.files):
+        return None
+    return next((name for name in archive.files if name.endswith(".whl")), None)
 
 
 class WheelFile(NamedTuple):
@@ -121,7 +148,7 @@ class DistInfo:
         self._archive = archive
         folders = dist_info_folders(archive.files)
         if len(folders) != 1:
-            raise BadWheelError(f"it has {len(folders)} .dist-info folders, not one", "Build the wheel again.")
+            raise BadWheelError(f"it has {len(folders)} .dist-info folders, not one", _BUILD_AGAIN)
         self.folder = folders[0]
 
     def has(self, name: str) -> bool:
@@ -137,13 +164,15 @@ class DistInfo:
         return MetadataFields(self.read(name))
 
     def _rows(self) -> dict[str, Row]:
-        return parse_record(self.read("RECORD")) if self.has("RECORD") else {}
+        if not self.has("RECORD"):
+            return {}
+        return parse_record(self.read("RECORD"))
 
     def require_unaltered(self, member: str, chunks: Iterable[bytes]) -> None:
         """Raise if RECORD gives a SHA-256 for a member, and these bytes have another."""
-        digest = self._rows().get(member, Row("", "")).digest
+        digest = self._rows().get(member, UNHASHED).digest
         if digest.startswith("sha256=") and digest_of(chunks) != digest.rstrip("="):
-            raise BadWheelError(f"{member} does not match its RECORD", "Build the wheel again.")
+            raise BadWheelError(f"{member} does not match its RECORD", _BUILD_AGAIN)
 
     def unaccounted(self) -> list[str]:
         """Files that were added or removed after RECORD was written."""
@@ -159,21 +188,21 @@ class DistInfo:
         archive = self._archive
         rows = self._rows()
         left_out = {f"{self.folder}/{name}" for name in ("RECORD", *SIGNATURES)}
-        return {
-            name: WheelFile(
-                Content.copied(archive, member),
-                rows.get(name, Row("", "")).digest or digest_of(archive.chunks(member)),
-                bool(member.external_attr >> 16 & 0o111),
-            )
-            for name, member in archive.files.items()
-            if name not in left_out
-        }
+        files = {}
+        for name, member in archive.files.items():
+            if name in left_out:
+                continue
+            digest = rows.get(name, UNHASHED).digest or digest_of(archive.chunks(member))
+            content = Content.copied(archive, member)
+            files[name] = WheelFile(content, digest, has_executable_bit(member))
+        return files
 
 
 def contents_digest(hashes: Mapping[str, str]) -> str:
-    """One hash for everything that a wheel installs outside `.dist-info`, from each member's SHA-256."""
-    installed = (name for name in sorted(hashes) if not name.partition("/")[0].endswith(".dist-info"))
-    return hashlib.sha256("".join(f"{hashes[name]} {name}\n" for name in installed).encode()).hexdigest()
+    """One hash for all that a wheel installs outside `.dist-info`, from each member's SHA-256."""
+    installed = [name for name in hashes if not name.partition("/")[0].endswith(".dist-info")]
+    lines = "".join(f"{hashes[name]} {name}\n" for name in sorted(installed))
+    return hashlib.sha256(lines.encode()).hexdigest()
 
 
 def write_wheel(writer: ZipWriter, files: Mapping[str, WheelFile], dist_info: str) -> None:

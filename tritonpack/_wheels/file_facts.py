@@ -21,7 +21,7 @@ _METADATA_FILE = re.compile(r"[^/]+\.dist-info/(METADATA|WHEEL|RECORD|entry_poin
 
 @dataclass(slots=True)
 class FileFacts:
-    """What is known of one file. Which fields are filled depends on what its name says that it is."""
+    """What is known of one file. Its name decides which fields are filled."""
 
     sha256: str = ""
     size: int = 0
@@ -36,11 +36,18 @@ class FileFacts:
 
 
 def role(name: str) -> str:
-    """As much of a file's name as its facts depend on: nothing, for most."""
+    """The part of a file's name that its facts depend on, which for most files is none.
+
+    Two files with the same role and the same bytes have the same facts.
+    """
     base = name.rpartition("/")[2]
     if _bytes_to_keep(name, base):
         return name
-    return "a tool" if _is_tool(base) else "a core" if _is_core(base) else ""
+    if _is_tool(base):
+        return "a tool"
+    if _is_core(base):
+        return "a core"
+    return ""
 
 
 def _is_tool(base: str) -> bool:
@@ -51,41 +58,67 @@ def _is_core(base: str) -> bool:
     return base.startswith("libtriton.")
 
 
-def gather(name: str, read: Callable[[], Iterable[bytes]], sink: Callable[[bytes], object] | None = None) -> FileFacts:
+def gather(
+    name: str,
+    read: Callable[[], Iterable[bytes]],
+    sink: Callable[[bytes], object] | None = None,
+) -> FileFacts:
     """Read a file once. `name` says what the file should be. `sink` gets a copy of each chunk."""
     base = name.rpartition("/")[2]
-    facts, hasher, limit = FileFacts(), hashlib.sha256(), _bytes_to_keep(name, base)
-    tool = nvidia_files.ToolScanner() if _is_tool(base) else None
-    core = PythonScanner() if _is_core(base) else None
-    binary: BinaryScanner | None = None
+    limit = _bytes_to_keep(name, base)
+    facts = FileFacts()
+    hasher = hashlib.sha256()
+    scanners = _Scanners(base, read)
     kept = []
     for chunk in _with_whole_magic(read()):
-        if facts.size == 0 and chunk.startswith((ELF_MAGIC, PE_MAGIC)):
-            binary = BinaryScanner(read)
-        facts.size += len(chunk)
         hasher.update(chunk)
-        for scanner in (tool, core, binary):
-            if scanner is not None:
-                scanner.feed(chunk)
+        scanners.feed(chunk, is_first=facts.size == 0)
         if sink is not None:
             sink(chunk)
+        facts.size += len(chunk)
         if facts.size <= limit:
             kept.append(chunk)
     facts.sha256 = hasher.hexdigest()
-    facts.binary = binary.finish() if binary else None
-    facts.built_for = core.built_for if core else None
-    if tool is not None:
-        facts.tool_version, facts.is_assembler = tool.version, tool.is_assembler
+    scanners.report_to(facts)
     if limit and facts.size <= limit:
         _read_small_file(facts, name, base, b"".join(kept))
     return facts
 
 
+class _Scanners:
+    """The scanners that one file's name and first bytes call for."""
+
+    def __init__(self, base: str, reread: Callable[[], Iterable[bytes]]) -> None:
+        self._reread = reread
+        self._tool = nvidia_files.ToolScanner() if _is_tool(base) else None
+        self._core = PythonScanner() if _is_core(base) else None
+        self._binary: BinaryScanner | None = None
+
+    def feed(self, chunk: bytes, is_first: bool) -> None:
+        if is_first and chunk.startswith((ELF_MAGIC, PE_MAGIC)):
+            self._binary = BinaryScanner(self._reread)
+        for scanner in (self._tool, self._core, self._binary):
+            if scanner is not None:
+                scanner.feed(chunk)
+
+    def report_to(self, facts: FileFacts) -> None:
+        if self._binary is not None:
+            facts.binary = self._binary.finish()
+        if self._core is not None:
+            facts.built_for = self._core.built_for
+        if self._tool is not None:
+            facts.tool_version = self._tool.version
+            facts.is_assembler = self._tool.is_assembler
+
+
 def _with_whole_magic(chunks: Iterable[bytes]) -> Iterator[bytes]:
     """The same bytes, the first piece of them long enough to show what kind of file it is."""
-    head, rest = b"", filter(None, chunks)
-    while len(head) < len(ELF_MAGIC) and (chunk := next(rest, b"")):
+    rest = (chunk for chunk in chunks if chunk)
+    head = b""
+    for chunk in rest:
         head += chunk
+        if len(head) >= len(ELF_MAGIC):
+            break
     if head:
         yield head
     yield from rest
@@ -104,11 +137,14 @@ def file_chunks(path: Path) -> Iterator[bytes]:
 
 
 def _bytes_to_keep(name: str, base: str) -> int:
+    """The size up to which a file is read whole: 0 for one that is only scanned."""
     if name.endswith((".py", ".c")):
         return triton_code.MAX_SOURCE_BYTES
     if base in (HEADER_FILE, LIBDEVICE_FILE, *amd.DEVICE_LIBRARIES):
         return nvidia_files.MAX_SMALL_FILE_BYTES
-    return MAX_METADATA_BYTES if _METADATA_FILE.fullmatch(name) else 0
+    if _METADATA_FILE.fullmatch(name):
+        return MAX_METADATA_BYTES
+    return 0
 
 
 def _read_small_file(facts: FileFacts, name: str, base: str, data: bytes) -> None:
@@ -120,9 +156,9 @@ def _read_small_file(facts: FileFacts, name: str, base: str, data: bytes) -> Non
         facts.bitcode_problem = bitcode.problem(data)
     elif name.endswith((".py", ".c")):
         inside_package = installed_path(name).partition("/")[2]
-        facts.source = (
-            triton_code.read_source(inside_package, data) if triton_code.shows_needs(inside_package) else None
-        )
-        facts.data = data if name.endswith(".py") else None
+        if triton_code.shows_needs(inside_package):
+            facts.source = triton_code.read_source(inside_package, data)
+        if name.endswith(".py"):
+            facts.data = data
     else:
         facts.data = data

@@ -21,14 +21,18 @@ def _policies() -> list[dict[str, Any]]:
     """auditwheel's policies, from the oldest glibc to the newest."""
     package = importlib.util.find_spec("auditwheel")
     assert package is not None and package.origin is not None
-    policies = json.loads((Path(package.origin).parent / "policy" / "manylinux-policy.json").read_bytes())
-    return sorted((policy for policy in policies if policy["name"] != "linux"), key=lambda p: -p["priority"])
+    file = Path(package.origin).parent / "policy" / "manylinux-policy.json"
+    policies = [policy for policy in json.loads(file.read_bytes()) if policy["name"] != "linux"]
+    return sorted(policies, key=lambda policy: policy["priority"], reverse=True)
 
 
 def policy_of(platform: str, arch: str) -> str | None:
     """The policy that a platform tag names: `manylinux_2_17` for `manylinux2014_x86_64`."""
     name = platform.removesuffix(f"_{arch}")
-    return next((p["name"] for p in _policies() if name in (p["name"], *p["aliases"])), None)
+    for policy in _policies():
+        if name == policy["name"] or name in policy["aliases"]:
+            return str(policy["name"])
+    return None
 
 
 def violations(policy_name: str, arch: str, binaries: Mapping[str, Binary]) -> list[str]:
@@ -48,7 +52,10 @@ def violations(policy_name: str, arch: str, binaries: Mapping[str, Binary]) -> l
 
 def oldest_policy(arch: str, binaries: Mapping[str, Binary]) -> str | None:
     """The oldest policy that the binaries meet."""
-    return next((p["name"] for p in _policies() if not violations(p["name"], arch, binaries)), None)
+    for policy in _policies():
+        if not violations(policy["name"], arch, binaries):
+            return str(policy["name"])
+    return None
 
 
 def outside_libraries(binary: Binary, bundled: set[str]) -> list[str]:

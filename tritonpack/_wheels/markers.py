@@ -15,17 +15,18 @@ _MACHINES = {
 
 
 def marker_for(filenames: Iterable[str]) -> str:
-    """A marker that holds wherever one of the wheels installs. It is empty if one installs on any system."""
+    """A marker that holds wherever one of the wheels installs: empty if that is everywhere."""
     by_platform: dict[Platform, list[WheelTarget]] = {}
     for target in map(WheelTarget.of, filenames):
         if target.platform.system not in _SYS_PLATFORMS:
             return ""
         by_platform.setdefault(target.platform, []).append(target)
-    return _any_of([_marker_on(platform, by_platform[platform]) for platform in sorted(by_platform)])
+    markers = [_marker_on(platform, by_platform[platform]) for platform in sorted(by_platform)]
+    return _any_of(markers)
 
 
 def system_marker_for(filenames: Iterable[str]) -> str:
-    """A marker for the wheels' systems alone, whatever the CPU and Python. It is empty where `marker_for` is."""
+    """Like `marker_for`, but for the wheels' systems alone, whatever the CPU and Python."""
     systems = {WheelTarget.of(filename).platform.system for filename in filenames}
     if not systems <= _SYS_PLATFORMS.keys():
         return ""
@@ -34,7 +35,8 @@ def system_marker_for(filenames: Iterable[str]) -> str:
 
 def _marker_on(platform: Platform, targets: list[WheelTarget]) -> str:
     machine = _MACHINES.get(platform, platform.arch)
-    marker = f"sys_platform == '{_SYS_PLATFORMS[platform.system]}' and platform_machine == '{machine}'"
+    system = _SYS_PLATFORMS[platform.system]
+    marker = f"sys_platform == '{system}' and platform_machine == '{machine}'"
     pythons = _python_conditions(targets)
     if not pythons:
         return marker
@@ -50,8 +52,11 @@ def _python_conditions(targets: list[WheelTarget]) -> list[str]:
         if target.python is None:
             return []
         minors.add((target.python.minor, target.stable_abi))
-    comparison = {True: ">=", False: "=="}
-    return [f"python_version {comparison[or_newer]} '3.{minor}'" for minor, or_newer in sorted(minors)]
+    conditions = []
+    for minor, or_newer in sorted(minors):
+        comparison = ">=" if or_newer else "=="
+        conditions.append(f"python_version {comparison} '3.{minor}'")
+    return conditions
 
 
 def _any_of(markers: list[str]) -> str:

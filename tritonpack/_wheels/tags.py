@@ -11,7 +11,7 @@ _SYSTEMS = {"linux": LINUX, "win": WINDOWS, "macosx": MACOS}
 
 
 class WheelTarget(NamedTuple):
-    """The oldest CPython and the platform that a wheel is for. `python` is None for PyPy and pure wheels."""
+    """The oldest CPython and the platform of a wheel. `python` is None for PyPy and pure wheels."""
 
     python: Python | None
     stable_abi: bool
@@ -20,16 +20,28 @@ class WheelTarget(NamedTuple):
     @classmethod
     def of(cls, filename: str) -> "WheelTarget":
         """Read a wheel's file name, or one tag."""
-        *_, interpreter, abi, platforms = ["", "", *filename.removesuffix(".whl").split("-")]
-        found = re.match(r"cp3(\d{1,2})", interpreter, re.ASCII)
-        python = Python(int(found.group(1)), abi.endswith("t")) if found else None
-        tag = platforms.split(".")[0]
-        system = next((system for word, system in _SYSTEMS.items() if word in tag), tag)
-        arch = re.sub(r"^(?:[a-z]*linux\d*|win|macosx)(?:_\d+_\d+)?_", "", tag)
-        return cls(python, abi == "abi3", Platform(system, usual_arch_name(arch)))
+        parts = filename.removesuffix(".whl").split("-")
+        interpreter, abi, platforms = ["", "", *parts][-3:]  # Padded, for a name with too few.
+        first_platform = platforms.split(".")[0]
+        return cls(_python_of(interpreter, abi), abi == "abi3", _platform_of(first_platform))
 
     def serves(self, python: Python) -> bool:
         """Whether this Python can load the wheel."""
         if self.python is not None and self.stable_abi:
             return python.minor >= self.python.minor and not python.free_threaded
         return python == self.python
+
+
+def _python_of(interpreter: str, abi: str) -> Python | None:
+    found = re.match(r"cp3(\d{1,2})", interpreter, re.ASCII)
+    if found is None:
+        return None
+    return Python(int(found.group(1)), free_threaded=abi.endswith("t"))
+
+
+def _platform_of(tag: str) -> Platform:
+    arch = usual_arch_name(re.sub(r"^(?:[a-z]*linux\d*|win|macosx)(?:_\d+_\d+)?_", "", tag))
+    for word, system in _SYSTEMS.items():
+        if word in tag:
+            return Platform(system, arch)
+    return Platform(tag, arch)

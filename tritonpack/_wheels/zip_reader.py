@@ -2,6 +2,7 @@
 
 import io
 import os
+import stat
 import struct
 import threading
 import zipfile
@@ -19,7 +20,21 @@ CHUNK = 1 << 20
 MAX_DIRECTORY_BYTES = 16 << 20
 ZIP64_MARK = 0xFFFFFFFF
 LOCAL_HEADER = struct.Struct("<4sHHHHHIIIHH")
-HAS_DESCRIPTOR, IS_ENCRYPTED, UTF8_NAME = 0x8, 0x1, 0x800
+
+# A member's flags.
+IS_ENCRYPTED = 0x1
+HAS_DESCRIPTOR = 0x8
+UTF8_NAME = 0x800
+
+# What zipfile raises for one damaged directory or another.
+_ZIPFILE_ERRORS = (
+    zipfile.BadZipFile,
+    ValueError,
+    NotImplementedError,
+    OSError,
+    struct.error,
+    OverflowError,
+)
 
 Member = zipfile.ZipInfo
 
@@ -43,16 +58,17 @@ class LocalHeader(NamedTuple):
 
 
 class _BoundedFile(io.FileIO):
-    """Refuses a huge read: zipfile loads the whole directory at once, however large the file says that it is."""
+    """Refuses a huge read: zipfile loads a directory at once, however large it claims to be."""
 
     def read(self, size: int | None = -1, /) -> bytes:
         if size is not None and size > MAX_DIRECTORY_BYTES:
-            raise DirectoryTooLargeError(f"its list of members is over {size_text(MAX_DIRECTORY_BYTES)}")
+            limit = size_text(MAX_DIRECTORY_BYTES)
+            raise DirectoryTooLargeError(f"its list of members is over {limit}")
         return super().read(size)
 
 
 class ZipReader:
-    """An open archive. `members` is every entry, and `files` those that are not folders, by name."""
+    """An open archive. `members` is every entry, and `files` those that are not folders."""
 
     def __init__(self, path: Path) -> None:
         self.path = path
@@ -63,7 +79,7 @@ class ZipReader:
             with zipfile.ZipFile(self._file) as archive:
                 self.members = archive.infolist()
                 self.directory_offset = archive.start_dir
-        except (zipfile.BadZipFile, ValueError, NotImplementedError, OSError, struct.error, OverflowError) as error:
+        except _ZIPFILE_ERRORS as error:
             reason = self._why_unreadable(error)
             self._file.close()
             raise DamagedZipError(reason) from None
@@ -103,38 +119,44 @@ class ZipReader:
         header = self.bytes_at(member.header_offset, LOCAL_HEADER.size)
         if len(header) < LOCAL_HEADER.size or not header.startswith(b"PK\x03\x04"):
             raise DamagedZipError(f"{member.filename} is not where the ZIP's directory says")
-        _, _, flags, method, _, _, crc, stored, size, name_length, extra_length = LOCAL_HEADER.unpack(header)
+        fields = LOCAL_HEADER.unpack(header)
+        _, _, flags, method, _, _, crc, stored, size, name_length, extra_length = fields
         start = member.header_offset + LOCAL_HEADER.size
         rest = self.bytes_at(start, name_length + extra_length)
-        name = rest[:name_length].decode("utf-8" if flags & UTF8_NAME else "cp437", "replace")
+        encoding = "utf-8" if flags & UTF8_NAME else "cp437"
+        name = rest[:name_length].decode(encoding, "replace")
         if ZIP64_MARK in (size, stored):
             size, stored = _zip64_sizes(rest[name_length:], size, stored)
+
+        is_same_member = name == member.orig_filename and method == member.compress_type
         sizes_agree = (crc, stored, size) == (member.CRC, member.compress_size, member.file_size)
-        agrees = (name, method) == (member.orig_filename, member.compress_type) and (
-            sizes_agree or bool(flags & member.flag_bits & HAS_DESCRIPTOR)
-        )
+        sizes_follow_data = bool(flags & member.flag_bits & HAS_DESCRIPTOR)
+        agrees = is_same_member and (sizes_agree or sizes_follow_data)
         return LocalHeader(start + name_length + extra_length, agrees)
 
     def raw_chunks(self, member: Member, chunk: int = CHUNK) -> Iterator[bytes]:
         """The member's bytes as they are stored."""
-        offset, left = self.local_header(member).data_offset, member.compress_size
+        offset = self.local_header(member).data_offset
+        left = member.compress_size
         while left:
             data = self.bytes_at(offset, min(left, chunk))
             if not data:
                 raise DamagedZipError(f"{member.filename} runs past the end of the file")
-            offset, left = offset + len(data), left - len(data)
+            offset += len(data)
+            left -= len(data)
             yield data
 
     def chunks(self, member: Member) -> Iterator[bytes]:
-        """The member's content. Never yields more than it declares, and checks its CRC at the end."""
-        crc = size = 0
+        """The member's content, never more than it declares. Its CRC is checked at the end."""
+        crc = 0
+        size = 0
         for data in self._unchecked_chunks(member):
             size += len(data)
             if size > member.file_size:
                 raise DamagedZipError(f"{member.filename} holds more than the {member.file_size} bytes it declares")
             crc = isal_zlib.crc32(data, crc)
             yield data
-        if (size, crc) != (member.file_size, member.CRC):
+        if size != member.file_size or crc != member.CRC:
             raise DamagedZipError(f"{member.filename} does not match its CRC")
 
     def member(self, name: str) -> Member:
@@ -151,11 +173,13 @@ class ZipReader:
         return b"".join(self.chunks(member))
 
     def _unchecked_chunks(self, member: Member) -> Iterator[bytes]:
-        if member.flag_bits & IS_ENCRYPTED or member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
+        if not is_readable(member):
             raise DamagedZipError(f"{member.filename} is encrypted, or neither stored nor deflated")
         if member.compress_type == zipfile.ZIP_STORED:
-            yield from self.raw_chunks(member)
-            return
+            return self.raw_chunks(member)
+        return self._inflated_chunks(member)
+
+    def _inflated_chunks(self, member: Member) -> Iterator[bytes]:
         inflater = igzip_lib.IgzipDecompressor(flag=igzip_lib.DECOMP_DEFLATE)
         try:
             for data in self.raw_chunks(member, CHUNK // 4):
@@ -163,7 +187,10 @@ class ZipReader:
                 while not (inflater.needs_input or inflater.eof):
                     yield inflater.decompress(b"", CHUNK)
             # The inflater may still hold output after it has taken the last of its input.
-            while not inflater.eof and (data := inflater.decompress(b"", CHUNK)):
+            while not inflater.eof:
+                data = inflater.decompress(b"", CHUNK)
+                if not data:
+                    break
                 yield data
         except (igzip_lib.IsalError, EOFError) as error:  # type: ignore[misc]  # isal's stub is wrong.
             raise DamagedZipError(f"{member.filename} cannot be inflated ({error})") from None
@@ -172,6 +199,7 @@ class ZipReader:
 
 
 def _zip64_sizes(extra: bytes, size: int, stored: int) -> tuple[int, int]:
+    """The unpacked and stored sizes in a header's ZIP64 field; the given ones if it has none."""
     while len(extra) >= 4:
         kind, length = struct.unpack_from("<HH", extra)
         if kind == 1 and len(extra) >= 20:
@@ -181,7 +209,23 @@ def _zip64_sizes(extra: bytes, size: int, stored: int) -> tuple[int, int]:
     return size, stored
 
 
+def is_readable(member: Member) -> bool:
+    """Whether a member is stored or deflated, and not encrypted."""
+    if member.flag_bits & IS_ENCRYPTED:
+        return False
+    return member.compress_type in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED)
+
+
+def unix_mode(member: Member) -> int:
+    """A member's kind of file and its permissions."""
+    return member.external_attr >> 16
+
+
+def has_executable_bit(member: Member) -> bool:
+    """Whether a member's permissions let anyone run it."""
+    return bool(unix_mode(member) & 0o111)
+
+
 def installs_executable(member: Member) -> bool:
     """Whether pip makes a member executable: its mode must say "regular file" as well."""
-    mode = member.external_attr >> 16
-    return mode & 0o170000 == 0o100000 and bool(mode & 0o111)
+    return stat.S_ISREG(unix_mode(member)) and has_executable_bit(member)

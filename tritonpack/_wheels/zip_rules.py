@@ -1,34 +1,36 @@
 """What a ZIP's directory alone can show to be wrong. Each rule returns its offenders."""
 
 import re
-import zipfile
+import stat
 from collections import Counter
-from itertools import accumulate
 
 from .._errors import BadWheelError
 from .._text import listing, size_text
 from .dist_info import installed_path
-from .zip_reader import HAS_DESCRIPTOR, IS_ENCRYPTED, DamagedZipError, ZipReader
+from .zip_reader import HAS_DESCRIPTOR, DamagedZipError, ZipReader, is_readable, unix_mode
 
 MAX_MEMBERS = 100_000
 MAX_UNPACKED_BYTES = 16 * 10**9
 # The Python Package Index's own limit on uploads.
-MAX_EXPANSION, EXPANSION_FREE_BYTES = 50, 64 << 20
-_END_RECORD, _END_RECORD_BYTES = b"PK\x05\x06", 22
+MAX_EXPANSION = 50
+EXPANSION_FREE_BYTES = 64 << 20
+_END_RECORD = b"PK\x05\x06"
+_END_RECORD_BYTES = 22
+_SEARCHED_TAIL_BYTES = 1 << 17
 _DESCRIPTOR_BYTES = (12, 16, 20, 24)
 _FORBIDDEN = re.compile(r"[\\\0\n\r]")
 
 
 def unsafe_path(name: str) -> bool:
     """Whether a name could leave its folder, or could not be created."""
+    if len(name) > 1024:
+        return True
     parts = name.removesuffix("/").split("/")
-    return (
-        len(name) > 1024
-        or not {"", ".", ".."}.isdisjoint(parts)
-        or max(map(len, name.encode().split(b"/"))) > 255
-        or bool(_FORBIDDEN.search(name))
-        or name[1:2] == ":"
-    )
+    if "" in parts or "." in parts or ".." in parts:
+        return True
+    longest_part = max(map(len, name.encode().split(b"/")))
+    has_drive_letter = name[1:2] == ":"
+    return longest_part > 255 or has_drive_letter or bool(_FORBIDDEN.search(name))
 
 
 def over_limits(archive: ZipReader) -> list[str]:
@@ -38,34 +40,45 @@ def over_limits(archive: ZipReader) -> list[str]:
     if len(archive.members) > MAX_MEMBERS:
         problems.append(f"{len(archive.members):,} members (the limit is {MAX_MEMBERS:,})")
     if unpacked > MAX_UNPACKED_BYTES:
-        problems.append(f"{size_text(unpacked)} unpacked (the limit is {size_text(MAX_UNPACKED_BYTES)})")
+        limit = size_text(MAX_UNPACKED_BYTES)
+        problems.append(f"{size_text(unpacked)} unpacked (the limit is {limit})")
     if unpacked > max(EXPANSION_FREE_BYTES, MAX_EXPANSION * archive.size):
-        problems.append(f"{size_text(archive.size)} expanding to {size_text(unpacked)} (over {MAX_EXPANSION} times)")
+        expansion = f"{size_text(archive.size)} expanding to {size_text(unpacked)}"
+        problems.append(f"{expansion} (over {MAX_EXPANSION} times)")
     return problems
 
 
 def unsafe_paths(archive: ZipReader) -> list[str]:
     """Members whose names are unsafe."""
-    return [repr(member.orig_filename) for member in archive.members if unsafe_path(member.orig_filename)]
+    names = [member.orig_filename for member in archive.members]
+    return [repr(name) for name in names if unsafe_path(name)]
 
 
 def repeated_names(archive: ZipReader) -> list[str]:
     """Names used twice, or for both a file and a folder."""
     counts = Counter(installed_path(member.filename) for member in archive.members)
-    parents = {name.rpartition("/")[0] for name in counts if not unsafe_path(name)}
-    folders = {folder for parent in parents for folder in accumulate(parent.split("/"), "{}/{}".format)}
+    folders = _folders_above([name for name in counts if not unsafe_path(name)])
     return [name for name, count in counts.items() if name and (count > 1 or name in folders)]
+
+
+def _folders_above(names: list[str]) -> set[str]:
+    folders = set()
+    for name in names:
+        folder = name.rpartition("/")[0]
+        while folder and folder not in folders:
+            folders.add(folder)
+            folder = folder.rpartition("/")[0]
+    return folders
 
 
 def unreadable_methods(archive: ZipReader) -> list[str]:
     """Members that are encrypted, or neither stored nor deflated."""
-    readable = (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED)
-    return [m.filename for m in archive.members if m.compress_type not in readable or m.flag_bits & IS_ENCRYPTED]
+    return [member.filename for member in archive.members if not is_readable(member)]
 
 
 def symlinks(archive: ZipReader) -> list[str]:
     """Members that are symbolic links."""
-    return [member.filename for member in archive.members if member.external_attr >> 28 == 0o12]
+    return [member.filename for member in archive.members if stat.S_ISLNK(unix_mode(member))]
 
 
 def descriptors(archive: ZipReader) -> list[str]:
@@ -92,22 +105,30 @@ def disagreeing_headers(archive: ZipReader) -> list[str]:
 
 def stray_bytes(archive: ZipReader) -> list[str]:
     """Places where records do not follow one another exactly."""
-    places, ends = [], {0}
+    places = []
+    expected_offsets = {0}
     for member in sorted(archive.members, key=lambda member: member.header_offset):
-        if member.header_offset not in ends:
+        if member.header_offset not in expected_offsets:
             places.append(f"before {member.filename}")
         try:
             end = archive.local_header(member).data_offset + member.compress_size
         except DamagedZipError:
             return places  # disagreeing_headers() names it.
-        ends = {end + size for size in _DESCRIPTOR_BYTES} if member.flag_bits & HAS_DESCRIPTOR else {end}
-    if archive.directory_offset not in ends:
+        expected_offsets = {end}
+        if member.flag_bits & HAS_DESCRIPTOR:
+            expected_offsets = {end + size for size in _DESCRIPTOR_BYTES}
+    if archive.directory_offset not in expected_offsets:
         places.append("before the directory")
-    tail = archive.bytes_at(max(0, archive.size - (1 << 17)), 1 << 17)
-    end_record = tail[tail.rfind(_END_RECORD) :]
-    if len(end_record) != _END_RECORD_BYTES + int.from_bytes(end_record[20:22], "little"):
+    if not _ends_with_end_record(archive):
         places.append("after the end record")
     return places
+
+
+def _ends_with_end_record(archive: ZipReader) -> bool:
+    tail = archive.bytes_at(max(0, archive.size - _SEARCHED_TAIL_BYTES), _SEARCHED_TAIL_BYTES)
+    end_record = tail[tail.rfind(_END_RECORD) :]
+    comment_length = int.from_bytes(end_record[20:22], "little")
+    return len(end_record) == _END_RECORD_BYTES + comment_length
 
 
 def require_safe(archive: ZipReader) -> None:
@@ -119,4 +140,5 @@ def require_safe(archive: ZipReader) -> None:
         (unreadable_methods, "it has members that are encrypted, or neither stored nor deflated"),
     ):
         if offenders := rule(archive):
-            raise BadWheelError(f"{problem}: {listing(offenders)}", "Do not install it; build it again.")
+            hint = "Do not install it; build it again."
+            raise BadWheelError(f"{problem}: {listing(offenders)}", hint)
