@@ -13,7 +13,9 @@ FILE = "SHA256SUMS"
 def read(folder: Path) -> dict[str, str]:
     """The hashes that a folder lists, by file name."""
     path = folder / FILE
-    lines = re.findall(r"(?m)^([0-9a-fA-F]{64}) [ *](.+)$", decode(path.read_bytes()) if path.is_file() else "")
+    if not path.is_file():
+        return {}
+    lines = re.findall(r"(?m)^([0-9a-fA-F]{64}) [ *](.+)$", decode(path.read_bytes()))
     return {name: sha256.lower() for sha256, name in lines}
 
 

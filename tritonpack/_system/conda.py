@@ -1,4 +1,4 @@
-"""A conda environment: the packages that its `conda-meta` records, and the tool that manages it."""
+"""A conda environment: the packages that its `conda-meta` records, and the tool behind it."""
 
 import os
 import re
@@ -10,7 +10,7 @@ from pathlib import Path
 
 import msgspec
 
-from .._wheels.dist_info import Row, record_digest
+from .._wheels.dist_info import UNHASHED, Row, record_digest
 
 _META = "conda-meta"
 _TOOLS = ("conda", "mamba", "micromamba")
@@ -33,14 +33,14 @@ class _File(msgspec.Struct):
 
     @property
     def row(self) -> Row:
-        """What RECORD would say of the file, once conda has written the environment's path into it."""
+        """What RECORD would say of the file, with the environment's path written into it."""
         digest = self.sha256_in_prefix
         if digest is None and not self.prefix_placeholder:
             digest = self.sha256
         # Python writes a .pyc again whenever it likes.
         may_change = self.path.endswith(".pyc") or self.path_type == "softlink"
         if may_change or digest is None or not _SHA256.fullmatch(digest):
-            return Row("", "")
+            return UNHASHED
         return Row(record_digest(digest), str(self.size_in_bytes or ""))
 
 
@@ -67,10 +67,10 @@ class CondaPackage(msgspec.Struct):
 
     def rows_under(self, folder: str) -> dict[str, Row]:
         """The hash of each of its files in a folder, by its path from there."""
-        rows = dict.fromkeys(self.files, Row("", ""))
-        rows |= {file.path: file.row for file in self.paths_data.paths if file.path in rows}
+        hashed = {file.path: file.row for file in self.paths_data.paths}
         start = f"{folder}/"
-        return {path.removeprefix(start): row for path, row in rows.items() if path.startswith(start)}
+        inside = [path for path in self.files if path.startswith(start)]
+        return {path.removeprefix(start): hashed.get(path, UNHASHED) for path in inside}
 
 
 class PixiProject(msgspec.Struct):
@@ -103,9 +103,13 @@ class CondaPrefix:
         if not path.is_relative_to(self.folder):
             return None
         place = self.place_of(path)
-        return next((package for package in self._mentioning(place) if place in package.files), None)
+        for package in self._packages_mentioning(place):
+            if place in package.files:
+                return package
+        return None
 
-    def _mentioning(self, text: str) -> Iterator[CondaPackage]:
+    def _packages_mentioning(self, text: str) -> Iterator[CondaPackage]:
+        """The packages whose records hold a text. The other records are not even parsed."""
         for file in sorted((self.folder / _META).glob("*.json")):
             try:
                 record = file.read_bytes()
@@ -118,8 +122,9 @@ class CondaPrefix:
         """The folder in conda's cache that a file is a hard link into, if it is one."""
         unpacked = Path(package.extracted_package_dir or "")
         original = unpacked / self.place_of(file)
-        is_the_packages = unpacked.name == f"{package.name}-{package.version}-{package.build}"
-        if is_the_packages and os.path.isfile(original) and os.path.isfile(file) and original.samefile(file):
+        if unpacked.name != f"{package.name}-{package.version}-{package.build}":
+            return None
+        if os.path.isfile(original) and os.path.isfile(file) and original.samefile(file):
             return unpacked
         return None
 
@@ -132,7 +137,8 @@ class CondaPrefix:
     def pixi(self) -> PixiProject | None:
         """Its project, if pixi made it."""
         try:
-            return msgspec.json.decode((self.folder / _META / "pixi").read_bytes(), type=PixiProject)
+            record = (self.folder / _META / "pixi").read_bytes()
+            return msgspec.json.decode(record, type=PixiProject)
         except (OSError, msgspec.DecodeError):
             return None
 
@@ -147,12 +153,16 @@ class CondaPrefix:
             for variable in ("CONDA_EXE", "MAMBA_EXE"):
                 if Path(os.environ.get(variable, "")).stem == name:
                     return os.environ[variable]
-        return next(iter(used), "conda")
+        return used[0] if used else "conda"
 
     def _tools_in_history(self) -> list[str]:
-        """The latest comes first."""
+        """The tools that have changed it, each once, the latest first."""
         try:
-            history = (self.folder / _META / "history").read_text(encoding="utf-8", errors="replace")
+            history = (self.folder / _META / "history").read_text("utf-8", errors="replace")
         except OSError:
             return []
-        return list(dict.fromkeys(reversed(_LOGGED_COMMAND.findall(history))))
+        tools = []
+        for tool in reversed(_LOGGED_COMMAND.findall(history)):
+            if tool not in tools:
+                tools.append(tool)
+        return tools

@@ -1,4 +1,4 @@
-"""Running cibuildwheel. The engine is called directly only to identify an image and to clean up."""
+"""Running cibuildwheel. The engine is called directly only for images, and to clean up."""
 
 import configparser
 import importlib.util
@@ -18,24 +18,33 @@ from . import process
 ENGINES = ("docker", "podman")
 # From the host, cibuildwheel gets what it needs to reach the engine. The container gets none of it.
 _HIDDEN_FROM_CIBUILDWHEEL = ("CIBW_", "GITHUB_", "PYTHONWARNINGS", "FORCE_COLOR")
+_ENGINE_TIMEOUT = 60
 
 
 def find_engine(preferred: str | None) -> str:
     """The preferred container engine, or else the first that answers."""
+    candidates = (preferred,) if preferred else ENGINES
     reasons = []
-    for engine in [preferred] if preferred else ENGINES:
+    for engine in candidates:
         if shutil.which(engine) is None:
             reasons.append(f"{engine} is not on PATH")
-        elif (answer := process.run([engine, "info"], timeout=60)).ok:
-            # Fedora's `docker` is a script that runs podman, whose answers cibuildwheel would read as Docker's.
-            is_podman = "podman" in process.run([engine, "--version"], timeout=60).output.lower()
-            return "podman" if is_podman and shutil.which("podman") else engine
-        else:
-            reasons.append(f"{engine} does not answer ({shorten(answer.complaint, 120)})")
+            continue
+        answer = process.run([engine, "info"], timeout=_ENGINE_TIMEOUT)
+        if answer.ok:
+            return _real_engine(engine)
+        reasons.append(f"{engine} does not answer ({shorten(answer.complaint, 120)})")
     raise MissingProgramError(
         f"Building from source needs a container engine: {'; '.join(reasons)}.",
         "Install podman or start Docker. --from release needs neither.",
     )
+
+
+def _real_engine(engine: str) -> str:
+    """Fedora's `docker` runs podman, whose answers cibuildwheel would misread as Docker's."""
+    version = process.run([engine, "--version"], timeout=_ENGINE_TIMEOUT).output
+    if "podman" in version.lower() and shutil.which("podman"):
+        return "podman"
+    return engine
 
 
 def resolve_image(image: str, arch: str) -> str:
@@ -57,11 +66,16 @@ def pull(engine: str, image: str, arch: str, offline: bool) -> None:
     if is_present(engine, image):
         return
     if offline or image.startswith("localhost/"):
-        raise FetchError(f"{engine} does not have the image {image}.", "Pull or build it first, or check --image.")
-    answer = process.run([engine, "pull", f"--platform=linux/{'arm64' if arch == 'aarch64' else 'amd64'}", "--", image])
+        raise FetchError(
+            f"{engine} does not have the image {image}.",
+            "Pull or build it first, or check --image.",
+        )
+    platform = "linux/arm64" if arch == "aarch64" else "linux/amd64"
+    answer = process.run([engine, "pull", f"--platform={platform}", "--", image])
     if not answer.ok:
         raise FetchError(
-            f"Cannot pull {image}: {shorten(answer.complaint)}", "Check the name, or use a mirror with --image."
+            f"Cannot pull {image}: {shorten(answer.complaint)}",
+            "Check the name, or use a mirror with --image.",
         )
 
 
@@ -70,8 +84,9 @@ def identity(engine: str, image: str, arch: str, offline: bool) -> str:
     if "@sha256:" in image:
         return image
     pull(engine, image, arch, offline)
-    image_id = process.run([engine, "image", "inspect", "--format={{.Id}}", "--", image]).output.strip()
-    return f"{image} ({image_id.removeprefix('sha256:')})"
+    answer = process.run([engine, "image", "inspect", "--format={{.Id}}", "--", image])
+    image_id = answer.output.strip().removeprefix("sha256:")
+    return f"{image} ({image_id})"
 
 
 @dataclass(frozen=True)
@@ -96,36 +111,36 @@ class ContainerBuild:
         # An empty configuration file keeps the tree's own [tool.cibuildwheel] out of it.
         config = output.with_suffix(".toml")
         config.write_text("[tool.cibuildwheel]\n")
-        command = [
-            sys.executable,
-            "-P",
-            "-u",
-            "-m",
-            "cibuildwheel",
-            "--only",
-            f"{self.python_tag}-manylinux_{self.arch}",
-        ]
-        command += ["--config-file", str(config), "--output-dir", str(output), "--", self.subfolder]
-        env = {name: value for name, value in os.environ.items() if not name.startswith(_HIDDEN_FROM_CIBUILDWHEEL)}
         # The engine takes this file literally, where CIBW_ENVIRONMENT would be read as shell.
         env_file = output.with_suffix(".env")
-        env_file.write_text("".join(f"{name}={value}\n" for name, value in self.env.items()), encoding="utf-8")
-        env |= self._settings(label, env_file)
+        lines = "".join(f"{name}={value}\n" for name, value in self.env.items())
+        env_file.write_text(lines, encoding="utf-8")
+
+        command = self._command(config, output)
+        env = _inherited_environment() | self._settings(label, env_file)
         try:
             with log.open("wb") as file, process.started(command, file, file, self.tree, env) as child:
                 return child.wait()
         finally:
             self._remove_containers(label)
 
+    def _command(self, config: Path, output: Path) -> list[str]:
+        command = [sys.executable, "-P", "-u", "-m", "cibuildwheel"]
+        command += ["--only", f"{self.python_tag}-manylinux_{self.arch}"]
+        command += ["--config-file", str(config), "--output-dir", str(output)]
+        return [*command, "--", self.subfolder]
+
     def _settings(self, label: str, env_file: Path) -> dict[str, str]:
         arguments = ["--network=none", f"--label={label}", f"--env-file={env_file}"]
-        arguments += ["--http-proxy=false"] if self.engine == "podman" else []
+        if self.engine == "podman":
+            arguments.append("--http-proxy=false")
         # Without the z, SELinux denies a container every mount.
         arguments += [f"--volume={path}:{target}:ro,z" for target, path in self.read_only.items()]
         arguments += [f"--volume={path}:{target}:z" for target, path in self.writable.items()]
+        # Unless told otherwise, cibuildwheel mounts the host's whole file system.
+        engine = f"{self.engine}; create_args: {shlex.join(arguments)}; disable_host_mount: true"
         return {
-            # Unless told otherwise, cibuildwheel mounts the host's whole file system.
-            "CIBW_CONTAINER_ENGINE": f"{self.engine}; create_args: {shlex.join(arguments)}; disable_host_mount: true",
+            "CIBW_CONTAINER_ENGINE": engine,
             f"CIBW_MANYLINUX_{self.arch.upper()}_IMAGE": self.image,
             "CIBW_BEFORE_BUILD": self.before_build,
             "CIBW_BUILD_FRONTEND": "build; args: --no-isolation --skip-dependency-check",
@@ -136,9 +151,15 @@ class ContainerBuild:
         }
 
     def _remove_containers(self, label: str) -> None:
-        left = process.run(
-            [self.engine, "ps", "--all", "--quiet", f"--filter=label={label}"], timeout=60
-        ).output.split()
-        if left:
-            process.run([self.engine, "kill", *left], timeout=60)  # `rm` alone waits ten seconds.
-            process.run([self.engine, "rm", "--force", "--volumes", *left], timeout=60)
+        def engine(*arguments: str) -> process.Result:
+            return process.run([self.engine, *arguments], timeout=_ENGINE_TIMEOUT)
+
+        containers = engine("ps", "--all", "--quiet", f"--filter=label={label}").output.split()
+        if containers:
+            engine("kill", *containers)  # `rm` alone waits ten seconds.
+            engine("rm", "--force", "--volumes", *containers)
+
+
+def _inherited_environment() -> dict[str, str]:
+    hidden = _HIDDEN_FROM_CIBUILDWHEEL
+    return {name: value for name, value in os.environ.items() if not name.startswith(hidden)}

@@ -12,6 +12,8 @@ from .._errors import FullDiskError, StorageError
 
 _PREFIX = ".tritonpack-"
 _OTHER_TEMPORARY = () if os.name == "nt" else ("/var/tmp", "/tmp")
+_SPECIAL_TO_A_SHELL = set(" \t\n'\"$:,;&()`")
+_WRITE_HINT = "Free some space, or choose a folder that you can write to."
 
 
 @contextmanager
@@ -20,39 +22,49 @@ def storage_errors(action: str, hint: str) -> Iterator[None]:
     try:
         yield
     except OSError as error:
-        kind = FullDiskError if error.errno in (errno.ENOSPC, errno.EDQUOT) else StorageError
-        raise kind(f"Cannot {action}: {error.strerror or error}.", hint) from None
+        message = f"Cannot {action}: {error.strerror or error}."
+        if error.errno in (errno.ENOSPC, errno.EDQUOT):
+            raise FullDiskError(message, hint) from None
+        raise StorageError(message, hint) from None
 
 
 @contextmanager
 def held(folder: Path, wait: bool = True) -> Iterator[bool]:
-    """Lock a folder itself, and say whether that worked. No lock file is left behind, and death releases it."""
+    """Lock a folder itself, and say whether that worked.
+
+    No lock file is left behind, and the lock ends with its process. Without `wait`, a folder that
+    cannot be locked at once is an OSError.
+    """
     if os.name == "nt":
-        from . import windows
+        from . import windows  # Only Windows needs it.
 
         with windows.held(folder, wait):
             yield True
         return
-    import fcntl
-
     descriptor = os.open(folder, os.O_RDONLY | os.O_DIRECTORY)
     try:
-        is_locked = False
-        try:
-            fcntl.flock(descriptor, fcntl.LOCK_EX | (0 if wait else fcntl.LOCK_NB))
-            is_locked = True
-        except OSError:
-            # NFS cannot lock a folder. Going on unlocked is safe; sweeping it is not.
-            if not wait:
-                raise
-        yield is_locked
+        yield _lock(descriptor, wait)
     finally:
         os.close(descriptor)
 
 
+def _lock(descriptor: int, wait: bool) -> bool:
+    import fcntl  # Windows does not have it.
+
+    if not wait:
+        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        return True
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX)
+    except OSError:
+        # NFS cannot lock a folder. Going on unlocked is safe; sweeping it is not.
+        return False
+    return True
+
+
 @contextmanager
 def private_folder(parent: Path) -> Iterator[Path]:
-    """A folder that is removed afterwards or, if this process is killed, by the next to come here."""
+    """A temporary folder. If this process is killed, the next one to come here removes it."""
     parent.mkdir(parents=True, exist_ok=True)
     sweep(parent)
     while True:
@@ -75,7 +87,7 @@ def sweep(parent: Path) -> None:
 
 def write_atomically(path: Path, data: bytes) -> None:
     """Write a file so that readers see the old bytes or the new, never a part."""
-    with storage_errors(f"write {path}", "Free some space, or choose a folder that you can write to."):
+    with storage_errors(f"write {path}", _WRITE_HINT):
         if path.exists() and not path.is_file():  # Such as /dev/stdout, which must not be replaced.
             path.write_bytes(data)
             return
@@ -86,7 +98,7 @@ def write_atomically(path: Path, data: bytes) -> None:
 
 def append_text(path: Path, text: str) -> None:
     """Add to a file that other programs add to as well."""
-    with storage_errors(f"write {path}", "Free some space, or choose a folder that you can write to."):
+    with storage_errors(f"write {path}", _WRITE_HINT):
         path.parent.mkdir(parents=True, exist_ok=True)
         with path.open("a", encoding="utf-8") as file:
             file.write(text)
@@ -102,31 +114,48 @@ def link_or_copy(file: Path, name: Path) -> None:
 
 def allows_programs(folder: Path) -> bool:
     """Whether programs can run from a folder's file system."""
-    return os.name == "nt" or not os.statvfs(folder).f_flag & getattr(os, "ST_NOEXEC", 0)
+    if not hasattr(os, "ST_NOEXEC"):  # Only Linux has it.
+        return True
+    return not os.statvfs(folder).f_flag & os.ST_NOEXEC
 
 
 @contextmanager
 def scratch_folder(cache: Path, needed_bytes: int) -> Iterator[Path]:
-    """A private folder from which programs can run: in the temporary folder if it will do, else elsewhere."""
+    """A private folder from which programs can run, in the first place that will do."""
     rejected = []
-    for parent in dict.fromkeys((Path(tempfile.gettempdir()), cache / "scratch", *map(Path, _OTHER_TEMPORARY))):
+    for parent in _scratch_places(cache):
         with ExitStack() as stack:
             try:
                 folder = stack.enter_context(private_folder(parent))
             except OSError as error:
                 rejected.append(f"{parent} ({error.strerror})")
                 continue
-            if not allows_programs(folder):
-                rejected.append(f"{parent} (mounted noexec)")
-            elif shutil.disk_usage(folder).free < needed_bytes:
-                rejected.append(f"{parent} (too little space)")
-            elif os.name != "nt" and any(character in str(folder) for character in " \t\n'\"$:,;&()`"):
-                # Triton 2.x hands its own paths to a shell unquoted.
-                rejected.append(f"{parent} (a space or punctuation in its path)")
-            else:
+            problem = _scratch_problem(folder, needed_bytes)
+            if problem is None:
                 yield folder
                 return
+            rejected.append(f"{parent} ({problem})")
+    megabytes = needed_bytes // 10**6 + 1
     raise StorageError(
         f"There is no usable scratch folder: {'; '.join(rejected)}.",
-        f"Set TMPDIR to a folder that allows programs to run and has {needed_bytes // 10**6 + 1} MB free.",
+        f"Set TMPDIR to a folder that allows programs to run and has {megabytes} MB free.",
     )
+
+
+def _scratch_places(cache: Path) -> list[Path]:
+    places = [Path(tempfile.gettempdir())]
+    for place in (cache / "scratch", *map(Path, _OTHER_TEMPORARY)):
+        if place not in places:
+            places.append(place)
+    return places
+
+
+def _scratch_problem(folder: Path, needed_bytes: int) -> str | None:
+    if not allows_programs(folder):
+        return "mounted noexec"
+    if shutil.disk_usage(folder).free < needed_bytes:
+        return "too little space"
+    # Triton 2.x hands its own paths to a shell unquoted.
+    if os.name != "nt" and _SPECIAL_TO_A_SHELL.intersection(str(folder)):
+        return "a space or punctuation in its path"
+    return None

@@ -4,6 +4,7 @@ import os
 import re
 import shutil
 from pathlib import Path
+from typing import NamedTuple
 
 from .._errors import FetchError, SourceBuildError, UsageError
 from .._text import redact, shorten
@@ -11,14 +12,15 @@ from . import archives, process
 from .store import Store, key_of
 
 _COMMIT = re.compile("[0-9a-f]{40}")
+# A hook or a CI job may have set these for some other repository.
+_HIDDEN_FROM_GIT = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE")
+# git's own number for the whole history. Unlike --unshallow, it works in any repository.
+_WHOLE_HISTORY = "--depth=2147483647"
 
 
 def _git(*arguments: str | Path, cwd: Path | None = None) -> process.Result:
     git = process.require("Building from source", "Install git.", "git")
-    # A hook or a CI job may have set these for some other repository.
-    env = {
-        name: value for name, value in os.environ.items() if name not in ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE")
-    }
+    env = {name: value for name, value in os.environ.items() if name not in _HIDDEN_FROM_GIT}
     env["GIT_TERMINAL_PROMPT"] = "0"
     if cwd is not None:
         env["GIT_CEILING_DIRECTORIES"] = str(cwd.resolve().parent)
@@ -29,22 +31,39 @@ def parse_commit(text: str) -> str:
     """Read a commit, which must be written in full."""
     commit = text.strip().lower()
     if not _COMMIT.fullmatch(commit):
-        raise UsageError(f"{text!r} is not a full commit.", "Give all 40 digits, or a branch or tag with --ref.")
+        hint = "Give all 40 digits, or a branch or tag with --ref."
+        raise UsageError(f"{text!r} is not a full commit.", hint)
     return commit
 
 
 def resolve(repository: str, ref: str) -> str:
     """The commit that a branch or tag names now."""
-    names = [ref] if ref == "HEAD" or ref.startswith("refs/") else [f"refs/heads/{ref}", f"refs/tags/{ref}"]
-    patterns = [pattern for name in names for pattern in (f"{name}^{{}}", name)]
+    patterns = _ref_patterns(ref)
     answer = _git("ls-remote", "--", repository, *patterns)
     if not answer.ok:
         raise _unreachable(repository, answer)
-    found = {name: commit for commit, _, name in (line.partition("\t") for line in answer.output.splitlines())}
+    commits = {}
+    for line in answer.output.splitlines():
+        commit, _, name = line.partition("\t")
+        commits[name] = commit
     for pattern in patterns:
-        if pattern in found:
-            return found[pattern]
-    raise UsageError(f"{redact(repository)} has no branch or tag {ref!r}.", "Check the name, or use --commit.")
+        if pattern in commits:
+            return commits[pattern]
+    raise UsageError(
+        f"{redact(repository)} has no branch or tag {ref!r}.",
+        "Check the name, or use --commit.",
+    )
+
+
+def _ref_patterns(ref: str) -> list[str]:
+    """The full names that a ref may have, the likeliest first."""
+    names = [f"refs/heads/{ref}", f"refs/tags/{ref}"]
+    if ref == "HEAD" or ref.startswith("refs/"):
+        names = [ref]
+    patterns = []
+    for name in names:
+        patterns += [name + "^{}", name]  # The first is the commit behind an annotated tag.
+    return patterns
 
 
 def _unreachable(repository: str, answer: process.Result) -> FetchError:
@@ -65,7 +84,8 @@ class Commit:
             if self._is_whole():
                 return
             if offline:
-                raise FetchError(f"Commit {commit} is not in the cache.", "Run once without --offline.")
+                hint = "Run once without --offline."
+                raise FetchError(f"Commit {commit} is not in the cache.", hint)
             self._fetch(repository)
 
     def _run(self, *arguments: str | Path) -> process.Result:
@@ -73,7 +93,8 @@ class Commit:
 
     def _is_whole(self) -> bool:
         # The ref is written last, so a killed fetch does not count.
-        return self._run("rev-parse", "--verify", f"refs/pins/{self.commit}^{{commit}}").output.strip() == self.commit
+        answer = self._run("rev-parse", "--verify", f"refs/pins/{self.commit}^{{commit}}")
+        return answer.output.strip() == self.commit
 
     def _fetch(self, repository: str) -> None:
         for stale_lock in self._folder.rglob("*.lock"):
@@ -82,19 +103,21 @@ class Commit:
         fetch = ("-c", "gc.auto=0", "fetch", "--quiet", "--no-tags", "--no-write-fetch-head")
         answer = self._run(*fetch, "--depth=1", "--", repository, self.commit)
         if not answer.ok:  # Some servers hand out only what a branch or tag leads to.
-            answer = self._run(*fetch, "--depth=2147483647", "--", repository, "+refs/*:refs/all/*")
+            answer = self._run(*fetch, _WHOLE_HISTORY, "--", repository, "+refs/*:refs/all/*")
         if not answer.ok:
             raise _unreachable(repository, answer)
         self._run("update-ref", f"refs/pins/{self.commit}", self.commit)
         if not self._is_whole():
             raise FetchError(
-                f"{redact(repository)} has no commit {self.commit}.", "Check the commit and the repository."
+                f"{redact(repository)} has no commit {self.commit}.",
+                "Check the commit and the repository.",
             )
 
     @property
     def time(self) -> int:
         """When it was committed, in seconds since 1970."""
-        return int(self._run("show", "--no-patch", "--no-show-signature", "--format=%ct", self.commit).output)
+        answer = self._run("show", "--no-patch", "--no-show-signature", "--format=%ct", self.commit)
+        return int(answer.output)
 
     def read(self, path: str) -> str | None:
         """The text of one of its files, if it has that."""
@@ -103,14 +126,15 @@ class Commit:
 
     def export(self, tree: Path) -> None:
         """Write all its files to a folder."""
-        # export-ignore and export-subst are for release archives; a build needs the commit as it is.
+        # These attributes are for release archives; a build needs the commit as it is.
         (self._folder / "info").mkdir(exist_ok=True)
         (self._folder / "info" / "attributes").write_text("* -export-ignore -export-subst\n")
         tar = tree.with_suffix(".tar")
         answer = self._run("archive", "--output", tar, self.commit)
         if not answer.ok:
             raise FetchError(
-                f"Cannot export {self.commit}: {answer.complaint}", f"Delete {self._folder} and run again."
+                f"Cannot export {self.commit}: {answer.complaint}",
+                f"Delete {self._folder} and run again.",
             )
         archives.extract_tar(tar, tree)
         tar.unlink()
@@ -118,32 +142,46 @@ class Commit:
 
 def checkout_files(checkout: Path) -> list[str]:
     """The files of a working tree that git does not ignore; all of them if it is no repository."""
-    if (checkout / ".git").exists():
-        answer = _git("ls-files", "-z", "--cached", "--others", "--exclude-standard", cwd=checkout)
-        if not answer.ok:
-            raise UsageError(f"git cannot list {checkout}: {answer.complaint}", "Run `git status` there.")
-        found = {checkout / name for name in answer.output.split("\0") if name}
-        paths = [
-            path
-            for entry in found
-            for path in (_below(entry) if entry.is_dir() and not entry.is_symlink() else [entry])
-        ]
-    else:
-        paths = _below(checkout)
-    return sorted(str(path.relative_to(checkout)) for path in paths if path.is_symlink() or path.is_file())
+    is_repository = (checkout / ".git").exists()
+    paths = _not_ignored(checkout) if is_repository else _below(checkout)
+    files = [path for path in paths if path.is_symlink() or path.is_file()]
+    return sorted(str(file.relative_to(checkout)) for file in files)
+
+
+def _not_ignored(checkout: Path) -> list[Path]:
+    answer = _git("ls-files", "-z", "--cached", "--others", "--exclude-standard", cwd=checkout)
+    if not answer.ok:
+        hint = "Run `git status` there."
+        raise UsageError(f"git cannot list {checkout}: {answer.complaint}", hint)
+    listed = {checkout / name for name in answer.output.split("\0") if name}
+    paths = []
+    for path in listed:
+        if path.is_dir() and not path.is_symlink():  # A submodule is listed as one entry.
+            paths += _below(path)
+        else:
+            paths.append(path)
+    return paths
 
 
 def _below(folder: Path) -> list[Path]:
     return [path for path in folder.rglob("*") if ".git" not in path.relative_to(folder).parts]
 
 
-def checkout_head(checkout: Path) -> tuple[str | None, bool]:
-    """Its commit, and whether anything differs from that commit."""
+class CheckoutHead(NamedTuple):
+    """A working tree's commit, if it has one, and whether anything differs from that commit."""
+
+    commit: str | None
+    modified: bool
+
+
+def checkout_head(checkout: Path) -> CheckoutHead:
+    """Ask git what a working tree holds."""
     if not (checkout / ".git").exists():
-        return None, True
+        return CheckoutHead(commit=None, modified=True)
     head = _git("rev-parse", "HEAD", cwd=checkout)
-    changed = _git("--no-optional-locks", "status", "--porcelain", cwd=checkout).output.strip()
-    return (head.output.strip() if head.ok else None), bool(changed)
+    commit = head.output.strip() if head.ok else None
+    changes = _git("--no-optional-locks", "status", "--porcelain", cwd=checkout).output.strip()
+    return CheckoutHead(commit, modified=bool(changes))
 
 
 def copy_checkout(checkout: Path, tree: Path) -> None:
@@ -158,5 +196,6 @@ def apply_patch(tree: Path, patch: Path, name: str) -> None:
     answer = _git("apply", "--whitespace=nowarn", patch, cwd=tree)
     if not answer.ok:
         raise SourceBuildError(
-            f"The patch {name} does not apply: {shorten(answer.complaint)}", "Rebase it on this source."
+            f"The patch {name} does not apply: {shorten(answer.complaint)}",
+            "Rebase it on this source.",
         )

@@ -5,6 +5,7 @@ import ssl
 import time
 import warnings
 from collections.abc import Callable, Iterator
+from http import HTTPStatus
 from pathlib import Path
 from typing import Any, TypeVar
 from urllib.parse import urlsplit
@@ -19,11 +20,18 @@ from .._text import redact, shorten, size_text
 from .._version import __version__
 from .pip_config import PipConfig
 
-MAX_PAGE_BYTES, MAX_UNPINNED_BYTES = 64 << 20, 8 * 10**9
+MAX_PAGE_BYTES = 64 << 20
+MAX_UNPINNED_BYTES = 8 * 10**9
 # A server that sends less than this in the time of one timeout is as good as silent.
 _LEAST_BYTES = 4096
 _RETRIED_STATUSES = (408, 429, 500, 502, 503, 504)
-_FIRST_DELAY, _LONGEST_DELAY = 0.25, 60.0
+_RETRIED_ERRORS = (
+    requests.ConnectionError,
+    requests.Timeout,
+    requests.exceptions.ChunkedEncodingError,
+)
+_FIRST_DELAY = 0.25
+_LONGEST_DELAY = 60.0
 _STATUS_HINTS = {
     401: "Put your credentials in ~/.netrc, or in the index URL as for pip.",
     403: "Check your credentials in ~/.netrc or in the index URL, and the proxy.",
@@ -40,7 +48,7 @@ class _ShortRangeError(requests.ConnectionError):
 
 
 class _SystemTrust(requests.adapters.HTTPAdapter):
-    """Trusts the system's certificates beside those of certifi, or of pip's `cert`, as pip does."""
+    """Trusts the system's certificates beside certifi's, or those of pip's `cert`, as pip does."""
 
     def __init__(self) -> None:
         self._context = truststore.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
@@ -69,33 +77,43 @@ class _Session(requests.Session):
         super().__init__()
         self._config = config
         self.timeout = config.number("timeout", config.number("default-timeout", 30))
-        self.credentials: dict[tuple[str, str], tuple[str, str]] = {}
+        # A user and password, by scheme and host.
+        self._credentials: dict[tuple[str, str], tuple[str, str]] = {}
         self.headers["User-Agent"] = f"tritonpack/{__version__}"
         self._unverified = _NoTrustNeeded()
         self.mount("https://", _SystemTrust())
 
     def get_adapter(self, url: str) -> requests.adapters.BaseAdapter:
         parts = urlsplit(url)
-        is_trusted = {parts.netloc.rpartition("@")[2], parts.hostname} & set(self._config.words("trusted-host"))
-        return self._unverified if is_trusted else super().get_adapter(url)
+        host_and_port = parts.netloc.rpartition("@")[2]
+        trusted = self._config.words("trusted-host")
+        if host_and_port in trusted or parts.hostname in trusted:
+            return self._unverified
+        return super().get_adapter(url)
 
     def request(self, method: Any, url: Any, *args: Any, **options: Any) -> requests.Response:
-        config, parts = self._config, urlsplit(url)
+        config = self._config
+        parts = urlsplit(url)
         host = parts.netloc.rpartition("@")[2]
         if parts.username is not None:
-            self.credentials[parts.scheme, host] = requests.utils.get_auth_from_url(url)
+            self._credentials[parts.scheme, host] = requests.utils.get_auth_from_url(url)
         # As in pip, an index's credentials also serve the files on its own host, and no other.
-        options["auth"] = self.credentials.get((parts.scheme, host))
+        options["auth"] = self._credentials.get((parts.scheme, host))
         options["timeout"] = self.timeout
-        options["cert"] = config.text("client-cert") or None
-        options["verify"] = config.text("cert") or True
+        options["cert"] = None
+        options["verify"] = True
+        if client_certificate := config.text("client-cert"):
+            options["cert"] = client_certificate
+        if authorities := config.text("cert"):
+            options["verify"] = authorities
         if proxy := config.text("proxy"):
             options["proxies"] = {"http": proxy, "https": proxy}
         try:
             return super().request(method, url, *args, **options)
         except requests.RequestException:
             raise
-        except (OSError, ValueError) as error:  # A missing certificate file, or an unusable proxy address.
+        except (OSError, ValueError) as error:
+            # A certificate file is missing, or a proxy's address is unusable.
             raise requests.exceptions.InvalidURL(error) from None
 
 
@@ -109,41 +127,54 @@ class Http:
 
     def retrying(self, url: str, attempt: Callable[[], T], progress: Callable[[], int] = lambda: 0) -> T:
         """Run `attempt` until it works. A failure after new progress does not use up a retry."""
-        failures, furthest = 0, progress()
+        failures = 0
+        furthest = progress()
         while True:
             try:
                 return attempt()
             except requests.RequestException as error:
-                status = error.response.status_code if error.response is not None else None
-                reason = f"HTTP {status}" if status else _root_cause(error)
                 if progress() > furthest:
-                    failures, furthest = 0, progress()
+                    furthest = progress()
+                    failures = 0
                     if isinstance(error, _ShortRangeError):
                         continue
-                if failures >= self._retries or not _may_pass(error, status):
-                    hint = _CERTIFICATE_HINT if _is_untrusted(error) else _STATUS_HINTS.get(status or 0, _GENERAL_HINT)
-                    raise FetchError(f"Cannot download {redact(url)}: {reason}.", hint) from None
-                delay = min(max(_FIRST_DELAY * 2**failures, _retry_after(error)), _LONGEST_DELAY)
-                self._listener.warn(f"{redact(url)}: {reason}; trying again in {delay:g} s")
+                if failures >= self._retries or not _may_pass(error):
+                    message = f"Cannot download {redact(url)}: {_reason(error)}."
+                    raise FetchError(message, _hint(error)) from None
+                self._back_off(url, error, failures)
                 failures += 1
-                time.sleep(delay)
+
+    def _back_off(self, url: str, error: requests.RequestException, failures: int) -> None:
+        """Wait twice as long after each failure, or as long as the server asks."""
+        delay = max(_FIRST_DELAY * 2**failures, _retry_after(error))
+        delay = min(delay, _LONGEST_DELAY)
+        self._listener.warn(f"{redact(url)}: {_reason(error)}; trying again in {delay:g} s")
+        time.sleep(delay)
 
     def body(self, response: requests.Response, limit: int) -> Iterator[bytes]:
-        """A streamed response as it arrives. One that is past the limit, or only trickles, is refused."""
-        url, total, since, recent = redact(response.url), 0, time.monotonic(), 0
-        too_large = FetchError(f"{url} is larger than the limit of {size_text(limit)}.", "Check the address.")
-        if (declared := response.headers.get("Content-Length", "")).isdecimal() and int(declared[:30]) > limit:
-            raise too_large
+        """A streamed response as it arrives. It is refused if it trickles or passes the limit."""
+        url = redact(response.url)
+        declared = response.headers.get("Content-Length", "")
+        if declared.isdecimal() and int(declared[:30]) > limit:
+            raise _too_large(url, limit)
+        total = 0
+        recent_bytes = 0
+        recent_start = time.monotonic()
         try:
             while chunk := response.raw.read1(1 << 16, decode_content=True):
-                total, recent = total + len(chunk), recent + len(chunk)
+                total += len(chunk)
                 if total > limit:
-                    raise too_large
+                    raise _too_large(url, limit)
                 yield chunk
-                if recent >= _LEAST_BYTES:
-                    since, recent = time.monotonic(), 0
-                elif (waited := time.monotonic() - since) > self.session.timeout:
-                    raise FetchError(f"{url} sent only {size_text(recent)} in {waited:.0f} s.", _GENERAL_HINT)
+
+                recent_bytes += len(chunk)
+                waited = time.monotonic() - recent_start
+                if recent_bytes >= _LEAST_BYTES:
+                    recent_bytes = 0
+                    recent_start = time.monotonic()
+                elif waited > self.session.timeout:
+                    message = f"{url} sent only {size_text(recent_bytes)} in {waited:.0f} s."
+                    raise FetchError(message, _GENERAL_HINT)
         except urllib3.exceptions.HTTPError as error:
             raise requests.ConnectionError(error) from error
 
@@ -151,7 +182,11 @@ class Http:
         """Complete `file`, going on from whatever it already holds."""
         file.touch()
         try:
-            self.retrying(url, lambda: self._continue(url, file, name, size), lambda: file.stat().st_size)
+            self.retrying(
+                url,
+                attempt=lambda: self._continue(url, file, name, size),
+                progress=lambda: file.stat().st_size,
+            )
         finally:
             self._listener.transfer_ended(name)
 
@@ -160,52 +195,102 @@ class Http:
         done = file.stat().st_size
         if size is not None and done >= size:
             return
-        headers = {"Accept-Encoding": "identity"} | ({"Range": f"bytes={done}-"} if done else {})
+        headers = {"Accept-Encoding": "identity"}
+        if done:
+            headers["Range"] = f"bytes={done}-"
         with self.session.get(url, headers=headers, stream=True) as response:
-            resumed = response.headers.get("Content-Range", "").startswith(f"bytes {done}-")
-            if done and (response.status_code == 416 or (response.status_code == 206 and not resumed)):
+            if done and _refuses_range(response, done):
                 file.write_bytes(b"")
                 raise requests.ConnectionError("the server cannot resume this download")
             response.raise_for_status()
-            done = done if resumed else 0
-            with file.open("ab" if resumed else "wb") as output:
+            if not starts_at(response, done):  # The server sends the whole file.
+                file.write_bytes(b"")
+                done = 0
+            with file.open("ab") as output:
                 for chunk in self.body(response, max(size or 0, MAX_UNPINNED_BYTES)):
                     done += output.write(chunk)
                     self._listener.transfer(name, done, size)
                     if size is not None and done > size:
                         return  # It cannot match its hash; do not let it fill the disk.
-            # A proxy may answer a range with less than the rest.
-            whole = re.search(r"/(\d{1,20})$", response.headers.get("Content-Range", ""))
-            if response.status_code == 206 and done < (size or (int(whole[1]) if whole else 0)):
-                raise _ShortRangeError("the server sent only a part")
-            if size is not None and done < size and "Content-Length" not in response.headers:
-                raise requests.ConnectionError("the connection closed early")
+            _require_complete(response, done, size)
 
 
-def _may_pass(error: requests.RequestException, status: int | None) -> bool:
-    if status is not None:
-        return status in _RETRIED_STATUSES
-    passing = (requests.ConnectionError, requests.Timeout, requests.exceptions.ChunkedEncodingError)
-    return isinstance(error, passing) and not _is_untrusted(error)
+def starts_at(response: requests.Response, offset: int) -> bool:
+    """Whether a response holds a range of a file that starts at this byte."""
+    return response.headers.get("Content-Range", "").startswith(f"bytes {offset}-")
 
 
-def _is_untrusted(error: BaseException | None) -> bool:
-    while error is not None and not isinstance(error, ssl.SSLCertVerificationError):
-        error = error.__cause__ or error.__context__
-    return error is not None
+def _refuses_range(response: requests.Response, offset: int) -> bool:
+    if response.status_code == HTTPStatus.PARTIAL_CONTENT:
+        return not starts_at(response, offset)
+    return response.status_code == HTTPStatus.REQUESTED_RANGE_NOT_SATISFIABLE
+
+
+def _require_complete(response: requests.Response, done: int, size: int | None) -> None:
+    """Raise an error that is worth a retry if a response ended before the file did."""
+    # A proxy may answer a range with less than the rest.
+    is_part = response.status_code == HTTPStatus.PARTIAL_CONTENT
+    if is_part and done < (size or _size_of_whole(response)):
+        raise _ShortRangeError("the server sent only a part")
+    if size is not None and done < size and "Content-Length" not in response.headers:
+        raise requests.ConnectionError("the connection closed early")
+
+
+def _size_of_whole(response: requests.Response) -> int:
+    """The size of the file that a range is a part of, or 0 if the server does not say."""
+    found = re.search(r"/(\d{1,20})$", response.headers.get("Content-Range", ""))
+    return int(found[1]) if found else 0
+
+
+def _too_large(url: str, limit: int) -> FetchError:
+    message = f"{url} is larger than the limit of {size_text(limit)}."
+    return FetchError(message, "Check the address.")
+
+
+def _may_pass(error: requests.RequestException) -> bool:
+    """Whether the same request may work a moment later."""
+    if error.response is not None:
+        return error.response.status_code in _RETRIED_STATUSES
+    return isinstance(error, _RETRIED_ERRORS) and not _is_untrusted(error)
+
+
+def _reason(error: requests.RequestException) -> str:
+    if error.response is not None:
+        return f"HTTP {error.response.status_code}"
+    if isinstance(error, ValueError):
+        # Its text quotes a malformed address, which redact() may not know for one.
+        return "the address, or pip's proxy or certificate setting, is not usable"
+    root_cause = _with_causes(error)[-1]
+    return shorten(redact(str(root_cause)), 200)
+
+
+def _hint(error: requests.RequestException) -> str:
+    if _is_untrusted(error):
+        return _CERTIFICATE_HINT
+    if error.response is None:
+        return _GENERAL_HINT
+    return _STATUS_HINTS.get(error.response.status_code, _GENERAL_HINT)
+
+
+def _is_untrusted(error: BaseException) -> bool:
+    return any(isinstance(cause, ssl.SSLCertVerificationError) for cause in _with_causes(error))
 
 
 def _retry_after(error: requests.RequestException) -> float:
-    text = error.response.headers.get("Retry-After", "") if error.response is not None else ""
+    """The seconds that the server asks us to wait."""
+    if error.response is None:
+        return 0
+    text = error.response.headers.get("Retry-After", "")
     try:
         return float(urllib3.Retry().parse_retry_after(text))
     except urllib3.exceptions.InvalidHeader:
         return 0
 
 
-def _root_cause(error: BaseException) -> str:
-    if isinstance(error, ValueError):  # Its text quotes a malformed address, which redact() may not know for one.
-        return "the address, or pip's proxy or certificate setting, is not usable"
-    while (cause := error.__cause__ or error.__context__) is not None:
-        error = cause
-    return shorten(redact(str(error)), 200)
+def _with_causes(error: BaseException | None) -> list[BaseException]:
+    """An error, then what caused it, and so on."""
+    chain = []
+    while error is not None:
+        chain.append(error)
+        error = error.__cause__ or error.__context__
+    return chain

@@ -1,4 +1,7 @@
-"""Finding a CPython that can load a given wheel."""
+"""Finding a CPython that can load a given wheel.
+
+The libraries for this do not look in manylinux's /opt/python, and cannot ask an emulated Python.
+"""
 
 import json
 import os
@@ -7,7 +10,6 @@ import sys
 import sysconfig
 from collections.abc import Iterator
 from functools import cache
-from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
 
@@ -23,7 +25,9 @@ _DESCRIBE = (
     " sys.platform, platform.machine(), sysconfig.get_config_var('INCLUDEPY')]))"
 )
 _PLACES_IN_ENVIRONMENT = ("bin/python", "bin/python3", "Scripts/python.exe", "python.exe")
-_OLDEST_FOR_PROBES, _NEWEST_TRIED = 7, 20
+_OLDEST_FOR_PROBES = 7
+_NEWEST_TRIED = 20
+_DESCRIBE_TIMEOUT = 180  # Long, because Wine's first start makes its prefix.
 
 
 class Interpreter(NamedTuple):
@@ -44,8 +48,10 @@ class Interpreter(NamedTuple):
     @property
     def has_headers(self) -> bool:
         """Whether C modules can be compiled for it."""
-        include = Path(self.include)  # Windows's Python calls the folder Include, which only Wine takes for include.
-        return any((folder / "Python.h").is_file() for folder in (include, include.with_name(include.name.lower())))
+        include = Path(self.include)
+        # Windows's Python calls the folder Include, which only Wine takes for include.
+        lower_case = include.with_name(include.name.lower())
+        return (include / "Python.h").is_file() or (lower_case / "Python.h").is_file()
 
 
 def running() -> Interpreter:
@@ -56,99 +62,142 @@ def running() -> Interpreter:
 
 @cache
 def find(minor: int, free_threaded: bool, arch: str, or_newer: bool) -> Interpreter | None:
-    """This interpreter if it matches; otherwise another, preferring one that has its C headers."""
-    minors = range(max(minor, _OLDEST_FOR_PROBES), (max(minor, _NEWEST_TRIED) if or_newer else minor) + 1)
-    without_headers = None
-    for found in _installed(minors, free_threaded):
-        if found.minor in minors and (found.free_threaded, found.platform.arch) == (free_threaded, arch):
-            if found.has_headers:
-                return found
-            without_headers = without_headers or found
-    return without_headers
+    """The first matching interpreter that has its C headers, or else the first that matches."""
+    oldest = max(minor, _OLDEST_FOR_PROBES)
+    newest = max(minor, _NEWEST_TRIED) if or_newer else minor
+    minors = range(oldest, newest + 1)
+    first_match = None
+    for candidate in _installed(minors, free_threaded):
+        has_the_abi = candidate.minor in minors and candidate.free_threaded == free_threaded
+        if not has_the_abi or candidate.platform.arch != arch:
+            continue
+        if candidate.has_headers:
+            return candidate
+        if first_match is None:
+            first_match = candidate
+    return first_match
 
 
 def with_headers(python: Python, named: Interpreter | None = None) -> Interpreter | None:
-    """A Python with this version's C headers. The usual build's serve every CPU, and the one without a GIL too."""
-    builds = [False, True] if python.free_threaded else [False]
-    installed = (find(python.minor, free, Platform.running().arch, False) for free in builds)
-    candidates = filter(None, chain([named], installed))
-    return next(
-        (c for c in candidates if c.minor == python.minor and c.free_threaded in builds and c.has_headers), None
-    )
+    """A Python with this version's C headers: the `named` one if it will do.
+
+    The usual build's headers serve every CPU, and the build without a GIL too.
+    """
+    builds = [Python(python.minor, free_threaded=False)]
+    if python.free_threaded:
+        builds.append(python)
+    if named is not None and named.python in builds and named.has_headers:
+        return named
+    for build in builds:
+        found = find(build.minor, build.free_threaded, Platform.running().arch, False)
+        if found is not None and found.has_headers:
+            return found
+    return None
 
 
 def _installed(minors: range, free_threaded: bool) -> Iterator[Interpreter]:
-    """Candidates, the running one first, then those on PATH and those of pyenv, uv and manylinux."""
+    """Candidates, the running one first. No other is looked for until it is asked for."""
     yield running()
     if Platform.running().system == WINDOWS:
-        yield from _installed_on_windows(minors)
-        return
-    home = Path(os.path.expanduser("~"))
+        programs = _programs_on_windows(minors)
+    else:
+        programs = _programs_on_unix(minors, free_threaded)
+    for program in programs:
+        if found := _describe(program):
+            yield found
+
+
+def _programs_on_unix(minors: range, free_threaded: bool) -> Iterator[str]:
+    """For each version, those on PATH, and then those of pyenv, uv and manylinux."""
+    home = os.path.expanduser("~")
     collections = (
-        Path(os.environ.get("PYENV_ROOT") or home / ".pyenv", "versions"),
-        Path(os.environ.get("UV_PYTHON_INSTALL_DIR") or home / ".local/share/uv/python"),
+        Path(os.environ.get("PYENV_ROOT") or os.path.join(home, ".pyenv"), "versions"),
+        Path(os.environ.get("UV_PYTHON_INSTALL_DIR") or os.path.join(home, ".local/share/uv/python")),
         Path("/opt/python"),
     )
     for minor in minors:
         name = f"python{Python(minor, free_threaded)}"
-        on_path = [shutil.which(name, path=folder) for folder in os.get_exec_path()]
-        managed = [str(path) for folder in collections for path in sorted(folder.glob(f"*/bin/{name}"))]
-        for path in filter(None, [*on_path, *managed]):
-            if found := _describe(path):
-                yield found
+        yield from _all_on_path(name)
+        for folder in collections:
+            yield from _matching(folder, f"*/bin/{name}")
 
 
-def _installed_on_windows(minors: range) -> Iterator[Interpreter]:
-    """Those on PATH, of python.org's installer, and of uv."""
-    on_path = [shutil.which("python", path=folder) for folder in os.get_exec_path()]
-    places = (("LOCALAPPDATA", "Programs/Python/Python3{}*"), ("APPDATA", "uv/python/*-3.{}.*"))
-    managed = [
-        str(path)
-        for variable, pattern in places
-        for minor in minors
-        for path in sorted(Path(os.environ.get(variable, "")).glob(f"{pattern.format(minor)}/python.exe"))
-    ]
-    yield from filter(None, map(_describe, filter(None, [*on_path, *managed])))
+def _programs_on_windows(minors: range) -> Iterator[str]:
+    """Those on PATH, and then those of python.org's installer and of uv."""
+    yield from _all_on_path("python")
+    local = Path(os.environ.get("LOCALAPPDATA", ""))
+    for minor in minors:
+        yield from _matching(local, f"Programs/Python/Python3{minor}*/python.exe")
+    roaming = Path(os.environ.get("APPDATA", ""))
+    for minor in minors:
+        yield from _matching(roaming, f"uv/python/*-3.{minor}.*/python.exe")
+
+
+def _all_on_path(name: str) -> Iterator[str]:
+    for folder in os.get_exec_path():
+        if program := shutil.which(name, path=folder):
+            yield program
+
+
+def _matching(folder: Path, pattern: str) -> list[str]:
+    return [str(path) for path in sorted(folder.glob(pattern))]
 
 
 def _describe(path: str, emulator: Emulator | None = None) -> Interpreter | None:
-    words, variables = (emulator.words, emulator.variables) if emulator else ((), {})
-    # Wine's first start makes its prefix.
-    answer = process.run([*words, path, "-I", "-B", "-c", _DESCRIBE], env={**os.environ, **variables}, timeout=180)
+    """Ask a program which Python it is. None if it does not answer as one."""
+    command = [path, "-I", "-B", "-c", _DESCRIBE]
+    env = dict(os.environ)
+    if emulator is not None:
+        command = emulator.command(command)
+        env.update(emulator.variables)
+    lines = process.run(command, env=env, timeout=_DESCRIBE_TIMEOUT).output.splitlines()
     try:
-        executable, minor, free_threaded, system, arch, include = json.loads(answer.output.splitlines()[-1])
+        executable, minor, free_threaded, sys_platform, arch, include = json.loads(lines[-1])
     except (ValueError, IndexError, TypeError):
         return None
-    platform = Platform(WINDOWS if system == "win32" else Platform.running().system, usual_arch_name(arch))
+    if emulator is not None:
+        executable = path  # Its own name for itself may mean nothing outside the emulator.
+    system = WINDOWS if sys_platform == "win32" else Platform.running().system
+    platform = Platform(system, usual_arch_name(arch))
     include = emulators.host_path(include or "include", emulator)
-    return Interpreter(path if emulator else executable, minor, free_threaded, platform, include, emulator)
+    return Interpreter(executable, minor, free_threaded, platform, include, emulator)
 
 
 def _program(path: Path) -> str | None:
     """A program on PATH or at a path. One for Windows needs no executable bit."""
-    return str(path) if path.suffix.lower() == ".exe" and os.path.isfile(path) else shutil.which(str(path))
+    if path.suffix.lower() == ".exe" and os.path.isfile(path):
+        return str(path)
+    return shutil.which(str(path))
 
 
 def python_in(folder: Path) -> str | None:
     """The interpreter of the environment in a folder. Links are kept: they make a venv."""
-    found = next(filter(None, (_program(folder / name) for name in _PLACES_IN_ENVIRONMENT)), None)
-    return found and os.path.abspath(found)
+    for place in _PLACES_IN_ENVIRONMENT:
+        if found := _program(folder / place):
+            return os.path.abspath(found)
+    return None
 
 
 def locate(name: str, flag: str) -> str:
     """Find the Python at a path, on PATH, or in an environment's folder."""
     path = Path(os.path.expanduser(name))
-    found = (python_in(path) if path.is_dir() else _program(path)) or shutil.which(f"python{name}")
+    found = python_in(path) if path.is_dir() else _program(path)
     if found is None:
-        raise UsageError(f"There is no Python at {name}.", f"Give {flag} an interpreter, such as .venv/bin/python.")
+        found = shutil.which(f"python{name}")  # It may be a version, such as 3.12.
+    if found is None:
+        hint = f"Give {flag} an interpreter, such as .venv/bin/python."
+        raise UsageError(f"There is no Python at {name}.", hint)
     return os.path.abspath(found)
 
 
 def named(name: str) -> Interpreter:
     """The Python that `--interpreter` names."""
     path = locate(name, "--interpreter")
-    foreign = emulators.platform_of(Path(path))
-    found = _describe(path, emulators.emulator_for(Path(path), foreign) if foreign else None)
+    emulator = None
+    if foreign_platform := emulators.platform_of(Path(path)):
+        emulator = emulators.emulator_for(Path(path), foreign_platform)
+    found = _describe(path, emulator)
     if found is None or found.minor < _OLDEST_FOR_PROBES:
-        raise UsageError(f"{name} is not a working Python 3.{_OLDEST_FOR_PROBES}+.", "Check --interpreter.")
+        problem = f"{name} is not a working Python 3.{_OLDEST_FOR_PROBES}+."
+        raise UsageError(problem, "Check --interpreter.")
     return found

@@ -12,11 +12,14 @@ from .._triton.nvidia.drivers import driver_by_libcuda
 from .._triton.nvidia.tables import NvidiaTables
 from .._triton.nvidia.versions import Cuda
 from .._triton.platform import Gpu, Machine, Platform
-from .probes import Probe
+from .probes import Outcome, Probe
 
 
 class LocalGpus(NamedTuple):
-    """This machine's GPUs and driver, or why it has none. `driver_note` says why that is not nvidia-smi's driver."""
+    """This machine's GPUs and driver, or why it has none.
+
+    If the driver counts as another than the one that nvidia-smi shows, `driver_note` says why.
+    """
 
     machine: Machine = Machine()
     why_none: str = ""
@@ -24,23 +27,41 @@ class LocalGpus(NamedTuple):
 
 
 def find_gpus(tables: NvidiaTables | None = None) -> LocalGpus:
-    """Ask the driver for its GPUs, in another process: a broken one can hang or crash whatever loads it.
-
-    With `tables`, the driver is judged by what its libcuda can load.
-    """
-    with tempfile.TemporaryDirectory() as folder:
-        probe = Probe("launch", sys.executable, os.environ, Path(folder), isolated=True, timeout=60)
-        outcome = probe.run(["devices"])["devices"]
+    """Ask the driver for its GPUs. With `tables`, it is judged by what its libcuda can load."""
+    outcome = _ask_driver()
     if outcome.value is None:
         return LocalGpus(why_none=outcome.error or "no NVIDIA driver is installed")
-    gpus = tuple(sorted({Gpu.sm(device["capability"]) for device in outcome.value["devices"]}))
-    driver, note = outcome.value["driver"], ""
-    if tables is not None and (number := outcome.value["cuda"]):
-        cuda = Cuda(number // 1000, number % 1000 // 10)
-        if (counts_as := driver_by_libcuda(driver, cuda, tables, Platform.running())) != driver:
-            note = f"its libcuda is CUDA {cuda}'s" + (f", though the kernel's driver is {driver}" if driver else "")
-            driver = counts_as
-    return LocalGpus(Machine(gpus, driver), "" if gpus else "the driver sees no GPU", note)
+    gpus = {Gpu.sm(device["capability"]) for device in outcome.value["devices"]}
+    why_none = "" if gpus else "the driver sees no GPU"
+
+    kernel_driver = outcome.value["driver"]
+    driver = kernel_driver
+    note = ""
+    if tables is not None and outcome.value["cuda"]:
+        cuda = _cuda_of(outcome.value["cuda"])
+        driver = driver_by_libcuda(kernel_driver, cuda, tables, Platform.running())
+        if driver != kernel_driver:
+            note = _driver_note(cuda, kernel_driver)
+    return LocalGpus(Machine(tuple(sorted(gpus)), driver), why_none, note)
+
+
+def _ask_driver() -> Outcome:
+    # In another process, because a broken driver can hang or crash whatever loads it.
+    with tempfile.TemporaryDirectory() as folder:
+        probe = Probe("launch", sys.executable, os.environ, Path(folder), isolated=True, timeout=60)
+        return probe.run(["devices"])["devices"]
+
+
+def _cuda_of(number: int) -> Cuda:
+    """Read a version as the driver gives it: 12080 is 12.8."""
+    return Cuda(number // 1000, number % 1000 // 10)
+
+
+def _driver_note(cuda: Cuda, kernel_driver: str | None) -> str:
+    note = f"its libcuda is CUDA {cuda}'s"
+    if kernel_driver:
+        note += f", though the kernel's driver is {kernel_driver}"
+    return note
 
 
 def installed_version(distribution: str) -> str | None:

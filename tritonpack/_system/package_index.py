@@ -33,48 +33,61 @@ def local_path(url: str) -> Path | None:
     """The file that `url` names, unless it is on the web."""
     if url.startswith(("http://", "https://")):
         return None
-    return Path(url2pathname(urlsplit(url).path) if url.startswith("file:") else url).expanduser()
+    path = url
+    if url.startswith("file:"):
+        path = url2pathname(urlsplit(url).path)
+    return Path(path).expanduser()
 
 
 class PackageIndex:
-    """Finds files. `index_url`, if given, is the only place asked. Otherwise pip's mirrors are asked too."""
+    """Finds files where pip would or, if `index_url` is given, there alone."""
 
     def __init__(self, http: Http, config: PipConfig, index_url: str | None) -> None:
         self._http = http
-        self._main = index_url or config.text("index-url") or pypi_simple.PYPI_SIMPLE_ENDPOINT
-        self._indexes = [self._main] if index_url else [self._main, *config.words("extra-index-url")]
-        if config.flag("no-index") and not index_url:
-            self._indexes = []
-        self._link_pages = [] if index_url else config.words("find-links")
         self._pages: dict[str, list[Link]] = {}
         self._lock = threading.Lock()
-        if (folder := local_path(self._main)) is not None and not folder.is_dir() and self._indexes:
-            shown = redact(self._main).rpartition("@")[2]
-            raise UsageError(f"The index {shown} is neither a URL nor a folder.", "Start it with https://.")
+        self._main = index_url or config.text("index-url") or pypi_simple.PYPI_SIMPLE_ENDPOINT
+        self._indexes = [self._main]
+        self._link_pages: list[str] = []
+        if not index_url:
+            self._indexes += config.words("extra-index-url")
+            self._link_pages = config.words("find-links")
+            if config.flag("no-index"):
+                self._indexes = []
+        if self._indexes:
+            _require_url_or_folder(self._main)
 
     def files(self, project: str) -> list[Link]:
-        """List a project's files on the main index alone: a pin must not depend on who else uses the name."""
+        """List a project's files.
+
+        Only the main index is asked: a pin must not depend on who else uses the name.
+        """
         links = self._project_page(self._main, project)
         if not links:
-            raise FetchError(f"{redact(self._main)} has no project {project}.", "Check the name and --index-url.")
+            hint = "Check the name and --index-url."
+            raise FetchError(f"{redact(self._main)} has no project {project}.", hint)
         return links
 
     def locations(self, project: str, filename: str, sha256: str) -> Iterator[str | FetchError]:
-        """Each place that offers this very file, or the reason that it could not be asked or will not do."""
+        """Each address of this very file, and the error of each place that fails to give one."""
         for source in (*self._link_pages, *self._indexes):
             try:
-                links = self._project_page(source, project) if source in self._indexes else self.links(source)
+                links = self._offered_by(source, project)
             except FetchError as error:
                 yield error
                 continue
-            for link in (link for link in links if link.filename == filename):
+            for link in links:
+                if link.filename != filename:
+                    continue
                 if link.sha256 in (None, sha256):
                     yield link.url
                 else:
-                    yield FetchError(
-                        f"{redact(source)} has other bytes under the name {filename}: {link.sha256}, not {sha256}.",
-                        "PyTorch's own indexes do that. Name a mirror of the Python package index with --index-url.",
-                    )
+                    yield _other_bytes(source, link, sha256)
+
+    def _offered_by(self, source: str, project: str) -> list[Link]:
+        if source in self._indexes:
+            return self._project_page(source, project)
+        return self.links(source)
 
     def _project_page(self, index: str, project: str) -> list[Link]:
         return self.links(f"{index.rstrip('/')}/{canonicalize_name(project)}/")
@@ -83,9 +96,14 @@ class PackageIndex:
         """The files that a page or a folder offers; none if it is not there."""
         with self._lock:
             if url not in self._pages:
-                folder = local_path(url)
-                self._pages[url] = _folder_links(folder) if folder else self._http.retrying(url, lambda: self._get(url))
+                self._pages[url] = self._read_links(url)
             return self._pages[url]
+
+    def _read_links(self, url: str) -> list[Link]:
+        folder = local_path(url)
+        if folder is not None:
+            return _folder_links(folder)
+        return self._http.retrying(url, lambda: self._get(url))
 
     def _get(self, url: str) -> list[Link]:
         headers = {"Accept": pypi_simple.ACCEPT_JSON_PREFERRED}
@@ -96,12 +114,28 @@ class PackageIndex:
             page = b"".join(self._http.body(response, MAX_PAGE_BYTES))
         try:
             if "json" in response.headers.get("Content-Type", ""):
-                return _page_links(pypi_simple.ProjectPage.from_json_data(json.loads(page), response.url))
+                return _json_links(page, response.url)
             return _html_links(page, response.url)
         except (ValueError, RecursionError, pypi_simple.UnsupportedRepoVersionError):
             raise FetchError(
-                f"{redact(url)} is not a package index page.", "An index URL usually ends in /simple/."
+                f"{redact(url)} is not a package index page.",
+                "An index URL usually ends in /simple/.",
             ) from None
+
+
+def _require_url_or_folder(index: str) -> None:
+    folder = local_path(index)
+    if folder is not None and not folder.is_dir():
+        shown = redact(index).rpartition("@")[2]
+        hint = "Start it with https://."
+        raise UsageError(f"The index {shown} is neither a URL nor a folder.", hint)
+
+
+def _other_bytes(source: str, link: Link, sha256: str) -> FetchError:
+    return FetchError(
+        f"{redact(source)} has other bytes under the name {link.filename}: {link.sha256}, not {sha256}.",
+        "PyTorch's own indexes do that. Name a mirror of the Python package index with --index-url.",
+    )
 
 
 def _folder_links(folder: Path) -> list[Link]:
@@ -111,10 +145,18 @@ def _folder_links(folder: Path) -> list[Link]:
     return [Link(path.name, path.absolute().as_uri()) for path in sorted(folder.glob("*"))]
 
 
+def _json_links(page: bytes, url: str) -> list[Link]:
+    return _page_links(pypi_simple.ProjectPage.from_json_data(json.loads(page), url))
+
+
 def _html_links(page: bytes, url: str) -> list[Link]:
-    """The links of a page, named by their addresses as pip names them: a web server's own listing shortens the text."""
+    # As in pip, a file is named by its address: a web server's own listing shortens a link's text.
     links = _page_links(pypi_simple.ProjectPage.from_html("", page, url))
-    return [link._replace(filename=unquote(urlsplit(link.url).path).rpartition("/")[2]) for link in links]
+    return [link._replace(filename=_filename_in(link.url)) for link in links]
+
+
+def _filename_in(url: str) -> str:
+    return unquote(urlsplit(url).path).rpartition("/")[2]
 
 
 def _page_links(page: pypi_simple.ProjectPage) -> list[Link]:

@@ -1,11 +1,11 @@
-"""Threads, for work that releases the interpreter: inflating, hashing, downloading and waiting."""
+"""Threads, for work that releases the interpreter: inflating, hashing, downloading, waiting."""
 
 import os
 import queue
 import threading
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -17,20 +17,23 @@ _interrupted = threading.Event()
 
 def cpu_count() -> int:
     """The CPUs that this process may use."""
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    if hasattr(os, "sched_getaffinity"):
+        return len(os.sched_getaffinity(0))
+    return os.cpu_count() or 1
 
 
 def run_all(work: Callable[[T], R], items: Sequence[T], workers: int | None = None) -> list[R]:
-    """Do the work for each item, starting them in order, and give the results in that order or the first error.
+    """Do the work for each item, and give the results in order, or raise the first error.
 
-    ThreadPoolExecutor would keep a future per item, and would make Ctrl-C wait for every download.
+    Items are started in order. ThreadPoolExecutor would keep a future for each, and would make
+    Ctrl-C wait for every download.
     """
     count = min(len(items), workers or cpu_count())
     if count <= 1:
         return [work(item) for item in items]
     results: dict[int, R] = {}
     errors: list[BaseException] = []
-    indexes = iter(range(len(items)))
+    indexes = iter(range(len(items)))  # The workers share this, so each item goes to one of them.
 
     def worker(finished: threading.Event) -> None:
         try:
@@ -62,40 +65,50 @@ def run_all(work: Callable[[T], R], items: Sequence[T], workers: int | None = No
 def both(first: Callable[[], T], second: Callable[[], R]) -> tuple[T, R]:
     """Do two pieces of work side by side."""
     works: list[Callable[[], Any]] = [first, second]
-    one, other = run_all(lambda work: work(), works)
-    return one, other
+    first_result, second_result = run_all(lambda work: work(), works)
+    return first_result, second_result
 
 
 def ahead(items: Iterable[T]) -> Iterator[T]:
     """The same items, or the same error, made on another thread a few ahead of their use."""
-    # SimpleQueue, unlike Queue, is safe when Ctrl-C arrives in the middle of a call.
-    made: queue.SimpleQueue[tuple[T] | BaseException | None] = queue.SimpleQueue()
-    wanted: queue.SimpleQueue[bool] = queue.SimpleQueue()
+    # SimpleQueue, unlike Queue, is safe when Ctrl-C arrives in the middle of a call. It has no
+    # limit, so the maker waits for a True in `go_on` after each item.
+    made: queue.SimpleQueue[T | _End] = queue.SimpleQueue()
+    go_on: queue.SimpleQueue[bool] = queue.SimpleQueue()
     for _ in range(_ITEMS_AHEAD):
-        wanted.put(True)
+        go_on.put(True)
 
     def make() -> None:
         try:
             for item in items:
-                made.put((item,))
-                if not wanted.get():
+                made.put(item)
+                if not go_on.get():
                     return
-            made.put(None)
+            made.put(_End())
         except BaseException as error:
-            made.put(error)
+            made.put(_End(error))
 
     maker = threading.Thread(target=make, daemon=True)
     try:
         maker.start()
-        while (box := made.get()) is not None:
-            if isinstance(box, BaseException):
-                raise box
-            wanted.put(True)
-            yield box[0]
+        while True:
+            item = made.get()
+            if isinstance(item, _End):
+                if item.error is not None:
+                    raise item.error
+                return
+            go_on.put(True)
+            yield item
     finally:
-        wanted.put(False)
+        go_on.put(False)
         if maker.is_alive():
             maker.join()
+
+
+class _End(NamedTuple):
+    """What follows the last item, with the error that cut them short, if one did."""
+
+    error: BaseException | None = None
 
 
 def stop_if_interrupted() -> None:

@@ -10,6 +10,7 @@ from .._errors import UsageError
 from .._text import decode
 
 _SECTIONS = ("global", "install", "download")
+_FILE_NAME = "pip.ini" if os.name == "nt" else "pip.conf"
 
 
 class PipConfig:
@@ -20,11 +21,13 @@ class PipConfig:
         files = [_read(path) for path in _config_files() if path.is_file()]
         for section in _SECTIONS:
             for file in files:
-                for key, value in file.items(section) if file.has_section(section) else ():
+                if not file.has_section(section):
+                    continue
+                for key, value in file.items(section):
                     self._values[key.removeprefix("--").replace("_", "-")] = value
         for name, value in os.environ.items():
             if name.startswith("PIP_") and value:
-                self._values[name[4:].lower().replace("_", "-")] = value
+                self._values[name.removeprefix("PIP_").lower().replace("_", "-")] = value
 
     def text(self, key: str) -> str:
         """A setting, or an empty string."""
@@ -40,10 +43,14 @@ class PipConfig:
 
     def number(self, key: str, default: float) -> float:
         """A setting that holds a number."""
+        text = self.text(key)
+        if not text:
+            return float(default)
         try:
-            return float(self.text(key) or default)
+            return float(text)
         except ValueError:
-            raise UsageError(f"pip's setting {key!r} is not a number.", "See `pip config debug`.") from None
+            problem = f"pip's setting {key!r} is not a number."
+            raise UsageError(problem, "See `pip config debug`.") from None
 
 
 def _config_files() -> Iterator[Path]:
@@ -51,21 +58,35 @@ def _config_files() -> Iterator[Path]:
     named = os.environ.get("PIP_CONFIG_FILE")
     if named == os.devnull:
         return
-    home, with_users = Path(os.path.expanduser("~")), not (named and Path(named).exists())
-    if os.name == "nt":
-        shared, own, name = [os.environ.get("PROGRAMDATA", "C:/ProgramData")], os.environ.get("APPDATA"), "pip.ini"
-    else:
-        shared, name = (os.environ.get("XDG_CONFIG_DIRS") or "/etc/xdg").split(os.pathsep), "pip.conf"
-        own = os.environ.get("XDG_CONFIG_HOME")
-    yield from (Path(folder, "pip", name) for folder in shared)
-    yield Path("/etc/pip.conf")
-    if with_users:
-        yield home / ("pip" if os.name == "nt" else ".pip") / name
-        yield Path(own or home / ".config", "pip", name)
-        yield home / "Library/Application Support/pip" / name
-    yield Path(sys.prefix, name)
+    yield from _system_files()
+    # A file that the variable names takes the place of the user's.
+    if not named or not Path(named).exists():
+        yield from _user_files()
+    yield Path(sys.prefix, _FILE_NAME)
     if named:
         yield Path(named)
+
+
+def _system_files() -> Iterator[Path]:
+    if os.name == "nt":
+        folders = [os.environ.get("PROGRAMDATA", "C:/ProgramData")]
+    else:
+        folders = (os.environ.get("XDG_CONFIG_DIRS") or "/etc/xdg").split(os.pathsep)
+    for folder in folders:
+        yield Path(folder, "pip", _FILE_NAME)
+    yield Path("/etc/pip.conf")
+
+
+def _user_files() -> Iterator[Path]:
+    home = Path(os.path.expanduser("~"))
+    if os.name == "nt":
+        yield home / "pip" / _FILE_NAME
+        config_home = os.environ.get("APPDATA")
+    else:
+        yield home / ".pip" / _FILE_NAME
+        config_home = os.environ.get("XDG_CONFIG_HOME")
+    yield Path(config_home or str(home / ".config"), "pip", _FILE_NAME)
+    yield home / "Library/Application Support/pip" / _FILE_NAME
 
 
 def _read(path: Path) -> configparser.RawConfigParser:
@@ -74,5 +95,6 @@ def _read(path: Path) -> configparser.RawConfigParser:
         parser.read_string(decode(path.read_bytes()))
     except (configparser.Error, OSError):
         # The parser's own message quotes the line, which may hold a password.
-        raise UsageError(f"Cannot read pip's configuration in {path}.", "`pip config debug` shows why.") from None
+        problem = f"Cannot read pip's configuration in {path}."
+        raise UsageError(problem, "`pip config debug` shows why.") from None
     return parser

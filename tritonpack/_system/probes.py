@@ -22,7 +22,10 @@ _FOLDER_LISTS = ("PYTHONPATH", "PYTHONHOME", "PYTHONUSERBASE", "LD_LIBRARY_PATH"
 
 
 class Outcome(NamedTuple):
-    """How one step ended. If it `died`, by a crash or a hang, `error` says only that, and the cause is in `log`."""
+    """How one step ended.
+
+    If it `died`, by a crash or a hang, `error` says only that, and the cause is in `log`.
+    """
 
     ok: bool
     value: Any = None
@@ -51,7 +54,7 @@ class Probe(NamedTuple):
     def run(self, steps: Sequence[str], **job: object) -> dict[str, Outcome]:
         """Run the steps.
 
-        A crash fails its own step and the rest run in a new process. A hang fails all that is left.
+        A crash fails its own step, and the rest run in a new process. A hang fails all the rest.
         """
         outcomes: list[Outcome] = []
         while len(outcomes) < len(steps):
@@ -61,43 +64,80 @@ class Probe(NamedTuple):
     def _run_once(self, steps: Sequence[str], job: Mapping[str, object]) -> list[Outcome]:
         """Run steps in one process, until they are done or it dies."""
         folder = Path(tempfile.mkdtemp(dir=self.scratch))
+        code = self._run_process(folder, steps, job)
+        outcomes = _reported_outcomes(folder)
+        steps_left = len(steps) - len(outcomes)
+        if steps_left == 0:
+            return outcomes
+        death = Outcome(ok=False, died=True, log=_log(folder, len(outcomes)))
+        if code is None:
+            hang = death._replace(error=f"it hung: no result in {self.timeout:g} s", hung=True)
+            return outcomes + [hang] * steps_left
+        how = signal.strsignal(-code) if code < 0 else f"exit status {code}"
+        return [*outcomes, death._replace(error=f"the process crashed ({how})")]
+
+    def _run_process(self, folder: Path, steps: Sequence[str], job: Mapping[str, object]) -> int | None:
+        """Run the probe, which reports into `folder`. Returns its exit status; None if it hung."""
         cwd = self.scratch if self.isolated else Path.cwd()
-        (folder / "job").write_text(json.dumps({**job, "steps": steps, "folder": str(folder), "cwd": str(cwd)}))
+        job_file = folder / "job"
+        whole_job = {**job, "steps": steps, "folder": str(folder), "cwd": str(cwd)}
+        job_file.write_text(json.dumps(whole_job))
         results = folder / "results"
         results.touch()
-        # `-m` has to find the probes in the working folder.
-        env = {name: value for name, value in self.env.items() if name != "PYTHONSAFEPATH"}
-        env |= {name: _from_any_folder(env[name]) for name in _FOLDER_LISTS if env.get(name)}
-        # Under an emulator, compiling the same modules again in every process would take most of the time.
-        flags = ([] if self.emulator else ["-B"]) + (["-S"] if self.isolated else [])
-        words, variables = (self.emulator.words, self.emulator.variables) if self.emulator else ((), {})
-        command = [*words, self.interpreter, *flags, "-m", f"_probes.{self.name}", str(folder / "job")]
-        # Under Wine, Python cannot start with a file as its output. It opens its log itself a moment later.
-        first_log = Path(os.devnull) if self.emulator and self.emulator.name == WINE else folder / "0.log"
-        with first_log.open("ab") as log, process.started(command, log, log, PACKAGE, {**env, **variables}) as child:
-            code = self._wait(child, [results, Path(str(job.get("journal", results)))])
-        lines = [line for line in results.read_text(encoding="utf-8").splitlines(True) if line.endswith("\n")]
-        outcomes = [Outcome(**json.loads(line), log=_log(folder, n)) for n, line in enumerate(lines)]
-        if len(outcomes) == len(steps):
-            return outcomes
-        last_words = _log(folder, len(outcomes))
-        if code is None:
-            hang = Outcome(
-                False, error=f"it hung: no result in {self.timeout:g} s", log=last_words, died=True, hung=True
-            )
-            return outcomes + [hang] * (len(steps) - len(outcomes))
-        how = signal.strsignal(-code) if code < 0 else f"exit status {code}"
-        return [*outcomes, Outcome(False, error=f"the process crashed ({how})", log=last_words, died=True)]
+        progress = [results]
+        if "journal" in job:
+            progress.append(Path(str(job["journal"])))
+
+        first_log = folder / "0.log"
+        if self.emulator is not None and self.emulator.name == WINE:
+            # There, Python cannot start with a file as its output. It opens its log a moment later.
+            first_log = Path(os.devnull)
+        command = self._command(job_file)
+        env = self._environment()
+        with first_log.open("ab") as log, process.started(command, log, log, PACKAGE, env) as child:
+            return self._wait(child, progress)
+
+    def _command(self, job_file: Path) -> list[str]:
+        flags = []
+        # Under an emulator, compiling the same modules in every process would take most of a run.
+        if self.emulator is None:
+            flags.append("-B")
+        if self.isolated:
+            flags.append("-S")
+        command = [self.interpreter, *flags, "-m", f"_probes.{self.name}", str(job_file)]
+        if self.emulator is not None:
+            return self.emulator.command(command)
+        return command
+
+    def _environment(self) -> dict[str, str]:
+        env = dict(self.env)
+        env.pop("PYTHONSAFEPATH", None)  # `-m` has to find the probes in the working folder.
+        for name in _FOLDER_LISTS:
+            if env.get(name):
+                env[name] = _from_any_folder(env[name])
+        if self.emulator is not None:
+            env.update(self.emulator.variables)
+        return env
 
     def _wait(self, child: subprocess.Popen[bytes], progress: Sequence[Path]) -> int | None:
-        """The exit status, or None once a whole timeout passes without any of the `progress` files growing."""
-        written, deadline = 0, time.monotonic() + self.timeout
+        """The exit status, or None once no `progress` file has grown for a whole timeout."""
+        written = 0
+        deadline = time.monotonic() + self.timeout
         while child.poll() is None and time.monotonic() < deadline:
             stop_if_interrupted()
             time.sleep(_POLL_SECONDS)
-            if (size := sum(path.stat().st_size for path in progress)) > written:
-                written, deadline = size, time.monotonic() + self.timeout
+            size = sum(path.stat().st_size for path in progress)
+            if size > written:
+                written = size
+                deadline = time.monotonic() + self.timeout
         return child.returncode
+
+
+def _reported_outcomes(folder: Path) -> list[Outcome]:
+    """The outcome of each step that a probe finished. A crash may have cut its last line short."""
+    lines = (folder / "results").read_text(encoding="utf-8").splitlines(keepends=True)
+    results = [json.loads(line) for line in lines if line.endswith("\n")]
+    return [Outcome(**result, log=_log(folder, step)) for step, result in enumerate(results)]
 
 
 def _from_any_folder(folders: str) -> str:
@@ -112,11 +152,16 @@ def _absolute(folder: str) -> str:
 
 
 def _log(folder: Path, step: int) -> str:
-    """The start and the end of a step's output: causes come first, and Triton may then dump a whole module."""
+    """The start and the end of a step's output.
+
+    Causes come first, and Triton may then dump a whole module.
+    """
     try:
         with (folder / f"{step}.log").open("rb") as file:
             head = file.read(_LOG_TAIL_BYTES)
-            file.seek(max(len(head), file.seek(0, 2) - _LOG_TAIL_BYTES))
-            return (head + file.read()).decode(errors="replace").replace("\r\n", "\n")
+            size = file.seek(0, os.SEEK_END)
+            file.seek(max(len(head), size - _LOG_TAIL_BYTES))
+            tail = file.read()
     except FileNotFoundError:
         return ""
+    return (head + tail).decode(errors="replace").replace("\r\n", "\n")

@@ -41,7 +41,8 @@ def require(purpose: str, hint: str, *names: str) -> str:
     for name in names:
         if found := shutil.which(name):
             return found
-    raise MissingProgramError(f"{purpose} needs {' or '.join(names)}, which is not on PATH.", hint)
+    programs = " or ".join(names)
+    raise MissingProgramError(f"{purpose} needs {programs}, which is not on PATH.", hint)
 
 
 @contextmanager
@@ -54,25 +55,35 @@ def started(
     stdin: int = subprocess.DEVNULL,
 ) -> Iterator[subprocess.Popen[bytes]]:
     """Start a program in a process group of its own, all of which is killed on the way out."""
-    group: dict[str, Any] = {} if os.name == "nt" else {"process_group": 0}
-    with subprocess.Popen(command, stdin=stdin, stdout=output, stderr=errors, cwd=cwd, env=env, **group) as process:
-        if os.name == "nt":
-            from .windows import killing_descendants
+    options: dict[str, Any] = {"stdin": stdin, "stdout": output, "stderr": errors}
+    if os.name != "nt":
+        options["process_group"] = 0
+    with subprocess.Popen(command, cwd=cwd, env=env, **options) as process, _killing_descendants(process.pid):
+        yield process
 
-            with killing_descendants(process.pid):
-                yield process
-            return
-        try:
-            yield process
-        finally:
-            with suppress(ProcessLookupError, PermissionError):
-                os.killpg(process.pid, signal.SIGKILL)
+
+@contextmanager
+def _killing_descendants(pid: int) -> Iterator[None]:
+    if os.name == "nt":
+        from . import windows  # Only Windows needs it.
+
+        with windows.killing_descendants(pid):
+            yield
+        return
+    try:
+        yield
+    finally:
+        with suppress(ProcessLookupError, PermissionError):
+            os.killpg(pid, signal.SIGKILL)
 
 
 def run(
-    command: Command, cwd: Path | None = None, env: Mapping[str, str] | None = None, timeout: float | None = None
+    command: Command,
+    cwd: Path | None = None,
+    env: Mapping[str, str] | None = None,
+    timeout: float | None = None,
 ) -> Result:
-    """Run a program to its end. A program that cannot start or does not finish is a failed result, like any other."""
+    """Run a program to its end. One that cannot start or does not finish gives a failed result."""
     try:
         with started(command, subprocess.PIPE, subprocess.PIPE, cwd, env) as process:
             output, errors = _communicate(process, timeout)
@@ -80,7 +91,11 @@ def run(
         return Result(124, "", f"no answer in {timeout:g} s")
     except OSError as error:
         return Result(127, "", f"{command[0]}: {error.strerror}")
-    return Result(process.returncode, output.decode(errors="replace"), errors.decode(errors="replace"))
+    return Result(
+        code=process.returncode,
+        output=output.decode(errors="replace"),
+        errors=errors.decode(errors="replace"),
+    )
 
 
 def _communicate(process: subprocess.Popen[bytes], timeout: float | None) -> tuple[bytes, bytes]:

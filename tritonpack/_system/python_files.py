@@ -1,4 +1,4 @@
-"""Parsing Python files in a process of their own. Here, that would hold up every thread that is inflating."""
+"""Parsing Python files in another process. In this one, it would hold up every inflating thread."""
 
 import marshal
 import sys
@@ -19,6 +19,10 @@ def read_modules(sources: Sequence[bytes]) -> list[Module]:
     command = [sys.executable, "-I", "-S", str(PACKAGE / "_probes/read_python.py")]
     answer = process.answer_of(command, marshal.dumps(list(sources)), _TIMEOUT)
     if answer is None:
-        raise BadWheelError("Python's parser crashed or hung on the wheel's files.", "Build the wheel again.")
-    readings = marshal.loads(answer)
-    return [Module(tuple(Import(*one) for one in imports), defined, error) for imports, defined, error in readings]
+        problem = "Python's parser crashed or hung on the wheel's files."
+        raise BadWheelError(problem, "Build the wheel again.")
+    modules = []
+    for raw_imports, defined, error in marshal.loads(answer):
+        imports = tuple(Import(*fields) for fields in raw_imports)
+        modules.append(Module(imports, defined, error))
+    return modules

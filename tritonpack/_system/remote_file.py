@@ -1,4 +1,4 @@
-"""A file on a web server, read in ranges, so that a large ZIP can be looked into without fetching it."""
+"""A file on a web server, read in ranges, to look into a large ZIP without fetching it."""
 
 import io
 import os
@@ -6,7 +6,7 @@ from typing import IO, Any
 
 import requests
 
-from .http import MAX_UNPINNED_BYTES, Http
+from .http import MAX_UNPINNED_BYTES, Http, starts_at
 
 _READ_AHEAD_BYTES = 1 << 17
 
@@ -16,7 +16,7 @@ class RangesRefusedError(Exception):
 
 
 def open_remote(http: Http, url: str, size: int) -> IO[bytes]:
-    """Open a file of a known size. Reading it raises RangesRefusedError if the server cannot send a part."""
+    """Open a file of a known size. Reading raises RangesRefusedError if no part can be had."""
     return io.BufferedReader(_RemoteFile(http, url, size), _READ_AHEAD_BYTES)
 
 
@@ -51,7 +51,7 @@ class _RemoteFile(io.RawIOBase):
         headers = {"Accept-Encoding": "identity", "Range": f"bytes={start}-{start + count - 1}"}
         with self._http.session.get(self._url, headers=headers, stream=True) as response:
             response.raise_for_status()
-            if not response.headers.get("Content-Range", "").startswith(f"bytes {start}-"):
+            if not starts_at(response, start):
                 raise RangesRefusedError
             data = bytearray()
             for chunk in self._http.body(response, MAX_UNPINNED_BYTES):

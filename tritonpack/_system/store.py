@@ -1,4 +1,4 @@
-"""The cache: files named by their SHA-256, and small notes that remember which file some work produced."""
+"""The cache: files named by their SHA-256, and small notes of which file some work produced."""
 
 import hashlib
 import os
@@ -22,6 +22,7 @@ _LAYOUT = "v1"
 # Apart, so that CI can share downloads between jobs and keep each job's cores by themselves.
 _FILE_FOLDERS = ("downloads", "cores")
 _WORK_FOLDERS = ("git", "compiler", "logs", "partial", "fixes", "wine", "scans")
+_SECONDS_IN_A_DAY = 86400
 
 T = TypeVar("T")
 
@@ -36,25 +37,37 @@ class Item(NamedTuple):
     path: Path
 
 
+class StoredFile(NamedTuple):
+    """A file in the cache."""
+
+    sha256: str
+    path: Path
+
+
 def key_of(*parts: object) -> str:
     """A name for some work, from everything that decides its result."""
     return hashlib.sha256(msgspec.json.encode(parts, order="deterministic")).hexdigest()
 
 
-def _usual_place() -> str:
-    """The user's cache folder. A uid with no passwd entry and no HOME has none, and gets a temporary one."""
+def _default_place() -> str:
+    """The folder that the variable names, or else the user's cache folder."""
+    if named := os.environ.get("TRITONPACK_CACHE_DIR"):
+        return named
     with suppress(RuntimeError, KeyError):
-        if not (usual := platformdirs.user_cache_dir("tritonpack")).startswith("~"):
-            return usual
-    return os.path.join(tempfile.gettempdir(), f"tritonpack-{getattr(os, 'getuid', int)()}")
+        folder = platformdirs.user_cache_dir("tritonpack")
+        if not folder.startswith("~"):
+            return folder
+    # A uid with no passwd entry and no HOME has no cache folder.
+    uid = os.getuid() if hasattr(os, "getuid") else 0
+    return os.path.join(tempfile.gettempdir(), f"tritonpack-{uid}")
 
 
 class Store:
     """The cache."""
 
     def __init__(self, root: Path | None = None) -> None:
-        chosen = root or os.environ.get("TRITONPACK_CACHE_DIR") or _usual_place()
-        self.root = Path(os.path.expanduser(chosen)).absolute()
+        place = _default_place() if root is None else str(root)
+        self.root = Path(os.path.expanduser(place)).absolute()
         self.home = self.root / _LAYOUT
         self._checked: set[str] = set()
 
@@ -83,6 +96,7 @@ class Store:
     @contextmanager
     def lock(self, key: str) -> Iterator[None]:
         """Let one process do the work for `key` while the others wait for its result."""
+        # This is slow to load, and a run that finds all it needs in the cache takes no lock.
         from filelock import FileLock
 
         lock = FileLock(self.folder("locks") / key)
@@ -94,8 +108,12 @@ class Store:
             lock.release()
 
     def _path(self, sha256: str) -> Path:
-        paths = [self.home / folder / sha256 for folder in _FILE_FOLDERS]
-        return next((path for path in paths if os.path.exists(path)), paths[0])
+        """Where a file is, or where it would be as a download."""
+        for folder in _FILE_FOLDERS:
+            path = self.home / folder / sha256
+            if os.path.exists(path):
+                return path
+        return self.home / "downloads" / sha256
 
     def has(self, sha256: str) -> bool:
         """Whether a file is there, whole or not."""
@@ -110,7 +128,8 @@ class Store:
         with suppress(OSError):  # A read-only cache still serves what it has.
             os.utime(path)
         try:
-            if not (sha256 in self._checked and path.exists()) and sha256_file(path) != sha256:
+            was_checked = sha256 in self._checked and path.exists()
+            if not was_checked and sha256_file(path) != sha256:
                 return None
         except OSError:
             return None
@@ -123,9 +142,12 @@ class Store:
         with self.writing():
             os.utime(file)
             (self.folder("names") / sha256).write_text(name, encoding="utf-8")
-            file.replace(
-                self._path(sha256) if self.has(sha256) else self.folder("cores" if made_here else "downloads") / sha256
-            )
+            if self.has(sha256):
+                file.replace(self._path(sha256))
+            elif made_here:
+                file.replace(self.folder("cores") / sha256)
+            else:
+                file.replace(self.folder("downloads") / sha256)
         self._checked.add(sha256)
         return sha256
 
@@ -140,22 +162,27 @@ class Store:
         """Keep a note under a key."""
         write_atomically(self.folder(shelf) / key, msgspec.json.encode(note))
 
-    def made_once(self, key: str, name: str, make: Callable[[Path], None]) -> tuple[str, Path]:
-        """The hash and path of the file that `make` writes, which runs only if no earlier result is whole."""
-
-        def earlier() -> tuple[str, Path] | None:
-            sha256 = self.recall(key, str)
-            return (sha256, path) if sha256 and (path := self.get(sha256)) else None
-
-        if found := earlier():
-            return found
+    def made_once(self, key: str, name: str, make: Callable[[Path], None]) -> StoredFile:
+        """The file that `make` writes, which runs only if no earlier result is whole."""
+        if earlier := self._earlier_result(key):
+            return earlier
         with self.lock(key), self.workspace() as folder:
-            if found := earlier():
-                return found
+            # Another process may have made it while this one waited for the lock.
+            if earlier := self._earlier_result(key):
+                return earlier
             make(folder / "result")
             sha256 = self.put(folder / "result", name, made_here=True)
             self.remember(key, sha256)
-            return sha256, self._path(sha256)
+            return StoredFile(sha256, self._path(sha256))
+
+    def _earlier_result(self, key: str) -> StoredFile | None:
+        sha256 = self.recall(key, str)
+        if not sha256:
+            return None
+        path = self.get(sha256)
+        if path is None:
+            return None
+        return StoredFile(sha256, path)
 
     def items(self) -> list[Item]:
         """Everything that can be pruned."""
@@ -163,38 +190,50 @@ class Store:
         for kind in (*_FILE_FOLDERS, *_WORK_FOLDERS):
             for path in sorted((self.home / kind).glob("[!.]*")):
                 with suppress(FileNotFoundError):  # Another run may be pruning.
-                    found.append(Item(kind, self._name(path), _size(path), path.stat().st_mtime, path))
+                    item = Item(kind, self._name(path), _size(path), path.stat().st_mtime, path)
+                    found.append(item)
         return found
 
     def _name(self, path: Path) -> str:
         label = self.home / "names" / path.name
-        return label.read_text(encoding="utf-8", errors="replace") if label.is_file() else path.name
+        if not label.is_file():
+            return path.name
+        return label.read_text(encoding="utf-8", errors="replace")
 
     def prune(self, unused_days: float) -> list[Item]:
-        """Remove what has not been used for so many days, and return that. What a running command has used stays."""
+        """Remove what has not been used for so many days, and return that.
+
+        What a running command has used stays.
+        """
         busy_since = users.in_use_since(self.home)
-        stale = [
-            item
-            for item in self.items()
-            if item.last_used <= time.time() - unused_days * 86400
-            and (busy_since is None or item.last_used < busy_since)
-        ]
+        items = self.items()
+        cutoff = time.time() - unused_days * _SECONDS_IN_A_DAY
+        stale = [item for item in items if item.last_used <= cutoff]
+        if busy_since is not None:
+            stale = [item for item in stale if item.last_used < busy_since]
         with storage_errors(f"prune the cache in {self.root}", "Check who owns that folder."):
             sweep(self.home / "scratch")
             for item in stale:
-                if item.path.is_dir():
-                    # Renamed first, so that an interrupted prune leaves no half of a repository.
-                    with private_folder(self.home / "scratch") as trash:
-                        shutil.move(item.path, trash / "item")
-                else:
-                    item.path.unlink(missing_ok=True)
-                    (self.home / "names" / item.path.name).unlink(missing_ok=True)
-            for note in (self.home / "notes").glob("[!.]*") if unused_days == 0 and busy_since is None else ():
-                note.unlink(missing_ok=True)
+                self._remove(item.path)
+            if unused_days == 0 and busy_since is None:
+                for note in (self.home / "notes").glob("[!.]*"):
+                    note.unlink(missing_ok=True)
         return stale
+
+    def _remove(self, path: Path) -> None:
+        if path.is_dir():
+            # Renamed first, so that an interrupted prune leaves no half of a repository.
+            with private_folder(self.home / "scratch") as trash:
+                shutil.move(path, trash / "item")
+        else:
+            path.unlink(missing_ok=True)
+            (self.home / "names" / path.name).unlink(missing_ok=True)
 
 
 def _size(path: Path) -> int:
     if not path.is_dir():
         return path.lstat().st_size
-    return sum(os.lstat(Path(top, name)).st_size for top, _, names in os.walk(path) for name in names)
+    total = 0
+    for folder, _, names in os.walk(path):
+        total += sum(Path(folder, name).lstat().st_size for name in names)
+    return total

@@ -4,19 +4,29 @@ import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
+from typing import NamedTuple
 
 from .folders import private_folder, sweep
 
 _FOLDER = "running"
+
+
+class _Run(NamedTuple):
+    """The caches that a run has signed in to, and what removes its notes from them as it ends."""
+
+    cleanup: ExitStack
+    caches: set[Path]
+
+
+_runs: list[_Run] = []
 _guard = threading.Lock()
-_runs: list[tuple[ExitStack, set[Path]]] = []
 
 
 @contextmanager
 def keeping_what_is_used() -> Iterator[None]:
     """Make the block one run. It leaves no mark in a cache that it does not use."""
-    with ExitStack() as stack:
-        run = (stack, set[Path]())
+    with ExitStack() as cleanup:
+        run = _Run(cleanup, caches=set())
         _runs.append(run)
         try:
             yield
@@ -27,11 +37,11 @@ def keeping_what_is_used() -> Iterator[None]:
 def sign_in(cache: Path) -> None:
     """Note in a cache that the runs of this process use it. The note dies with its process."""
     with _guard:
-        for stack, caches in list(_runs):
-            if cache not in caches:
-                caches.add(cache)
+        for run in list(_runs):
+            if cache not in run.caches:
+                run.caches.add(cache)
                 with suppress(OSError):  # Nothing can be pruned from a read-only cache either.
-                    stack.enter_context(private_folder(cache / _FOLDER))
+                    run.cleanup.enter_context(private_folder(cache / _FOLDER))
 
 
 def in_use_since(cache: Path) -> float | None:

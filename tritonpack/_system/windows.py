@@ -10,7 +10,16 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-_EXTENDED_LIMITS, _KILL_ON_CLOSE, _QUOTA_AND_TERMINATE = 9, 0x2000, 0x0101
+from filelock import FileLock
+
+_EXTENDED_LIMITS = 9
+_KILL_ON_CLOSE = 0x2000
+_QUOTA_AND_TERMINATE = 0x0101
+
+
+def is_wine() -> bool:
+    """Whether this Windows is really Wine."""
+    return hasattr(ctypes.CDLL("ntdll"), "wine_get_version")
 
 
 @contextmanager
@@ -19,10 +28,13 @@ def killing_descendants(pid: int) -> Iterator[None]:
     if sys.platform != "win32":
         raise NotImplementedError
     else:  # So that mypy passes over it on other systems.
-        kernel, handle = ctypes.WinDLL("kernel32"), ctypes.c_void_p
-        kernel.CreateJobObjectW.restype = kernel.OpenProcess.restype = handle
+        kernel = ctypes.WinDLL("kernel32")
+        handle = ctypes.c_void_p
+        kernel.CreateJobObjectW.restype = handle
+        kernel.OpenProcess.restype = handle
         job = handle(kernel.CreateJobObjectW(None, None))
         child = handle(kernel.OpenProcess(_QUOTA_AND_TERMINATE, False, pid))
+        # A JOBOBJECT_EXTENDED_LIMIT_INFORMATION in which only the flags are set.
         limits = struct.pack("16xI124x", _KILL_ON_CLOSE)
         kernel.SetInformationJobObject(job, _EXTENDED_LIMITS, limits, len(limits))
         kernel.AssignProcessToJobObject(job, child)
@@ -36,9 +48,9 @@ def killing_descendants(pid: int) -> Iterator[None]:
 
 @contextmanager
 def held(folder: Path, wait: bool) -> Iterator[None]:
-    """Lock a folder through a file elsewhere, leaving none in it. Without `wait`, one that is held is an OSError."""
-    from filelock import FileLock
-
-    name = hashlib.sha256(os.fsencode(os.path.normcase(folder.resolve()))).hexdigest()[:32]
-    with FileLock(Path(tempfile.gettempdir(), "tritonpack-locks", name), timeout=-1 if wait else 0):
+    """Lock a folder through a file elsewhere. Without `wait`, one that is held is an OSError."""
+    path = os.path.normcase(folder.resolve())
+    name = hashlib.sha256(os.fsencode(path)).hexdigest()[:32]
+    lock_file = Path(tempfile.gettempdir(), "tritonpack-locks", name)
+    with FileLock(lock_file, blocking=wait):
         yield
