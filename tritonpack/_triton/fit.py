@@ -1,13 +1,14 @@
 """Whether a Triton fits its assemblers and a machine: the one verdict that every command uses."""
 
-import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from . import amd
+from packaging.utils import canonicalize_name
+
 from .code import Needs
+from .expectations import Expectations
 from .features import feature_list
 from .measurements import Abilities, Measurements
 from .nvidia.tables import NvidiaTables
@@ -19,19 +20,31 @@ from .versions import numbers, series, without_cuda_label
 
 # Tried when nothing else is known to work: every release compiles for it.
 COMMON_GPU = Gpu.sm(80)
-# Stands for the published wheel's ptxas where a recipe does not say. Every release has shipped CUDA 12's.
+# Taken for the published wheel's ptxas where a recipe does not say. Every release has CUDA 12's.
 _USUAL_UPSTREAM_LINE = Cuda(12, 0)
 _FIRST_MAJOR_WITH_TENSOR_MAP = 12
 _NO_ASSEMBLER = ""
 
 
 class Triton(NamedTuple):
-    """The Triton to judge. `needs` is None while its code has not been read: the measurements then answer for it."""
+    """The Triton to judge. Until its code is read `needs` is None, and the measurements answer."""
 
     name: str
     version: str
     platform: Platform
     needs: Needs | None = None
+
+
+class _Evidence(NamedTuple):
+    """What a Triton is expected to serve, and on what grounds.
+
+    It is `measured` unless it is an estimate. It is `proven` if a proof ran with these very
+    assemblers, so that nothing else can speak against those that it used.
+    """
+
+    abilities: Abilities
+    measured: bool
+    proven: bool
 
 
 @dataclass(frozen=True)
@@ -43,76 +56,75 @@ class Judge:
     tables: NvidiaTables
 
     def verdict(
-        self, assemblers: Mapping[str, Cuda], machine: Machine = Machine(), seen: Abilities | None = None
+        self,
+        assemblers: Mapping[str, Cuda],
+        machine: Machine = Machine(),
+        seen: Abilities | None = None,
     ) -> Verdict:
-        """Judge it with these assemblers. `seen` is what a proof saw of this very wheel, which outranks all else."""
-        is_published = self._is_measured_release and bool(assemblers) and assemblers == self._upstream_assemblers
-        expected = self._published() if is_published else self._expected(assemblers)
-        measured = is_published or (
-            self._is_measured_release and set(assemblers.values()) <= {*self.measurements.lines}
-        )
-        refusals = {name: found for name, line in assemblers.items() if (found := self._refusal(name, line))}
-        if seen is not None and seen.gpus:
-            known = expected.only(seen.gpus).features if measured else {}
-            expected, measured = Abilities(seen.gpus, {**known, **seen.features}), True
-        if is_published or (seen is not None and seen.gpus):
-            proven = {self._assembler_for(gpu) for gpu in expected.gpus}
-            refusals = {name: refusal for name, refusal in refusals.items() if name not in proven}
-        used = {gpu: self._assembler_for(gpu) for gpu in (*expected.gpus, *machine.gpus)}
-        abilities = expected.only(gpu for gpu in expected.gpus if used[gpu] not in refusals)
-        lines = {gpu: assemblers[name] for gpu, name in sorted(used.items()) if name in assemblers}
-        unserved = [gpu for gpu in machine.gpus if gpu not in abilities.gpus and used[gpu] not in refusals]
-        ruled_out = {name for name, refusal in refusals.items() if refusal.certain}
+        """Judge it with these assemblers, each given by its name and CUDA line.
+
+        `seen` is what a proof saw of this very wheel, which outranks the measurements.
+        """
+        evidence = self._evidence(assemblers, seen)
+        refusals = self._refusals(assemblers, evidence)
+        expected = evidence.abilities
+        served = expected.only(self._gpus_not_using(refusals, expected.gpus))
+        certainly_refused = [name for name, refusal in refusals.items() if refusal.certain]
         return Verdict(
-            measured=measured,
-            abilities=abilities,
-            worth_proving=frozenset(gpu for gpu in expected.gpus if used[gpu] not in ruled_out),
-            drivers={g: d for g, line in lines.items() if g in abilities.gpus and (d := self.oldest_driver(line))},
-            losses=self._losses(abilities),
-            substitutes=self._substitutes(assemblers[PTXAS]) if PTXAS in assemblers else {},
+            measured=evidence.measured,
+            abilities=served,
+            worth_proving=frozenset(self._gpus_not_using(certainly_refused, expected.gpus)),
+            drivers=self._oldest_drivers(assemblers, served.gpus),
+            losses=self._losses(served),
+            substitutes=self._substitutes(assemblers),
             objections=(
                 *refusals.values(),
-                *(self._unserved(gpu, lines.get(gpu), measured) for gpu in unserved),
-                *self._driver_objections(machine, lines, abilities),
-                *self._feature_objections(machine, abilities, measured),
+                *self._gpu_objections(assemblers, machine, evidence, refusals),
+                *self._driver_objections(assemblers, machine, served),
+                *self._feature_objections(machine, served, evidence.measured),
             ),
         )
 
     def with_line(self, line: Cuda, machine: Machine = Machine()) -> Verdict:
         """Judge the wheel that `build` would make of it, whose every assembler is this line's."""
-        return self.as_built(line).verdict(dict.fromkeys(self.needs.assemblers, line), machine)
-
-    def as_built(self, line: Cuda) -> "Judge":
-        """The judge of this Triton once `build` has edited it for a line."""
-        return self._needing(launch_ex=False) if self.gets_launch_fallback(line) else self
+        assemblers = dict.fromkeys(self.needs.assemblers, line)
+        return self.as_built(line).verdict(assemblers, machine)
 
     def as_published(self, machine: Machine = Machine()) -> Verdict:
         """Judge upstream's own wheel."""
-        seen = self._published() if self._is_measured_release else None
-        return self.verdict(self._upstream_assemblers or {PTXAS: _USUAL_UPSTREAM_LINE}, machine, seen)
+        assemblers = self._upstream_assemblers or {PTXAS: _USUAL_UPSTREAM_LINE}
+        if self._is_measured_release:
+            return self.verdict(assemblers, machine, self._expectations.as_published())
+        return self.verdict(assemblers, machine)
+
+    def as_built(self, line: Cuda) -> "Judge":
+        """The judge of this Triton once `build` has edited it for a line."""
+        if self.gets_launch_fallback(line):
+            return self._with_needs(self.needs._replace(launch_ex=False))
+        return self
 
     def gets_launch_fallback(self, line: Cuda) -> bool:
-        """Whether a driver that loads this line's kernels may lack its launch call, and our edit can mend that."""
-        loading = self.tables.oldest_driver(line, self.triton.platform)
-        return self.needs.launch_fallback and self.oldest_driver(line) != loading
+        """Whether our edit would let it launch on a driver that loads this line's kernels."""
+        return self.needs.launch_fallback and self.oldest_driver(line) != self._loading_driver(line)
 
     def without_launch_fallback(self) -> "Judge":
         """The judge of a build that leaves the launcher as it is."""
-        return self._needing(launch_fallback=False)
-
-    def _needing(self, **changes: Any) -> "Judge":
-        return replace(self, triton=self.triton._replace(needs=self.needs._replace(**changes)))
+        return self._with_needs(self.needs._replace(launch_fallback=False))
 
     def oldest_driver(self, line: Cuda) -> str | None:
-        """The oldest driver that loads this line's kernels and has the call that this Triton launches them with."""
-        loading = self.tables.oldest_driver(line, self.triton.platform)
-        return max(loading, self.tables.launch_ex_driver, key=numbers) if loading and self.needs.launch_ex else loading
+        """The oldest driver that loads this line's kernels and has this Triton's launch call."""
+        loading = self._loading_driver(line)
+        if loading and self.needs.launch_ex:
+            return max(loading, self.tables.launch_ex_driver, key=numbers)
+        return loading
 
     @cached_property
     def needs(self) -> Needs:
         """What its code asks for, or else what that of the measured wheel did."""
+        if self.triton.needs is not None:
+            return self.triton.needs
         upstream = self.measurements.upstream
-        return self.triton.needs or Needs(
+        return Needs(
             ptx_rule=upstream.ptx_rule,
             second_ptxas_from=upstream.second_ptxas_from,
             launch_ex=upstream.launch_ex,
@@ -120,130 +132,231 @@ class Judge:
             amd=bool(upstream.amd),
         )
 
+    # The steps of a verdict, in order.
+
+    def _evidence(self, assemblers: Mapping[str, Cuda], proof: Abilities | None) -> _Evidence:
+        """The best that is known: a proof of this wheel, with the measurements for the rest."""
+        earlier = self._evidence_of_measurements(assemblers)
+        if proof is None or not proof.gpus:
+            return earlier
+        features = dict(proof.features)
+        if earlier.measured:
+            # The proof may not have tried every feature.
+            features = {**earlier.abilities.only(proof.gpus).features, **features}
+        return _Evidence(Abilities(proof.gpus, features), measured=True, proven=True)
+
+    def _evidence_of_measurements(self, assemblers: Mapping[str, Cuda]) -> _Evidence:
+        if self._is_measured_release and assemblers and assemblers == self._upstream_assemblers:
+            return _Evidence(self._expectations.as_published(), measured=True, proven=True)
+        lines_were_measured = all(line in self.measurements.lines for line in assemblers.values())
+        return _Evidence(
+            self._expectations.with_assemblers(assemblers),
+            measured=self._is_measured_release and lines_were_measured,
+            proven=False,
+        )
+
+    def _refusals(self, assemblers: Mapping[str, Cuda], evidence: _Evidence) -> dict[str, Objection]:
+        """The assemblers that it cannot work with at all, and why."""
+        known_to_work = set()
+        if evidence.proven:
+            known_to_work = {self._assembler_for(gpu) for gpu in evidence.abilities.gpus}
+        refusals = {}
+        for name, line in assemblers.items():
+            refusal = self._refusal(name, line)
+            if refusal is not None and name not in known_to_work:
+                refusals[name] = refusal
+        return refusals
+
+    def _refusal(self, assembler: str, line: Cuda) -> Objection | None:
+        newest = self.needs.newest_cuda_major
+        if newest is not None and line.major > newest:
+            reason = f"its code refuses any ptxas newer than CUDA {newest}"
+            return Objection(Obstacle.ASSEMBLER, assembler, reason, certain=True)
+        nearby = self.measurements.around(line)
+        if not (self._is_same_compiler and nearby and all(support.error for support in nearby)):
+            return None
+        # Which ptxas it accepts is decided by its Python code, which is the same on every CPU.
+        certain = self._is_same_code and line in self.measurements.lines
+        reason = nearby[0].error.rstrip(".")
+        if not certain:
+            reason += f" (an estimate, from Triton {self.measurements.version})"
+        return Objection(Obstacle.ASSEMBLER, assembler, reason, certain)
+
+    def _oldest_drivers(self, assemblers: Mapping[str, Cuda], gpus: Iterable[Gpu]) -> dict[Gpu, str]:
+        drivers = {}
+        for gpu, line in self._lines_by_gpu(assemblers, gpus).items():
+            if driver := self.oldest_driver(line):
+                drivers[gpu] = driver
+        return drivers
+
+    def _losses(self, served: Abilities) -> dict[str, list[Gpu]]:
+        """The features that upstream's wheel has on a served GPU, and this one lacks."""
+        upstream = self.measurements.upstream.seen().only(served.gpus)
+        losses = {}
+        for feature, gpus in served.features.items():
+            if lost := upstream.features.get(feature, frozenset()) - gpus:
+                losses[feature] = sorted(lost)
+        return losses
+
+    def _substitutes(self, assemblers: Mapping[str, Cuda]) -> dict[Part, Cuda]:
+        """The parts that must come from another line than ptxas."""
+        line = assemblers.get(PTXAS)
+        if line is None:
+            return {}
+        substitutes: dict[Part, Cuda] = {}
+        measured_lines = self.measurements.lines
+        support = measured_lines.get(line)
+        if support is not None and support.gpus:
+            if support.libdevice:
+                substitutes["libdevice"] = Cuda.parse(support.libdevice)
+            if support.header:
+                substitutes["header"] = Cuda.parse(support.header)
+        elif self.needs.tensor_map and not _has_tensor_map(line):
+            newer = [other for other in measured_lines if _has_tensor_map(other)]
+            if newer:
+                substitutes["header"] = min(newer)
+        return substitutes
+
+    def _gpu_objections(
+        self,
+        assemblers: Mapping[str, Cuda],
+        machine: Machine,
+        evidence: _Evidence,
+        refused: Collection[str],
+    ) -> Iterator[Objection]:
+        """One for each wanted GPU that is not served, unless a refused assembler explains that."""
+        for gpu in self._gpus_not_using(refused, machine.gpus):
+            if gpu not in evidence.abilities.gpus:
+                line = assemblers.get(self._assembler_for(gpu))
+                yield self._why_unserved(gpu, line, evidence.measured)
+
+    def _why_unserved(self, gpu: Gpu, line: Cuda | None, measured: bool) -> Objection:
+        """`line` is that of the GPU's assembler, or None if the wheel has no usable one."""
+        assembler = self._assembler_for(gpu)
+        shown = self.tables.describe(gpu)
+        row = self.tables.row(gpu)
+        if gpu.vendor is Vendor.AMD and not self.needs.amd:
+            reason = f"it cannot compile for {gpu} by itself: it has no AMD backend, or needs ROCm's ld.lld"
+            return Objection(Obstacle.GPU, assembler, reason, certain=True)
+        if row is None:
+            reason = f"it is not known to serve {gpu}"
+            return Objection(Obstacle.GPU, assembler, reason, certain=False)
+        if line is None:
+            reason = f"{shown} needs {assembler}, which is unusable"
+            return Objection(Obstacle.GPU, assembler, reason, certain=True)
+        if not row.known_to(line):
+            reason = f"CUDA {line}'s ptxas does not serve {shown}"
+            return Objection(Obstacle.GPU, assembler, reason, certain=True)
+        pair = f"Triton {self.triton.version} with CUDA {line}"
+        if gpu < COMMON_GPU:
+            failure = _mark_estimate(f"{pair} fails on tl.dot for {shown}", measured)
+            reason = f"{failure}; simpler kernels may work"
+            return Objection(Obstacle.MATRIX_PRODUCT, assembler, reason, certain=measured)
+        reason = _mark_estimate(f"{pair} does not serve {shown}", measured)
+        return Objection(Obstacle.GPU, assembler, reason, certain=measured)
+
+    def _driver_objections(
+        self, assemblers: Mapping[str, Cuda], machine: Machine, served: Abilities
+    ) -> Iterator[Objection]:
+        """One for each line that is too new for the driver, on the GPUs wanted or else served."""
+        if machine.driver is None:
+            return
+        lines = self._lines_by_gpu(assemblers, machine.gpus or served.gpus)
+        for line in sorted(set(lines.values()), reverse=True):
+            oldest = self.oldest_driver(line)
+            if oldest is None or not driver_meets(machine.driver, oldest):
+                gpus = [gpu for gpu in lines if lines[gpu] == line]
+                reason = f"{self._driver_demand(line, gpus)}, not {machine.driver}"
+                assembler = self._assembler_for(gpus[0])
+                yield Objection(Obstacle.DRIVER, assembler, reason, certain=oldest is not None)
+
+    def _driver_demand(self, line: Cuda, gpus: list[Gpu]) -> str:
+        """Say which driver this line's kernels need, and why."""
+        oldest = self.oldest_driver(line)
+        if oldest != self._loading_driver(line):
+            return f"it launches only through cuLaunchKernelEx, which needs driver {oldest}"
+        origin = f"kernels for {gpu_list(gpus)} come from CUDA {line}"
+        if oldest:
+            return f"{origin}: they need driver {oldest}"
+        return f"{origin}: they need a driver that is not on record"
+
+    def _feature_objections(
+        self,
+        machine: Machine,
+        served: Abilities,
+        measured: bool,
+    ) -> Iterator[Objection]:
+        """One for each wanted feature that was not measured, or that a GPU in question lacks."""
+        gpus = gpus_in_question(machine.gpus, served.gpus)
+        for feature in machine.features:
+            if feature not in served.features:
+                reason = f"{feature} has not been measured"
+                yield Objection(Obstacle.FEATURE, PTXAS, reason, certain=False)
+            elif lacking := [gpu for gpu in gpus if gpu not in served.features[feature]]:
+                reason = _mark_estimate(f"it lacks {feature_list({feature: lacking})}", measured)
+                assembler = self._assembler_for(lacking[0])
+                yield Objection(Obstacle.FEATURE, assembler, reason, certain=measured)
+
+    # What the steps share.
+
     def _assembler_for(self, gpu: Gpu) -> str:
-        return self.needs.assembler_for(gpu) if gpu.vendor is Vendor.NVIDIA else _NO_ASSEMBLER
+        if gpu.vendor is Vendor.NVIDIA:
+            return self.needs.assembler_for(gpu)
+        return _NO_ASSEMBLER
+
+    def _gpus_not_using(self, assemblers: Collection[str], gpus: Iterable[Gpu]) -> list[Gpu]:
+        return [gpu for gpu in gpus if self._assembler_for(gpu) not in assemblers]
+
+    def _lines_by_gpu(self, assemblers: Mapping[str, Cuda], gpus: Iterable[Gpu]) -> dict[Gpu, Cuda]:
+        """The line of each GPU's assembler, in order. GPUs that have no assembler are left out."""
+        names = {gpu: self._assembler_for(gpu) for gpu in sorted(gpus)}
+        return {gpu: assemblers[name] for gpu, name in names.items() if name in assemblers}
+
+    def _loading_driver(self, line: Cuda) -> str | None:
+        """The oldest driver that loads this line's kernels, whether or not it can launch them."""
+        return self.tables.oldest_driver(line, self.triton.platform)
+
+    def _with_needs(self, needs: Needs) -> "Judge":
+        return replace(self, triton=self.triton._replace(needs=needs))
+
+    @property
+    def _expectations(self) -> Expectations:
+        return Expectations(self.needs, self.measurements, self.tables)
 
     @property
     def _upstream_assemblers(self) -> dict[str, Cuda]:
-        return {name: Cuda.parse(line) for name, line in self.measurements.upstream.assemblers.items()}
+        assemblers = self.measurements.upstream.assemblers
+        return {name: Cuda.parse(line) for name, line in assemblers.items()}
 
     @cached_property
     def _is_same_compiler(self) -> bool:
-        """Whether it is of the measured series and chooses its PTX version alike, so that it accepts the same ptxas."""
+        """Whether it accepts the same ptxas: it is of the measured series, with its PTX rule."""
         same_rule = self.measurements.upstream.ptx_rule in ("", self.needs.ptx_rule)
         return same_rule and series(self.triton.version) == series(self.measurements.version)
 
     @cached_property
     def _is_same_code(self) -> bool:
-        """Whether it is the measured release itself, as against a fork, a nightly or another patch release."""
-        triton, measurements = self.triton, self.measurements
-        names = {re.sub(r"[-_.]+", "-", name.lower()) for name in (triton.name, measurements.name)}
-        same_version = without_cuda_label(triton.version) == measurements.version
-        return self._is_same_compiler and len(names) == 1 and same_version
+        """Whether it is the measured release, and not a fork, a nightly or another patch of it."""
+        same_name = canonicalize_name(self.triton.name) == canonicalize_name(self.measurements.name)
+        same_version = without_cuda_label(self.triton.version) == self.measurements.version
+        return self._is_same_compiler and same_name and same_version
 
     @property
     def _is_measured_release(self) -> bool:
         """Whether the measurements were made on this very release, for this platform."""
-        platform, measured_on = self.triton.platform, self.measurements.upstream.platform
-        same_platform = str(platform) == measured_on if measured_on else platform.system == LINUX
-        return self._is_same_code and same_platform and not self.measurements.borrowed
+        if self.measurements.borrowed or not self._is_same_code:
+            return False
+        if measured_on := self.measurements.upstream.platform:
+            return str(self.triton.platform) == measured_on
+        return self.triton.platform.system == LINUX
 
-    def _refusal(self, assembler: str, line: Cuda) -> Objection | None:
-        """Why it cannot work with this line's ptxas at all, if it cannot."""
-        newest, nearby = self.needs.newest_cuda_major, self.measurements.around(line)
-        if newest is not None and line.major > newest:
-            reason = f"its code refuses any ptxas newer than CUDA {newest}"
-            return Objection(Obstacle.ASSEMBLER, assembler, reason, certain=True)
-        if not (self._is_same_compiler and nearby and all(support.error for support in nearby)):
-            return None
-        # Which ptxas it accepts is decided by its Python code, which is the same on every CPU.
-        certain = self._is_same_code and line in self.measurements.lines
-        basis = "" if certain else f" (an estimate, from Triton {self.measurements.version})"
-        return Objection(Obstacle.ASSEMBLER, assembler, nearby[0].error.rstrip(".") + basis, certain)
 
-    def _published(self) -> Abilities:
-        seen = self.measurements.upstream.seen()
-        return seen.only(gpu for gpu in seen.gpus if gpu.vendor is Vendor.NVIDIA or self.needs.amd)
+def _has_tensor_map(line: Cuda) -> bool:
+    """Whether this line's cuda.h declares CUtensorMap."""
+    return line.major >= _FIRST_MAJOR_WITH_TENSOR_MAP
 
-    def _expected(self, assemblers: Mapping[str, Cuda]) -> Abilities:
-        """What the measurements lead one to expect: each GPU as with the line of the assembler that it goes to."""
-        parts = [self._published().only(amd.GPUS)]
-        for name, line in assemblers.items():
-            seen = self._expected_of(line)
-            parts.append(seen.only(gpu for gpu in seen.gpus if self._assembler_for(gpu) == name))
-        features = {name: frozenset().union(*(part.features[name] for part in parts)) for name in parts[0].features}
-        return Abilities(frozenset().union(*(part.gpus for part in parts)), features)
 
-    def _expected_of(self, line: Cuda) -> Abilities:
-        """That of the line itself; else what the nearest lines agree on, or any line has, and this ptxas knows."""
-        measurements = self.measurements
-        nearby = [measurements.upstream.seen(support) for support in measurements.around(line) if support.gpus]
-        if nearby and line in measurements.lines:
-            return nearby[0]
-        combine = frozenset.intersection if nearby else frozenset.union
-        results = nearby or [measurements.upstream.seen(support) for support in measurements.lines.values()]
-        if not results:
-            return self._published().only(())
-        features = {name: combine(*(seen.features[name] for seen in results)) for name in results[0].features}
-        return Abilities(combine(*(seen.gpus for seen in results)), features).only(self.tables.targets(line))
-
-    def _losses(self, abilities: Abilities) -> dict[str, list[Gpu]]:
-        upstream = self.measurements.upstream.seen().only(abilities.gpus).features
-        lost = {name: upstream[name] - having for name, having in abilities.features.items() if name in upstream}
-        return {name: sorted(gpus) for name, gpus in lost.items() if gpus}
-
-    def _substitutes(self, line: Cuda) -> dict[Part, Cuda]:
-        """The parts that must come from another line than the assembler."""
-        support = self.measurements.lines.get(line)
-        if support is not None and support.gpus:
-            named: dict[Part, str | None] = {"libdevice": support.libdevice, "header": support.header}
-            return {part: Cuda.parse(other) for part, other in named.items() if other}
-        if self.needs.tensor_map and line.major < _FIRST_MAJOR_WITH_TENSOR_MAP:
-            newer = [other for other in self.measurements.lines if other.major >= _FIRST_MAJOR_WITH_TENSOR_MAP]
-            return {"header": min(newer)} if newer else {}
-        return {}
-
-    def _unserved(self, gpu: Gpu, line: Cuda | None, measured: bool) -> Objection:
-        """Say why a wanted GPU is not among those served. `line` is that of the assembler that it goes to."""
-        assembler, shown, row = self._assembler_for(gpu), self.tables.describe(gpu), self.tables.row(gpu)
-        if gpu.vendor is Vendor.AMD and not self.needs.amd:
-            reason = f"it cannot compile for {gpu} by itself: it has no AMD backend, or needs ROCm's ld.lld"
-            return Objection(Obstacle.GPU, assembler, reason, certain=True)
-        if row is None:
-            return Objection(Obstacle.GPU, assembler, f"it is not known to serve {gpu}", certain=False)
-        if line is None:
-            return Objection(Obstacle.GPU, assembler, f"{shown} needs {assembler}, which is unusable", certain=True)
-        if not row.known_to(line):
-            return Objection(Obstacle.GPU, assembler, f"CUDA {line}'s ptxas does not serve {shown}", certain=True)
-        pair, basis = f"Triton {self.triton.version} with CUDA {line}", "" if measured else ", by estimate"
-        if gpu < COMMON_GPU:
-            reason = f"{pair} fails on tl.dot for {shown}{basis}; simpler kernels may work"
-            return Objection(Obstacle.MATRIX_PRODUCT, assembler, reason, measured)
-        return Objection(Obstacle.GPU, assembler, f"{pair} does not serve {shown}{basis}", measured)
-
-    def _driver_objections(
-        self, machine: Machine, lines: Mapping[Gpu, Cuda], abilities: Abilities
-    ) -> Iterator[Objection]:
-        """Hold the driver against the kernels for the machine's GPUs, or for every GPU served if it names none."""
-        if machine.driver is None:
-            return
-        lines = {gpu: line for gpu, line in lines.items() if gpu in (machine.gpus or abilities.gpus)}
-        for line in sorted(set(lines.values()), reverse=True):
-            gpus, oldest = [gpu for gpu in lines if lines[gpu] == line], self.oldest_driver(line)
-            if oldest is not None and driver_meets(machine.driver, oldest):
-                continue
-            if oldest == self.tables.oldest_driver(line, self.triton.platform):
-                needed = f"driver {oldest}" if oldest else "a driver that is not on record"
-                reason = f"kernels for {gpu_list(gpus)} come from CUDA {line}: they need {needed}, not {machine.driver}"
-            else:
-                reason = f"it launches only through cuLaunchKernelEx, which needs driver {oldest}, not {machine.driver}"
-            yield Objection(Obstacle.DRIVER, self._assembler_for(gpus[0]), reason, oldest is not None)
-
-    def _feature_objections(self, machine: Machine, abilities: Abilities, measured: bool) -> Iterator[Objection]:
-        gpus = gpus_in_question(machine.gpus, abilities.gpus)
-        for feature in machine.features:
-            if feature not in abilities.features:
-                yield Objection(Obstacle.FEATURE, PTXAS, f"{feature} has not been measured", certain=False)
-            elif lacking := [gpu for gpu in gpus if gpu not in abilities.features[feature]]:
-                reason = f"it lacks {feature_list({feature: lacking})}{'' if measured else ', by estimate'}"
-                yield Objection(Obstacle.FEATURE, self._assembler_for(lacking[0]), reason, measured)
+def _mark_estimate(statement: str, measured: bool) -> str:
+    if measured:
+        return statement
+    return f"{statement}, by estimate"
