@@ -1,10 +1,10 @@
-"""The CycloneDX bill of materials inside each wheel. It holds no clock reading and no random serial."""
+"""The CycloneDX bill of materials inside each wheel. It holds no time and no random serial."""
 
 from collections.abc import Mapping
 from typing import Any
 from urllib.parse import quote
 
-from ..._model.build_record import BuildRecord
+from ..._model.build_record import BuildRecord, Minimal, Transform
 from ..._model.documents import dump_json
 from ..._model.manifest import ToolchainFile
 from .metadata import NVIDIA_LICENSE
@@ -13,26 +13,33 @@ SBOM_FILE = "sboms/tritonpack.cdx.json"
 
 
 def render_sbom(
-    record: BuildRecord, core_version: str, placed: Mapping[str, ToolchainFile], kept: Mapping[str, str]
+    record: BuildRecord,
+    core_version: str,
+    placed: Mapping[str, ToolchainFile],
+    kept: Mapping[str, str],
 ) -> bytes:
     """Write the SBOM.
 
-    `placed` are the NVIDIA files that assembly put in; `kept`, the hashes of those that came with the core.
+    `placed` are the NVIDIA files that assembly put in, and `kept` has the hashes of those that
+    came with the core. Both are by path.
     """
-    components = [
-        _core(record, core_version),
-        *(_nvidia_file(path, file.sha256) | _origin(file) for path, file in sorted(placed.items())),
-        *(_nvidia_file(path, sha256) for path, sha256 in sorted(kept.items())),
-    ]
+    components = [_core(record, core_version)]
+    for path, file in sorted(placed.items()):
+        components.append(_nvidia_file(path, file.sha256) | _origin(file))
+    for path, sha256 in sorted(kept.items()):
+        components.append(_nvidia_file(path, sha256))
+
     purl = f"pkg:pypi/{record.name.lower()}@{quote(record.version)}"
     builder, _, builder_version = record.builder.partition(" ")
+    tool = {"type": "application", "name": builder, "version": builder_version}
+    references = [component["bom-ref"] for component in components]
     return dump_json(
         {
             "bomFormat": "CycloneDX",
             "specVersion": "1.6",
             "version": 1,
             "metadata": {
-                "tools": {"components": [{"type": "application", "name": builder, "version": builder_version}]},
+                "tools": {"components": [tool]},
                 "component": {
                     "type": "library",
                     "bom-ref": purl,
@@ -42,7 +49,7 @@ def render_sbom(
                 },
             },
             "components": components,
-            "dependencies": [{"ref": purl, "dependsOn": [component["bom-ref"] for component in components]}],
+            "dependencies": [{"ref": purl, "dependsOn": references}],
         }
     )
 
@@ -58,14 +65,29 @@ def _core(record: BuildRecord, version: str) -> dict[str, Any]:
         "licenses": [{"expression": record.license}],
         "properties": _properties(origin=core.origin, file=core.artifact.filename),
     }
+    if pedigree := _pedigree(record):
+        component["pedigree"] = pedigree
+    return component
+
+
+def _pedigree(record: BuildRecord) -> dict[str, Any]:
+    """The commit that the core came from, and what was done to it since."""
     pedigree: dict[str, Any] = {}
     if record.commit is not None:
         pedigree["commits"] = [{"uid": record.commit}]
-    if record.transforms and record.schema > 1:  # Wheels of schema 1 must rebuild to the bytes that they had.
-        pedigree["notes"] = f"Altered after it was built: {'; '.join(map(str, record.transforms))}."
-    if pedigree:
-        component["pedigree"] = pedigree
-    return component
+    # Wheels of schema 1 had no such note, and must rebuild to the bytes that they had.
+    if record.transforms and record.schema > 1:
+        changes = "; ".join(_describe(step, record) for step in record.transforms)
+        pedigree["notes"] = f"Altered after it was built: {changes}."
+    return pedigree
+
+
+def _describe(step: Transform, record: BuildRecord) -> str:
+    """Parts are named as the record stores them, so that rewording one changes no wheel's bytes."""
+    if isinstance(step, Minimal) and not step.files:
+        keys = sorted(record.key_for(part) for part in step.left_out)
+        return f"without {', '.join(keys)}"
+    return str(step)
 
 
 def _nvidia_file(path: str, sha256: str) -> dict[str, Any]:
@@ -80,9 +102,10 @@ def _nvidia_file(path: str, sha256: str) -> dict[str, Any]:
 
 
 def _origin(file: ToolchainFile) -> dict[str, Any]:
+    archive = file.archive
     return {
         "version": file.version,
-        "properties": _properties(archive=file.archive.filename, archive_sha256=file.archive.sha256),
+        "properties": _properties(archive=archive.filename, archive_sha256=archive.sha256),
     }
 
 

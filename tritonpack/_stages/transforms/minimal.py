@@ -2,30 +2,81 @@
 
 import re
 import shlex
+from typing import NamedTuple
 
 from ..._model.build_record import BUILD_RECORD_FILE, Edit, Minimal, parse_build_record
 from ..._resources import shipped_text
 from ..._shipped.left_out import message
 from ..._triton import amd
-from ..._triton import optional_parts as parts
 from ..._triton.code import MAX_SOURCE_BYTES, Behaviour
+from ..._triton.optional_parts import SHARED_PTXAS, OptionalPart, optional_parts
 from ..._wheels.core import CoreWheel
 from .edit import edit_core
 
+# The module that the wheel gets, which says why a part is absent.
 _HELPER = "_left_out"
-# For each part, the files that may reach for it, the words after which they do, and what may name another copy.
-_GUARDS = {
-    parts.DISASSEMBLERS: ("tools/disasm.py", "def path_to_cuobjdump():\n", "TRITON_CUOBJDUMP_PATH"),
-    parts.AMD_CODE_GENERATOR: (f"{amd.BACKEND}/compiler.py", "codegen_path() -> str:\n", "TRITON_AMD_CODEGEN_PATH"),
-}
 _OWN_PTXAS = '"bin", binary)'
-# Code that meets a missing disassembler: its file, its words, and what they become. `HELPER` is the helper module.
+_FILES_THAT_FIND_PTXAS = ("knobs.py", "backends/nvidia/compiler.py")
+
+
+class _Guard(NamedTuple):
+    """A check to put after `anchor`, where Triton reaches for a part.
+
+    It raises unless `variable` names another copy. `called` is the wheel's own name for the part.
+    """
+
+    file: str
+    anchor: str
+    called: str
+    variable: str
+
+
+_GUARDS = {
+    OptionalPart.DISASSEMBLERS: _Guard(
+        file="tools/disasm.py",
+        anchor="def path_to_cuobjdump():\n",
+        called="the disassemblers",
+        variable="TRITON_CUOBJDUMP_PATH",
+    ),
+    OptionalPart.AMD_CODE_GENERATOR: _Guard(
+        file=f"{amd.BACKEND}/compiler.py",
+        anchor="codegen_path() -> str:\n",
+        called="AMD's code generator",
+        variable="TRITON_AMD_CODEGEN_PATH",
+    ),
+}
+
+
+class _Rewrite(NamedTuple):
+    """A few words of one file, and what they become. `HELPER` stands for the helper module."""
+
+    file: str
+    old: str
+    new: str
+
+
 _WITHOUT_DISASSEMBLERS = (
-    ("common/backend.py", 'find {binary}"', 'find {binary}" + HELPER.why_not_found(binary)'),
-    ("backends/nvidia/compiler.py", 'find {binary}"', 'find {binary}" + HELPER.why_not_found(binary)'),
-    ("knobs.py", 'find {self.binary}"', 'find {self.binary}" + HELPER.why_not_found(self.binary)'),
-    ("knobs.py", "k: getattr(self, k)", "k: HELPER.listed_knob(self, k)"),
-    (
+    _Rewrite(
+        "common/backend.py",
+        'find {binary}"',
+        'find {binary}" + HELPER.why_not_found(binary)',
+    ),
+    _Rewrite(
+        "backends/nvidia/compiler.py",
+        'find {binary}"',
+        'find {binary}" + HELPER.why_not_found(binary)',
+    ),
+    _Rewrite(
+        "knobs.py",
+        'find {self.binary}"',
+        'find {self.binary}" + HELPER.why_not_found(self.binary)',
+    ),
+    _Rewrite(
+        "knobs.py",
+        "k: getattr(self, k)",
+        "k: HELPER.listed_knob(self, k)",
+    ),
+    _Rewrite(
         "compiler/compiler.py",
         '"cubin":\n                sass',
         '"cubin" and HELPER.can_dump_sass():\n                sass',
@@ -35,53 +86,55 @@ _WITHOUT_DISASSEMBLERS = (
 
 def plan_minimal(core: CoreWheel) -> Minimal:
     """Choose what goes from this core, and what stands in its place."""
-    left_out, helper = parts.optional_parts(core.code.paths), f"{core.code.import_name}.{_HELPER}"
-    files, edits, command = {f"{_HELPER}.py": shipped_text("left_out.py")}, [], None
-    for part, (file, anchor, variable) in _GUARDS.items():
-        if part in left_out and _has_once(core, file, anchor):
-            guard = f"    from {helper} import require\n    require({part!r}, {variable!r})\n"
-            edits.append(Edit("minimal", file, ((anchor, anchor + guard),)))
-    if parts.DISASSEMBLERS in left_out:
+    left_out = optional_parts(core.code.paths)
+    helper = f"{core.code.import_name}.{_HELPER}"
+
+    edits = []
+    for part, guard in _GUARDS.items():
+        if part in left_out and _has_once(core, guard.file, guard.anchor):
+            edits.append(_guard_edit(guard, helper))
+    if OptionalPart.DISASSEMBLERS in left_out:
         edits += _edits_for_disassemblers(core, helper)
-    if parts.SECOND_COPY in left_out and len(core.layout.assemblers) > 1:
-        finders = [file for file in ("knobs.py", "backends/nvidia/compiler.py") if _has_once(core, file, _OWN_PTXAS)]
-        edits += [Edit("minimal", file, ((_OWN_PTXAS, parts.SHARED_PTXAS),)) for file in finders]
-        if not finders:
-            del left_out[parts.SECOND_COPY]
+    if OptionalPart.SECOND_COPY in left_out and len(core.layout.assemblers) > 1:
+        if sharing := _edits_to_share_ptxas(core):
+            edits += sharing
+        else:
+            del left_out[OptionalPart.SECOND_COPY]
+
+    files = {f"{_HELPER}.py": shipped_text("left_out.py")}
+    profiler_command = None
     if "profiler/__init__.py" in core.code.paths:
         files["profiler/__init__.py"] = f"raise ImportError({message('the profiler')!r})\n"
-        command = f"{helper}:profiler"
+        profiler_command = f"{helper}:profiler"
     if "FileCheck" in core.code.paths:
         files["FileCheck"] = f"#!/bin/sh\necho {shlex.quote(message('FileCheck'))} >&2\nexit 1\n"
-    return Minimal(left_out, files, tuple(edits), command)
+    return Minimal(left_out, files, tuple(edits), profiler_command)
+
+
+def _guard_edit(guard: _Guard, helper: str) -> Edit:
+    check = f"    from {helper} import require\n    require({guard.called!r}, {guard.variable!r})\n"
+    return _edit(guard.file, guard.anchor, guard.anchor + check)
 
 
 def _edits_for_disassemblers(core: CoreWheel, helper: str) -> list[Edit]:
-    """Make what needs a disassembler say why it is absent, and let what can do without one go on."""
+    """Make what needs a disassembler say why it is absent, and let the rest go on without one."""
     # An expression, so that the edit adds no line and tracebacks keep upstream's numbers.
     imported = f"__import__({helper!r}).{_HELPER}"
     return [
-        Edit("minimal", file, ((old, new.replace("HELPER", imported)),))
+        _edit(file, old, new.replace("HELPER", imported))
         for file, old, new in _WITHOUT_DISASSEMBLERS
         if _has_once(core, file, old)
     ]
 
 
-def already_minimal(core: CoreWheel) -> Minimal | None:
-    """If the core is itself a minimal wheel, a transform that changes nothing and says what it lacks."""
-    if f"{_HELPER}.py" not in core.code.paths or not core.dist_info.has(BUILD_RECORD_FILE):
-        return None
-    return Minimal(dict.fromkeys(parse_build_record(core.dist_info.read(BUILD_RECORD_FILE)).left_out, ()))
+def _edits_to_share_ptxas(core: CoreWheel) -> list[Edit]:
+    """Make the names of both assemblers lead to one file. Empty if this code cannot be edited so."""
+    files = [file for file in _FILES_THAT_FIND_PTXAS if _has_once(core, file, _OWN_PTXAS)]
+    return [_edit(file, _OWN_PTXAS, SHARED_PTXAS) for file in files]
 
 
-def lacking_amd(core: CoreWheel) -> Minimal | None:
-    """If a core was compiled without AMD's code generator, a transform that changes nothing and says so."""
-    is_lacking = f"{amd.BACKEND}/lib/{amd.CODE_GENERATOR}" not in core.code.paths
-    return (
-        Minimal({parts.AMD_CODE_GENERATOR: ()})
-        if is_lacking and core.code.has(Behaviour.LOADS_AMD_CODE_GENERATOR)
-        else None
-    )
+def _edit(file: str, old: str, new: str) -> Edit:
+    return Edit("minimal", file, ((old, new),))
 
 
 def _has_once(core: CoreWheel, file: str, words: str) -> bool:
@@ -89,15 +142,42 @@ def _has_once(core: CoreWheel, file: str, words: str) -> bool:
     return core.holds(member) and core.read(member, MAX_SOURCE_BYTES).count(words.encode()) == 1
 
 
+def already_minimal(core: CoreWheel) -> Minimal | None:
+    """If the core is itself a minimal wheel, a transform that only records what it lacks."""
+    if f"{_HELPER}.py" not in core.code.paths or not core.dist_info.has(BUILD_RECORD_FILE):
+        return None
+    record = parse_build_record(core.dist_info.read(BUILD_RECORD_FILE))
+    return Minimal(dict.fromkeys(record.left_out, ()))
+
+
+def lacking_amd(core: CoreWheel) -> Minimal | None:
+    """If the core was compiled without AMD's code generator, a transform that only records that."""
+    is_lacking = f"{amd.BACKEND}/lib/{amd.CODE_GENERATOR}" not in core.code.paths
+    if is_lacking and core.code.has(Behaviour.LOADS_AMD_CODE_GENERATOR):
+        return Minimal({OptionalPart.AMD_CODE_GENERATOR: ()})
+    return None
+
+
 def minimal_core(core: CoreWheel, minimal: Minimal) -> CoreWheel:
-    """The core without those parts."""
-    package, entry_points = core.code.package, f"{core.dist_info.folder}/entry_points.txt"
+    """The core without the parts that `minimal` leaves out."""
+    package = core.code.package
     written = {f"{package}/{path}": text.encode() for path, text in minimal.files.items()}
+    entry_points = f"{core.dist_info.folder}/entry_points.txt"
     if minimal.profiler_command and core.holds(entry_points):
-        commands = rf"\b{core.code.import_name}\.profiler[\w.]*:\w+".encode()
-        text, replacement = core.read(entry_points, MAX_SOURCE_BYTES), minimal.profiler_command.encode()
-        written[entry_points] = re.sub(commands, lambda _: replacement, text)
-    core = core.with_files(written, (f"{package}/{path}" for paths in minimal.left_out.values() for path in paths))
+        text = core.read(entry_points, MAX_SOURCE_BYTES)
+        written[entry_points] = _redirect_profiler(text, core, minimal.profiler_command)
+
+    removed = []
+    for paths in minimal.left_out.values():
+        removed += [f"{package}/{path}" for path in paths]
+    core = core.with_files(written, removed)
     for edit in minimal.edits:
         core = edit_core(core, edit)
     return core
+
+
+def _redirect_profiler(entry_points: bytes, core: CoreWheel, command: str) -> bytes:
+    """The entry points, with each of the profiler's running `command` instead."""
+    profiler_function = rf"\b{core.code.import_name}\.profiler[\w.]*:\w+".encode()
+    # A function, so that a backslash in the command is not read as an escape.
+    return re.sub(profiler_function, lambda _: command.encode(), entry_points)
