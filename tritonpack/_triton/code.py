@@ -1,25 +1,19 @@
-"""Reading, from a Triton's own source files, what it will look for at run time. Nothing is executed."""
+"""Reading from a Triton's source files what it will look for at run time. Nothing is executed."""
 
-import ast
-import hashlib
 import re
-import threading
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 from enum import Enum
 from functools import cached_property
 from typing import NamedTuple
 
-from . import amd
+from . import amd, ptxas_rules
 from .nvidia import launch_fallback, standalone
 from .optional_parts import SHARED_PTXAS
 from .payload import ASSEMBLERS, NEW_FOLDER, OLD_FOLDER, PTXAS, SECOND_PTXAS, Layout
 from .platform import Gpu, Vendor
 
 MAX_SOURCE_BYTES = 4 << 20
-_MAX_FUNCTION_BYTES = 20_000
-# Python 3.11 keeps one recursion count for all the threads that build syntax trees, and fails if they overlap.
-_PARSING = threading.Lock()
 
 
 class Behaviour(Enum):
@@ -59,15 +53,15 @@ _NVIDIA_FACING = re.compile(
 )
 _AMD_BEHAVIOURS = (Behaviour.CALLS_ROCM_LINKER, Behaviour.LOADS_AMD_CODE_GENERATOR)
 _PACKAGE = re.compile(r"((?:[^/]+\.data/(?:plat|pure)lib/)?\w+)/(?=__init__\.py$|_C/libtriton)")
-_DOCSTRING = re.compile(r'""".*?"""|\'\'\'.*?\'\'\'', re.DOTALL)
+_DRIVER_FILES = (launch_fallback.FILE, standalone.DRIVER_SOURCE)
 
 
 class Needs(NamedTuple):
     """What a Triton's code asks of an assembler, a header and a driver.
 
-    `ptx_rule` is a fingerprint of how it maps a CUDA version to a PTX version, which forks often patch.
-    `launch_ex` is true if every launch needs cuLaunchKernelEx, and `launch_fallback` if our edit can mend that.
-    `amd` is true if it compiles for AMD's GPUs with no ROCm installed.
+    `ptx_rule` is a fingerprint of how it maps a CUDA version to a PTX version, which forks often
+    patch. `launch_ex` is true if every launch needs cuLaunchKernelEx, and `launch_fallback` if our
+    edit can mend that. `amd` is true if it compiles for AMD's GPUs with no ROCm installed.
     """
 
     ptx_rule: str = ""
@@ -81,16 +75,19 @@ class Needs(NamedTuple):
     @property
     def assemblers(self) -> tuple[str, ...]:
         """The names of the assemblers that it calls."""
-        return (PTXAS,) if self.second_ptxas_from is None else ASSEMBLERS
+        if self.second_ptxas_from is None:
+            return (PTXAS,)
+        return ASSEMBLERS
 
     def assembler_for(self, gpu: Gpu) -> str:
         """The assembler that it sends this GPU's kernels to."""
-        second = self.second_ptxas_from
-        return SECOND_PTXAS if second is not None and gpu.number >= second else PTXAS
+        if self.second_ptxas_from is not None and gpu.number >= self.second_ptxas_from:
+            return SECOND_PTXAS
+        return PTXAS
 
 
 class SourceFile(NamedTuple):
-    """The little that is kept of each file. `ptx_rule` and `ptxas_choice` are the text of two functions."""
+    """What is kept of each file. `ptx_rule` and `ptxas_choice` are the text of two functions."""
 
     behaviours: frozenset[Behaviour]
     ptx_rule: str
@@ -101,107 +98,70 @@ class SourceFile(NamedTuple):
 
 
 def find_package(names: Collection[str]) -> str:
-    """The folder of a wheel that holds Triton: `triton`, unless a fork has renamed it or it lies under `.data`."""
-    marks = [found[1] for name in names if (found := _PACKAGE.match(name))]
-    named = [folder for folder in marks if folder.rpartition("/")[2] == "triton"]
-    with_core = [folder for folder in marks if marks.count(folder) > 1]
-    with_backends = [folder for folder in marks if f"{folder}/backends/__init__.py" in names]
-    return min(with_core or named or with_backends or ["triton"])
+    """The folder of a wheel that holds Triton.
+
+    That is `triton`, unless a fork has renamed it or it lies under `.data`.
+    """
+    # A folder is listed once for its `__init__.py`, and again for its compiled core.
+    folders = [found[1] for found in map(_PACKAGE.match, names) if found]
+    with_core = [folder for folder in folders if folders.count(folder) > 1]
+    named_triton = [folder for folder in folders if folder.rpartition("/")[2] == "triton"]
+    with_backends = [folder for folder in folders if f"{folder}/backends/__init__.py" in names]
+    return min(with_core or named_triton or with_backends, default="triton")
 
 
 def paths_inside(package: str, names: Iterable[str]) -> frozenset[str]:
-    """The paths of a wheel's members from the package's folder, for those that are in it."""
-    return frozenset(name.removeprefix(f"{package}/") for name in names if name.startswith(f"{package}/"))
+    """The wheel's members that are in the package, by their paths from its folder."""
+    prefix = f"{package}/"
+    return frozenset(name.removeprefix(prefix) for name in names if name.startswith(prefix))
 
 
 def shows_needs(path: str) -> bool:
-    """Whether a file, by its path inside the package, is one of the few that show what a Triton needs."""
-    facing = bool(_NVIDIA_FACING.fullmatch(path)) or path in ("__init__.py", f"{amd.BACKEND}/compiler.py")
-    return facing and path.endswith((".py", ".c"))
+    """Whether a file inside the package is one of the few that show what a Triton needs."""
+    if path in ("__init__.py", f"{amd.BACKEND}/compiler.py"):
+        return True
+    return path.endswith((".py", ".c")) and bool(_NVIDIA_FACING.fullmatch(path))
 
 
 def read_source(path: str, data: bytes) -> SourceFile:
     """Take from one such file all that is asked of it later."""
     text = "\n" + data.decode("utf-8-sig", "replace").replace("\r\n", "\n")
-    version = re.search(r"\n__version__ = ['\"](.+?)['\"]", text) if path == "__init__.py" else None
-    facing = text if _NVIDIA_FACING.fullmatch(path) else ""
-    is_driver = path in (launch_fallback.FILE, f"{NEW_FOLDER}/driver.c")
+    behaviours = {behaviour for behaviour in _AMD_BEHAVIOURS if behaviour.value in text}
+    ptx_rule = ""
+    ptxas_choice = ""
+    if _NVIDIA_FACING.fullmatch(path):
+        behaviours = {behaviour for behaviour in Behaviour if behaviour.value in text}
+        ptx_rule = ptxas_rules.function_text(text, "ptx_get_version")
+        ptxas_choice = ptxas_rules.function_text(text, "get_ptxas")
     return SourceFile(
-        behaviours=frozenset(
-            behaviour
-            for behaviour in Behaviour
-            if behaviour.value in (text if behaviour in _AMD_BEHAVIOURS else facing)
-        ),
-        ptx_rule=_function_text(facing, "ptx_get_version"),
-        ptxas_choice=_function_text(facing, "get_ptxas"),
-        version=version.group(1) if version else "",
-        includes=tuple(re.findall(r'\n#include \\?"([\w./-]+)\\?"', text)) if is_driver else (),
+        behaviours=frozenset(behaviours),
+        ptx_rule=ptx_rule,
+        ptxas_choice=ptxas_choice,
+        version=_declared_version(path, text),
+        includes=_driver_includes(path, text),
         takes_launch_fallback=path == launch_fallback.FILE and launch_fallback.applies_to(text),
     )
 
 
-def _function_text(text: str, name: str) -> str:
-    found = re.search(rf"\n(def {name}\(.*\n(?:[ \t].*\n|\n)+)", text)
-    return found.group(1)[:_MAX_FUNCTION_BYTES] if found else ""
+def _declared_version(path: str, text: str) -> str:
+    if path != "__init__.py":
+        return ""
+    found = re.search(r"\n__version__ = ['\"](.+?)['\"]", text)
+    return found[1] if found else ""
 
 
-def _fingerprint(function: str) -> str:
-    """Identify a function by its body, less comments, docstrings and spaces. Released recipes hold these."""
-    body = re.sub(r"#.*|\s", "", _DOCSTRING.sub("", function.partition("\n")[2]))
-    return hashlib.sha256(body.encode()).hexdigest()[:12] if body else ""
-
-
-def _statements(function: str) -> list[ast.stmt]:
-    try:
-        with _PARSING:
-            definition = ast.parse(function).body[0]
-    except (SyntaxError, ValueError, IndexError, RecursionError, MemoryError):
-        return []
-    return definition.body if isinstance(definition, ast.FunctionDef) else []
-
-
-def _comparisons(statements: list[ast.stmt], *names: str) -> Iterator[tuple[ast.cmpop, int | None]]:
-    """Each test of a variable of these names, with the number that it is held against."""
-    for node in (node for statement in statements for node in ast.walk(statement)):
-        if isinstance(node, ast.Compare):
-            left, right = node.left, node.comparators[0]
-            if any(isinstance(side, ast.Name) and side.id in names for side in (left, *node.comparators)):
-                number = right.value if isinstance(right, ast.Constant) else None
-                yield node.ops[0], number if isinstance(number, int) else None
-
-
-def _newest_cuda_major(function: str) -> int | None:
-    """The last major version that it accepts, if it lists each and raises for the rest."""
-    statements = _statements(function)
-    tests = list(_comparisons(statements, "major"))
-    listed = [number for operator, number in tests if isinstance(operator, ast.Eq) and number is not None]
-    closed = bool(statements) and isinstance(statements[-1], ast.Raise) and len(listed) == len(tests)
-    return max(listed, default=None) if closed else None
-
-
-def _on_windows(statements: list[ast.stmt]) -> list[ast.stmt]:
-    """The statements that run on Windows, of those that test `os.name == "nt"`."""
-    kept: list[ast.stmt] = []
-    for statement in statements:
-        tests_windows = isinstance(statement, ast.If) and ast.unparse(statement.test) == "os.name == 'nt'"
-        kept += statement.body if isinstance(statement, ast.If) and tests_windows else [statement]
-    return kept
-
-
-def _second_ptxas_from(function: str, windows: bool) -> int | None:
-    """The lowest compute capability that goes to ptxas-blackwell."""
-    if "blackwell" not in function:
-        return None
-    statements = _on_windows(_statements(function)) if windows else _statements(function)
-    for operator, number in _comparisons(statements, "arch", "capability"):
-        if number is not None:
-            return number + 1 if isinstance(operator, ast.Gt | ast.LtE) else number
-    return None
+def _driver_includes(path: str, text: str) -> tuple[str, ...]:
+    if path not in _DRIVER_FILES:
+        return ()
+    return tuple(re.findall(r'\n#include \\?"([\w./-]+)\\?"', text))
 
 
 @dataclass(frozen=True)
 class TritonCode:
-    """One Triton, in the folder `package`. Paths start inside that: `paths` has all, and `files` those read."""
+    """One Triton, in the folder `package`.
+
+    Paths start inside that folder. `paths` has all of them, and `files` those that were read.
+    """
 
     package: str
     paths: Collection[str]
@@ -215,9 +175,10 @@ class TritonCode:
     @cached_property
     def amd_backend(self) -> str | None:
         """The folder of its backend for AMD's GPUs, if it has one."""
-        for folder, mark in ((amd.BACKEND, ""), (amd.OLD_BACKEND, "lib/bitcode/")):
-            if any(path.startswith(f"{folder}/{mark}") for path in self.paths):
-                return folder
+        if any(path.startswith(f"{amd.BACKEND}/") for path in self.paths):
+            return amd.BACKEND
+        if any(path.startswith(f"{amd.OLD_BACKEND}/lib/bitcode/") for path in self.paths):
+            return amd.OLD_BACKEND
         return None
 
     @property
@@ -238,44 +199,68 @@ class TritonCode:
     @property
     def version(self) -> str:
         """The `__version__` that it gives itself."""
-        return next((file.version for file in self.files.values() if file.version), "")
+        for file in self.files.values():
+            if file.version:
+                return file.version
+        return ""
 
     @cached_property
     def layout(self) -> Layout | None:
         """Where it looks for NVIDIA's files; None if it has no NVIDIA backend."""
         if any(path.startswith(f"{NEW_FOLDER}/") for path in self.files):
-            return Layout(f"{self.package}/{NEW_FOLDER}", self.needs.assemblers, self.has(Behaviour.SHARES_ONE_PTXAS))
+            shared = self.has(Behaviour.SHARES_ONE_PTXAS)
+            return Layout(f"{self.package}/{NEW_FOLDER}", self.needs.assemblers, shared)
+        names_old_folder = self.has(Behaviour.JOINS_OLD_ROOT) or self.has(Behaviour.NAMES_OLD_ROOT)
         # Triton 2's code names NVIDIA's folder even when its core was compiled for AMD alone.
-        if (
-            self.has(Behaviour.JOINS_OLD_ROOT) or self.has(Behaviour.NAMES_OLD_ROOT)
-        ) and self.amd_backend != amd.OLD_BACKEND:
+        if names_old_folder and self.amd_backend != amd.OLD_BACKEND:
             return Layout(f"{self.package}/{OLD_FOLDER}", self.needs.assemblers)
         return None
 
     @cached_property
     def needs(self) -> Needs:
         """What it asks of an assembler, a header and a driver."""
-        files = [self.files[name] for name in sorted(self.files)]
-        ptx_rule = next((file.ptx_rule for file in files if file.ptx_rule), "")
-        driver_source = self.files.get(self.driver_source or "")
-        has_linker = not self.has(Behaviour.CALLS_ROCM_LINKER) or f"{amd.BACKEND}/{amd.LINKER}" in self.paths
-        has_generator = f"{amd.BACKEND}/lib/{amd.CODE_GENERATOR}" in self.paths
-        has_generator |= not self.has(Behaviour.LOADS_AMD_CODE_GENERATOR)
+        ptx_rule = self._ptx_rule()
+        has_plain_launch = self.has(Behaviour.CALLS_PLAIN_LAUNCH)
         return Needs(
-            ptx_rule=_fingerprint(ptx_rule),
-            newest_cuda_major=_newest_cuda_major(ptx_rule),
-            second_ptxas_from=next(
-                filter(None, (_second_ptxas_from(f.ptxas_choice, self.is_for_windows) for f in files)), None
-            ),
-            tensor_map=driver_source is not None and Behaviour.USES_TENSOR_MAP in driver_source.behaviours,
-            launch_ex=self.has(Behaviour.CALLS_LAUNCH_EX) and not self.has(Behaviour.CALLS_PLAIN_LAUNCH),
-            launch_fallback=any(file.takes_launch_fallback for file in files),
-            amd=self.amd_backend == amd.BACKEND and has_linker and has_generator,
+            ptx_rule=ptxas_rules.fingerprint(ptx_rule),
+            newest_cuda_major=ptxas_rules.newest_cuda_major(ptx_rule),
+            second_ptxas_from=self._second_ptxas_from(),
+            tensor_map=self._driver_uses_tensor_map(),
+            launch_ex=self.has(Behaviour.CALLS_LAUNCH_EX) and not has_plain_launch,
+            launch_fallback=any(file.takes_launch_fallback for file in self.files.values()),
+            amd=self._compiles_for_amd_without_rocm(),
         )
+
+    def _ptx_rule(self) -> str:
+        for _, file in sorted(self.files.items()):
+            if file.ptx_rule:
+                return file.ptx_rule
+        return ""
+
+    def _second_ptxas_from(self) -> int | None:
+        for _, file in sorted(self.files.items()):
+            if capability := ptxas_rules.second_ptxas_from(file.ptxas_choice, self.is_for_windows):
+                return capability
+        return None
+
+    def _driver_uses_tensor_map(self) -> bool:
+        path = self.driver_source
+        if path is None or path not in self.files:
+            return False
+        return Behaviour.USES_TENSOR_MAP in self.files[path].behaviours
+
+    def _compiles_for_amd_without_rocm(self) -> bool:
+        linker = f"{amd.BACKEND}/{amd.LINKER}"
+        if self.has(Behaviour.CALLS_ROCM_LINKER) and linker not in self.paths:
+            return False
+        generator = f"{amd.BACKEND}/lib/{amd.CODE_GENERATOR}"
+        if self.has(Behaviour.LOADS_AMD_CODE_GENERATOR) and generator not in self.paths:
+            return False
+        return self.amd_backend == amd.BACKEND
 
     @property
     def takes_ptxas_from_path(self) -> bool:
-        """Whether it looks on PATH for an assembler that it does not bundle, as conda-forge's builds do."""
+        """Whether it looks on PATH for an assembler that it lacks, as conda-forge's builds do."""
         return self.has(Behaviour.SEARCHES_PATH) or self.has(Behaviour.SEARCHES_PATH_BY_KNOB)
 
     @property
@@ -292,7 +277,9 @@ class TritonCode:
         """The C file that it compiles before its first launch, where that is a file of its own."""
         if self.has(Behaviour.COMPILES_DRIVER_C):
             return f"{NEW_FOLDER}/driver.c"
-        return "runtime/backends/cuda.c" if self.has(Behaviour.COMPILES_CUDA_C) else None
+        if self.has(Behaviour.COMPILES_CUDA_C):
+            return "runtime/backends/cuda.c"
+        return None
 
     def ptxas_variable(self, assembler: str) -> str:
         """The environment variable that overrides one of its assemblers."""
@@ -300,4 +287,6 @@ class TritonCode:
         if self.is_for_windows and self.has(Behaviour.NAMES_VARIABLE_WITH_EXE):
             name += ".EXE"
         # Triton 3.3 forgets to replace the hyphen.
-        return f"TRITON_{name.replace('-', '_') if self.has(Behaviour.REPLACES_HYPHEN) else name}_PATH"
+        if self.has(Behaviour.REPLACES_HYPHEN):
+            name = name.replace("-", "_")
+        return f"TRITON_{name}_PATH"

@@ -20,11 +20,17 @@ _ALIASES = {
 def parse_feature(text: str) -> str:
     """Read a feature's name in any case, and with either spelling."""
     name = re.sub(r"[ _]", "-", text.strip().lower())
-    if (name := _ALIASES.get(name, name)) not in FEATURES:
-        raise UsageError(f"{text!r} is not a feature that tritonpack measures.", suggestion(name, FEATURES))
+    name = _ALIASES.get(name, name)
+    if name not in FEATURES:
+        hint = suggestion(name, FEATURES)
+        raise UsageError(f"{text!r} is not a feature that tritonpack measures.", hint)
     return name
 
 
 def feature_list(gpus_by_feature: Mapping[str, Iterable[object]]) -> str:
     """Say which features are meant on which GPUs: `fp8 on sm_89; tma on sm_90, sm_100`."""
-    return "; ".join(f"{feature} on {', '.join(map(str, gpus))}" for feature, gpus in gpus_by_feature.items())
+    phrases = []
+    for feature, gpus in gpus_by_feature.items():
+        names = ", ".join(str(gpu) for gpu in gpus)
+        phrases.append(f"{feature} on {names}")
+    return "; ".join(phrases)

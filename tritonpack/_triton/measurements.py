@@ -1,4 +1,7 @@
-"""What `tritonpack measure` saw of one release, as its recipe keeps it. `gpus` are compute capabilities."""
+"""What `tritonpack measure` saw of one release, as its recipe keeps it.
+
+A recipe writes NVIDIA's GPUs as compute capabilities, such as 90.
+"""
 
 from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple, TypeVar
@@ -13,14 +16,15 @@ from .platform import Gpu, parse_gpus
 T = TypeVar("T")
 
 
-def _of(features: Sequence[str], lacks: Mapping[str, T]) -> dict[str, T]:
+def _only_about(features: Sequence[str], lacks: Mapping[str, T]) -> dict[str, T]:
     return {name: gpus for name, gpus in lacks.items() if name in features}
 
 
 class Support(Table, frozen=True):
-    """The result of the proof with one CUDA line. `header` and `libdevice` name another line whose file it needs.
+    """The result of the proof with one CUDA line.
 
-    `lacks` gives, for each of the release's features, those of `gpus` for which it does not compile.
+    `header` and `libdevice` name another line whose file it needs. `lacks` gives, for each of the
+    release's features, those of `gpus` for which it does not compile.
     """
 
     gpus: tuple[int, ...] = ()
@@ -35,13 +39,13 @@ class Support(Table, frozen=True):
 
     def about(self, features: Sequence[str]) -> "Support":
         """The result had only these features been tried."""
-        return msgspec.structs.replace(self, lacks=_of(features, self.lacks))
+        return msgspec.structs.replace(self, lacks=_only_about(features, self.lacks))
 
 
 class Upstream(Table, frozen=True):
-    """The published wheel that was measured, what its code asks for, and the result of the proof on it.
+    """The published wheel that was measured, what its code asks for, and what its proof saw.
 
-    `tried` is given where only some of the features were.
+    `features` are those that some GPU has. `tried` is given only if some features were not tried.
     """
 
     name: str | None = None
@@ -60,28 +64,46 @@ class Upstream(Table, frozen=True):
 
     def about(self, features: Sequence[str]) -> "Upstream":
         """The result had only these features been tried."""
+        tried = tuple(features)
+        if set(features) == set(FEATURES):
+            tried = ()
         return msgspec.structs.replace(
             self,
-            tried=() if set(features) == set(FEATURES) else tuple(features),
+            tried=tried,
             features=tuple(name for name in self.features if name in features),
-            lacks=_of(features, self.lacks),
-            amd_lacks=_of(features, self.amd_lacks),
+            lacks=_only_about(features, self.lacks),
+            amd_lacks=_only_about(features, self.amd_lacks),
         )
 
     def seen(self, support: Support | None = None) -> "Abilities":
-        """What was seen with one line's result, or else of the published wheel. No CUDA line matters to AMD."""
-        nvidia = support or self
-        gpus = frozenset(map(Gpu.sm, nvidia.gpus)) | parse_gpus(self.amd)
-        lacking = {
-            feature: frozenset(map(Gpu.sm, nvidia.lacks.get(feature, ()))) | parse_gpus(self.amd_lacks.get(feature, ()))
-            for feature in self.features
-        }
-        tried = self.tried or (FEATURES if self.features else ())
-        return Abilities(gpus, {feature: gpus - lacking.get(feature, gpus) for feature in tried})
+        """What was seen with one line's result, or else of the published wheel."""
+        # No CUDA line matters to AMD's GPUs, so those always come from the published wheel.
+        nvidia = self if support is None else support
+        gpus = _both_vendors(nvidia.gpus, self.amd)
+        features: dict[str, frozenset[Gpu]] = {}
+        for feature in self._tried_features():
+            if feature in self.features:
+                lacking = _both_vendors(nvidia.lacks.get(feature, ()), self.amd_lacks.get(feature, ()))
+                features[feature] = gpus - lacking
+            else:
+                features[feature] = frozenset()
+        return Abilities(gpus, features)
+
+    def _tried_features(self) -> tuple[str, ...]:
+        if self.tried:
+            return self.tried
+        # If it names no feature at all, none was measured.
+        if not self.features:
+            return ()
+        return FEATURES
+
+
+def _both_vendors(capabilities: Iterable[int], amd_targets: Iterable[str]) -> frozenset[Gpu]:
+    return frozenset(map(Gpu.sm, capabilities)) | parse_gpus(amd_targets)
 
 
 class Abilities(NamedTuple):
-    """What a proof saw: the GPUs that it passed for, and for each feature that it tried, those of them that have it."""
+    """The GPUs that a Triton serves, and for each feature that was tried, those that have it."""
 
     gpus: frozenset[Gpu]
     features: Mapping[str, frozenset[Gpu]]
@@ -89,11 +111,12 @@ class Abilities(NamedTuple):
     def only(self, gpus: Iterable[Gpu]) -> "Abilities":
         """The part of it that is about these GPUs."""
         kept = self.gpus.intersection(gpus)
-        return Abilities(kept, {feature: having & kept for feature, having in self.features.items()})
+        features = {feature: having & kept for feature, having in self.features.items()}
+        return Abilities(kept, features)
 
 
 class Measurements(NamedTuple):
-    """Everything measured of one release. They are `borrowed` if that was done on another's wheel."""
+    """Everything measured of one release. It is `borrowed` if another's wheel was measured."""
 
     name: str
     version: str
@@ -102,7 +125,7 @@ class Measurements(NamedTuple):
     borrowed: bool = False
 
     def around(self, cuda: Cuda) -> list[Support]:
-        """The result for this line if there is one, else the nearest on each side within its major version."""
+        """The result for this line, or else the nearest on each side within its major version."""
         same_major = sorted(line for line in self.lines if line.major == cuda.major)
         below = [line for line in same_major if line <= cuda][-1:]
         above = [line for line in same_major if line >= cuda][:1]

@@ -2,7 +2,7 @@
 
 import re
 import sys
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
 
 _EXTENSION = re.compile(r"(.+/)?\w+(?=(\.[\w-]+)?\.(so|pyd)$)")
@@ -18,22 +18,104 @@ class Import(NamedTuple):
 
 
 class Module(NamedTuple):
-    """One Python file. `defined` is None if there is no telling. Imports that may fail by design are left out."""
+    """One Python file.
+
+    `defined` is None if there is no telling. Imports that may fail by design are left out.
+    """
 
     imports: tuple[Import, ...] = ()
     defined: frozenset[str] | None = None
     syntax_error: str = ""
 
 
+class StartUp(NamedTuple):
+    """What loading a package needs: names of its own that it lacks, and other packages."""
+
+    lacking: set[str]
+    other_packages: set[str]
+
+
 class ImportGraph:
-    """The modules of one package. Paths start inside it, and `others` are its files that are not Python."""
+    """The modules of one package. Paths start inside it; `others` are the files not in Python."""
 
     def __init__(self, package: str, modules: Mapping[str, Module], others: Iterable[str]) -> None:
         self._package = package
-        self._paths = {self._dotted(path.removesuffix(".py")): path for path in modules}
         self._modules = modules
-        self._compiled = {self._dotted(found[0]) for path in others if (found := _EXTENSION.match(path))}
-        self._folders = {name.rsplit(".", n)[0] for name in (*self._paths, *self._compiled) for n in _depths(name)}
+        self._paths = {self._dotted(path.removesuffix(".py")): path for path in modules}
+        self._compiled = {self._dotted(found[0]) for found in map(_EXTENSION.match, others) if found}
+        self._importable: set[str] = set()
+        for name in (*self._paths, *self._compiled):
+            self._importable.update(_with_parents(name))
+
+    def missing(self, module: str, names: Iterable[str] = ()) -> list[str]:
+        """What the package lacks of `from module import names`."""
+        # Nothing is known of the inside of a compiled module.
+        if not self._compiled.isdisjoint(_with_parents(module)):
+            return []
+        if module not in self._importable:
+            return [module]
+        defined = self._defined_in(module)
+        if defined is None:
+            return []
+        undefined = [name for name in names if name not in defined and not name.startswith("__")]
+        submodules = [f"{module}.{name}" for name in undefined]
+        return [name for name in submodules if name not in self._importable]
+
+    def unresolved(self) -> dict[str, str]:
+        """Each name of the package's own that is imported and is not there, with its importer."""
+        importers = {}
+        # Backwards, so that the first file to ask for a name is the one that is kept.
+        for path, module in sorted(self._modules.items(), reverse=True):
+            for imported in module.imports:
+                target = self._absolute(imported.module, path)
+                for name in self._missing_if_own(target, imported.names):
+                    importers[name] = path
+        return importers
+
+    def start_up(self, also: Iterable[str] = ()) -> StartUp:
+        """Follow the imports that run when the package, and the modules in `also`, are loaded."""
+        pending = [self._package, *also]
+        loaded: set[str] = set()
+        lacking: set[str] = set()
+        while pending:
+            module = pending.pop()
+            if module in loaded:
+                continue
+            loaded.add(module)
+            lacking.update(self._missing_if_own(module))
+            parent = module.rpartition(".")[0]
+            if parent and module in self._importable:
+                pending.append(parent)
+            for imported in self._eager_imports(module):
+                lacking.update(self._missing_if_own(imported.module, imported.names))
+                pending.append(imported.module)
+                pending += self._submodules(imported)
+        outside = {name.partition(".")[0] for name in loaded if not self._is_own(name)}
+        return StartUp(lacking, outside - sys.stdlib_module_names - {""})
+
+    def _eager_imports(self, module: str) -> Iterator[Import]:
+        """The imports that loading a module always runs, made absolute."""
+        if module not in self._paths:
+            return
+        path = self._paths[module]
+        for imported in self._modules[path].imports:
+            if imported.eager:
+                yield imported._replace(module=self._absolute(imported.module, path))
+
+    def _submodules(self, imported: Import) -> list[str]:
+        """Those of an import's names that are Python files of the package."""
+        candidates = [f"{imported.module}.{name}" for name in imported.names]
+        return [name for name in candidates if name in self._paths]
+
+    def _missing_if_own(self, module: str, names: Iterable[str] = ()) -> list[str]:
+        if self._is_own(module):
+            return self.missing(module, names)
+        return []
+
+    def _defined_in(self, module: str) -> frozenset[str] | None:
+        if module not in self._paths:  # A folder with no `__init__.py`.
+            return frozenset()
+        return self._modules[self._paths[module]].defined
 
     def _dotted(self, path: str) -> str:
         return f"{self._package}/{path}".removesuffix("/__init__").replace("/", ".")
@@ -42,52 +124,16 @@ class ImportGraph:
         return name.partition(".")[0] == self._package
 
     def _absolute(self, module: str, importer: str) -> str:
+        """The full name of a module as the file `importer` names it, perhaps with leading dots."""
         name = module.lstrip(".")
-        if depth := len(module) - len(name):
-            return ".".join([*f"{self._package}/{importer}".split("/")[:-depth], name]).strip(".")
-        return module
-
-    def missing(self, module: str, names: Iterable[str] = ()) -> list[str]:
-        """What the package lacks of `from module import names`. Nothing is known of the inside of a compiled one."""
-        if any(module.rsplit(".", depth)[0] in self._compiled for depth in _depths(module)):
-            return []
-        if module not in self._folders:
-            return [module]
-        defined = self._modules[self._paths[module]].defined if module in self._paths else frozenset()
-        if defined is None:
-            return []
-        absent = (name for name in names if name not in defined and not name.startswith("__"))
-        return [f"{module}.{name}" for name in absent if f"{module}.{name}" not in self._folders]
-
-    def unresolved(self) -> dict[str, str]:
-        """Every name of the package's own that is imported anywhere and is not there, with a file that asks for it."""
-        return {
-            name: path
-            for path, module in sorted(self._modules.items(), reverse=True)
-            for imported in module.imports
-            if self._is_own(target := self._absolute(imported.module, path))
-            for name in self.missing(target, imported.names)
-        }
-
-    def start_up(self, also: Iterable[str] = ()) -> tuple[set[str], set[str]]:
-        """Follow the imports that loading the package runs. Returns what it lacks, and the other packages needed."""
-        pending, seen, lacking = [self._package, *also], set[str](), set[str]()
-        while pending:
-            name = pending.pop()
-            if name in seen:
-                continue
-            seen.add(name)
-            lacking.update(self.missing(name) if self._is_own(name) else ())
-            if name in self._folders:
-                pending.append(name.rpartition(".")[0] or name)
-            for imported in self._modules[self._paths[name]].imports if name in self._paths else ():
-                if imported.eager:
-                    target = self._absolute(imported.module, self._paths[name])
-                    lacking.update(self.missing(target, imported.names) if self._is_own(target) else ())
-                    pending += [target, *(f"{target}.{n}" for n in imported.names if f"{target}.{n}" in self._paths)]
-        outside = {name.partition(".")[0] for name in seen if not self._is_own(name)}
-        return lacking, outside - sys.stdlib_module_names - {""}
+        dots = len(module) - len(name)
+        if not dots:
+            return module
+        parents = f"{self._package}/{importer}".split("/")[:-dots]
+        return ".".join([*parents, name]).strip(".")
 
 
-def _depths(name: str) -> range:
-    return range(min(name.count("."), _MAX_NAME_PARTS) + 1)
+def _with_parents(name: str) -> list[str]:
+    """`a.b.c`, `a.b` and `a`."""
+    depth = min(name.count("."), _MAX_NAME_PARTS)
+    return [name.rsplit(".", dropped)[0] for dropped in range(depth + 1)]

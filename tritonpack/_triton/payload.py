@@ -7,15 +7,25 @@ from .platform import WINDOWS, Platform
 
 Part = Literal["ptxas", "libdevice", "header"]
 PARTS: tuple[Part, ...] = ("ptxas", "libdevice", "header")
-PTXAS, SECOND_PTXAS = "ptxas", "ptxas-blackwell"
+PTXAS = "ptxas"
+SECOND_PTXAS = "ptxas-blackwell"
 ASSEMBLERS = (PTXAS, SECOND_PTXAS)
-LIBDEVICE_FILE, HEADER_FILE = "libdevice.10.bc", "cuda.h"
-OLD_FOLDER, NEW_FOLDER = "third_party/cuda", "backends/nvidia"
-OLD_ROOT, NEW_ROOT = f"triton/{OLD_FOLDER}", f"triton/{NEW_FOLDER}"
+LIBDEVICE_FILE = "libdevice.10.bc"
+HEADER_FILE = "cuda.h"
+# Where Triton 2, and then Triton 3, keeps NVIDIA's files.
+OLD_FOLDER = "third_party/cuda"
+NEW_FOLDER = "backends/nvidia"
+OLD_ROOT = f"triton/{OLD_FOLDER}"
+NEW_ROOT = f"triton/{NEW_FOLDER}"
+
+_NVIDIA_FILE = re.compile(rf"/({OLD_FOLDER}|{NEW_FOLDER})/(bin/|include/|lib/(cupti|libdevice))")
 
 
 class Layout(NamedTuple):
-    """Where a Triton looks for NVIDIA's files, and the assemblers that it calls. If `shared`, they are one file."""
+    """Where a Triton looks for NVIDIA's files, and the assemblers that it calls.
+
+    If `shared`, one file serves as every assembler.
+    """
 
     root: str
     assemblers: tuple[str, ...]
@@ -23,8 +33,10 @@ class Layout(NamedTuple):
 
     @property
     def usual_root(self) -> str:
-        """What `root` is in a wheel of upstream's, whose package is `triton`. Recipes name a layout by that."""
-        return NEW_ROOT if self.root.endswith(NEW_FOLDER) else OLD_ROOT
+        """What `root` would be if the package were `triton`. Recipes name a layout by that."""
+        if self.root.endswith(NEW_FOLDER):
+            return NEW_ROOT
+        return OLD_ROOT
 
 
 class Slot(NamedTuple):
@@ -36,9 +48,11 @@ class Slot(NamedTuple):
 
 
 def needed_files(layout: Layout, platform: Platform) -> dict[str, Slot]:
-    """The slots to fill, by the names that checks call them: each assembler, `libdevice` and `header`."""
-    files = {name: PTXAS if layout.shared else name for name in layout.assemblers}
-    slots = {name: Slot("ptxas", program_path(layout, file, platform), True) for name, file in files.items()}
+    """The slots to fill, by the names that checks use: each assembler, `libdevice` and `header`."""
+    slots = {}
+    for assembler in layout.assemblers:
+        program = PTXAS if layout.shared else assembler
+        slots[assembler] = Slot("ptxas", program_path(layout, program, platform), executable=True)
     slots["libdevice"] = Slot("libdevice", f"{layout.root}/lib/{LIBDEVICE_FILE}")
     slots["header"] = Slot("header", f"{layout.root}/include/{HEADER_FILE}")
     return slots
@@ -46,10 +60,12 @@ def needed_files(layout: Layout, platform: Platform) -> dict[str, Slot]:
 
 def program_path(layout: Layout, name: str, platform: Platform) -> str:
     """Where a Triton looks for one of NVIDIA's programs."""
-    suffix = ".exe" if platform.system == WINDOWS else ""
-    return f"{layout.root}/bin/{name}{suffix}"
+    path = f"{layout.root}/bin/{name}"
+    if platform.system == WINDOWS:
+        return f"{path}.exe"
+    return path
 
 
 def is_nvidia_file(name: str) -> bool:
-    """Whether a wheel's member is NVIDIA's own, as against the backend code of Triton's that lies beside those."""
-    return bool(re.search(rf"/({OLD_FOLDER}|{NEW_FOLDER})/(bin/|include/|lib/(cupti|libdevice))", name))
+    """Whether a wheel's member is NVIDIA's own, and not the code of Triton's that lies beside it."""
+    return bool(_NVIDIA_FILE.search(name))

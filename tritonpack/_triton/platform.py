@@ -9,17 +9,22 @@ from typing import NamedTuple
 
 from .._errors import UsageError
 
-LINUX, WINDOWS, MACOS = "linux", "windows", "macos"
+LINUX = "linux"
+WINDOWS = "windows"
+MACOS = "macos"
 ARCHES = ("x86_64", "aarch64")
 _ARCH_ALIASES = {"amd64": "x86_64", "x64": "x86_64", "x86-64": "x86_64", "arm64": "aarch64"}
 
 
 def parse_system(text: str) -> str:
     """Read `--os`."""
-    names = {LINUX: LINUX, WINDOWS: WINDOWS, "win": WINDOWS, "win32": WINDOWS, "win64": WINDOWS}
-    if text.strip().lower() not in names:
-        raise UsageError(f"There are no Triton wheels for the system {text!r}.", "Use --os linux or --os windows.")
-    return names[text.strip().lower()]
+    name = text.strip().lower()
+    if name == LINUX:
+        return LINUX
+    if name in (WINDOWS, "win", "win32", "win64"):
+        return WINDOWS
+    hint = "Use --os linux or --os windows."
+    raise UsageError(f"There are no Triton wheels for the system {text!r}.", hint)
 
 
 def usual_arch_name(text: str) -> str:
@@ -40,7 +45,9 @@ class Platform(NamedTuple):
     @property
     def distribution(self) -> str:
         """The name under which Triton is published for it."""
-        return "triton-windows" if self.system == WINDOWS else "triton"
+        if self.system == WINDOWS:
+            return "triton-windows"
+        return "triton"
 
     @classmethod
     def linux(cls, arch: str) -> "Platform":
@@ -51,7 +58,8 @@ class Platform(NamedTuple):
     def of(cls, system: str, arch: str) -> "Platform":
         """A system on a CPU as a user names it."""
         if usual_arch_name(arch) not in ARCHES:
-            raise UsageError(f"There are no Triton wheels for the CPU {arch!r}.", "Use --arch x86_64 or aarch64.")
+            hint = "Use --arch x86_64 or aarch64."
+            raise UsageError(f"There are no Triton wheels for the CPU {arch!r}.", hint)
         return cls(system, usual_arch_name(arch))
 
     @classmethod
@@ -86,7 +94,9 @@ class Gpu(NamedTuple):
     number: int
 
     def __str__(self) -> str:
-        return f"sm_{self.number}" if self.vendor is Vendor.NVIDIA else f"gfx{self.number:x}"
+        if self.vendor is Vendor.NVIDIA:
+            return f"sm_{self.number}"
+        return f"gfx{self.number:x}"
 
     @classmethod
     def sm(cls, capability: int) -> "Gpu":
@@ -98,15 +108,16 @@ class Gpu(NamedTuple):
         """Read `sm_90`, `sm90a`, `9.0`, `90` or `gfx942`; None for anything else."""
         text = text.strip().lower()
         if found := re.fullmatch(r"(?:sm|compute)?[ _-]?(\d{1,2})\.?(\d)[af]?", text, re.ASCII):
-            return cls.sm(int("".join(found.groups())))
+            return cls.sm(int(found[1] + found[2]))
         if found := re.fullmatch(r"gfx([0-9a-f]{3,4})(?::[a-z:+-]+)?", text):
-            return cls(Vendor.AMD, int(found.group(1), 16))
+            return cls(Vendor.AMD, int(found[1], 16))
         return None
 
 
 def parse_gpus(names: Iterable[str]) -> frozenset[Gpu]:
     """Read GPUs as reports hold them, leaving out any that a later release has invented."""
-    return frozenset(filter(None, map(Gpu.of_target, names)))
+    gpus = [Gpu.of_target(name) for name in names]
+    return frozenset(gpu for gpu in gpus if gpu is not None)
 
 
 def gpu_names(gpus: Iterable[Gpu]) -> list[str]:
@@ -120,7 +131,7 @@ def gpu_list(gpus: Iterable[Gpu]) -> str:
 
 
 class Machine(NamedTuple):
-    """The GPUs and the NVIDIA driver that a wheel is wanted for, either of which may be unknown, and the features."""
+    """The GPUs, NVIDIA driver and features that a wheel is wanted for. Each may be left open."""
 
     gpus: tuple[Gpu, ...] = ()
     driver: str | None = None

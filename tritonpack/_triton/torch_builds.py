@@ -1,4 +1,4 @@
-"""Whether a build of torch can use a GPU and a driver. No Triton makes up for one that cannot."""
+"""Whether a build of torch can use a GPU and a driver. If not, no Triton makes up for it."""
 
 from typing import Literal
 
@@ -6,7 +6,7 @@ from .._table import Table
 from .nvidia.tables import NvidiaTables
 from .nvidia.versions import Cuda, driver_meets
 from .platform import Gpu, Machine, Platform, Vendor, gpu_list
-from .versions import numbers
+from .versions import numbers, series
 
 OLDEST_FOR_INDUCTOR = Gpu.sm(70)
 # Jetson's GPUs run only code that was compiled for them, and no other GPU runs theirs.
@@ -16,9 +16,10 @@ _RENAMED = {101: 110}
 
 
 class TorchBuild(Table, frozen=True, kw_only=True):
-    """torch for one CUDA. It has machine code for `gpus`, and PTX, which the driver compiles, for `ptx`.
+    """A build of torch for one CUDA line.
 
-    `torch` is a release or a series. The `default` build is the one on the Python package index.
+    It has machine code for `gpus`, and PTX, which the driver compiles, for `ptx`. `torch` is a
+    release or a series. The `default` build is the one on the Python package index.
     """
 
     torch: str
@@ -41,12 +42,17 @@ class TorchBuild(Table, frozen=True, kw_only=True):
     def unserved(self, machine: Machine) -> list[Gpu]:
         """The machine's GPUs for which it has neither machine code nor PTX."""
         nvidia = [gpu for gpu in machine.gpus if gpu.vendor is Vendor.NVIDIA]
-        return [gpu for gpu in nvidia if not self.has_code_for(gpu) and all(ptx > gpu.number for ptx in self.ptx)]
+        return [gpu for gpu in nvidia if not self.has_code_for(gpu) and not self._has_ptx_for(gpu)]
+
+    def _has_ptx_for(self, gpu: Gpu) -> bool:
+        return any(capability <= gpu.number for capability in self.ptx)
 
     def driver_lacking(self, machine: Machine, tables: NvidiaTables, platform: Platform) -> str | None:
         """The driver that it needs, if the machine's is older."""
         oldest = tables.oldest_driver(self.line, platform)
-        return oldest if oldest and machine.driver and not driver_meets(machine.driver, oldest) else None
+        if oldest and machine.driver and not driver_meets(machine.driver, oldest):
+            return oldest
+        return None
 
 
 def _runs_on(built: int, gpu: int) -> bool:
@@ -63,24 +69,31 @@ class TorchBuilds(Table, frozen=True):
     builds: tuple[TorchBuild, ...]
 
     def of(self, torch: str, platform: Platform) -> list[TorchBuild]:
-        """The builds of one release that are on record."""
+        """The builds on record for a release, or else those for its series."""
         here = [build for build in self.builds if build.platform == str(platform)]
-        own = [build for build in here if numbers(build.torch) == numbers(torch)]
-        return own or [build for build in here if numbers(build.torch) == numbers(torch)[:2]]
+        if of_release := [build for build in here if numbers(build.torch) == numbers(torch)]:
+            return of_release
+        return [build for build in here if numbers(build.torch) == series(torch)]
 
     def best(self, torch: str, machine: Machine, tables: NvidiaTables, platform: Platform) -> TorchBuild | None:
-        """The build of a release that suits a machine: with machine code if possible, then the default, the newest."""
-        suiting = [
-            build
-            for build in self.of(torch, platform)
-            if not build.unserved(machine) and not build.driver_lacking(machine, tables, platform)
-        ]
-        return max(suiting, key=lambda b: (all(map(b.has_code_for, machine.gpus)), b.default, b.line), default=None)
+        """The build of a release that best suits a machine, if any does."""
+
+        def suits(build: TorchBuild) -> bool:
+            return not (build.unserved(machine) or build.driver_lacking(machine, tables, platform))
+
+        def preference(build: TorchBuild) -> tuple[bool, bool, Cuda]:
+            has_machine_code = all(build.has_code_for(gpu) for gpu in machine.gpus)
+            return has_machine_code, build.default, build.line
+
+        suiting = [build for build in self.of(torch, platform) if suits(build)]
+        return max(suiting, key=preference, default=None)
 
     def why_unusable(self, torch: str, machine: Machine, tables: NvidiaTables, platform: Platform) -> str | None:
-        """Why `torch.compile` of this release cannot work on a machine, whatever its Triton, if that is known."""
-        if old := [gpu for gpu in machine.gpus if gpu.vendor is Vendor.NVIDIA and gpu < OLDEST_FOR_INDUCTOR]:
-            return f"torch.compile refuses GPUs before {OLDEST_FOR_INDUCTOR}, such as {gpu_list(old)}"
+        """Why this release's `torch.compile` cannot work on a machine with any Triton, if known."""
+        nvidia = [gpu for gpu in machine.gpus if gpu.vendor is Vendor.NVIDIA]
+        too_old = [gpu for gpu in nvidia if gpu < OLDEST_FOR_INDUCTOR]
+        if too_old:
+            return f"torch.compile refuses GPUs before {OLDEST_FOR_INDUCTOR}, such as {gpu_list(too_old)}"
         if self.of(torch, platform) and not self.best(torch, machine, tables, platform):
             return self.why_none(torch, machine, tables, platform)
         return None

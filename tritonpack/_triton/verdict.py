@@ -17,13 +17,13 @@ class Obstacle(Enum):
 
     ASSEMBLER = auto()  # Triton cannot work with that ptxas at all.
     GPU = auto()
-    MATRIX_PRODUCT = auto()  # A GPU before Ampere, on which simpler kernels than the proof's may compile.
+    MATRIX_PRODUCT = auto()  # A GPU before Ampere, on which simpler kernels may still compile.
     DRIVER = auto()  # It cannot load the kernels, or lacks the call that launches them.
     FEATURE = auto()
 
 
 class Objection(NamedTuple):
-    """One reason why it does not fit. Unless it is `certain`, `reason` says that it is an estimate."""
+    """One reason why it does not fit. Unless `certain`, `reason` says that it is an estimate."""
 
     obstacle: Obstacle
     assembler: str
@@ -35,9 +35,10 @@ class Objection(NamedTuple):
 class Verdict:
     """What a Triton serves with its assemblers, and what stands against a machine.
 
-    `abilities` are an estimate unless `measured`. `worth_proving` also holds the GPUs that only an estimated
-    objection rules out. `drivers` are the oldest that both load and launch each GPU's kernels, and `losses`
-    the features that upstream's wheel has on a served GPU and this one lacks.
+    `abilities` are an estimate unless `measured`. `worth_proving` also holds the GPUs that only an
+    estimated objection rules out. `drivers` are the oldest that both load and launch each GPU's
+    kernels. `losses` are the features that upstream's wheel has on a served GPU and this one lacks.
+    `substitutes` are the parts of the toolchain that must come from another line than ptxas.
     """
 
     measured: bool
@@ -69,9 +70,20 @@ class Verdict:
 
     def objection(self, *obstacles: Obstacle) -> Objection | None:
         """The first objection of these kinds."""
-        return next((objection for objection in self.objections if objection.obstacle in obstacles), None)
+        for objection in self.objections:
+            if objection.obstacle in obstacles:
+                return objection
+        return None
 
 
 def gpus_in_question(asked: tuple[Gpu, ...], served: frozenset[Gpu]) -> list[Gpu]:
-    """The GPUs that a requirement applies to: those asked for, or else NVIDIA's that are served, or else AMD's."""
-    return sorted(asked or [gpu for gpu in served if gpu.vendor is Vendor.NVIDIA] or served)
+    """The GPUs that a requirement applies to.
+
+    They are those asked for, or else NVIDIA's that are served, or else AMD's.
+    """
+    if asked:
+        return sorted(asked)
+    nvidia = [gpu for gpu in served if gpu.vendor is Vendor.NVIDIA]
+    if nvidia:
+        return sorted(nvidia)
+    return sorted(served)

@@ -5,13 +5,18 @@ import sys
 import sysconfig
 from typing import NamedTuple
 
+from packaging.specifiers import InvalidSpecifier, SpecifierSet
+from packaging.version import InvalidVersion
+
 from .._errors import UsageError
 
 
 def numbers(version: str) -> tuple[int, ...]:
     """The leading dotted numbers of a version: (3, 6, 0) for `3.6.0.dev1+cu128`."""
     found = re.match(r"v?(\d{1,20}(?:\.\d{1,20})*)", version.strip(), re.ASCII)
-    return tuple(map(int, found.group(1).split("."))) if found else ()
+    if not found:
+        return ()
+    return tuple(int(number) for number in found[1].split("."))
 
 
 def series(version: str) -> tuple[int, ...]:
@@ -21,9 +26,6 @@ def series(version: str) -> tuple[int, ...]:
 
 def meets(version: str, pin: str, prereleases: bool = True) -> bool:
     """Whether a version meets a specifier such as `==3.6.0`, as pip judges that."""
-    from packaging.specifiers import InvalidSpecifier, SpecifierSet
-    from packaging.version import InvalidVersion
-
     try:
         return SpecifierSet(pin).contains(version, prereleases=prereleases)
     except (InvalidSpecifier, InvalidVersion):
@@ -31,7 +33,7 @@ def meets(version: str, pin: str, prereleases: bool = True) -> bool:
 
 
 def without_cuda_label(version: str) -> str:
-    """The core's own version: `3.6.0` for `3.6.0+cu128`, and `3.6.0+git1` for `3.6.0+cu128.git1`."""
+    """The core's own version: `3.6.0` for `3.6.0+cu128`, `3.6.0+git1` for `3.6.0+cu128.git1`."""
     return re.sub(r"\+cu\d{3}(\.|$)", "+", version).rstrip("+")
 
 
@@ -42,7 +44,9 @@ class Python(NamedTuple):
     free_threaded: bool = False
 
     def __str__(self) -> str:
-        return f"3.{self.minor}t" if self.free_threaded else f"3.{self.minor}"
+        if self.free_threaded:
+            return f"3.{self.minor}t"
+        return f"3.{self.minor}"
 
     @property
     def tag(self) -> str:
@@ -57,10 +61,12 @@ class Python(NamedTuple):
     @classmethod
     def parse(cls, text: str) -> "Python":
         """Read `3.11`, `cp311`, `python3.13t` and the like."""
-        found = re.fullmatch(r"(?:cp|py|python ?)?3\.?(\d{1,2})(?:\.\d+)?(t?)m?", text.strip().lower())
+        name = text.strip().lower()
+        found = re.fullmatch(r"(?:cp|py|python ?)?3\.?(\d{1,2})(?:\.\d+)?(t?)m?", name)
         if not found:
-            raise UsageError(f"{text!r} is not a Python version.", "Write it like 3.11, cp311 or 3.13t.")
-        return cls(int(found.group(1)), bool(found.group(2)))
+            hint = "Write it like 3.11, cp311 or 3.13t."
+            raise UsageError(f"{text!r} is not a Python version.", hint)
+        return cls(minor=int(found[1]), free_threaded=bool(found[2]))
 
     @classmethod
     def running(cls) -> "Python":

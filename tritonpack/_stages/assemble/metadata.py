@@ -3,6 +3,8 @@
 import re
 from collections.abc import Iterable, Sequence
 
+from packaging.utils import canonicalize_name
+
 from ..._model.build_record import BuildRecord
 from ..._triton.nvidia.versions import Cuda
 from ..._triton.versions import numbers
@@ -12,42 +14,80 @@ NVIDIA_LICENSE = "LicenseRef-NVIDIA-CUDA-EULA"
 
 
 def labelled_version(core_version: str, cuda: Cuda) -> str:
-    """Add a CUDA line to a version: `3.6.0+cu118`. A label of the core's own follows, less any earlier line."""
+    """Add a CUDA line to a version, as in `3.6.0+cu118`.
+
+    Any label of the core's own follows it, less an earlier line.
+    """
     public, _, local = core_version.partition("+")
-    others = [part for part in re.split(r"[._-]", local.lower()) if part and not re.fullmatch(r"cu\d{3}", part)]
-    return f"{public}+{'.'.join([cuda.label, *others])}"
+    labels = [cuda.label]
+    for label in re.split(r"[._-]", local.lower()):
+        if label and not re.fullmatch(r"cu\d{3}", label):
+            labels.append(label)
+    return f"{public}+{'.'.join(labels)}"
 
 
 def distribution_stem(name: str, version: str) -> str:
     """The start of a wheel's file name and of its `.dist-info` folder."""
-    return f"{re.sub(r'[-_.]+', '_', name).lower()}-{version}"
+    escaped = canonicalize_name(name).replace("-", "_")
+    return f"{escaped}-{version}"
 
 
 def wheel_filename(name: str, version: str, build_number: int | None, tags: Iterable[str]) -> str:
     """Name a wheel. `tags` may be single (`cp311-cp311-linux_x86_64`) or already compressed."""
-    columns = zip(*(tag.split("-") for tag in tags), strict=True)
-    compressed = "-".join(".".join(sorted(set(".".join(column).split(".")))) for column in columns)
-    build = "" if build_number is None else f"-{build_number}"
-    return f"{distribution_stem(name, version)}{build}-{compressed}.whl"
+    fields = [distribution_stem(name, version)]
+    if build_number is not None:
+        fields.append(str(build_number))
+    fields.append(_compressed_tag(tags))
+    return "-".join(fields) + ".whl"
 
 
-def rewrite_metadata(metadata: MetadataFields, record: BuildRecord, license_files: Sequence[str]) -> bytes:
+def _compressed_tag(tags: Iterable[str]) -> str:
+    """One tag for all: its Pythons, its ABIs and its platforms, each joined by dots."""
+    rows = [tag.split("-") for tag in tags]
+    fields = []
+    for column in zip(*rows, strict=True):
+        values = ".".join(column).split(".")
+        fields.append(".".join(sorted(set(values))))
+    return "-".join(fields)
+
+
+def rewrite_metadata(
+    metadata: MetadataFields,
+    record: BuildRecord,
+    license_files: Sequence[str],
+) -> bytes:
     """The core's METADATA with the new name, version, licences and requirements."""
     if numbers(metadata.get("Metadata-Version")) < (2, 4):
         metadata.set("Metadata-Version", "2.4")  # The first with License-Expression.
     metadata.set("Name", record.name)
     metadata.set("Version", record.version)
-    own = metadata.get("License-Expression").removesuffix(f" AND {NVIDIA_LICENSE}") or record.license
-    own = f"({own})" if " OR " in own and not own.startswith("(") else own
-    # The older ways to name a licence would say "MIT" alone, and may not stand beside the new one.
-    metadata.set("License")
-    metadata.set("Classifier", *(text for text in metadata.all("Classifier") if not text.startswith("License ::")))
-    metadata.set("Dynamic", *(field for field in metadata.all("Dynamic") if field.lower() != "license"))
-    metadata.set("License-Expression", f"{own} AND {NVIDIA_LICENSE}")
+
+    _drop_old_license_fields(metadata)
+    metadata.set("License-Expression", f"{_own_license(metadata, record)} AND {NVIDIA_LICENSE}")
     metadata.set("License-File", *license_files)
+
     required = metadata.all("Requires-Dist")
-    metadata.set("Requires-Dist", *(text for text in record.extra_requires if text not in required), *required)
+    added = [requirement for requirement in record.extra_requires if requirement not in required]
+    metadata.set("Requires-Dist", *added, *required)
     return metadata.encode()
+
+
+def _drop_old_license_fields(metadata: MetadataFields) -> None:
+    """They would say "MIT" alone, and may not stand beside License-Expression."""
+    metadata.set("License")
+    classifiers = [text for text in metadata.all("Classifier") if not text.startswith("License ::")]
+    metadata.set("Classifier", *classifiers)
+    dynamic = [field for field in metadata.all("Dynamic") if field.lower() != "license"]
+    metadata.set("Dynamic", *dynamic)
+
+
+def _own_license(metadata: MetadataFields, record: BuildRecord) -> str:
+    """The core's licence without NVIDIA's, in a form that AND can follow."""
+    declared = metadata.get("License-Expression").removesuffix(f" AND {NVIDIA_LICENSE}")
+    expression = declared or record.license
+    if " OR " in expression and not expression.startswith("("):
+        return f"({expression})"
+    return expression
 
 
 def rewrite_wheel_file(wheel: MetadataFields, record: BuildRecord, tags: Sequence[str]) -> bytes:
@@ -56,5 +96,8 @@ def rewrite_wheel_file(wheel: MetadataFields, record: BuildRecord, tags: Sequenc
         wheel.set("Tag", *tags)
     wheel.body = ""  # Upstream's 2.0.0 has its Build line down there.
     wheel.set("Generator", record.builder)
-    wheel.set("Build", *([] if record.build_number is None else [str(record.build_number)]))
+    if record.build_number is None:
+        wheel.set("Build")
+    else:
+        wheel.set("Build", str(record.build_number))
     return wheel.encode()

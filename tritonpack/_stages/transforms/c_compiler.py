@@ -1,10 +1,11 @@
-"""Compiling a Python module with the pinned compiler, so that no machine's own leaves a mark on the bytes."""
+"""Compiling a Python module with the pinned compiler, so that every machine gets the same bytes."""
 
 import hashlib
 from collections.abc import Mapping
 from contextlib import ExitStack
 from functools import cache, partial
 from pathlib import Path
+from typing import NamedTuple
 
 from ..._errors import MissingProgramError, SourceBuildError
 from ..._events import Listener
@@ -21,7 +22,7 @@ from ..fetch import Fetcher
 from ..proof import zig
 
 _TIMEOUT = 300
-# An assertion holds its line number, and those in Python's headers move from one patch release to the next.
+# An assertion holds its line number, and those in Python's headers move between patch releases.
 _WITHOUT_LINE_NUMBERS = b"""\
 #pragma push_macro("__LINE__")
 #undef __LINE__
@@ -29,6 +30,13 @@ _WITHOUT_LINE_NUMBERS = b"""\
 %b
 #pragma pop_macro("__LINE__")
 """
+
+
+class CompiledModule(NamedTuple):
+    """A module's file in the cache."""
+
+    sha256: str
+    path: Path
 
 
 def find_headers(python: Python, named: Interpreter | None = None) -> Interpreter:
@@ -53,59 +61,88 @@ class CCompiler:
         listener: Listener,
         named: Interpreter | None = None,
     ) -> None:
-        self._header, self._named = header, named
-        self._fetcher, self._store, self._listener = fetcher, store, listener
+        self._header = header
+        self._fetcher = fetcher
+        self._store = store
+        self._listener = listener
+        self._named_interpreter = named
 
-    def modules(
-        self, step: Standalone, sources: Mapping[str, bytes], platform: Platform
-    ) -> dict[str, tuple[str, Path]]:
-        """The hash and path of each module. Those that `step` already names, and the cache holds, are not compiled."""
-        kept = {name: (sha256, path) for name, sha256 in step.built.items() if (path := self._store.get(sha256))}
+    def modules(self, step: Standalone, sources: Mapping[str, bytes], platform: Platform) -> dict[str, CompiledModule]:
+        """Compile each source, unless `step` already names the modules and the cache holds them."""
+        kept = self._kept(step)
         if kept.keys() == sources.keys():
             return kept
-        headers = _python_headers(find_headers(Python.parse(step.python), self._named))
-        headers["cuda.h"] = archives.read(
-            self._fetcher.get(self._header.archive), "NVIDIA's archive", self._header.path
-        )
-        inputs = step.compiler, step.flags, {name: hashlib.sha256(data).hexdigest() for name, data in headers.items()}
+        headers = self._headers(Python.parse(step.python))
+        header_hashes = {name: hashlib.sha256(data).hexdigest() for name, data in headers.items()}
+        inputs = (step.compiler, step.flags, header_hashes)
         with ExitStack() as stack:
-
+            # Unpacking the compiler is slow, so it waits for a module that the cache lacks.
             @cache
-            def folder() -> Path:
-                self._listener.step(f"Compiling Triton's C modules for Python {step.python} on {platform.arch}")
-                return self._prepare(stack.enter_context(self._store.workspace()), step, headers, platform)
+            def workspace() -> Path:
+                folder = stack.enter_context(self._store.workspace())
+                self._prepare(folder, step, headers, platform)
+                return folder
 
             def make(source: bytes, output: Path) -> None:
-                _compile(folder(), source, step.flags, output)
+                _compile(workspace(), source, step.flags, output)
 
-            return {
-                name: self._store.made_once(key_of("module", 1, source, inputs), Path(name).name, partial(make, source))
-                for name, source in sources.items()
-            }
+            modules = {}
+            for name, source in sources.items():
+                key = key_of("module", 1, source, inputs)
+                sha256, path = self._store.made_once(key, Path(name).name, partial(make, source))
+                modules[name] = CompiledModule(sha256, path)
+            return modules
 
-    def _prepare(self, folder: Path, step: Standalone, headers: Mapping[str, bytes], platform: Platform) -> Path:
+    def _kept(self, step: Standalone) -> dict[str, CompiledModule]:
+        """The modules from the transform's first run that are still in the cache."""
+        kept = {}
+        for name, sha256 in step.built.items():
+            if path := self._store.get(sha256):
+                kept[name] = CompiledModule(sha256, path)
+        return kept
+
+    def _headers(self, python: Python) -> dict[str, bytes]:
+        headers = _python_headers(find_headers(python, self._named_interpreter))
+        archive = self._fetcher.get(self._header.archive)
+        headers["cuda.h"] = archives.read(archive, "NVIDIA's archive", self._header.path)
+        return headers
+
+    def _prepare(
+        self,
+        folder: Path,
+        step: Standalone,
+        headers: Mapping[str, bytes],
+        platform: Platform,
+    ) -> None:
         """Lay out the compiler, the headers and a libcuda to link against."""
+        self._listener.step(f"Compiling Triton's C modules for Python {step.python} on {platform.arch}")
         zig.unpack(self._fetcher.get(zig.for_this_machine(step.compiler)), folder)
         for name, data in headers.items():
-            (folder / "include" / name).parent.mkdir(parents=True, exist_ok=True)
-            (folder / "include" / name).write_bytes(data)
+            path = folder / "include" / name
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.write_bytes(data)
         (folder / SONAME).write_bytes(stand_in_library(["cuInit"], platform.arch))
-        return folder
 
 
 def _python_headers(python: Interpreter) -> dict[str, bytes]:
     include = Path(python.include)
-    headers = {path.relative_to(include).as_posix(): path.read_bytes() for path in sorted(include.rglob("*.h"))}
+    headers = {}
+    for path in sorted(include.rglob("*.h")):
+        headers[path.relative_to(include).as_posix()] = path.read_bytes()
     headers["Python.h"] = _WITHOUT_LINE_NUMBERS % headers["Python.h"]
-    headers["crypt.h"] = b""  # Python 3.8 includes this and uses nothing of it, and glibc no longer has it.
+    # Python 3.8 includes this and uses nothing of it, and glibc no longer has it.
+    headers["crypt.h"] = b""
     # Debian's pyconfig.h only points at this one.
     real_config = include.parent / f"{python.platform.arch}-linux-gnu" / include.name / "pyconfig.h"
-    return headers | ({"pyconfig.h": real_config.read_bytes()} if real_config.is_file() else {})
+    if real_config.is_file():
+        headers["pyconfig.h"] = real_config.read_bytes()
+    return headers
 
 
 def _compile(folder: Path, source: bytes, flags: tuple[str, ...], output: Path) -> None:
-    """The C library is left for Python's process to supply, so the module asks for no version of it.
+    """Compile and link one module in a prepared folder.
 
+    The C library is left for Python's process to supply, so the module asks for no version of it.
     The source and headers are named by relative paths, since assertions keep those names.
     """
     (folder / "module.c").write_bytes(source)
@@ -116,7 +153,8 @@ def _compile(folder: Path, source: bytes, flags: tuple[str, ...], output: Path) 
     ):
         result = process.run([folder / zig.PROGRAM, *command], cwd=folder, env=env, timeout=_TIMEOUT)
         if not result.ok:
+            complaint = shorten(result.complaint)
             raise SourceBuildError(
-                f"A C module of this Triton does not compile ahead of time: {shorten(result.complaint)}",
+                f"A C module of this Triton does not compile ahead of time: {complaint}",
                 "Check that the cache's disk has room and allows programs, or leave out --standalone.",
             )

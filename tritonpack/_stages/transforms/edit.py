@@ -7,9 +7,10 @@ from ..._wheels.core import CoreWheel
 
 
 def edited_text(data: bytes, edit: Edit) -> bytes:
-    """A file's bytes after an edit, which fails unless each of its anchors stands there exactly once."""
+    """A file's bytes after an edit, which fails unless each old text occurs exactly once."""
     for old, new in edit.replacements:
-        if (count := data.count(old.encode())) != 1:
+        count = data.count(old.encode())
+        if count != 1:
             raise BadWheelError(
                 f"the edit {edit.name} needs {old!r} once in {edit.file}, which has it {count} times",
                 "This Triton's code differs from what the edit was written for.",
@@ -25,6 +26,7 @@ def edit_core(core: CoreWheel, edit: Edit) -> CoreWheel:
 
 
 def rehashed_core(core: CoreWheel, step: Rehash) -> CoreWheel:
-    """The core with these files written anew, as they are."""
-    members = (f"{core.code.package}/{path}" for path in step.files)
-    return core.with_files({member: core.archive.read(member, MAX_SOURCE_BYTES) for member in members})
+    """The core with these files written anew, unchanged, which gives them their true hashes."""
+    members = [f"{core.code.package}/{path}" for path in step.files]
+    contents = {member: core.archive.read(member, MAX_SOURCE_BYTES) for member in members}
+    return core.with_files(contents)

@@ -23,25 +23,39 @@ from ..._wheels.zip_writer import Content, ZipWriter
 
 # Libraries that auditwheel or a GPU vendor put there are not Triton's to strip.
 _OWN_LIBRARY = re.compile(r"(?!backends/|third_party/).*\.so(\.[\w.]+)?")
-# libdeflate's level 6 takes a third as long as its 9, for under one percent. Another thread makes that up meanwhile,
-# on the small libraries and on the middling files that the core's builder left to zlib.
-_LEVEL_OF_METHOD_1, _QUICK_LEVEL, _LEVEL_OF_SMALL_LIBRARIES = 9, 6, 10
+# libdeflate's level 6 takes a third as long as its 9, for under one percent. Another thread makes
+# that up meanwhile, on the small libraries and on the middling files that were left to zlib.
+_QUICK_LEVEL = 6
+_LEVEL_OF_SMALL_LIBRARIES = 10
+_LEVEL_OF_METHOD_1 = 9
 _WORTH_DEFLATING_AGAIN = range(50_000, 40_000_000)
 
 
-def slim_core(core: CoreWheel, sha256: str, slim: Slim, store: Store, listener: Listener) -> tuple[Slim, Path]:
-    """The slim core and how it was made. One that `slim` already names, and the cache holds, needs no objcopy."""
-    if slim.sha256 and (path := store.get(slim.sha256)):
-        return slim, path
+def slim_core(
+    core: CoreWheel,
+    sha256: str,
+    slim: Slim,
+    store: Store,
+    listener: Listener,
+) -> tuple[Slim, Path]:
+    """The transform as a record will list it, and the slim core's file."""
+    # A slim core that the transform already names, and the cache holds, needs no objcopy.
+    if slim.sha256:
+        kept = store.get(slim.sha256)
+        if kept is not None:
+            return slim, kept
     return Slimmer(store, listener, sha256, core.target.platform).slim_core(core, slim)
 
 
 def require_objcopy(platform: Platform) -> str:
     """The objcopy that can strip this platform's libraries."""
     arch = platform.arch
-    native = ["objcopy"] if platform == Platform.running() else []
-    hint = f"Install binutils for {arch} (Debian: binutils-{arch.replace('_', '-')}-linux-gnu) or LLVM."
-    return process.require("--slim", hint, *native, f"{arch}-linux-gnu-objcopy", "llvm-objcopy")
+    programs = [f"{arch}-linux-gnu-objcopy", "llvm-objcopy"]
+    if platform == Platform.running():
+        programs.insert(0, "objcopy")
+    debian_package = f"binutils-{arch.replace('_', '-')}-linux-gnu"
+    hint = f"Install binutils for {arch} (Debian: {debian_package}) or LLVM."
+    return process.require("--slim", hint, *programs)
 
 
 class Slimmer:
@@ -57,21 +71,20 @@ class Slimmer:
 
     def slim_core(self, core: CoreWheel, slim: Slim) -> tuple[Slim, Path]:
         """Strip the core, unless the cache has the result."""
-        key, name = (
-            key_of("slim", slim.method, self._core_sha256, self._tools),
-            f"{core.name}-{core.version} (slim core)",
-        )
-        sha256, path = self._store.made_once(key, name, lambda to: self._slim(core, slim.method, to))
+        key = key_of("slim", slim.method, self._core_sha256, self._tools)
+        name = f"{core.name}-{core.version} (slim core)"
+        sha256, path = self._store.made_once(key, name, partial(self._slim, core, slim.method))
         return Slim(sha256, self._tools, slim.method), path
 
     def debug_symbols(self, core: CoreWheel) -> tuple[str, Path]:
-        """A zip that, unpacked over the installation, puts each whole library where gdb looks for its symbols."""
+        """A zip to unpack over the installation, which puts each whole library where gdb looks."""
 
         def pack(output: Path) -> None:
             with output.open("wb") as file:
                 writer = ZipWriter(file)
                 for name in sorted(_own_libraries(core)):
-                    writer.add(f"{name}.debug", Content.copied(core.archive, core.archive.files[name]))
+                    library = Content.copied(core.archive, core.archive.files[name])
+                    writer.add(f"{name}.debug", library)
                 writer.finish()
 
         name = f"{core.name}-{core.version} (debug symbols)"
@@ -79,45 +92,49 @@ class Slimmer:
 
     def _slim(self, core: CoreWheel, method: int, output: Path) -> None:
         self._listener.step("Stripping the core (once; further CUDA lines reuse it)")
-        files = {name: file for name, file in core.dist_info.copies().items() if not name.endswith(".a")}
+        folder = output.parent
+        copies = core.dist_info.copies()
+        files = {name: file for name, file in copies.items() if not name.endswith(".a")}
         libraries = _own_libraries(core)
-        # The largest takes both of two CPUs to strip and only one to compress, so the others wait until then.
-        early = {name: self._strip(core, name, method, output.parent) for name in libraries[:1]}
+        # The largest takes two CPUs to strip and only one to compress, so the rest wait until then.
+        largest = {name: self._strip(core, name, method, folder) for name in libraries[:1]}
 
-        def finish(name: str) -> dict[str, WheelFile]:
-            stripped = early.get(name) or self._strip(core, name, method, output.parent)
-            level = _LEVEL_OF_METHOD_1 if method == 1 else _QUICK_LEVEL if name in early else _LEVEL_OF_SMALL_LIBRARIES
+        def slim_library(name: str) -> dict[str, WheelFile]:
+            stripped = largest.get(name) or self._strip(core, name, method, folder)
+            level = _level(method, is_largest=name in largest)
 
-            def hash_and_tidy() -> str:
-                (output.parent / name).unlink()  # Takes a while, for which a CPU is free now.
+            def tidy_and_hash() -> str:
+                (folder / name).unlink()  # Takes a while, for which a CPU is free now.
                 return digest_of(file_chunks(stripped))
 
-            content, digest = parallel.both(lambda: _deflated(stripped, level), hash_and_tidy)
+            content, digest = parallel.both(partial(_deflated, stripped, level), tidy_and_hash)
             return {name: WheelFile(content, digest, files[name].executable)}
 
-        tasks = [partial(finish, name) for name in libraries]
+        tasks = [partial(slim_library, name) for name in libraries]
         if method > 1:
             others = {name: file for name, file in files.items() if name not in libraries}
-            tasks.insert(1, partial(_deflated_again, core, others, output.parent / "again"))
+            tasks.insert(1, partial(_deflated_again, core, others, folder / "again"))
         for changed in parallel.run_all(lambda task: task(), tasks):
             files |= changed
         with output.open("wb") as file:
             write_wheel(ZipWriter(file), files, core.dist_info.folder)
 
     def _strip(self, core: CoreWheel, name: str, method: int, folder: Path) -> Path:
+        """Strip one library, and leave in it the link by which gdb finds its symbols."""
         library = _unpack(core, name, folder)
-        symbols, stripped = (library.with_name(f"{library.name}.{suffix}") for suffix in ("debug", "stripped"))
+        symbols = library.with_name(f"{library.name}.debug")
+        stripped = library.with_name(f"{library.name}.stripped")
         if method == 1:
-            self._require_ok(name, process.run([self._objcopy, "--only-keep-debug", library, symbols]))
+            result = process.run([self._objcopy, "--only-keep-debug", library, symbols])
+            self._require_ok(name, result)
             link = [f"--add-gnu-debuglink={symbols}"]
         else:
-            # The link is a name and a CRC-32, which for the whole library the ZIP already gives.
-            padded = symbols.name.encode().ljust(len(symbols.name.encode()) // 4 * 4 + 4, b"\0")
-            symbols.write_bytes(padded + core.archive.files[name].CRC.to_bytes(4, "little"))
+            # The link is to the whole library, whose CRC-32 the ZIP already gives.
+            symbols.write_bytes(_debug_link(symbols.name, core.archive.files[name].CRC))
             link = ["--remove-section=.gnu_debuglink", f"--add-section=.gnu_debuglink={symbols}"]
         result, _ = parallel.both(
             lambda: process.run([self._objcopy, "--strip-unneeded", *link, library, stripped]),
-            # Stripping gives it a new hash, so this is the last chance to notice that it was altered.
+            # Stripping gives it a new hash, so this is the last chance to see that it was altered.
             lambda: core.dist_info.require_unaltered(name, file_chunks(library)),
         )
         self._require_ok(name, result)
@@ -129,6 +146,22 @@ class Slimmer:
                 f"{self._objcopy} cannot strip {name}: {shorten(result.complaint)}",
                 "Check that the cache's disk has room and that binutils is recent, or leave out --slim.",
             )
+
+
+def _level(method: int, is_largest: bool) -> int:
+    """How hard to compress a stripped library."""
+    if method == 1:
+        return _LEVEL_OF_METHOD_1
+    if is_largest:
+        return _QUICK_LEVEL
+    return _LEVEL_OF_SMALL_LIBRARIES
+
+
+def _debug_link(filename: str, crc: int) -> bytes:
+    """A `.gnu_debuglink` section: a name, zeros up to a multiple of four bytes, and a CRC-32."""
+    name = filename.encode()
+    padding = bytes(4 - len(name) % 4)
+    return name + padding + crc.to_bytes(4, "little")
 
 
 def _unpack(core: CoreWheel, name: str, folder: Path) -> Path:
@@ -150,16 +183,20 @@ def _deflated(path: Path, level: int) -> Content:
 
 
 def _deflated_again(core: CoreWheel, files: Mapping[str, WheelFile], folder: Path) -> dict[str, WheelFile]:
-    """Those files that a better compressor makes smaller. Assemblers are left, since a build replaces them."""
+    """Those of the files that a better compressor makes smaller, compressed by it."""
     smaller: dict[str, WheelFile] = {}
-    by_hash: dict[str, Content] = {}
-    for name, file in sorted(files.items(), key=lambda item: -item[1].content.size):
-        if file.content.size in _WORTH_DEFLATING_AGAIN and name.rpartition("/")[2] not in ASSEMBLERS:
-            path = _unpack(core, name, folder)
-            if (digest := digest_of(file_chunks(path))) not in by_hash:
-                by_hash[digest] = _on_disk(_deflated(path, _QUICK_LEVEL), path)
-            if by_hash[digest].stored_size < file.content.stored_size:
-                smaller[name] = file._replace(content=by_hash[digest])
+    by_digest: dict[str, Content] = {}
+    for name in sorted(files, key=lambda name: files[name].content.size, reverse=True):
+        file = files[name]
+        is_assembler = name.rpartition("/")[2] in ASSEMBLERS  # A build replaces those.
+        if is_assembler or file.content.size not in _WORTH_DEFLATING_AGAIN:
+            continue
+        path = _unpack(core, name, folder)
+        digest = digest_of(file_chunks(path))
+        if digest not in by_digest:
+            by_digest[digest] = _on_disk(_deflated(path, _QUICK_LEVEL), path)
+        if by_digest[digest].stored_size < file.content.stored_size:
+            smaller[name] = file._replace(content=by_digest[digest])
     return smaller
 
 
@@ -172,7 +209,12 @@ def _on_disk(content: Content, path: Path) -> Content:
 
 def _own_libraries(core: CoreWheel) -> list[str]:
     """The libraries that are Triton's to strip, the largest first."""
-    archive = core.archive
-    names = [f"{core.code.package}/{path}" for path in sorted(core.code.paths) if _OWN_LIBRARY.fullmatch(path)]
-    libraries = [name for name in names if next(archive.chunks(archive.files[name]), b"").startswith(ELF_MAGIC)]
-    return sorted(libraries, key=lambda name: -archive.files[name].file_size)
+    paths = [path for path in sorted(core.code.paths) if _OWN_LIBRARY.fullmatch(path)]
+    names = [f"{core.code.package}/{path}" for path in paths]
+    libraries = [name for name in names if _is_elf(core, name)]
+    return sorted(libraries, key=lambda name: core.archive.files[name].file_size, reverse=True)
+
+
+def _is_elf(core: CoreWheel, name: str) -> bool:
+    first_chunk = next(core.archive.chunks(core.archive.files[name]), b"")
+    return first_chunk.startswith(ELF_MAGIC)

@@ -1,4 +1,8 @@
-"""What a driver can load, which its libcuda decides: JetPack 5 has no NVML, and `cuda-compat` replaces libcuda."""
+"""What a driver can load, which its libcuda decides.
+
+The number that a machine reports may mislead: JetPack 5 has no NVML to report one, and
+`cuda-compat` replaces libcuda.
+"""
 
 from ..platform import Platform
 from ..versions import numbers
@@ -9,10 +13,27 @@ _FIRST_WITH_LAUNCH_EX = Cuda(11, 8)
 
 
 def driver_by_libcuda(reported: str | None, cuda: Cuda, tables: NvidiaTables, platform: Platform) -> str | None:
-    """The driver that a machine counts as. That is the `reported` one, unless its libcuda can do more, or less."""
-    steps = {_FIRST_WITH_LAUNCH_EX: tables.launch_ex_driver}
-    for line in (Cuda(int(major), 0) for major in tables.drivers):
-        steps[line] = tables.oldest_driver(line, platform) or ""
-    by_libcuda = [driver for line, driver in steps.items() if driver and line <= cuda]
-    by_number = [driver for driver in steps.values() if driver and reported and driver_meets(reported, driver)]
-    return reported if by_libcuda == by_number else max(by_libcuda, key=numbers, default=reported)
+    """The driver that a machine counts as, given the CUDA version that its libcuda supports.
+
+    That is the `reported` one, unless the libcuda can do more than that driver, or less.
+    """
+    milestones = _milestones(tables, platform)
+    by_libcuda = [driver for line, driver in milestones.items() if line <= cuda]
+    by_number = []
+    if reported:
+        by_number = [driver for driver in milestones.values() if driver_meets(reported, driver)]
+    if by_libcuda == by_number:
+        return reported
+    return max(by_libcuda, key=numbers, default=reported)
+
+
+def _milestones(tables: NvidiaTables, platform: Platform) -> dict[Cuda, str]:
+    """The CUDA versions at which libcuda gained something that Triton needs, with their drivers."""
+    milestones = {}
+    if tables.launch_ex_driver:
+        milestones[_FIRST_WITH_LAUNCH_EX] = tables.launch_ex_driver
+    for major in tables.drivers:
+        line = Cuda(int(major), 0)
+        if driver := tables.oldest_driver(line, platform):
+            milestones[line] = driver
+    return milestones

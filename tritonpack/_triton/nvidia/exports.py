@@ -1,4 +1,4 @@
-"""Which calls each driver's libcuda offers, as scripts/driver_exports.py read them from NVIDIA's files."""
+"""The calls in each driver's libcuda, as scripts/driver_exports.py read them in NVIDIA's files."""
 
 from typing import Literal
 
@@ -22,4 +22,8 @@ class DriverExports(Table, frozen=True):
 
     def of(self, driver: str) -> list[str]:
         """The calls that a driver is known to have."""
-        return [name for step in self.steps if driver_meets(driver, step.driver) for name in step.adds]
+        calls: list[str] = []
+        for step in self.steps:
+            if driver_meets(driver, step.driver):
+                calls += step.adds
+        return calls

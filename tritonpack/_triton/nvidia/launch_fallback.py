@@ -1,7 +1,7 @@
 """The edit that lets Triton 3.4 to 3.6 launch on a driver without cuLaunchKernelEx.
 
-Their launcher looks that call up at run time and jumps to the result unchecked. The edit gives it a function
-of the same shape to use where the lookup fails.
+Their launcher looks that call up at run time and jumps to the result unchecked. The edit gives it
+a function of the same shape to use where the lookup fails.
 """
 
 NAME = "launch-fallback"
@@ -47,10 +47,14 @@ _ON_WINDOWS = 'GetProcAddress(LoadLibraryA("nvcuda.dll"), '
 
 
 def replacements(windows: bool = False) -> tuple[tuple[str, str], ...]:
-    """Each old text and its new one. The launcher's source is a Python f-string, in which braces are doubled."""
-    source = _FALLBACK.replace(_ON_LINUX, _ON_WINDOWS) if windows else _FALLBACK
+    """Each old text and its new one."""
+    source = _FALLBACK
+    if windows:
+        source = source.replace(_ON_LINUX, _ON_WINDOWS)
+    # The launcher's source is a Python f-string, in which braces are doubled.
+    source = source.replace("{", "{{").replace("}", "}}")
     return (
-        (_LAUNCHER, source.replace("{", "{{").replace("}", "}}") + _LAUNCHER),
+        (_LAUNCHER, source + _LAUNCHER),
         (_LOOKUP, "= tritonpack_choose_launch();"),
     )
 

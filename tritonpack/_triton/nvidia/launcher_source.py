@@ -1,4 +1,4 @@
-"""Finding the code of a driver.py that writes and calls Triton's own launcher, to tell whether ours can replace it."""
+"""Identifying Triton's own launcher in a driver.py, to tell whether ours can replace it."""
 
 import hashlib
 import re
@@ -7,23 +7,28 @@ from typing import NamedTuple
 
 from . import launch_fallback
 
-_WRITER, _CALLER = "make_launcher", "CudaLauncher"
-# These only find libcuda and run the C compiler. Distributions often patch them, and our launcher needs neither.
-_COMPILING = frozenset({"compile_module_from_src", "library_dirs", "include_dir", "include_dirs", "libraries"})
+_WRITER = "make_launcher"
+_CALLER = "CudaLauncher"
+# These only find libcuda and run the C compiler. Distributions often patch them, and our launcher
+# needs neither.
+_COMPILING = {"compile_module_from_src", "library_dirs", "include_dir", "include_dirs", "libraries"}
 _DEFINITION = re.compile(r"(?:def|class) (\w+)|(\w+) *=")
 _NOT_CODE = (tokenize.NL, tokenize.COMMENT, tokenize.INDENT, tokenize.DEDENT, tokenize.ENDMARKER)
 
 
 class _Statement(NamedTuple):
-    """A top-level statement. `defines` is empty unless it is a function, a class or a plain assignment."""
+    """A top-level statement. Only a function, a class or a plain assignment `defines` a name."""
 
     text: str
-    defines: str
+    defines: str | None
     words: frozenset[str]
 
 
 def fingerprint(driver: str, package: str = "triton") -> str | None:
-    """Identify a launcher by its writer, its caller and all of the file that they use. None if it has no writer."""
+    """Identify a launcher by the code that writes it, the code that calls it, and all they use.
+
+    None if this Triton does not write a launcher for each kernel.
+    """
     if f"def {_WRITER}(" not in driver:
         return None
     for old, new in launch_fallback.replacements():
@@ -34,7 +39,7 @@ def fingerprint(driver: str, package: str = "triton") -> str | None:
 
 
 def _used_by_launcher(statements: list[_Statement]) -> list[_Statement]:
-    """The definitions that the launcher reaches, and any other statement that may change one of them."""
+    """The definitions that the launcher reaches, and any statement that may change one of them."""
     defined = {statement.defines for statement in statements} - _COMPILING
     names = {_WRITER, _CALLER}
     while True:
@@ -52,7 +57,8 @@ def _bears_on(statement: _Statement, names: set[str]) -> bool:
 
 
 def _statements(source: str) -> list[_Statement]:
-    """Split by tokens, since a syntax tree is not safe to build on several threads. Broken code has no statements."""
+    """The top-level statements. Broken code has none."""
+    # By tokens, since a syntax tree is not safe to build on several threads.
     try:
         lines = _logical_lines(source)
     except (tokenize.TokenError, SyntaxError):
@@ -67,7 +73,7 @@ def _statements(source: str) -> list[_Statement]:
 
 
 def _logical_lines(source: str) -> list[str]:
-    """Each line of code with its continuations. Blank lines and comments between them are dropped."""
+    """Each line of code with its continuations, less the blank lines and comments between."""
     physical = source.split("\n")
     unread = (f"{line}\n" for line in physical)
     lines = []
@@ -88,8 +94,14 @@ def _continues(previous: str, line: str) -> bool:
 
 def _statement(lines: list[str]) -> _Statement:
     text = "\n".join(lines)
-    head = next((line for line in lines if not line.startswith("@")), "")
-    defines = ""
-    if definition := _DEFINITION.match(head):
-        defines = definition[1] or definition[2]
-    return _Statement(text, defines, frozenset(re.findall(r"\w+", text)))
+    return _Statement(text, _name_defined(lines), frozenset(re.findall(r"\w+", text)))
+
+
+def _name_defined(lines: list[str]) -> str | None:
+    undecorated = [line for line in lines if not line.startswith("@")]
+    if not undecorated:
+        return None
+    definition = _DEFINITION.match(undecorated[0])
+    if not definition:
+        return None
+    return definition[1] or definition[2]

@@ -7,8 +7,11 @@ from typing import Literal, NamedTuple
 from ..._table import Table
 from ..platform import Gpu, Vendor
 
-# Several times what any product's name takes, so that a log's long line costs no more than a short one.
-_MAX_CHARACTERS, _MAX_VARIANTS = 200, 8
+# Several times what any product's name takes, so that a log's long line stays cheap.
+_MAX_CHARACTERS = 200
+_MAX_VARIANTS = 8
+# Trade marks, and what `nvidia-smi -L` puts around a name.
+_DECORATION = re.compile(r"(?i)^\s*GPU ?\d+ ?:|\(UUID:[^)\n]*\)?|\((R|TM)\)")
 
 
 class ProductRow(Table, frozen=True):
@@ -38,7 +41,7 @@ class _Product(NamedTuple):
 
 
 def name_key(text: str) -> str:
-    """A name without its case and punctuation, and with no spaces but those between two digits."""
+    """A name without its case and punctuation, and with spaces only between two digits."""
     return _join(_words(text))
 
 
@@ -56,66 +59,98 @@ class Products:
 
     def leading(self, text: str) -> Gpu | None:
         """The GPU whose name `text` starts with, taking as many words as belong to the name."""
-        head, cut, _ = re.split(r"[,;|\n]", text, maxsplit=1)[0].partition("...")
+        field = re.split(r"[,;|\n]", text, maxsplit=1)[0]
+        head, ellipsis, _ = field.partition("...")
         words = _name_words(head)
         # nvidia-smi's table cuts long names short, and A10... may have been A100.
-        if cut and len(self._completions(_join(words))) > 1:
+        if ellipsis and len(self._completions(_join(words))) > 1:
             return None
         for count in range(len(words), 0, -1):
             rest = words[count:]
-            # A number that other words follow is more often a size or a line number than a GeForce.
+            # A number that words follow is more often a size or a line number than a GeForce.
             if rest and words[0].isdigit():
                 break
-            if gpus := self._readings(_join(words[:count])):
-                # The row's own architecture would have been part of the name, so this is another product.
-                return None if rest and rest[0] in self._architectures.values() else _only(gpus)
+            gpus = self._readings(_join(words[:count]))
+            if not gpus:
+                continue
+            # Its own architecture would have been read with the name, so this is another product.
+            if rest and rest[0] in self._architectures.values():
+                return None
+            return _only(gpus)
         return None
 
     def containing(self, text: str) -> list[str]:
         """The names that `text` is whole words of, for when it is too little to tell them apart."""
         words = [word for word in _name_words(text) if word not in ("nvidia", "geforce")]
-        wanted = f" {' '.join(words)} "
-        names = dict.fromkeys(product.name for products in self._products.values() for product in products)
-        return [name for name in names if wanted in f" {' '.join(_words(name))} "]
+        wanted = _between_spaces(words)
+        names = []
+        for products in self._products.values():
+            for name, _ in products:
+                if name not in names and wanted in _between_spaces(_words(name)):
+                    names.append(name)
+        return names
 
     def _readings(self, text: str) -> set[Gpu]:
         """Every GPU that `text` can be read as: brands, a name, then variants."""
-        gpus = set()
-        for vendor, brands in self._brands():
-            for brand, rest in _after_brands(text, brands):
+        gpus: set[Gpu] = set()
+        for vendor in Vendor:
+            for brand, rest in self._after_brands(text, vendor):
                 # Tesla's 2050 and 2070 are not GeForce's.
                 if rest[:1].isdigit() and brand not in ("", "nvidia", "geforce"):
                     continue
-                for end in range(1, len(rest) + 1):
-                    for _, gpu in self._products.get(rest[:end], ()):
-                        if gpu.vendor is vendor and self._are_variants(rest, end, gpu):
-                            gpus.add(gpu)
+                gpus.update(gpu for gpu in self._unbranded_readings(rest) if gpu.vendor is vendor)
         return gpus
+
+    def _unbranded_readings(self, text: str) -> Iterator[Gpu]:
+        """Every GPU that `text` can be read as: a name, then variants."""
+        for end in range(1, len(text) + 1):
+            for product in self._products.get(text[:end], ()):
+                if self._are_variants(text, end, product.gpu):
+                    yield product.gpu
 
     def _completions(self, key: str) -> set[Gpu]:
         """Every GPU with a name that starts like this."""
-        starts = tuple(rest for _, brands in self._brands() for _, rest in _after_brands(key, brands))
-        return {gpu for known, products in self._products.items() if known.startswith(starts) for _, gpu in products}
+        starts = []
+        for vendor in Vendor:
+            starts += [rest for _, rest in self._after_brands(key, vendor)]
+        gpus: set[Gpu] = set()
+        for known, products in self._products.items():
+            if known.startswith(tuple(starts)):
+                gpus.update(product.gpu for product in products)
+        return gpus
 
-    def _brands(self) -> list[tuple[Vendor, list[str]]]:
-        """Each vendor's brands, kept apart because AMD's A10 is no GPU of NVIDIA's."""
-        return [(vendor, list(map(name_key, self._table.brands.get(vendor.name.lower(), ())))) for vendor in Vendor]
+    def _after_brands(self, text: str, vendor: Vendor) -> Iterator[tuple[str, str]]:
+        """Each of a vendor's brands that `text` starts with in turn, with what is left after it.
+
+        The whole text comes first, with no brand, since a name may itself start with one.
+        Vendors are kept apart because AMD's A10 is no GPU of NVIDIA's.
+        """
+        brands = [name_key(brand) for brand in self._table.brands.get(vendor.name.lower(), ())]
+        yield "", text
+        while leading := [brand for brand in brands if text.startswith(brand)]:
+            text = text.removeprefix(leading[0])
+            yield leading[0], text
 
     def _are_variants(self, text: str, start: int, gpu: Gpu) -> bool:
-        """Whether the text from `start` on leaves the target as it is. Variants may look behind, into the name."""
-        choices = "|".join(filter(None, (*self._table.variants, self._architectures.get(str(gpu)))))
-        return bool(re.compile(f"(?: ?(?:{choices})){{0,{_MAX_VARIANTS}}}").fullmatch(text, start))
+        """Whether the text from `start` on leaves the target as it is."""
+        variants = [*self._table.variants, self._architectures.get(str(gpu), "")]
+        choices = "|".join(variant for variant in variants if variant)
+        pattern = re.compile(f"(?: ?(?:{choices})){{0,{_MAX_VARIANTS}}}")
+        # The text is not cut at `start`, since a variant's pattern may look behind, into the name.
+        return bool(pattern.fullmatch(text, start))
 
 
 def _by_key(rows: Iterable[ProductRow]) -> dict[str, list[_Product]]:
     """Each product under its name, and under what people shorten that to, such as 4090 or A6000."""
     products: dict[str, list[_Product]] = {}
     for row in rows:
+        gpu = Gpu.of_target(row.target)
+        if gpu is None:
+            continue
         for name in row.names:
-            if gpu := Gpu.of_target(row.target):
-                short = re.sub(r"^[RG]TX (?=A?\d|PRO )", "", name)
-                for key in (name_key(name), name_key(short), "".join(_words(name))):
-                    products.setdefault(key, []).append(_Product(name, gpu))
+            short = re.sub(r"^[RG]TX (?=A?\d|PRO )", "", name)
+            for key in (name_key(name), name_key(short), "".join(_words(name))):
+                products.setdefault(key, []).append(_Product(name, gpu))
     return products
 
 
@@ -124,23 +159,21 @@ def _words(text: str) -> list[str]:
 
 
 def _name_words(text: str) -> list[str]:
-    """The words of a name, without trade marks and what `nvidia-smi -L` puts around it."""
-    return _words(re.sub(r"(?i)^\s*GPU ?\d+ ?:|\(UUID:[^)\n]*\)?|\((R|TM)\)", " ", text[:_MAX_CHARACTERS]))
+    """The words of a name as a user or a log gives it."""
+    return _words(_DECORATION.sub(" ", text[:_MAX_CHARACTERS]))
 
 
 def _join(words: list[str]) -> str:
-    """Run words together, but keep numbers apart: `A10 0` is no A100, and `A25 8GB` is no A2 with 58 GB."""
+    """Run words together, but keep numbers apart: `A10 0` is no A100, and `A25 8GB` is no A2."""
     return re.sub(r"(?<!\d) | (?!\d)", "", " ".join(words))
 
 
-def _after_brands(text: str, brands: list[str]) -> Iterator[tuple[str, str]]:
-    """The text, then what is left after each leading brand, with that brand. A name may itself start with one."""
-    brand: str | None = ""
-    while brand is not None:
-        text = text.removeprefix(brand)
-        yield brand, text
-        brand = next(filter(text.startswith, brands), None)
+def _between_spaces(words: list[str]) -> str:
+    return f" {' '.join(words)} "
 
 
 def _only(gpus: set[Gpu]) -> Gpu | None:
-    return next(iter(gpus)) if len(gpus) == 1 else None
+    if len(gpus) != 1:
+        return None
+    (gpu,) = gpus
+    return gpu

@@ -11,7 +11,7 @@ from .versions import Cuda
 
 
 class GpuRow(Table, frozen=True):
-    """One compute capability, some products that have it, and the CUDA lines whose ptxas accepts it."""
+    """One compute capability, some products that have it, and the lines whose ptxas accepts it."""
 
     capability: int
     names: tuple[str, ...]
@@ -25,7 +25,9 @@ class GpuRow(Table, frozen=True):
 
     def known_to(self, cuda: Cuda) -> bool:
         """Whether this line's ptxas accepts it."""
-        return Cuda.parse(self.since) <= cuda and not (self.removed and Cuda.parse(self.removed) <= cuda)
+        if cuda < Cuda.parse(self.since):
+            return False
+        return not self.removed or cuda < Cuda.parse(self.removed)
 
 
 class NvidiaTables(Table, frozen=True, kw_only=True):
@@ -42,48 +44,68 @@ class NvidiaTables(Table, frozen=True, kw_only=True):
 
     def oldest_driver(self, cuda: Cuda, platform: Platform) -> str | None:
         """The oldest driver of this system that loads the line's kernels, if that is on record."""
-        return {LINUX: self.drivers, WINDOWS: self.windows_drivers}.get(platform.system, {}).get(str(cuda.major))
+        by_system = {LINUX: self.drivers, WINDOWS: self.windows_drivers}
+        by_major = by_system.get(platform.system, {})
+        return by_major.get(str(cuda.major))
 
     def row(self, gpu: Gpu) -> GpuRow | None:
         """The table's row for a GPU, if it has one."""
-        return next((row for row in self.gpus if row.gpu == gpu), None)
+        for row in self.gpus:
+            if row.gpu == gpu:
+                return row
+        return None
 
     def describe(self, gpu: Gpu) -> str:
         """A GPU with the products that people know it by."""
         row = self.row(gpu)
-        return f"{gpu} ({', '.join(row.names)})" if row and row.names else str(gpu)
+        if row is None or not row.names:
+            return str(gpu)
+        return f"{gpu} ({', '.join(row.names)})"
 
     def parse_gpu(self, text: str) -> Gpu:
-        """Read a target such as `sm_90`, or a product such as `H100`, however nvidia-smi prints it."""
-        gpu = Gpu.of_target(text)
-        # 120 is a capability, but 980 is a GeForce.
-        if gpu and (self.row(gpu) or not re.fullmatch(r"[2-9]\d\d", text.strip())):
+        """Read a target such as `sm_90`, or a product such as `H100` as nvidia-smi prints it."""
+        if gpu := self._target(text) or self._product(text):
             return gpu
-        cut_short = text.rstrip().endswith("...")
-        gpu = self.find_gpu(text) if cut_short else (self._listed(text) or self._products().named(text))
-        if gpu:
-            return gpu
-        hint = "Write its compute capability, like sm_90 or 9.0: `nvidia-smi --query-gpu=compute_cap --format=csv`."
         if alike := self._products().containing(text):
-            raise UsageError(f"{text!r} is not a GPU's whole name: it is part of {listing(alike, 6)}.", hint)
-        raise UsageError(f"{text!r} is not a GPU that tritonpack knows by name.", hint)
+            problem = f"is not a GPU's whole name: it is part of {listing(alike, 6)}"
+        else:
+            problem = "is not a GPU that tritonpack knows by name"
+        raise UsageError(
+            f"{text!r} {problem}.",
+            "Write its compute capability, like sm_90 or 9.0: `nvidia-smi --query-gpu=compute_cap --format=csv`.",
+        )
 
     def find_gpu(self, text: str) -> Gpu | None:
-        """The GPU whose product name `text` starts with, as in the rest of a log's line; None if that is not sure."""
+        """The GPU whose product name starts `text`, such as a log's line; None if not sure."""
         return self._products().leading(text)
 
     def product_table(self) -> ProductTable:
-        """The products beyond those that the rows name: none here, since reading them is the catalog's work."""
+        """The products beyond those that the rows name. The catalog's subclass reads a file."""
         return ProductTable(schema=1)
 
+    def _target(self, text: str) -> Gpu | None:
+        gpu = Gpu.of_target(text)
+        # 120 is a capability, but 980 is a GeForce.
+        if gpu and not self.row(gpu) and re.fullmatch(r"[2-9]\d\d", text.strip()):
+            return None
+        return gpu
+
+    def _product(self, text: str) -> Gpu | None:
+        if text.rstrip().endswith("..."):  # nvidia-smi cut it short.
+            return self.find_gpu(text)
+        return self._listed(text) or self._products().named(text)
+
     def _listed(self, text: str) -> Gpu | None:
-        """The GPU of the row that has this very name, which spares reading the table of products."""
+        """The GPU of the row with this very name, which spares reading the table of products."""
         wanted = _plain(text)
         gpus = {row.gpu for row in self.gpus if wanted in map(_plain, row.names)}
-        return gpus.pop() if wanted and len(gpus) == 1 else None
+        if wanted and len(gpus) == 1:
+            return gpus.pop()
+        return None
 
     def _products(self) -> Products:
-        return Products(self.product_table(), (ProductRow(str(row.gpu), row.names) for row in self.gpus))
+        own = [ProductRow(str(row.gpu), row.names) for row in self.gpus]
+        return Products(self.product_table(), own)
 
 
 def _plain(name: str) -> str:

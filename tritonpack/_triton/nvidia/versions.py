@@ -27,14 +27,18 @@ class Cuda(NamedTuple):
         bare = re.sub(r"^\+?(cuda|cu|v)[ _-]?", "", text.strip().lower())
         found = re.fullmatch(r"(\d{1,2})[._](\d{1,2})(?:\.\d+)?|(\d\d)(\d)", bare, re.ASCII)
         if not found:
-            raise UsageError(f"{text!r} is not a CUDA line.", "Write it like 11.8, cu118, 118 or 11.8.0.")
-        return cls(*(int(part) for part in found.groups() if part is not None))
+            hint = "Write it like 11.8, cu118, 118 or 11.8.0."
+            raise UsageError(f"{text!r} is not a CUDA line.", hint)
+        major, minor = (int(part) for part in found.groups() if part is not None)
+        return cls(major, minor)
 
     @classmethod
     def of_wheel(cls, version: str) -> "Cuda | None":
         """The line that a version's local label names, as in `3.6.0+cu128`."""
         found = re.search(r"[+.](cu\d{3})(?:\.|$)", version, re.ASCII)
-        return cls.parse(found.group(1)) if found else None
+        if not found:
+            return None
+        return cls.parse(found[1])
 
 
 def parse_driver(text: str) -> str:
@@ -49,6 +53,7 @@ def parse_driver(text: str) -> str:
 
 
 def driver_meets(driver: str, oldest: str) -> bool:
-    """Whether a driver is new enough. Only the parts that both give count, so `450` is the whole branch."""
-    have, need = numbers(driver), numbers(oldest)
+    """Whether a driver is new enough. Only parts that both give count: `450` is a whole branch."""
+    have = numbers(driver)
+    need = numbers(oldest)
     return have[: len(need)] >= need[: len(have)]
