@@ -1,6 +1,7 @@
 """What changed between two wheels."""
 
 import re
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Literal, NamedTuple
 
@@ -11,7 +12,7 @@ from .._model.catalog import Catalog
 from .._model.report import WheelReport
 from .._wheels.zip_reader import ZipReader, installs_executable
 from .._wheels.zip_rules import require_safe
-from .verify.contents import scan
+from .verify.contents import Contents, scan
 from .verify.description import describe
 from .verify.fit_checks import judge_wheel
 from .verify.pin_checks import check_provenance
@@ -27,9 +28,10 @@ class Change(msgspec.Struct):
 
 
 class Difference(msgspec.Struct, kw_only=True):
-    """What `diff` found. Files carry their sizes, and `estimated` says whether either wheel's GPUs are an estimate.
+    """What `diff` found.
 
-    `identical` is about content: two wheels may be zipped differently.
+    `identical` is about content: two wheels may be zipped differently. Files carry their sizes,
+    and `estimated` says whether either wheel's GPUs are an estimate.
     """
 
     schema: Literal[1] = 1
@@ -58,6 +60,8 @@ class _File(NamedTuple):
 
 
 class _Side(NamedTuple):
+    """What is compared of one wheel."""
+
     report: WheelReport
     files: dict[str, _File]
     requirements: set[str]
@@ -66,62 +70,110 @@ class _Side(NamedTuple):
 def compare(old_path: Path, new_path: Path, catalog: Catalog) -> Difference:
     """Read two wheels whole, and list what differs."""
     shared = SharedScans()
-    old, new = (_read(path, catalog, shared) for path in (old_path, new_path))
-    both = [(name, file, new.files[name]) for name, file in old.files.items() if name in new.files]
-    fields = ("name", "version", "oldest_driver", "size", "unpacked_size")
-    summary = [Change(field, getattr(old.report, field), getattr(new.report, field)) for field in fields]
-    tools = [Change(n, old.report.tools.get(n), new.report.tools.get(n)) for n in old.report.tools | new.report.tools]
+    old = _read(old_path, catalog, shared)
+    new = _read(new_path, catalog, shared)
+
+    added = [Change(name, None, new.files[name].size) for name in new.files if name not in old.files]
+    removed = []
+    changed = []
+    modes = []
+    for name, before in old.files.items():
+        after = new.files.get(name)
+        if after is None:
+            removed.append(Change(name, before.size, None))
+            continue
+        if before.sha256 != after.sha256:
+            changed.append(Change(name, before.size, after.size))
+        if before.mode != after.mode:
+            modes.append(Change(name, before.mode, after.mode))
+
     return Difference(
         identical=old.files == new.files,
         old=old_path.name,
         new=new_path.name,
-        added=[Change(name, None, file.size) for name, file in new.files.items() if name not in old.files],
-        removed=[Change(name, file.size, None) for name, file in old.files.items() if name not in new.files],
-        changed=[Change(name, was, now) for name, (a, was, _), (b, now, _) in both if a != b],
-        modes=[Change(name, was.mode, now.mode) for name, was, now in both if was.mode != now.mode],
-        tools=[change for change in tools if change.old != change.new],
-        gpus_gained=[gpu for gpu in _gpus(new.report) if gpu not in _gpus(old.report)],
-        gpus_lost=[gpu for gpu in _gpus(old.report) if gpu not in _gpus(new.report)],
+        added=added,
+        removed=removed,
+        changed=changed,
+        modes=modes,
+        tools=_changes(old.report.tools, new.report.tools),
+        gpus_gained=_gpus_only_in(new.report, old.report),
+        gpus_lost=_gpus_only_in(old.report, new.report),
         features_gained=_features_only_in(new.report, old.report),
         features_lost=_features_only_in(old.report, new.report),
         estimated=old.report.estimated or new.report.estimated,
         requirements_added=sorted(new.requirements - old.requirements),
         requirements_removed=sorted(old.requirements - new.requirements),
-        summary=[change for change in summary if change.old != change.new],
+        summary=_changes(_summary(old.report), _summary(new.report)),
     )
+
+
+def _changes(old: Mapping[str, str | int | None], new: Mapping[str, str | int | None]) -> list[Change]:
+    """Each value that differs, or that only one side has."""
+    changes = [Change(name, old.get(name), new.get(name)) for name in {**old, **new}]
+    return [change for change in changes if change.old != change.new]
+
+
+def _summary(report: WheelReport) -> dict[str, str | int | None]:
+    return {
+        "name": report.name,
+        "version": report.version,
+        "oldest_driver": report.oldest_driver,
+        "size": report.size,
+        "unpacked_size": report.unpacked_size,
+    }
 
 
 def _gpus(report: WheelReport) -> list[str]:
     return [*report.gpus, *report.amd_gpus]
 
 
+def _gpus_only_in(having: WheelReport, lacking: WheelReport) -> list[str]:
+    return [gpu for gpu in _gpus(having) if gpu not in _gpus(lacking)]
+
+
 def _features_only_in(having: WheelReport, lacking: WheelReport) -> dict[str, list[str]]:
     """The features that one wheel has and the other lacks, on GPUs that both serve."""
-    found = {
-        name: [gpu for gpu in gpus if gpu in _gpus(lacking) and gpu not in lacking.features[name]]
-        for name, gpus in having.features.items()
-        if name in lacking.features
-    }
-    return {name: gpus for name, gpus in found.items() if gpus}
+    found = {}
+    for feature, gpus in having.features.items():
+        if feature not in lacking.features:
+            continue  # It is not known whether the other wheel has it.
+        served_by_both = [gpu for gpu in gpus if gpu in _gpus(lacking)]
+        without_feature = [gpu for gpu in served_by_both if gpu not in lacking.features[feature]]
+        if without_feature:
+            found[feature] = without_feature
+    return found
 
 
 def _read(path: Path, catalog: Catalog, shared: SharedScans) -> _Side:
     try:
-        with ZipReader(path) as archive:
-            require_safe(archive)
-            wheel = scan(archive, path.name, None, shared)
-            for damage in wheel.damage.values():
-                raise BadWheelError(damage, "Download or build the file again.")
+        wheel = _scan_undamaged(path, shared)
     except BadWheelError as error:
         raise BadWheelError(f"Cannot compare {path}: {error.message}.", error.hint) from None
-    files = {
-        # The folder's name holds the version, which would make every metadata file look new.
-        re.sub(r"^[^/]+\.(dist-info|data)/", r"*.\1/", name): _File(
-            facts.sha256, facts.size, "executable" if installs_executable(archive.files[name]) else "plain"
-        )
-        for name, facts in wheel.files.items()
-    }
-    python = [f"python{specifier}" for specifier in wheel.metadata.all("Requires-Python")]
-    requirements = {*wheel.metadata.all("Requires-Dist"), *python}
     _, record = check_provenance(wheel)
-    return _Side(describe(wheel, judge_wheel(wheel, record, catalog), catalog, record), files, requirements)
+    verdict = judge_wheel(wheel, record, catalog)
+    report = describe(wheel, verdict, catalog, record)
+    return _Side(report, _files(wheel), _requirements(wheel))
+
+
+def _scan_undamaged(path: Path, shared: SharedScans) -> Contents:
+    with ZipReader(path) as archive:
+        require_safe(archive)
+        wheel = scan(archive, path.name, None, shared)
+    if damage := list(wheel.damage.values()):
+        raise BadWheelError(damage[0], "Download or build the file again.")
+    return wheel
+
+
+def _files(wheel: Contents) -> dict[str, _File]:
+    files = {}
+    for name, facts in wheel.files.items():
+        mode = "executable" if installs_executable(wheel.archive.files[name]) else "plain"
+        # The folder's name holds the version, which would make every metadata file look new.
+        unversioned = re.sub(r"^[^/]+\.(dist-info|data)/", r"*.\1/", name)
+        files[unversioned] = _File(facts.sha256, facts.size, mode)
+    return files
+
+
+def _requirements(wheel: Contents) -> set[str]:
+    python = [f"python{specifier}" for specifier in wheel.metadata.all("Requires-Python")]
+    return {*wheel.metadata.all("Requires-Dist"), *python}

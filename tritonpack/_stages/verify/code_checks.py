@@ -1,4 +1,4 @@
-"""The checks of a wheel's own code: that it is whole, that its imports lead somewhere, and that it suits its tag."""
+"""The checks of a wheel's own code: it is whole, its imports resolve, and it suits its tag."""
 
 import configparser
 import re
@@ -14,6 +14,8 @@ from ..._wheels.dist_info import installed_path
 from .contents import Contents
 
 _CORE = re.compile(r"_C/libtriton(?:\.([\w-]+))?\.(?:so|pyd)")
+_NAME_IN_CORE = re.compile(r"\w+\._C(\.libtriton.*)?")
+_PYTHON_SUFFIX = re.compile(r"\.(?:cpython-|cp)(3\d+t?)")
 _SCRIPT_GROUPS = ("console_scripts", "gui_scripts")
 _ENTRY_POINT = re.compile(r"(\w+(?:\.\w+)*) *(?:: *(\w+)(?:\.\w+)*)? *(?:\[.*\])?")
 
@@ -32,11 +34,13 @@ def check_code(wheel: Contents, catalog: Catalog) -> Iterator[Check]:
 def _check_start_up(wheel: Contents) -> Check:
     code = wheel.code
     if "__init__.py" not in code.paths:
-        return failed("payload.code", f"there is no {code.package}/__init__.py: this wheel holds no Triton")
+        message = f"there is no {code.package}/__init__.py: this wheel holds no Triton"
+        return failed("payload.code", message)
     if not code.vendors:
         return failed("payload.code", "this Triton has no backend for NVIDIA or for AMD")
     # A missing core has a check of its own.
-    if missing := sorted(name for name in wheel.start_up[0] if not _is_in_lost_core(wheel, name)):
+    missing = sorted(name for name in wheel.start_up.missing if not _is_in_lost_core(wheel, name))
+    if missing:
         return failed("payload.code", f"imported on start-up but missing: {listing(missing)}")
     if code.layout is None:
         return passed("payload.code", "it is for AMD's GPUs alone")
@@ -44,15 +48,19 @@ def _check_start_up(wheel: Contents) -> Check:
 
 
 def _core_path(wheel: Contents) -> str | None:
-    return min(filter(_CORE.fullmatch, wheel.code.paths), default=None)
+    """Where in the package the compiled core is, if it has one."""
+    cores = [path for path in wheel.code.paths if _CORE.fullmatch(path)]
+    return min(cores, default=None)
 
 
 def _is_in_lost_core(wheel: Contents, name: str) -> bool:
-    return _core_path(wheel) is None and bool(re.fullmatch(r"\w+\._C(\.libtriton.*)?", name))
+    """Whether a name cannot be imported only because the wheel has no core."""
+    return _core_path(wheel) is None and bool(_NAME_IN_CORE.fullmatch(name))
 
 
 def _check_core(wheel: Contents) -> Check:
-    path = f"{wheel.code.package}/{_core_path(wheel) or '_C/libtriton.so'}"
+    core = _core_path(wheel) or "_C/libtriton.so"
+    path = f"{wheel.code.package}/{core}"
     if path not in wheel.files:
         return failed("payload.core", f"{path} is missing or unreadable")
     binary = wheel.files[path].binary
@@ -64,87 +72,117 @@ def _check_core(wheel: Contents) -> Check:
 
 
 def _check_python(wheel: Contents) -> Check:
-    """Hold the core's file name, and any mark in its bytes, against the Python that the tag promises."""
-    check_id, path = "payload.python", _core_path(wheel)
-    facts, (python, stable_abi, _) = wheel.files.get(f"{wheel.code.package}/{path}"), wheel.target
+    """Check that the core's file name, and any mark in its bytes, suit the Python of the tag."""
+    check_id = "payload.python"
+    path = _core_path(wheel)
+    facts = wheel.files.get(f"{wheel.code.package}/{path}")
     if path is None or facts is None:
         return skipped(check_id, "there is no core to look at")
+    python = wheel.target.python
     if python is None:
         return failed(check_id, f"its tag names no CPython, but {path} loads in one only")
-    promised = f"Python {python} and newer" if stable_abi else f"Python {python}"
-    suffix = re.search(r"\.(?:cpython-|cp)(3\d+t?)", path)
-    if suffix and (stable_abi or Python.parse(suffix[1]) != python):
-        return failed(check_id, f"it is tagged for {promised}, but only Python {Python.parse(suffix[1])} finds {path}")
-    if (built := facts.built_for) is None:
-        return passed(check_id, path) if suffix else skipped(check_id, "the core does not say which Python it is for")
-    too_new = built.newest is not None and (stable_abi or python.minor > built.newest)
-    if too_new or python.minor < built.oldest:
-        return failed(check_id, f"it is tagged for {promised}, but {path} was built for {built}")
+    stable_abi = wheel.target.stable_abi
+    promise = f"it is tagged for Python {python}"
+    if stable_abi:
+        promise += " and newer"
+
+    named = _python_in_file_name(path)
+    if named is not None and (stable_abi or named != python):
+        return failed(check_id, f"{promise}, but only Python {named} finds {path}")
+
+    built = facts.built_for
+    if built is None:
+        if named is None:
+            return skipped(check_id, "the core does not say which Python it is for")
+        return passed(check_id, path)
+    tag_is_too_new = built.newest is not None and (stable_abi or python.minor > built.newest)
+    tag_is_too_old = python.minor < built.oldest
+    if tag_is_too_new or tag_is_too_old:
+        return failed(check_id, f"{promise}, but {path} was built for {built}")
     return passed(check_id, f"the core was built for {built}")
 
 
+def _python_in_file_name(path: str) -> Python | None:
+    suffix = _PYTHON_SUFFIX.search(path)
+    if suffix is None:
+        return None
+    return Python.parse(suffix[1])
+
+
 def _check_syntax(wheel: Contents) -> Check:
-    broken = [f"{name}: {module.syntax_error}" for name, module in sorted(wheel.modules.items()) if module.syntax_error]
+    broken = []
+    for name, module in sorted(wheel.modules.items()):
+        if module.syntax_error:
+            broken.append(f"{name}: {module.syntax_error}")
     python = wheel.target.python
-    if broken and python is not None and python.minor > Python.running().minor:
-        message = f"Python {Python.running()} cannot parse {listing(broken, 3)}, which Python {python} may"
-        return warned("payload.syntax", message, f"Run tritonpack under Python {python}, or use --check full.")
+    running = Python.running()
+    if broken and python is not None and python.minor > running.minor:
+        message = f"Python {running} cannot parse {listing(broken, 3)}, which Python {python} may"
+        hint = f"Run tritonpack under Python {python}, or use --check full."
+        return warned("payload.syntax", message, hint)
     return unless_any("payload.syntax", broken)
 
 
 def _check_own_imports(wheel: Contents, catalog: Catalog) -> Check:
-    """Those that fail on start-up have a check of their own, and those that fail upstream too are no news."""
-    package, known = wheel.code.import_name, catalog.known_dead_imports(wheel.version)
+    """Look for imports of Triton's own names that fail here, and not in upstream's wheel."""
+    excused = catalog.known_dead_imports(wheel.version)
     if not any(path.startswith(("profiler/", "_C/libproton")) for path in wheel.code.paths):
-        known.add("profiler")  # Upstream's build can leave it out whole.
-    missing = [
-        f"{name} (in {path})"
-        for name, path in sorted(wheel.imports.unresolved().items())
-        if name not in wheel.start_up[0] and not _is_in_lost_core(wheel, name)
-        if name.removeprefix(f"{package}.") not in known
-    ]
+        excused.add("profiler")  # Upstream's build can leave it out whole.
+    missing = []
+    for name, importer in sorted(wheel.imports.unresolved().items()):
+        has_own_check = name in wheel.start_up.missing or _is_in_lost_core(wheel, name)
+        is_excused = name.removeprefix(f"{wheel.code.import_name}.") in excused
+        if not (has_own_check or is_excused):
+            missing.append(f"{name} (in {importer})")
     return unless_any("payload.imports", missing, "imported but missing")
 
 
 def _check_other_imports(wheel: Contents, catalog: Catalog) -> Check:
-    shipped = {installed_path(name).partition("/")[0].partition(".")[0] for name in wheel.archive.files}
-    undeclared = wheel.start_up[1] - wheel.requirements - shipped
+    """Check that each other package that start-up imports is required or shipped."""
+    shipped = {_top_level_name(member) for member in wheel.archive.files}
+    undeclared = wheel.start_up.other_packages - wheel.requirements - shipped
     if not undeclared:
         return passed("wheel.imports")
-    as_upstream = undeclared <= catalog.known_undeclared(wheel.version)
-    return (warned if as_upstream else failed)(
-        "wheel.imports", f"imported but not declared: {listing(sorted(undeclared))}"
-    )
+    message = f"imported but not declared: {listing(sorted(undeclared))}"
+    if undeclared <= catalog.known_undeclared(wheel.version):
+        return warned("wheel.imports", message)  # Upstream's wheel does not declare them either.
+    return failed("wheel.imports", message)
+
+
+def _top_level_name(member: str) -> str:
+    """The name under which a member, or the package that holds it, is imported."""
+    file_or_folder = installed_path(member).partition("/")[0]
+    return file_or_folder.partition(".")[0]
 
 
 def _check_entry_points(wheel: Contents) -> Iterator[Check]:
     try:
         groups = wheel.entry_points()
     except (configparser.Error, UnicodeDecodeError) as error:
-        yield failed("wheel.entry-points", f"entry_points.txt cannot be read: {' '.join(str(error).split())}")
+        reason = " ".join(str(error).split())
+        yield failed("wheel.entry-points", f"entry_points.txt cannot be read: {reason}")
         return
-    problems = [
-        f"{name} = {target}: {problem}"
-        for group in groups.sections()
-        for name, target in groups.items(group)
-        if (problem := _entry_point_problem(wheel, group, target))
-    ]
+    problems = []
+    for group in groups.sections():
+        for name, target in groups.items(group):
+            if problem := _entry_point_problem(wheel, group, target):
+                problems.append(f"{name} = {target}: {problem}")
     yield unless_any("wheel.entry-points", problems)
-    if not wheel.code.has(Behaviour.FINDS_BACKENDS_BY_ENTRY_POINT):
-        yield skipped("payload.backend", "this Triton does not use entry points")
-        return
     yield _check_backends(wheel)
 
 
 def _check_backends(wheel: Contents) -> Check:
+    if not wheel.code.has(Behaviour.FINDS_BACKENDS_BY_ENTRY_POINT):
+        return skipped("payload.backend", "this Triton does not use entry points")
     unlisted = [vendor for vendor in wheel.code.vendors if not wheel.registers(vendor)]
     if not unlisted:
         return passed("payload.backend")
     names = listing(vendor.name.lower() for vendor in unlisted)
     message = f"entry_points.txt does not list under [{wheel.code.import_name}.backends]: {names}"
-    if wheel.code.vendors[0] in unlisted:
+    main_vendor = wheel.code.vendors[0]
+    if main_vendor in unlisted:
         return failed("payload.backend", message)
-    # A backend for AMD that is merely carried harms only those who were promised it, which `fit.gpu` judges.
+    # An unlisted backend for AMD harms only those who were promised it, which `fit.gpu` judges.
     return warned("payload.backend", f"{message}, so it serves none of AMD's GPUs")
 
 
@@ -155,10 +193,24 @@ def _entry_point_problem(wheel: Contents, group: str, target: str) -> str | None
     module, name = found.groups()
     if group in _SCRIPT_GROUPS and name is None:
         return "a script must name the function to call"
-    top = module.partition(".")[0]
-    if top != wheel.code.import_name:
-        shipped = any(installed_path(member).startswith((f"{top}/", f"{top}.")) for member in wheel.archive.files)
-        return None if shipped or top in wheel.requirements else f"the wheel has no {top}"
-    is_backend = group == f"{top}.backends"
-    missing = wheel.imports.missing(module, ("compiler", "driver") if is_backend else filter(None, [name]))
-    return f"there is no {missing[0]}" if missing else None
+
+    package = module.partition(".")[0]
+    if package != wheel.code.import_name:
+        if _ships(wheel, package) or package in wheel.requirements:
+            return None
+        return f"the wheel has no {package}"
+
+    needed_names = []
+    if group == f"{package}.backends":
+        needed_names = ["compiler", "driver"]
+    elif name is not None:
+        needed_names = [name]
+    if missing := wheel.imports.missing(module, needed_names):
+        return f"there is no {missing[0]}"
+    return None
+
+
+def _ships(wheel: Contents, package: str) -> bool:
+    """Whether the wheel installs a top-level package or module of this name."""
+    prefixes = (f"{package}/", f"{package}.")
+    return any(installed_path(member).startswith(prefixes) for member in wheel.archive.files)

@@ -2,20 +2,18 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
 
 from ..._errors import UsageError
 from ..._model.catalog import Catalog, CatalogEntry
 from ..._model.checks import Selection
 from ..._model.options import CheckOptions, parse_level
 from ..._model.report import Level
+from ..._system import interpreters
+from ..._system.interpreters import Interpreter
 from ..._triton.platform import Gpu, Machine
 from ..fetch import Fetcher
+from ..proof.user_kernels import KernelSource, find_kernels
 from .scans import SharedScans
-
-if TYPE_CHECKING:
-    from ..._system.interpreters import Interpreter
-    from ..proof.user_kernels import KernelSource
 
 DEFAULT_MAX_SIZE = 10**9
 DEFAULT_TIMEOUT = 300.0
@@ -23,10 +21,11 @@ DEFAULT_TIMEOUT = 300.0
 
 @dataclass(frozen=True, kw_only=True)
 class Criteria:
-    """The demands on a wheel. `machine` is the user's, and the `promised` GPUs are its recipe's.
+    """The demands on a wheel.
 
-    `entry` names the manifest to match, and `interpreter` is the user's choice, for which `fetcher` may be
-    asked for a cross compiler.
+    `machine` is what the user requires, and the `promised` GPUs are those that its recipe names.
+    `entry` is the recipe whose manifest it must match. `interpreter` is the Python that the user
+    named for the proof, and `fetcher` gets a cross compiler if that Python needs one.
     """
 
     catalog: Catalog
@@ -39,30 +38,19 @@ class Criteria:
     selection: Selection = field(default_factory=Selection)
     shared: SharedScans = field(default_factory=lambda: SharedScans(several=False))
     require_proof: bool = False
-    interpreter: "Interpreter | None" = None
-    kernels: "Sequence[KernelSource]" = ()
+    interpreter: Interpreter | None = None
+    kernels: Sequence[KernelSource] = ()
     fetcher: Fetcher | None = None
 
     @classmethod
     def of(cls, options: CheckOptions, default_level: Level, catalog: Catalog, fetcher: Fetcher) -> "Criteria":
-        """Read the flags that `build` and `verify` share. Those that need a proof imply one."""
-        running = {
-            "--require-proof": options.require_proof,
-            "--kernels": options.kernels,
-            "--interpreter": options.interpreter,
-        }
-        needing = [flag for flag, value in running.items() if value]
-        implied = "full" if options.kernels or options.interpreter else default_level
-        level = parse_level(options.check or implied)
-        if needing and level == "static":
-            raise UsageError(f"--check static runs no proof, which {needing[0]} is for.", "Add --check full.")
-        interpreter, kernels = None, []
-        if level != "static":
-            from ..._system import interpreters
-            from ..proof.user_kernels import find_kernels
-
-            interpreter = interpreters.named(options.interpreter) if options.interpreter else None
-            kernels = [find_kernels(path) for path in options.kernels]
+        """Read the flags that `build` and `verify` share."""
+        level = parse_level(options.check or default_level)
+        if level == "static":
+            _refuse_flags_for_the_proof(options)
+        interpreter = None
+        if options.interpreter:
+            interpreter = interpreters.named(options.interpreter)
         return cls(
             catalog=catalog,
             level=level,
@@ -70,11 +58,30 @@ class Criteria:
             timeout=options.timeout or DEFAULT_TIMEOUT,
             require_proof=options.require_proof,
             interpreter=interpreter,
-            kernels=kernels,
+            kernels=[find_kernels(path) for path in options.kernels],
             fetcher=fetcher,
         )
 
     @property
     def strictness(self) -> object:
         """What an earlier pass must share with these criteria to stand in for a new one."""
-        return self.level, self.require_proof, self.max_size, self.machine, self.promised, self.interpreter
+        return (
+            self.level,
+            self.require_proof,
+            self.max_size,
+            self.machine,
+            self.promised,
+            self.interpreter,
+        )
+
+
+def _refuse_flags_for_the_proof(options: CheckOptions) -> None:
+    flags = {
+        "--require-proof": options.require_proof,
+        "--kernels": options.kernels,
+        "--interpreter": options.interpreter,
+    }
+    for flag, value in flags.items():
+        if value:
+            message = f"--check static runs no proof, which {flag} is for."
+            raise UsageError(message, "Add --check full.")

@@ -13,7 +13,7 @@ _TOOLCHAIN = re.compile(r".+/(bin/ptxas(-blackwell)?(\.exe)?|lib/libdevice\.10\.
 
 
 class DeclaredFiles:
-    """Answers by a file's path in upstream's wheel."""
+    """Says which differences the record allows. Each path is a file's in upstream's wheel."""
 
     def __init__(self, wheel: Contents, record: BuildRecord | None) -> None:
         self._has_record = record is not None
@@ -28,15 +28,20 @@ class DeclaredFiles:
 
     def as_removed(self, path: str) -> bool:
         """Whether the wheel may lack this file."""
-        if path in self._checked_elsewhere or (self._is_slim and path.endswith(".a")):
+        if path in self._checked_elsewhere:
             return True
-        return not self._left_out_parts.isdisjoint(optional_parts([path.removeprefix("triton/")]))
+        if self._is_slim and path.endswith(".a"):
+            return True
+        parts = optional_parts([path.removeprefix("triton/")])
+        return any(part in self._left_out_parts for part in parts)
 
     def as_changed(self, path: str) -> bool:
         """Whether the wheel may have other bytes in this file, or have added it."""
         if self._has_record and _TOOLCHAIN.fullmatch(path):
             return True
-        return path in self._changed or bool(self._is_slim and _STRIPPED.fullmatch(path))
+        if self._is_slim and _STRIPPED.fullmatch(path):
+            return True
+        return path in self._changed
 
     def _add(self, transform: Transform) -> None:
         match transform:

@@ -1,7 +1,7 @@
 """The facts of a wheel that a report shows beside its checks."""
 
 import re
-from collections import defaultdict
+from collections import Counter
 
 from ..._errors import UsageError
 from ..._model.build_record import BuildRecord
@@ -11,25 +11,30 @@ from ..._triton.platform import Vendor, gpu_names
 from ..._triton.verdict import Verdict
 from .contents import Contents
 
-_KINDS = (
-    ("static archives", r"\.a$"),
-    ("compiled core", r"_C/libtriton"),
-    ("assemblers", r"/bin/ptxas"),
-    ("disassemblers", r"/bin/(nvdisasm|cuobjdump)"),
-    ("profiler and CUPTI", r"libproton|/cupti"),
-    ("other libraries", r"\.(so|dll|pyd|bc)\b"),
-    ("headers", r"\.(h|hpp|inc)$"),
-    ("Python and the rest", r""),
-)
+# A file is of the first kind whose pattern is in its path.
+_KINDS = {
+    "static archives": re.compile(r"\.a$"),
+    "compiled core": re.compile(r"_C/libtriton"),
+    "assemblers": re.compile(r"/bin/ptxas"),
+    "disassemblers": re.compile(r"/bin/(nvdisasm|cuobjdump)"),
+    "profiler and CUPTI": re.compile(r"libproton|/cupti"),
+    "other libraries": re.compile(r"\.(so|dll|pyd|bc)\b"),
+    "headers": re.compile(r"\.(h|hpp|inc)$"),
+}
 
 
 def describe(wheel: Contents, verdict: Verdict, catalog: Catalog, record: BuildRecord | None) -> WheelReport:
     """A wheel's report, as yet without its checks."""
+    commit = None
+    left_out = []
+    if record is not None:
+        commit = record.commit
+        left_out = [str(part) for part in record.left_out]
     return WheelReport(
         file=wheel.filename,
         name=wheel.metadata.get("Name") or None,
         version=wheel.version or None,
-        commit=record.commit if record else None,
+        commit=commit,
         size=wheel.archive.size,
         unpacked_size=sum(member.file_size for member in wheel.archive.members),
         sha256=wheel.sha256,
@@ -40,7 +45,7 @@ def describe(wheel: Contents, verdict: Verdict, catalog: Catalog, record: BuildR
         features={name: gpu_names(gpus) for name, gpus in verdict.abilities.features.items()},
         losses={name: gpu_names(gpus) for name, gpus in verdict.losses.items()},
         standalone=bool(wheel.code.prebuilt_modules),
-        left_out=record.left_out if record else [],
+        left_out=left_out,
         estimated=not verdict.measured,
         oldest_driver=verdict.oldest_driver,
         drivers={str(gpu): driver for gpu, driver in verdict.drivers.items()},
@@ -52,8 +57,9 @@ def _tools(wheel: Contents, catalog: Catalog, record: BuildRecord | None) -> dic
     tools = dict(wheel.assemblers)
     if libdevice := wheel.in_slot("libdevice"):
         tools["libdevice"] = _libdevice_version(libdevice.sha256, catalog, record)
-    if (header := wheel.in_slot("header")) and header.header and header.header.version:
-        tools["cuda.h"] = header.header.version
+    facts = wheel.in_slot("header")
+    if facts and facts.header and facts.header.version:
+        tools["cuda.h"] = facts.header.version
     return tools
 
 
@@ -73,10 +79,18 @@ def _libdevice_version(sha256: str, catalog: Catalog, record: BuildRecord | None
 
 
 def _space(wheel: Contents) -> list[Space]:
-    kinds = [(kind, re.compile(pattern)) for kind, pattern in _KINDS]
-    totals: dict[str, list[int]] = defaultdict(lambda: [0, 0])
+    """The bytes that each kind of file takes, the largest first."""
+    compressed: Counter[str] = Counter()
+    unpacked: Counter[str] = Counter()
     for name, member in wheel.archive.files.items():
-        total = totals[next(kind for kind, pattern in kinds if pattern.search(name))]
-        total[0] += member.compress_size
-        total[1] += member.file_size
-    return sorted((Space(kind, *total) for kind, total in totals.items()), key=lambda space: -space.compressed)
+        kind = _kind_of(name)
+        compressed[kind] += member.compress_size
+        unpacked[kind] += member.file_size
+    return [Space(kind, size, unpacked[kind]) for kind, size in compressed.most_common()]
+
+
+def _kind_of(name: str) -> str:
+    for kind, pattern in _KINDS.items():
+        if pattern.search(name):
+            return kind
+    return "Python and the rest"

@@ -1,10 +1,12 @@
-"""`payload.files`: a wheel against the files of the release that it is, was made from, or is nearest to.
+"""`payload.files`: a wheel's files against those of its own release, or of the nearest.
 
 The surer it is what a wheel should hold, the more a difference weighs:
 
-    a published wheel, or a build from one   anything lost or altered fails
-    that version, compiled elsewhere         lost Python code fails; other losses, and altered source, warn
-    a fork, a nightly or a source build      losses warn, if the releases on both sides of it have the file
+- A published wheel, or a build from one, fails if anything is lost or altered.
+- That version, compiled elsewhere, fails if Python code is lost. Other losses, and altered
+  source, are warnings.
+- A fork, a nightly or a source build gets a warning if it has lost a file that the releases on
+  both sides of it have.
 """
 
 import hashlib
@@ -22,7 +24,7 @@ from ..._model.report import Check
 from ..._text import listing
 from ..._triton import amd
 from ..._triton.payload import NEW_FOLDER, OLD_FOLDER, is_nvidia_file
-from ..._triton.versions import numbers, without_cuda_label
+from ..._triton.versions import series, without_cuda_label
 from .contents import Contents
 from .declared_files import DeclaredFiles
 from .fit_checks import triton_in
@@ -41,6 +43,10 @@ class _Differences(NamedTuple):
     emptied: list[str]
     altered: list[str]
 
+    @property
+    def total(self) -> int:
+        return len(self.missing) + len(self.emptied) + len(self.altered)
+
 
 def check_files(wheel: Contents, record: BuildRecord | None, catalog: Catalog, named: CatalogEntry | None) -> Check:
     """Compare a wheel with the release of the recipe that is `named`, or else with the nearest."""
@@ -48,17 +54,20 @@ def check_files(wheel: Contents, record: BuildRecord | None, catalog: Catalog, n
     entry = _release_to_compare_with(wheel, catalog, named)
     if entry is None:
         return skipped(_ID, "no recipe has a published wheel")
-    if entry.file_list is None:
-        return skipped(_ID, f"the files of {entry.title} are not pinned: `tritonpack lock` does that")
+    file_list = entry.file_list
+    if file_list is None:
+        reason = f"the files of {entry.title} are not pinned: `tritonpack lock` does that"
+        return skipped(_ID, reason)
     comparison = _Comparison(wheel, DeclaredFiles(wheel, record))
-    claims_release = _claims_to_be(entry, wheel, record)
-    if record is not None and record.core.artifact.sha256 in entry.file_list.wheels:
-        return comparison.with_its_origin(entry, entry.file_list.in_wheel(record.core.artifact.sha256))
-    if claims_release and record is None and (origin := comparison.wheel_with_same_core(entry.file_list)):
-        return comparison.with_its_origin(entry, origin)
-    if claims_release:
-        return comparison.with_same_version(entry, entry.file_list.in_every_wheel())
-    return comparison.with_nearest(entry, _kept_by_next_release(entry, entry.file_list, catalog))
+    if record is not None and record.core.artifact.sha256 in file_list.wheels:
+        return comparison.with_its_origin(entry, file_list.in_wheel(record.core.artifact.sha256))
+    if not _claims_to_be(entry, wheel, record):
+        return comparison.with_nearest(entry, _kept_by_next_release(entry, file_list, catalog))
+    if record is None:
+        origin = comparison.wheel_with_same_core(file_list)
+        if origin is not None:
+            return comparison.with_its_origin(entry, origin)
+    return comparison.with_same_version(entry, file_list.in_every_wheel())
 
 
 def _release_to_compare_with(wheel: Contents, catalog: Catalog, named: CatalogEntry | None) -> CatalogEntry | None:
@@ -71,6 +80,7 @@ def _release_to_compare_with(wheel: Contents, catalog: Catalog, named: CatalogEn
 
 
 def _claims_to_be(entry: CatalogEntry, wheel: Contents, record: BuildRecord | None) -> bool:
+    """Whether the wheel has the name and version of this release, and is no source build."""
     if record is not None and record.core.origin == "source":
         return False  # Its tree says what it should hold, and the build has held it to that.
     triton = triton_in(wheel, record)
@@ -83,7 +93,7 @@ def _kept_by_next_release(entry: CatalogEntry, file_list: FileList, catalog: Cat
     """A release's files, less those that upstream itself went on to remove."""
     files = file_list.in_every_wheel()
     for later in catalog.recommended:
-        if later.file_list and numbers(later.recipe.version)[:2] > numbers(entry.recipe.version)[:2]:
+        if later.file_list and series(later.recipe.version) > series(entry.recipe.version):
             kept = later.file_list.in_every_wheel()
             return {path: file_hash for path, file_hash in files.items() if path in kept}
     return files
@@ -101,47 +111,51 @@ class _Comparison:
                 self._members[_in_upstreams_package(path, wheel.code.import_name)] = member
 
     def wheel_with_same_core(self, file_list: FileList) -> Hashes | None:
-        """The files of the published wheel whose compiled core this one has. Of several, the most alike."""
+        """The files of the published wheel that has this one's core; of several, the most alike."""
         cores = [path for path in self._members if path.startswith("triton/_C/libtriton.")]
         candidates = []
         for sha256 in file_list.wheels:
             files = file_list.in_wheel(sha256)
             if any(path in files and files[path] == self._hash(path) for path in cores):
                 candidates.append(files)
-        return min(candidates, key=lambda files: sum(map(len, self._differences(files))), default=None)
+        return min(candidates, key=lambda files: self._differences(files).total, default=None)
 
     def with_its_origin(self, entry: CatalogEntry, expected: Hashes) -> Check:
-        """Hold it to the very wheel that it came from."""
+        """Compare it with the very wheel that it came from."""
+        origin = f"the published {entry.title}"
         differences = self._differences(expected)
-        if any(differences):
-            return failed(_ID, f"against the published {entry.title}, {self._in_words(differences)}", _IF_MEANT)
-        added = [path for path in self._members if path not in expected and not self._declared.as_changed(path)]
-        if added:
-            message = f"the published {entry.title} does not have {listing(sorted(added), _NAMES_SHOWN)}"
+        if differences.total:
+            return failed(_ID, f"against {origin}, {self._in_words(differences)}", _IF_MEANT)
+        added = sorted(self._members.keys() - expected.keys())
+        undeclared = [path for path in added if not self._declared.as_changed(path)]
+        if undeclared:
+            message = f"{origin} does not have {listing(undeclared, _NAMES_SHOWN)}"
             return warned(_ID, message, _IF_MEANT)
-        return passed(_ID, f"it has the files of the published {entry.title}, but for what its record declares")
+        return passed(_ID, f"it has the files of {origin}, but for what its record declares")
 
-    def with_same_version(self, entry: CatalogEntry, expected: Hashes) -> Check:
-        """Hold it to the source of its release. What is compiled or downloaded differs from build to build."""
-        expected = {path: file_hash for path, file_hash in expected.items() if not path.endswith(".a")}
+    def with_same_version(self, entry: CatalogEntry, released: Hashes) -> Check:
+        """Compare it with its release. Only source must be equal: the rest varies by build."""
+        expected = {path: digest for path, digest in released.items() if not path.endswith(".a")}
         found = self._differences(expected)
-        differences = found._replace(altered=[path for path in found.altered if self._is_source(path)])
-        if not any(differences):
+        altered_source = [path for path in found.altered if self._is_source(path)]
+        differences = found._replace(altered=altered_source)
+        if not differences.total:
             return passed(_ID, f"it has the source files of {entry.title}")
         message = f"against {entry.title}, {self._in_words(differences)}"
-        if any(map(self._is_vital_code, differences.missing + differences.emptied)):
+        lost = differences.missing + differences.emptied
+        if any(self._is_vital_code(path) for path in lost):
             return failed(_ID, message)
         return warned(_ID, message, _IF_NOT_MEANT)
 
-    def with_nearest(self, entry: CatalogEntry, expected: Hashes) -> Check:
-        """Look for losses alone. Changing, moving and adding files is what forks and nightlies are for."""
-        expected = {path: file_hash for path, file_hash in expected.items() if self._fork_should_have(path)}
+    def with_nearest(self, entry: CatalogEntry, released: Hashes) -> Check:
+        """Look for losses alone. Forks and nightlies are meant to change, move and add files."""
+        expected = {path: released[path] for path in released if self._fork_should_have(path)}
         found = self._differences(expected)
         new_names = {posixpath.basename(path) for path in self._members if path not in expected}
         new_names.discard("__init__.py")
         not_moved = [path for path in found.missing if posixpath.basename(path) not in new_names]
         differences = _Differences(not_moved, found.emptied, altered=[])
-        if not any(differences):
+        if not differences.total:
             return passed(_ID, f"it has lost nothing that {entry.title}, the nearest release, has")
         message = f"against {entry.title}, the nearest release, {self._in_words(differences)}"
         return warned(_ID, message, _IF_NOT_MEANT)
@@ -172,15 +186,18 @@ class _Comparison:
         return not (is_compiled or is_nvidia_file(path) or path.startswith(".dist-info/"))
 
     def _is_vital_code(self, path: str) -> bool:
-        """Upstream's build can leave the profiler out, and has no switch for any other Python file."""
-        return path.endswith(".py") and not path.startswith("triton/profiler/") and self._has_vendor_of(path)
+        """Upstream's build can leave the profiler out, but no other Python file."""
+        is_profiler = path.startswith("triton/profiler/")
+        return path.endswith(".py") and not is_profiler and self._has_vendor_of(path)
 
     def _fork_should_have(self, path: str) -> bool:
-        """Triton's own code and templates. A fork chooses its vendors, their headers, and its test programs."""
-        is_own_source = path.endswith((".py", ".c")) or (path.endswith(".h") and "/tools/" in path)
-        return path.startswith("triton/") and is_own_source and self._has_vendor_of(path)
+        """Triton's own code and templates. A fork chooses its vendors, headers and tests."""
+        is_code = path.endswith((".py", ".c"))
+        is_template = path.endswith(".h") and "/tools/" in path
+        return path.startswith("triton/") and (is_code or is_template) and self._has_vendor_of(path)
 
     def _has_vendor_of(self, path: str) -> bool:
+        """Whether the wheel has the backend that a file belongs to, if it belongs to one."""
         if f"/{amd.BACKEND}/" in path or "/extra/hip/" in path:
             return self._wheel.code.amd_backend is not None
         if f"/{NEW_FOLDER}/" in path or f"/{OLD_FOLDER}/" in path or "/extra/cuda/" in path:
@@ -193,7 +210,8 @@ class _Comparison:
             "emptied": differences.emptied,
             "altered": differences.altered,
         }
-        return "; ".join(f"{how}: {listing(paths, _NAMES_SHOWN)}" for how, paths in groups.items() if paths)
+        parts = [f"{how}: {listing(paths, _NAMES_SHOWN)}" for how, paths in groups.items() if paths]
+        return "; ".join(parts)
 
     def _whole_folders(self, missing: Iterable[str]) -> list[str]:
         """Name a folder that is gone once, and not each of its files."""
@@ -201,7 +219,8 @@ class _Comparison:
         by_outermost: dict[str, list[str]] = {}
         for path in missing:
             gone = [folder for folder in _folders_above(path) if folder not in present]
-            by_outermost.setdefault(min(gone, default=path), []).append(path)
+            outermost = min(gone, key=len, default=path)
+            by_outermost.setdefault(outermost, []).append(path)
         names = []
         for outermost, paths in by_outermost.items():
             if len(paths) == 1:

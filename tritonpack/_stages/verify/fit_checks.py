@@ -1,4 +1,4 @@
-"""The `fit.*` checks: the verdict on a wheel's pieces, and on the GPUs and driver that it is wanted for."""
+"""The `fit.*` checks: whether a wheel's pieces suit each other, and the GPUs and driver wanted."""
 
 from collections.abc import Iterator, Sequence
 
@@ -8,6 +8,7 @@ from ..._model.checks import failed, passed, skipped, unless_any, warned
 from ..._model.report import Check
 from ..._triton.fit import Triton
 from ..._triton.measurements import Abilities
+from ..._triton.nvidia.files import CudaHeader
 from ..._triton.nvidia.versions import Cuda
 from ..._triton.platform import Gpu, Machine, Vendor, gpu_list
 from ..._triton.verdict import Obstacle, Verdict, gpus_in_question
@@ -18,9 +19,11 @@ _FOR_AMD = "Triton compiles for AMD without ROCm from 3.5 on, if `payload.backen
 
 
 def triton_in(wheel: Contents, record: BuildRecord | None) -> Triton:
-    """The Triton that a wheel holds. A core keeps its own name, whatever `build --name` called the wheel."""
-    renamed = record is not None and record.core.origin == "release"
-    name = record.core.artifact.filename.partition("-")[0] if record and renamed else wheel.metadata.get("Name")
+    """The Triton that a wheel holds."""
+    name = wheel.metadata.get("Name")
+    if record is not None and record.core.origin == "release":
+        # A published core keeps its own name, whatever `build --name` called the wheel.
+        name = record.core.artifact.filename.partition("-")[0]
     return Triton(name, wheel.version, wheel.target.platform, wheel.needs)
 
 
@@ -29,21 +32,31 @@ def judge_wheel(
     record: BuildRecord | None,
     catalog: Catalog,
     machine: Machine = Machine(),
-    seen: Abilities | None = None,
+    proven: Abilities | None = None,
 ) -> Verdict:
-    """The verdict on a wheel with the assemblers that it holds. `seen` is what a proof has just seen."""
-    if earlier := earlier_proof(wheel, record):
-        seen = (
-            Abilities(seen.gpus, {**earlier.only(seen.gpus).features, **seen.features})
-            if seen and seen.gpus
-            else earlier
-        )
-    return catalog.judge(triton_in(wheel, record)).verdict(wheel.lines, machine, seen)
+    """The verdict on a wheel with its own assemblers. `proven` is from a proof that just ran."""
+    abilities = _both_proofs(earlier_proof(wheel, record), proven)
+    judge = catalog.judge(triton_in(wheel, record))
+    return judge.verdict(wheel.lines, machine, abilities)
+
+
+def _both_proofs(earlier: Abilities | None, latest: Abilities | None) -> Abilities | None:
+    """The latest proof, with what the earlier one knows of features that were not tried again."""
+    if earlier is None:
+        return latest
+    if latest is None or not latest.gpus:
+        return earlier
+    earlier_features = earlier.only(latest.gpus).features
+    return Abilities(latest.gpus, {**earlier_features, **latest.features})
 
 
 def earlier_proof(wheel: Contents, record: BuildRecord | None) -> Abilities | None:
-    """What the record says was proven, as long as the wheel's files are those that it was about."""
-    return record.proven.seen if record and record.proven and record.contents == wheel.contents_digest else None
+    """What the record says was proven, as long as the wheel's files have not changed since."""
+    if record is None or record.proven is None:
+        return None
+    if record.contents != wheel.contents_digest:
+        return None
+    return record.proven.seen
 
 
 def check_fit(wheel: Contents, verdict: Verdict, machine: Machine, promised: Sequence[Gpu]) -> Iterator[Check]:
@@ -53,12 +66,8 @@ def check_fit(wheel: Contents, verdict: Verdict, machine: Machine, promised: Seq
         yield _check_label(wheel)
     facts = wheel.in_slot("header")
     if facts and facts.header and facts.header.version and facts.header.whole:
-        if wheel.code.needs.tensor_map and not facts.header.has_tensor_map:
-            message = f"cuda.h {facts.header.version} lacks CUtensorMap, which {wheel.code.driver_source} uses"
-            yield failed("fit.header", message)
-        else:
-            yield passed("fit.header", f"cuda.h {facts.header.version}")
-    yield _check_gpus(verdict, Machine(tuple({*machine.gpus, *promised})))
+        yield _check_header(wheel, facts.header)
+    yield _check_gpus(verdict, {*machine.gpus, *promised})
     yield _check_driver(verdict, machine)
     yield _check_features(verdict, machine)
 
@@ -67,7 +76,9 @@ def _check_ptxas(wheel: Contents, verdict: Verdict) -> Check:
     if refusal := verdict.objection(Obstacle.ASSEMBLER):
         tool = f"{refusal.assembler} {wheel.assemblers[refusal.assembler]}"
         message = f"{tool} does not work with Triton {wheel.version}: {refusal.reason}"
-        return failed("fit.ptxas", message, "" if refusal.certain else _PROOF_DECIDES)
+        if refusal.certain:
+            return failed("fit.ptxas", message)
+        return failed("fit.ptxas", message, _PROOF_DECIDES)
     tools = " and ".join(f"{name} {version}" for name, version in wheel.assemblers.items())
     if not verdict.measured:
         message = f"{tools} has not been measured with this very Triton, so its GPUs are an estimate"
@@ -76,24 +87,39 @@ def _check_ptxas(wheel: Contents, verdict: Verdict) -> Check:
 
 
 def _check_label(wheel: Contents) -> Check:
-    label = Cuda.of_wheel(wheel.version)
-    if label is None:
+    labelled = Cuda.of_wheel(wheel.version)
+    if labelled is None:
         return skipped("fit.label", "its version names no CUDA line")
-    others = [f"{name} is {version}" for name, version in wheel.assemblers.items() if Cuda.parse(version) != label]
-    return unless_any("fit.label", others, f"it is labelled {label.label}, but")
+    of_other_lines = []
+    for name, version in wheel.assemblers.items():
+        if wheel.lines[name] != labelled:
+            of_other_lines.append(f"{name} is {version}")
+    return unless_any("fit.label", of_other_lines, f"it is labelled {labelled.label}, but")
 
 
-def _check_gpus(verdict: Verdict, machine: Machine) -> Check:
-    if not machine.gpus:
+def _check_header(wheel: Contents, header: CudaHeader) -> Check:
+    name = f"cuda.h {header.version}"
+    if wheel.code.needs.tensor_map and not header.has_tensor_map:
+        message = f"{name} lacks CUtensorMap, which {wheel.code.driver_source} uses"
+        return failed("fit.header", message)
+    return passed("fit.header", name)
+
+
+def _check_gpus(verdict: Verdict, required: set[Gpu]) -> Check:
+    if not required:
         return skipped("fit.gpu", "needs --require-gpu")
-    if lacking := set(machine.gpus) - verdict.abilities.gpus:
-        basis = "" if verdict.measured else "by estimate, "
-        message = f"{basis}it does not serve {gpu_list(lacking)}; it serves {gpu_list(verdict.served)}"
-        needs_rocm = any(gpu.vendor is Vendor.AMD for gpu in lacking) and not verdict.served_of(Vendor.AMD)
-        return failed("fit.gpu", message, _FOR_AMD if needs_rocm else "")
+    if lacking := required - verdict.abilities.gpus:
+        message = f"it does not serve {gpu_list(lacking)}; it serves {gpu_list(verdict.served)}"
+        if not verdict.measured:
+            message = f"by estimate, {message}"
+        lacks_amd = any(gpu.vendor is Vendor.AMD for gpu in lacking)
+        if lacks_amd and not verdict.served_of(Vendor.AMD):
+            return failed("fit.gpu", message, _FOR_AMD)
+        return failed("fit.gpu", message)
+    names = gpu_list(required)
     if not verdict.measured:
-        return warned("fit.gpu", f"it should serve {gpu_list(machine.gpus)}, by estimate", _PROOF_DECIDES)
-    return passed("fit.gpu", f"it serves {gpu_list(machine.gpus)}")
+        return warned("fit.gpu", f"it should serve {names}, by estimate", _PROOF_DECIDES)
+    return passed("fit.gpu", f"it serves {names}")
 
 
 def _check_driver(verdict: Verdict, machine: Machine) -> Check:
@@ -101,12 +127,15 @@ def _check_driver(verdict: Verdict, machine: Machine) -> Check:
         return skipped("fit.driver", "needs --max-driver")
     if machine.gpus and all(gpu.vendor is Vendor.AMD for gpu in machine.gpus):
         return skipped("fit.driver", "it is NVIDIA's driver, and only AMD's GPUs are required")
-    gpus = [gpu for gpu in verdict.served_of(Vendor.NVIDIA) if gpu in machine.gpus or not machine.gpus]
+    gpus = verdict.served_of(Vendor.NVIDIA)
+    if machine.gpus:
+        gpus = [gpu for gpu in gpus if gpu in machine.gpus]
     if not gpus:
         return failed("fit.driver", "it serves none of the GPUs in question, on any driver")
     if too_old := verdict.objection(Obstacle.DRIVER):
         return failed("fit.driver", too_old.reason)
-    return passed("fit.driver", f"driver {machine.driver} loads and launches kernels for {gpu_list(gpus)}")
+    message = f"driver {machine.driver} loads and launches kernels for {gpu_list(gpus)}"
+    return passed("fit.driver", message)
 
 
 def _check_features(verdict: Verdict, machine: Machine) -> Check:
@@ -115,10 +144,13 @@ def _check_features(verdict: Verdict, machine: Machine) -> Check:
     gpus = gpus_in_question(machine.gpus, verdict.abilities.gpus)
     if not gpus:
         return failed("fit.feature", "it serves no GPU, with or without any feature")
-    if lacks := [objection for objection in verdict.objections if objection.obstacle is Obstacle.FEATURE]:
+    lacks = [objection for objection in verdict.objections if objection.obstacle is Obstacle.FEATURE]
+    if lacks:
         message = "; ".join(lack.reason for lack in lacks)
-        return failed("fit.feature", message, "" if all(lack.certain for lack in lacks) else _PROOF_DECIDES)
-    having = f"{', '.join(machine.features)} on {gpu_list(gpus)}"
+        if all(lack.certain for lack in lacks):
+            return failed("fit.feature", message)
+        return failed("fit.feature", message, _PROOF_DECIDES)
+    features = f"{', '.join(machine.features)} on {gpu_list(gpus)}"
     if not verdict.measured:
-        return warned("fit.feature", f"it should have {having}, by estimate", _PROOF_DECIDES)
-    return passed("fit.feature", f"it has {having}")
+        return warned("fit.feature", f"it should have {features}, by estimate", _PROOF_DECIDES)
+    return passed("fit.feature", f"it has {features}")

@@ -1,4 +1,4 @@
-"""Holding a wheel's NVIDIA files against a manifest, and against the wheel's own record."""
+"""The checks that a wheel's NVIDIA files are those that a manifest, or its own record, pins."""
 
 from collections.abc import Mapping
 
@@ -16,7 +16,7 @@ from .contents import Contents
 
 
 def check_provenance(wheel: Contents) -> tuple[Check, BuildRecord | None]:
-    """Hold a wheel against the record in it, which is also returned."""
+    """Check that a wheel is as its build record says. The record is also returned."""
     data = wheel.metadata_file(BUILD_RECORD_FILE)
     if data is None:
         return skipped("wheel.provenance", "tritonpack did not build this wheel"), None
@@ -27,7 +27,8 @@ def check_provenance(wheel: Contents) -> tuple[Check, BuildRecord | None]:
     problems = _mismatches(wheel, record.toolchain)
     if (record.name, record.version) != (wheel.metadata.get("Name"), wheel.version):
         problems.append(f"the record is of {record.name} {record.version}")
-    if not (problems or wheel.damage) and record.contents not in (None, wheel.contents_digest):
+    has_changed = record.contents is not None and record.contents != wheel.contents_digest
+    if has_changed and not problems and not wheel.damage:
         problems.append("files were changed, added or removed after the record was written")
     return unless_any("wheel.provenance", problems), record
 
@@ -35,25 +36,36 @@ def check_provenance(wheel: Contents) -> tuple[Check, BuildRecord | None]:
 def check_manifest(
     wheel: Contents, catalog: Catalog, entry: CatalogEntry | None, triton: Triton, record: BuildRecord | None
 ) -> Check:
-    """Hold NVIDIA's files against the manifest. The wheel's label, or its record, only chooses the line."""
+    """Check NVIDIA's files against the manifest. The label or the record only chooses the line."""
     if entry is None:
         return skipped("payload.manifest", "needs --recipe or --triton")
-    cuda = Cuda.of_wheel(wheel.version) or (Cuda.parse(record.cuda) if record else None)
+    cuda = Cuda.of_wheel(wheel.version)
+    if cuda is None and record is not None:
+        cuda = Cuda.parse(record.cuda)
     if cuda is None:
-        published = (file for origin in entry.recipe.release for file in entry.manifest.inputs.get(origin.key, ()))
-        if any(file.sha256 == wheel.sha256 for file in published):
-            return passed("payload.manifest", "it is the published wheel that the manifest pins")
-        return failed("payload.manifest", "it has no +cuXYZ label, and is not a published wheel that the manifest pins")
+        return _check_is_published(wheel, entry)
     try:
-        toolchain = toolchain_for(catalog, cuda, triton.platform, catalog.judge(triton, entry).with_line(cuda))
+        verdict = catalog.judge(triton, entry).with_line(cuda)
+        toolchain = toolchain_for(catalog, cuda, triton.platform, verdict)
     except UsageError as error:
         return failed("payload.manifest", error.message, error.hint)
     return unless_any("payload.manifest", _mismatches(wheel, toolchain))
 
 
+def _check_is_published(wheel: Contents, entry: CatalogEntry) -> Check:
+    for origin in entry.recipe.release:
+        pinned = entry.manifest.inputs.get(origin.key, ())
+        if any(file.sha256 == wheel.sha256 for file in pinned):
+            return passed("payload.manifest", "it is the published wheel that the manifest pins")
+    message = "it has no +cuXYZ label, and is not a published wheel that the manifest pins"
+    return failed("payload.manifest", message)
+
+
 def _mismatches(wheel: Contents, toolchain: Mapping[Part, ToolchainFile]) -> list[str]:
-    return [
-        f"{slot.path} is not the file pinned for CUDA {toolchain[slot.part].cuda}"
-        for slot in wheel.slots.values()
-        if slot.path not in wheel.files or wheel.files[slot.path].sha256 != toolchain[slot.part].sha256
-    ]
+    problems = []
+    for slot in wheel.slots.values():
+        pinned = toolchain[slot.part]
+        facts = wheel.files.get(slot.path)
+        if facts is None or facts.sha256 != pinned.sha256:
+            problems.append(f"{slot.path} is not the file pinned for CUDA {pinned.cuda}")
+    return problems

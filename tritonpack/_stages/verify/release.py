@@ -35,110 +35,170 @@ class Wanted(NamedTuple):
     platform: Platform | None
 
     def __str__(self) -> str:
-        words = (
-            self.cuda and self.cuda.label,
-            self.python and f"Python {self.python}",
-            self.platform and self.platform.arch,
-        )
-        return " ".join(filter(None, words))
+        words = []
+        if self.cuda is not None:
+            words.append(self.cuda.label)
+        if self.python is not None:
+            words.append(f"Python {self.python}")
+        if self.platform is not None:
+            words.append(self.platform.arch)
+        return " ".join(words)
 
     def met_by(self, report: WheelReport) -> bool:
         """Whether this wheel is one such."""
         target = WheelTarget.of(report.file)
-        same_line, same_platform = (
-            self.cuda in (None, Cuda.of_wheel(report.version or "")),
-            self.platform in (None, target.platform),
-        )
-        return same_line and same_platform and (self.python is None or target.serves(self.python))
+        suits_line = self.cuda is None or self.cuda == Cuda.of_wheel(report.version or "")
+        suits_python = self.python is None or target.serves(self.python)
+        suits_platform = self.platform is None or self.platform == target.platform
+        return suits_line and suits_python and suits_platform
+
+
+class _Distribution(NamedTuple):
+    name: str
+    version: str
+
+    def __str__(self) -> str:
+        return f"{self.name} {self.version}"
 
 
 def check_uniform(wheels: Sequence[Verified], may_be_several: bool) -> Iterator[Check]:
-    """Check that the wheels are one release or, if they may be, several that are for the same Pythons and CPUs."""
+    """Check that the wheels are one release, all made from the same code.
+
+    If they `may_be_several` releases, each must be for the same Pythons and CPUs.
+    """
     releases = _by_release(wheels)
     if not releases:
-        yield from (skipped(check_id, "no wheel is readable") for check_id in ("release.version", "release.commit"))
+        yield skipped("release.version", "no wheel is readable")
+        yield skipped("release.commit", "no wheel is readable")
         return
-    targets = {frozenset(WheelTarget.of(wheel.report.file) for wheel in members) for members in releases.values()}
-    if len(releases) == 1:
-        yield passed("release.version", f"all are {next(iter(releases))}")
-    elif may_be_several and len(targets) == 1:
-        yield passed("release.version", f"it holds {listing(releases)}, each for the same Pythons and CPUs")
-    else:
-        yield failed("release.version", f"the set mixes {listing(releases)}")
-    origins = [sorted({_origin(wheel) for wheel in members}) for members in releases.values()]
-    if mixed := next((kinds for kinds in origins if len(kinds) > 1), None):
-        yield failed("release.commit", f"the set mixes {listing(mixed)}")
-    else:
-        yield passed("release.commit", f"all are {listing(sorted({kinds[0] for kinds in origins}))}")
+    yield _check_version(releases, may_be_several)
+    yield _check_commit(releases)
 
 
 def _by_release(wheels: Sequence[Verified]) -> dict[str, list[Verified]]:
+    """The readable wheels by their name and version, such as `triton 3.6.0`."""
     releases: dict[str, list[Verified]] = {}
     for wheel in wheels:
         if wheel.report.version:
-            releases.setdefault(f"{wheel.report.name} {without_cuda_label(wheel.report.version)}", []).append(wheel)
+            release = f"{wheel.report.name} {without_cuda_label(wheel.report.version)}"
+            releases.setdefault(release, []).append(wheel)
     return dict(sorted(releases.items()))
+
+
+def _target_of(wheel: Verified) -> WheelTarget:
+    return WheelTarget.of(wheel.report.file)
+
+
+def _check_version(releases: Mapping[str, Sequence[Verified]], may_be_several: bool) -> Check:
+    if len(releases) == 1:
+        (release,) = releases
+        return passed("release.version", f"all are {release}")
+    sets_of_targets = {frozenset(map(_target_of, wheels)) for wheels in releases.values()}
+    if may_be_several and len(sets_of_targets) == 1:
+        message = f"it holds {listing(releases)}, each for the same Pythons and CPUs"
+        return passed("release.version", message)
+    return failed("release.version", f"the set mixes {listing(releases)}")
+
+
+def _check_commit(releases: Mapping[str, Sequence[Verified]]) -> Check:
+    all_origins: set[str] = set()
+    for wheels in releases.values():
+        origins = {_origin(wheel) for wheel in wheels}
+        if len(origins) > 1:
+            return failed("release.commit", f"the set mixes {listing(sorted(origins))}")
+        all_origins |= origins
+    return passed("release.commit", f"all are {listing(sorted(all_origins))}")
 
 
 def _origin(wheel: Verified) -> str:
     if wheel.record is None:
         return "wheels that tritonpack did not build"
-    return f"wheels of commit {wheel.record.commit}" if wheel.record.commit else _CORES[wheel.record.core.origin]
+    if wheel.record.commit:
+        return f"wheels of commit {wheel.record.commit}"
+    return _CORES[wheel.record.core.origin]
 
 
 def check_variants(wheels: Sequence[Verified]) -> Check:
-    """Look for a wheel that was built with other flags than its fellows, or that a later build supersedes."""
+    """Look for a wheel built with other flags than the rest, or superseded by a later build."""
     problems = []
     for release, members in _by_release(wheels).items():
-        if len(kinds := sorted({_variant(wheel.record) for wheel in members if wheel.record})) > 1:
-            problems.append(f"{release} mixes {' and '.join(kinds)} wheels")
-        places = Counter((wheel.report.version, WheelTarget.of(wheel.report.file)) for wheel in members)
-        problems += [
-            f"{n} wheels are {version} for Python {to.python} on {to.platform.arch}"
-            for (version, to), n in places.items()
-            if n > 1
-        ]
-    return (
-        warned("release.variants", listing(problems))
-        if problems
-        else passed("release.variants", "the wheels are of one kind")
-    )
+        variants = sorted({_variant(wheel.record) for wheel in members if wheel.record})
+        if len(variants) > 1:
+            problems.append(f"{release} mixes {' and '.join(variants)} wheels")
+        copies = Counter((wheel.report.version, _target_of(wheel)) for wheel in members)
+        for (version, target), count in copies.items():
+            if count > 1:
+                place = f"Python {target.python} on {target.platform.arch}"
+                problems.append(f"{count} wheels are {version} for {place}")
+    if problems:
+        return warned("release.variants", listing(problems))
+    return passed("release.variants", "the wheels are of one kind")
 
 
 def _variant(record: BuildRecord) -> str:
-    flags = [record.trimming, "standalone" if any(isinstance(step, Standalone) for step in record.transforms) else None]
-    return " ".join(filter(None, flags)) or "plain"
+    words: list[str] = []
+    if record.trimming:
+        words.append(record.trimming)
+    if any(isinstance(step, Standalone) for step in record.transforms):
+        words.append("standalone")
+    return " ".join(words) or "plain"
 
 
 def check_complete(wheels: Sequence[Verified], entry: CatalogEntry, expected: Sequence[Wanted]) -> Check:
     """Check that every expected wheel is there, and that all are the recipe's."""
-    missing = [cell for cell in expected if not any(cell.met_by(wheel.report) for wheel in wheels)]
-    problems = [f"{len(missing)} of {len(expected)} wheels are missing: {listing(missing, 12)}"] if missing else []
-    if strangers := [wheel.report.file for wheel in wheels if not _follows(wheel, entry)]:
+    problems = []
+    if missing := _missing(expected, wheels):
+        share = f"{len(missing)} of {len(expected)}"
+        problems.append(f"{share} wheels are missing: {listing(missing, 12)}")
+    hint = ""
+    strangers = [wheel.report.file for wheel in wheels if not _follows_recipe(wheel, entry)]
+    if strangers:
         problems.append(f"not built from the recipe of {entry.title}: {listing(strangers, 3)}")
-    if problems:
-        systems = {WheelTarget.of(wheel.report.file).platform.system for wheel in wheels}
-        hint = "Check --triton or --recipe." if strangers else ""
-        if systems and entry.recipe.system not in systems:
-            hint = f"That recipe is for {entry.recipe.system}, and these wheels are not. Add or change --os."
-        return failed("release.complete", "; ".join(problems), hint)
+        hint = "Check --triton or --recipe."
+    if not problems:
+        return _check_names(wheels, entry, len(expected) or len(wheels))
+    system = entry.recipe.system
+    if wheels and all(_target_of(wheel).platform.system != system for wheel in wheels):
+        hint = f"That recipe is for {system}, and these wheels are not. Add or change --os."
+    return failed("release.complete", "; ".join(problems), hint)
+
+
+def _check_names(wheels: Sequence[Verified], entry: CatalogEntry, count: int) -> Check:
+    """Pass a set that has all `count` wheels of a recipe, or warn if some have another name."""
+    own_name = entry.recipe.name
     names = {wheel.report.name for wheel in wheels if wheel.report.name}
-    if others := sorted(name for name in names if canonicalize_name(name) != canonicalize_name(entry.recipe.name)):
-        message = f"the wheels of {entry.title} are here, but as {listing(others)}, not {entry.recipe.name}"
+    others = sorted(name for name in names if canonicalize_name(name) != canonicalize_name(own_name))
+    if others:
+        message = f"the wheels of {entry.title} are here, but as {listing(others)}, not {own_name}"
         return warned("release.complete", message, "If that is meant, give the recipe that name.")
-    return passed("release.complete", f"all {len(expected or wheels)} wheels of {entry.title} are here")
+    return passed("release.complete", f"all {count} wheels of {entry.title} are here")
+
+
+def _missing(expected: Sequence[Wanted], wheels: Sequence[Verified]) -> list[Wanted]:
+    reports = [wheel.report for wheel in wheels]
+    return [wanted for wanted in expected if not any(map(wanted.met_by, reports))]
+
+
+def _follows_recipe(wheel: Verified, entry: CatalogEntry) -> bool:
+    version = wheel.report.version or entry.recipe.version
+    if ".dev" in version:
+        return True  # A nightly overrides the recipe's commit, and has the version of that tree.
+    return entry.recipe.is_version(version) and wheel.report.commit in (None, entry.commit)
 
 
 def check_covered(wheels: Sequence[Verified], expected: Sequence[Wanted]) -> Check:
-    """Check, with no recipe to go by, that the newest release of a set has every wheel that was named."""
+    """Check, with no recipe to go by, that a set's newest release has every wanted wheel."""
     releases = _by_release(wheels)
-    newest = max(releases, key=lambda release: _sortable(release.rpartition(" ")[2]), default="")
-    if missing := [cell for cell in expected if not any(cell.met_by(w.report) for w in releases.get(newest, ()))]:
-        return failed("release.complete", f"{newest} has no wheel for {listing(missing, 12)}".strip())
+    newest = max(releases, key=_version_of, default="")
+    if missing := _missing(expected, releases.get(newest, [])):
+        message = f"{newest} has no wheel for {listing(missing, 12)}"
+        return failed("release.complete", message.strip())
     return passed("release.complete", f"{newest} has a wheel for {listing(expected, 12)}")
 
 
-def _sortable(version: str) -> Version:
+def _version_of(release: str) -> Version:
+    """The version in a release's title. One that does not parse counts as the oldest."""
+    version = release.rpartition(" ")[2]
     try:
         return Version(version[:200])
     except InvalidVersion:
@@ -146,49 +206,60 @@ def _sortable(version: str) -> Version:
 
 
 def check_published(listed: Mapping[str, str], reports: Sequence[WheelReport]) -> Check:
-    """Hold a site's wheels against the hashes that its pages give."""
+    """Check a site's wheels against the hashes that its pages give."""
     found = {report.file: report.sha256 for report in reports}
-    wrong = [name for name, sha256 in listed.items() if found.get(name) != sha256]
-    problems = [f"{name} has another hash" if name in found else f"{name} is listed but absent" for name in wrong]
+    problems = []
+    for name, sha256 in listed.items():
+        if name not in found:
+            problems.append(f"{name} is listed but absent")
+        elif found[name] != sha256:
+            problems.append(f"{name} has another hash")
     if problems:
-        return failed("release.checksums", listing(problems), "Run `tritonpack index` again with the original wheels.")
+        hint = "Run `tritonpack index` again with the original wheels."
+        return failed("release.checksums", listing(problems), hint)
     return passed("release.checksums", "every wheel that the site lists is there, with its hash")
 
 
-def _follows(wheel: Verified, entry: CatalogEntry) -> bool:
-    version = wheel.report.version or entry.recipe.version
-    if ".dev" in version:  # A nightly overrides the recipe's commit, and takes its version from that tree.
-        return True
-    return entry.recipe.is_version(version) and wheel.report.commit in (None, entry.commit)
-
-
 def check_torch(reports: Sequence[WheelReport], name: str, pins: Mapping[str, str]) -> Check:
-    """Check that each torch has a wheel that meets its pin, and that each wheel meets some torch's."""
-    wheels = sorted({(str(report.name), report.version or "") for report in reports})
-    meeting = {
-        torch: [wheel for wheel in wheels if wheel[0] == name and meets(wheel[1], pin, prereleases=False)]
-        for torch, pin in pins.items()
-    }
-    unmet = [torch for torch, found in meeting.items() if not found]
-    strays = [wheel for wheel in wheels if not any(wheel in found for found in meeting.values())]
+    """Check that some wheel meets each torch's pin, and that each wheel meets some torch's.
+
+    `name` is the distribution that torch requires, and `pins` are its versions by torch's.
+    """
+    wheels = {_Distribution(str(report.name), report.version or "") for report in reports}
+    rightly_named = [wheel for wheel in wheels if wheel.name == name]
+    unmet = []
+    strays = set(wheels)
+    for torch, pin in pins.items():
+        meeting = {wheel for wheel in rightly_named if meets(wheel.version, pin, prereleases=False)}
+        strays -= meeting
+        if not meeting:
+            unmet.append(torch)
+
     needs = "; ".join(f"torch {torch} requires {name}{pins[torch]}" for torch in unmet or pins)
-    if unmet or strays:
-        renamed = f"Only a wheel named {name} meets that. Build without --name, or verify without --torch."
-        hint = renamed if any(wheel[0] != name for wheel in strays) else ""
-        return failed("release.torch", f"{needs}, not {listing(map(' '.join, strays or wheels))}", hint)
-    return passed("release.torch", needs)
+    if not unmet and not strays:
+        return passed("release.torch", needs)
+    message = f"{needs}, not {listing(sorted(strays or wheels))}"
+    if any(wheel.name != name for wheel in strays):
+        hint = f"Only a wheel named {name} meets that. Build without --name, or verify without --torch."
+        return failed("release.torch", message, hint)
+    return failed("release.torch", message)
 
 
 def check_sums(folder: Path, reports: Sequence[WheelReport]) -> Check:
-    """Hold the wheels against their folder's SHA256SUMS."""
+    """Check the wheels against their folder's SHA256SUMS."""
     if not (folder / checksums.FILE).is_file():
         return skipped("release.checksums", f"there is no {checksums.FILE}")
     listed = checksums.read(folder)
     problems = [f"{name} is listed but absent" for name in listed if not (folder / name).exists()]
-    problems += [f"{r.file} has another hash" for r in reports if r.file in listed and listed[r.file] != r.sha256]
-    unlisted = [report.file for report in reports if report.file not in listed]
+    unlisted = []
+    for report in reports:
+        if report.file not in listed:
+            unlisted.append(report.file)
+        elif listed[report.file] != report.sha256:
+            problems.append(f"{report.file} has another hash")
     if problems:
         return failed("release.checksums", listing(problems))
     if unlisted:
-        return warned("release.checksums", f"not listed: {listing(unlisted)}", "Add them with sha256sum.")
+        message = f"not listed: {listing(unlisted)}"
+        return warned("release.checksums", message, "Add them with sha256sum.")
     return passed("release.checksums", f"every wheel is in {checksums.FILE}, with its hash")

@@ -1,8 +1,9 @@
-"""The `wheel.*` checks of a wheel's bytes: its files are those of RECORD, and its binaries suit its tag."""
+"""The `wheel.*` checks of the bytes: the files are those of RECORD, and binaries suit the tag."""
 
 import hashlib
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from posixpath import basename
 
 from ..._errors import BadWheelError
 from ..._model.checks import failed, passed, skipped, unless_any, warned
@@ -12,20 +13,30 @@ from ..._triton.platform import LINUX
 from ..._wheels import dist_info, manylinux
 from .contents import Contents
 
-_STRONG_HASHES = {name for name in hashlib.algorithms_guaranteed if not re.search("md5|sha1$|224|shake", name)}
+_WEAK_HASH = re.compile("md5|sha1$|224|shake")
+_STRONG_HASHES = {name for name in hashlib.algorithms_guaranteed if not _WEAK_HASH.search(name)}
+# The binaries without which no kernel compiles.
+_VITAL_BINARY = re.compile(r"/_C/libtriton|/bin/ptxas|\.libs/")
 
 
 def check_wheel(wheel: Contents, max_size: int) -> Iterator[Check]:
-    """Every check of the members' bytes as any wheel's."""
+    """The checks of the members' bytes that would apply to any wheel, Triton's or not."""
     yield unless_any("zip.integrity", sorted(wheel.damage.values()))
     yield _check_record(wheel)
     if wheel.target.platform.system == LINUX:
         yield _check_manylinux(wheel)
         yield _check_libraries(wheel)
     else:
-        yield from (skipped(check_id, "not a Linux wheel") for check_id in ("wheel.manylinux", "wheel.libraries"))
-    size = f"{size_text(wheel.archive.size)}, against a budget of {size_text(max_size)}"
-    yield (passed if wheel.archive.size <= max_size else failed)("wheel.size", size)
+        yield skipped("wheel.manylinux", "not a Linux wheel")
+        yield skipped("wheel.libraries", "not a Linux wheel")
+    yield _check_size(wheel.archive.size, max_size)
+
+
+def _check_size(size: int, max_size: int) -> Check:
+    message = f"{size_text(size)}, against a budget of {size_text(max_size)}"
+    if size > max_size:
+        return failed("wheel.size", message)
+    return passed("wheel.size", message)
 
 
 def _check_record(wheel: Contents) -> Check:
@@ -36,49 +47,74 @@ def _check_record(wheel: Contents) -> Check:
         rows = dist_info.parse_record(data)
     except BadWheelError as error:
         return failed("wheel.record", error.message)
+    return unless_any("wheel.record", list(_record_problems(wheel, rows)))
+
+
+def _record_problems(wheel: Contents, rows: Mapping[str, dist_info.Row]) -> Iterator[str]:
     unhashed = {f"{wheel.dist_info}/{name}" for name in ("RECORD", *dist_info.SIGNATURES)}
-    present = wheel.archive.files
-    problems = [f"{name} is listed but absent" for name in rows if name not in present and name[-1:] != "/"]
-    problems += [f"{name} is not listed" for name in present if name not in rows and name not in unhashed]
-    problems += [f"{name} cannot be read, so its hash is unknown" for name in sorted(wheel.damage)]
-    for name, facts in wheel.files.items():
-        if name in rows and name not in unhashed:
-            row = rows[name]
-            algorithm = row.digest.partition("=")[0]
-            actual = dist_info.record_digest(facts.sha256)
-            if algorithm != "sha256" and algorithm in _STRONG_HASHES:
-                actual = dist_info.digest_of(wheel.archive.chunks(present[name]), algorithm)
-            if (row.digest.rstrip("="), row.size) != (actual, str(facts.size)):
-                problems.append(f"{name} does not match its hash or size")
-    return unless_any("wheel.record", problems)
+    for name in rows:
+        if name not in wheel.archive.files and not name.endswith("/"):
+            yield f"{name} is listed but absent"
+    for name in wheel.archive.files:
+        if name not in rows and name not in unhashed:
+            yield f"{name} is not listed"
+    for name in sorted(wheel.damage):
+        yield f"{name} cannot be read, so its hash is unknown"
+    for name in wheel.files:
+        if name in rows and name not in unhashed and not _matches_row(wheel, name, rows[name]):
+            yield f"{name} does not match its hash or size"
+
+
+def _matches_row(wheel: Contents, name: str, row: dist_info.Row) -> bool:
+    facts = wheel.files[name]
+    algorithm = row.digest.partition("=")[0]
+    if algorithm != "sha256" and algorithm in _STRONG_HASHES:
+        chunks = wheel.archive.chunks(wheel.archive.files[name])
+        digest = dist_info.digest_of(chunks, algorithm)
+    else:  # A weak hash never matches this.
+        digest = dist_info.record_digest(facts.sha256)
+    return row.digest.rstrip("=") == digest and row.size == str(facts.size)
 
 
 def _check_manylinux(wheel: Contents) -> Check:
     arch = wheel.target.platform.arch
     binaries = {name: binary for name, binary in wheel.binaries.items() if binary.arch == arch}
-    oldest = manylinux.oldest_policy(arch, binaries)
-    needs = f"its binaries need {oldest}_{arch}" if oldest else "its binaries fit no manylinux policy"
-    platforms = wheel.filename.removesuffix(".whl").rpartition("-")[2].split(".")
-    policies = {policy for platform in platforms if (policy := manylinux.policy_of(platform, arch))}
+    if oldest := manylinux.oldest_policy(arch, binaries):
+        needs = f"its binaries need {oldest}_{arch}"
+    else:
+        needs = "its binaries fit no manylinux policy"
+    policies = _tagged_policies(wheel.filename, arch)
     if not policies:
         return warned("wheel.manylinux", f"it has no manylinux tag that auditwheel knows; {needs}")
     for policy in sorted(policies):
         if violations := manylinux.violations(policy, arch, binaries):
-            return failed("wheel.manylinux", f"it is tagged {policy}, but {needs}: {listing(violations, 3)}")
+            message = f"it is tagged {policy}, but {needs}: {listing(violations, 3)}"
+            return failed("wheel.manylinux", message)
     return passed("wheel.manylinux", needs)
 
 
+def _tagged_policies(filename: str, arch: str) -> set[str]:
+    """The manylinux policies that a wheel's file name promises to meet."""
+    platform_tags = filename.removesuffix(".whl").rpartition("-")[2]
+    policies = set()
+    for tag in platform_tags.split("."):
+        if policy := manylinux.policy_of(tag, arch):
+            policies.add(policy)
+    return policies
+
+
 def _check_libraries(wheel: Contents) -> Check:
-    bundled = {name.rpartition("/")[2] for name in wheel.archive.files}
+    """Look for binaries that need a library which neither the wheel nor every Linux has."""
+    bundled = {basename(name) for name in wheel.archive.files}
     if wheel.code.prebuilt_modules:
         bundled.add("libcuda.so.1")  # Needing the driver, and nothing else, is their purpose.
-    needs = {
-        name: outside
-        for name, binary in wheel.binaries.items()
-        if (outside := manylinux.outside_libraries(binary, bundled))
-    }
+    needs = {}
+    for name, binary in wheel.binaries.items():
+        if libraries := manylinux.outside_libraries(binary, bundled):
+            needs[name] = " and ".join(libraries)
     if not needs:
         return passed("wheel.libraries")
-    vital = any(re.search(r"/_C/libtriton|/bin/ptxas|\.libs/", name) for name in needs)
-    message = listing(f"{name} needs {' and '.join(outside)}" for name, outside in needs.items())
-    return (failed if vital else warned)("wheel.libraries", message)
+    message = listing(f"{name} needs {libraries}" for name, libraries in needs.items())
+    if any(_VITAL_BINARY.search(name) for name in needs):
+        return failed("wheel.libraries", message)
+    return warned("wheel.libraries", message)
