@@ -1,4 +1,4 @@
-"""Stand in for gcc under QEMU: take Triton's command, and have the pinned compiler make the module for aarch64.
+"""Stand in for gcc under QEMU: have the pinned compiler make Triton's C module for aarch64.
 
 Arguments: the compiler, the stand-in libcuda, a folder for lists of headers, and then Triton's own.
 """
@@ -7,19 +7,35 @@ import os
 import subprocess
 import sys
 
+_OPTIONS = [
+    "--target=aarch64-linux-gnu.2.17",
+    "-O1",
+    "-g0",
+    "-fPIC",
+    "-fno-stack-protector",
+    "-fno-sanitize=all",
+]
+
 
 def main() -> int:
     """Compile, then link. The C library is left for Python's process to supply."""
-    zig, libcuda, lists = sys.argv[1:4]
-    words = sys.argv[4:]
-    output = words[words.index("-o") + 1]
-    kept = [word for word in words if word.startswith(("-I", "-D", "-std=")) or word.endswith(".c")]
-    options = ["--target=aarch64-linux-gnu.2.17", "-O1", "-g0", "-fPIC", "-fno-stack-protector", "-fno-sanitize=all"]
-    options += ["-MD", "-MF", os.path.join(lists, str(os.getpid()))]
+    zig, libcuda, header_lists, *gcc_arguments = sys.argv[1:]
+    output = gcc_arguments[gcc_arguments.index("-o") + 1]
+    object_file = output + ".o"
     cache = os.path.join(os.path.dirname(output), "zig-cache")
     env = {"ZIG_GLOBAL_CACHE_DIR": cache, "ZIG_LOCAL_CACHE_DIR": cache}
-    failed = subprocess.call([zig, "cc", *options, *kept, "-c", "-o", output + ".o"], env=env)
-    return failed or subprocess.call([zig, "ld.lld", "-shared", output + ".o", libcuda, "-o", output], env=env)
+
+    list_headers = ["-MD", "-MF", os.path.join(header_lists, str(os.getpid()))]
+    kept = [argument for argument in gcc_arguments if _is_about_the_source(argument)]
+    command = [zig, "cc", *_OPTIONS, *list_headers, *kept, "-c", "-o", object_file]
+    status = subprocess.call(command, env=env)
+    if status != 0:
+        return status
+    return subprocess.call([zig, "ld.lld", "-shared", object_file, libcuda, "-o", output], env=env)
+
+
+def _is_about_the_source(argument: str) -> bool:
+    return argument.startswith(("-I", "-D", "-std=")) or argument.endswith(".c")
 
 
 if __name__ == "__main__":

@@ -4,12 +4,20 @@ import ctypes
 import os
 from typing import Any, Dict, List, Optional
 
-LIBRARY = "nvcuda.dll" if os.name == "nt" else "libcuda.so.1"
-_CAPABILITY_MAJOR, _CAPABILITY_MINOR = 75, 76
+if os.name == "nt":
+    LIBRARY = "nvcuda.dll"
+    _NVML = "nvml.dll"
+else:
+    LIBRARY = "libcuda.so.1"
+    _NVML = "libnvidia-ml.so.1"
+
+# Attributes of a device, as cuda.h numbers them.
+_CAPABILITY_MAJOR = 75
+_CAPABILITY_MINOR = 76
 
 
 def is_installed(library: str = LIBRARY) -> bool:
-    """Whether the loader finds the driver. If what it finds does not load, or is no driver, this raises."""
+    """Whether the loader finds the driver. Raises if the file does not load, or is no driver."""
     try:
         loaded = ctypes.CDLL(library)
     except FileNotFoundError:
@@ -35,30 +43,34 @@ class Driver:
             raise RuntimeError("%s returned CUDA error %d" % (name, status))
 
     def _integer(self, name: str, *arguments: Any) -> int:
+        """Call a function that writes an integer through its first argument."""
         value = ctypes.c_int()
         self._call(name, ctypes.byref(value), *arguments)
         return value.value
 
     def devices(self) -> List[Dict[str, Any]]:
         """The name and compute capability of each GPU."""
-        found = []
-        for ordinal in range(self._integer("cuDeviceGetCount")):
-            device = self._integer("cuDeviceGet", ordinal)
-            name = ctypes.create_string_buffer(256)
-            self._call("cuDeviceGetName", name, len(name), device)
-            major = self._integer("cuDeviceGetAttribute", _CAPABILITY_MAJOR, device)
-            minor = self._integer("cuDeviceGetAttribute", _CAPABILITY_MINOR, device)
-            found.append({"name": name.value.decode("utf-8", "replace"), "capability": major * 10 + minor})
-        return found
+        return [self._describe(ordinal) for ordinal in range(self._integer("cuDeviceGetCount"))]
+
+    def _describe(self, ordinal: int) -> Dict[str, Any]:
+        device = self._integer("cuDeviceGet", ordinal)
+        name = ctypes.create_string_buffer(256)
+        self._call("cuDeviceGetName", name, len(name), device)
+        major = self._integer("cuDeviceGetAttribute", _CAPABILITY_MAJOR, device)
+        minor = self._integer("cuDeviceGetAttribute", _CAPABILITY_MINOR, device)
+        return {"name": name.value.decode("utf-8", "replace"), "capability": major * 10 + minor}
 
     def cuda_version(self) -> Optional[int]:
         """The newest CUDA that it loads, as 12040 for 12.4."""
-        return self._integer("cuDriverGetVersion") if hasattr(self._library, "cuDriverGetVersion") else None
+        if not hasattr(self._library, "cuDriverGetVersion"):
+            return None
+        return self._integer("cuDriverGetVersion")
 
     def use_first_device(self) -> None:
         """Make the first GPU's primary context current."""
         context = ctypes.c_void_p()
-        self._call("cuDevicePrimaryCtxRetain", ctypes.byref(context), self._integer("cuDeviceGet", 0))
+        device = self._integer("cuDeviceGet", 0)
+        self._call("cuDevicePrimaryCtxRetain", ctypes.byref(context), device)
         self._call("cuCtxSetCurrent", context)
 
     def upload(self, data: bytes) -> int:
@@ -79,7 +91,7 @@ class Driver:
 def driver_version() -> Optional[str]:
     """The driver's version from NVML, as nvidia-smi reads it."""
     try:
-        nvml = ctypes.CDLL("nvml.dll" if os.name == "nt" else "libnvidia-ml.so.1")
+        nvml = ctypes.CDLL(_NVML)
     except OSError:
         return None
     text = ctypes.create_string_buffer(80)

@@ -1,4 +1,7 @@
-"""Describe the interpreter that `doctor` inspects. Steps: describe (imports nothing), import, torch, torch-ptxas."""
+"""Describe the interpreter that `doctor` inspects.
+
+Steps: describe (imports nothing), import, torch and torch-ptxas.
+"""
 
 import getpass
 import importlib
@@ -7,7 +10,7 @@ import os
 import site
 import sys
 import sysconfig
-from typing import Any, Dict, Optional
+from typing import Any, Dict, List, Optional
 
 from .lifting import lift
 from .protocol import Job, serve
@@ -24,8 +27,11 @@ def run_step(job: Job, step: str) -> Any:
         return _architectures(importlib.import_module("torch"))
     if step == "torch-ptxas":
         return _inductors_ptxas(job["torch"])
+    return _describe(job["packages"])
+
+
+def _describe(packages: List[str]) -> Dict[str, Any]:
     paths = _install_paths()
-    marker = os.path.join(sysconfig.get_paths().get("stdlib", ""), "EXTERNALLY-MANAGED")
     return {
         "executable": sys.executable,
         "minor": sys.version_info[1],
@@ -33,10 +39,10 @@ def run_step(job: Job, step: str) -> Any:
         "include": paths["include"],
         "prefix": sys.prefix,
         "scheme": paths,
-        "user_scheme": sysconfig.get_paths(os.name + "_user") if getattr(site, "ENABLE_USER_SITE", False) else None,
-        "externally_managed": sys.prefix == sys.base_prefix and os.path.isfile(marker),
+        "user_scheme": _user_install_paths(),
+        "externally_managed": _is_externally_managed(),
         "path": sys.path,
-        "packages": {name: _place_of(name) for name in job["packages"]},
+        "packages": {name: _place_of(name) for name in packages},
         "user": _user(),
         "markers": {
             "python_version": "%d.%d" % sys.version_info[:2],
@@ -46,17 +52,35 @@ def run_step(job: Job, step: str) -> Any:
 
 
 def _install_paths() -> Dict[str, str]:
-    """Where packages go, and Python's headers as Triton finds them: Debian names a folder that is not there."""
+    """Where packages go, and where Triton finds Python's headers."""
     paths = dict(sysconfig.get_paths())
     if os.name == "posix" and not os.path.isdir(paths["include"]):
+        # Debian's own scheme names a folder that is not there.
         paths["include"] = sysconfig.get_paths("posix_prefix")["include"]
     return paths
+
+
+def _user_install_paths() -> Optional[Dict[str, str]]:
+    if not getattr(site, "ENABLE_USER_SITE", False):
+        return None
+    return sysconfig.get_paths(os.name + "_user")
+
+
+def _is_externally_managed() -> bool:
+    marker = os.path.join(sysconfig.get_paths().get("stdlib", ""), "EXTERNALLY-MANAGED")
+    in_virtual_environment = sys.prefix != sys.base_prefix
+    return not in_virtual_environment and os.path.isfile(marker)
 
 
 def _place_of(name: str) -> Optional[str]:
     """The folder or the file that an import would take."""
     spec = importlib.util.find_spec(name)
-    return next(iter(spec.submodule_search_locations or ()), spec.origin) if spec else None
+    if spec is None:
+        return None
+    folders = list(spec.submodule_search_locations or ())
+    if folders:
+        return folders[0]
+    return spec.origin
 
 
 def _user() -> Optional[str]:
@@ -68,17 +92,26 @@ def _user() -> Optional[str]:
 
 def _architectures(torch: Any) -> Optional[str]:
     """The GPUs that torch has code for. Its public call gives none on a machine with no GPU."""
-    flags = getattr(getattr(torch, "_C", None), "_cuda_getArchFlags", None)
-    listed = getattr(getattr(torch, "cuda", None), "get_arch_list", list)
-    return (flags and flags()) or " ".join(listed()) or None
+    core = getattr(torch, "_C", None)
+    if core is not None and hasattr(core, "_cuda_getArchFlags"):
+        flags: Optional[str] = core._cuda_getArchFlags()
+        if flags:
+            return flags
+    cuda = getattr(torch, "cuda", None)
+    if cuda is not None and hasattr(cuda, "get_arch_list"):
+        return " ".join(cuda.get_arch_list()) or None
+    return None
 
 
-def _inductors_ptxas(torch: str) -> Optional[str]:
-    """The ptxas that Inductor gives Triton, by running that one function of the installed code: releases differ."""
+def _inductors_ptxas(torch_folder: str) -> Optional[str]:
+    """The ptxas that Inductor gives Triton. Releases differ, so the installed function is run."""
     for name in _INDUCTOR_FILES:
-        path = os.path.join(torch, "_inductor", *name.split("/"))
-        choose = os.path.isfile(path) and lift(path, _CHOOSES_PTXAS, {"Path": importlib.import_module("pathlib").Path})
-        if choose:
+        path = os.path.join(torch_folder, "_inductor", *name.split("/"))
+        if not os.path.isfile(path):
+            continue
+        pathlib = importlib.import_module("pathlib")
+        choose = lift(path, _CHOOSES_PTXAS, {"Path": pathlib.Path})
+        if choose is not None:
             choose()
             break
     return os.environ.get("TRITON_PTXAS_PATH")

@@ -1,4 +1,7 @@
-"""What the `use_*` probes share. Each has `use(job, machine, gpu)`, which returns what it did, or raises."""
+"""What the `use_*` probes share.
+
+Each has `use(job, machine, gpu)`, which returns a sentence that says what it did, or raises.
+"""
 
 import importlib.util
 import os
@@ -11,7 +14,7 @@ from .protocol import Job
 
 
 class NotTriedError(Exception):
-    """This Triton lacks the thing, or it cannot be tried here. That is neither a pass nor a failure."""
+    """Neither a pass nor a failure: this Triton lacks the thing, or it cannot be tried here."""
 
 
 def has_part(name: str) -> bool:
@@ -20,7 +23,9 @@ def has_part(name: str) -> bool:
     if parent and not has_part(parent):
         return False
     package = loading.part(parent)
-    return hasattr(package, "__path__") and importlib.util.find_spec(package.__name__ + "." + child) is not None
+    if not hasattr(package, "__path__"):
+        return False  # The parent is a plain module, so it has no modules in it.
+    return importlib.util.find_spec(package.__name__ + "." + child) is not None
 
 
 def release() -> Tuple[int, ...]:

@@ -1,4 +1,7 @@
-"""One small kernel for each feature. A feature is there if its kernel compiles; Triton may emulate it."""
+"""One small kernel for each feature.
+
+A feature is there if its kernel compiles, even if Triton emulates it.
+"""
 
 import inspect
 from typing import Any, Callable, Dict
@@ -8,8 +11,19 @@ import torch
 from . import loading
 from .stand_ins import Tensor
 
-triton, tl = loading.part(), loading.part("language")
-make_descriptor = getattr(tl, "make_tensor_descriptor", getattr(tl, "_experimental_make_tensor_descriptor", None))
+triton = loading.part()
+tl = loading.part("language")
+
+
+def _first_in_language(*names: str) -> Any:
+    """The thing that releases have known by these names, or None if this one lacks it."""
+    for name in names:
+        if hasattr(tl, name):
+            return getattr(tl, name)
+    return None
+
+
+make_descriptor = _first_in_language("make_tensor_descriptor", "_experimental_make_tensor_descriptor")
 
 # mypy: disable-error-code="no-untyped-def, misc, untyped-decorator"
 # Triton reads a kernel's annotations as the types of its arguments.
@@ -70,41 +84,62 @@ def _specialized_loop(a, b, out, depth):
 
 def _compile(kernel: Any, *arguments: Any, **options: Any) -> bool:
     """Compile as a call would, with each type standing for a tensor of it."""
-    values = [value if isinstance(value, int) else Tensor(0x1000, value) for value in arguments]
-    kernel.warmup(*values, grid=(1,), **options)
+    kernel.warmup(*map(_as_argument, arguments), grid=(1,), **options)
     return True
+
+
+def _as_argument(number_or_type: Any) -> Any:
+    if isinstance(number_or_type, int):
+        return number_or_type
+    return Tensor(0x1000, number_or_type)
+
+
+def _takes(owner: Any, function: str, parameter: str) -> bool:
+    """Whether a module has a function, and that function a parameter."""
+    if not hasattr(owner, function):
+        return False
+    return parameter in inspect.signature(getattr(owner, function)).parameters
 
 
 def _fp8() -> bool:
     """Both formats, as operands and as the result."""
-    e4m3, e5m2 = getattr(tl, "float8e4nv", getattr(tl, "float8e4", None)), getattr(tl, "float8e5", None)
-    return bool(e4m3 and e5m2) and _compile(_product, e4m3, e4m3, e5m2) and _compile(_product, e5m2, e5m2, e4m3)
+    e4m3 = _first_in_language("float8e4nv", "float8e4")
+    e5m2 = _first_in_language("float8e5")
+    if e4m3 is None or e5m2 is None:
+        return False
+    _compile(_product, e4m3, e4m3, e5m2)
+    return _compile(_product, e5m2, e5m2, e4m3)
+
+
+def _pipelining() -> bool:
+    return _compile(_loop, torch.float16, torch.float16, torch.float32, 256, num_stages=3)
 
 
 def _tma() -> bool:
     if make_descriptor is not None:
         return _compile(_copy_by_descriptor, torch.float16, torch.float16, 256)
-    return hasattr(tl, "_experimental_descriptor_load") and _compile(_copy_by_host_descriptor, torch.int8, torch.int8)
-
-
-def _warp_specialization() -> bool:
-    if hasattr(tl, "range") and "warp_specialize" in inspect.signature(tl.range).parameters:
-        return _compile(_specialized_loop, torch.float16, torch.float16, torch.float32, 256)
-    if hasattr(triton, "Config") and "num_consumer_groups" in inspect.signature(triton.Config).parameters:
-        return _compile(
-            _loop, torch.float16, torch.float16, torch.float32, 256, num_consumer_groups=1, num_buffers_warp_spec=3
-        )
+    if hasattr(tl, "_experimental_descriptor_load"):
+        return _compile(_copy_by_host_descriptor, torch.int8, torch.int8)
     return False
 
 
-# Each returns False if this Triton has no way to ask for the feature, and raises if it does not compile.
+def _warp_specialization() -> bool:
+    arguments = (torch.float16, torch.float16, torch.float32, 256)
+    if _takes(tl, "range", "warp_specialize"):
+        return _compile(_specialized_loop, *arguments)
+    if _takes(triton, "Config", "num_consumer_groups"):
+        return _compile(_loop, *arguments, num_consumer_groups=1, num_buffers_warp_spec=3)
+    return False
+
+
+# Each returns False if this Triton cannot be asked for the feature, and raises if compiling fails.
 SUITE: Dict[str, Callable[[], bool]] = {
     "fp8": _fp8,
     "bf16": lambda: _compile(_product, torch.bfloat16, torch.bfloat16, torch.bfloat16),
     "tf32": lambda: _compile(_product, torch.float32, torch.float32, torch.float32),
     "int8": lambda: _compile(_product, torch.int8, torch.int8, torch.int32),
     "atomics": lambda: _compile(_atomics, torch.float16, torch.float32, torch.int32),
-    "pipelining": lambda: _compile(_loop, torch.float16, torch.float16, torch.float32, 256, num_stages=3),
+    "pipelining": _pipelining,
     "tma": _tma,
     "warp-specialization": _warp_specialization,
 }

@@ -5,16 +5,22 @@ from typing import List
 
 from . import loading
 
-triton, tl = loading.part(), loading.part("language")
-# libdevice's functions have moved twice. The last place serves both vendors, but at first only with a driver.
+triton = loading.part()
+tl = loading.part("language")
+# libdevice's functions have moved twice.
 libdevice = loading.first_part("language.extra.cuda.libdevice", "language.libdevice", "language.math")
+# This place serves both vendors, but in its first releases only with a driver.
 any_libdevice = loading.first_part("language.extra.libdevice")
 
 # 64 rows is the least for which Hopper and Blackwell use their own matrix instructions.
-ROWS, INNER, COLUMNS = 64, 16, 16
+ROWS = 64
+INNER = 16
+COLUMNS = 16
 SIGNATURE = {"a": "*fp16", "b": "*fp16", "out": "*fp32", "shift": "i32", "scale": "fp32", "wide": "i64"}
 # Each scalar changes the result, and `wide` does so only through its upper half.
-SHIFT, SCALE, WIDE = -3, 0.75, (5 << 40) + 7
+SHIFT = -3
+SCALE = 0.75
+WIDE = (5 << 40) + 7
 
 
 @triton.jit
@@ -39,12 +45,14 @@ def proof_for_amd(a, b, out):  # type: ignore[no-untyped-def]
 
 def expected(a: List[float], b: List[float]) -> List[float]:
     """What `proof` must store, computed on the CPU."""
-    return [
-        sum(
-            math.asinh(sum(a[row * INNER + k] * b[k * COLUMNS + column] for k in range(INNER)))
-            for column in range(COLUMNS)
-        )
-        * SCALE
-        + (SHIFT + (WIDE >> 40))
-        for row in range(ROWS)
-    ]
+    shift = SHIFT + (WIDE >> 40)
+    results = []
+    for row in range(ROWS):
+        products = [_product_at(a, b, row, column) for column in range(COLUMNS)]
+        results.append(sum(map(math.asinh, products)) * SCALE + shift)
+    return results
+
+
+def _product_at(a: List[float], b: List[float], row: int, column: int) -> float:
+    """One element of the product of two matrices, each stored row by row."""
+    return sum(a[row * INNER + step] * b[step * COLUMNS + column] for step in range(INNER))

@@ -1,13 +1,14 @@
 """Work on a real GPU.
 
-Steps: devices, libcuda, launch (the proof kernel), torch (a compiled model), torch-function and torch-pin.
+Steps: devices, libcuda, launch (the proof kernel), torch (a compiled model), torch-function
+and torch-pin.
 """
 
 import importlib
 import importlib.util
 import re
 import struct
-from typing import Any, Dict, Optional
+from typing import Any, Dict, List, Optional, Tuple
 
 from . import loading, stand_ins
 from .cuda_driver import LIBRARY, Driver, driver_version, is_installed
@@ -15,6 +16,7 @@ from .protocol import Job, serve
 from .stand_ins import CurrentGpu, Tensor
 
 _TOLERANCE = 1e-2
+_TRITON_PIN = re.compile(r"^(?:pytorch.)?triton *\(?[=~]= *([\d.]+)", re.MULTILINE)
 
 
 def run_step(job: Job, step: str) -> Any:
@@ -42,33 +44,38 @@ def _describe_devices() -> Optional[Dict[str, Any]]:
 
 
 def _launch(job: Job) -> Dict[str, Any]:
-    """Launch the proof kernel, and hold its numbers against the CPU's."""
+    """Launch the proof kernel, and compare its numbers with the CPU's."""
     driver = Driver()
     driver.use_first_device()
     device = driver.devices()[0]
     CurrentGpu.capability = device["capability"]
     tl = loading.load(job).language
     stand_ins.install(["torch"])
-    from .kernel import COLUMNS, INNER, ROWS, SCALE, SHIFT, WIDE, expected, proof
+    from . import kernel  # It imports Triton, which can be found only now.
 
     # Eighths are exact in half precision.
-    a = [(n * 7 % 23 - 11) / 8 for n in range(ROWS * INNER)]
-    b = [(n * 5 % 19 - 9) / 8 for n in range(INNER * COLUMNS)]
-    inputs = [Tensor(driver.upload(struct.pack("%de" % len(v), *v)), tl.float16) for v in (a, b)]
-    out = Tensor(driver.upload(bytes(4 * ROWS)), tl.float32)
-    proof[(1,)](*inputs, out, SHIFT, SCALE, WIDE)
-    results = struct.unpack("%df" % ROWS, driver.download(out.data_ptr(), 4 * ROWS))
-    errors = [abs(got - want) for got, want in zip(results, expected(a, b))]
+    left = [(index * 7 % 23 - 11) / 8 for index in range(kernel.ROWS * kernel.INNER)]
+    right = [(index * 5 % 19 - 9) / 8 for index in range(kernel.INNER * kernel.COLUMNS)]
+    inputs = [Tensor(driver.upload(_as_halves(matrix)), tl.float16) for matrix in (left, right)]
+    result_format = struct.Struct("%df" % kernel.ROWS)
+    out = Tensor(driver.upload(bytes(result_format.size)), tl.float32)
+    kernel.proof[(1,)](*inputs, out, kernel.SHIFT, kernel.SCALE, kernel.WIDE)
+    results = result_format.unpack(driver.download(out.data_ptr(), result_format.size))
+    errors = [abs(got - wanted) for got, wanted in zip(results, kernel.expected(left, right))]
     if not all(error < _TOLERANCE for error in errors):
         raise RuntimeError("the kernel ran and gave wrong numbers: off by up to %g" % max(errors))
     return {"device": device["name"], "error": max(errors)}
 
 
+def _as_halves(values: List[float]) -> bytes:
+    return struct.pack("%de" % len(values), *values)
+
+
 def _compare_with_eager(site: str) -> Optional[Dict[str, Any]]:
-    """Hold `torch.compile` of a model against eager; None without torch for CUDA."""
+    """Compare `torch.compile` of a model with eager; None without torch for CUDA."""
     if importlib.util.find_spec("torch") is None:
         return None
-    import torch
+    import torch  # Most steps run where there is none.
 
     if not torch.cuda.is_available():
         return None
@@ -80,38 +87,53 @@ def _compare_with_eager(site: str) -> Optional[Dict[str, Any]]:
     model = model.cuda().eval()
     images = torch.randn(2, 3, 224, 224, device="cuda")
     with torch.no_grad():
-        eager, compiled = model(images), torch.compile(model, fullgraph=True)(images)
+        eager = model(images)
+        compiled = torch.compile(model, fullgraph=True)(images)
     error = float((eager - compiled).abs().max() / eager.abs().max())
     if not error < _TOLERANCE:
-        raise RuntimeError("compiled %s differs from eager by %g of its largest output" % (name, error))
+        message = "compiled %s differs from eager by %g of its largest output" % (name, error)
+        raise RuntimeError(message)
     return {"model": name, "torch": torch.__version__, "error": error}
 
 
 def _compile_a_function(torch: Any) -> float:
-    """Hold the smallest `torch.compile` that needs Triton against eager, and give its error."""
+    """Compare the smallest `torch.compile` that needs Triton with eager, and give its error."""
 
     def function(x: Any) -> Any:
         return (x.sin() * 2 + 1).sum(1)
 
     values = torch.randn(64, 64, device="cuda")
-    error = float((function(values) - torch.compile(function, fullgraph=True)(values)).abs().max())
+    eager = function(values)
+    compiled = torch.compile(function, fullgraph=True)(values)
+    error = float((eager - compiled).abs().max())
     if not error < _TOLERANCE:
         raise RuntimeError("the compiled function differs from eager by %g" % error)
     return error
 
 
 def _triton_that_torch_pins() -> Optional[str]:
-    requirements = "\n".join(importlib.import_module("importlib.metadata").requires("torch"))
-    found = re.search(r"(?m)^(?:pytorch.)?triton *\(?[=~]= *([\d.]+)", requirements)
-    return found.group(1) if found else None
+    metadata = importlib.import_module("importlib.metadata")  # Python 3.7 lacks it.
+    pin = _TRITON_PIN.search("\n".join(metadata.requires("torch")))
+    if pin is None:
+        return None
+    return pin.group(1)
 
 
-def _model(torch: Any) -> Any:
+def _model(torch: Any) -> Tuple[str, Any]:
+    """A model to compile, after its name."""
     if importlib.util.find_spec("torchvision") is not None:
         return "ResNet-50", importlib.import_module("torchvision.models").resnet50()
     nn = torch.nn
-    layers = [nn.Conv2d(3, 16, 3), nn.BatchNorm2d(16), nn.ReLU(), nn.Conv2d(16, 32, 3, 2), nn.GELU()]
-    return "a small convolutional model", nn.Sequential(*layers, nn.AdaptiveAvgPool2d(1), nn.Flatten())
+    model = nn.Sequential(
+        nn.Conv2d(3, 16, 3),
+        nn.BatchNorm2d(16),
+        nn.ReLU(),
+        nn.Conv2d(16, 32, 3, 2),
+        nn.GELU(),
+        nn.AdaptiveAvgPool2d(1),
+        nn.Flatten(),
+    )
+    return "a small convolutional model", model
 
 
 if __name__ == "__main__":

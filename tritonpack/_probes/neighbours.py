@@ -13,15 +13,20 @@ tl: Any = None
 
 def run_step(job: Job, step: str) -> Any:
     """Import one module, or interpret a kernel and give NumPy's version."""
-    if step != "interpreter":
-        importlib.import_module(step)
-        return None
+    if step == "interpreter":
+        return _interpret_a_kernel()
+    importlib.import_module(step)
+    return None
+
+
+def _interpret_a_kernel() -> Any:
     global tl
     os.environ["TRITON_INTERPRET"] = "1"
     stand_ins.install(["torch"])
     tl = loading.part("language")
     loading.part("runtime.interpreter")  # Without one, this would be a launch on the GPU.
-    loading.part().jit(_loop)[(1,)](3)
+    kernel = loading.part().jit(_loop)
+    kernel[(1,)](3)
     return importlib.import_module("numpy").__version__
 
 

@@ -1,4 +1,4 @@
-"""Holding the bytes that a launch gives the driver against the parameters that the kernel's PTX declares."""
+"""Comparing the bytes that a launch gives the driver with the parameters in the kernel's PTX."""
 
 import re
 import struct
@@ -11,7 +11,7 @@ _ENTRY = re.compile(r"\.entry\s+\w+\s*\(([^)]*)\)")
 _BITS = re.compile(r"\.[a-z](\d+)\b")
 _COUNT = re.compile(r"\[(\d+)\]")
 _FLOAT_FORMATS = {2: "<e", 4: "<f", 8: "<d"}
-_POINTER_BYTES = 8
+_NULL_POINTER = bytes(8)
 _GRID = (1, 1, 1)
 
 
@@ -52,7 +52,7 @@ def _size(declaration: str) -> int:
 def launch(driver: StandInDriver, kernel: Any, arguments: Sequence[Any], sizes: Sequence[int]) -> List[bytes]:
     """Call a kernel, and return its parameters as they reached the driver."""
     driver.argument_sizes = sizes
-    del driver.launches[:]
+    driver.launches.clear()
     kernel[_GRID](*arguments)
     require_equal("launches that the driver saw", len(driver.launches), 1)
     return driver.launches[0].arguments
@@ -61,10 +61,11 @@ def launch(driver: StandInDriver, kernel: Any, arguments: Sequence[Any], sizes: 
 def require_parameters(received: Sequence[bytes], expected: Sequence[Expected]) -> None:
     """Raise unless each parameter holds what it must."""
     if len(received) < len(expected):
-        raise RuntimeError("the kernel has %d parameters, for %d values" % (len(received), len(expected)))
+        message = "the kernel has %d parameters, for %d values" % (len(received), len(expected))
+        raise RuntimeError(message)
     for got, parameter in zip(received, expected):
         wanted = parameter.packed(len(got))
         require_equal("the driver got the wrong %s" % parameter.name, got.hex(), wanted.hex())
     # From 3.3, Triton adds pointers to scratch memory, of which these kernels need none.
     for got in received[len(expected) :]:
-        require_equal("the driver got the wrong scratch pointer", got.hex(), bytes(_POINTER_BYTES).hex())
+        require_equal("the driver got the wrong scratch pointer", got.hex(), _NULL_POINTER.hex())

@@ -11,6 +11,7 @@ import sys
 import warnings
 from typing import FrozenSet, Iterable, Iterator, List, Optional, Tuple
 
+# These are plain tuples, because marshal writes no other kind.
 # A module, the names taken from it, and whether importing the file always runs the statement.
 Imported = Tuple[str, Tuple[str, ...], bool]
 # A file's imports, the names that it defines (None if there is no telling), and its syntax error.
@@ -29,9 +30,12 @@ def read(data: bytes) -> Reading:
         return [], None, "line %s: %s" % (error.lineno, error.msg)
     except (ValueError, RecursionError, MemoryError) as error:
         return [], None, str(error) or "it is nested too deeply"
+    imports = list(_imports(tree.body, eager=True))
     defined = frozenset(_bound_names(tree.body))
-    is_open = bool({"*", "__getattr__"} & defined or _DYNAMIC.search(data))
-    return list(_imports(tree.body, eager=True)), None if is_open else defined, ""
+    may_have_any_name = "*" in defined or "__getattr__" in defined or _DYNAMIC.search(data)
+    if may_have_any_name:
+        return imports, None, ""
+    return imports, defined, ""
 
 
 def _blocks(statement: ast.stmt) -> Iterator[List[ast.stmt]]:
@@ -45,10 +49,12 @@ def _blocks(statement: ast.stmt) -> Iterator[List[ast.stmt]]:
 def _imports(statements: List[ast.stmt], eager: bool) -> Iterator[Imported]:
     for statement in statements:
         if isinstance(statement, ast.Import):
-            yield from ((alias.name, (), eager) for alias in statement.names)
+            for alias in statement.names:
+                yield alias.name, (), eager
         elif isinstance(statement, ast.ImportFrom):
             names = tuple(alias.name for alias in statement.names if alias.name != "*")
-            yield "." * statement.level + (statement.module or ""), names, eager
+            module = "." * statement.level + (statement.module or "")
+            yield module, names, eager
         elif hasattr(statement, "body") or hasattr(statement, "cases"):
             always_runs = isinstance(statement, (ast.ClassDef, ast.With))
             for block in _blocks_that_must_work(statement):
@@ -56,25 +62,42 @@ def _imports(statements: List[ast.stmt], eager: bool) -> Iterator[Imported]:
 
 
 def _blocks_that_must_work(statement: ast.stmt) -> Iterable[List[ast.stmt]]:
-    """Leave out what is only for type checkers, what is tried in case it is there, and what is tried instead."""
-    if isinstance(statement, ast.If) and "TYPE_CHECKING" in (getattr(statement.test, f, "") for f in ("id", "attr")):
+    """Leave out what is only for type checkers, and a guarded import with its fallback."""
+    if isinstance(statement, ast.If) and _last_name(statement.test) == "TYPE_CHECKING":
         return [statement.orelse]
-    if isinstance(statement, ast.Try):
-        kinds = [kind for handler in statement.handlers for kind in getattr(handler.type, "elts", [handler.type])]
-        if any(kind is None or getattr(kind, "id", "") in _GUARDED_ERRORS for kind in kinds):
-            return [statement.orelse, statement.finalbody]
+    if isinstance(statement, ast.Try) and any(map(_catches_failed_import, statement.handlers)):
+        return [statement.orelse, statement.finalbody]
     return _blocks(statement)
 
 
+def _last_name(expression: ast.expr) -> Optional[str]:
+    """`name`, for an expression that is `name` or `something.name`."""
+    if isinstance(expression, ast.Name):
+        return expression.id
+    if isinstance(expression, ast.Attribute):
+        return expression.attr
+    return None
+
+
+def _catches_failed_import(handler: ast.ExceptHandler) -> bool:
+    if handler.type is None:
+        return True
+    errors = getattr(handler.type, "elts", [handler.type])  # Several in brackets, or one.
+    return any(isinstance(error, ast.Name) and error.id in _GUARDED_ERRORS for error in errors)
+
+
 def _bound_names(statements: List[ast.stmt]) -> Iterator[str]:
+    """The names that these statements define, import or assign to."""
     for statement in statements:
         if isinstance(statement, (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)):
             yield statement.name
         elif isinstance(statement, (ast.Import, ast.ImportFrom)):
-            yield from (alias.asname or alias.name.partition(".")[0] for alias in statement.names)
+            for alias in statement.names:
+                yield alias.asname or alias.name.partition(".")[0]
         else:
-            stored = (node for node in ast.walk(statement) if isinstance(getattr(node, "ctx", None), ast.Store))
-            yield from (node.id for node in stored if isinstance(node, ast.Name))
+            for node in ast.walk(statement):
+                if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store):
+                    yield node.id
             for block in _blocks(statement):
                 yield from _bound_names(block)
 

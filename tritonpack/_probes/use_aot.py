@@ -1,4 +1,4 @@
-"""Compile a kernel ahead of time and link it, by Triton's two commands. Then build their C, and call it."""
+"""Compile and link a kernel ahead of time with Triton's two commands, build their C and call it."""
 
 import ctypes
 import runpy
@@ -34,23 +34,30 @@ def use(job: Job, machine: StandInMachine, gpu: str) -> str:
     if not has_part("tools.compile") and not has_part("tools.link"):
         raise NotTriedError("this Triton has no triton.tools.compile")
     folder = Path(new_folder(job))
+    sources = _write_as_c(folder)
+    if not job["c_compiler"]:
+        return "a kernel for %s was written as C and linked; the C was not built" % gpu
+    _call(machine.driver, _build(job, folder, sources))
+    return "a kernel for %s was written as C, linked and built, and its call reached the driver" % gpu
+
+
+def _write_as_c(folder: Path) -> List[Path]:
+    """Run both of Triton's commands, and return the C files that they wrote."""
     script = folder / "kernel.py"
     script.write_text(_KERNEL.format(package=loading.part().__name__))
 
-    flags = ["--kernel-name", "fill", "--signature", "*i32:16, i32, 32"]
+    arguments = [str(script), "--kernel-name", "fill", "--signature", "*i32:16, i32, 32"]
     if _grid_is_compiled_in():
-        flags += ["--grid", "%d,%d,%d" % _GRID]
-    _run_tool("compile", [str(script), *flags, "--out-name", "fill", "--out-path", str(folder / "fill")])
+        arguments += ["--grid", "%d,%d,%d" % _GRID]
+    arguments += ["--out-name", "fill", "--out-path", str(folder / "fill")]
+    _run_tool("compile", arguments)
     source = _written(folder, "fill*.c", "compile", _START_OF_CUBIN)
     header = _written(folder, "fill*.h", "compile", "fill")
+
     _run_tool("link", [str(header), "--out", str(folder / "linked")])
     linked = _written(folder, "linked.c", "link", "load_fill")
     _written(folder, "linked.h", "link", "load_fill")
-
-    if not job["c_compiler"]:
-        return "a kernel for %s was written as C and linked; the C was not built" % gpu
-    _call(machine.driver, _build(job, folder, [source, linked]))
-    return "a kernel for %s was written as C, linked and built, and its call reached the driver" % gpu
+    return [source, linked]
 
 
 def _grid_is_compiled_in() -> bool:
@@ -73,7 +80,8 @@ def _written(folder: Path, pattern: str, tool: str, text: str) -> Path:
     for path in folder.glob(pattern):
         if text in path.read_text():
             return path
-    raise RuntimeError("triton.tools.%s wrote no %s file with the kernel in it" % (tool, Path(pattern).suffix))
+    suffix = Path(pattern).suffix
+    raise RuntimeError("triton.tools.%s wrote no %s file with the kernel in it" % (tool, suffix))
 
 
 def _build(job: Job, folder: Path, sources: List[Path]) -> Path:
@@ -91,7 +99,7 @@ def _call(driver: StandInDriver, path: Path) -> None:
     library = ctypes.CDLL(str(path))
     sent = [struct.pack("Q", _ADDRESS), struct.pack("i", _VALUE)]
     driver.argument_sizes = [len(value) for value in sent]
-    del driver.launches[:]
+    driver.launches.clear()
     library.load_fill()
     stream = ctypes.c_void_p(CurrentGpu.stream)
     out = ctypes.c_uint64(_ADDRESS)
@@ -101,4 +109,5 @@ def _call(driver: StandInDriver, path: Path) -> None:
         status = library.fill(stream, *_GRID, out, _VALUE)
     require_equal("the linked kernel returned the wrong status", status, 0)
     launches = [(launch.grid, launch.stream, launch.arguments) for launch in driver.launches]
-    require_equal("the linked kernel made the wrong launches", launches, [(_GRID, CurrentGpu.stream, sent)])
+    wanted = [(_GRID, CurrentGpu.stream, sent)]
+    require_equal("the linked kernel made the wrong launches", launches, wanted)

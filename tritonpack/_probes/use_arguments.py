@@ -13,9 +13,9 @@ triton = loading.part()
 tl = loading.part("language")
 
 _ADDRESS = 0x7F0400000400
-# Each is named for its type in `tl`, and fills its width. Through 3.6, upstream refuses a negative int8.
+# Each is named for its type in `tl`, and fills its width.
 _SCALARS = [
-    Expected("int8", 0x5B),
+    Expected("int8", 0x5B),  # Through 3.6, upstream refuses a negative one.
     Expected("int16", -0x1235),
     Expected("int32", -0x12345679),
     Expected("int64", -0x123456789ABCDEF1),
@@ -58,7 +58,10 @@ def every_type(  # type: ignore[no-untyped-def]
 
 
 def _kernel() -> Any:
-    """Where a release does not go by an annotation, it takes a wider type from the value, as its PTX then shows."""
+    """`every_type`, annotated as far as this release allows.
+
+    A release that ignores an annotation takes a wider type from the value, as its PTX then shows.
+    """
     annotations = {"constant": tl.constexpr}
     if release() >= (3, 0):  # Before, an annotation is an error, or means a constant.
         annotations.update({scalar.name: getattr(tl, scalar.name) for scalar in _SCALARS})

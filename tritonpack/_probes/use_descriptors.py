@@ -1,4 +1,7 @@
-"""Make a tensor descriptor on the host, and follow it to the driver. Triton has had three ways to make one."""
+"""Make a tensor descriptor on the host, and follow it to the driver.
+
+Triton has had three ways to make one.
+"""
 
 import ctypes
 from typing import Any, List
@@ -49,7 +52,8 @@ class _HostBytes:
 
     def data_ptr(self) -> int:
         start = ctypes.addressof(self._memory)
-        return start + -start % _MAP_ALIGNMENT
+        padding = -start % _MAP_ALIGNMENT
+        return start + padding
 
 
 def use(job: Job, machine: StandInMachine, gpu: str) -> str:
@@ -60,7 +64,8 @@ def use(job: Job, machine: StandInMachine, gpu: str) -> str:
     if not hasattr(tl, "_experimental_descriptor_load"):
         raise NotTriedError("this Triton has no tensor descriptors")
     if CurrentGpu.capability < _FIRST_WITH_TMA or "cuTensorMapEncodeTiled" not in job["exports"]:
-        raise NotTriedError("this Triton's descriptors need a newer GPU or driver than the wheel is proven on")
+        reason = "this Triton's descriptors need a newer GPU or driver than the wheel is proven on"
+        raise NotTriedError(reason)
     if has_part("tools.experimental_descriptor"):
         return _pass_tensor_map(machine.driver, gpu)
     return _fill_buffer(machine.driver, gpu)
@@ -99,17 +104,19 @@ def _pass_tensor_map(driver: StandInDriver, gpu: str) -> str:
 def _fill_buffer(driver: StandInDriver, gpu: str) -> str:
     """3.0 and 3.1, where the caller copies the tensor map to the GPU."""
     buffer = bytearray(len(TENSOR_MAP))
-    triton.runtime.driver.active.utils.fill_2d_tma_descriptor(_SOURCE, *_SHAPE, *_BLOCK, _ITEM_BYTES, buffer)
+    utilities = triton.runtime.driver.active.utils
+    utilities.fill_2d_tma_descriptor(_SOURCE, *_SHAPE, *_BLOCK, _ITEM_BYTES, buffer)
     _require_encoded(driver)
     require_equal("the buffer holds the wrong tensor map", buffer.hex(), TENSOR_MAP.hex())
-    parameters.parameter_sizes(_load_block_experimentally, [Tensor(_SOURCE, tl.int8), Tensor(_OUT, tl.float16)])
+    arguments = [Tensor(_SOURCE, tl.int8), Tensor(_OUT, tl.float16)]
+    parameters.parameter_sizes(_load_block_experimentally, arguments)  # Only to compile it.
     return "the driver made a tensor map of one, and a kernel that reads it compiled for %s" % gpu
 
 
 def _launch(driver: StandInDriver, kernel: Any, descriptor: Any) -> List[bytes]:
     arguments = [descriptor, Tensor(_OUT, torch.float16)]
     sizes = parameters.parameter_sizes(kernel, arguments)
-    del driver.tensor_maps[:]
+    driver.tensor_maps.clear()
     return parameters.launch(driver, kernel, arguments, sizes)
 
 

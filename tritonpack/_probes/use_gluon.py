@@ -13,7 +13,7 @@ def use(job: Job, machine: StandInMachine, gpu: str) -> str:
     """The kernel has layouts of its own and uses shared memory, which only Gluon can ask for."""
     if not has_part("experimental.gluon"):
         raise NotTriedError("this Triton has no Gluon")
-    from .gluon_kernel import through_shared_memory
+    from .gluon_kernel import through_shared_memory  # Importing it needs Gluon.
 
     tensor = Tensor(_ADDRESS, loading.part("language").float32)
     compiled = through_shared_memory.warmup(tensor, grid=(1,), num_warps=1)

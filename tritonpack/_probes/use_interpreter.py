@@ -1,4 +1,7 @@
-"""Run a kernel in Triton's interpreter. It alters `triton.language` for good, so nothing can compile after it."""
+"""Run a kernel in Triton's interpreter.
+
+It alters `triton.language` for good, so nothing can compile after it.
+"""
 
 import array
 import importlib
@@ -31,7 +34,7 @@ def squares(source, out, count):  # type: ignore[no-untyped-def]  # Triton reads
 
 
 class _HostTensor:
-    """What the interpreter needs of a tensor, and of its storage. Each copy to or from the CPU is the tensor itself."""
+    """What the interpreter needs of a tensor and of its storage. A copy is the tensor itself."""
 
     device = "cpu"
 
@@ -72,9 +75,10 @@ def use(job: Job, machine: StandInMachine, gpu: str) -> str:
     out = _HostTensor([_UNTOUCHED] * 2 * _BLOCK)
     machine.triton.jit(squares)[(2,)](source, out, _COUNT)
 
-    if set(out.values) == {_UNTOUCHED} and release() < _FIRST_FOR_NUMPY_2 and not numpy_version.startswith("1."):
-        reason = "like upstream's release, it stores nothing with NumPy %s; it needs numpy<2" % numpy_version
-        raise NotTriedError(reason)
+    stored_nothing = set(out.values) == {_UNTOUCHED}
+    if stored_nothing and release() < _FIRST_FOR_NUMPY_2 and not numpy_version.startswith("1."):
+        reason = "like upstream's release, it stores nothing with NumPy %s; it needs numpy<2"
+        raise NotTriedError(reason % numpy_version)
     wanted = [value * value + value for value in source.values[:_COUNT]]
     wanted += [_UNTOUCHED] * (2 * _BLOCK - _COUNT)
     require_equal("the kernel stored the wrong numbers", out.values.tolist(), wanted)
@@ -82,21 +86,22 @@ def use(job: Job, machine: StandInMachine, gpu: str) -> str:
 
 
 def _require_numpy_that_survives() -> None:
-    """Under some releases of Wine, importing NumPy 2 ends the process, which is no fault of the wheel's."""
+    """Under some releases of Wine, importing NumPy 2 ends the process, whatever the wheel."""
     if subprocess.call([sys.executable, "-c", "import numpy"]) != 0:
         raise NotTriedError("it needs NumPy, which this Python cannot import under its emulator")
 
 
 def _import_numpy() -> str:
-    """NumPy is no requirement of Triton's, so it comes from this Python's own packages, hidden until now."""
+    """Import NumPy, which Triton does not require, from this Python's own packages."""
     stood_in = stand_ins.withdraw("numpy")
-    site.main()
+    site.main()  # Those packages were hidden until now.
     os.environ["OPENBLAS_NUM_THREADS"] = "1"  # Its idle threads would spin.
     try:
         numpy = importlib.import_module("numpy")
     except ImportError:
         python = "Python %d.%d" % sys.version_info[:2]
-        raise NotTriedError("it needs NumPy, which the %s that ran the proof cannot import" % python) from None
+        reason = "it needs NumPy, which the %s that ran the proof cannot import" % python
+        raise NotTriedError(reason) from None
     if stood_in:  # 2.2 and 2.3 import the interpreter with everything else.
         importlib.reload(loading.part(_MODULE))
     return str(numpy.__version__)

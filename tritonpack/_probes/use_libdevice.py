@@ -1,4 +1,4 @@
-"""Hold Triton's two lists of libdevice's functions against each other: the one for any vendor, and NVIDIA's."""
+"""Compare Triton's two lists of libdevice's functions: the one for any vendor, and NVIDIA's."""
 
 import inspect
 from typing import Any, List
@@ -15,7 +15,7 @@ _LAST_FUNCTION = "isfinited"
 
 
 def use(job: Job, machine: StandInMachine, gpu: str) -> str:
-    """A file that was cut between two functions still imports, and serves a kernel that uses an early one."""
+    """Look for a file that was cut between two functions, which would still import."""
     if not (has_part(_GENERAL) and has_part(_NVIDIAS)):
         raise NotTriedError("this Triton has one list of libdevice's functions")
     general = loading.part(_GENERAL)
@@ -29,7 +29,8 @@ def _require_whole(module: Any, other: Any) -> None:
     if hasattr(other, _LAST_FUNCTION) and not hasattr(module, _LAST_FUNCTION):
         missing = [name for name in _functions(other) if not hasattr(module, name)]
         example = ", ".join(missing[:3])
-        raise RuntimeError("%s lacks %d functions, such as %s" % (module.__name__, len(missing), example))
+        message = "%s lacks %d functions, such as %s" % (module.__name__, len(missing), example)
+        raise RuntimeError(message)
 
 
 def _functions(module: Any) -> List[str]:

@@ -1,4 +1,4 @@
-"""Start the profiler, as far as it goes with no GPU: until CUPTI is loaded and finds no driver to attach to."""
+"""Start the profiler as far as it goes with no GPU: until CUPTI is loaded and finds no driver."""
 
 import multiprocessing
 import os
@@ -30,15 +30,22 @@ def use(job: Job, machine: StandInMachine, gpu: str) -> str:
     if not has_part("profiler.profile"):
         raise NotTriedError("it imports, but is not Proton, which alone can be started")
     if release() < _FIRST_TO_USE_ITS_OWN_CUPTI:
-        raise NotTriedError("it imports, but this Triton takes CUPTI from a CUDA toolkit, so it is not started")
+        reason = "it imports, but this Triton takes CUPTI from a CUDA toolkit, so it is not started"
+        raise NotTriedError(reason)
+    return "it imports, and starting it loads %s" % " and ".join(_start_with_each_cupti(job))
 
-    libraries = []
-    if _has_cupti_for_blackwell():
-        # A process loads CUPTI once, so the second one needs a copy of this process.
-        with ProcessPoolExecutor(1, multiprocessing.get_context("fork")) as copy:
-            libraries.append(copy.submit(_start, job, _BLACKWELL).result())
-    libraries.insert(0, _start(job, CurrentGpu.capability))
-    return "it imports, and starting it loads %s" % " and ".join(dict.fromkeys(libraries))
+
+def _start_with_each_cupti(job: Job) -> List[str]:
+    """The CUPTI for the current GPU, and then the one for Blackwell if that is another."""
+    if not _has_cupti_for_blackwell():
+        return [_start(job, CurrentGpu.capability)]
+    # A process loads CUPTI once, so one of the two needs a copy of this process, made beforehand.
+    with ProcessPoolExecutor(1, multiprocessing.get_context("fork")) as copy:
+        for_blackwell = copy.submit(_start, job, _BLACKWELL).result()
+    for_current_gpu = _start(job, CurrentGpu.capability)
+    if for_current_gpu == for_blackwell:
+        return [for_current_gpu]
+    return [for_current_gpu, for_blackwell]
 
 
 def _has_cupti_for_blackwell() -> bool:
@@ -47,7 +54,7 @@ def _has_cupti_for_blackwell() -> bool:
 
 
 def _start(job: Job, capability: int) -> str:
-    """Start the profiler for a GPU, and return the path in the wheel of the CUPTI that it loaded."""
+    """Start the profiler for a GPU, and return where in the wheel the CUPTI that it loaded is."""
     CurrentGpu.capability = capability
     try:
         loading.part("profiler").start(os.path.join(new_folder(job), "profile"))

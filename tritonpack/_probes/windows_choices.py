@@ -1,4 +1,7 @@
-"""Ask an installed triton-windows what it would pick, by running only the functions that choose. One step."""
+"""Ask an installed triton-windows what it would pick, by running only the functions that choose.
+
+It has one step.
+"""
 
 import ctypes
 import os
@@ -10,17 +13,19 @@ from .protocol import Job, serve
 
 
 def run_step(job: Job, step: str) -> Dict[str, Optional[str]]:
-    """Find the toolkit that it falls back on, its C compiler, and the C++ runtime that this Python loads."""
+    """Find its fallback toolkit, its C compiler, and the C++ runtime that this Python loads."""
     choices = {"runtime": _attempt(_runtime)}
-    utilities = os.path.join(job["triton"], "windows_utils.py")
-    if job["safe"] and os.path.isfile(utilities):
-        scope = runpy.run_path(utilities)
-        choices["toolkit"] = _attempt(lambda: scope["find_cuda"]()[0])
-        choices["compiler"] = _attempt(lambda: _compiler(os.path.join(job["triton"], "runtime", "build.py"), scope))
+    utilities_file = os.path.join(job["triton"], "windows_utils.py")
+    build_file = os.path.join(job["triton"], "runtime", "build.py")
+    if job["safe"] and os.path.isfile(utilities_file):
+        utilities = runpy.run_path(utilities_file)
+        choices["toolkit"] = _attempt(lambda: utilities["find_cuda"]()[0])
+        choices["compiler"] = _attempt(lambda: _compiler(build_file, utilities))
     return choices
 
 
 def _attempt(choose: Callable[[], Any]) -> Optional[str]:
+    """What a function chooses; None if it finds nothing or fails."""
     try:
         return choose() or None
     except Exception:
@@ -28,14 +33,17 @@ def _attempt(choose: Callable[[], Any]) -> Optional[str]:
 
 
 def _runtime() -> str:
-    library, name = ctypes.CDLL("msvcp140.dll"), ctypes.create_unicode_buffer(32768)
-    ctypes.CDLL("kernel32").GetModuleFileNameW(ctypes.c_void_p(library._handle), name, len(name))
-    return str(name.value)
+    handle = ctypes.c_void_p(ctypes.CDLL("msvcp140.dll")._handle)
+    path = ctypes.create_unicode_buffer(32768)
+    ctypes.CDLL("kernel32").GetModuleFileNameW(handle, path, len(path))
+    return str(path.value)
 
 
-def _compiler(path: str, utilities: Dict[str, Any]) -> Any:
-    get_cc = lift(path, "get_cc", utilities)
-    return get_cc and get_cc()
+def _compiler(build_file: str, utilities: Dict[str, Any]) -> Any:
+    get_cc = lift(build_file, "get_cc", utilities)
+    if get_cc is None:
+        return None
+    return get_cc()
 
 
 if __name__ == "__main__":
