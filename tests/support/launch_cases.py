@@ -17,7 +17,10 @@ from tritonpack._probes.stand_ins import Tensor
 INTEGERS = ("i1", "i8", "i16", "i32", "i64", "u1", "u8", "u16", "u32", "u64")
 FLOATS = ("fp16", "bf16", "fp32", "f32", "fp64")
 SIZES = {"CUdeviceptr": 8, "CUtensorMap": 128, "float": 4, "double": 8}
-HOST_MEMORY, LOST_MEMORY, BROKEN_FUNCTION, CLUSTER_SHAPE = 0x1110, 0x2220, 0xBAD, 4
+HOST_MEMORY = 0x1110
+LOST_MEMORY = 0x2220
+BROKEN_FUNCTION = 0xBAD
+CLUSTER_SHAPE = 4
 ODD_NUMBERS = (-1, 255, 256, 2**15, 2**31, -(2**31) - 1, 2**63, 2**64, 1.5, 1e39, 70000.0, float("nan"), "1", None)
 ODD_POINTERS = (Tensor(HOST_MEMORY, None), Tensor(LOST_MEMORY, None), Tensor("text", None), 1.5, "text")
 # Upstream goes on to the driver with these, its OverflowError pending, which a driver written in Python cannot bear.
@@ -29,7 +32,8 @@ class Driver(StandInDriver):
 
     def __init__(self, *arguments):
         super().__init__(*arguments)
-        self.notes, self.context = [], 1
+        self.notes = []
+        self.context = 1
 
     def cuCtxGetCurrent(self, context):
         ctypes.c_size_t.from_address(context).value = self.context
@@ -98,9 +102,12 @@ class Cases:
         import triton
         from triton.backends.nvidia import driver
 
-        self.minor, self.module = int(triton.__version__.split(".")[1]), driver
-        self.driver, self.random = Driver(job["libcuda"], job["exports"]), random.Random(seed)
-        self.exports, self.utils = job["exports"], triton.runtime.driver.active.utils
+        self.minor = int(triton.__version__.split(".")[1])
+        self.module = driver
+        self.driver = Driver.start(job)
+        self.random = random.Random(seed)
+        self.exports = job["exports"]
+        self.utils = triton.runtime.driver.active.utils
         driver.TmaDescKernelParam = HostMap  # 3.4's own needs a real torch.
         if self.minor >= 3:
             triton.set_allocator(lambda size, *_: Tensor(0x9000 + size, None))

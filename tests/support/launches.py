@@ -2,7 +2,6 @@
 
 import json
 import os
-import platform
 import subprocess
 import sys
 import tempfile
@@ -10,8 +9,10 @@ import textwrap
 from pathlib import Path
 
 from tritonpack._model.catalog import Catalog
-from tritonpack._stand_in.library import SONAME, stand_in_library
+from tritonpack._stand_in.machine import DriverDescription, StandIn
 from tritonpack._system import archives
+from tritonpack._triton.nvidia.versions import Cuda
+from tritonpack._triton.platform import Platform
 
 from . import published
 from .wheels import ROOT
@@ -42,20 +43,23 @@ json.dump(list(results()), open("results.json", "w"), default=repr)
 def unpack(wheel, ptxas_from=None):
     site = Path(tempfile.mkdtemp(dir=".")).absolute() / "site"
     archives.unpack(wheel, wheel.name, site)
-    for ptxas in (site / ROOT / "bin").glob("ptxas*") if ptxas_from else ():
-        ptxas.write_bytes(published.nvidia_file(ptxas_from, "ptxas"))
+    if ptxas_from:
+        for ptxas in (site / ROOT / "bin").glob("ptxas*"):
+            ptxas.write_bytes(published.nvidia_file(ptxas_from, "ptxas"))
     return site
 
 
 def run(site, body, driver, **variables):
     """`body` is that of a generator. Returns what it yields, through JSON."""
-    folder, exports = Path(tempfile.mkdtemp(dir=".")).absolute(), Catalog().driver_exports.of(driver)
-    (folder / SONAME).write_bytes(stand_in_library(exports, platform.machine()))
-    (folder / "libcuda.so").symlink_to(SONAME)
+    folder = Path(tempfile.mkdtemp(dir=".")).absolute()
+    description = DriverDescription(driver, Catalog().driver_exports.of(driver), Cuda(12, 0))
+    stand_in = StandIn(folder, Platform.running(), description)
+    stand_in.allow_linking()
     (folder / "script.py").write_text(_SCRIPT % textwrap.indent(body, "    "))
-    job = {"folder": str(folder), "site": str(site), "libcuda": str(folder / SONAME), "exports": exports}
-    job |= {"cuda_version": 12000, "stand_ins": ["filelock", "setuptools"]}
-    env = os.environ | {"HOME": str(folder), "LD_LIBRARY_PATH": str(folder), "PYTHONPATH": str(PROJECT), **variables}
+    job = {**stand_in.job, "folder": str(folder), "site": str(site)}
+    job["stand_ins"] = ["filelock", "setuptools"]
+    env = stand_in.variables(os.environ) | {"HOME": str(folder), "PYTHONPATH": str(PROJECT)}
+    env |= variables
     command = [sys.executable, "script.py", json.dumps(job)]
     done = subprocess.run(command, cwd=folder, env=env, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr

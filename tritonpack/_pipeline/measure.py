@@ -1,8 +1,9 @@
-"""`measure`: find which CUDA lines and GPUs a release works with, and write that into its recipe."""
+"""`measure`: find which CUDA lines and GPUs a release works with, and write that in its recipe."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Literal
+from pathlib import Path
+from typing import Literal, NamedTuple
 
 import msgspec
 
@@ -15,9 +16,9 @@ from .._model.origin import Artifact
 from .._model.pinned import published_wheels
 from .._model.recipe import Measured, Recipe
 from .._stages.fetch import Fetcher
-from .._stages.measure import Bench
+from .._stages.measure import UnpackedRelease
 from .._stages.proof.sandbox import require_c_compiler
-from .._stages.verify.running import find_interpreter
+from .._stages.verify.runners import find_interpreter
 from .._system import emulators, interpreters
 from .._system.folders import scratch_folder, storage_errors, write_atomically
 from .._system.interpreters import Interpreter
@@ -25,7 +26,6 @@ from .._system.store import Store
 from .._text import changed_lines, decode
 from .._triton.features import FEATURES, parse_feature
 from .._triton.measurements import Support, Upstream
-from .._triton.nvidia.versions import Cuda
 from .._triton.platform import LINUX, Platform
 from .._triton.versions import Python
 from .._wheels.tags import WheelTarget
@@ -33,6 +33,7 @@ from .matrix import Pair, pairs_of
 
 # No published wheel unpacks to more than this many times its size.
 _UNPACKED_FACTOR = 5
+_AARCH64 = "linux aarch64"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -48,7 +49,7 @@ class MeasureOptions:
 
 
 class MeasuredRecipe(msgspec.Struct, kw_only=True):
-    """What one recipe's wheel was seen to do. `changes` are the lines that differ from the file on disk."""
+    """What one recipe's wheel was seen to do. `changes` are the lines that differ from its file."""
 
     path: str
     wheel: str
@@ -65,38 +66,59 @@ class MeasureReport(msgspec.Struct, kw_only=True):
     recipes: list[MeasuredRecipe]
 
 
+class _RunnableWheel(NamedTuple):
+    """A recipe's published wheel, and a Python that can load it."""
+
+    entry: CatalogEntry
+    file: Artifact
+    interpreter: Interpreter
+
+    @property
+    def platform(self) -> Platform:
+        return WheelTarget.of(self.file.filename).platform
+
+
 def measure(options: MeasureOptions, listener: Listener) -> MeasureReport:
-    """Measure the recipe that was named, or else every one with a published wheel. Each is written when it is done."""
-    catalog, store = options.choice.catalog(), Store()
-    chosen = interpreters.named(options.interpreter) if options.interpreter else None
-    catalog = catalog.on(chosen.platform.system) if chosen and not catalog.named else catalog
-    asked = {parse_feature(name) for name in split(options.feature) if name.lower() != "none"}
-    features = [name for name in FEATURES if name in asked or not options.feature]
+    """Measure the recipe that was named, or else every one with a published wheel.
+
+    Each is written as soon as it is done.
+    """
+    catalog = options.choice.catalog()
+    store = Store()
+    interpreter = None
+    if options.interpreter:
+        interpreter = interpreters.named(options.interpreter)
+        if not catalog.named:
+            catalog = catalog.on(interpreter.platform.system)
+    features = _features_to_try(options.feature)
     fetcher = Fetcher(store, listener, options.index_url, options.offline)
-    named = options.choice.entry(catalog)
-    entries = [named] if named else [entry for entry in catalog.entries if entry.recipe.release]
-    runnable = [(entry, *_runnable_wheel(entry, chosen)) for entry in entries]
+    # All are found first, so that what cannot be measured is refused before any download.
+    wheels = [_runnable_wheel(entry, interpreter) for entry in _entries(options.choice, catalog)]
     recipes = []
-    for entry, wheel, interpreter in runnable:
-        path, platform = fetcher.get(wheel, entry.path.parent), WheelTarget.of(wheel.filename).platform
-        lines = [line for line in catalog.toolkit.cuda_lines if catalog.cuda_manifest(line).toolchain(platform)]
-        with (
-            scratch_folder(store.home, _UNPACKED_FACTOR * wheel.size) as folder,
-            storage_errors(f"work in {folder.parent}", "Set TMPDIR to a folder with more room."),
-        ):
-            bench = Bench(path, wheel.filename, interpreter, folder, catalog, fetcher)
-            listener.step(f"Measuring {wheel.filename} as published")
-            upstream, supports = bench.upstream(features), {}
-            for line in lines:
-                listener.step(f"Measuring {entry.title} with CUDA {line}")
-                supports[line] = bench.support(line, lines, upstream.features)
-        known = _about(entry.recipe, features) if options.check and options.feature else entry.recipe
-        recipes.append(_settle(catalog, CatalogEntry(known, entry.path), wheel, upstream, supports, options.check))
+    for wheel in wheels:
+        measured = _measure_wheel(wheel, features, catalog, store, fetcher, listener)
+        known = wheel.entry.recipe
+        if options.check and options.feature:
+            known = _about(known, features)
+        recipes.append(_settle(catalog, wheel, known, measured, options.check))
     return MeasureReport(ok=all(recipe.status != "drifted" for recipe in recipes), recipes=recipes)
 
 
-def _runnable_wheel(entry: CatalogEntry, named: Interpreter | None) -> tuple[Artifact, Interpreter]:
-    """A published wheel that this machine can load, and the Python for it: the running one if that will do."""
+def _features_to_try(named: Sequence[str]) -> list[str]:
+    if not named:
+        return list(FEATURES)
+    asked = {parse_feature(name) for name in split(named) if name.lower() != "none"}
+    return [name for name in FEATURES if name in asked]
+
+
+def _entries(choice: RecipeChoice, catalog: Catalog) -> list[CatalogEntry]:
+    if named := choice.entry(catalog):
+        return [named]
+    return [entry for entry in catalog.entries if entry.recipe.release]
+
+
+def _runnable_wheel(entry: CatalogEntry, named: Interpreter | None) -> _RunnableWheel:
+    """A published wheel that this machine can load, with the running Python if that will do."""
     if not entry.recipe.release:
         raise UsageError(
             f"The recipe of {entry.title} has no published wheel to measure.",
@@ -104,56 +126,120 @@ def _runnable_wheel(entry: CatalogEntry, named: Interpreter | None) -> tuple[Art
         )
     targets = {wheel: WheelTarget.of(wheel.filename) for wheel in published_wheels(entry)}
     platform = named.platform if named else Platform.running()
+    candidates = [wheel for wheel, target in targets.items() if target.platform == platform]
+    candidates.sort(key=lambda wheel: not targets[wheel].serves(Python.running()))
     reason = f"none is for {platform}"
-    for wheel in sorted(targets, key=lambda wheel: not targets[wheel].serves(Python.running())):
-        if targets[wheel].platform == platform:
-            if not isinstance(found := find_interpreter(targets[wheel], named), str):
-                require_c_compiler(found)
-                return wheel, found
-            reason = found
-    hint, (python, _, other) = "Measure it on a machine that can load one.", next(iter(targets.values()))
-    if named is None and python is not None and emulators.can_emulate(other) and entry.recipe.system != LINUX:
-        hint = emulators.how_to_get(Python.running(), other)
+    for wheel in candidates:
+        found = find_interpreter(targets[wheel], named)
+        if isinstance(found, Interpreter):
+            require_c_compiler(found)
+            return _RunnableWheel(entry, wheel, found)
+        reason = found.reason
+
+    first = next(iter(targets.values()))
+    can_emulate = first.python is not None and emulators.can_emulate(first.platform)
+    hint = "Measure it on a machine that can load one."
+    if can_emulate and named is None and entry.recipe.system != LINUX:
+        hint = emulators.how_to_get(Python.running(), first.platform)
     raise MissingProgramError(f"No wheel of {entry.title} can be run here: {reason}.", hint)
+
+
+def _measure_wheel(
+    wheel: _RunnableWheel,
+    features: Sequence[str],
+    catalog: Catalog,
+    store: Store,
+    fetcher: Fetcher,
+    listener: Listener,
+) -> Measured:
+    """Prove a wheel as it was published, and then with each CUDA line of its platform."""
+    filename = wheel.file.filename
+    path = fetcher.get(wheel.file, wheel.entry.path.parent)
+    all_lines = catalog.toolkit.cuda_lines
+    lines = [line for line in all_lines if catalog.cuda_manifest(line).toolchain(wheel.platform)]
+    with (
+        scratch_folder(store.home, _UNPACKED_FACTOR * wheel.file.size) as folder,
+        storage_errors(f"work in {folder.parent}", "Set TMPDIR to a folder with more room."),
+    ):
+        release = UnpackedRelease(path, filename, wheel.interpreter, folder, catalog, fetcher)
+        listener.step(f"Measuring {filename} as published")
+        upstream = release.measure_as_published(features)
+        supports = {}
+        for line in lines:
+            listener.step(f"Measuring {wheel.entry.title} with CUDA {line}")
+            supports[str(line)] = release.measure_with(line, lines, upstream.features)
+    return Measured(upstream, supports)
 
 
 def _about(recipe: Recipe, features: Sequence[str]) -> Recipe:
     """A recipe as it would be had only these features been tried."""
 
     def narrowed(upstream: Upstream, cuda: Mapping[str, Support]) -> Measured:
-        return Measured(upstream.about(features), {line: support.about(features) for line, support in cuda.items()})
+        supports = {line: support.about(features) for line, support in cuda.items()}
+        return Measured(upstream.about(features), supports)
 
-    main, arm = narrowed(recipe.upstream, recipe.cuda), recipe.aarch64
-    return msgspec.structs.replace(
-        recipe, upstream=main.upstream, cuda=main.cuda, aarch64=arm and narrowed(arm.upstream, arm.cuda)
-    )
+    main = narrowed(recipe.upstream, recipe.cuda)
+    aarch64 = None
+    if recipe.aarch64 is not None:
+        aarch64 = narrowed(recipe.aarch64.upstream, recipe.aarch64.cuda)
+    return msgspec.structs.replace(recipe, upstream=main.upstream, cuda=main.cuda, aarch64=aarch64)
 
 
 def _settle(
     catalog: Catalog,
-    entry: CatalogEntry,
-    wheel: Artifact,
-    upstream: Upstream,
-    supports: Mapping[Cuda, Support],
+    wheel: _RunnableWheel,
+    known: Recipe,
+    measured: Measured,
     check: bool,
 ) -> MeasuredRecipe:
-    """Compare the measurements with the recipe's, and write them unless `check`."""
-    by_name = {str(line): support for line, support in supports.items()}
-    # A recipe's main measurements are of the first CPU that it was measured on.
-    main = None if entry.recipe.measured_as else entry.recipe.upstream.platform
-    if upstream.platform == "linux aarch64" and main not in (None, upstream.platform):
-        recipe = msgspec.structs.replace(entry.recipe, aarch64=Measured(upstream, by_name))
-    else:
-        recipe = msgspec.structs.replace(entry.recipe, measured_as=None, upstream=upstream, cuda=by_name)
+    """Compare the measurements with the `known` ones, and write them unless `check`."""
+    path = wheel.entry.path
+    recipe = _updated(known, measured)
     status: Literal["unchanged", "written", "drifted"] = "unchanged"
     changes = []
-    if recipe != entry.recipe:
-        data = entry.path.read_bytes()
-        text = with_measurements(decode(data), recipe)
-        is_measured = check and entry.recipe.upstream.gpus and not entry.recipe.measured_as
-        before = with_measurements(decode(data), entry.recipe) if is_measured else decode(data)
-        status, changes = "drifted" if check else "written", changed_lines(before, text)
-        if not check:
-            write_atomically(entry.path, (text.replace("\n", "\r\n") if b"\r" in data else text).encode())
-    pairs = pairs_of(catalog, CatalogEntry(recipe, entry.path), WheelTarget.of(wheel.filename).platform)
-    return MeasuredRecipe(path=str(entry.path), wheel=wheel.filename, status=status, changes=changes, pairs=pairs)
+    if recipe != known and check:
+        status = "drifted"
+        changes = _drift(path, known, recipe)
+    elif recipe != known:
+        status = "written"
+        changes = _write(path, recipe)
+    return MeasuredRecipe(
+        path=str(path),
+        wheel=wheel.file.filename,
+        status=status,
+        changes=changes,
+        pairs=pairs_of(catalog, CatalogEntry(recipe, path), wheel.platform),
+    )
+
+
+def _updated(recipe: Recipe, measured: Measured) -> Recipe:
+    """A recipe with new measurements. Its main ones are of the first CPU that it was measured on."""
+    is_for_another_cpu = recipe.upstream.platform not in (None, _AARCH64)
+    if measured.upstream.platform == _AARCH64 and is_for_another_cpu and not recipe.measured_as:
+        return msgspec.structs.replace(recipe, aarch64=measured)
+    return msgspec.structs.replace(
+        recipe,
+        measured_as=None,
+        upstream=measured.upstream,
+        cuda=measured.cuda,
+    )
+
+
+def _drift(path: Path, known: Recipe, recipe: Recipe) -> list[str]:
+    """The lines of a recipe's file that new measurements would change."""
+    text = decode(path.read_bytes())
+    before = text
+    if known.upstream.gpus and not known.measured_as:
+        # Written afresh, so that features that were not tried make no difference.
+        before = with_measurements(text, known)
+    return changed_lines(before, with_measurements(text, recipe))
+
+
+def _write(path: Path, recipe: Recipe) -> list[str]:
+    """Write new measurements into a recipe's file, and return the lines that changed."""
+    data = path.read_bytes()
+    before = decode(data)
+    after = with_measurements(before, recipe)
+    line_end = "\r\n" if b"\r" in data else "\n"
+    write_atomically(path, after.replace("\n", line_end).encode())
+    return changed_lines(before, after)

@@ -11,7 +11,10 @@ _package = "triton"
 
 
 def load(job: Job) -> Any:
-    """Import Triton from the job's `site`, if it has one. Only the packages in its `stand_ins` are stood in for."""
+    """Import Triton, from the job's `site` if it has one.
+
+    Only the packages in the job's `stand_ins` are stood in for.
+    """
     global _package
     _package = job.get("package", "triton")
     find_in_site(job)
@@ -30,7 +33,9 @@ def find_in_site(job: Job) -> None:
 
 def part(name: str = "") -> Any:
     """The package, or one of its modules, such as `language`."""
-    return importlib.import_module(_package + "." + name if name else _package)
+    if not name:
+        return importlib.import_module(_package)
+    return importlib.import_module(_package + "." + name)
 
 
 def first_part(*names: str) -> Any:
@@ -54,4 +59,5 @@ def driver_module() -> None:
 
 def loaded_parts() -> List[Any]:
     """Every module of Triton's that has been imported."""
-    return [module for name, module in list(sys.modules.items()) if name.startswith(_package + ".") and module]
+    modules = dict(sys.modules)
+    return [modules[name] for name in modules if name.startswith(_package + ".") and modules[name]]

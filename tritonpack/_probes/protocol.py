@@ -35,18 +35,22 @@ def serve(run_step: Callable[[Job, str], Any]) -> None:
 
 
 def _redirect_output(path: str) -> None:
-    """Send all output to a file, by descriptor, since ptxas, LLVM and the C compiler write there directly."""
+    """Send all output to a file, by descriptor, since ptxas, LLVM and compilers write to those."""
     log = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600)
     os.dup2(log, 1)
     os.dup2(log, 2)
     os.close(log)
     if os.name == "nt":  # Its streams may have been made for a console, or for no file at all.
-        sys.stdout = sys.stderr = open(2, "w", encoding="utf-8", errors="replace", closefd=False)  # noqa: SIM115
+        stream = open(2, "w", encoding="utf-8", errors="replace", closefd=False)  # noqa: SIM115
+        sys.stdout = stream
+        sys.stderr = stream
 
 
 def describe(error: BaseException) -> Dict[str, Any]:
     """The result of a step that raised, told by the exception that started it."""
     while error.__cause__ is not None:
         error = error.__cause__
-    missing_module = error.name if isinstance(error, ModuleNotFoundError) else None
-    return {"ok": False, "error": "%s: %s" % (type(error).__name__, error), "missing_module": missing_module}
+    result: Dict[str, Any] = {"ok": False, "error": "%s: %s" % (type(error).__name__, error)}
+    if isinstance(error, ModuleNotFoundError):
+        result["missing_module"] = error.name
+    return result

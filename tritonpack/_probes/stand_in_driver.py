@@ -1,26 +1,54 @@
-"""The answers of the stand-in libcuda. The library itself only jumps through a table, which this fills."""
+"""The answers of the stand-in libcuda. The library only jumps through a table, which this fills."""
 
 import ctypes
+import os
 import traceback
-from typing import Any, Callable, Dict, List, NamedTuple, Sequence, Tuple
+from typing import Any, Callable, Dict, List, Mapping, NamedTuple, Optional, Sequence, Tuple
 
+from .protocol import Job
 from .stand_ins import CurrentGpu
 
-CONTEXT, MODULE, FUNCTION = 0xC000, 0xD000, 0xF000
+# The handles that it gives out.
+CONTEXT = 0xC000
+MODULE = 0xD000
+FUNCTION = 0xF000
 TENSOR_MAP = bytes(range(128))  # What every tensor map is encoded as.
-_SUCCESS, _INVALID_VALUE, _INVALID_IMAGE, _UNKNOWN = 0, 1, 200, 999
 # No driver call that Triton makes has more arguments, and each is a pointer or an integer.
 _CALL = ctypes.CFUNCTYPE(ctypes.c_int, *[ctypes.c_size_t] * 12, use_last_error=True)
-_CAPABILITY_MAJOR, _CAPABILITY_MINOR = 75, 76
-_MEMORY_TYPE, _DEVICE_MEMORY = 2, 2
-# By their numbers in cuda.h: threads, shared memory, warp size, registers, processors; its upper limits.
-_DEVICE_ATTRIBUTES = {1: 1024, 8: 49152, 10: 32, 12: 65536, 16: 108, 81: 233472, 97: 232448, 150: 232448}
-_FUNCTION_ATTRIBUTES = {0: 1024, 4: 32}  # Most threads, and registers.
-_ATTRIBUTE_BYTES, _ATTRIBUTE_VALUE_AT, _COOPERATIVE = 72, 8, 2
+
+# The numbers from here on are those of cuda.h.
+_SUCCESS = 0
+_INVALID_VALUE = 1
+_INVALID_IMAGE = 200
+_UNKNOWN = 999
+
+_CAPABILITY_MAJOR = 75
+_CAPABILITY_MINOR = 76
+# The field of the GPU's description that answers each of a device's attributes.
+_DEVICE_ATTRIBUTES = {
+    1: "threads_per_block",
+    8: "shared_memory_per_block",
+    10: "warp_size",
+    12: "registers_per_block",
+    16: "multiprocessors",
+    81: "shared_memory_per_multiprocessor",
+    97: "shared_memory_per_block_on_request",
+    150: "shared_memory_per_block_on_request",  # "Oversized", which only sm_107 is asked for.
+}
+_FUNCTION_ATTRIBUTES = {
+    0: 1024,  # The most threads that a kernel can be launched with.
+    4: 32,  # The registers that it uses.
+}
+_POINTERS_MEMORY_TYPE = 2
+_DEVICE_MEMORY = 2
+
+_COOPERATIVE = 2
+_LAUNCH_ATTRIBUTE_BYTES = 72
+_LAUNCH_ATTRIBUTE_VALUE_AT = 8
 
 
 class Launch(NamedTuple):
-    """One launch as it reached the driver. `attributes` holds the first three numbers of each by its id."""
+    """One launch as it reached the driver. `attributes` has the first three numbers of each."""
 
     call: str
     function: int
@@ -58,9 +86,30 @@ def _array(address: int, kind: Any, count: int) -> List[int]:
     return list((kind * count).from_address(address))
 
 
-def _unsigned(*values: int) -> Tuple[int, ...]:
-    """Arguments of 32 bits, the rest of whose registers may hold anything."""
-    return tuple(value & 0xFFFFFFFF for value in values)
+def _unsigned(value: int) -> int:
+    """An argument of 32 bits, the rest of whose register may hold anything."""
+    return value & 0xFFFFFFFF
+
+
+def _do_nothing() -> None:
+    pass
+
+
+def _as_c_function(answer: Callable[..., Optional[int]], argument_count: int) -> Any:
+    """Make an answer callable from C. One that returns nothing has succeeded."""
+
+    def call(*arguments: int) -> int:
+        try:
+            return answer(*arguments[:argument_count]) or _SUCCESS
+        except Exception:
+            traceback.print_exc()
+            return _UNKNOWN
+        finally:
+            # Through 3.6, triton-windows takes any earlier error of its thread for a failed look-up.
+            if os.name == "nt":
+                ctypes.set_last_error(0)  # type: ignore[attr-defined]
+
+    return _CALL(call)
 
 
 class StandInDriver:
@@ -69,37 +118,42 @@ class StandInDriver:
     A launch does not say how large its arguments are, so `argument_sizes` must be set before it.
     """
 
-    def __init__(self, library: str, exports: Sequence[str], cuda_version: int = 0) -> None:
+    # The library's table points into this driver, which must therefore stay alive.
+    running: Optional["StandInDriver"] = None
+
+    @classmethod
+    def start(cls, job: Job) -> "StandInDriver":
+        """Bring up the stand-in that a job describes, for the rest of this process."""
+        return cls(job["libcuda"], job["exports"], job["cuda_version"], job["gpu"])
+
+    def __init__(
+        self,
+        library: str,
+        exports: Sequence[str],
+        cuda_version: int = 0,
+        gpu: Optional[Mapping[str, int]] = None,
+    ) -> None:
         self.launches: List[Launch] = []
         self.kernel_names: List[str] = []
         self.tensor_maps: List[TensorMap] = []
         self.argument_sizes: Sequence[int] = ()
         self._cuda_version = cuda_version
+        self._limits: Dict[int, int] = {}
+        if gpu is not None:
+            self._limits = {number: gpu[field] for number, field in _DEVICE_ATTRIBUTES.items()}
         self._error_text = ctypes.create_string_buffer(b"refused by the stand-in driver")
-        self._library = ctypes.CDLL(library)  # From here on, this is what the name libcuda.so.1 means.
-        self._anything = self._answer(self._do_nothing)
-        self._calls = [self._answer(getattr(self, name)) if hasattr(self, name) else self._anything for name in exports]
+        self._library = ctypes.CDLL(library)  # From here on, the name libcuda.so.1 means this.
+        self._succeed = _as_c_function(_do_nothing, 0)
+        self._calls = [self._c_function_for(name) for name in exports]
         table = (ctypes.c_void_p * len(exports)).in_dll(self._library, "tritonpack_calls")
         table[:] = [ctypes.cast(call, ctypes.c_void_p) for call in self._calls]
+        StandInDriver.running = self
 
-    def _do_nothing(self) -> None:
-        pass
-
-    @staticmethod
-    def _answer(method: Callable[..., Any]) -> Any:
-        count = method.__code__.co_argcount - 1
-
-        def call(*arguments: int) -> int:
-            try:
-                return int(method(*arguments[:count]) or _SUCCESS)
-            except Exception:
-                traceback.print_exc()
-                return _UNKNOWN
-            finally:
-                # Through 3.6, triton-windows takes any earlier error of its thread for a failed look-up.
-                getattr(ctypes, "set_last_error", int)(0)
-
-        return _CALL(call)
+    def _c_function_for(self, name: str) -> Any:
+        if not hasattr(self, name):
+            return self._succeed
+        method = getattr(self, name)
+        return _as_c_function(method, method.__code__.co_argcount - 1)
 
     # The methods below have the names and arguments of the calls that they answer.
 
@@ -110,7 +164,8 @@ class StandInDriver:
         _put(version, self._cuda_version)
 
     def cuGetExportTable(self) -> int:
-        return _INVALID_VALUE  # CUPTI asks for the driver's private calls, and would jump through what it got.
+        # CUPTI asks for the driver's private calls, and would jump through what it got.
+        return _INVALID_VALUE
 
     def cuDeviceGetCount(self, count: int) -> None:
         _put(count, 1)
@@ -123,8 +178,8 @@ class StandInDriver:
 
     def cuDeviceGetAttribute(self, value: int, attribute: int) -> None:
         major, minor = divmod(CurrentGpu.capability, 10)
-        answers = {**_DEVICE_ATTRIBUTES, _CAPABILITY_MAJOR: major, _CAPABILITY_MINOR: minor}
-        _put(value, answers.get(_unsigned(attribute)[0], 1))
+        answers = {**self._limits, _CAPABILITY_MAJOR: major, _CAPABILITY_MINOR: minor}
+        _put(value, answers.get(_unsigned(attribute), 1))
 
     def cuCtxGetCurrent(self, context: int) -> None:
         _put(context, CONTEXT, ctypes.c_size_t)
@@ -140,18 +195,22 @@ class StandInDriver:
 
     def cuModuleLoadData(self, module: int, image: int) -> int:
         _put(module, MODULE, ctypes.c_size_t)
-        return _SUCCESS if ctypes.string_at(image, 4) == b"\x7fELF" else _INVALID_IMAGE
+        if ctypes.string_at(image, 4) != b"\x7fELF":
+            return _INVALID_IMAGE
+        return _SUCCESS
 
     def cuModuleGetFunction(self, function: int, module: int, name: int) -> int:
         self.kernel_names.append(ctypes.string_at(name).decode())
         _put(function, FUNCTION, ctypes.c_size_t)
-        return _SUCCESS if module == MODULE else _INVALID_VALUE
+        if module != MODULE:
+            return _INVALID_VALUE
+        return _SUCCESS
 
     def cuFuncGetAttribute(self, value: int, attribute: int) -> None:
-        _put(value, _FUNCTION_ATTRIBUTES.get(_unsigned(attribute)[0], 0))
+        _put(value, _FUNCTION_ATTRIBUTES.get(_unsigned(attribute), 0))
 
     def cuPointerGetAttribute(self, value: int, attribute: int, pointer: int) -> None:
-        if _unsigned(attribute)[0] == _MEMORY_TYPE:
+        if _unsigned(attribute) == _POINTERS_MEMORY_TYPE:
             _put(value, _DEVICE_MEMORY)
         else:
             _put(value, pointer, ctypes.c_size_t)
@@ -159,7 +218,7 @@ class StandInDriver:
     def cuTensorMapEncodeTiled(
         self, out: int, kind: int, rank: int, address: int, shape: int, strides: int, block: int
     ) -> None:
-        (rank,) = _unsigned(rank)
+        rank = _unsigned(rank)
         tensor_map = TensorMap(
             address,
             _array(shape, ctypes.c_uint64, rank),
@@ -172,21 +231,25 @@ class StandInDriver:
     def cuLaunchKernel(
         self, function: int, x: int, y: int, z: int, tx: int, ty: int, tz: int, shared: int, stream: int, arguments: int
     ) -> None:
-        self._record("cuLaunchKernel", function, _unsigned(x, y, z, tx, ty, tz, shared), stream, arguments, {})
+        sizes = (x, y, z, tx, ty, tz, shared)
+        self._record("cuLaunchKernel", function, sizes, stream, arguments, {})
 
     def cuLaunchCooperativeKernel(
         self, function: int, x: int, y: int, z: int, tx: int, ty: int, tz: int, shared: int, stream: int, arguments: int
     ) -> None:
-        sizes = _unsigned(x, y, z, tx, ty, tz, shared)
-        self._record("cuLaunchCooperativeKernel", function, sizes, stream, arguments, {_COOPERATIVE: (1, 0, 0)})
+        sizes = (x, y, z, tx, ty, tz, shared)
+        attributes: Dict[int, Tuple[int, ...]] = {_COOPERATIVE: (1, 0, 0)}
+        self._record("cuLaunchCooperativeKernel", function, sizes, stream, arguments, attributes)
 
     def cuLaunchKernelEx(self, address: int, function: int, arguments: int) -> None:
-        config, attributes = _LaunchConfig.from_address(address), {}
+        config = _LaunchConfig.from_address(address)
+        attributes = {}
         for number in range(config.attribute_count):
-            at = config.attributes + number * _ATTRIBUTE_BYTES
-            values = (ctypes.c_uint * 3).from_address(at + _ATTRIBUTE_VALUE_AT)
-            attributes[ctypes.c_int.from_address(at).value] = tuple(values)
-        self._record("cuLaunchKernelEx", function, tuple(config.sizes), config.stream, arguments, attributes)
+            at = config.attributes + number * _LAUNCH_ATTRIBUTE_BYTES
+            kind = ctypes.c_int.from_address(at).value
+            attributes[kind] = tuple(_array(at + _LAUNCH_ATTRIBUTE_VALUE_AT, ctypes.c_uint, 3))
+        sizes = tuple(config.sizes)
+        self._record("cuLaunchKernelEx", function, sizes, config.stream, arguments, attributes)
 
     def _record(
         self,
@@ -197,6 +260,17 @@ class StandInDriver:
         arguments: int,
         attributes: Dict[int, Tuple[int, ...]],
     ) -> None:
-        addresses = (ctypes.c_size_t * len(self.argument_sizes)).from_address(arguments)
-        values = [ctypes.string_at(address, size) for address, size in zip(addresses, self.argument_sizes)]
-        self.launches.append(Launch(call, function, sizes[:3], sizes[3:6], sizes[6], stream, values, attributes))
+        sizes = tuple(map(_unsigned, sizes))
+        addresses = _array(arguments, ctypes.c_size_t, len(self.argument_sizes))
+        values = [ctypes.string_at(at, size) for at, size in zip(addresses, self.argument_sizes)]
+        launch = Launch(
+            call=call,
+            function=function,
+            grid=sizes[:3],
+            block=sizes[3:6],
+            shared_memory=sizes[6],
+            stream=stream,
+            arguments=values,
+            attributes=attributes,
+        )
+        self.launches.append(launch)

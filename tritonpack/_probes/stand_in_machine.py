@@ -2,7 +2,7 @@
 
 import os
 import types
-from typing import Any, Callable, List, Optional
+from typing import Callable, List, Optional
 
 from . import loading, stand_ins
 from .protocol import Job
@@ -26,34 +26,37 @@ def _forbidden_search() -> List[str]:
 
 
 class StandInMachine:
-    """Imports the job's Triton. `use` then chooses the GPU."""
+    """Imports the job's Triton, or else the installed one. `use` then chooses the GPU."""
 
     def __init__(self, job: Job) -> None:
         self._folder = job["folder"]
-        self.driver = StandInDriver(job["libcuda"], job["exports"], job["cuda_version"])
+        self.driver = StandInDriver.start(job)
         # Triton 2.0 prefers a toolkit in its default place; show it a machine without one.
         os.environ["CUDA_HOME"] = self._folder
         self.triton = loading.load(job)
         self.stood_in_for_import = stand_ins.used()
-        # Triton asks its caller's framework for the device and the stream, which is no requirement of its own.
+        # Triton asks torch for the device and the stream, though it does not require torch.
         stand_ins.install(["torch"])
         CurrentGpu.stream = _STREAM
         loading.first_part("backends.nvidia.driver")  # Through 3.3, backends load under other names.
         if job.get("standalone"):
             _answer_search_for_driver(_forbidden_search)
         elif os.name != "nt":  # There it links against a file of its own.
-            os.environ["TRITON_LIBCUDA_PATH"] = os.path.dirname(job["libcuda"])
-            _answer_search_for_driver(lambda: [os.path.dirname(job["libcuda"])])
-        self._back_to_nvidia: Optional[Any] = None
+            driver_folder = os.path.dirname(job["libcuda"])
+            os.environ["TRITON_LIBCUDA_PATH"] = driver_folder
+            _answer_search_for_driver(lambda: [driver_folder])
+        self._back_to_nvidia: Optional[Callable[[], object]] = None
 
     def use(self, gpu: str) -> None:
         """Make `gpu`, such as sm_90 or gfx942, the current one."""
-        is_amd = gpu.startswith("gfx")
-        CurrentGpu.index = number = int(gpu[3:], 16 if is_amd else 10)
-        if is_amd:
-            self._use_amd(gpu, 32 if number >= _FIRST_WAVE_32_GPU else 64)
-            return
-        CurrentGpu.capability = number
+        if gpu.startswith("gfx"):
+            self._use_amd(gpu)
+        else:
+            self._use_nvidia(gpu)
+
+    def _use_nvidia(self, gpu: str) -> None:
+        CurrentGpu.capability = int(gpu[len("sm_") :])
+        CurrentGpu.index = CurrentGpu.capability
         if self._back_to_nvidia is not None:
             self._back_to_nvidia()
             self._back_to_nvidia = None
@@ -61,10 +64,14 @@ class StandInMachine:
             # It leaves the GPU out of its cache key, and would return the previous GPU's cubin.
             os.environ["TRITON_CACHE_DIR"] = os.path.join(self._folder, gpu)
         elif self.triton.__version__.startswith("2.3"):
-            self.triton.runtime.driver.get_current_target.cache_clear()  # It takes every GPU to be like the first.
+            # It takes every GPU to be like the first.
+            self.triton.runtime.driver.get_current_target.cache_clear()
 
-    def _use_amd(self, gpu: str, wave_size: int) -> None:
-        """There is no stand-in for AMD's runtime, so this GPU can be compiled for and not launched on."""
+    def _use_amd(self, gpu: str) -> None:
+        """AMD's runtime has no stand-in, so this GPU can be compiled for but not launched on."""
+        number = int(gpu[len("gfx") :], 16)
+        CurrentGpu.index = number
+        wave_size = 32 if number >= _FIRST_WAVE_32_GPU else 64
         target = loading.part("backends.compiler").GPUTarget("hip", gpu, wave_size)
         drivers = self.triton.runtime.driver
         self._back_to_nvidia = drivers.reset_active

@@ -1,25 +1,24 @@
-"""Just enough of torch, and of the other packages that a Triton requires, for it to compile and launch."""
+"""Just enough of torch, and of the other packages that Triton needs, to compile and launch."""
 
 import contextlib
 import importlib
-import importlib.machinery
-import importlib.util
 import sys
-import types
+from importlib.machinery import ModuleSpec
+from types import ModuleType, SimpleNamespace
 from typing import Any, Callable, Dict, Iterable, List, Optional
 
 _ITEM_SIZES = {"float16": 2, "bfloat16": 2, "float32": 4, "int8": 1, "int32": 4}
 
 
 class CurrentGpu:
-    """What the stand-ins for torch and for the driver say of the GPU. Triton keeps its kernels by `index`."""
+    """The GPU that the stand-ins for torch and the driver show. Triton keeps kernels by `index`."""
 
     index = 0
     capability = 80
     stream = 0
 
 
-class _Anything(types.ModuleType):
+class _Anything(ModuleType):
     """Answers any attribute with a new class, which serves as a base class or an annotation."""
 
     def __getattr__(self, name: str) -> Any:
@@ -37,21 +36,23 @@ class _Finder:
     used: List[str] = []
 
     @classmethod
-    def find_spec(cls, name: str, path: object, target: object = None) -> Optional[importlib.machinery.ModuleSpec]:
+    def find_spec(cls, name: str, path: object, target: object = None) -> Optional[ModuleSpec]:
         parent = sys.modules.get(name.rpartition(".")[0])
-        if name in cls.names or (isinstance(parent, _Anything) and not name.startswith("torch.")):
-            return importlib.machinery.ModuleSpec(name, cls, is_package=True)  # type: ignore[arg-type]
+        is_part_of_stand_in = isinstance(parent, _Anything) and not name.startswith("torch.")
+        if name in cls.names or is_part_of_stand_in:
+            return ModuleSpec(name, cls, is_package=True)  # type: ignore[arg-type]
         return None
 
     @classmethod
-    def create_module(cls, spec: importlib.machinery.ModuleSpec) -> types.ModuleType:
+    def create_module(cls, spec: ModuleSpec) -> ModuleType:
         cls.used.append(spec.name)
         module = _Anything(spec.name)
-        vars(module).update(_CONTENTS.get(spec.name, dict)())
+        if spec.name in _CONTENTS:
+            vars(module).update(_CONTENTS[spec.name]())
         return module
 
     @staticmethod
-    def exec_module(module: types.ModuleType) -> None:
+    def exec_module(module: ModuleType) -> None:
         pass
 
 
@@ -88,36 +89,59 @@ class Tensor:
         return self._address
 
 
-def _torch() -> Any:
-    dtype = type("dtype", (), {"__module__": "torch", "__str__": lambda self: "torch." + self.name})
-    dtypes = {name: dtype() for name in _ITEM_SIZES}
-    for name, value in dtypes.items():
-        value.name = name
-        value.itemsize = _ITEM_SIZES[name]
-    return dict(
-        dtypes,
-        dtype=dtype,
-        __version__="0",
-        version=types.SimpleNamespace(hip=None, cuda=None),
-        autograd=types.SimpleNamespace(Function=type("Function", (), {"apply": None})),
-        cuda=types.SimpleNamespace(
-            is_available=lambda: True,
-            current_device=lambda: CurrentGpu.index,
-            set_device=lambda device: None,
-            current_stream=lambda device=None: types.SimpleNamespace(cuda_stream=CurrentGpu.stream),
-            get_device_capability=lambda device=None: divmod(CurrentGpu.capability, 10),
-        ),
+class dtype:
+    """What Triton needs of torch's class of this name."""
+
+    __module__ = "torch"
+
+    def __init__(self, name: str, itemsize: int) -> None:
+        self.name = name
+        self.itemsize = itemsize
+
+    def __str__(self) -> str:
+        return "torch." + self.name
+
+
+class Function:
+    """A base class for the operators that Triton 2 ships."""
+
+    apply = None
+
+
+def _torch() -> Dict[str, Any]:
+    cuda = SimpleNamespace(
+        is_available=lambda: True,
+        current_device=lambda: CurrentGpu.index,
+        set_device=lambda device: None,
+        current_stream=lambda device=None: SimpleNamespace(cuda_stream=CurrentGpu.stream),
+        get_device_capability=lambda device=None: divmod(CurrentGpu.capability, 10),
     )
+    return {
+        **{name: dtype(name, size) for name, size in _ITEM_SIZES.items()},
+        "dtype": dtype,
+        "__version__": "0",
+        "version": SimpleNamespace(hip=None, cuda=None),
+        "autograd": SimpleNamespace(Function=Function),
+        "cuda": cuda,
+    }
 
 
-def _importlib_metadata() -> Any:
+def _importlib_metadata() -> Dict[str, Any]:
     """The backport's way of choosing entry points, over the older module of Python 3.8 and 3.9."""
-    groups = importlib.import_module("importlib.metadata").entry_points
-    return {"entry_points": lambda: types.SimpleNamespace(select=lambda group: groups().get(group, ()))}
+    metadata = importlib.import_module("importlib.metadata")  # Python 3.7 has none.
+
+    def select(group: str) -> Any:
+        return metadata.entry_points().get(group, ())
+
+    return {"entry_points": lambda: SimpleNamespace(select=select)}
 
 
-_CONTENTS: Dict[str, Callable[[], Any]] = {
+def _filelock() -> Dict[str, Any]:
+    return {"FileLock": lambda path: contextlib.ExitStack()}
+
+
+_CONTENTS: Dict[str, Callable[[], Dict[str, Any]]] = {
     "torch": _torch,
     "importlib_metadata": _importlib_metadata,
-    "filelock": lambda: {"FileLock": lambda path: contextlib.ExitStack()},
+    "filelock": _filelock,
 }

@@ -1,1 +1,4 @@
-"""A machine with no GPU, for a Triton to run on. It knows no wheel and no check."""
+"""A machine with no GPU, for a Triton to run on. It knows no wheel and no check.
+
+`machine.py` is the way in. The driver's answers come from `_probes/stand_in_driver.py`.
+"""

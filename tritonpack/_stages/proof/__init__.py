@@ -1,1 +1,1 @@
-"""Running a wheel's own code with no GPU: `sandbox.py` sets the scene, and `run.py` takes the steps."""
+"""Running a wheel's own code with no GPU. `sandbox.py` sets it up, and `run.py` takes the steps."""

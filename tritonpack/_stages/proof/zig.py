@@ -11,7 +11,7 @@ from ..._wheels.zip_reader import ZipReader
 from ..._wheels.zip_rules import require_safe
 
 PROGRAM = "ziglang/zig"
-# Of the ziglang wheel: the program, the file by which it finds its folder, and the headers for Linux.
+# The program, the file by which it finds its folder, and the headers for Linux.
 _NEEDED = re.compile(
     r"ziglang/(zig|lib/std/std\.zig|lib/include/.+"
     r"|lib/libc/include/(generic-glibc|(any|x86|aarch64)-linux-(any|gnu))/.+)"
@@ -23,7 +23,8 @@ def for_this_machine(compiler: tuple[Artifact, ...]) -> Artifact:
     for artifact in compiler:
         if WheelTarget.of(artifact.filename).platform == Platform.running():
             return artifact
-    raise MissingProgramError(f"No C compiler is pinned for {Platform.running()}.", "Build on Linux.")
+    message = f"No C compiler is pinned for {Platform.running()}."
+    raise MissingProgramError(message, "Build on Linux.")
 
 
 def unpack(wheel: Path, folder: Path) -> None:
