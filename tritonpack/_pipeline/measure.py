@@ -213,7 +213,7 @@ def _settle(
 
 
 def _updated(recipe: Recipe, measured: Measured) -> Recipe:
-    """A recipe with new measurements. Its main ones are of the first CPU that it was measured on."""
+    """A recipe with new measurements. Its main ones are of the first CPU that was measured."""
     is_for_another_cpu = recipe.upstream.platform not in (None, _AARCH64)
     if measured.upstream.platform == _AARCH64 and is_for_another_cpu and not recipe.measured_as:
         return msgspec.structs.replace(recipe, aarch64=measured)

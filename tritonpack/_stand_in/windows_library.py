@@ -25,7 +25,7 @@ def stand_in_dll(exports: Sequence[str]) -> bytes:
     end = aligned(at_directory + len(directory), _PAGE)
 
     image = _file_headers(image_bytes=end)
-    image += struct.pack("<II120x", at_directory, len(directory))  # The other directories are empty.
+    image += struct.pack("<II120x", at_directory, len(directory))  # The other 15 are empty.
     image += _section_header(b".data", at_table, at_text, _WRITABLE_DATA)
     image += _section_header(b".text", at_text, end, _CODE)
     image = image.ljust(at_text, b"\0") + text + directory

@@ -29,6 +29,7 @@ _NEWEST_ENTRIES = 2000
 _NEVER_EMPTY = (".json", ".cubin", ".hsaco", ".so", ".pyd")
 # Lists the files of a compiled kernel, which Triton then reads in place of compiling again.
 _GROUP = "__grp__*.json"
+_MOUNT = re.compile(r"(?m)^\S+ (\S+) (\S+)")  # Its place, and its kind of file system.
 
 
 class _Modules(NamedTuple):
@@ -121,9 +122,9 @@ def _on_nfs(folder: Path) -> bool:
     table = Path("/proc/self/mounts")
     if not table.exists():
         return False
-    mounts = re.findall(r"(?m)^\S+ (\S+) (\S+)", table.read_text(errors="replace"))
+    mounts: list[tuple[str, str]] = _MOUNT.findall(table.read_text(errors="replace"))
     real_folder = Path(os.path.realpath(folder))
-    kinds: dict[str, str] = {point: kind for point, kind in mounts if real_folder.is_relative_to(point)}
+    kinds = {point: kind for point, kind in mounts if real_folder.is_relative_to(point)}
     if not kinds:
         return False
     innermost = max(kinds, key=len)

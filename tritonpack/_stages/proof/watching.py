@@ -20,7 +20,7 @@ _TARGET_FLAG = re.compile(r"(?:--gpu-name|-arch)[= ]sm_(\d{2,3})")
 
 
 class Watcher:
-    """Writes the scripts into `folder`, and reads their logs. `cc` is the compiler to give Triton."""
+    """Writes the scripts into `folder`, and reads their logs. `cc` is Triton's compiler."""
 
     def __init__(self, folder: Path, interpreter: Interpreter) -> None:
         self._interpreter = interpreter
