@@ -12,7 +12,8 @@ from isal import isal_zlib
 
 from tritonpack._events import Listener
 from tritonpack._model.catalog import Catalog
-from tritonpack._pipeline.planning.plan import BuildTarget, plan
+from tritonpack._pipeline.planning.targets import BuildTarget, WantedWheel
+from tritonpack._pipeline.planning.wheel_plan import WheelPlanner
 from tritonpack._stages.fetch import Fetcher
 from tritonpack._system import archives
 from tritonpack._system.store import Store
@@ -24,19 +25,21 @@ from tritonpack._wheels.zip_reader import ZipReader
 from tritonpack._wheels.zip_writer import Content, ZipWriter
 
 _BLOCK_BYTES = 1_000_000
+_PROFILER = re.compile("cupti|libproton|/profiler/")
 _BACKENDS = b"[triton.backends]\namd = triton.backends.amd\nnvidia = triton.backends.nvidia\n"
 
 
 def published_wheel(version: str, folder: Path) -> Path:
     """Upstream's wheel under its own name, with CUDA 12.9's ptxas beside it."""
-    catalog, fetcher = Catalog(), Fetcher(Store(), Listener())
-    planned = plan(
-        catalog, catalog.find(version), "release", BuildTarget(Cuda(12, 9), Python.running(), Platform.default())
-    )
-    assert planned.published is not None
-    ptxas = planned.toolchain["ptxas"]
-    (folder / "ptxas").write_bytes(archives.read(fetcher.get(ptxas.archive), ptxas.archive.filename, ptxas.path))
-    return Path(shutil.copyfile(fetcher.get(planned.published), folder / planned.published.filename))
+    catalog = Catalog()
+    fetcher = Fetcher(Store(), Listener())
+    target = BuildTarget(Cuda(12, 9), Python.running(), Platform.default())
+    plan = WheelPlanner(catalog, "release").plan(WantedWheel(catalog.find(version), target))
+    assert plan.published is not None
+    ptxas = plan.toolchain["ptxas"]
+    program = archives.read(fetcher.get(ptxas.archive), ptxas.archive.filename, ptxas.path)
+    (folder / "ptxas").write_bytes(program)
+    return Path(shutil.copyfile(fetcher.get(plan.published), folder / plan.published.filename))
 
 
 def unpack_for_peers(wheel: Path, folder: Path) -> None:
@@ -49,10 +52,12 @@ def grown_wheel(base: Path, folder: Path, extra_members: int, extra_bytes: int) 
     with ZipReader(base) as archive, (folder / base.name).open("wb") as output:
         dist_info = DistInfo(archive)
         files = dist_info.copies()
-        files["triton/_C/libtriton.so"] = files["triton/instrumentation/libPrintLoadStoreMemSpaces.so"]
-        files = {name: file for name, file in files.items() if not re.search("cupti|libproton|/profiler/", name)}
+        smaller_library = files["triton/instrumentation/libPrintLoadStoreMemSpaces.so"]
+        files["triton/_C/libtriton.so"] = smaller_library
+        files = {name: file for name, file in files.items() if not _PROFILER.search(name)}
         files[f"{dist_info.folder}/entry_points.txt"] = WheelFile.compressed(_BACKENDS)
-        files |= {f"triton/data/{n}.txt": WheelFile.compressed(b"%d\n" % n * 200) for n in range(extra_members)}
+        for number in range(extra_members):
+            files[f"triton/data/{number}.txt"] = WheelFile.compressed(b"%d\n" % number * 200)
         if extra_bytes:
             files["triton/data/large.bin"] = _large_member(extra_bytes // _BLOCK_BYTES)
         write_wheel(ZipWriter(output), files, dist_info.folder)
@@ -60,17 +65,24 @@ def grown_wheel(base: Path, folder: Path, extra_members: int, extra_bytes: int) 
 
 
 def _large_member(blocks: int) -> WheelFile:
-    """One block that deflates about eight to one, repeated; a full flush makes its stored form repeat too."""
+    """One block that deflates about eight to one, repeated.
+
+    A full flush makes its stored form repeat too, so it is compressed only once.
+    """
     noise = random.Random(0).randbytes(_BLOCK_BYTES // 10)
     block = b"".join(noise[start : start + 100] * 10 for start in range(0, len(noise), 100))
     deflater = isal_zlib.compressobj(wbits=-15)
     stored = deflater.compress(block) + deflater.flush(isal_zlib.Z_FULL_FLUSH)
-    end, crc, sha256 = deflater.flush(), 0, hashlib.sha256()
+    end = deflater.flush()
+    crc = 0
+    sha256 = hashlib.sha256()
     for _ in range(blocks):
         crc = isal_zlib.crc32(block, crc)
         sha256.update(block)
-    sizes = (blocks * len(block), blocks * len(stored) + len(end))
-    content = Content(zipfile.ZIP_DEFLATED, crc, *sizes, lambda: [*[stored] * blocks, end])
+    chunks = [stored] * blocks + [end]
+    size = blocks * len(block)
+    stored_size = blocks * len(stored) + len(end)
+    content = Content(zipfile.ZIP_DEFLATED, crc, size, stored_size, lambda: chunks)
     return WheelFile(content, record_digest(sha256.hexdigest()))
 
 

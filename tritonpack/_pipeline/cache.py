@@ -1,4 +1,4 @@
-"""`cache`."""
+"""`cache`: show or prune what tritonpack has kept."""
 
 from typing import Literal
 
@@ -32,7 +32,13 @@ class CacheReport(msgspec.Struct, kw_only=True):
 def cache(action: str, unused_days: float) -> CacheReport:
     """List the cache, prune it, or only say where it is."""
     store = Store()
-    items = store.prune(unused_days) if action == "prune" else store.items() if action == "list" else []
-    listed = [CacheItem(item.kind, item.name, item.size, int(item.last_used)) for item in items]
-    listed.sort(key=lambda item: (item.kind, item.name))
-    return CacheReport(path=str(store.root), items=listed, in_use=in_use_since(store.home) is not None)
+    if action == "prune":
+        found = store.prune(unused_days)
+    elif action == "list":
+        found = store.items()
+    else:
+        found = []
+    items = [CacheItem(item.kind, item.name, item.size, int(item.last_used)) for item in found]
+    items.sort(key=lambda item: (item.kind, item.name))
+    in_use = in_use_since(store.home) is not None
+    return CacheReport(path=str(store.root), items=items, in_use=in_use)

@@ -1,4 +1,4 @@
-"""`diff`."""
+"""`diff`: find two wheels, and compare them."""
 
 import os
 from pathlib import Path
@@ -11,20 +11,29 @@ from .._stages.diff import Difference, compare
 from .._stages.fetch import Fetcher
 from .._system.store import Store
 from .._wheels.tags import WheelTarget
-from .named_wheels import found_targets
+from .named_wheels import find_wheels
+
+_TWO_WHEELS = "diff takes two wheels."
 
 
 def diff(old: str, new: str, listener: Listener, index_url: str | None, offline: bool) -> Difference:
     """Compare two wheels. A requirement stands for its wheel for the other one's Python and CPU."""
-    catalog, store, cells = Catalog(), Store(), TargetChoice()
+    catalog = Catalog()
+    store = Store()
     system = catalog.system
+    targets = TargetChoice()
     for name in (old, new):
         if os.path.isdir(name):
-            raise UsageError(f"{name} is not a file.", "diff takes two wheels.")
-        if name.endswith(".whl") and (target := WheelTarget.of(Path(name).name)).python is not None:
-            system = target.platform.system
-            cells = TargetChoice(python=[str(target.python)], arch=[target.platform.arch])
-    with found_targets([old, new], cells, system, Fetcher(store, listener, index_url, offline), store) as found:
-        if site := next((one for one in found if one.published is not None), None):
-            raise UsageError(f"{site.name} is a site.", "diff takes two wheels.")
-        return compare(found[0].wheels[0], found[1].wheels[0], catalog)
+            raise UsageError(f"{name} is not a file.", _TWO_WHEELS)
+        if name.endswith(".whl"):
+            made_for = WheelTarget.of(Path(name).name)
+            if made_for.python is not None:
+                system = made_for.platform.system
+                targets = TargetChoice(python=[str(made_for.python)], arch=[made_for.platform.arch])
+
+    fetcher = Fetcher(store, listener, index_url, offline)
+    with find_wheels([old, new], targets, system, fetcher, store) as (found_old, found_new):
+        for named in (found_old, found_new):
+            if named.published is not None:
+                raise UsageError(f"{named.name} is a site.", _TWO_WHEELS)
+        return compare(found_old.wheels[0], found_new.wheels[0], catalog)

@@ -1,6 +1,7 @@
 """`index`: verify a folder of wheels and, only if all pass, add them to a site."""
 
 import hashlib
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
@@ -14,7 +15,7 @@ from .._events import Listener
 from .._model.catalog import Catalog
 from .._model.options import parse_level
 from .._model.report import WheelReport
-from .._stages.index.listing import Published
+from .._stages.index.listing import Published, SiteListing
 from .._stages.index.site import read_listing, write_site
 from .._stages.verify.criteria import Criteria
 from .._stages.verify.scans import SharedScans
@@ -38,14 +39,19 @@ class IndexOptions:
     sidecars: bool = False
 
     def __post_init__(self) -> None:
-        for url in filter(None, (self.site_url, self.base_url)):
-            if not url.startswith(("https://", "http://")) or redact(url) != url:
+        for url in (self.site_url, self.base_url):
+            if url and not _is_plain_url(url):
                 raise UsageError(
                     f"{redact(url)} will be published, so it must be a plain http(s) URL.",
                     "Start it with https://, and drop any password or query.",
                 )
         if self.sidecars and self.base_url is None:
             raise UsageError("--sidecars is for wheels that are hosted elsewhere.", "Add --base-url.")
+
+
+def _is_plain_url(url: str) -> bool:
+    """Whether it is an http(s) URL with nothing in it that may be a secret."""
+    return url.startswith(("https://", "http://")) and redact(url) == url
 
 
 class IndexReport(msgspec.Struct, kw_only=True):
@@ -62,53 +68,82 @@ class IndexReport(msgspec.Struct, kw_only=True):
 
 def index(folder: Path, site: Path, options: IndexOptions, listener: Listener) -> IndexReport:
     """Verify a folder's wheels, and add them to a site."""
-    catalog, files = Catalog(), wheels_in(folder)
+    catalog = Catalog()
+    files = wheels_in(folder)
     criteria = Criteria(catalog=catalog, level=parse_level(options.check), shared=SharedScans())
     require_programs(criteria)
     verified = verify_all(files, criteria, listener)
     if rejected := [wheel.report for wheel in verified if not wheel.report.ok]:
         return IndexReport(ok=False, site=str(site), rejected=rejected)
-    if others := [wheel.report.file for wheel in verified if "ptxas" not in wheel.report.tools]:
-        raise UsageError(
-            f"A site has an index for each CUDA line, and {listing(others)} has none.",
-            "Publish wheels for AMD alone elsewhere.",
-        )
+    _require_cuda_lines(verified)
+
     new = {file.name: (file, wheel.metadata) for file, wheel in zip(files, verified, strict=True)}
-    with storage_errors(f"write to {site}", "Free some space there, or choose another folder with --out."):
+    hint = "Free some space there, or choose another folder with --out."
+    with storage_errors(f"write to {site}", hint):
         site.mkdir(parents=True, exist_ok=True)
         with held(site):
             before = read_listing(site)
-            after = before.with_wheels([_entry(wheel, options) for wheel in verified])
-            after = after.keeping_nightlies(options.keep) if options.keep else after
-            after = msgspec.structs.replace(after, url=(options.site_url or "").rstrip("/") or before.url)
-            for name, (_, metadata) in new.items() if options.sidecars else ():
-                write_atomically(folder / f"{name}.metadata", metadata)
+            after = _extended(before, verified, options)
+            if options.sidecars:
+                for name, (_, metadata) in new.items():
+                    write_atomically(folder / f"{name}.metadata", metadata)
             write_site(site, after, new, catalog)
-    old_names, new_names = ({wheel.filename for wheel in each.wheels} for each in (before, after))
-    if too_old := sorted(new.keys() - new_names):
-        listener.warn(f"not added, being older than the nightlies that are kept: {listing(too_old, 3)}")
+
+    names_before = {wheel.filename for wheel in before.wheels}
+    names_after = {wheel.filename for wheel in after.wheels}
+    if too_old := sorted(new.keys() - names_after):
+        names = listing(too_old, 3)
+        listener.warn(f"not added, being older than the nightlies that are kept: {names}")
+    distinct_labels = list(dict.fromkeys(wheel.line.label for wheel in after.wheels))
     return IndexReport(
         ok=True,
         site=str(site),
-        added=sorted(new_names - old_names),
-        removed=sorted(old_names - new_names),
-        indexes=list(dict.fromkeys(wheel.line.label for wheel in after.wheels)),
+        added=sorted(names_after - names_before),
+        removed=sorted(names_before - names_after),
+        indexes=distinct_labels,
     )
 
 
-def _entry(wheel: Verified, options: IndexOptions) -> Published:
+def _require_cuda_lines(wheels: Sequence[Verified]) -> None:
+    without_ptxas = [wheel.report.file for wheel in wheels if "ptxas" not in wheel.report.tools]
+    if without_ptxas:
+        raise UsageError(
+            f"A site has an index for each CUDA line, and {listing(without_ptxas)} has none.",
+            "Publish wheels for AMD alone elsewhere.",
+        )
+
+
+def _extended(before: SiteListing, wheels: Sequence[Verified], options: IndexOptions) -> SiteListing:
+    """A site's listing with these wheels added, and without the nightlies that are too old."""
+    after = before.with_wheels([_published(wheel, options) for wheel in wheels])
+    if options.keep:
+        after = after.keeping_nightlies(options.keep)
+    url = before.url
+    if options.site_url:
+        url = options.site_url.rstrip("/")
+    return msgspec.structs.replace(after, url=url)
+
+
+def _published(wheel: Verified, options: IndexOptions) -> Published:
     """What the site's listing keeps of a wheel."""
     report = wheel.report
-    hosted_here = options.base_url is None
+    version = str(report.version)
+    url = None
+    if options.base_url is not None:
+        url = f"{options.base_url.rstrip('/')}/{quote(report.file)}"
+    # A wheel that is hosted elsewhere has its metadata beside it only with --sidecars.
+    metadata_sha256 = None
+    if url is None or options.sidecars:
+        metadata_sha256 = hashlib.sha256(wheel.metadata).hexdigest()
     return Published(
         filename=report.file,
         project=canonicalize_name(str(report.name)),
-        version=str(report.version),
-        cuda=str(Cuda.of_wheel(str(report.version)) or Cuda.parse(report.tools["ptxas"])),
+        version=version,
+        cuda=str(Cuda.of_wheel(version) or Cuda.parse(report.tools["ptxas"])),
         sha256=str(report.sha256),
-        metadata_sha256=hashlib.sha256(wheel.metadata).hexdigest() if hosted_here or options.sidecars else None,
+        metadata_sha256=metadata_sha256,
         requires_python=MetadataFields(wheel.metadata).get("Requires-Python") or None,
-        url=None if hosted_here else f"{str(options.base_url).rstrip('/')}/{quote(report.file)}",
+        url=url,
         gpus=tuple(report.gpus),
         oldest_driver=report.oldest_driver,
         amd_gpus=tuple(report.amd_gpus),

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import msgspec
 
@@ -24,6 +24,7 @@ from .._system import git
 from .._system.folders import write_atomically
 from .._system.store import Store
 from .._text import changed_lines, decode
+from .._triton.nvidia.versions import Cuda
 from .._triton.platform import LINUX, WINDOWS
 
 
@@ -37,7 +38,7 @@ class LockedFile(msgspec.Struct):
 
 
 class LockReport(msgspec.Struct, kw_only=True):
-    """The result of `lock`. `file_lists` are the paths of the lists of wheels' files that it wrote."""
+    """The result of `lock`. `file_lists` are the paths of the file lists that it wrote."""
 
     schema: Literal[1] = 1
     ok: bool
@@ -56,7 +57,7 @@ class Resolved(msgspec.Struct, kw_only=True):
 
 @dataclass(frozen=True, kw_only=True)
 class LockOptions:
-    """What `lock` was asked. With `with_source`, or another source than the recipe's, it pins source inputs too."""
+    """What `lock` was asked. With `with_source` or any `overrides`, it pins source inputs too."""
 
     choice: RecipeChoice = RecipeChoice()
     targets: TargetChoice = TargetChoice()
@@ -71,89 +72,132 @@ class LockOptions:
         return self.with_source or self.overrides != SourceOptions()
 
 
+class _Document(NamedTuple):
+    """A manifest or a list of files, as it should be, and where it belongs."""
+
+    path: Path
+    content: object
+
+
 def lock(options: LockOptions, listener: Listener) -> LockReport:
     """Pin the inputs of the recipes and CUDA lines that were named, or of all."""
     # Everything is looked up before anything is written, so a failure changes nothing.
-    documents = list(_manifests(options, listener))
+    documents = list(_look_up(options, listener))
     manifests = []
     file_lists = []
-    for path, document in documents:
-        if isinstance(document, FileList):
-            write_atomically(path, dump_json(document))
+    for path, content in documents:
+        if isinstance(content, FileList):
+            write_atomically(path, dump_json(content))
             file_lists.append(str(path))
         else:
-            manifests.append(_settle(path, document, options.check))
+            manifests.append(_compare_and_write(path, content, options.check))
     ok = all(manifest.status != "drifted" for manifest in manifests)
     return LockReport(ok=ok, manifests=manifests, file_lists=file_lists)
 
 
-def _manifests(options: LockOptions, listener: Listener) -> Iterator[tuple[Path, object]]:
-    """The path of each manifest, and of each list of files that is to be written, and what it should hold."""
-    catalog, store = options.choice.catalog(), Store()
+def _look_up(options: LockOptions, listener: Listener) -> Iterator[_Document]:
+    """Every document that the options cover."""
+    catalog = options.choice.catalog()
+    store = Store()
     fetcher = Fetcher(store, listener, options.index_url)
-    entry, lines = options.choice.entry(catalog), options.targets.lines
-    if options.reaches_source and entry is None:
+    named = options.choice.entry(catalog)
+    lines = options.targets.lines
+    if options.reaches_source and named is None:
         raise UsageError(
-            "Source inputs are large, so they are locked one recipe at a time.", "Add --triton or --recipe."
+            "Source inputs are large, so they are locked one recipe at a time.",
+            "Add --triton or --recipe.",
         )
-    entries = [entry] if entry else [] if lines else _every_recipe(catalog, options.choice)
-    if not (entry or lines):
+    if named is not None:
+        entries = [named]
+        lines = lines or _users_own_lines(catalog)
+    elif lines:
+        entries = []
+    else:
+        entries = _every_recipe(catalog, options.choice)
         listener.step("Locking the C compiler")
-        yield C_COMPILER_MANIFEST, lock_c_compiler(catalog, fetcher)
-    if not lines:
-        # A recipe's own cuda.toml is locked with it.
-        own = [line for line in catalog.toolkit.cuda_lines if catalog.line_folder(line) != BUILT_IN]
-        lines = own if entry else catalog.toolkit.cuda_lines
+        yield _Document(C_COMPILER_MANIFEST, lock_c_compiler(catalog, fetcher))
+        lines = catalog.toolkit.cuda_lines
+
     for line in lines:
         listener.step(f"Locking CUDA {line}")
-        yield catalog.cuda_manifest_path(line), lock_line(catalog, line, fetcher)
+        yield _Document(catalog.cuda_manifest_path(line), lock_line(catalog, line, fetcher))
     for entry in entries:
         listener.step(f"Locking {entry.title}")
-        source, pins, commit = entry.recipe.source, None, None
-        if source and (options.overrides.nightly or options.overrides.checkout):
-            pins = revision.find_revision(entry, options.overrides, fetcher, store, listener).pins
-        elif source and options.reaches_source:
-            pins, commit = recipe_pins(source), _tagged_commit(entry, options.overrides)
-        manifest = lock_recipe(entry, fetcher, pins, commit)
-        yield entry.manifest_path, manifest
-        wheels = [wheel for origin in entry.recipe.release for wheel in manifest.inputs[origin.key]]
-        if wheels and not options.check and not _lists_files_of(wheels, entry.file_list_path):
-            yield entry.file_list_path, lock_file_list(entry, wheels, fetcher)
+        yield from _look_up_recipe(entry, options, fetcher, store, listener)
 
 
-def _lists_files_of(wheels: Sequence[Artifact], path: Path) -> bool:
-    """A list is known by its wheels' hashes, so it cannot drift unless the manifest does."""
-    try:
-        return load(path, FileList).wheels.keys() == {wheel.sha256 for wheel in wheels}
-    except UsageError:  # It is absent or damaged, and about to be written anew.
-        return False
+def _users_own_lines(catalog: Catalog) -> list[Cuda]:
+    """The lines from a cuda.toml of the user's, which are locked along with a recipe."""
+    return [line for line in catalog.toolkit.cuda_lines if catalog.line_folder(line) != BUILT_IN]
 
 
 def _every_recipe(catalog: Catalog, choice: RecipeChoice) -> list[CatalogEntry]:
-    return catalog.entries if choice.system else [*catalog.on(LINUX).entries, *catalog.on(WINDOWS).entries]
+    if choice.system:
+        return catalog.entries
+    return catalog.on(LINUX).entries + catalog.on(WINDOWS).entries
+
+
+def _look_up_recipe(
+    entry: CatalogEntry,
+    options: LockOptions,
+    fetcher: Fetcher,
+    store: Store,
+    listener: Listener,
+) -> Iterator[_Document]:
+    """A recipe's manifest and, if it is to be written anew, the list of its wheels' files."""
+    source = entry.recipe.source
+    overrides = options.overrides
+    pins = None
+    commit = None
+    if source and (overrides.nightly or overrides.checkout):
+        pins = revision.find_revision(entry, overrides, fetcher, store, listener).pins
+    elif source and options.reaches_source:
+        pins = recipe_pins(source)
+        commit = _tagged_commit(entry, overrides)
+    manifest = lock_recipe(entry, fetcher, pins, commit)
+    yield _Document(entry.manifest_path, manifest)
+
+    wheels = [wheel for origin in entry.recipe.release for wheel in manifest.inputs[origin.key]]
+    if wheels and not options.check and not _lists_files_of(wheels, entry.file_list_path):
+        yield _Document(entry.file_list_path, lock_file_list(entry, wheels, fetcher))
 
 
 def _tagged_commit(entry: CatalogEntry, overrides: SourceOptions) -> str | None:
     """The commit of the recipe's tag, if the recipe gives none itself."""
-    tag = entry.recipe.tag
-    return git.resolve(revision.repository_of(entry, overrides), tag) if tag and not entry.recipe.commit else None
+    if entry.recipe.commit or not entry.recipe.tag:
+        return None
+    return git.resolve(revision.repository_of(entry, overrides), entry.recipe.tag)
 
 
-def _settle(path: Path, manifest: object, check: bool) -> LockedFile:
+def _lists_files_of(wheels: Sequence[Artifact], path: Path) -> bool:
+    """Whether the list at this path is of these very wheels, whose files cannot have changed."""
+    try:
+        file_list = load(path, FileList)
+    except UsageError:  # It is absent or damaged, and about to be written anew.
+        return False
+    return file_list.wheels.keys() == {wheel.sha256 for wheel in wheels}
+
+
+def _compare_and_write(path: Path, manifest: object, check: bool) -> LockedFile:
     """Compare a manifest with the file on disk, and write it unless `check`."""
-    new = dump_json(manifest)
-    old = decode(path.read_bytes()) if path.is_file() else ""
-    unlocked = list(manifest.unlocked) if isinstance(manifest, RecipeManifest) else []
-    if old == new.decode():
+    data = dump_json(manifest)
+    new_text = data.decode()
+    old_text = decode(path.read_bytes()) if path.is_file() else ""
+    unlocked = []
+    if isinstance(manifest, RecipeManifest):
+        unlocked = list(manifest.unlocked)
+    if old_text == new_text:
         return LockedFile(str(path), "unchanged", unlocked, [])
-    if not check:
-        write_atomically(path, new)
-    changes = changed_lines(old, new.decode())
-    return LockedFile(str(path), "drifted" if check else "written", unlocked, changes)
+    changes = changed_lines(old_text, new_text)
+    if check:
+        return LockedFile(str(path), "drifted", unlocked, changes)
+    write_atomically(path, data)
+    return LockedFile(str(path), "written", unlocked, changes)
 
 
 def resolve(choice: RecipeChoice, source: SourceOptions) -> Resolved:
     """Find the commit that a ref names now, or the recipe's own."""
     catalog = choice.catalog()
     entry = choice.entry(catalog) or catalog.entries[-1]
-    return Resolved(triton=entry.recipe.version, ref=source.ref, commit=revision.resolve_commit(entry, source, False))
+    commit = revision.resolve_commit(entry, source, offline=False)
+    return Resolved(triton=entry.recipe.version, ref=source.ref, commit=commit)

@@ -1,9 +1,10 @@
-"""What `verify` was pointed at: wheels and folders here, sites, URLs and requirements, as files on this machine."""
+"""Turning the wheels, folders, sites, URLs and requirements that a user names into local files."""
 
 import os
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 from urllib.parse import parse_qs, unquote, urljoin, urlsplit
@@ -15,151 +16,183 @@ from .._stages.index.listing import LISTING_FILE, Published
 from .._system.folders import link_or_copy
 from .._system.store import Store
 from .._text import redact
-from .._triton.platform import WINDOWS, Platform
-from .._triton.versions import Python
 from .._wheels.tags import WheelTarget
+from .planning.targets import platforms_or_default, pythons_or_running
 
 _REQUIREMENT = re.compile(r"[A-Za-z0-9][\w.-]* *([=<>~!]=?=? *[\w.*+!]+ *,? *)*")
+# What --cuda, --python, --gpu and --arch take.
+_FLAG_VALUE = re.compile(r"(cu|cp|sm_)?\d[\d.]*t?|x86_64|aarch64")
 
 
-class Target(NamedTuple):
-    """The wheels behind one argument. A `folder` is judged as a release, and a site by its `published` hashes.
+class NamedWheels(NamedTuple):
+    """The wheels behind one argument.
 
-    `unserved` says what would keep pip from installing a site's wheels.
+    A folder, a site or a requirement `is_set`, and is judged as a whole too. A site has the wheels
+    that it lists as `published`, and `unserved` says what would keep pip from installing them.
     """
 
     name: str
     wheels: list[Path]
+    is_set: bool = False
     folder: Path | None = None
     published: Sequence[Published] | None = None
-    is_set: bool = False
     unserved: Sequence[str] = ()
 
 
 def wheels_in(folder: Path) -> list[Path]:
-    """The wheels directly in a folder, of which there must be one."""
+    """The wheels directly in a folder, of which there must be at least one."""
     if not folder.is_dir():
         raise UsageError(f"{folder} is not a folder.", "Name the folder that holds the wheels.")
     wheels = sorted(path for path in folder.glob("*.whl") if path.is_file())
     if not wheels:
-        raise UsageError(f"There is no .whl file in {folder}.", "Name the folder that directly holds the wheels.")
+        raise UsageError(
+            f"There is no .whl file in {folder}.",
+            "Name the folder that directly holds the wheels.",
+        )
     return wheels
 
 
 @contextmanager
-def found_targets(
-    names: Sequence[str], cells: TargetChoice, system: str, fetcher: Fetcher, store: Store
-) -> Iterator[list[Target]]:
-    """Find each target, fetching what is not on this machine. Fetched wheels last as long as the block."""
+def find_wheels(
+    names: Sequence[str],
+    targets: TargetChoice,
+    system: str,
+    fetcher: Fetcher,
+    store: Store,
+) -> Iterator[list[NamedWheels]]:
+    """Find the wheels behind each name. Those that had to be fetched last as long as the block."""
     with ExitStack() as stack:
-        remote = _Remote(cells, system, fetcher, store, stack)
-        yield [_find(name, remote) for name in names]
+        finder = _Finder(targets, system, fetcher, store, stack)
+        yield [finder.find(name) for name in names]
 
 
-def _find(name: str, remote: "_Remote") -> Target:
-    path = Path(name)
-    if name.startswith(("http://", "https://")):
-        return remote.wheel_at(name) if urlsplit(name).path.endswith(".whl") else remote.site_at(name)
-    if os.path.isfile(path / LISTING_FILE):
-        return remote.site_in(path)
-    if os.path.isdir(path):
-        return Target(name, wheels_in(path), folder=path, is_set=True)
-    if os.path.isfile(path):
-        return Target(name, [path])
-    # A bare word is more often a folder that is not there than a project, unless it is one of Triton's.
-    if _REQUIREMENT.fullmatch(name) and not name.endswith(".whl") and re.search("[=<>]|triton", name, re.IGNORECASE):
-        return remote.requirement(name)
-    hint = "Check the path. A requirement is written like triton==3.6.0."
-    if re.fullmatch(r"(cu|cp|sm_)?\d[\d.]*t?|x86_64|aarch64", name):
-        hint = "If it is a flag's second value, join them with commas, as in --cuda 11.8,12.8."
-    raise UsageError(f"{name} is not a file or folder.", hint)
+@dataclass(frozen=True)
+class _Finder:
+    """Finds wheels. `targets` chooses among those of a site or an index.
 
+    A fetched wheel gets its own name in a folder that `stack` removes.
+    """
 
-class _Remote:
-    """Fetches wheels into the cache, and gives each its own name in a folder that `stack` removes."""
+    targets: TargetChoice
+    system: str
+    fetcher: Fetcher
+    store: Store
+    stack: ExitStack
 
-    def __init__(self, cells: TargetChoice, system: str, fetcher: Fetcher, store: Store, stack: ExitStack) -> None:
-        self._cells, self._system, self._fetcher, self._store, self._stack = cells, system, fetcher, store, stack
+    def find(self, name: str) -> NamedWheels:
+        if name.startswith(("http://", "https://")):
+            if urlsplit(name).path.endswith(".whl"):
+                return self._wheel_at(name)
+            return self._site_at(name)
+        # os.path answers False for a name that the system refuses, where Path would raise.
+        path = Path(name)
+        if os.path.isfile(path / LISTING_FILE):
+            return self._site_in(path)
+        if os.path.isdir(path):
+            return NamedWheels(name, wheels_in(path), is_set=True, folder=path)
+        if os.path.isfile(path):
+            return NamedWheels(name, [path])
+        if _looks_like_requirement(name):
+            return self._requirement(name)
+        hint = "Check the path. A requirement is written like triton==3.6.0."
+        if _FLAG_VALUE.fullmatch(name):
+            hint = "If it is a flag's second value, join them with commas, as in --cuda 11.8,12.8."
+        raise UsageError(f"{name} is not a file or folder.", hint)
 
-    def _fetch(self, url: str, filename: str, sha256: str | None) -> Path:
-        """A wheel under its own name. The address is always asked unless the hash is known and cached."""
-        cached = self._fetcher.get_from(url, filename, sha256)
-        named = self._stack.enter_context(self._store.workspace()) / PurePosixPath(filename).name
-        with self._store.writing():
-            link_or_copy(cached, named)
-        return named
+    def _fetch(self, url: str, filename: str, sha256: str | None = None) -> Path:
+        """Fetch a file under its own name. The cache can answer only if the hash is given."""
+        cached = self.fetcher.get_from(url, filename, sha256)
+        folder = self.stack.enter_context(self.store.workspace())
+        path = folder / PurePosixPath(filename).name
+        with self.store.writing():
+            link_or_copy(cached, path)
+        return path
 
-    def wheel_at(self, url: str) -> Target:
+    def _wheel_at(self, url: str) -> NamedWheels:
         parts = urlsplit(url)
         sha256 = parse_qs(parts.fragment).get("sha256", [""])[0].lower()
         if sha256 and not re.fullmatch("[0-9a-f]{64}", sha256):
-            raise UsageError(f"{redact(url)} ends in something that is not a SHA-256.", "Correct or remove it.")
+            raise UsageError(
+                f"{redact(url)} ends in something that is not a SHA-256.",
+                "Correct or remove it.",
+            )
+        address, _, _ = url.partition("#")
         filename = PurePosixPath(unquote(parts.path)).name
-        return Target(redact(url), [self._fetch(url.partition("#")[0], filename, sha256 or None)])
+        return NamedWheels(redact(url), [self._fetch(address, filename, sha256 or None)])
 
-    def site_in(self, site: Path) -> Target:
-        from .._stages.index.site import read_listing
+    def _site_in(self, site: Path) -> NamedWheels:
+        listed = self._listed_wheels(str(site), site)
+        files = []
+        for wheel in listed:
+            in_site = site / wheel.folder / wheel.filename
+            if wheel.url:
+                files.append(self._fetch(wheel.url, wheel.filename))
+            elif in_site.is_file():
+                files.append(in_site)
+        base_url = site.absolute().as_uri().rstrip("/") + "/"
+        return self._site(str(site), base_url, listed, files)
 
-        listed = self._chosen(str(site), read_listing(site).wheels)
-        wheels = [
-            self._fetch(wheel.url, wheel.filename, None) if wheel.url else site / wheel.folder / wheel.filename
-            for wheel in listed
-        ]
-        return self._site(
-            str(site), f"{site.absolute().as_uri().rstrip('/')}/", listed, [w for w in wheels if w.is_file()]
-        )
-
-    def site_at(self, url: str) -> Target:
-        from .._stages.index.site import read_listing
-
-        base = url.removesuffix("index.html").rstrip("/") + "/"
+    def _site_at(self, url: str) -> NamedWheels:
+        base_url = url.removesuffix("index.html").rstrip("/") + "/"
         try:
-            listing = self._fetch(urljoin(base, LISTING_FILE), LISTING_FILE, None)
+            listing = self._fetch(urljoin(base_url, LISTING_FILE), LISTING_FILE)
         except FetchError as error:
             hint = "Name a wheel's URL, the top of a site that `index` wrote, or a requirement with --index-url."
             raise FetchError(error.message, hint) from None
-        listed = self._chosen(redact(url), read_listing(listing.parent).wheels)
-        # What the site serves is the thing to check, so the cache may not answer for it.
-        wheels = [self._fetch(wheel.address(base), wheel.filename, None) for wheel in listed]
-        return self._site(redact(url), base, listed, wheels)
+        listed = self._listed_wheels(redact(url), listing.parent)
+        # What the site serves is the thing to check, so the cache is not told the hashes.
+        files = [self._fetch(wheel.address(base_url), wheel.filename) for wheel in listed]
+        return self._site(redact(url), base_url, listed, files)
 
-    def _site(self, name: str, base: str, listed: Sequence[Published], wheels: list[Path]) -> Target:
-        from .._stages.index.serving import unserved
+    def _listed_wheels(self, name: str, folder: Path) -> list[Published]:
+        """Those wheels in a site's listing that --cuda, --python and --arch leave."""
+        # Deferred: it brings jinja2, which is slow to import.
+        from .._stages.index.site import read_listing
 
-        problems = list(dict.fromkeys(unserved(base, listed, self._fetcher)))
-        return Target(name, wheels, published=listed, is_set=True, unserved=problems)
-
-    def _chosen(self, site: str, wheels: Sequence[Published]) -> list[Published]:
-        """Those of a site's wheels that --cuda, --python and --arch leave."""
-        lines, pythons, platforms = self._cells.lines, self._cells.pythons, self._cells.platforms(self._system)
-        chosen = [w for w in wheels if (w.line in lines or not lines) and _suits(w.filename, pythons, platforms)]
+        wheels = read_listing(folder).wheels
+        lines = self.targets.lines
+        pythons = self.targets.pythons
+        platforms = self.targets.platforms(self.system)
+        chosen = []
+        for wheel in wheels:
+            made_for = WheelTarget.of(wheel.filename)
+            suits_line = wheel.line in lines or not lines
+            suits_python = not pythons or any(made_for.serves(python) for python in pythons)
+            suits_platform = not platforms or made_for.platform in platforms
+            if suits_line and suits_python and suits_platform:
+                chosen.append(wheel)
         if not chosen:
-            raise UsageError(f"{site} has no wheel to check.", "Check the site, and --cuda, --python and --arch.")
+            raise UsageError(
+                f"{name} has no wheel to check.",
+                "Check the site, and --cuda, --python and --arch.",
+            )
         return chosen
 
-    def requirement(self, text: str) -> Target:
-        """The wheels that pip would choose for each Python and CPU named, or for the running ones."""
-        from packaging.requirements import InvalidRequirement, Requirement
-        from packaging.utils import canonicalize_name
+    def _site(self, name: str, base_url: str, listed: list[Published], files: list[Path]) -> NamedWheels:
+        # Deferred: it brings the index client, which is slow to import.
+        from .._stages.index.serving import unserved
 
-        from .requirements import best_link
+        distinct_problems = list(dict.fromkeys(unserved(base_url, listed, self.fetcher)))
+        return NamedWheels(name, files, is_set=True, published=listed, unserved=distinct_problems)
 
-        try:
-            requirement = Requirement(text)
-        except InvalidRequirement:
-            raise UsageError(f"{text!r} is not a requirement.", "Write it like triton==3.6.0.") from None
-        links = self._fetcher.offered(requirement.name)
-        system = (
-            WINDOWS if canonicalize_name(requirement.name) == Platform.default(WINDOWS).distribution else self._system
-        )
-        chosen = {
-            best_link(links, requirement, python, platform)
-            for python in self._cells.pythons or [Python.running()]
-            for platform in self._cells.platforms(system) or [Platform.default(system)]
-        }
-        return Target(text, [self._fetch(link.url, link.filename, link.sha256) for link in sorted(chosen)], is_set=True)
+    def _requirement(self, text: str) -> NamedWheels:
+        """The wheel that pip would choose for each Python and CPU named, or for this machine's."""
+        # Deferred: packaging's parser of requirements is slow to import.
+        from .requirements import best_link, parse_requirement, system_of
+
+        requirement = parse_requirement(text)
+        links = self.fetcher.offered(requirement.name)
+        system = system_of(requirement, default=self.system)
+        chosen = set()
+        for python in pythons_or_running(self.targets):
+            for platform in platforms_or_default(self.targets, system):
+                chosen.add(best_link(links, requirement, python, platform))
+        files = [self._fetch(link.url, link.filename, link.sha256) for link in sorted(chosen)]
+        return NamedWheels(text, files, is_set=True)
 
 
-def _suits(filename: str, pythons: Sequence[Python], platforms: Sequence[Platform]) -> bool:
-    target = WheelTarget.of(filename)
-    return (not pythons or any(map(target.serves, pythons))) and (not platforms or target.platform in platforms)
+def _looks_like_requirement(name: str) -> bool:
+    if name.endswith(".whl") or not _REQUIREMENT.fullmatch(name):
+        return False
+    # A bare word is more often a missing folder than a project, unless it is one of Triton's.
+    return re.search("[=<>]|triton", name, re.IGNORECASE) is not None

@@ -1,5 +1,6 @@
 """`rebuild`: repeat a wheel's assembly from the record inside it, and compare the bytes."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Literal
 
@@ -23,7 +24,10 @@ from .._wheels.zip_reader import ZipReader
 
 
 class Rebuilt(msgspec.Struct, kw_only=True):
-    """The result of `rebuild`. `differences` names the members that differ; it is empty if only the packing does."""
+    """The result of `rebuild`.
+
+    `differences` names the members that differ. It is empty if only the packing does.
+    """
 
     schema: Literal[1] = 1
     identical: bool
@@ -34,49 +38,42 @@ class Rebuilt(msgspec.Struct, kw_only=True):
     notes: list[str]
 
 
-def rebuild(wheel: Path, core_wheel: Path | None, index_url: str | None, offline: bool, listener: Listener) -> Rebuilt:
+def rebuild(
+    wheel: Path,
+    core_wheel: Path | None,
+    index_url: str | None,
+    offline: bool,
+    listener: Listener,
+) -> Rebuilt:
     """Make a wheel again from its record, in a scratch folder, and compare the two."""
     record = _read_record(wheel)
     _require_known_compiler(wheel, record)
-    store, artifact = Store(), record.core.artifact
+    store = Store()
     fetcher = Fetcher(store, listener, index_url, offline)
     compiler = CCompiler(record.toolchain["header"], fetcher, store, listener)
+    artifact = record.core.artifact
+    core_path = _find_core(record, core_wheel, fetcher, store)
     with (
-        open_core(_find_core(record, core_wheel, fetcher, store), artifact.filename) as untouched,
-        transformed(untouched, artifact.sha256, record.transforms, compiler, store, listener) as (core, done),
+        open_core(core_path, artifact.filename) as core,
+        transformed(core, artifact.sha256, record.transforms, compiler, store, listener) as result,
         scratch_folder(store.home, 2 * wheel.stat().st_size) as folder,
     ):
+        rebuilt = folder / wheel.name
         with storage_errors(f"write to {folder.parent}", "Set TMPDIR to a folder with more room."):
-            assemble(record, core, fetcher.get, folder / wheel.name)
-        before, after = sha256_file(wheel), sha256_file(folder / wheel.name)
+            assemble(record, result.core, fetcher.get, rebuilt)
+        sha256 = sha256_file(wheel)
+        rebuilt_sha256 = sha256_file(rebuilt)
         differences = []
-        if before != after:
-            found = compare(wheel, folder / wheel.name, Catalog())
-            differences = sorted({c.name for c in (*found.added, *found.removed, *found.changed, *found.modes)})
+        if sha256 != rebuilt_sha256:
+            differences = _differing_members(wheel, rebuilt)
     return Rebuilt(
-        identical=before == after,
+        identical=sha256 == rebuilt_sha256,
         file=wheel.name,
-        sha256=before,
-        rebuilt_sha256=after,
+        sha256=sha256,
+        rebuilt_sha256=rebuilt_sha256,
         differences=differences,
-        notes=[note for pair in zip(record.transforms, done, strict=True) if (note := _why_it_differs(*pair))],
+        notes=_why_transforms_differ(record.transforms, result.done),
     )
-
-
-def _require_known_compiler(wheel: Path, record: BuildRecord) -> None:
-    """A record must not choose the program that is run."""
-    for step in record.transforms:
-        if isinstance(step, Standalone) and step.compiler not in Catalog().c_compilers.values():
-            message = f"Cannot rebuild {wheel}: its record names a C compiler that tritonpack does not pin."
-            raise BadWheelError(message, "If a newer tritonpack built it, upgrade.")
-
-
-def _why_it_differs(then: Transform, now: Transform) -> str | None:
-    if isinstance(then, Slim) and isinstance(now, Slim) and then.sha256 != now.sha256:
-        return f"It was slimmed with {then.tools}; this machine has {now.tools}."
-    if isinstance(then, Standalone) and then != now:
-        return f"Its C modules came out differently: this machine may have other headers for Python {then.python}."
-    return None
 
 
 def _read_record(wheel: Path) -> BuildRecord:
@@ -90,8 +87,20 @@ def _read_record(wheel: Path) -> BuildRecord:
     except BadWheelError as error:
         raise BadWheelError(f"Cannot rebuild {wheel}: {error.message}.", error.hint) from None
     raise UsageError(
-        f"{wheel.name} has no {BUILD_RECORD_FILE}: tritonpack did not build it.", "`tritonpack verify` can judge it."
+        f"{wheel.name} has no {BUILD_RECORD_FILE}: tritonpack did not build it.",
+        "`tritonpack verify` can judge it.",
     )
+
+
+def _require_known_compiler(wheel: Path, record: BuildRecord) -> None:
+    """Refuse a C compiler that tritonpack does not pin: a record must not choose what is run."""
+    for step in record.transforms:
+        if isinstance(step, Standalone) and step.compiler not in Catalog().c_compilers.values():
+            reason = "its record names a C compiler that tritonpack does not pin"
+            raise BadWheelError(
+                f"Cannot rebuild {wheel}: {reason}.",
+                "If a newer tritonpack built it, upgrade.",
+            )
 
 
 def _find_core(record: BuildRecord, named: Path | None, fetcher: Fetcher, store: Store) -> Path:
@@ -100,12 +109,31 @@ def _find_core(record: BuildRecord, named: Path | None, fetcher: Fetcher, store:
     if named is not None:
         if not named.is_file() or sha256_file(named) != artifact.sha256:
             raise UsageError(
-                f"{named} is not this wheel's core.", f"That is {artifact.filename}, SHA-256 {artifact.sha256}."
+                f"{named} is not this wheel's core.",
+                f"That is {artifact.filename}, SHA-256 {artifact.sha256}.",
             )
         return named
-    if record.core.origin != "release" and not store.has(artifact.sha256):
-        hint = (
-            "Pass it with --from." if record.core.origin == "wheel" else "Rebuild where it was compiled, or use --from."
-        )
-        raise FetchError(f"Its core, {artifact.filename}, was never published and is not in the cache.", hint)
-    return fetcher.get(artifact)
+    if record.core.origin == "release" or store.has(artifact.sha256):
+        return fetcher.get(artifact)
+    message = f"Its core, {artifact.filename}, was never published and is not in the cache."
+    if record.core.origin == "wheel":
+        raise FetchError(message, "Pass it with --from.")
+    raise FetchError(message, "Rebuild where it was compiled, or use --from.")
+
+
+def _differing_members(wheel: Path, rebuilt: Path) -> list[str]:
+    difference = compare(wheel, rebuilt, Catalog())
+    changes = [*difference.added, *difference.removed, *difference.changed, *difference.modes]
+    return sorted({change.name for change in changes})
+
+
+def _why_transforms_differ(recorded: Sequence[Transform], repeated: Sequence[Transform]) -> list[str]:
+    """A note for each transform that came out otherwise on this machine."""
+    notes = []
+    for then, now in zip(recorded, repeated, strict=True):
+        if isinstance(then, Slim) and isinstance(now, Slim) and then.sha256 != now.sha256:
+            notes.append(f"It was slimmed with {then.tools}; this machine has {now.tools}.")
+        elif isinstance(then, Standalone) and then != now:
+            reason = f"this machine may have other headers for Python {then.python}"
+            notes.append(f"Its C modules came out differently: {reason}.")
+    return notes

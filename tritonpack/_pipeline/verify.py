@@ -1,10 +1,9 @@
 """`verify`: each wheel on its own, then each folder or site as a whole."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
-from itertools import chain, product
+from itertools import product
 from pathlib import Path
-from typing import TypeVar
 
 import msgspec
 
@@ -12,9 +11,9 @@ from .._errors import UsageError
 from .._events import Listener
 from .._model.catalog import Catalog, CatalogEntry
 from .._model.checks import Selection, failed, skipped, unless_any
-from .._model.options import VerifyOptions, core_kind, parse_machines, split
+from .._model.options import RecipeChoice, TargetChoice, VerifyOptions, core_kind, parse_machines, split
 from .._model.pinned import default_core_kind
-from .._model.report import Check, VerifyReport, all_passed
+from .._model.report import Check, VerifyReport, WheelReport, all_passed
 from .._stages.fetch import Fetcher
 from .._stages.verify import release
 from .._stages.verify.criteria import Criteria
@@ -25,19 +24,23 @@ from .._system import parallel
 from .._system.store import Store
 from .._triton.platform import LINUX, Platform
 from .._wheels.tags import WheelTarget
-from .named_wheels import Target, found_targets
-from .planning import plan as planner
-
-_Choice = TypeVar("_Choice")
+from .named_wheels import NamedWheels, find_wheels
+from .planning.targets import BuildTarget, possible_targets
 
 
 def verify(names: Sequence[str], options: VerifyOptions, listener: Listener) -> VerifyReport:
     """Judge these wheels, folders, sites, URLs and requirements."""
-    choice, catalog = options.choice, options.choice.catalog()
-    entry, fleet = replace(choice, torch=()).entry(catalog), parse_machines(options.fleet, catalog)
-    choice.torches(catalog.on(LINUX))  # A misspelt one is better found now than after the wheels are read.
+    choice = options.choice
+    catalog = choice.catalog()
+    # --torch is only a pin for the wheels to meet here, so it does not choose the recipe.
+    entry = replace(choice, torch=()).entry(catalog)
+    fleet = parse_machines(options.fleet, catalog)
+    choice.torches(catalog.on(LINUX))  # Raises for a misspelt one, before any wheel is read.
     if entry is None and options.core:
-        raise UsageError("--from says which of a recipe's sets to expect.", "Add --triton or --recipe.")
+        raise UsageError(
+            "--from says which of a recipe's sets to expect.",
+            "Add --triton or --recipe.",
+        )
     store = Store()
     fetcher = Fetcher(store, listener, options.index_url, options.offline)
     criteria = replace(
@@ -47,30 +50,27 @@ def verify(names: Sequence[str], options: VerifyOptions, listener: Listener) -> 
         selection=Selection(split(options.select), split(options.ignore)),
     )
     require_programs(criteria)
-    with found_targets(names, options.targets, catalog.system, fetcher, store) as targets:
-        sets = [target for target in targets if target.is_set]
-        if not sets and (options.targets or options.core):
-            raise UsageError("--cuda, --python, --arch and --from say what a folder must hold.", "Name the folder.")
-        files = list(dict.fromkeys(file for target in targets for file in target.wheels))
-        criteria = replace(criteria, shared=SharedScans(store, several=len(files) > 1))
-        verified = dict(zip(files, verify_all(files, criteria, listener), strict=True))
-    reports = [wheel.report for wheel in verified.values()]
 
-    checks: list[Check] = []
-    for target in sets:
-        found = _check_set(target, [verified[file] for file in target.wheels], catalog, entry, options)
-        checks += [_located(check, target) for check in found] if len(sets) > 1 else found
-    if entry is not None and not any(target.folder for target in targets):
-        checks.append(release.check_complete(list(verified.values()), entry, []))
-    for system in sorted({WheelTarget.of(report.file).platform.system for report in reports} if choice.torch else ()):
-        own = [report for report in reports if WheelTarget.of(report.file).platform.system == system]
-        pins = {torch: catalog.on(system).torch_pin(torch)[1] for torch in choice.torches(catalog.on(system))}
-        checks.append(release.check_torch(own, Platform.default(system).distribution, pins))
+    with find_wheels(names, options.targets, catalog.system, fetcher, store) as found:
+        if (options.targets or options.core) and not any(named.is_set for named in found):
+            raise UsageError(
+                "--cuda, --python, --arch and --from say what a folder must hold.",
+                "Name the folder.",
+            )
+        files = _distinct_files(found)
+        criteria = replace(criteria, shared=SharedScans(store, several=len(files) > 1))
+        wheels = verify_all(files, criteria, listener)
+    reports = [wheel.report for wheel in wheels]
+
+    checks = _check_sets(found, dict(zip(files, wheels, strict=True)), criteria, options)
+    if entry is not None and not any(named.folder for named in found):
+        checks.append(release.check_complete(wheels, entry, []))
+    if choice.torch:
+        checks += _check_torch_pins(reports, choice, catalog)
     if fleet:
-        checks.append(check_fleet(list(verified.values()), fleet, choice, catalog))
+        checks.append(check_fleet(wheels, fleet, choice, catalog))
     checks = criteria.selection.apply(checks)
-    if all(check.status == "skip" for check in chain(checks, *(report.checks for report in reports))):
-        raise UsageError("No check ran, so nothing can pass.", "Widen --select or --ignore, or raise --check.")
+    _require_some_check_ran(checks, reports)
     ok = all_passed(checks) and all(report.ok for report in reports)
     return VerifyReport(ok=ok, level=criteria.level, wheels=reports, checks=checks)
 
@@ -83,55 +83,136 @@ def verify_all(files: Sequence[Path], criteria: Criteria, listener: Listener) ->
             listener.step(f"Checking {file.name} ({criteria.level})")
         return verify_wheel(file, criteria)
 
-    return parallel.run_all(check, files, 1 if criteria.level == "gpu" else None)
+    if criteria.level == "gpu":
+        return [check(file) for file in files]
+    return parallel.run_all(check, files)
+
+
+def _distinct_files(found: Sequence[NamedWheels]) -> list[Path]:
+    """Each file once, in the order in which it was first named."""
+    files = [file for named in found for file in named.wheels]
+    return list(dict.fromkeys(files))
+
+
+def _require_some_check_ran(checks: Sequence[Check], reports: Sequence[WheelReport]) -> None:
+    every_check = list(checks)
+    for report in reports:
+        every_check += report.checks
+    if all(check.status == "skip" for check in every_check):
+        raise UsageError(
+            "No check ran, so nothing can pass.",
+            "Widen --select or --ignore, or raise --check.",
+        )
+
+
+def _check_torch_pins(
+    reports: Sequence[WheelReport],
+    choice: RecipeChoice,
+    catalog: Catalog,
+) -> Iterator[Check]:
+    """One check for each system's wheels, since a torch pins another Triton on each."""
+    by_system: dict[str, list[WheelReport]] = {}
+    for report in reports:
+        system = WheelTarget.of(report.file).platform.system
+        by_system.setdefault(system, []).append(report)
+    for system in sorted(by_system):
+        own_catalog = catalog.on(system)
+        pins = {torch: own_catalog.torch_pin(torch)[1] for torch in choice.torches(own_catalog)}
+        yield release.check_torch(by_system[system], Platform.default(system).distribution, pins)
+
+
+def _check_sets(
+    found: Sequence[NamedWheels],
+    verified: Mapping[Path, Verified],
+    criteria: Criteria,
+    options: VerifyOptions,
+) -> list[Check]:
+    """The `release.*` checks of every set. With several sets, each message names its own."""
+    sets = [named for named in found if named.is_set]
+    checks = []
+    for named in sets:
+        wheels = [verified[file] for file in named.wheels]
+        for check in _check_set(named, wheels, criteria.catalog, criteria.entry, options):
+            if len(sets) > 1:
+                check = msgspec.structs.replace(check, message=f"{named.name}: {check.message}")
+            checks.append(check)
+    return checks
 
 
 def _check_set(
-    target: Target, wheels: Sequence[Verified], catalog: Catalog, entry: CatalogEntry | None, options: VerifyOptions
+    named: NamedWheels,
+    wheels: Sequence[Verified],
+    catalog: Catalog,
+    entry: CatalogEntry | None,
+    options: VerifyOptions,
 ) -> Iterator[Check]:
     """The `release.*` checks of one folder, site or requirement."""
-    reports, cells = [wheel.report for wheel in wheels], options.targets
-    if target.published is not None:
-        yield release.check_published({wheel.filename: wheel.sha256 for wheel in target.published}, reports)
-        yield unless_any("release.pages", target.unserved)
-    if target.folder is not None:
-        sums = release.check_sums(target.folder, reports)
-        # Several releases may share a folder whose SHA256SUMS shows that they were put there together.
-        yield from release.check_uniform(wheels, may_be_several=entry is None and sums.status == "pass")
-        yield from (sums, release.check_variants(wheels))
-    if entry is not None and target.folder is not None:
-        yield _check_recipes_set(wheels, catalog, entry, options)
-    elif cells:
-        wanted = product(_or_any(cells.lines), _or_any(cells.pythons), _or_any(cells.platforms(catalog.system)))
-        yield release.check_covered(wheels, [release.Wanted(*cell) for cell in wanted])
-    elif target.folder is not None:
+    reports = [wheel.report for wheel in wheels]
+    if named.published is not None:
+        listed_hashes = {wheel.filename: wheel.sha256 for wheel in named.published}
+        yield release.check_published(listed_hashes, reports)
+        yield unless_any("release.pages", named.unserved)
+    if named.folder is not None:
+        sums = release.check_sums(named.folder, reports)
+        # Several releases may share a folder whose SHA256SUMS shows that they were put together.
+        may_be_several = entry is None and sums.status == "pass"
+        yield from release.check_uniform(wheels, may_be_several=may_be_several)
+        yield sums
+        yield release.check_variants(wheels)
+
+    if entry is not None and named.folder is not None:
+        yield _check_complete(wheels, catalog, entry, options)
+    elif options.targets:
+        yield release.check_covered(wheels, _every_combination(options.targets, catalog.system))
+    elif named.folder is not None:
         yield skipped("release.complete", "needs --recipe, --triton, --cuda, --python or --arch")
 
 
-def _check_recipes_set(
-    wheels: Sequence[Verified], catalog: Catalog, entry: CatalogEntry, options: VerifyOptions
+def _every_combination(targets: TargetChoice, system: str) -> list[release.Wanted]:
+    """The wheels that --cuda, --python and --arch ask for. A flag that is left out allows any."""
+    anything: Sequence[None] = [None]
+    lines = targets.lines or anything
+    pythons = targets.pythons or anything
+    platforms = targets.platforms(system) or anything
+    return [release.Wanted(*choices) for choices in product(lines, pythons, platforms)]
+
+
+def _check_complete(
+    wheels: Sequence[Verified],
+    catalog: Catalog,
+    entry: CatalogEntry,
+    options: VerifyOptions,
 ) -> Check:
-    compiled = any(wheel.record and wheel.record.core.origin == "source" for wheel in wheels)
-    cells, kind = options.targets, core_kind(options.core) or ("source" if compiled else default_core_kind(entry))
-    expected = planner.cells(catalog, entry, kind, cells.lines, cells.pythons, cells.platforms(catalog.system))
-    impossible = [
-        *(f"CUDA {line}" for line in cells.lines if all(cell.cuda != line for cell in expected)),
-        *(f"Python {python}" for python in cells.pythons if all(cell.python != python for cell in expected)),
-        *(
-            platform.arch
-            for platform in cells.platforms(catalog.system)
-            if all(cell.platform != platform for cell in expected)
-        ),
-    ]
-    if impossible:
+    """Check that a folder holds every wheel of a recipe that the flags leave open."""
+    kind = core_kind(options.core)
+    if kind is None:
+        compiled = any(wheel.record and wheel.record.core.origin == "source" for wheel in wheels)
+        kind = "source" if compiled else default_core_kind(entry)
+    targets = options.targets
+    expected = possible_targets(
+        catalog,
+        entry,
+        kind,
+        targets.lines,
+        targets.pythons,
+        targets.platforms(catalog.system),
+    )
+    if impossible := _choices_with_no_wheel(targets, catalog.system, expected):
         message = f"{entry.title} has no wheel for {', '.join(impossible)}"
         return failed("release.complete", message, f"See `tritonpack matrix {entry.selector}`.")
-    return release.check_complete(wheels, entry, [release.Wanted(*cell) for cell in expected])
+    return release.check_complete(wheels, entry, [release.Wanted(*target) for target in expected])
 
 
-def _or_any(choices: Sequence[_Choice]) -> Sequence[_Choice | None]:
-    return choices or [None]
-
-
-def _located(check: Check, target: Target) -> Check:
-    return msgspec.structs.replace(check, message=f"{target.name}: {check.message}")
+def _choices_with_no_wheel(
+    targets: TargetChoice,
+    system: str,
+    possible: Sequence[BuildTarget],
+) -> list[str]:
+    """Name each CUDA line, Python and CPU that was asked for and that no possible wheel has."""
+    lines = {target.cuda for target in possible}
+    pythons = {target.python for target in possible}
+    platforms = {target.platform for target in possible}
+    names = [f"CUDA {line}" for line in targets.lines if line not in lines]
+    names += [f"Python {python}" for python in targets.pythons if python not in pythons]
+    names += [platform.arch for platform in targets.platforms(system) if platform not in platforms]
+    return names

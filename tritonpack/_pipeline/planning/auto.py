@@ -1,58 +1,106 @@
 """`build --cuda auto`: the CUDA line, and the Triton, for one machine."""
 
 from dataclasses import replace
+from typing import NamedTuple
 
 from ..._errors import MissingProgramError, UsageError
 from ..._events import Listener
 from ..._model.catalog import Catalog, CatalogEntry
-from ..._model.choice import Situation, best_line, choose, pinned_triton, why_nothing
+from ..._model.choice import Choice, Situation, best_line, choose, pinned_triton, why_nothing
 from ..._model.pinned import entry_for_torch
 from ..._system.machine import find_gpus, installed_version
-from ..._triton.fit import Triton
 from ..._triton.nvidia.versions import Cuda
 from ..._triton.platform import Machine, gpu_list
 from ..._triton.versions import series
+from .wheel_plan import WheelPlanner
 
 
-def machine_for_auto(catalog: Catalog, asked: Machine) -> Machine:
-    """The machine that the flags describe, or else this one."""
-    if asked.gpus:
-        return asked
+class AutoChoice(NamedTuple):
+    """The recipe and the CUDA line that suit a machine."""
+
+    entry: CatalogEntry
+    line: Cuda
+
+
+def described_or_this_machine(catalog: Catalog, described: Machine) -> Machine:
+    """The machine that the flags describe. If they name no GPU, this machine's are taken."""
+    if described.gpus:
+        return described
     found = find_gpus(catalog.toolkit)
-    if not found.machine.gpus and asked.driver is None:
+    if not found.machine.gpus and described.driver is None:
         raise MissingProgramError(
             f"--cuda auto needs a GPU to look at, but {found.why_none}.",
             "Describe the machine with --gpu sm_80 --driver 470, or name a CUDA line.",
         )
-    return asked._replace(gpus=found.machine.gpus, driver=asked.driver or found.machine.driver)
+    driver = described.driver or found.machine.driver
+    return described._replace(gpus=found.machine.gpus, driver=driver)
 
 
 def choose_for_machine(
-    catalog: Catalog, entry: CatalogEntry | None, named_core: Triton | None, asked: Situation, listener: Listener
-) -> tuple[CatalogEntry, Cuda]:
-    """Answer `--cuda auto`. With no recipe named, it follows the torch or Triton installed beside tritonpack."""
-    machine = asked.machine
-    if entry is None and pinned_triton(catalog, torch := installed_version("torch")):
-        entry = entry_for_torch(catalog, str(torch))
-    described = f"{gpu_list(machine.gpus) if machine.gpus else 'any GPU'} with driver {machine.driver or 'unknown'}"
-    described += f", for {', '.join(machine.features)}" if machine.features else ""
-    line = None
-    if entry is not None:
-        judge = catalog.judge(named_core, entry) if named_core else catalog.judge_release(entry, asked.platform)
-        line = best_line(catalog, judge, machine)
-    if entry is None or line is None:
-        wanted = entry.recipe.version if entry else installed_version(asked.platform.distribution)
-        situation = replace(asked, triton=wanted, machine=machine)
-        choice = choose(catalog, situation)
-        if choice is None:
-            several = "For several machines, name each like --machine V100:470. " if len(machine.gpus) > 1 else ""
-            raise UsageError(why_nothing(catalog, situation), f"{several}See `tritonpack matrix`.")
-        if entry is not None or (wanted and series(choice.entry.recipe.version) != series(wanted)):
-            raise UsageError(
-                f"No CUDA line makes Triton {named_core.version if named_core else wanted} work on {described}.",
-                f"The nearest pair that does is {choice.entry.selector} --cuda {choice.line}, which needs "
-                f"torch {' or '.join(choice.entry.recipe.torch_versions) or 'of its own time'}.",
-            )
-        entry, line = choice.entry, choice.line
-    listener.step(f"--cuda auto chose CUDA {line} for {described}")
-    return entry, line
+    planner: WheelPlanner,
+    entry: CatalogEntry | None,
+    situation: Situation,
+    listener: Listener,
+) -> AutoChoice:
+    """Answer `--cuda auto`. With no recipe named, follow the installed torch, or else Triton."""
+    entry = entry or _entry_for_installed_torch(planner.catalog)
+    if entry is None:
+        chosen = _follow_installed_triton(planner.catalog, situation)
+    else:
+        chosen = AutoChoice(entry, _line_for(planner, entry, situation))
+    listener.step(f"--cuda auto chose CUDA {chosen.line} for {_describe(situation.machine)}")
+    return chosen
+
+
+def _entry_for_installed_torch(catalog: Catalog) -> CatalogEntry | None:
+    torch = installed_version("torch")
+    if torch is not None and pinned_triton(catalog, torch):
+        return entry_for_torch(catalog, torch)
+    return None
+
+
+def _follow_installed_triton(catalog: Catalog, situation: Situation) -> AutoChoice:
+    """Keep to the series of the installed Triton. If there is none, any release will do."""
+    installed = installed_version(situation.platform.distribution)
+    nearest = _nearest_that_works(catalog, replace(situation, triton=installed))
+    if installed and series(nearest.entry.recipe.version) != series(installed):
+        raise _no_line_works(installed, situation.machine, nearest)
+    return AutoChoice(nearest.entry, nearest.line)
+
+
+def _line_for(planner: WheelPlanner, entry: CatalogEntry, situation: Situation) -> Cuda:
+    """The best line for a recipe. If it has none, the error names a recipe that has."""
+    judge = planner.core_judge(entry, situation.platform)
+    line = best_line(planner.catalog, judge, situation.machine)
+    if line is None:
+        situation = replace(situation, triton=entry.recipe.version)
+        nearest = _nearest_that_works(planner.catalog, situation)
+        raise _no_line_works(judge.triton.version, situation.machine, nearest)
+    return line
+
+
+def _nearest_that_works(catalog: Catalog, situation: Situation) -> Choice:
+    choice = choose(catalog, situation)
+    if choice is None:
+        hint = "See `tritonpack matrix`."
+        if len(situation.machine.gpus) > 1:
+            hint = f"For several machines, name each like --machine V100:470. {hint}"
+        raise UsageError(why_nothing(catalog, situation), hint)
+    return choice
+
+
+def _no_line_works(triton: str, machine: Machine, nearest: Choice) -> UsageError:
+    pair = f"{nearest.entry.selector} --cuda {nearest.line}"
+    torches = " or ".join(nearest.entry.recipe.torch_versions) or "of its own time"
+    return UsageError(
+        f"No CUDA line makes Triton {triton} work on {_describe(machine)}.",
+        f"The nearest pair that does is {pair}, which needs torch {torches}.",
+    )
+
+
+def _describe(machine: Machine) -> str:
+    gpus = gpu_list(machine.gpus) if machine.gpus else "any GPU"
+    text = f"{gpus} with driver {machine.driver or 'unknown'}"
+    if machine.features:
+        text += f", for {', '.join(machine.features)}"
+    return text

@@ -6,7 +6,7 @@ from pathlib import Path
 from ..._events import Listener
 from ..._model import source_inputs
 from ..._model.catalog import Catalog
-from ..._model.options import BuildOptions
+from ..._model.options import BuildOptions, SourceOptions
 from ..._model.origin import Artifact
 from ..._model.pinned import line_files
 from ..._model.report import BuildReport, PlannedInput, PlannedSource, PlannedWheel
@@ -21,55 +21,39 @@ from ..._text import redact
 from ..._triton.nvidia.versions import Cuda
 from ..._triton.platform import Vendor, gpu_names
 from ..._wheels.core import open_core
-from ..failures import as_failure
-from .plan import Plan
-from .plans import make_plans, settled
+from .build_plan import plan_build
+from .fleet import fleet_failures, table_of_made
+from .wheel_plan import WheelPlan
 
 
 def dry_run(options: BuildOptions, listener: Listener) -> BuildReport:
     """Plan a build, and describe it."""
-    options, criteria = settled(options, Fetcher(Store(), listener, options.index_url, offline=True))
-    catalog = criteria.catalog
-    planned = make_plans(options, catalog, listener)
-    errors = [as_failure(error, title) for title, error in planned.refused] + planned.fleet_errors
+    fetcher = Fetcher(Store(), listener, options.index_url, offline=True)
+    planned = plan_build(options, fetcher, listener)
+    errors = planned.refused + fleet_failures(planned.fleet)
     return BuildReport(
         ok=not errors,
-        level=criteria.level,
+        level=planned.criteria.level,
         wheels=[],
-        plans=[_describe(plan, options, catalog) for plan in planned.plans],
+        plans=[_describe(plan, options, planned.criteria.catalog) for plan in planned.wheels],
         errors=errors,
-        fleet=planned.fleet_with(planned.plans),
+        fleet=table_of_made(planned.fleet, planned.wheels),
     )
 
 
-def _input(role: str, artifact: Artifact) -> PlannedInput:
-    return PlannedInput(role, artifact.filename, artifact.sha256, artifact.size, Store().has(artifact.sha256))
-
-
-def _describe(plan: Plan, options: BuildOptions, catalog: Catalog) -> PlannedWheel:
-    recipe, (cuda, python, platform) = plan.entry.recipe, plan.target
-    inputs = [_input(part, file.archive) for part, file in plan.toolchain.items()]
-    if options.standalone:
-        inputs.append(_input("C compiler", for_this_machine(catalog.c_compiler)))
-    filename = source = None
-    if plan.published is not None:
-        inputs.insert(0, _input("core", plan.published))
-        parts = plan.published.filename.removesuffix(".whl").split("-")
-        filename = _filename(plan, options, recipe.name, parts[1], ["-".join(parts[-3:])])
-    elif plan.core_kind == "wheel":
-        with open_core(Path(str(options.core)), str(options.core)) as core:
-            filename = _filename(plan, options, core.name, core.version, core.tags)
-    elif plan.core_kind == "source":
-        inputs += _source_inputs(plan, catalog)
-        source = _source(plan, options)
+def _describe(plan: WheelPlan, options: BuildOptions, catalog: Catalog) -> PlannedWheel:
+    inputs = _inputs(plan, catalog, options.standalone)
+    source = None
+    if plan.core_kind == "source":
+        source = _source(plan, options.source)
     return PlannedWheel(
         title=plan.title,
-        file=filename,
-        triton=recipe.version,
-        cuda=str(cuda),
-        python=str(python),
-        arch=platform.arch,
-        os=platform.system,
+        file=_filename(plan, options),
+        triton=plan.entry.recipe.version,
+        cuda=str(plan.target.cuda),
+        python=str(plan.target.python),
+        arch=plan.target.platform.arch,
+        os=plan.target.platform.system,
         core=plan.core_kind,
         gpus=gpu_names(plan.verdict.served_of(Vendor.NVIDIA)),
         losses={name: gpu_names(gpus) for name, gpus in plan.verdict.losses.items()},
@@ -81,42 +65,89 @@ def _describe(plan: Plan, options: BuildOptions, catalog: Catalog) -> PlannedWhe
     )
 
 
-def _filename(plan: Plan, options: BuildOptions, name: str, version: str, tags: Sequence[str]) -> str:
-    """What the wheel of a core with this name, version and tags will be called."""
-    if options.standalone:
-        tags = [f"{plan.target.python.tags}-{tag.rpartition('-')[2]}" for tag in tags]
-    return wheel_filename(options.name or name, labelled_version(version, plan.target.cuda), options.build_number, tags)
+def _filename(plan: WheelPlan, options: BuildOptions) -> str | None:
+    """What the wheel will be called. That is not known for a core that has yet to be compiled."""
+
+    def named_after(name: str, version: str, tags: Sequence[str]) -> str:
+        if options.standalone:
+            platform_tags = [tag.rpartition("-")[2] for tag in tags]
+            tags = [f"{plan.target.python.tags}-{platform}" for platform in platform_tags]
+        version = labelled_version(version, plan.target.cuda)
+        return wheel_filename(options.name or name, version, options.build_number, tags)
+
+    if plan.published is not None:
+        parts = plan.published.filename.removesuffix(".whl").split("-")
+        return named_after(plan.entry.recipe.name, version=parts[1], tags=["-".join(parts[-3:])])
+    if plan.core_kind == "wheel":
+        with open_core(Path(str(options.core)), str(options.core)) as core:
+            return named_after(core.name, core.version, core.tags)
+    return None
 
 
-def _source_inputs(plan: Plan, catalog: Catalog) -> list[PlannedInput]:
-    entry, (_, python, platform) = plan.entry, plan.target
+def _inputs(plan: WheelPlan, catalog: Catalog, standalone: bool) -> list[PlannedInput]:
+    """Every file that the wheel is made from."""
+    inputs = []
+    if plan.published is not None:
+        inputs.append(_input("core", plan.published))
+    inputs += [_input(part, file.archive) for part, file in plan.toolchain.items()]
+    if standalone:
+        inputs.append(_input("C compiler", for_this_machine(catalog.c_compiler)))
+    if plan.core_kind == "source":
+        inputs += _source_inputs(plan, catalog)
+    return inputs
+
+
+def _input(role: str, artifact: Artifact) -> PlannedInput:
+    cached = Store().has(artifact.sha256)
+    return PlannedInput(role, artifact.filename, artifact.sha256, artifact.size, cached)
+
+
+def _source_inputs(plan: WheelPlan, catalog: Catalog) -> list[PlannedInput]:
+    """The files that a compile is given."""
+    platform = plan.target.platform
+    source = source_inputs.source_of(plan.entry)
+    inputs = []
+    if source.archive is not None:
+        inputs.append(_locked_input(plan, "source", source.archive.key))
+    for requirement in source_inputs.requirements(plan.entry):
+        inputs.append(_locked_input(plan, "requires", requirement))
+    for item in source_inputs.inputs(source, source_inputs.recipe_pins(source), platform.arch):
+        inputs.append(_locked_input(plan, item.name, item.key))
+    for part, file in line_files(catalog, Cuda.parse(source.cuda), platform).items():
+        inputs.append(_input(f"staged {part}", file.archive))
+    return inputs
+
+
+def _locked_input(plan: WheelPlan, role: str, key: str) -> PlannedInput:
+    """The file that the manifest pins under a key, or the key alone if it is not locked."""
+    pinned = plan.entry.manifest.inputs.get(key, ())
+    file = source_inputs.suitable(pinned, plan.target.python, plan.target.platform)
+    if file is None:
+        return PlannedInput(role, key)
+    return _input(role, file)
+
+
+def _source(plan: WheelPlan, overrides: SourceOptions) -> PlannedSource:
+    """Where a compile would take its source from, and how it would be run."""
+    entry = plan.entry
     source = source_inputs.source_of(entry)
-    wanted = [("source", source.archive.key)] if source.archive else []
-    wanted += [("requires", text) for text in source_inputs.requirements(entry)]
-    wanted += [
-        (item.name, item.key) for item in source_inputs.inputs(source, source_inputs.recipe_pins(source), platform.arch)
-    ]
-    found = []
-    for role, key in wanted:
-        file = source_inputs.suitable(entry.manifest.inputs.get(key, ()), python, platform)
-        found.append(_input(role, file) if file else PlannedInput(role, key))
-    staged = line_files(catalog, Cuda.parse(source.cuda), platform)
-    return found + [_input(f"staged {part}", file.archive) for part, file in staged.items()]
-
-
-def _source(plan: Plan, options: BuildOptions) -> PlannedSource:
-    entry, overrides = plan.entry, options.source
-    source = source_inputs.source_of(entry)
-    commit = ref = None
-    if (checkout := revision.checkout_of(entry, overrides)) is not None:
-        revision.pins_of_checkout(entry, checkout)
+    checkout = revision.checkout_of(entry, overrides)
+    commit = None
+    ref = None
+    if checkout is not None:
+        revision.pins_of_checkout(entry, checkout)  # Raises for a folder that cannot be built.
         location = str(checkout)
-    elif source.archive is not None and not overrides.nightly:
+    elif overrides.nightly:
+        location = redact(revision.repository_of(entry, overrides))
+        ref = overrides.ref
+        if overrides.commit:
+            commit = git.parse_commit(overrides.commit)
+    elif source.archive is not None:
         location = source.archive.key
     else:
         location = redact(revision.repository_of(entry, overrides))
-        commit = git.parse_commit(overrides.commit) if overrides.commit else None if overrides.ref else entry.commit
-        ref = overrides.ref if overrides.nightly else entry.recipe.tag
+        ref = entry.recipe.tag
+        commit = entry.commit
     jobs = overrides.jobs or job_count(source.gib_per_job)
     return PlannedSource(
         location=location,

@@ -1,123 +1,122 @@
 """`build --machine`: the fewest wheels that serve each torch on each machine."""
 
 from collections.abc import Mapping, Sequence
-from itertools import combinations
 from typing import NamedTuple
 
+import msgspec
+
+from ..._errors import UsageError
+from ..._events import Listener
 from ..._model.catalog import Catalog, CatalogEntry
-from ..._model.choice import fitting_lines, losses_on
-from ..._model.report import FleetCell
-from ..._text import listing
-from ..._triton.fit import Judge
-from ..._triton.nvidia.versions import Cuda
+from ..._model.options import TargetChoice, parse_machines
+from ..._model.pinned import has_core
+from ..._model.report import Failure, FleetCell
 from ..._triton.platform import Machine, Platform, gpu_list
-from ..._triton.verdict import Obstacle, Verdict
-from ..._triton.versions import meets, numbers
+from .auto import described_or_this_machine
+from .cover import Cover, Row, cover
+from .targets import BuildTarget, WantedWheel, platforms_or_default, pythons_or_running
+from .torch_warnings import why_no_torch
+from .wheel_plan import WheelPlan, WheelPlanner
 
 
-class Row(NamedTuple):
-    """A Triton to build, its judge, and the torch that it is for, if any."""
+class Fleet(NamedTuple):
+    """The wheels that a fleet needs, and the table that says which machine gets which."""
 
-    torch: str | None
-    entry: CatalogEntry
-    judge: Judge
-
-
-class Wheel(NamedTuple):
-    """One wheel of a fleet, and all that its machines ask of it."""
-
-    entry: CatalogEntry
-    line: Cuda
-    machine: Machine
+    wanted: list[WantedWheel]
+    table: list[FleetCell]
 
 
-def cover(
-    catalog: Catalog, rows: Sequence[Row], machines: Mapping[str, Machine], allowed: Sequence[Cuda]
-) -> tuple[list[Wheel], list[FleetCell]]:
-    """Choose the wheels, from the `allowed` lines if any are named, and say what each pair gets."""
-    cells = {(row.torch, name): _start(catalog, row, name, machines[name]) for row in rows for name in machines}
-    wheels = []
-    for _, entry, judge in {row.entry.path: row for row in rows}.values():
-        own = [cell for cell in cells.values() if cell.triton == judge.triton.version and cell.reason is None]
-        fitting = {cell.machine: fitting_lines(catalog, judge, machines[cell.machine]) for cell in own}
-        choices = {
-            name: {c: v for c, v in found.items() if c in allowed or not allowed} for name, found in fitting.items()
-        }
-        chosen = _fewest_lines({name: found for name, found in choices.items() if found}, machines)
-        for cell in own:
-            machine = machines[cell.machine]
-            if line := chosen.get(cell.machine):
-                verdict = choices[cell.machine][line]
-                cell.cuda, cell.losses, cell.estimated = str(line), losses_on(verdict, machine), not verdict.measured
-            else:
-                cell.reason = _why_no_line(catalog, judge, machine, sorted(fitting[cell.machine]))
-        for line in sorted(set(chosen.values())):
-            wheels.append(Wheel(entry, line, _together([machines[name] for name in chosen if chosen[name] == line])))
-    return wheels, list(cells.values())
+def fleet_machines(catalog: Catalog, named: Sequence[str], described: Machine) -> dict[str, Machine]:
+    """The machines `named` with --machine, or else the one that `--cuda auto` is for."""
+    machines = parse_machines(named, catalog, described.features)
+    if machines:
+        return machines
+    machine = described_or_this_machine(catalog, described)
+    return {f"{gpu_list(machine.gpus)}:{machine.driver or 'any'}": machine}
 
 
-def why_no_torch(catalog: Catalog, triton: str, machine: Machine, platform: Platform) -> str | None:
-    """Why none of the torches that pin a Triton works on a machine, if that is so."""
-    torches = [torch for torch, (_, pin) in catalog.torch_pins.items() if meets(triton, pin)]
-    reasons = [catalog.torch_builds.why_unusable(torch, machine, catalog.toolkit, platform) for torch in torches]
-    return reasons[0] if reasons and all(reasons) else None
+def choose_for_fleet(
+    planner: WheelPlanner,
+    entries: Sequence[CatalogEntry],
+    torches: Sequence[str],
+    targets: TargetChoice,
+    machines: Mapping[str, Machine],
+    listener: Listener,
+) -> Fleet:
+    """Choose the wheels. With no recipe named, take the newest Triton that serves the most."""
+    catalog = planner.catalog
+    platform = platforms_or_default(targets, catalog.system)[0]
+    if torches:
+        alternatives = [_rows_for_torches(planner, entries, torches, platform)]
+    else:
+        alternatives = []
+        for entry in entries or _newest_releases(catalog, targets, platform):
+            alternatives.append([Row(None, entry, planner.wheel_judge(entry, platform))])
+    covers = [cover(catalog, rows, machines, targets.lines) for rows in alternatives]
+    best = min(covers, key=Cover.count_unserved)
+
+    for cell in best.table:
+        if cell.torch is None and cell.reason is None:
+            reason = why_no_torch(catalog, cell.triton, machines[cell.machine], platform)
+            if reason:
+                torch = f"no torch that pins Triton {cell.triton}"
+                listener.warn(f"{torch} works on {cell.machine}: {reason}")
+
+    pythons = pythons_or_running(targets)
+    wanted = []
+    for wheel in best.wheels:
+        for python in pythons:
+            target = BuildTarget(wheel.line, python, platform)
+            wanted.append(WantedWheel(wheel.entry, target, wheel.machine))
+    return Fleet(wanted, best.table)
 
 
-def _start(catalog: Catalog, row: Row, name: str, machine: Machine) -> FleetCell:
-    """A pair, with a reason already if torch itself cannot run on the machine."""
-    cell, platform = (
-        FleetCell(torch=row.torch, triton=row.judge.triton.version, machine=name),
-        row.judge.triton.platform,
+def _rows_for_torches(
+    planner: WheelPlanner,
+    entries: Sequence[CatalogEntry],
+    torches: Sequence[str],
+    platform: Platform,
+) -> list[Row]:
+    """A row for each torch, with the Triton that it pins, or with that of the `--from` wheel."""
+    rows = []
+    for torch in torches:
+        if planner.named_core is None:
+            entry, _ = planner.catalog.torch_pin(torch)
+        else:
+            entry = entries[0]
+        rows.append(Row(torch, entry, planner.wheel_judge(entry, platform)))
+    return rows
+
+
+def _newest_releases(catalog: Catalog, targets: TargetChoice, platform: Platform) -> list[CatalogEntry]:
+    """The recommended recipes, newest first: only those published for the Python, if any is."""
+    python = pythons_or_running(targets)[0]
+    recommended = catalog.recommended[::-1]
+    published = [entry for entry in recommended if has_core(entry, "release", python, platform)]
+    return published or recommended
+
+
+def fleet_failures(table: Sequence[FleetCell]) -> list[Failure]:
+    """An error for each cell that can have no wheel."""
+    return [_failure(cell) for cell in table if cell.reason]
+
+
+def _failure(cell: FleetCell) -> Failure:
+    package = f"torch {cell.torch}" if cell.torch else f"Triton {cell.triton}"
+    return Failure(
+        target=f"{package} on {cell.machine}",
+        message=f"{cell.reason}.",
+        hint="Leave that pair out, or change its driver or its torch.",
+        exit_code=UsageError.exit_code,
     )
-    if row.torch is None:
-        return cell
-    builds = catalog.torch_builds
-    cell.reason = builds.why_unusable(row.torch, machine, catalog.toolkit, platform)
-    if cell.reason is None and (build := builds.best(row.torch, machine, catalog.toolkit, platform)):
-        cell.torch_build = build.line.label
-    return cell
 
 
-def _fewest_lines(choices: Mapping[str, Mapping[Cuda, Verdict]], machines: Mapping[str, Machine]) -> dict[str, Cuda]:
-    """A line for each machine: as few lines as can be, then as few lost features, then the newest."""
-
-    def cost(name: str, line: Cuda) -> int:
-        return len(losses_on(choices[name][line], machines[name]))
-
-    lines = sorted({line for found in choices.values() for line in found}, reverse=True)
-    for count in range(1, len(lines) + 1):
-        covers = [
-            {
-                name: min((line for line in some if line in found), key=lambda c: cost(name, c))
-                for name, found in choices.items()
-            }
-            for some in combinations(lines, count)
-            if all(not found.keys().isdisjoint(some) for found in choices.values())
-        ]
-        if covers:
-            return min(covers, key=lambda chosen: sum(cost(name, line) for name, line in chosen.items()))
-    return {}
-
-
-def _together(machines: Sequence[Machine]) -> Machine:
-    drivers = (machine.driver for machine in machines if machine.driver)
-    gpus = sorted({gpu for machine in machines for gpu in machine.gpus})
-    return Machine(tuple(gpus), min(drivers, key=numbers, default=None), machines[0].features)
-
-
-def _why_no_line(catalog: Catalog, judge: Judge, machine: Machine, unasked: Sequence[Cuda]) -> str:
-    """What stops the line that comes closest."""
-    title = f"Triton {judge.triton.version}"
-    if unasked:
-        return f"{title} suits it only with CUDA {listing(unasked, 20)}, which --cuda leaves out"
-    if serving := fitting_lines(catalog, judge, machine._replace(driver=None)):
-        oldest = min(serving)
-        return f"{title} needs CUDA {oldest} for it, and so driver {serving[oldest].oldest_driver}"
-    verdicts = [
-        judge.with_line(line, machine._replace(driver=None)) for line in reversed(list(judge.measurements.lines))
-    ]
-    for obstacle in (Obstacle.FEATURE, Obstacle.MATRIX_PRODUCT):
-        for verdict in verdicts:
-            if {objection.obstacle for objection in verdict.objections} == {obstacle}:
-                return f"no CUDA line will do: {verdict.objections[0].reason}"
-    return f"{title} does not serve {gpu_list(machine.gpus)} with any CUDA line"
+def table_of_made(table: Sequence[FleetCell], made: Sequence[WheelPlan]) -> list[FleetCell]:
+    """The table to report, in which a cell keeps its wheel only if that is among those `made`."""
+    made_pairs = {(plan.version, str(plan.target.cuda)) for plan in made}
+    reported = []
+    for cell in table:
+        if not cell.reason and (cell.triton, cell.cuda) not in made_pairs:
+            cell = msgspec.structs.replace(cell, cuda=None, reason="its wheel could not be made")
+        reported.append(cell)
+    return reported
