@@ -55,19 +55,13 @@ def choose_for_fleet(
     covers = [cover(catalog, rows, machines, targets.lines) for rows in alternatives]
     best = min(covers, key=Cover.count_unserved)
 
-    for cell in best.table:
-        if cell.torch is None and cell.reason is None:
-            reason = why_no_torch(catalog, cell.triton, machines[cell.machine], platform)
-            if reason:
-                torch = f"no torch that pins Triton {cell.triton}"
-                listener.warn(f"{torch} works on {cell.machine}: {reason}")
-
     pythons = pythons_or_running(targets)
     wanted = []
     for wheel in best.wheels:
         for python in pythons:
             target = BuildTarget(wheel.line, python, platform)
             wanted.append(WantedWheel(wheel.entry, target, wheel.machine))
+    _warn_where_no_torch_works(catalog, best.table, machines, platform, listener)
     return Fleet(wanted, best.table)
 
 
@@ -94,6 +88,22 @@ def _newest_releases(catalog: Catalog, targets: TargetChoice, platform: Platform
     recommended = catalog.recommended[::-1]
     published = [entry for entry in recommended if has_core(entry, "release", python, platform)]
     return published or recommended
+
+
+def _warn_where_no_torch_works(
+    catalog: Catalog,
+    table: Sequence[FleetCell],
+    machines: Mapping[str, Machine],
+    platform: Platform,
+    listener: Listener,
+) -> None:
+    """Warn of each cell that names no torch and gets a wheel that no torch could use there."""
+    for cell in table:
+        if cell.torch or cell.reason:
+            continue
+        if reason := why_no_torch(catalog, cell.triton, machines[cell.machine], platform):
+            subject = f"no torch that pins Triton {cell.triton}"
+            listener.warn(f"{subject} works on {cell.machine}: {reason}")
 
 
 def fleet_failures(table: Sequence[FleetCell]) -> list[Failure]:
