@@ -8,5 +8,5 @@
    machine, and `fleet` and `cover` choose the wheels for several.
 4. `wheel_plan` plans each wheel, or says why it cannot work.
 
-`dry_run` describes the result, and `build` carries it out.
+`build` carries the plan out. `dry_run` reports it, with a `description` of each wheel.
 """
