@@ -1,128 +1,223 @@
 """Write the generated pages of docs/, or with --check, fail if they are out of date."""
 
 import sys
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
 from itertools import groupby
 from pathlib import Path
 
 import msgspec
 
 from tritonpack._model.catalog import Catalog, CatalogEntry
-from tritonpack._model.checks import LEVEL_OF_GROUP, group_of, register
+from tritonpack._model.checks import LEVEL_OF_GROUP, doctors_register, group_of, register
 from tritonpack._model.documents import dump_json
 from tritonpack._model.pinned import available_cores
 from tritonpack._model.report import VerifyReport
 from tritonpack._triton.features import FEATURES, feature_list
-from tritonpack._triton.measurements import Support
+from tritonpack._triton.measurements import Measurements, Support
 from tritonpack._triton.platform import WINDOWS, Platform, Vendor
 
 DOCS = Path(__file__).resolve().parent.parent / "docs"
 MARKER = "<!-- scripts/generate_docs.py writes everything below this line. -->"
+ABOUT_DOCTOR = """\
+`doctor` and `fix` make these checks of an installed environment, and `--select` does not take them. Each problem
+comes with a [cure](troubleshooting.md#doctor) for that environment. `verify` has a check of the same id where there
+is a ‡, which it makes of a wheel, by the rule above."""
 
 
-def table(*rows: list[str]) -> Iterator[str]:
-    for row in (rows[0], ["---"] * len(rows[0]), *rows[1:]):
+def paragraphs(*texts: str) -> Iterator[str]:
+    for text in texts:
+        yield text
+        yield ""
+
+
+def table(heading: list[str], rows: Iterable[list[str]]) -> Iterator[str]:
+    for row in (heading, ["---"] * len(heading), *rows):
         yield f"| {' | '.join(row)} |"
     yield ""
 
 
-def checks() -> Iterator[str]:
-    for group, ids in groupby(register(), group_of):
-        level = f" (`--check {LEVEL_OF_GROUP[group]}`)" if group in LEVEL_OF_GROUP else ""
-        yield from (f"## {group}{level}", "")
-        checks = {name: register()[name] for name in ids}
-        rows = [[f"`{name}`{' †' if c.vital else ''}", c.rule, c.symptom, c.fix] for name, c in checks.items()]
-        yield from table(["Id", "Passes when", "Otherwise users see", "Fix"], *rows)
+def checks_page() -> Iterator[str]:
+    for group, check_ids in groupby(register(), group_of):
+        title = f"## {group}"
+        if group in LEVEL_OF_GROUP:
+            title += f" (`--check {LEVEL_OF_GROUP[group]}`)"
+        yield from paragraphs(title)
+        yield from table(["Id", "Passes when", "Otherwise users see", "Fix"], map(verify_row, check_ids))
+    yield from paragraphs("## doctor", ABOUT_DOCTOR)
+    yield from table(["Id", "Passes when"], map(doctor_row, doctors_register()))
 
 
-def gpu_ranges(gpus: tuple[int, ...], every: list[int]) -> str:
-    runs = [list(run) for served, run in groupby(every, lambda gpu: gpu in gpus) if served]
-    return ", ".join(str(run[0]) if len(run) == 1 else f"{run[0]}-{run[-1]}" for run in runs)
+def verify_row(check_id: str) -> list[str]:
+    definition = register()[check_id]
+    name = f"`{check_id}`"
+    if definition.vital:
+        name += " †"
+    return [name, definition.rule, definition.symptom, definition.fix]
 
 
-def release_row(entry: CatalogEntry) -> list[str]:
-    built = available_cores(entry, "release")
-    pythons = ", ".join(dict.fromkeys(str(python) for python, _ in built))
-    torch = ", ".join(entry.recipe.torch_versions)
-    return [
-        entry.recipe.version,
-        torch,
-        pythons,
-        ", ".join(sorted({platform.arch for _, platform in built}, reverse=True)),
-    ]
+def doctor_row(check_id: str) -> list[str]:
+    name = f"`{check_id}`"
+    if check_id in register():
+        name += " ‡"
+    return [name, doctors_register()[check_id].rule]
 
 
-def features(entries: list[CatalogEntry], every: list[int]) -> Iterator[str]:
-    def having(entry: CatalogEntry, feature: str) -> str:
-        gpus = entry.recipe.upstream.seen().features[feature]
-        return gpu_ranges(tuple(gpu.number for gpu in gpus if gpu.vendor is Vendor.NVIDIA), every) or "no"
+def compatibility_page() -> Iterator[str]:
+    catalog = Catalog()
+    windows = catalog.on(WINDOWS)
 
-    yield from ("## Features of upstream's wheels", "")
-    rows = [
-        [e.recipe.version, *(having(e, name) for name in FEATURES), ", ".join(e.recipe.upstream.amd) or "no"]
-        for e in entries
-    ]
-    yield from table(["Triton", *FEATURES, "AMD"], *rows)
-    catalog, losing = Catalog(), dict[tuple[str, str], list[str]]()
-    for entry in entries:
-        judge, lines = catalog.judge_release(entry, Platform.linux("x86_64")), dict[str, list[str]]()
-        for line in entry.recipe.working_lines:
-            lines.setdefault(feature_list(judge.with_line(line).losses), []).append(str(line))
-        for lost in filter(None, lines):
-            losing.setdefault((", ".join(lines[lost]), lost), []).append(entry.recipe.version)
-    yield from ("## What a pair loses", "", "On the GPUs that it serves, against upstream's wheel:", "")
-    rows = [[lines, ", ".join(versions), lost] for (lines, lost), versions in sorted(losing.items())]
-    yield from table(["CUDA", "Triton", "Loses"], *rows)
+    how_to_read = "The tables below name a GPU by its number here, and a range covers those between."
+    yield from paragraphs("## GPUs", how_to_read)
+    yield from gpus_table(catalog)
+
+    yield from paragraphs("## GPUs served by each pair", "### Linux on x86_64")
+    yield from pairs_table(catalog, Platform.linux("x86_64"))
+    why_fewer = "The lines that are missing here have no tools pinned for it."
+    yield from paragraphs("### Linux on aarch64", why_fewer)
+    yield from pairs_table(catalog, Platform.linux("aarch64"))
+    yield from paragraphs("### Windows")
+    yield from pairs_table(windows, Platform(WINDOWS, "x86_64"))
+
+    yield from paragraphs("## Features of upstream's wheels")
+    yield from features_table(catalog)
+    yield from paragraphs("## What a pair loses", "On the GPUs that it serves, against upstream's wheel:")
+    yield from losses_table(catalog)
+
+    yield from paragraphs("## Published cores")
+    yield from table(["Triton", "Pinned by torch", "Python", "CPU"], map(cores_row, releases(catalog)))
+    without_cpu = [cores_row(entry)[:-1] for entry in windows.entries]
+    yield from table(["triton-windows", "For torch", "Python"], without_cpu)
 
 
-def pairs(catalog: Catalog, platform: Platform) -> Iterator[str]:
-    """The GPUs that each pair serves, for the releases that were measured on a platform."""
-    toolkit, reasons = catalog.toolkit, dict[str, str]()
-    every = [gpu.capability for gpu in toolkit.gpus]
-    measured = [entry.recipe.measurements(platform) for entry in catalog.entries if entry.recipe.release]
-    measured = [one for one in measured if one.upstream.platform == f"{platform.system} {platform.arch}"]
-    lines = sorted({line for one in measured for line in one.lines})
+def releases(catalog: Catalog) -> list[CatalogEntry]:
+    return [entry for entry in catalog.entries if entry.recipe.release]
+
+
+def gpus_table(catalog: Catalog) -> Iterator[str]:
+    rows = []
+    for gpu in catalog.toolkit.gpus:
+        rows.append([f"sm_{gpu.capability}", ", ".join(gpu.names), gpu.removed or ""])
+    return table(["GPU", "Examples", "Dropped in CUDA"], rows)
+
+
+def gpu_ranges(catalog: Catalog, gpus: tuple[int, ...]) -> str:
+    """GPUs by their numbers, with each run of neighbours as a range."""
+    known = [gpu.capability for gpu in catalog.toolkit.gpus]
+    runs = [list(run) for is_among, run in groupby(known, lambda gpu: gpu in gpus) if is_among]
+    ranges = []
+    for run in runs:
+        if len(run) == 1:
+            ranges.append(str(run[0]))
+        else:
+            ranges.append(f"{run[0]}-{run[-1]}")
+    return ", ".join(ranges)
+
+
+def measured_on(catalog: Catalog, platform: Platform) -> list[Measurements]:
+    """The releases that were measured on this very platform, and not estimated from another."""
+    name = f"{platform.system} {platform.arch}"
+    nearest = [entry.recipe.measurements(platform) for entry in releases(catalog)]
+    return [release for release in nearest if release.upstream.platform == name]
+
+
+def pairs_table(catalog: Catalog, platform: Platform) -> Iterator[str]:
+    """The GPUs that each pair serves, and the footnotes of that table."""
+    measured = measured_on(catalog, platform)
+    lines = sorted({line for release in measured for line in release.lines})
+    letter_of_error: dict[str, str] = {}
+    other_headers: set[str] = set()
 
     def cell(support: Support) -> str:
+        if support.header:
+            other_headers.add(support.header)
         if support.error:
-            reason = support.error.partition(", but got")[0].partition(" 8.")[0]
-            return f"no ({reasons.setdefault(reason, chr(ord('A') + len(reasons)))})"
-        return gpu_ranges(support.gpus, every) + (" \\*" if support.header else "")
+            # Without the versions that they name, errors of one kind share a footnote.
+            error = support.error.partition(", but got")[0].partition(" 8.")[0]
+            next_letter = chr(ord("A") + len(letter_of_error))
+            return f"no ({letter_of_error.setdefault(error, next_letter)})"
+        if support.header:
+            return f"{gpu_ranges(catalog, support.gpus)} \\*"
+        return gpu_ranges(catalog, support.gpus)
 
-    rows = [[m.version, gpu_ranges(m.upstream.gpus, every), *(cell(m.lines[line]) for line in lines)] for m in measured]
-    drivers = [str(toolkit.oldest_driver(line, platform)) for line in lines]
-    heading = ["Triton", "Upstream's wheel", *(f"CUDA {line}" for line in lines)]
-    yield from table(heading, *rows, ["Oldest driver", "", *drivers])
-    if headers := sorted({support.header for one in measured for support in one.lines.values() if support.header}):
-        yield f"- \\*: with the cuda.h of CUDA {' or '.join(headers)}, since Triton cannot use this line's."
-    yield from (f"- {letter}: `{reason}`" for reason, letter in reasons.items())
+    rows = []
+    for release in measured:
+        cells = [cell(release.lines[line]) for line in lines]
+        rows.append([release.version, gpu_ranges(catalog, release.upstream.gpus), *cells])
+    drivers = [str(catalog.toolkit.oldest_driver(line, platform)) for line in lines]
+    rows.append(["Oldest driver", "", *drivers])
+    yield from table(["Triton", "Upstream's wheel", *(f"CUDA {line}" for line in lines)], rows)
+
+    if other_headers:
+        headers = " or ".join(sorted(other_headers))
+        yield f"- \\*: with the cuda.h of CUDA {headers}, since Triton cannot use this line's."
+    for error, letter in letter_of_error.items():
+        yield f"- {letter}: `{error}`"
     yield ""
 
 
-def compatibility() -> Iterator[str]:
-    catalog = Catalog()
-    toolkit, entries = catalog.toolkit, [entry for entry in catalog.entries if entry.recipe.release]
-    yield from ("## GPUs", "", "The tables below name a GPU by its number here, and a range covers those between.", "")
-    gpus = [[f"sm_{gpu.capability}", ", ".join(gpu.names), gpu.removed or ""] for gpu in toolkit.gpus]
-    yield from table(["GPU", "Examples", "Dropped in CUDA"], *gpus)
-    yield from ("## GPUs served by each pair", "", "### Linux on x86_64", "")
-    yield from pairs(catalog, Platform.linux("x86_64"))
-    yield from ("### Linux on aarch64", "", "The lines that are missing here have no tools pinned for it.", "")
-    yield from pairs(catalog, Platform.linux("aarch64"))
-    yield from ("### Windows", "")
-    yield from pairs(catalog.on(WINDOWS), Platform(WINDOWS, "x86_64"))
-    yield from features(entries, [gpu.capability for gpu in toolkit.gpus])
-    yield from ("## Published cores", "")
-    yield from table(["Triton", "Pinned by torch", "Python", "CPU"], *map(release_row, entries))
-    windows = [release_row(entry)[:3] for entry in catalog.on(WINDOWS).entries]
-    yield from table(["triton-windows", "For torch", "Python"], *windows)
+def features_table(catalog: Catalog) -> Iterator[str]:
+    rows = []
+    for entry in releases(catalog):
+        upstream = entry.recipe.upstream
+        cells = []
+        for feature in FEATURES:
+            gpus = upstream.seen().features[feature]
+            numbers = tuple(gpu.number for gpu in gpus if gpu.vendor is Vendor.NVIDIA)
+            cells.append(gpu_ranges(catalog, numbers) or "no")
+        rows.append([entry.recipe.version, *cells, ", ".join(upstream.amd) or "no"])
+    return table(["Triton", *FEATURES, "AMD"], rows)
+
+
+def losses_table(catalog: Catalog) -> Iterator[str]:
+    """What pairs lose, with one row for the releases that lose the same on the same lines."""
+    versions_losing = defaultdict(list)
+    for entry in releases(catalog):
+        for loss, lines in lines_by_loss(catalog, entry).items():
+            versions_losing[", ".join(lines), loss].append(entry.recipe.version)
+    rows = []
+    for (shown_lines, loss), versions in sorted(versions_losing.items()):
+        rows.append([shown_lines, ", ".join(versions), loss])
+    return table(["CUDA", "Triton", "Loses"], rows)
+
+
+def lines_by_loss(catalog: Catalog, entry: CatalogEntry) -> dict[str, list[str]]:
+    judge = catalog.judge_release(entry, Platform.linux("x86_64"))
+    lines = defaultdict(list)
+    for line in entry.recipe.working_lines:
+        if loss := feature_list(judge.with_line(line).losses):
+            lines[loss].append(str(line))
+    return lines
+
+
+def cores_row(entry: CatalogEntry) -> list[str]:
+    pythons = []
+    cpus = set()
+    for python, platform in available_cores(entry, "release"):
+        cpus.add(platform.arch)
+        if str(python) not in pythons:
+            pythons.append(str(python))
+    return [
+        entry.recipe.version,
+        ", ".join(entry.recipe.torch_versions),
+        ", ".join(pythons),
+        ", ".join(sorted(cpus, reverse=True)),
+    ]
+
+
+def with_generated_part(page: Path, lines: Iterable[str]) -> str:
+    written_by_hand = page.read_text().partition(MARKER)[0]
+    return "\n".join([written_by_hand + MARKER, "", *lines])
 
 
 def main() -> int:
-    pages = {DOCS / "verify.schema.json": dump_json(msgspec.json.schema(VerifyReport)).decode()}
-    for name, lines in (("checks.md", checks()), ("compatibility.md", compatibility())):
-        written_by_hand = (DOCS / name).read_text().partition(MARKER)[0]
-        pages[DOCS / name] = "\n".join([written_by_hand + MARKER, "", *lines])
+    checks = DOCS / "checks.md"
+    compatibility = DOCS / "compatibility.md"
+    pages = {
+        DOCS / "verify.schema.json": dump_json(msgspec.json.schema(VerifyReport)).decode(),
+        checks: with_generated_part(checks, checks_page()),
+        compatibility: with_generated_part(compatibility, compatibility_page()),
+    }
     stale = [path for path, text in pages.items() if not path.exists() or path.read_text() != text]
     if "--check" in sys.argv[1:]:
         for path in stale:

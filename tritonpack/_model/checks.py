@@ -1,4 +1,4 @@
-"""The register of `verify`'s checks (checks.toml), and making results from it."""
+"""The register of every check (checks.toml), and making and selecting `verify`'s results."""
 
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
@@ -16,22 +16,42 @@ LEVEL_OF_GROUP: dict[str, Level] = {"compile": "full", "gpu": "gpu"}
 
 
 class Definition(Table, frozen=True):
-    """One check. If a `vital` one fails, the wheel is damaged, and no selection leaves that out.
+    """One check, with the rule that it passes by."""
 
+    rule: str
+
+
+class WheelDefinition(Definition, frozen=True):
+    """One check of a wheel, with what its users would see if it failed, and the usual fix.
+
+    If a `vital` one fails, the wheel is damaged, and no selection leaves that out.
     One that is about `nvidia` does not apply to a wheel for AMD alone.
     """
 
-    rule: str
     symptom: str
     fix: str
     vital: bool = False
     nvidia: bool = False
 
 
+class _Register(Table, frozen=True):
+    verify: dict[str, WheelDefinition]
+    doctor: dict[str, Definition]
+
+
 @cache
-def register() -> dict[str, Definition]:
-    """Every check by its id, in the order shown."""
-    return load(Path(__file__).with_suffix(".toml"), dict[str, Definition])
+def _whole_register() -> _Register:
+    return load(Path(__file__).with_suffix(".toml"), _Register)
+
+
+def register() -> dict[str, WheelDefinition]:
+    """The checks that `verify` and `build` make, by id, in the order shown."""
+    return _whole_register().verify
+
+
+def doctors_register() -> dict[str, Definition]:
+    """The checks that `doctor` and `fix` make, by id, in the order shown."""
+    return _whole_register().doctor
 
 
 def group_of(check_id: str) -> str:
@@ -65,7 +85,9 @@ def unless_any(check_id: str, offenders: Sequence[object], problem: str = "") ->
     """Fail, naming the offenders, or pass if there are none."""
     if not offenders:
         return passed(check_id)
-    return failed(check_id, f"{problem}: {listing(offenders)}" if problem else listing(offenders))
+    if problem:
+        return failed(check_id, f"{problem}: {listing(offenders)}")
+    return failed(check_id, listing(offenders))
 
 
 @dataclass(frozen=True)
@@ -81,25 +103,36 @@ class Selection:
                 raise UsageError(f"No check matches {pattern!r}.", suggestion(pattern, register()))
 
     def apply(self, checks: Sequence[Check], blocked: Collection[str] = ()) -> list[Check]:
-        """Turn the checks that were not chosen into skips, unless that would hide a failure that matters.
+        """Turn the checks that were not chosen into skips, but hide no failure that matters.
 
-        `blocked` are the checks that a failure kept from running. While a chosen one is among them,
-        only --ignore can leave a failure out.
+        `blocked` are the checks that a failure kept from running. While a chosen one is among
+        them, only --ignore can leave a failure out.
         """
-        chosen_but_blocked = any(map(self._chosen, blocked))
+        chosen_is_blocked = any(self._is_chosen(check_id) for check_id in blocked)
+        selected = []
+        for check in checks:
+            if self._stays(check, chosen_is_blocked):
+                selected.append(check)
+            else:
+                selected.append(skipped(check.id, "left out by --select or --ignore"))
+        return selected
 
-        def stays(check: Check) -> bool:
-            if check.status == "fail" and register()[check.id].vital:
-                return True
-            if check.status == "fail" and chosen_but_blocked:
-                return not _matches(check.id, self.ignore)
-            return self._chosen(check.id)
+    def _stays(self, check: Check, chosen_is_blocked: bool) -> bool:
+        if check.status == "fail" and register()[check.id].vital:
+            return True
+        if check.status == "fail" and chosen_is_blocked:
+            return not _matches(check.id, self.ignore)
+        return self._is_chosen(check.id)
 
-        return [check if stays(check) else skipped(check.id, "left out by --select or --ignore") for check in checks]
-
-    def _chosen(self, check_id: str) -> bool:
-        return (not self.select or _matches(check_id, self.select)) and not _matches(check_id, self.ignore)
+    def _is_chosen(self, check_id: str) -> bool:
+        if _matches(check_id, self.ignore):
+            return False
+        return not self.select or _matches(check_id, self.select)
 
 
 def _matches(check_id: str, patterns: Iterable[str]) -> bool:
-    return any(fnmatchcase(check_id, pattern) or check_id.startswith(f"{pattern}.") for pattern in patterns)
+    for pattern in patterns:
+        is_leading_part = check_id.startswith(f"{pattern}.")
+        if is_leading_part or fnmatchcase(check_id, pattern):
+            return True
+    return False
