@@ -1,1 +1,4 @@
-"""The cures that `doctor`, `explain` and `fix` share: their steps, which wheel they install, and their commands."""
+"""What `doctor`, `explain` and `fix` share: a cure's steps, its wheel, and its commands.
+
+Nothing here looks at an environment, since `explain` has only a log to go by.
+"""

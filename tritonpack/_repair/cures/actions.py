@@ -1,4 +1,7 @@
-"""Remedies as values. `fix` carries out the automatic ones, and `shells.py` writes any of them as commands."""
+"""Cures as values: each is a tuple of steps.
+
+`fix` carries out the automatic steps, and `shells.py` writes any step as commands.
+"""
 
 from collections.abc import Iterable
 from typing import Literal
@@ -7,7 +10,7 @@ import msgspec
 
 
 class Action(msgspec.Struct, frozen=True):
-    """One step of a remedy."""
+    """One step of a cure."""
 
 
 class Note(Action, frozen=True):
@@ -40,7 +43,10 @@ class InstallPackage(Automatic, frozen=True):
 
 
 class InstallTriton(Automatic, frozen=True, kw_only=True):
-    """Put a wheel in place of the installed Triton. `replacing` are the other distributions that claim its folder."""
+    """Put a wheel in place of the installed Triton.
+
+    `replacing` are the other distributions that claim its folder.
+    """
 
     name: str
     version: str
@@ -54,7 +60,8 @@ class InstallPublished(InstallTriton, frozen=True, kw_only=True):
 class InstallBuilt(InstallTriton, frozen=True, kw_only=True):
     """Build a wheel and install it.
 
-    Its core is the one that the recipe pins, a release on the index that has no recipe, or the installed files.
+    Its `core` is the one that the recipe pins, a release on the index that has no recipe, or the
+    installed files. `recipe` is the flag of `build` that names the recipe, and that flag's value.
     """
 
     recipe: tuple[str, str]
@@ -115,7 +122,7 @@ class Pip(Manual, frozen=True):
 
 
 class InstallTorch(Manual, frozen=True):
-    """Install a torch. `backend` is a label such as `cu118`, or None for the build on the usual index."""
+    """Install a torch. `backend` is a label such as `cu118`, or None for the usual index's build."""
 
     version: str
     backend: str | None = None
@@ -128,30 +135,43 @@ class InstallCondaTorch(Run, frozen=True):
 Cure = tuple[Action, ...]
 
 
-def is_automatic(way: Cure) -> bool:
-    """Whether `fix` can take every step of a way, and there is one to take."""
-    return any(isinstance(step, Automatic) for step in way) and not any(isinstance(step, Manual) for step in way)
+def is_automatic(cure: Cure) -> bool:
+    """Whether `fix` can take every step of a cure, and there is one to take."""
+    if any(isinstance(step, Manual) for step in cure):
+        return False
+    return any(isinstance(step, Automatic) for step in cure)
 
 
-def replaces_torch(way: Cure) -> bool:
-    """Whether a way holds torch at fault."""
-    return any(isinstance(step, InstallTorch | InstallCondaTorch) for step in way)
+def replaces_torch(cure: Cure) -> bool:
+    """Whether a cure installs another torch."""
+    return any(isinstance(step, InstallTorch | InstallCondaTorch) for step in cure)
 
 
-def wheel_of(way: Cure) -> InstallTriton | None:
-    """The wheel that a way installs, if any."""
-    return next((step for step in way if isinstance(step, InstallTriton)), None)
+def wheel_of(cure: Cure) -> InstallTriton | None:
+    """The wheel that a cure installs, if any."""
+    for step in cure:
+        if isinstance(step, InstallTriton):
+            return step
+    return None
 
 
-def cure_for_all(ways: Iterable[Cure]) -> Cure | None:
-    """Of the ways that change which Triton is installed, the one that does for all: two would undo each other."""
+def with_wheel(cure: Cure, wheel: InstallTriton) -> Cure:
+    """The same cure, but installing this wheel in place of its own."""
+    return tuple(wheel if isinstance(step, InstallTriton) else step for step in cure)
 
-    def reach(way: Cure) -> tuple[bool, bool, bool]:
-        wheel = wheel_of(way)
-        return (
-            replaces_torch(way),
-            isinstance(wheel, InstallBuilt),
-            isinstance(wheel, InstallBuilt) and wheel.standalone,
-        )
 
-    return max((way for way in ways if wheel_of(way) or replaces_torch(way)), key=reach, default=None)
+def cure_for_all(cures: Iterable[Cure]) -> Cure | None:
+    """Of the cures that change which Triton is installed, the one that does for all.
+
+    Only one can be taken, since a second would undo the first.
+    """
+    changing = [cure for cure in cures if wheel_of(cure) or replaces_torch(cure)]
+    return max(changing, key=_reach, default=None)
+
+
+def _reach(cure: Cure) -> tuple[bool, bool, bool]:
+    """A key that sorts cures by how much they change: torch, the toolchain, the C modules."""
+    wheel = wheel_of(cure)
+    is_built = isinstance(wheel, InstallBuilt)
+    is_standalone = isinstance(wheel, InstallBuilt) and wheel.standalone
+    return (replaces_torch(cure), is_built, is_standalone)

@@ -13,19 +13,23 @@ def install(prefix: CondaPrefix, specs: Sequence[str], channel: str | None = FOR
     """Add packages, or move them to other versions."""
     if prefix.pixi is not None:
         return Run(("pixi", "add", "--manifest-path", prefix.pixi.manifest_path, *specs))
-    return _change(prefix, "install", *_from(channel), *specs)
+    if channel is None:
+        return _change(prefix, "install", *specs)
+    return _change(prefix, "install", "--channel", channel, *specs)
 
 
 def reinstall(prefix: CondaPrefix, package: CondaPackage) -> tuple[Run, ...]:
     """Put the files of an installed package back."""
     if prefix.pixi is not None:
-        project = ("--manifest-path", prefix.pixi.manifest_path, "--environment", prefix.pixi.environment_name)
-        return (Run(("pixi", "reinstall", *project, package.name)),)
-    # With no build named, the one that suits the environment's CUDA is taken, even after that has changed.
+        project = ("--manifest-path", prefix.pixi.manifest_path)
+        environment = ("--environment", prefix.pixi.environment_name)
+        return (Run(("pixi", "reinstall", *project, *environment, package.name)),)
+    # With no build named, conda takes the one for the environment's CUDA, even if that has changed.
     spec = f"{package.name}={package.version}"
     if PurePath(prefix.tool).stem == "conda":
         return (install(prefix, ["--force-reinstall", spec], package.public_channel),)
-    # mamba's --force-reinstall fetches nothing: it removes the package, and then fails unless its cache has it.
+    # mamba's --force-reinstall fetches nothing: it removes the package, and then fails unless
+    # its cache has it.
     return (remove(prefix, package), install(prefix, [spec], package.public_channel))
 
 
@@ -39,9 +43,3 @@ def remove(prefix: CondaPrefix, package: CondaPackage) -> Run:
 def _change(prefix: CondaPrefix, verb: str, *words: str) -> Run:
     # A question would take the next pasted line for its answer.
     return Run((prefix.tool, verb, "--yes", "--prefix", str(prefix.folder), *words))
-
-
-def _from(channel: str | None) -> tuple[str, ...]:
-    if channel is None:
-        return ()
-    return ("--channel", channel)

@@ -1,4 +1,4 @@
-"""Writing remedies as commands that can be pasted whole into the user's shell. Explanations are comments."""
+"""Writing cures as commands that can be pasted whole into a shell. Explanations are comments."""
 
 import os
 import re
@@ -11,7 +11,7 @@ from ..._text import printable
 from ..._triton.nvidia.versions import Cuda
 from ..._triton.platform import WINDOWS, Platform
 from ..._triton.versions import Python
-from . import actions as a
+from . import actions
 
 _CACHE_VARIABLES = ("TRITON_CACHE_DIR", "TORCHINDUCTOR_CACHE_DIR")
 
@@ -31,13 +31,19 @@ class Shell:
         """Set a variable to something that is already quoted."""
         return f"export {name}={expression}"
 
+    def can_name(self, variable: str) -> bool:
+        """Whether a command can name this variable. One of Triton's has a hyphen, and one a dot."""
+        return variable.isidentifier()
+
     def unset(self, name: str) -> str:
         """Remove a variable."""
         return f"unset {name}"
 
     def add_to_path(self, name: str, folder: str, first: bool) -> str:
         """Add a folder to a list that may not be set."""
-        return self.assign(name, f'{folder}"${{{name}:+:${name}}}"' if first else f'"${name}":{folder}')
+        if first:
+            return self.assign(name, f'{folder}"${{{name}:+:${name}}}"')
+        return self.assign(name, f'"${name}":{folder}')
 
     def new_folder(self) -> str:
         """An expression for a new folder. /var/tmp is local, and less often noexec than /tmp."""
@@ -54,7 +60,10 @@ class Shell:
 
 class _Fish(Shell):
     def quote(self, word: str) -> str:
-        return word if shlex.quote(word) == word else "'" + word.replace("\\", "\\\\").replace("'", "\\'") + "'"
+        if shlex.quote(word) == word:
+            return word
+        escaped = word.replace("\\", "\\\\").replace("'", "\\'")
+        return f"'{escaped}'"
 
     def assign(self, name: str, expression: str) -> str:
         return f"set -gx {name} {expression}"
@@ -63,7 +72,9 @@ class _Fish(Shell):
         return f"set -e {name}"
 
     def add_to_path(self, name: str, folder: str, first: bool) -> str:
-        return self.assign(f"--path {name}", f"{folder} ${name}" if first else f"${name} {folder}")
+        if first:
+            return self.assign(f"--path {name}", f"{folder} ${name}")
+        return self.assign(f"--path {name}", f"${name} {folder}")
 
     def new_folder(self) -> str:
         return "(mktemp -d -p /var/tmp)"
@@ -82,7 +93,9 @@ class _Csh(Shell):
     def add_to_path(self, name: str, folder: str, first: bool) -> str:
         if name not in os.environ:
             return self.assign(name, folder)
-        return self.assign(name, f'{folder}:"${{{name}}}"' if first else f'"${{{name}}}":{folder}')
+        if first:
+            return self.assign(name, f'{folder}:"${{{name}}}"')
+        return self.assign(name, f'"${{{name}}}":{folder}')
 
     def new_folder(self) -> str:
         return '"`mktemp -d -p /var/tmp`"'
@@ -94,10 +107,13 @@ class _PowerShell(Shell):
         return "'" + re.sub("['\u2018-\u201b]", r"\g<0>\g<0>", word) + "'"
 
     def command(self, *words: str) -> str:
-        quoted = [
-            word if re.fullmatch(r"(--?)?\w[\w.:/\\=+-]*", word, re.ASCII) else self.quote(word) for word in words
-        ]
-        return " ".join(quoted if quoted[0] == words[0] else ["&", *quoted])
+        quoted = [self._quote_if_needed(word) for word in words]
+        if quoted[0] != words[0]:
+            quoted.insert(0, "&")  # Without this, a quoted program is only a string.
+        return " ".join(quoted)
+
+    def can_name(self, variable: str) -> bool:
+        return True
 
     def assign(self, name: str, expression: str) -> str:
         return f"{self._variable(name)} = {expression}"
@@ -107,7 +123,9 @@ class _PowerShell(Shell):
 
     def add_to_path(self, name: str, folder: str, first: bool) -> str:
         parts = [folder, "';'", self._variable(name)]
-        return self.assign(name, " + ".join(parts if first else reversed(parts)))
+        if not first:
+            parts.reverse()
+        return self.assign(name, " + ".join(parts))
 
     def new_folder(self) -> str:
         # Windows's paths end at 260 characters, of which Triton's own names take many.
@@ -119,9 +137,16 @@ class _PowerShell(Shell):
     def set_aside(self, path: str) -> str:
         return f"Move-Item -LiteralPath {self.quote(path)} -Destination {self.new_folder()}"
 
+    def _quote_if_needed(self, word: str) -> str:
+        if re.fullmatch(r"(--?)?\w[\w.:/\\=+-]*", word, re.ASCII):
+            return word
+        return self.quote(word)
+
     @staticmethod
     def _variable(name: str) -> str:
-        return f"$env:{name}" if name.isidentifier() else f"${{env:{name}}}"
+        if name.isidentifier():
+            return f"$env:{name}"
+        return f"${{env:{name}}}"
 
 
 SHELLS = {"sh": Shell(), "fish": _Fish(), "csh": _Csh(), "powershell": _PowerShell()}
@@ -138,8 +163,9 @@ def users_shell(named: str | None = None, system: str | None = None) -> Shell:
 
 @dataclass(frozen=True)
 class Terminal:
-    """Where commands will be pasted. `python` is the environment at fault, and `flags` describe it to `fix`.
+    """Where commands will be pasted.
 
+    `python` is the environment at fault, and `flags` describe it to `doctor` and `fix`.
     For a user who is `fixing`, whatever `fix` can do after a step of theirs is left to it.
     """
 
@@ -150,100 +176,129 @@ class Terminal:
     flags: Sequence[str] = ()
     fixing: bool = False
 
-    def write(self, *ways: a.Cure) -> str:
-        """The first way as commands, and each other as a comment."""
-        lines = list(self._lines(ways[0])) if ways else []
-        for way in ways[1:]:
-            lines += ["# Or instead:", *(f"#   {part.removeprefix('# ')}" for part in _parts(self._lines(way)))]
+    def write(self, *cures: actions.Cure) -> str:
+        """The first cure as commands, and each other as a comment."""
+        if not cures:
+            return ""
+        lines = list(self._lines(cures[0]))
+        for alternative in cures[1:]:
+            lines.append("# Or instead:")
+            lines += _commented_out(self._lines(alternative))
         return "\n".join(lines)
 
-    def _lines(self, way: a.Cure) -> Iterator[str]:
-        last_manual = max((at for at, step in enumerate(way) if isinstance(step, a.Manual)), default=len(way))
-        if self.fixing and any(isinstance(step, a.Automatic) for step in way[last_manual:]):
-            way = (*way[: last_manual + 1], a.RunTritonpack(("fix",)))
-        for step in way:
-            if isinstance(step, a.Note):
+    def _lines(self, cure: actions.Cure) -> Iterator[str]:
+        if self.fixing:
+            cure = _leaving_the_rest_to_fix(cure)
+        for step in cure:
+            if isinstance(step, actions.Note):
                 yield from (f"# {line}" for line in printable(step.text).splitlines())
+            elif isinstance(step, actions.Automatic):
+                yield from self._automatic(step)
             else:
-                yield from self._automatic(step) if isinstance(step, a.Automatic) else self._manual(step)
+                yield from self._manual(step)
 
-    def _automatic(self, step: a.Automatic) -> Iterator[str]:
+    def _automatic(self, step: actions.Automatic) -> Iterator[str]:
         match step:
-            case a.MakeExecutable(path):
+            case actions.MakeExecutable(path):
                 yield self.shell.command("chmod", "+x", path)
-            case a.SetAside(paths):
+            case actions.SetAside(paths):
                 yield from map(self.shell.set_aside, paths)
-            case a.InstallPackage(name):
+            case actions.InstallPackage(name):
                 yield self._pip("install", name)
-            case a.InstallPublished():
-                yield from self._replace(step, f"{step.name}=={step.version}")
-            case a.InstallBuilt(core="recipe"):
+            case actions.InstallPublished():
+                yield from self._replace_triton(step, f"{step.name}=={step.version}")
+            case actions.InstallBuilt(core="recipe"):
                 yield from self._build_and_install(step)
             case _:
-                yield self.shell.command(*self.tritonpack, "fix", *self.flags)
+                # `build` has no flags for any other core.
+                yield self._tritonpack("fix")
 
-    def _manual(self, step: a.Action) -> Iterator[str]:
+    def _manual(self, step: actions.Action) -> Iterator[str]:
         shell = self.shell
         match step:
-            case a.Run(words):
+            case actions.Run(words):
                 yield shell.command(*words)
-            case a.RunTritonpack(words):
-                yield shell.command(*self.tritonpack, *words, *(self.flags if words[0] in ("doctor", "fix") else ()))
-            case a.SetVariable(name, value):
+            case actions.RunTritonpack(words):
+                yield self._tritonpack(*words)
+            case actions.SetVariable(name, value):
                 yield shell.assign(name, shell.quote(value))
-            case a.UnsetVariable(name):
-                can_name = name.isidentifier() or isinstance(shell, _PowerShell)
-                yield shell.unset(name) if can_name else f"# Start Python without {name} in its environment."
-            case a.AddToPath(name, folder, first):
+            case actions.UnsetVariable(name) if shell.can_name(name):
+                yield shell.unset(name)
+            case actions.UnsetVariable(name):
+                yield f"# Start Python without {name} in its environment."
+            case actions.AddToPath(name, folder, first):
                 yield shell.add_to_path(name, shell.quote(folder), first)
-            case a.MoveCaches():
+            case actions.MoveCaches():
                 yield from (shell.assign(name, shell.new_folder()) for name in _CACHE_VARIABLES)
-            case a.Pip(verb, words):
+            case actions.Pip(verb, words):
                 yield self._pip(verb, *words)
-            case a.InstallTorch():
+            case actions.InstallTorch():
                 yield from self._install_torch(step)
+
+    def _tritonpack(self, command: str, *words: str) -> str:
+        if command in ("doctor", "fix"):
+            words = (*words, *self.flags)
+        return self.shell.command(*self.tritonpack, command, *words)
 
     def _pip(self, verb: str, *words: str) -> str:
         if not self.has_pip:
             return self.shell.command("uv", "pip", verb, "--python", self.python, *words)
-        return self.shell.command(self.python, "-m", "pip", verb, *(["-y"] if verb == "uninstall" else []), *words)
+        if verb == "uninstall":
+            words = ("-y", *words)
+        return self.shell.command(self.python, "-m", "pip", verb, *words)
 
-    def _replace(self, wheel: a.InstallTriton, *words: str) -> Iterator[str]:
+    def _replace_triton(self, wheel: actions.InstallTriton, *words: str) -> Iterator[str]:
         if wheel.replacing:
             yield self._pip("uninstall", *wheel.replacing)
         yield self._pip("install", "--force-reinstall", "--no-deps", *words)
 
-    def _build_and_install(self, wheel: a.InstallBuilt) -> Iterator[str]:
+    def _build_and_install(self, wheel: actions.InstallBuilt) -> Iterator[str]:
         label = Cuda.parse(wheel.cuda).label
-        flags, name = [*wheel.recipe, "--cuda", wheel.cuda], [label]
+        flags = [*wheel.recipe, "--cuda", wheel.cuda]
+        folder_words = [label]
         if wheel.system == WINDOWS:
             flags += ["--os", WINDOWS]
         if wheel.python:
             flags += ["--python", wheel.python]
-            name.append(Python.parse(wheel.python).tag)
+            folder_words.append(Python.parse(wheel.python).tag)
         if wheel.trimming:
             flags.append(f"--{wheel.trimming}")
-            name.append(wheel.trimming)
+            folder_words.append(wheel.trimming)
         if wheel.standalone:
             flags.append("--standalone")
-            name.append("standalone")
-        out = f"dist/{'-'.join(name)}"
-        yield self.shell.command(*self.tritonpack, "build", *flags, "--out", out)
-        yield from self._replace(wheel, "--no-index", "--find-links", out, f"{wheel.name}=={wheel.version}+{label}")
+            folder_words.append("standalone")
+        folder = f"dist/{'-'.join(folder_words)}"
+        requirement = f"{wheel.name}=={wheel.version}+{label}"
+        yield self._tritonpack("build", *flags, "--out", folder)
+        yield from self._replace_triton(wheel, "--no-index", "--find-links", folder, requirement)
 
-    def _install_torch(self, torch: a.InstallTorch) -> Iterator[str]:
+    def _install_torch(self, torch: actions.InstallTorch) -> Iterator[str]:
         requirement = f"torch=={torch.version}"
         if torch.backend is None:
             yield self._pip("install", "--force-reinstall", requirement)
             return
         # uv knows where PyTorch keeps each build.
+        uv = ["uv"]
         if self.has_pip:
             yield self._pip("install", "uv")
-        uv = (self.python, "-m", "uv") if self.has_pip else ("uv",)
-        choice = ("--torch-backend", torch.backend, "--reinstall-package", "torch")
-        yield self.shell.command(*uv, "pip", "install", "--python", self.python, *choice, requirement)
+            uv = [self.python, "-m", "uv"]
+        build = ("--torch-backend", torch.backend, "--reinstall-package", "torch")
+        yield self.shell.command(*uv, "pip", "install", "--python", self.python, *build, requirement)
 
 
-def _parts(lines: Iterator[str]) -> Iterator[str]:
-    """Every line, even one that lies inside a quoted word."""
-    return (part for line in lines for part in line.splitlines())
+def _leaving_the_rest_to_fix(cure: actions.Cure) -> actions.Cure:
+    """Put one run of `fix` in place of the automatic steps that follow the user's last."""
+    manual = [index for index, step in enumerate(cure) if isinstance(step, actions.Manual)]
+    if not manual:
+        return cure
+    end = manual[-1] + 1
+    if not actions.is_automatic(cure[end:]):
+        return cure
+    return (*cure[:end], actions.RunTritonpack(("fix",)))
+
+
+def _commented_out(commands: Iterator[str]) -> Iterator[str]:
+    for command in commands:
+        # A quoted word may hold a line break, and the line after it must not run either.
+        for line in command.splitlines():
+            yield f"#   {line.removeprefix('# ')}"

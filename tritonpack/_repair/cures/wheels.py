@@ -1,86 +1,139 @@
-"""The steps that give a machine the right wheel or the right torch. `doctor`, `fix` and `explain` share them."""
+"""Which wheel, or which torch, suits a machine, and the steps that install it.
+
+This goes by a `Situation` alone, whether that came from a log or from an environment.
+`doctor/reinstall.py` adds what depends on the Triton that is installed there now.
+"""
 
 from dataclasses import replace
 
-from ..._model.catalog import Catalog
+from ..._model.catalog import Catalog, CatalogEntry
 from ..._model.choice import Choice, Situation, Stack, best_line, choose, choose_stack, upstream_suits, why_nothing
 from ..._triton.fit import Triton
 from ..._triton.platform import LINUX, gpu_list
 from ..._triton.versions import numbers
 from .actions import Cure, InstallBuilt, InstallPublished, InstallTorch, Note
 
-_ESTIMATE = "That this wheel suits is an estimate, until its build has proven it."
+_ESTIMATE = Note("That this wheel suits is an estimate, until its build has proven it.")
 
 
 def new_wheel(catalog: Catalog, situation: Situation, standalone: bool = False) -> Cure:
-    """Build and install the wheel that suits. If that is not the one that torch pins, torch has to move first."""
+    """Build and install the wheel that suits. If torch pins another, torch has to move first."""
     catalog = catalog.on(situation.platform.system)
-    wanted = catalog.of_series(situation.triton) if situation.triton else None
-    version = ".".join(map(str, numbers(situation.triton or "")))
-    if version and (wanted is None or numbers(wanted.recipe.version) != numbers(version)):
-        entry = catalog.nearest(version)
-        judge = catalog.judge(Triton(situation.platform.distribution, version, situation.platform), entry)
-        is_required = situation.torch or situation.demands
-        if is_required and (line := best_line(catalog, judge, situation.machine, situation.line)):
-            return built_wheel(Choice(entry, line, measured=False), situation, standalone, unlisted=version)
+    version = _wanted_version(situation)
+    wanted = None
+    if situation.triton:
+        wanted = catalog.of_series(situation.triton)
+
+    is_required = bool(situation.torch or situation.demands)
+    if version and is_required and not _is_recipe_of(wanted, version):
+        estimate = _choose_by_nearest_recipe(catalog, situation, version)
+        if estimate is not None:
+            return built_wheel(estimate, situation, standalone, unlisted=version)
+
     choice = choose(catalog, situation)
     if choice is None:
         return (Note(why_nothing(catalog, situation)),)
     if not version or choice.entry == wanted:
         return built_wheel(choice, situation, standalone)
+
     unsuited = f"No wheel that tritonpack can make of Triton {version} suits this machine"
     if situation.torch is None:
-        return (Note(f"{unsuited}; {choice.entry.recipe.version} does."), *built_wheel(choice, situation, standalone))
-    return (Note(f"{unsuited}, and torch {situation.torch} needs that one."), *new_torch(catalog, situation))
+        why = Note(f"{unsuited}; {choice.entry.recipe.version} does.")
+        return (why, *built_wheel(choice, situation, standalone))
+    why = Note(f"{unsuited}, and torch {situation.torch} needs that one.")
+    return (why, *new_torch(catalog, situation))
+
+
+def _wanted_version(situation: Situation) -> str:
+    """The numbers of the Triton that is wanted, without a label or a suffix; empty if any will do."""
+    return ".".join(str(number) for number in numbers(situation.triton or ""))
+
+
+def _is_recipe_of(entry: CatalogEntry | None, version: str) -> bool:
+    return entry is not None and numbers(entry.recipe.version) == numbers(version)
+
+
+def _choose_by_nearest_recipe(catalog: Catalog, situation: Situation, version: str) -> Choice | None:
+    """Choose a CUDA line for a release that has no recipe of its own."""
+    entry = catalog.nearest(version)
+    triton = Triton(situation.platform.distribution, version, situation.platform)
+    line = best_line(catalog, catalog.judge(triton, entry), situation.machine, situation.line)
+    if line is None:
+        return None
+    return Choice(entry, line, measured=False)
 
 
 def built_wheel(choice: Choice, situation: Situation, standalone: bool, unlisted: str | None = None) -> Cure:
-    """Build and install a wheel that has been chosen. `unlisted` is a release that has no recipe of its own."""
+    """Build and install a chosen wheel. `unlisted` is a release that has no recipe of its own."""
+    python = None
+    if situation.python is not None:
+        python = str(situation.python)
     wheel = InstallBuilt(
         name=choice.entry.recipe.name,
         version=unlisted or choice.entry.recipe.version,
         recipe=choice.entry.flag,
         cuda=str(choice.line),
         system=situation.platform.system,
-        python=situation.python and str(situation.python),
+        python=python,
         standalone=standalone,
         core="index" if unlisted else "recipe",
     )
-    return (wheel,) if choice.measured else (Note(_ESTIMATE), wheel)
+    if choice.measured:
+        return (wheel,)
+    return (_ESTIMATE, wheel)
 
 
 def published_wheel(catalog: Catalog, situation: Situation) -> Cure:
     """Install the wanted Triton as upstream publishes it if that suits, and otherwise build it."""
+    version = _wanted_version(situation)
     entry = catalog.on(situation.platform.system).of_series(situation.triton or "")
-    version = ".".join(map(str, numbers(situation.triton or "")))
-    if entry is not None and numbers(entry.recipe.version) == numbers(version) and entry.recipe.system != LINUX:
-        version = entry.recipe.version  # The last post-release.
-    would_fail_its_proof = entry is not None and entry.recipe.misrecorded
-    if version and not would_fail_its_proof and upstream_suits(catalog, replace(situation, triton=version)):
+    if entry is not None:
+        if entry.recipe.misrecorded:
+            return new_wheel(catalog, situation)  # Upstream's would fail its proof.
+        if entry.recipe.system != LINUX and _is_recipe_of(entry, version):
+            version = entry.recipe.version  # The last post-release.
+    if version and upstream_suits(catalog, replace(situation, triton=version)):
         return (InstallPublished(name=situation.platform.distribution, version=version),)
     return new_wheel(catalog, situation)
 
 
 def new_torch(catalog: Catalog, situation: Situation) -> Cure:
-    """Install the nearest torch that works on the machine, and then a Triton for it unless upstream's will do."""
+    """Install the nearest torch that works on the machine, and then a Triton if it needs one."""
     stack = choose_stack(catalog, situation)
     if stack is None:
-        machine = situation.machine
-        driver = f" with driver {machine.driver}" if machine.driver else ""
-        if machine.driver and (
-            newer := choose_stack(catalog, replace(situation, machine=machine._replace(driver=None)))
-        ):
-            needed = catalog.toolkit.oldest_driver(newer.build.line, situation.platform)
-            return (Note(f"No torch on record works{driver}. Driver {needed} would allow {_title(newer)}."),)
-        return (Note(f"No torch on record works on {gpu_list(machine.gpus)}{driver} under this Python."),)
-    after = replace(situation, triton=stack.wheel.entry.recipe.version)
-    others = "" if numbers(stack.torch) == numbers(situation.torch or stack.torch) else " Move torchvision with it."
-    torch = InstallTorch(stack.torch, None if stack.build.default else stack.build.line.label)
-    if after.platform.system != LINUX:  # There torch brings no Triton with it.
-        triton = published_wheel(catalog, after)
+        return (Note(_why_no_torch(catalog, situation)),)
+    why = f"{_title(stack)} suits this machine."
+    if situation.torch and numbers(situation.torch) != numbers(stack.torch):
+        why += " Move torchvision with it."
+    if stack.build.default:
+        torch = InstallTorch(stack.torch)
     else:
-        triton = () if upstream_suits(catalog, after) else built_wheel(stack.wheel, after, standalone=False)
-    return (Note(f"{_title(stack)} suits this machine.{others}"), torch, *triton)
+        torch = InstallTorch(stack.torch, backend=stack.build.line.label)
+    return (Note(why), torch, *_triton_after_torch(catalog, situation, stack))
+
+
+def _triton_after_torch(catalog: Catalog, situation: Situation, stack: Stack) -> Cure:
+    """Install the Triton for a new torch; no step if the one that torch brings will do."""
+    after = replace(situation, triton=stack.wheel.entry.recipe.version)
+    if after.platform.system != LINUX:  # There torch brings no Triton with it.
+        return published_wheel(catalog, after)
+    if upstream_suits(catalog, after):
+        return ()
+    return built_wheel(stack.wheel, after, standalone=False)
+
+
+def _why_no_torch(catalog: Catalog, situation: Situation) -> str:
+    machine = situation.machine
+    gpus = gpu_list(machine.gpus)
+    if not machine.driver:
+        return f"No torch on record works on {gpus} under this Python."
+    with_any_driver = replace(situation, machine=machine._replace(driver=None))
+    stack = choose_stack(catalog, with_any_driver)
+    if stack is None:
+        return f"No torch on record works on {gpus} with driver {machine.driver} under this Python."
+    needed = catalog.toolkit.oldest_driver(stack.build.line, situation.platform)
+    instead = f"Driver {needed} would allow {_title(stack)}."
+    return f"No torch on record works with driver {machine.driver}. {instead}"
 
 
 def _title(stack: Stack) -> str:

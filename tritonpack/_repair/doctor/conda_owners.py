@@ -10,7 +10,10 @@ from ..._wheels.installed import Distribution, installed_into
 
 
 class CondaOwner(NamedTuple):
-    """A package of conda's. `distribution` has conda's hashes, since conda edits binaries after RECORD is written."""
+    """A package of conda's.
+
+    `distribution` has conda's hashes, since conda edits binaries after RECORD is written.
+    """
 
     prefix: CondaPrefix
     package: CondaPackage
@@ -18,7 +21,7 @@ class CondaOwner(NamedTuple):
 
 
 def conda_owner(site: Path, name: str) -> CondaOwner | None:
-    """conda's package for a folder of site-packages, unless another installer has since replaced it."""
+    """conda's package for a folder of site-packages, unless another installer has replaced it."""
     prefix = CondaPrefix.around(site)
     if prefix is None:
         return None
@@ -26,18 +29,22 @@ def conda_owner(site: Path, name: str) -> CondaOwner | None:
     if package is None:
         return None
     rows = package.rows_under(prefix.place_of(site))
-    installed = [distribution for distribution in installed_into(site, name) if distribution.owns(name)]
-    own = next((distribution for distribution in installed if _is_condas(distribution, rows)), None)
-    if own is not None:
-        return CondaOwner(prefix, package, own._replace(version=package.version, files=rows))
-    if installed and not _has_egg_info(site, rows):
+    owners = [claimant for claimant in installed_into(site, name) if claimant.owns(name)]
+    for owner in owners:
+        if _is_condas(owner, rows):
+            return CondaOwner(prefix, package, owner._replace(version=package.version, files=rows))
+    if owners and not _has_egg_info(site, rows):
         return None
+    # conda's package has no `.dist-info` that can be read, so its own record stands in.
     folder = site / f"{name}-{package.version}.dist-info"
     return CondaOwner(prefix, package, Distribution(name, package.version, [], rows, folder))
 
 
 def _is_condas(distribution: Distribution, rows: dict[str, Row]) -> bool:
-    """pip leaves conda's record behind when it replaces a package, even by one of the same version."""
+    """Whether conda installed a distribution.
+
+    conda's record does not tell: pip leaves that behind when it replaces a package.
+    """
     record = rows.get(f"{distribution.folder.name}/RECORD")
     if record is None:
         return False

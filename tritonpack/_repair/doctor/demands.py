@@ -13,14 +13,14 @@ from ..._wheels.installed import requiring
 
 
 def demands_in(folders: Iterable[Path], distribution: str, markers: Mapping[str, str]) -> tuple[Demand, ...]:
-    """The demands of every package but torch. `markers` describe the Python that they are installed for."""
-    found = []
+    """The demands of every package but torch. `markers` describe the Python that they are for."""
+    demands = []
     for folder in folders:
         for package, requirement in requiring(folder, "triton"):
-            specifier = _specifier(requirement, distribution, markers)
-            if specifier and not package.startswith("torch "):
-                found.append(Demand(package, specifier))
-    return tuple(dict.fromkeys(found))
+            demand = Demand(package, _specifier(requirement, distribution, markers))
+            if demand.specifier and not package.startswith("torch ") and demand not in demands:
+                demands.append(demand)
+    return tuple(demands)
 
 
 def _specifier(text: str, distribution: str, markers: Mapping[str, str]) -> str:
@@ -35,13 +35,17 @@ def _specifier(text: str, distribution: str, markers: Mapping[str, str]) -> str:
     return ""
 
 
-def version_meeting(catalog: Catalog, demands: Sequence[Demand], own: str) -> str | None:
-    """`own` if that meets the demands; else the next release that does, or the last one before it."""
+def version_meeting(catalog: Catalog, demands: Sequence[Demand], installed: str) -> str | None:
+    """The version that meets the demands: the installed one, the next, or the last before it."""
     if not demands:
         return None
     releases = [entry.recipe.version for entry in releases_meeting(catalog, demands)]
-    newer = [version for version in releases if own and numbers(version) > numbers(own)]
+    newer = []
+    if installed:
+        newer = [version for version in releases if numbers(version) > numbers(installed)]
     # A package may pin a release that has no recipe.
     pinned = [demand.specifier.removeprefix("==") for demand in demands]
-    candidates = [own, *newer, *reversed(releases), *pinned]
-    return next((version for version in candidates if numbers(version) and not unmet(demands, version)), None)
+    for version in [installed, *newer, *reversed(releases), *pinned]:
+        if numbers(version) and not unmet(demands, version):
+            return version
+    return None

@@ -1,4 +1,4 @@
-"""`install.*`, for the other packages: what they require of Triton, and whether it works beside them."""
+"""`install.*` for other packages: what they require of Triton, and whether it works beside them."""
 
 import os
 
@@ -6,11 +6,11 @@ from ..._model.choice import unmet
 from ..._text import listing, shorten
 from ..cures import conda_commands
 from ..cures.actions import Cure, Note, Pip
-from . import cures
+from . import reinstall
 from .environment import Environment
 from .observation import Observation, fine, problem, skip
 
-# NumPy 2.4 no longer takes an array of one element for a number, which is how the interpreter keeps one.
+# The interpreter keeps a number as an array of one element, which NumPy 2.4 no longer converts.
 _NUMPYS_REFUSAL = "only 0-dimensional arrays can be converted"
 _OLDER_NUMPY = "numpy<2.4"
 
@@ -27,13 +27,14 @@ def check_requirements(env: Environment) -> Observation:
         return fine("install.requirements", listing(env.demands))
     message = f"{listing(broken)}, but has {owner}"
     if env.pinned_version is None and env.demanded_version is not None:
-        return problem("install.requirements", message, cures.restore(env))
+        return problem("install.requirements", message, reinstall.restore(env))
     if env.pinned_version is None:
         conflict = f"No Triton on record meets all of these: {listing(env.demands)}."
     elif unmet(env.demands, env.pinned_version):
-        conflict = f"torch {env.torch_version} is for Triton {env.pinned_version}, so no Triton suits both."
+        pin = f"torch {env.torch_version} is for Triton {env.pinned_version}"
+        conflict = f"{pin}, so no Triton suits both."
     else:
-        return problem("install.requirements", message, cures.restore(env), fatal=False)
+        return problem("install.requirements", message, reinstall.restore(env), fatal=False)
     advice = Note(f"{conflict} Change the version of one of those packages.")
     return problem("install.requirements", message, (advice,), fatal=False)
 
@@ -45,20 +46,22 @@ def check_tensorflow(env: Environment) -> Observation:
     if not env.can_import:
         return skip("install.tensorflow", "there is no Triton that is safe to import")
     probe = env.probe("neighbours")
-    second = probe.run(["tensorflow", "triton"])
-    if not second["tensorflow"].ok:
-        return skip("install.tensorflow", f"TensorFlow does not import: {shorten(second['tensorflow'].error)}")
-    if second["triton"].ok:
+    tensorflow_first = probe.run(["tensorflow", "triton"])
+    if not tensorflow_first["tensorflow"].ok:
+        error = shorten(tensorflow_first["tensorflow"].error)
+        return skip("install.tensorflow", f"TensorFlow does not import: {error}")
+    if tensorflow_first["triton"].ok:
         return fine("install.tensorflow", "Triton imports after TensorFlow")
-    first = probe.run(["triton", "tensorflow"])
-    if not first["triton"].ok:
+    triton_first = probe.run(["triton", "tensorflow"])
+    if not triton_first["triton"].ok:
         return skip("install.tensorflow", "it needs a Triton that imports by itself")
-    if first["tensorflow"].ok:
-        advice = Note("The other order works: put `import triton` before anything that imports TensorFlow.")
+    if triton_first["tensorflow"].ok:
+        advice = "The other order works: put `import triton` before anything that imports TensorFlow."
     else:
-        advice = Note("The other order fails too: use the two in separate processes.")
-    message = f"`import triton` fails after `import tensorflow`: {shorten(second['triton'].error)}"
-    return problem("install.tensorflow", message, (advice,), fatal=False)
+        advice = "The other order fails too: use the two in separate processes."
+    error = shorten(tensorflow_first["triton"].error)
+    message = f"`import triton` fails after `import tensorflow`: {error}"
+    return problem("install.tensorflow", message, (Note(advice),), fatal=False)
 
 
 def check_numpy(env: Environment) -> Observation:
@@ -70,15 +73,17 @@ def check_numpy(env: Environment) -> Observation:
     outcome = env.run_probe("neighbours", "interpreter")
     if outcome.ok:
         return fine("install.numpy", f"Triton's interpreter runs with NumPy {outcome.value}")
+    error = shorten(outcome.error)
     if _NUMPYS_REFUSAL not in outcome.error:
-        return skip("install.numpy", f"Triton's interpreter could not be tried: {shorten(outcome.error)}")
-    message = f"with this NumPy, a kernel's loop fails under TRITON_INTERPRET=1: {shorten(outcome.error)}"
+        return skip("install.numpy", f"Triton's interpreter could not be tried: {error}")
+    message = f"with this NumPy, a kernel's loop fails under TRITON_INTERPRET=1: {error}"
     is_in_use = os.environ.get("TRITON_INTERPRET") == "1"
     return problem("install.numpy", message, _older_numpy(env), fatal=is_in_use)
 
 
 def _older_numpy(env: Environment) -> Cure:
-    only = Note("Compiled kernels are not affected. Triton 3.7.1 takes this NumPy; an older Triton needs:")
-    if env.conda is not None and (package := env.conda_package("numpy")):
-        return (only, conda_commands.install(env.conda, [_OLDER_NUMPY], package.public_channel))
-    return (only, Pip("install", (_OLDER_NUMPY,)))
+    scope = Note("Compiled kernels are not affected. Triton 3.7.1 takes this NumPy; an older Triton needs:")
+    package = env.conda_package("numpy")
+    if env.conda is not None and package is not None:
+        return (scope, conda_commands.install(env.conda, [_OLDER_NUMPY], package.public_channel))
+    return (scope, Pip("install", (_OLDER_NUMPY,)))

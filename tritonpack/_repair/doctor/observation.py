@@ -1,18 +1,43 @@
-"""What one check of an environment found."""
+"""What one check of an environment found. Each check is described in `_model/checks.toml`."""
 
-from typing import NamedTuple
+from collections.abc import Iterable
+from typing import Self
 
-from ..._model.report import Status
+import msgspec
+
+from ..._model.checks import doctors_register
+from ..._model.report import Check
 from ..cures.actions import Cure
+from ..cures.shells import Terminal
 
 
-class Observation(NamedTuple):
-    """A check's result. For a problem, it has `cures`, any one of which will do, the lightest first."""
+class Observation(Check, frozen=True):
+    """A check's result, with the `cures` for a problem. Any one will do; the lightest is first."""
 
-    id: str
-    status: Status
-    message: str
     cures: tuple[Cure, ...] = ()
+
+    def __post_init__(self) -> None:
+        if self.id not in doctors_register():
+            raise KeyError(f"{self.id} is not among doctor's checks in checks.toml")
+
+    def __getitem__(self, fields: slice) -> tuple[object, ...]:
+        """Some of the fields in their order, such as `[:2]` for the id and the status."""
+        return msgspec.structs.astuple(self)[fields]
+
+    def _replace(self, **changes: object) -> Self:
+        return msgspec.structs.replace(self, **changes)
+
+    def with_cures(self, cures: Iterable[Cure]) -> Self:
+        """The same result with other cures, each of them once."""
+        distinct = []
+        for cure in cures:
+            if cure not in distinct:
+                distinct.append(cure)
+        return self._replace(cures=tuple(distinct))
+
+    def written_for(self, terminal: Terminal) -> Check:
+        """The result as it is reported, with the cures written as commands in its hint."""
+        return Check(self.id, self.status, self.message, hint=terminal.write(*self.cures))
 
 
 def fine(check_id: str, message: str) -> Observation:
@@ -25,6 +50,7 @@ def skip(check_id: str, reason: str) -> Observation:
     return Observation(check_id, "skip", reason)
 
 
-def problem(check_id: str, message: str, *ways: Cure, fatal: bool = True) -> Observation:
-    """A check that failed or warns. A way with no step is left out."""
-    return Observation(check_id, "fail" if fatal else "warn", message, tuple(filter(None, ways)))
+def problem(check_id: str, message: str, *cures: Cure, fatal: bool = True) -> Observation:
+    """A check that failed, or that warns if it is not `fatal`. A cure with no step is left out."""
+    possible = tuple(cure for cure in cures if cure)
+    return Observation(check_id, "fail" if fatal else "warn", message, cures=possible)

@@ -1,43 +1,113 @@
-"""From what doctor found to the steps that `fix` takes."""
+"""Taking the cures of all checks together: the one Triton that they install, and `fix`'s steps."""
 
 from collections.abc import Sequence
+from itertools import takewhile
 
-from ..cures import actions as a
+from ..cures.actions import (
+    Automatic,
+    Cure,
+    InstallTriton,
+    Manual,
+    Pip,
+    cure_for_all,
+    is_automatic,
+    replaces_torch,
+    wheel_of,
+    with_wheel,
+)
 from .observation import Observation
 
 # Without these a Triton that compiles its own modules cannot be proven.
 _NEEDED_BY_PROOF = ("system.compiler", "system.python-h")
 
 
-def plan_for(found: Sequence[Observation]) -> dict[a.Automatic, list[str]]:
-    """Each step to take, with the checks that ask for it. There is none while the user has to replace a package."""
-    failures = [one for one in found if one.status == "fail" and one.cures]
-    if any(_user_replaces_a_package(one.cures[0]) for one in failures):
+def agreeing_on_one_triton(found: Sequence[Observation]) -> list[Observation]:
+    """Have every cure that installs a Triton install the same one, so that any order will do."""
+    best = cure_for_all(failure.cures[0] for failure in _curable_failures(found))
+    if best is None:
+        return list(found)
+    return [_agreeing_with(best, observation) for observation in found]
+
+
+def _agreeing_with(best: Cure, observation: Observation) -> Observation:
+    cures = observation.cures
+    if replaces_torch(best) and any(wheel_of(cure) for cure in cures):
+        return observation.with_cures(best if wheel_of(cure) else cure for cure in cures)
+    wheel = wheel_of(best)
+    if wheel is None or not cures:
+        return observation
+    return observation.with_cures([with_wheel(cures[0], wheel), *cures[1:]])
+
+
+def plan_for(found: Sequence[Observation]) -> dict[Automatic, list[str]]:
+    """Each step for `fix` to take, with the checks that ask for it. The wheel comes first.
+
+    There is no step while the user has to replace a package.
+    """
+    if any(_user_replaces_a_package(failure.cures[0]) for failure in _curable_failures(found)):
         return {}
-    chosen = {one.id: _own_part(one) for one in failures}
+    cures = _cures_to_take(found)
+    wheel = _wheel_to_install(cures)
+    plan: dict[Automatic, list[str]] = {}
+    if wheel is not None:
+        plan[wheel] = []
+    for check_id, cure in cures.items():
+        for step in cure:
+            if isinstance(step, InstallTriton):
+                if wheel is not None:
+                    plan[wheel].append(check_id)
+            elif isinstance(step, Automatic):
+                plan.setdefault(step, []).append(check_id)
+    return plan
+
+
+def fixable(found: Sequence[Observation]) -> list[str]:
+    """The ids of the failures that `fix` can mend with no step of the user's."""
+    planned = set()
+    for check_ids in plan_for(found).values():
+        planned.update(check_ids)
+    return [
+        failure.id
+        for failure in _curable_failures(found)
+        if failure.id in planned and any(is_automatic(cure) for cure in failure.cures)
+    ]
+
+
+def _curable_failures(found: Sequence[Observation]) -> list[Observation]:
+    return [check for check in found if check.status == "fail" and check.cures]
+
+
+def _user_replaces_a_package(cure: Cure) -> bool:
+    uninstalls = any(isinstance(step, Pip) and step.verb == "uninstall" for step in cure)
+    return uninstalls or replaces_torch(cure)
+
+
+def _cures_to_take(found: Sequence[Observation]) -> dict[str, Cure]:
+    """What `fix` would do for each check. A failure that it can do nothing for has no step."""
+    cures = {failure.id: _automatic_part(failure.cures) for failure in _curable_failures(found)}
     # `fix` takes a warning's cure too, where doctor prints one that needs nothing of the user.
-    warned = (one for one in found if one.status == "warn" and one.cures)
-    chosen |= {one.id: one.cures[0] for one in warned if a.is_automatic(one.cures[0])}
-    wheel = a.wheel_of(a.cure_for_all(chosen.values()) or ())
-    if any(chosen.get(check_id) == () for check_id in _NEEDED_BY_PROOF):
-        wheel = None
-    plan: dict[a.Automatic, list[str]] = {}
-    for check_id, way in chosen.items():
-        for step in way:
-            action = wheel if isinstance(step, a.InstallTriton) else step
-            if isinstance(action, a.Automatic):
-                plan.setdefault(action, []).append(check_id)
-    return dict(sorted(plan.items(), key=lambda item: item[0] != wheel))
+    for check in found:
+        if check.status == "warn" and check.cures and is_automatic(check.cures[0]):
+            cures[check.id] = check.cures[0]
+    return cures
 
 
-def _user_replaces_a_package(way: a.Cure) -> bool:
-    return a.replaces_torch(way) or any(isinstance(step, a.Pip) and step.verb == "uninstall" for step in way)
+def _automatic_part(cures: Sequence[Cure]) -> Cure:
+    """The first cure that needs nothing of the user; else the first one, up to a step of theirs."""
+    for cure in cures:
+        if is_automatic(cure):
+            return cure
+    start = tuple(takewhile(lambda step: not isinstance(step, Manual), cures[0]))
+    if is_automatic(start):
+        return start
+    return ()
 
 
-def _own_part(one: Observation) -> a.Cure:
-    """The first way that needs nothing of the user; else the steps of the first that come before any of theirs."""
-    if way := next(filter(a.is_automatic, one.cures), None):
-        return way
-    first = one.cures[0]
-    own = first[: next((at for at, step in enumerate(first) if isinstance(step, a.Manual)), len(first))]
-    return own if a.is_automatic(own) else ()
+def _wheel_to_install(cures: dict[str, Cure]) -> InstallTriton | None:
+    """The one wheel that does for all these cures, unless it could not be proven here."""
+    if any(cures.get(check_id) == () for check_id in _NEEDED_BY_PROOF):
+        return None
+    best = cure_for_all(cures.values())
+    if best is None:
+        return None
+    return wheel_of(best)

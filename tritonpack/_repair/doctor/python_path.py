@@ -4,7 +4,7 @@ import os
 from collections.abc import Sequence
 from pathlib import Path
 
-from ..cures import actions as a
+from ..cures.actions import Cure, Note, RunTritonpack, SetVariable, UnsetVariable, replaces_torch, wheel_of
 from .environment import Environment
 from .observation import Observation
 
@@ -18,35 +18,42 @@ def is_from_python_path(env: Environment, package: Path | None) -> bool:
     return any(_is_entry_for(entry, package) for entry in _entries())
 
 
-def take_off(package: Path) -> a.Cure:
+def take_off(package: Path) -> Cure:
     """Take a package's folder off PYTHONPATH, and keep the rest."""
-    why = a.Note(
+    why = Note(
         f"{_VARIABLE} names {package.parent}, so its {package.name} is imported whatever is installed.\n"
         f"Replace the one in that folder, or take the folder off {_VARIABLE} wherever you set that:"
     )
-    rest = os.pathsep.join(entry or os.curdir for entry in _entries() if not _is_entry_for(entry, package))
-    if rest:
-        return (why, a.SetVariable(_VARIABLE, rest))
-    return (why, a.UnsetVariable(_VARIABLE))
+    others = [entry for entry in _entries() if not _is_entry_for(entry, package)]
+    if not others:
+        return (why, UnsetVariable(_VARIABLE))
+    # An empty entry stands for the working folder, but an empty variable stands for nothing.
+    value = os.pathsep.join(entry or os.curdir for entry in others)
+    return (why, SetVariable(_VARIABLE, value))
 
 
 def only_what_is_imported(env: Environment, found: Sequence[Observation]) -> list[Observation]:
-    """Let no remedy install a package that PYTHONPATH would hide."""
-    return [one._replace(cures=tuple(dict.fromkeys(_uncovering(env, way) for way in one.cures))) for one in found]
+    """Let no cure install a package that PYTHONPATH would hide."""
+    rewritten = []
+    for observation in found:
+        cures = [_uncovering(env, cure) for cure in observation.cures]
+        rewritten.append(observation.with_cures(cures))
+    return rewritten
 
 
-def _uncovering(env: Environment, way: a.Cure) -> a.Cure:
-    if a.replaces_torch(way) and env.torch is not None and is_from_python_path(env, env.torch):
+def _uncovering(env: Environment, cure: Cure) -> Cure:
+    """The cure, after taking off PYTHONPATH whatever would hide the package that it installs."""
+    if replaces_torch(cure) and env.torch is not None and is_from_python_path(env, env.torch):
         package = env.torch
-    elif a.wheel_of(way) and env.triton is not None and is_from_python_path(env, env.triton):
+    elif wheel_of(cure) and env.triton is not None and is_from_python_path(env, env.triton):
         package = env.triton
     else:
-        return way
-    look_again = a.RunTritonpack(("doctor",))
+        return cure
+    look_again = RunTritonpack(("doctor",))
     if any((site / package.name).exists() for site in env.sites):
         # The one that then comes to light has not been examined, and may be sound.
         return (*take_off(package), look_again)
-    return (*take_off(package), *way, look_again)
+    return (*take_off(package), *cure, look_again)
 
 
 def _entries() -> list[str]:

@@ -8,7 +8,8 @@ from ..cures.actions import Note
 from .environment import Environment
 from .observation import Observation, fine, problem, skip
 
-_MEND_THE_REST = (Note("Mend the problems above first; if there are none, pass your own error to tritonpack explain."),)
+_NEEDED_BY_TORCH_COMPILE = {"gpu.launch", "torch.import", "torch.cuda", "torch.gpu", "torch.inductor"}
+_MEND_THE_REST = Note("Mend the problems above first; if there are none, pass your own error to tritonpack explain.")
 
 
 def check_launch(env: Environment, here: LocalGpus) -> Observation:
@@ -19,18 +20,24 @@ def check_launch(env: Environment, here: LocalGpus) -> Observation:
         return skip("gpu.launch", "there is no Triton that is safe to import")
     outcome = env.run_probe("launch", "launch", stand_ins=["torch"])
     if outcome.ok:
-        return fine("gpu.launch", f"a kernel ran on {outcome.value['device']} and gave the right numbers")
-    return problem("gpu.launch", shorten(" ".join(outcome.error.split())), _MEND_THE_REST)
+        device = outcome.value["device"]
+        return fine("gpu.launch", f"a kernel ran on {device} and gave the right numbers")
+    return _failure("gpu.launch", outcome.error)
 
 
 def check_torch_compile(env: Environment, here: LocalGpus, found: Sequence[Observation]) -> Observation:
-    """Compile a small function with torch, where nothing that was `found` already rules that out."""
+    """Compile a small function with torch, unless what was `found` already rules that out."""
     if not here.machine.gpus:
         return skip("torch.compile", here.why_none)
-    passed = {one.id for one in found if one.status in ("pass", "warn")}
-    if not {"gpu.launch", "torch.import", "torch.cuda", "torch.gpu", "torch.inductor"} <= passed:
+    working = {check.id for check in found if check.status in ("pass", "warn")}
+    if not working.issuperset(_NEEDED_BY_TORCH_COMPILE):
         return skip("torch.compile", "it needs a torch and a Triton that both work on this GPU")
     outcome = env.run_probe("launch", "torch-function")
     if outcome.ok:
         return fine("torch.compile", f"a compiled function is within {outcome.value:.1e} of eager")
-    return problem("torch.compile", shorten(" ".join(outcome.error.split())), _MEND_THE_REST)
+    return _failure("torch.compile", outcome.error)
+
+
+def _failure(check_id: str, error: str) -> Observation:
+    on_one_line = " ".join(error.split())
+    return problem(check_id, shorten(on_one_line), (_MEND_THE_REST,))

@@ -1,4 +1,4 @@
-"""`system.*`: the user, and the C compiler, Python.h and libcuda, each tried by really compiling."""
+"""`system.*`: the user's name, and the C compiler, Python.h and libcuda, tried by compiling."""
 
 import os
 import shutil
@@ -10,7 +10,7 @@ from ..._triton.code import Behaviour
 from ..._triton.nvidia import standalone
 from ..cures import conda_commands
 from ..cures.actions import AddToPath, Cure, Note, Run, SetVariable, UnsetVariable
-from . import cures, libcuda
+from . import libcuda, reinstall
 from .environment import Environment
 from .observation import Observation, fine, problem, skip
 
@@ -23,37 +23,83 @@ def check_user(env: Environment) -> Observation:
     """Check that this uid has a name, which Inductor asks for when it is imported."""
     if env.user is not None:
         return fine("system.user", env.user)
-    way = (SetVariable("USER", f"uid{os.getuid()}"),)
-    message = f"uid {os.getuid()} has no passwd entry and USER is not set, so torch.compile can fail in getpwuid()"
-    return problem("system.user", message, way, fatal=env.torch is not None)
+    cause = f"uid {os.getuid()} has no passwd entry and USER is not set"
+    message = f"{cause}, so torch.compile can fail in getpwuid()"
+    cure = (SetVariable("USER", f"uid{os.getuid()}"),)
+    return problem("system.user", message, cure, fatal=env.torch is not None)
 
 
 def check_system(env: Environment) -> Iterator[Observation]:
     """Compile and link as Triton does before its first launch."""
-    broken_driver = libcuda.check_for_broken_driver(env) if env.torch_is_for_nvidia else None
-    if env.code.prebuilt_modules and os.environ.get("TRITONPACK_PREBUILT") != "0":
-        yield from (
-            fine(f"system.{what}", "this Triton is standalone, and needs none") for what in ("compiler", "python-h")
-        )
+    broken_driver = libcuda.check_for_broken_driver(env)
+    if env.code.prebuilt_modules and not _prebuilt_is_switched_off():
+        yield fine("system.compiler", "this Triton is standalone, and needs none")
+        yield fine("system.python-h", "this Triton is standalone, and needs none")
         yield broken_driver or _check_prebuilt(env)
         yield _check_assertions(env)
         return
     # Triton takes CC as one program's name, and otherwise prefers gcc.
     compiler = os.environ.get("CC") or shutil.which("gcc") or shutil.which("clang")
-    trouble = _compile(env, compiler, "#include <stdlib.h>") if compiler else "there is no gcc or clang on PATH"
-    if compiler is None or trouble:
-        ways = _use_another_compiler(), _needing_no_compiler(env), _install_compiler(env)
-        yield problem("system.compiler", f"Triton cannot compile its C module: {trouble}", *ways)
+    compiler_check = _check_compiler(env, compiler)
+    yield compiler_check
+    if compiler is not None and compiler_check.status == "pass":
+        yield _check_python_header(env, compiler)
+        yield broken_driver or _check_libcuda(env, compiler)
+    else:
         yield skip("system.python-h", "it needs a C compiler")
         yield broken_driver or skip("system.libcuda", "it needs a C compiler")
-        return
-    yield fine("system.compiler", compiler)
-    if trouble := _compile(env, compiler, "#include <Python.h>", f"-I{env.include}"):
-        as_root = (Note(f"With root: apt install python3.{env.python.minor}-dev, or dnf install python3-devel."),)
-        yield problem("system.python-h", trouble, _needing_no_compiler(env), as_root)
-    else:
-        yield fine("system.python-h", str(env.include / "Python.h"))
-    yield broken_driver or _check_libcuda(env, compiler)
+
+
+def _prebuilt_is_switched_off() -> bool:
+    return os.environ.get("TRITONPACK_PREBUILT") == "0"
+
+
+def _compile(env: Environment, compiler: str, source: str, *options: str) -> str | None:
+    """Compile a few lines to a library, and return what went wrong, if anything."""
+    file = env.scratch / "main.c"
+    file.write_text(f"{source}\nint triton_doctor;\n")
+    command = [compiler, str(file), "-shared", "-fPIC", *options, "-o", str(file.with_suffix(".so"))]
+    result = process.run(command, timeout=60)
+    if result.ok:
+        return None
+    return shorten(result.complaint.replace(f"{env.scratch}/", ""))
+
+
+def _check_compiler(env: Environment, compiler: str | None) -> Observation:
+    if compiler is None:
+        return _unusable_compiler(env, "there is no gcc or clang on PATH")
+    if trouble := _compile(env, compiler, "#include <stdlib.h>"):
+        return _unusable_compiler(env, trouble)
+    return fine("system.compiler", compiler)
+
+
+def _unusable_compiler(env: Environment, trouble: str) -> Observation:
+    cures = [_use_another_compiler(), _needing_no_compiler(env), _install_compiler(env)]
+    return problem("system.compiler", f"Triton cannot compile its C module: {trouble}", *cures)
+
+
+def _use_another_compiler() -> Cure:
+    """Reach a compiler that is already installed; no step at all if there is none."""
+    unset: Cure = ()
+    if "CC" in os.environ:
+        unset = (UnsetVariable("CC"),)
+    if shutil.which("gcc") or shutil.which("clang"):
+        return unset
+    for folder in _USUAL_PROGRAM_FOLDERS:
+        if shutil.which("gcc", path=folder):
+            return (*unset, AddToPath("PATH", folder, first=False))
+    return ()
+
+
+def _needing_no_compiler(env: Environment) -> Cure:
+    """Build a standalone Triton, which takes the headers of any Python of this version."""
+    if env.code.prebuilt_modules and _prebuilt_is_switched_off():
+        return (UnsetVariable("TRITONPACK_PREBUILT"),)
+    cure = reinstall.as_standalone(env)
+    if not cure or (env.include / "Python.h").is_file() or interpreters.with_headers(env.python):
+        return cure
+    fetch_headers = Run(("uv", "python", "install", f"3.{env.python.minor}"))
+    return (Note("That takes Python's headers, which this fetches."), fetch_headers, *cure)
 
 
 def _install_compiler(env: Environment) -> Cure:
@@ -62,79 +108,79 @@ def _install_compiler(env: Environment) -> Cure:
     return (_INSTALL_COMPILER, conda_commands.install(env.conda, ["gcc"]))
 
 
-def _needing_no_compiler(env: Environment) -> Cure:
-    """Build a standalone Triton. Its modules are compiled once, against the headers of any Python of this version."""
-    way, version = cures.standalone_wheel(env), f"3.{env.python.minor}"
-    if os.environ.get("TRITONPACK_PREBUILT") == "0" and env.code.prebuilt_modules:
-        return (UnsetVariable("TRITONPACK_PREBUILT"),)
-    if not way or (env.include / "Python.h").is_file() or interpreters.with_headers(env.python):
-        return way
-    return (Note("That takes Python's headers, which this fetches."), Run(("uv", "python", "install", version)), *way)
-
-
-def _check_prebuilt(env: Environment) -> Observation:
-    """A standalone Triton needs its own modules, and a libcuda that the dynamic loader finds."""
-    paths = [standalone.module_path(name, env.python, env.platform) for name in env.code.prebuilt_modules]
-    if missing := [path for path in paths if path not in env.code.paths]:
-        return problem("system.libcuda", f"its module for the driver, {missing[0]}, is missing", cures.restore(env))
-    if libcuda.loader_finds_driver(env):
-        return fine("system.libcuda", "libcuda.so.1 loads")
-    if (real := libcuda.find_driver(env)) is None:
-        return skip("system.libcuda", "no NVIDIA driver is installed here")
-    message = f"the driver is at {real}, but the dynamic loader does not find it"
-    return problem("system.libcuda", message, (AddToPath("LD_LIBRARY_PATH", str(real.parent)),))
-
-
-def _check_assertions(env: Environment) -> Observation:
-    """A standalone Triton's driver module must stop where the one that Triton compiles for itself would."""
-    assert env.triton is not None
-    try:
-        source = (env.triton / standalone.DRIVER_SOURCE).read_bytes()
-        module = (env.triton / standalone.module_path(standalone.DRIVER_MODULE, env.python, env.platform)).read_bytes()
-    except OSError:
-        return skip("payload.assertions", "its driver module or that module's source cannot be read")
-    if not standalone.lost_assertions(source, module):
-        return fine("payload.assertions", "its driver module keeps its assertions")
-    message = "its driver module was compiled without assertions, so a kernel can run on what the driver has refused"
-    if cures.own_core(env) is None:
-        return problem("payload.assertions", message, _needing_no_compiler(env), fatal=False)
-    # A wheel that is made of the installed files would keep their modules.
-    advice = Note("Build it again with --standalone, from the wheel that it was first made of.")
-    return problem("payload.assertions", message, (advice,), fatal=False)
-
-
-def _compile(env: Environment, compiler: str, source: str, *options: str) -> str | None:
-    """Compile a few lines to a library, and return what went wrong, if anything."""
-    file = env.scratch / "main.c"
-    file.write_text(f"{source}\nint triton_doctor;\n")
-    result = process.run([compiler, file, "-shared", "-fPIC", *options, "-o", file.with_suffix(".so")], timeout=60)
-    return None if result.ok else shorten(result.complaint.replace(f"{env.scratch}/", ""))
-
-
-def _use_another_compiler() -> Cure:
-    """Reach a compiler that is already installed; no step at all if there is none."""
-    unset = (UnsetVariable("CC"),) if "CC" in os.environ else ()
-    if shutil.which("gcc") or shutil.which("clang"):
-        return unset
-    off_path = [folder for folder in _USUAL_PROGRAM_FOLDERS if shutil.which("gcc", path=folder)]
-    return (*unset, AddToPath("PATH", off_path[0], first=False)) if off_path else ()
+def _check_python_header(env: Environment, compiler: str) -> Observation:
+    trouble = _compile(env, compiler, "#include <Python.h>", f"-I{env.include}")
+    if not trouble:
+        return fine("system.python-h", str(env.include / "Python.h"))
+    debian_package = f"python3.{env.python.minor}-dev"
+    as_root = Note(f"With root: apt install {debian_package}, or dnf install python3-devel.")
+    return problem("system.python-h", trouble, _needing_no_compiler(env), (as_root,))
 
 
 def _check_libcuda(env: Environment, compiler: str) -> Observation:
     """Link against the driver from the folders in which this Triton would look."""
-    real = libcuda.find_driver(env)
-    if real is None or env.code.layout is None:
-        return skip("system.libcuda", "no NVIDIA driver is installed here" if real is None else "it needs Triton")
-    folders = libcuda.tritons_search(env)
-    flag = "-l:libcuda.so.1" if env.code.has(Behaviour.LINKS_VERSIONED_LIBCUDA) else "-lcuda"
-    if folders is None:
-        trouble: str | None = "this Triton's search does not find it"
-    else:
-        # Unless a call has to be resolved, an empty file links as well as the driver.
-        options = ["-Wl,--no-undefined", flag, *(f"-L{folder}" for folder in folders)]
-        trouble = _compile(env, compiler, _CALLS_THE_DRIVER, *options)
+    driver = libcuda.find_driver(env)
+    if driver is None:
+        return skip("system.libcuda", "no NVIDIA driver is installed here")
+    if env.code.layout is None:
+        return skip("system.libcuda", "it needs Triton")
+    trouble = _link_to_driver(env, compiler)
     if trouble is None:
-        return fine("system.libcuda", f"{real} links with {flag}")
-    unlinked = _needing_no_compiler(env) if libcuda.loader_finds_driver(env) else ()
-    message = f"the driver is at {real}, but {trouble}"
-    return problem("system.libcuda", message, libcuda.link_driver(env, real), unlinked)
+        return fine("system.libcuda", f"{driver} links with {_link_flag(env)}")
+    cures = [libcuda.link_driver(env, driver)]
+    if libcuda.loader_finds_driver(env):
+        cures.append(_needing_no_compiler(env))
+    return problem("system.libcuda", f"the driver is at {driver}, but {trouble}", *cures)
+
+
+def _link_to_driver(env: Environment, compiler: str) -> str | None:
+    """Link as this Triton would, and return what went wrong, if anything."""
+    folders = libcuda.tritons_search(env)
+    if folders is None:
+        return "this Triton's search does not find it"
+    # Unless a call has to be resolved, an empty file links as well as the driver.
+    options = ["-Wl,--no-undefined", _link_flag(env), *(f"-L{folder}" for folder in folders)]
+    return _compile(env, compiler, _CALLS_THE_DRIVER, *options)
+
+
+def _link_flag(env: Environment) -> str:
+    if env.code.has(Behaviour.LINKS_VERSIONED_LIBCUDA):
+        return "-l:libcuda.so.1"
+    return "-lcuda"
+
+
+def _check_prebuilt(env: Environment) -> Observation:
+    """A standalone Triton needs its own modules, and a libcuda that the dynamic loader finds."""
+    for name in env.code.prebuilt_modules:
+        path = standalone.module_path(name, env.python, env.platform)
+        if path not in env.code.paths:
+            message = f"its module for the driver, {path}, is missing"
+            return problem("system.libcuda", message, reinstall.restore(env))
+    if libcuda.loader_finds_driver(env):
+        return fine("system.libcuda", "libcuda.so.1 loads")
+    driver = libcuda.find_driver(env)
+    if driver is None:
+        return skip("system.libcuda", "no NVIDIA driver is installed here")
+    message = f"the driver is at {driver}, but the dynamic loader does not find it"
+    return problem("system.libcuda", message, (AddToPath("LD_LIBRARY_PATH", str(driver.parent)),))
+
+
+def _check_assertions(env: Environment) -> Observation:
+    """A standalone Triton's driver module must stop where one that Triton compiles would."""
+    assert env.triton is not None
+    module_path = standalone.module_path(standalone.DRIVER_MODULE, env.python, env.platform)
+    try:
+        source = (env.triton / standalone.DRIVER_SOURCE).read_bytes()
+        module = (env.triton / module_path).read_bytes()
+    except OSError:
+        reason = "its driver module or that module's source cannot be read"
+        return skip("payload.assertions", reason)
+    if not standalone.lost_assertions(source, module):
+        return fine("payload.assertions", "its driver module keeps its assertions")
+    cause = "its driver module was compiled without assertions"
+    message = f"{cause}, so a kernel can run on what the driver has refused"
+    if reinstall.own_core(env) is None:
+        return problem("payload.assertions", message, _needing_no_compiler(env), fatal=False)
+    # A wheel that is made of the installed files would keep their modules.
+    advice = Note("Build it again with --standalone, from the wheel that it was first made of.")
+    return problem("payload.assertions", message, (advice,), fatal=False)

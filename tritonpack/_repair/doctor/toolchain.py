@@ -12,6 +12,7 @@ from ..._triton.code import Behaviour
 from ..._triton.nvidia.versions import Cuda
 from ..._triton.payload import HEADER_FILE
 from ..._triton.platform import WINDOWS
+from ..cures.actions import AddToPath, Cure, Note
 from .environment import Environment, line_of_ptxas
 
 _CONDAS_TARGETS = {"x86_64": "x86_64-linux", "aarch64": "sbsa-linux"}
@@ -27,7 +28,10 @@ class Trouble(Enum):
 
 
 class Assembler(NamedTuple):
-    """The ptxas that Triton will call. `variable` is set if that chose it, and `cuda` or `trouble` by running it."""
+    """A ptxas that Triton will call, and the `variable` that named it, if one did.
+
+    It has a `cuda` if it runs, and otherwise a `trouble`.
+    """
 
     path: Path
     variable: str | None
@@ -42,19 +46,26 @@ def inspect_ptxas(path: Path, variable: str | None) -> Assembler:
     if not os.access(path, os.X_OK):
         return Assembler(path, variable, None, Trouble.NOT_EXECUTABLE)
     cuda = line_of_ptxas(path)
-    return Assembler(path, variable, cuda, None if cuda else Trouble.SILENT)
+    if cuda is None:
+        return Assembler(path, variable, None, Trouble.SILENT)
+    return Assembler(path, variable, cuda, None)
 
 
 def find_assembler(env: Environment, name: str) -> Assembler:
-    """Find a ptxas in Triton's order: its variable if that names a file, the bundled one, then another's."""
+    """Find a ptxas as Triton does: by its variable, then in the wheel, then elsewhere."""
     variable = env.code.ptxas_variable(name)
-    if os.path.isfile(named := os.environ.get(variable, "")):
+    named = os.environ.get(variable, "")
+    if os.path.isfile(named):
         return inspect_ptxas(Path(named), variable)
     bundled = env.payload(name)
-    if not bundled.is_file() and env.platform.system == WINDOWS and (toolkit := env.windows_choices.get("toolkit")):
-        return inspect_ptxas(Path(toolkit, bundled.name), None)
+    if not bundled.is_file() and env.platform.system == WINDOWS:
+        toolkit = env.windows_choices.get("toolkit")
+        if toolkit:
+            return inspect_ptxas(Path(toolkit, bundled.name), None)
     if leaves_to_path(env, name):
-        return inspect_ptxas(Path(shutil.which(name) or environments_own(env, name)).absolute(), None)
+        on_path = shutil.which(name)
+        path = Path(on_path) if on_path else environments_own(env, name)
+        return inspect_ptxas(path.absolute(), None)
     if " " in str(bundled) and env.code.has(Behaviour.CUTS_PATH_AT_SPACE):
         return Assembler(bundled, None, None, Trouble.SPACE_IN_PATH)
     return inspect_ptxas(bundled, None)
@@ -70,11 +81,18 @@ def environments_own(env: Environment, name: str) -> Path:
     return env.prefix / "bin" / name
 
 
+def activate(program: Path) -> Cure:
+    """Put one of the environment's own programs on PATH."""
+    advice = Note("Activate the environment. An editor, a notebook or a service that starts its Python needs this:")
+    return (advice, AddToPath("PATH", str(program.parent)))
+
+
 def condas_header(env: Environment) -> Path | None:
     """Where conda puts cuda.h, if this Triton looks there."""
-    if not env.code.has(Behaviour.INCLUDES_CONDAS_HEADERS) or env.platform.arch not in _CONDAS_TARGETS:
+    target = _CONDAS_TARGETS.get(env.platform.arch)
+    if target is None or not env.code.has(Behaviour.INCLUDES_CONDAS_HEADERS):
         return None
-    return env.prefix / "targets" / _CONDAS_TARGETS[env.platform.arch] / "include" / HEADER_FILE
+    return env.prefix / "targets" / target / "include" / HEADER_FILE
 
 
 def find_header(env: Environment) -> Path:
@@ -96,4 +114,6 @@ def _compilers_header(env: Environment) -> Path | None:
     # -H lists the files that are read, with a dot for each level of inclusion.
     result = process.run([compiler, "-H", "-fsyntax-only", source], timeout=60)
     found = re.search(r"(?m)^\. (.+)$", result.errors)
-    return Path(found.group(1)) if found else None
+    if found is None:
+        return None
+    return Path(found.group(1))

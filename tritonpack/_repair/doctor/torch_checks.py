@@ -1,13 +1,14 @@
-"""`torch.*`: whether torch's own build can use the GPU and the driver, and whether Inductor takes the GPU."""
+"""`torch.*`: whether torch's build suits the GPU and the driver, and Inductor takes the GPU."""
 
 import os
 import re
 from collections.abc import Iterator
 from dataclasses import replace
 
+from ..._system.probes import Outcome
 from ..._text import shorten
 from ..._triton.nvidia.versions import Cuda
-from ..._triton.platform import Vendor, gpu_list
+from ..._triton.platform import gpu_list
 from ..._triton.torch_builds import OLDEST_FOR_INDUCTOR, TorchBuild
 from ..cures.actions import Cure, Note, SetVariable
 from ..cures.wheels import new_torch
@@ -24,29 +25,39 @@ def check_torch(env: Environment) -> Iterator[Observation]:
     if env.torch is None:
         yield from (skip(check_id, "torch is not installed") for check_id in _IDS)
         return
+    architectures = None
     # torch imports Triton if it is there.
-    safe = env.imported.get("torch") == env.torch and not env.is_compromised
-    outcome = env.run_probe("environment", "torch") if safe else None
-    if outcome is None:
+    if env.imported.get("torch") == env.torch and not env.is_compromised:
+        outcome = env.run_probe("environment", "torch")
+        yield _check_import(env, outcome)
+        if outcome.ok:
+            architectures = outcome.value
+    else:
         yield skip("torch.import", "there is no torch that is safe to import")
-    elif outcome.ok:
-        yield fine("torch.import", f"torch {env.torch_version} imports")
-    else:
-        way = local_remedy(outcome.log + outcome.error)
-        yield problem("torch.import", f"`import torch` fails: {shorten(outcome.error)}", way or _same_torch(env))
     yield _check_cuda(env)
-    build = _installed_build(env, outcome.value if outcome and outcome.ok else None)
+    build = _installed_build(env, architectures)
     if build is None:
-        yield from (skip(f"torch.{what}", "it needs a torch for CUDA") for what in ("gpu", "driver"))
+        yield skip("torch.gpu", "it needs a torch for CUDA")
+        yield skip("torch.driver", "it needs a torch for CUDA")
     else:
-        yield from (_check_gpus(env, build), _check_driver(env, build))
+        yield _check_gpus(env, build)
+        yield _check_driver(env, build)
     yield _check_inductor(env)
 
 
+def _check_import(env: Environment, outcome: Outcome) -> Observation:
+    if outcome.ok:
+        return fine("torch.import", f"torch {env.torch_version} imports")
+    cure = local_remedy(outcome.log + outcome.error) or _same_torch(env)
+    return problem("torch.import", f"`import torch` fails: {shorten(outcome.error)}", cure)
+
+
 def _same_torch(env: Environment) -> Cure:
-    if env.conda is not None and (package := env.conda_package("torch")):
+    package = env.conda_package("torch")
+    if env.conda is not None and package is not None:
         return put_back(env.conda, package)
-    return (Note("Install the same torch again with its dependencies, from the index that it came from."),)
+    advice = "Install the same torch again with its dependencies, from the index that it came from."
+    return (Note(advice),)
 
 
 def _other_torch(env: Environment) -> Cure:
@@ -54,43 +65,63 @@ def _other_torch(env: Environment) -> Cure:
 
 
 def _check_cuda(env: Environment) -> Observation:
-    facts, title = env.torch_facts, f"torch {env.torch_version}"
-    has_nvidia = env.machine.driver is not None or any(gpu.vendor is Vendor.NVIDIA for gpu in env.machine.gpus)
-    if "cuda" not in facts:
+    title = f"torch {env.torch_version}"
+    if "cuda" not in env.torch_facts:
         return skip("torch.cuda", f"{title} does not say what it was built for")
-    if facts["cuda"]:
-        return fine("torch.cuda", f"{title} is built for CUDA {facts['cuda']}")
-    if not env.torch_is_for_nvidia and not has_nvidia:
+    if cuda := env.torch_facts["cuda"]:
+        return fine("torch.cuda", f"{title} is built for CUDA {cuda}")
+    has_nvidia = env.machine.driver is not None or bool(env.nvidia_gpus)
+    if env.torch_is_for_nvidia:
+        cause = f"{title} is CPU-only"
+    elif has_nvidia:
+        cause = f"{title} is not for NVIDIA"
+    else:
         return skip("torch.cuda", f"{title} is built for another vendor's GPUs")
-    message = f"{title} is {'CPU-only' if env.torch_is_for_nvidia else 'not for NVIDIA'}, so it cannot use "
-    message += "this GPU" if has_nvidia else "a GPU"
-    return problem("torch.cuda", message, _other_torch(env), fatal=has_nvidia)
+    if has_nvidia:
+        return problem("torch.cuda", f"{cause}, so it cannot use this GPU", _other_torch(env))
+    return problem("torch.cuda", f"{cause}, so it cannot use a GPU", _other_torch(env), fatal=False)
 
 
 def _installed_build(env: Environment, architectures: str | None) -> TorchBuild | None:
-    """torch's build, with the GPUs that it names itself; else those on record; else all that its CUDA knows."""
-    if not (found := re.match(r"\d\d?\.\d\d?", env.torch_facts.get("cuda") or "")):
+    """torch's build, if it is for CUDA.
+
+    Its GPUs are the `architectures` that torch names; else those on record; else all of its CUDA's.
+    """
+    found = re.match(r"\d\d?\.\d\d?", env.torch_facts.get("cuda") or "")
+    if found is None:
         return None
-    version, cuda = str(env.torch_version), found.group()
+    cuda = found.group()
+    version = str(env.torch_version)
     if architectures:
-        gpus, ptx = (tuple(map(int, re.findall(rf"{kind}_(\d+)", architectures))) for kind in ("sm", "compute"))
-        return TorchBuild(torch=version, platform=str(env.platform), cuda=cuda, gpus=gpus, ptx=ptx, measured=True)
-    known = tuple(gpu.number for gpu in sorted(env.catalog.toolkit.targets(Cuda.parse(cuda))))
-    on_record = (build for build in env.catalog.torch_builds.of(version, env.platform) if build.cuda == cuda)
-    return next(on_record, TorchBuild(torch=version, platform=str(env.platform), cuda=cuda, gpus=known))
+        return TorchBuild(
+            torch=version,
+            platform=str(env.platform),
+            cuda=cuda,
+            gpus=tuple(int(number) for number in re.findall(r"sm_(\d+)", architectures)),
+            ptx=tuple(int(number) for number in re.findall(r"compute_(\d+)", architectures)),
+            measured=True,
+        )
+    for on_record in env.catalog.torch_builds.of(version, env.platform):
+        if on_record.cuda == cuda:
+            return on_record
+    known = sorted(env.catalog.toolkit.targets(Cuda.parse(cuda)))
+    gpus = tuple(gpu.number for gpu in known)
+    return TorchBuild(torch=version, platform=str(env.platform), cuda=cuda, gpus=gpus)
 
 
 def _check_gpus(env: Environment, build: TorchBuild) -> Observation:
-    gpus = [gpu for gpu in env.machine.gpus if gpu.vendor is Vendor.NVIDIA]
+    gpus = env.nvidia_gpus
     if not gpus:
         return skip("torch.gpu", "no GPU here; name one with --gpu")
     basis = "" if build.measured else ", by estimate"
     if unserved := build.unserved(env.machine):
-        shown = ", ".join(map(env.catalog.toolkit.describe, unserved))
-        message = f"torch {env.torch_version}, built for CUDA {build.cuda}, has no code for {shown}{basis}"
-        return problem("torch.gpu", message, _other_torch(env))
-    if by_ptx := [gpu for gpu in gpus if not build.has_code_for(gpu)]:
-        message = f"torch has only PTX for {gpu_list(by_ptx)}{basis}, which the driver has to compile on first use"
+        title = f"torch {env.torch_version}, built for CUDA {build.cuda}"
+        shown = ", ".join(env.catalog.toolkit.describe(gpu) for gpu in unserved)
+        return problem("torch.gpu", f"{title}, has no code for {shown}{basis}", _other_torch(env))
+    by_ptx = [gpu for gpu in gpus if not build.has_code_for(gpu)]
+    if by_ptx:
+        cause = f"torch has only PTX for {gpu_list(by_ptx)}{basis}"
+        message = f"{cause}, which the driver has to compile on first use"
         return problem("torch.gpu", message, _other_torch(env), fatal=False)
     return fine("torch.gpu", f"torch has code for {gpu_list(gpus)}{basis}")
 
@@ -100,17 +131,21 @@ def _check_driver(env: Environment, build: TorchBuild) -> Observation:
     if driver is None:
         return skip("torch.driver", "no driver here; name one with --driver")
     if needed := build.driver_lacking(env.machine, env.catalog.toolkit, env.platform):
-        message = f"torch {env.torch_version} is built for CUDA {build.cuda}, which needs driver {needed}, not {driver}"
+        cause = f"torch {env.torch_version} is built for CUDA {build.cuda}"
+        message = f"{cause}, which needs driver {needed}, not {driver}"
         return problem("torch.driver", message, _other_torch(env))
     return fine("torch.driver", f"driver {driver} runs CUDA {build.cuda}")
 
 
 def _check_inductor(env: Environment) -> Observation:
-    gpus = [gpu for gpu in env.machine.gpus if gpu.vendor is Vendor.NVIDIA]
+    gpus = env.nvidia_gpus
     if not gpus:
         return skip("torch.inductor", "no GPU here; name one with --gpu")
-    if old := [gpu for gpu in gpus if gpu < OLDEST_FOR_INDUCTOR]:
-        message = f"torch.compile refuses GPUs before {OLDEST_FOR_INDUCTOR}, such as {gpu_list(old)}, with any Triton"
-        eagerly = (Note("This runs models without compiling them."), SetVariable("TORCHDYNAMO_DISABLE", "1"))
-        return problem("torch.inductor", message, eagerly, fatal=os.environ.get("TORCHDYNAMO_DISABLE") != "1")
-    return fine("torch.inductor", f"torch.compile takes {gpu_list(gpus)}")
+    too_old = [gpu for gpu in gpus if gpu < OLDEST_FOR_INDUCTOR]
+    if not too_old:
+        return fine("torch.inductor", f"torch.compile takes {gpu_list(gpus)}")
+    refusal = f"torch.compile refuses GPUs before {OLDEST_FOR_INDUCTOR}"
+    message = f"{refusal}, such as {gpu_list(too_old)}, with any Triton"
+    cure = (Note("This runs models without compiling them."), SetVariable("TORCHDYNAMO_DISABLE", "1"))
+    is_in_use = os.environ.get("TORCHDYNAMO_DISABLE") != "1"
+    return problem("torch.inductor", message, cure, fatal=is_in_use)

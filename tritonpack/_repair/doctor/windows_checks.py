@@ -1,20 +1,35 @@
-"""`system.*` on Windows: the Visual C++ runtime, the compiler that Triton will pick, and Python's own C files."""
+"""`system.*` on Windows: the Visual C++ runtime, Triton's compiler, and Python's own C files."""
 
 import os
 import struct
 from collections.abc import Iterator
 from pathlib import Path
+from typing import NamedTuple
 
 from ..._system import process
 from ..._text import shorten
 from ..cures.actions import Cure, Note, UnsetVariable
-from . import cures
+from . import reinstall
 from .environment import Environment
 from .observation import Observation, fine, problem, skip
 
+
+class _Toolset(NamedTuple):
+    """The version of Microsoft's linker, which is also that of the runtime that it came with."""
+
+    major: int
+    minor: int
+
+    def __str__(self) -> str:
+        return f"{self.major}.{self.minor}"
+
+
 # Code from this toolset on locks a std::mutex in a way that crashes any earlier runtime.
-_BREAKING_TOOLSET = (14, 40)
+_BREAKING_TOOLSET = _Toolset(14, 40)
 _NEWER_RUNTIME = Note("Install Microsoft's latest Visual C++ Redistributable for x64.")
+# Where a library says that its PE header is, and where in that header its linker's version is.
+_HEADER_POINTER_OFFSET = 0x3C
+_LINKER_VERSION_OFFSET = 26
 
 
 def check_windows(env: Environment) -> Iterator[Observation]:
@@ -22,68 +37,109 @@ def check_windows(env: Environment) -> Iterator[Observation]:
     yield _check_runtime(env)
     yield _check_compiler(env)
     yield _check_python_files(env)
-    loads = env.run_probe("launch", "libcuda").ok
-    yield fine("system.libcuda", "nvcuda.dll loads") if loads else skip("system.libcuda", "no NVIDIA driver is here")
+    if env.run_probe("launch", "libcuda").ok:
+        yield fine("system.libcuda", "nvcuda.dll loads")
+    else:
+        yield skip("system.libcuda", "no NVIDIA driver is here")
 
 
-def _toolset(library: Path) -> tuple[int, int] | None:
-    """The version of Microsoft's linker that made a library, which is also that of the runtime that it came with."""
+def _toolset_of(library: Path) -> _Toolset | None:
+    """The toolset that made a library, if that was Microsoft's."""
     try:
         with library.open("rb") as file:
-            head = file.read(4096)
-        major, minor = struct.unpack_from("<26xBB", head, struct.unpack_from("<I", head, 0x3C)[0])
+            start = file.read(4096)
+        (header,) = struct.unpack_from("<I", start, _HEADER_POINTER_OFFSET)
+        toolset = _Toolset(*struct.unpack_from("BB", start, header + _LINKER_VERSION_OFFSET))
     except (OSError, struct.error):
         return None
-    return (major, minor) if major == _BREAKING_TOOLSET[0] else None
+    if toolset.major != _BREAKING_TOOLSET.major:
+        return None
+    return toolset
+
+
+def _toolset_of_core(env: Environment) -> _Toolset | None:
+    if env.triton is None:
+        return None
+    cores = list(env.triton.glob("_C/libtriton*.pyd"))
+    if not cores:
+        return None
+    return _toolset_of(cores[0])
 
 
 def _check_runtime(env: Environment) -> Observation:
-    check_id, loaded = "system.vc-runtime", env.windows_choices.get("runtime")
-    core = next((_toolset(path) for path in Path(str(env.triton)).glob("_C/libtriton*.pyd")), None)
+    loaded = env.windows_choices.get("runtime")
+    core = _toolset_of_core(env)
     if core is None:
-        return skip(check_id, "it needs a Triton that Microsoft's compiler built")
+        return skip("system.vc-runtime", "it needs a Triton that Microsoft's compiler built")
     if loaded is None:
-        return problem(check_id, "msvcp140.dll, which Triton's core needs, cannot be loaded", (_NEWER_RUNTIME,))
-    if (runtime := _toolset(Path(loaded))) is None:
-        return skip(check_id, f"{loaded} is not Microsoft's")
-    found = f"{loaded} is version {runtime[0]}.{runtime[1]}"
-    if not runtime < _BREAKING_TOOLSET <= core:
-        return fine(check_id, found)
-    own = Note(f"Then copy msvcp140.dll and both vcruntime140 files from System32 over those in {Path(loaded).parent}.")
-    is_systems = Path(loaded).parent.name.lower() == "system32"
-    message = f"{found}, too old for a core built with {core[0]}.{core[1]}"
-    return problem(check_id, message, (_NEWER_RUNTIME,) if is_systems else (_NEWER_RUNTIME, own))
+        message = "msvcp140.dll, which Triton's core needs, cannot be loaded"
+        return problem("system.vc-runtime", message, (_NEWER_RUNTIME,))
+    runtime = _toolset_of(Path(loaded))
+    if runtime is None:
+        return skip("system.vc-runtime", f"{loaded} is not Microsoft's")
+    found = f"{loaded} is version {runtime}"
+    if runtime < _BREAKING_TOOLSET <= core:
+        message = f"{found}, too old for a core built with {core}"
+        return problem("system.vc-runtime", message, _newer_runtime(Path(loaded).parent))
+    return fine("system.vc-runtime", found)
+
+
+def _newer_runtime(folder: Path) -> Cure:
+    """Replace the runtime in a folder. Microsoft's installer reaches only the system's own."""
+    if folder.name.lower() == "system32":
+        return (_NEWER_RUNTIME,)
+    files = "msvcp140.dll and both vcruntime140 files"
+    return (_NEWER_RUNTIME, Note(f"Then copy {files} from System32 over those in {folder}."))
 
 
 def _check_compiler(env: Environment) -> Observation:
     if not env.slots:
         return skip("system.compiler", "it needs Triton")
-    compiler, named = env.windows_choices.get("compiler"), "CC" in os.environ
+    compiler = env.windows_choices.get("compiler")
     if compiler is None:
-        has_lost_its_own = any("/tcc/" in name for owner in env.owners for name in env.damage(owner))
-        way: Cure = cures.restore(env) if has_lost_its_own else cures.new_wheel(env)
-        return problem("system.compiler", "this Triton finds no C compiler, and has none of its own", way)
+        message = "this Triton finds no C compiler, and has none of its own"
+        return problem("system.compiler", message, _bring_tinycc(env))
+    result = process.run(_trial_command(env, compiler), timeout=60)
+    is_named = "CC" in os.environ
+    if result.ok and is_named:
+        return fine("system.compiler", f"{compiler}, from CC")
+    if result.ok:
+        return fine("system.compiler", compiler)
+    message = f"Triton would compile with {compiler}: {shorten(result.complaint)}"
+    if is_named:
+        return problem("system.compiler", message, (UnsetVariable("CC"),))
+    return problem("system.compiler", message, reinstall.restore(env))
+
+
+def _bring_tinycc(env: Environment) -> Cure:
+    """Get the compiler that triton-windows bundles. The same wheel will do if it had one."""
+    for owner in env.owners:
+        if any("/tcc/" in name for name in env.damage(owner)):
+            return reinstall.restore(env)
+    return reinstall.with_new_toolchain(env)
+
+
+def _trial_command(env: Environment, compiler: str) -> list[str]:
+    # Triton itself tells Microsoft's compiler where its headers are, so here it need only start.
+    if Path(compiler).stem.lower() in ("cl", "clang-cl"):
+        return [compiler, "/?"]
     source = env.scratch / "main.c"
     source.write_text("#include <stdlib.h>\nint triton_doctor;\n")
-    # Triton itself tells Microsoft's compiler where its headers are, so here it need only start.
-    is_microsofts = Path(compiler).stem.lower() in ("cl", "clang-cl")
-    words = ["/?"] if is_microsofts else [str(source), "-shared", "-o", str(source.with_suffix(".dll"))]
-    result = process.run([compiler, *words], timeout=60)
-    if result.ok:
-        return fine("system.compiler", f"{compiler}{', from CC' if named else ''}")
-    way = (UnsetVariable("CC"),) if named else cures.restore(env)
-    return problem("system.compiler", f"Triton would compile with {compiler}: {shorten(result.complaint)}", way)
+    return [compiler, str(source), "-shared", "-o", str(source.with_suffix(".dll"))]
 
 
 def _check_python_files(env: Environment) -> Observation:
-    """An embedded Python has neither folder. TinyCC needs only the headers; it has its own list of Python's calls."""
-    version, home = f"3.{env.python.minor}", env.include.parent
+    """Look for Python's headers and its import library, neither of which an embedded Python has."""
+    home = env.include.parent
+    header = env.include / "Python.h"
     library = home / "libs" / f"python{str(env.python).replace('.', '')}.lib"
-    missing = [path for path in (env.include / "Python.h", library) if not path.is_file()]
+    missing = [path for path in (header, library) if not path.is_file()]
     if not missing:
-        return fine("system.python-h", f"{env.include / 'Python.h'} and {library}")
-    uses_tcc = Path(env.windows_choices.get("compiler") or "").stem.lower() == "tcc"
+        return fine("system.python-h", f"{header} and {library}")
     folders = " and ".join(f"{path.parent.name.lower()}/" for path in missing)
-    copy = Note(f"Copy the folders include and libs into {home}, from a full install of Python {version}.")
     message = f"{home} has no {folders}, as with an embedded Python"
-    return problem("system.python-h", message, (copy,), fatal=missing != [library] or not uses_tcc)
+    source = f"a full install of Python 3.{env.python.minor}"
+    copy = Note(f"Copy the folders include and libs into {home}, from {source}.")
+    # TinyCC needs only the headers, since it has its own list of Python's functions.
+    uses_tinycc = Path(env.windows_choices.get("compiler") or "").stem.lower() == "tcc"
+    return problem("system.python-h", message, (copy,), fatal=header in missing or not uses_tinycc)

@@ -1,0 +1,153 @@
+"""Running every check on an environment, and reporting what they found."""
+
+import shutil
+import sys
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+from ..._errors import UsageError
+from ..._model.catalog import Catalog
+from ..._model.options import EnvironmentChoice
+from ..._model.report import all_passed
+from ..._system import environments, parallel
+from ..._system.folders import scratch_folder
+from ..._system.machine import LocalGpus, find_gpus
+from ..._system.store import Store
+from ..._triton.platform import LINUX, WINDOWS, Machine, Platform, gpu_names
+from ..cures.shells import Terminal, users_shell
+from . import install_checks, neighbour_checks, run_checks
+from .cache_checks import check_caches
+from .conda_cures import in_condas_terms
+from .diagnosis import Diagnosis
+from .environment import Environment
+from .observation import Observation
+from .plan import agreeing_on_one_triton, fixable
+from .python_path import only_what_is_imported
+from .system_checks import check_system, check_user
+from .toolchain_checks import check_toolchain
+from .torch_checks import check_torch
+from .windows_checks import check_windows
+
+_SCRATCH_BYTES = 20 << 20
+
+
+@dataclass
+class Inspector:
+    """An environment and its machine, which can be examined more than once.
+
+    `here` are the GPUs that a kernel can be run on, and `machine` is the one to judge for.
+    """
+
+    catalog: Catalog
+    chosen: environments.Chosen
+    here: LocalGpus
+    machine: Machine
+    options: EnvironmentChoice
+    fixing: bool = False
+
+    @classmethod
+    def find(cls, options: EnvironmentChoice, fixing: bool = False) -> "Inspector":
+        """Take the environment and machine that the flags name, or the active one and this one."""
+        if Platform.running().system not in (LINUX, WINDOWS):
+            hint = "Run this on the machine that has the GPU."
+            raise UsageError("There is no Triton for this system.", hint)
+        catalog = Catalog()
+        chosen = environments.choose(options.interpreter)
+        asked = options.machine.parse(catalog)
+        here = _gpus_to_run_on(catalog, asked)
+        machine = Machine(asked.gpus or here.machine.gpus, asked.driver or here.machine.driver)
+        return cls(catalog, chosen, here, machine, options, fixing)
+
+    @contextmanager
+    def environment(self) -> Iterator[Environment]:
+        """The environment as it is now."""
+        with scratch_folder(Store().home, _SCRATCH_BYTES) as scratch:
+            yield Environment(self.catalog, scratch, self.chosen.path, self.machine)
+
+    def examine(self, env: Environment) -> list[Observation]:
+        """Run every check, and fit the cures to each other and to the environment."""
+        found = self._run_checks(env)
+        found = agreeing_on_one_triton(found)
+        found = only_what_is_imported(env, found)
+        return in_condas_terms(env, found)
+
+    def _run_checks(self, env: Environment) -> list[Observation]:
+        # Most checks wait for another process, so each group has a thread of its own.
+        groups: list[Callable[[], Iterable[Observation]]] = [
+            lambda: [install_checks.check_owner(env), install_checks.check_files(env)],
+            lambda: [install_checks.check_leftovers(env), install_checks.check_shadowing(env)],
+            lambda: [install_checks.check_import(env), install_checks.check_pin(env)],
+            lambda: [neighbour_checks.check_requirements(env), neighbour_checks.check_numpy(env)],
+            lambda: [neighbour_checks.check_tensorflow(env)],
+            lambda: check_torch(env),
+            lambda: check_toolchain(env),
+            lambda: _check_system_and_caches(env),
+            lambda: [run_checks.check_launch(env, self.here)],
+        ]
+        found = []
+        for results in parallel.run_all(lambda group: list(group()), groups, workers=len(groups)):
+            found += results
+        return [*found, run_checks.check_torch_compile(env, self.here, found)]
+
+    def terminal(self, env: Environment) -> Terminal:
+        """Where this environment's user will paste commands."""
+        asked = self.options.machine.parse(self.catalog)
+        flags = ["--interpreter", env.executable]
+        if asked.gpus:
+            flags += ["--gpu", *gpu_names(asked.gpus)]
+        if asked.driver:
+            flags += ["--driver", asked.driver]
+        return Terminal(
+            shell=users_shell(self.options.shell),
+            tritonpack=_own_command(),
+            python=env.executable,
+            has_pip="pip" in env.imported,
+            flags=flags,
+            fixing=self.fixing,
+        )
+
+    def report(self, env: Environment, found: Sequence[Observation]) -> Diagnosis:
+        """What was found, with each cure written for the user's shell."""
+        terminal = self.terminal(env)
+        checks = [observation.written_for(terminal) for observation in found]
+        driver_note = ""
+        if self.machine.driver == self.here.machine.driver:
+            driver_note = self.here.driver_note
+        return Diagnosis(
+            ok=all_passed(checks),
+            python=env.executable,
+            chosen_because=self.chosen.because,
+            triton=env.version or None,
+            torch=env.torch_version,
+            gpus=gpu_names(self.machine.gpus),
+            driver=self.machine.driver,
+            driver_note=driver_note,
+            checks=checks,
+            fixable=fixable(found),
+        )
+
+
+def _gpus_to_run_on(catalog: Catalog, asked: Machine) -> LocalGpus:
+    if asked.gpus:
+        return LocalGpus(why_none="--gpu describes another machine")
+    return find_gpus(catalog.toolkit)
+
+
+def _own_command() -> list[str]:
+    if shutil.which("tritonpack"):
+        return ["tritonpack"]
+    return [sys.executable, "-m", "tritonpack"]
+
+
+def _check_system(env: Environment) -> list[Observation]:
+    if env.platform.system == WINDOWS:
+        return list(check_windows(env))
+    return [check_user(env), *check_system(env)]
+
+
+def _check_system_and_caches(env: Environment) -> list[Observation]:
+    system = _check_system(env)
+    failed = [check.id for check in system if check.status == "fail"]
+    driver_is_broken = "system.libcuda" in failed
+    return [*system, *check_caches(env, driver_is_broken)]

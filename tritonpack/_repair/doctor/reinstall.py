@@ -1,0 +1,172 @@
+"""Cures that put another Triton in place of the one that an environment has.
+
+`cures/wheels.py` says which wheel suits a machine. This adds what only the installed Triton can
+tell: that it is a checkout, a fork or a nightly, who else owns its folder, and how it was built.
+"""
+
+import shutil
+from typing import Literal
+
+import msgspec
+from packaging.utils import canonicalize_name
+
+from ..._errors import BadWheelError
+from ..._model.build_record import BUILD_RECORD_FILE, parse_build_record
+from ..._model.choice import best_line
+from ..._triton.payload import NEW_ROOT, is_nvidia_file
+from ..._triton.platform import LINUX
+from ..._wheels.installed import Distribution
+from ..cures import wheels
+from ..cures.actions import Cure, InstallBuilt, InstallPackage, Note, Pip, wheel_of, with_wheel
+from .environment import SMALL_PACKAGES, Environment
+from .python_path import is_from_python_path, take_off
+
+
+def restore(env: Environment) -> Cure:
+    """Make the install whole. Upstream's wheel will do if the user had that, or should have."""
+    if _is_other_than_upstreams(env) or _from_torchs_index(env):
+        return with_new_toolchain(env)
+    return _in_place(env, wheels.published_wheel(env.catalog, env.situation))
+
+
+def with_new_toolchain(env: Environment, standalone: bool = False) -> Cure:
+    """Build a wheel with the toolchain that the machine needs. One that was standalone stays so."""
+    standalone = standalone or bool(env.code.prebuilt_modules)
+    if _is_checkout(env):
+        return _build_checkout_again(env)
+    if env.torch_is_for_nvidia:
+        from_installed = _from_installed_files(env, standalone)
+        if from_installed:
+            return _in_place(env, from_installed)
+    from_torch = _from_torchs_index(env)
+    if from_torch:
+        return from_torch
+    return _in_place(env, wheels.new_wheel(env.catalog, env.situation, standalone))
+
+
+def bring_back(env: Environment, slot: str) -> Cure:
+    """Get a sound copy of one of NVIDIA's files. The same wheel will do only if it had one."""
+    path = env.slots[slot].path
+    if any(path in env.damage(owner) for owner in env.owners):
+        return restore(env)
+    return with_new_toolchain(env)
+
+
+def as_standalone(env: Environment) -> Cure:
+    """Build a Triton that needs no compiler; no step at all where that cannot be done."""
+    cure = with_new_toolchain(env, standalone=True)
+    wheel = wheel_of(cure)
+    if not isinstance(wheel, InstallBuilt) or wheel.system != LINUX:
+        return ()
+    if env.catalog.nearest(wheel.version).recipe.layout != NEW_ROOT:
+        return ()
+    return cure
+
+
+def own_core(env: Environment) -> Distribution | None:
+    """The installed fork or nightly, if it is the one to keep and only NVIDIA's files are amiss."""
+    if env.code.layout is None:
+        return None
+    if env.upstream_owner is not None and env.meets_pin(env.upstream_owner):
+        return None
+    if env.conda_distribution("triton") is not None:
+        return None  # Its binaries are tied to conda's libraries, and would make no wheel.
+    for owner in env.owners:
+        if env.meets_pin(owner) and all(is_nvidia_file(path) for path in env.damage(owner)):
+            return owner
+    return None
+
+
+def _is_other_than_upstreams(env: Environment) -> bool:
+    """Whether the user meant to have a wheel built for them, a fork, a nightly or a checkout."""
+    if env.upstream_owner is not None:
+        return "+" in env.upstream_owner.version
+    if len(env.owners) == 1:
+        return env.meets_pin(env.owners[0])
+    return _is_checkout(env)
+
+
+def _is_checkout(env: Environment) -> bool:
+    return env.triton is not None and not env.owners and env.triton.parent not in env.sites
+
+
+def _build_checkout_again(env: Environment) -> Cure:
+    assert env.triton is not None
+    if is_from_python_path(env, env.triton):
+        return (Note("If that is a checkout of yours, build it again."), *take_off(env.triton))
+    why = f"{env.triton} is not in this environment's packages."
+    return (Note(f"{why} Build it again, or take it off the path."),)
+
+
+def _other_owners(env: Environment, name: str) -> tuple[str, ...]:
+    kept = canonicalize_name(name)
+    return tuple(owner.name for owner in env.owners if canonicalize_name(owner.name) != kept)
+
+
+def _from_torchs_index(env: Environment) -> Cure:
+    """Install a Triton that only torch's own index has: a nightly, or another vendor's.
+
+    There is no step if torch takes one of upstream's releases.
+    """
+    pin = env.torch_pin
+    if pin is None:
+        if env.torch_is_for_nvidia:
+            return ()
+        why = "This torch is not for NVIDIA's GPUs."
+        return (Note(f"{why} Install the Triton that comes with it, from its index."),)
+    if env.torch_is_for_nvidia and env.is_release(pin.name, env.pinned_version or "0"):
+        return ()
+    where = Note("Add --index-url with the index that your torch came from: no other has this Triton.")
+    install = Pip("install", ("--force-reinstall", "--no-deps", f"{pin.name}{pin.specifier}"))
+    others = _other_owners(env, pin.name)
+    if others:
+        return (where, Pip("uninstall", others), install)
+    return (where, install)
+
+
+def _from_installed_files(env: Environment, standalone: bool) -> Cure:
+    """Give a fork or a nightly a new toolchain, since upstream's release would be other code."""
+    owner = own_core(env)
+    if owner is None:
+        return ()
+    line = best_line(env.catalog, env.judge, env.machine, env.situation.line)
+    if line is None:
+        return ()
+    wheel = InstallBuilt(
+        name=owner.name,
+        version=owner.version,
+        recipe=env.catalog.nearest(owner.version).flag,
+        cuda=str(line),
+        system=env.platform.system,
+        standalone=standalone,
+        core="installed",
+    )
+    return (wheel,)
+
+
+def _in_place(env: Environment, cure: Cure) -> Cure:
+    """Have a cure's wheel replace every other owner, and bring what it imports undeclared."""
+    wheel = wheel_of(cure)
+    if wheel is None:
+        return cure
+    # Two versions of one distribution may both be on record, and its name is needed only once.
+    others = tuple(dict.fromkeys(_other_owners(env, wheel.name)))
+    wheel = msgspec.structs.replace(wheel, replacing=others)
+    if isinstance(wheel, InstallBuilt) and wheel.core != "installed":
+        wheel = msgspec.structs.replace(wheel, trimming=_trimming_to_keep(env))
+    undeclared = env.catalog.known_undeclared(wheel.version)
+    missing = [name for name in SMALL_PACKAGES if name in undeclared and name not in env.imported]
+    return (*with_wheel(cure, wheel), *map(InstallPackage, missing))
+
+
+def _trimming_to_keep(env: Environment) -> Literal["slim", "minimal"] | None:
+    """How the installed wheel was made smaller, if this machine can do that again."""
+    if len(env.owners) != 1:
+        return None
+    if not shutil.which("objcopy") and not shutil.which("llvm-objcopy"):
+        return None
+    record = env.owners[0].folder / BUILD_RECORD_FILE
+    try:
+        return parse_build_record(record.read_bytes()).trimming
+    except (OSError, BadWheelError):
+        return None
