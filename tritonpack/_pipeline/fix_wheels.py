@@ -16,8 +16,8 @@ from .._model.origin import Artifact
 from .._model.pinned import published_for
 from .._model.report import Failure, WheelReport
 from .._repair.cures import actions
-from .._repair.doctor.cures import own_core
 from .._repair.doctor.environment import Environment
+from .._repair.doctor.reinstall import own_core
 from .._stages.assemble.metadata import wheel_filename
 from .._stages.fetch import Fetcher
 from .._stages.verify.criteria import Criteria

@@ -8,9 +8,9 @@ from pathlib import Path
 from ..._errors import UsageError
 from ..cures import actions as a
 from ..doctor.conda_cures import in_condas_terms
-from ..doctor.cures import restore
 from ..doctor.environment import Environment
 from ..doctor.observation import Observation
+from ..doctor.reinstall import restore
 
 _OWN_ENVIRONMENT = "make an environment with `python -m venv --system-site-packages .venv`, and run `fix` in that"
 
