@@ -1,4 +1,7 @@
-"""HTML from the templates beside this file. Every value is escaped, and pages load nothing from elsewhere."""
+"""HTML from the templates beside this file.
+
+Every value is escaped, and pages load nothing from elsewhere.
+"""
 
 from pathlib import Path
 
@@ -7,8 +10,11 @@ import jinja2
 from .._text import printable, size_text
 
 
-def _plain(value: object) -> object:
-    return printable(value) if type(value) is str else value
+def _printable_value(value: object) -> object:
+    # Not isinstance: a macro's output is a subclass of str, and must stay marked as HTML.
+    if type(value) is str:
+        return printable(value)
+    return value
 
 
 _TEMPLATES = jinja2.Environment(
@@ -18,7 +24,7 @@ _TEMPLATES = jinja2.Environment(
     trim_blocks=True,
     lstrip_blocks=True,
     keep_trailing_newline=True,
-    finalize=_plain,
+    finalize=_printable_value,
 )
 _TEMPLATES.filters["size"] = size_text
 

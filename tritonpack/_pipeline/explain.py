@@ -16,8 +16,14 @@ from .._text import size_text
 MAX_INFLATED_BYTES = 10**9
 _CHUNK_BYTES = 1 << 20
 _GZIP_START = b"\x1f\x8b"
-# How other archives start, and the command that prints each. Read as text, they would seem to hold no cause.
-_OTHER_ARCHIVES = {b"PK\x03\x04": "unzip -p", b"\xfd7zXZ": "xzcat", b"\x28\xb5\x2f\xfd": "zstdcat", b"BZh9": "bzcat"}
+# How other archives start, and the command that prints each.
+# Read as text, they would seem to hold no cause.
+_OTHER_ARCHIVES = {
+    b"PK\x03\x04": "unzip -p",
+    b"\xfd7zXZ": "xzcat",
+    b"\x28\xb5\x2f\xfd": "zstdcat",
+    b"BZh9": "bzcat",
+}
 
 
 def explain_file(name: str | None, shell: str | None = None) -> Explanation:
@@ -30,9 +36,8 @@ def explain_file(name: str | None, shell: str | None = None) -> Explanation:
         with Path(name).open("rb") as log:
             return _explain_stream(log, name, shell)
     except OSError as error:
-        raise UsageError(
-            f"Cannot read {name}: {error.strerror}.", "Name a log file, or use - for standard input."
-        ) from None
+        hint = "Name a log file, or use - for standard input."
+        raise UsageError(f"Cannot read {name}: {error.strerror}.", hint) from None
 
 
 def explain_text(text: str, shell: str | None = None) -> Explanation:
@@ -49,6 +54,7 @@ def _explain_stream(log: io.BufferedReader, title: str, shell: str | None) -> Ex
         return explain(log, shell)
     if log.seekable():
         return _explain_gzip(log, title, shell)
+    # A gzipped log is read twice, and a pipe can be read only once.
     with tempfile.TemporaryFile() as copy:
         while chunk := log.read(_CHUNK_BYTES):
             copy.write(chunk)
@@ -58,8 +64,15 @@ def _explain_stream(log: io.BufferedReader, title: str, shell: str | None) -> Ex
 
 
 def _explain_gzip(log: BinaryIO, title: str, shell: str | None) -> Explanation:
-    """Inflate it twice. That is far quicker than searching it, so a log that cannot be read is refused early."""
     start = log.tell()
+    _check_gzip(log, title)
+    log.seek(start)
+    with gzip.open(log) as inflated:
+        return explain(cast(BinaryIO, inflated), shell)
+
+
+def _check_gzip(log: BinaryIO, title: str) -> None:
+    """Refuse a damaged or huge log early. Inflating it is far quicker than searching it."""
     try:
         with gzip.open(log) as inflated:
             size = 0
@@ -69,15 +82,13 @@ def _explain_gzip(log: BinaryIO, title: str, shell: str | None) -> Explanation:
     except (EOFError, gzip.BadGzipFile, zlib.error):
         hint = f"Fetch it again. {_pipe_hint('zcat')} That reads as much as is whole."
         raise UsageError(f"{title} is gzipped, and is cut short or damaged.", hint) from None
-    log.seek(start)
-    with gzip.open(log) as inflated:
-        return explain(cast(BinaryIO, inflated), shell)
 
 
 def _check_size(size: int, title: str) -> None:
     if size > MAX_INFLATED_BYTES:
         limit = size_text(MAX_INFLATED_BYTES)
-        raise UsageError(f"{title} inflates to more than {limit}, the limit for a gzipped log.", _pipe_hint("zcat"))
+        message = f"{title} inflates to more than {limit}, the limit for a gzipped log."
+        raise UsageError(message, _pipe_hint("zcat"))
 
 
 def _pipe_hint(command: str) -> str:

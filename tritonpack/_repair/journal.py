@@ -1,17 +1,17 @@
 """Changing an environment so that every step can be taken back, even after a kill.
 
-Nothing is overwritten or deleted: each step moves a file or a folder, or changes a mode. The journal is written
-before each, beside what was moved away, so the next run finds how far an earlier one got.
+Nothing is overwritten or deleted: each step moves a file or a folder, or changes a mode. The
+journal is written before each step, beside what was moved away, so the next run finds how far an
+earlier one got.
 """
 
 import errno
 import filecmp
 import hashlib
-import itertools
 import os
 import shutil
 import stat
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Literal
@@ -22,13 +22,15 @@ from .._errors import StorageError
 
 FOLDER = ".tritonpack_undo"
 SET_ASIDE_MARK = ".set-aside-"
-_FILE, _DRAFT = "journal.json", ".tritonpack-draft"
+_FILE = "journal.json"
+_DRAFT = ".tritonpack-draft"
 
 
 class Step(msgspec.Struct, frozen=True, omit_defaults=True):
-    """Move `source` to `target`; or, with `modes`, change the mode of `source` from the first to the second.
+    """Move `source` to `target`, or change the mode of `source` from one of `modes` to the other.
 
-    `contents` identifies what a step installed. What takes the place of something `cached` may be thrown away.
+    `contents` is set if the step installs something, and identifies that. `cached` marks a cache's
+    entry: what has taken its place may be thrown away when the step is undone.
     """
 
     source: str
@@ -39,7 +41,10 @@ class Step(msgspec.Struct, frozen=True, omit_defaults=True):
 
 
 class _State(msgspec.Struct, kw_only=True):
-    """The first `begun` steps have been started, and the last of those is `partial` unless it was finished."""
+    """The contents of a journal's file.
+
+    The first `begun` steps have been started. If `partial`, the last of those may be half done.
+    """
 
     schema: Literal[1] = 1
     written_in: str = ""
@@ -54,13 +59,15 @@ class Journal:
     """The changes of one run. `kept` lists what undoing found in its way, and moved aside."""
 
     def __init__(self, folder: Path, state: _State) -> None:
-        self.folder, self._state = folder, state
+        self.folder = folder
+        self._state = state
         self.kept: list[Path] = []
 
     @classmethod
     def start(cls, site: Path) -> "Journal":
         """Begin a journal, after any that a site already has."""
-        folder = site / FOLDER / str(max((int(folder.name) for folder in _folders(site)), default=0) + 1)
+        last_number = max(map(_number_of, _folders(site)), default=0)
+        folder = site / FOLDER / str(last_number + 1)
         folder.mkdir(parents=True)
         journal = cls(folder, _State(written_in=str(folder)))
         journal._save()
@@ -68,18 +75,12 @@ class Journal:
 
     @classmethod
     def last(cls, site: Path) -> "Journal | None":
-        """A site's latest journal. A folder without one was being made or removed, and holds nothing of the user's."""
-        for folder in _folders(site)[-1:]:
-            try:
-                return cls(folder, msgspec.json.decode((folder / _FILE).read_bytes(), type=_State))
-            except FileNotFoundError:
-                return cls(folder, _State())
-            except msgspec.DecodeError as error:
-                raise StorageError(
-                    f"{folder / _FILE} cannot be read: {error}.",
-                    "Upgrade tritonpack; or save what you need from that folder, and delete it.",
-                ) from None
-        return None
+        """A site's latest journal, if it has any."""
+        folders = _folders(site)
+        if not folders:
+            return None
+        folder = max(folders, key=_number_of)
+        return cls(folder, _read_state(folder / _FILE))
 
     @property
     def finished(self) -> bool:
@@ -113,8 +114,10 @@ class Journal:
 
     @property
     def has_moved(self) -> bool:
-        """Whether the environment was moved or copied, so that the steps name another one's files."""
-        return bool(self.begun) and os.path.realpath(self.written_in) != os.path.realpath(self.folder)
+        """Whether the environment was moved or copied, so that the steps name another's files."""
+        if not self.begun:
+            return False
+        return os.path.realpath(self.written_in) != os.path.realpath(self.folder)
 
     @property
     def saved_at(self) -> int:
@@ -122,8 +125,9 @@ class Journal:
         return (self.folder / _FILE).stat().st_mtime_ns
 
     def new_folder(self, purpose: str) -> Path:
-        """A folder beside the site, and so on its file system, that lasts as long as the journal."""
-        folder = self.folder / f"{purpose}-{len(list(self.folder.iterdir()))}"
+        """A folder on the site's file system, which lasts as long as the journal."""
+        number = len(os.listdir(self.folder))
+        folder = self.folder / f"{purpose}-{number}"
         folder.mkdir()
         return folder
 
@@ -133,10 +137,12 @@ class Journal:
         state.steps += steps
         state.summary += summary
         for step in steps:
-            state.begun, state.partial = state.begun + 1, True
+            state.begun += 1
+            state.partial = True
             self._save()
             if step.modes:
-                os.chmod(step.source, step.modes[1])
+                _, new_mode = step.modes
+                os.chmod(step.source, new_mode)
             else:
                 _move(Path(step.source), Path(step.target))
         state.partial = False
@@ -157,51 +163,65 @@ class Journal:
             )
         state.finished = False
         while state.begun:
-            step = state.steps[state.begun - 1]
-            if not (state.partial and is_half_moved(step)):
-                state.partial = False
-                self._save()
-                self._clear_way_for(step)
-                state.partial = True
-                self._save()
-            if step.modes:
-                with suppress(FileNotFoundError):
-                    os.chmod(step.source, step.modes[0])
-            else:
-                _move(Path(step.target), Path(step.source))
-            state.begun, state.partial = state.begun - 1, False
-            self._save()
+            self._undo_last_step()
         (self.folder / _FILE).unlink(missing_ok=True)
         shutil.rmtree(self.folder, ignore_errors=True)
         with suppress(OSError):
             self.folder.parent.rmdir()
 
+    def _undo_last_step(self) -> None:
+        state = self._state
+        step = state.steps[state.begun - 1]
+        stopped_midway = state.partial and is_half_moved(step)
+        if not stopped_midway:
+            state.partial = False
+            self._save()
+            self._clear_way_for(step)
+            state.partial = True
+            self._save()
+        if step.modes:
+            old_mode, _ = step.modes
+            with suppress(FileNotFoundError):
+                os.chmod(step.source, old_mode)
+        else:
+            _move(Path(step.target), Path(step.source))
+        state.begun -= 1
+        state.partial = False
+        self._save()
+
     def place_when_abandoned(self) -> Path:
         """Where `abandon` would keep its files."""
-        return next(folder for folder in self._kept_folders() if not os.path.lexists(folder)) / self.folder.name
+        number = 1
+        while os.path.lexists(self._kept_folder(number)):
+            number += 1
+        return self._kept_folder(number) / self.folder.name
 
     def abandon(self) -> None:
         """Stop being a journal, with no step taken back and no file deleted."""
         _move(self.folder, self.place_when_abandoned())
 
-    def _kept_folders(self) -> Iterator[Path]:
-        return (self.folder.parent / f"kept-{number}" for number in itertools.count(1))
+    def _kept_folder(self, number: int) -> Path:
+        return self.folder.parent / f"kept-{number}"
 
     def _clear_way_for(self, step: Step) -> None:
-        """Save what has been changed or put there since a step was taken, which undoing it would otherwise lose."""
-        source, target = Path(step.source), Path(step.target)
+        """Save whatever has changed or appeared since a step, so that undoing it loses nothing."""
+        source = Path(step.source)
+        target = Path(step.target)
         if step.contents and os.path.lexists(target) and contents_of(target) != step.contents:
             self._keep(target)
-        elif not step.modes and os.path.lexists(source) and os.path.lexists(target):
+        elif _has_both_ends(step):
             if step.cached:
                 shutil.rmtree(source)
             else:
                 self._keep(source)
 
     def _keep(self, path: Path) -> None:
-        places = (folder / path.name for folder in self._kept_folders())
-        self.kept.append(next(place for place in places if not os.path.lexists(place)))
-        _move(path, self.kept[-1])
+        number = 1
+        while os.path.lexists(self._kept_folder(number) / path.name):
+            number += 1
+        place = self._kept_folder(number) / path.name
+        self.kept.append(place)
+        _move(path, place)
 
     def _save(self) -> None:
         draft = self.folder / f"{_FILE}.draft"
@@ -214,41 +234,70 @@ class Journal:
 
 def is_unfinished(site: Path) -> bool:
     """Whether a run has begun to change a site, and has not come to an end."""
-    with suppress(OSError, StorageError):
-        return (journal := Journal.last(site)) is not None and journal.is_unfinished
-    return False
+    try:
+        journal = Journal.last(site)
+    except (OSError, StorageError):
+        return False
+    return journal is not None and journal.is_unfinished
 
 
 def contents_of(path: Path) -> str:
     """Identify a file or a tree by its names, sizes and times, less what Python caches in it."""
-    files = sorted(path.rglob("*")) if path.is_dir() else [path]
-    found = ((file, file.lstat()) for file in files if "__pycache__" not in file.parts)
-    facts = [(str(f.relative_to(path)), s.st_size, int(s.st_mtime)) for f, s in found if not stat.S_ISDIR(s.st_mode)]
+    files = [path]
+    if path.is_dir():
+        files = sorted(path.rglob("*"))
+    facts = []
+    for file in files:
+        if "__pycache__" in file.parts:
+            continue
+        status = file.lstat()
+        if not stat.S_ISDIR(status.st_mode):
+            facts.append((str(file.relative_to(path)), status.st_size, int(status.st_mtime)))
+    # Journals store this hash, so the form of `facts` must not change.
     return hashlib.sha256(repr(facts).encode()).hexdigest()
 
 
 def is_half_moved(step: Step) -> bool:
-    """Whether both ends of a step exist because a move stopped midway, and not because something new came since."""
+    """Whether both ends of a step exist because the move stopped, not because a new file came."""
+    return _has_both_ends(step) and not _collides(Path(step.source), Path(step.target))
 
-    def collides(one: Path, other: Path) -> bool:
-        if not os.path.lexists(other) or one.is_symlink():
-            return False
-        if one.is_dir() and other.is_dir():
-            return any(collides(child, other / child.name) for child in one.iterdir())
-        return not filecmp.cmp(one, other)
 
-    source, target = Path(step.source), Path(step.target)
-    return not step.modes and os.path.lexists(source) and os.path.lexists(target) and not collides(source, target)
+def _has_both_ends(step: Step) -> bool:
+    return not step.modes and os.path.lexists(step.source) and os.path.lexists(step.target)
+
+
+def _collides(source: Path, target: Path) -> bool:
+    """Whether some file is in both places, with different contents."""
+    if not os.path.lexists(target) or source.is_symlink():
+        return False
+    if source.is_dir() and target.is_dir():
+        return any(_collides(child, target / child.name) for child in source.iterdir())
+    return not filecmp.cmp(source, target)
 
 
 def _folders(site: Path) -> list[Path]:
-    return sorted(
-        (path for path in (site / FOLDER).glob("*") if path.name.isdecimal()), key=lambda path: int(path.name)
-    )
+    return [path for path in (site / FOLDER).glob("*") if path.name.isdecimal()]
+
+
+def _number_of(folder: Path) -> int:
+    return int(folder.name)
+
+
+def _read_state(path: Path) -> _State:
+    try:
+        return msgspec.json.decode(path.read_bytes(), type=_State)
+    except FileNotFoundError:
+        # Its folder was being made or removed, and holds nothing of the user's.
+        return _State()
+    except msgspec.DecodeError as error:
+        raise StorageError(
+            f"{path} cannot be read: {error}.",
+            "Upgrade tritonpack; or save what you need from that folder, and delete it.",
+        ) from None
 
 
 def _move(source: Path, target: Path) -> None:
-    """Move a file or a tree, or finish moving one. A container's file system cannot rename a folder of its image."""
+    """Move a file or a tree, or finish a move that was cut short."""
     for abandoned in (_draft_of(source), _draft_of(target)):
         if os.path.lexists(abandoned):
             abandoned.unlink()
@@ -256,28 +305,45 @@ def _move(source: Path, target: Path) -> None:
         return
     is_folder = source.is_dir() and not source.is_symlink()
     target.parent.mkdir(parents=True, exist_ok=True)
-    if not (is_folder and target.exists()):
-        try:
-            os.replace(source, target)
-            return
-        except OSError as error:
-            if error.errno != errno.EXDEV:
-                raise
+    was_cut_short = is_folder and target.exists()
+    if not was_cut_short and _try_rename(source, target):
+        return
     if is_folder:
-        before = source.stat()
-        target.mkdir(exist_ok=True)
-        shutil.copymode(source, target)
-        names = {child.name.removesuffix(_DRAFT) for child in source.iterdir()}
-        # A journal's folder counts as empty once its file has left, so that goes last.
-        for name in sorted(names, key=lambda name: (name == _FILE, name)):
-            _move(source / name, target / name)
-        # A newer time would make a distribution look installed since.
-        os.utime(target, ns=(before.st_atime_ns, before.st_mtime_ns))
-        source.rmdir()
+        _move_each_child(source, target)
     else:
-        # A copy gets its name only once it is whole.
-        Path(shutil.copy2(source, _draft_of(target), follow_symlinks=False)).replace(target)
-        source.unlink()
+        _copy_and_delete(source, target)
+
+
+def _try_rename(source: Path, target: Path) -> bool:
+    """Rename, and say whether that worked. A container cannot rename a folder of its image."""
+    try:
+        os.replace(source, target)
+    except OSError as error:
+        if error.errno == errno.EXDEV:
+            return False
+        raise
+    return True
+
+
+def _move_each_child(source: Path, target: Path) -> None:
+    before = source.stat()
+    target.mkdir(exist_ok=True)
+    shutil.copymode(source, target)
+    names = {child.name.removesuffix(_DRAFT) for child in source.iterdir()}
+    # A journal's folder counts as empty once its file has left, so that goes last.
+    for name in sorted(names, key=lambda name: (name == _FILE, name)):
+        _move(source / name, target / name)
+    # A newer time would make a distribution look installed since.
+    os.utime(target, ns=(before.st_atime_ns, before.st_mtime_ns))
+    source.rmdir()
+
+
+def _copy_and_delete(source: Path, target: Path) -> None:
+    # A copy gets its name only once it is whole.
+    draft = _draft_of(target)
+    shutil.copy2(source, draft, follow_symlinks=False)
+    draft.replace(target)
+    source.unlink()
 
 
 def _draft_of(path: Path) -> Path:

@@ -14,7 +14,7 @@ from .steps import Adviser
 
 
 class Explanation(msgspec.Struct, kw_only=True):
-    """The result of `explain`. `facts` are the versions, the GPU and the system that the log named."""
+    """The result of `explain`. `facts` are the versions, GPU and system that the log named."""
 
     schema: Literal[1] = 1
     findings: list[Finding]
@@ -27,7 +27,7 @@ def explain(log: BinaryIO, shell: str | None = None) -> Explanation:
     adviser = Adviser(reading)
     facts = dict(reading.machine.facts)
     if "gpu" not in facts and adviser.product:
-        facts["gpu_name"] = adviser.product[0].removeprefix("NVIDIA ").removeprefix("GeForce ")
+        facts["gpu_name"] = adviser.product.name.removeprefix("NVIDIA ").removeprefix("GeForce ")
     if adviser.system:
         facts["system"] = adviser.system
     terminal = Terminal(users_shell(shell, adviser.system))
@@ -36,16 +36,17 @@ def explain(log: BinaryIO, shell: str | None = None) -> Explanation:
 
 
 def _finding(rule: Rule, reading: Reading, adviser: Adviser, terminal: Terminal) -> Finding:
-    sighting = reading.seen[rule]
+    sighting = reading.sightings[rule]
+    candidates = adviser.for_this_system(rule.candidates)
     finding = Finding(
         id=rule.id,
         line=sighting.line,
         line_number=sighting.line_number,
         count=sighting.count,
         cause=adviser.filled(rule, rule.cause),
-        fix=terminal.write(adviser.remedy(rule)),
+        fix=terminal.write(adviser.cure(rule)),
         packaging=rule.packaging,
-        candidates=[adviser.filled(rule, text) for text in adviser.for_this_system(rule.candidates)],
+        candidates=[adviser.filled(rule, text) for text in candidates],
     )
     if reading.is_conjecture(rule):
         finding.cause = f"Nothing here shows that this line is Triton's. If it is: {finding.cause}"
@@ -54,8 +55,11 @@ def _finding(rule: Rule, reading: Reading, adviser: Adviser, terminal: Terminal)
 
 
 def local_remedy(log: str) -> Cure:
-    """The remedy for the first cause in a log that is mended the same way in any environment, if there is one."""
+    """The cure for the first cause that is mended alike in any environment. It may be empty."""
     reading = read(io.BytesIO(log.encode(errors="replace")))
     # The caller ran Triton or its torch, whether or not the output says so.
     reading.machine.signs.add("triton-at-work")
-    return next((Adviser(reading).remedy(rule) for rule in reading.causes if rule.local), ())
+    for rule in reading.causes:
+        if rule.local:
+            return Adviser(reading).cure(rule)
+    return ()

@@ -1,4 +1,4 @@
-"""What a log says of its machine: versions, the GPU, the system, and whether Triton has a part in it."""
+"""What a log says of its machine: versions, the GPU, the system, and whether Triton ran."""
 
 import re
 from dataclasses import dataclass, field
@@ -25,7 +25,10 @@ _SYSTEM_SIGNS = {"windows": WINDOWS, "macos": MACOS, "linux": LINUX, "windows-li
 
 @dataclass
 class LoggedMachine:
-    """The facts and signs of rules.toml that a log holds. `products` are texts that may start with a GPU's name."""
+    """The facts and signs of rules.toml that a log holds.
+
+    `products` are pieces of the log that may start with a GPU's name.
+    """
 
     facts: dict[str, str] = field(default_factory=dict)
     signs: set[str] = field(default_factory=set)
@@ -34,39 +37,47 @@ class LoggedMachine:
     @property
     def system(self) -> str | None:
         """The operating system, by the plainest sign of one."""
-        return next((system for sign, system in _SYSTEM_SIGNS.items() if sign in self.signs), None)
+        for sign, system in _SYSTEM_SIGNS.items():
+            if sign in self.signs:
+                return system
+        return None
 
     @property
     def shows_triton(self) -> bool:
-        """Whether Triton may have a part in the log. Beside another compiler's output, its name is not enough."""
+        """Whether Triton may have a part in the log."""
         if "triton-at-work" in self.signs:
             return True
+        # Beside another compiler's output, the name alone is not enough.
         return "triton-named" in self.signs and "other-compiler" not in self.signs
 
     def note(self, data: bytes, searcher: Searcher) -> None:
         """Take in one more block."""
         self._note_facts(data, searcher)
+        self._note_installed(searcher)
         self._note_signs(data, searcher)
         self._note_products(data, searcher)
 
     def _note_facts(self, data: bytes, searcher: Searcher) -> None:
-        rules = load_rules()
-        for name, templates in rules.facts.items():
+        """Take each fact from its first believable mention."""
+        for name, templates in load_rules().facts.items():
             if name in self.facts:
                 continue
-            mentions = (match for template in templates for match in searcher.matches(template))
+            mentions = searcher.matches_of_any(templates)
             believable = (match for match in mentions if _is_believable(name, data, match.start()))
             if first := min(believable, key=re.Match.start, default=None):
                 self.facts[name] = first.group(1).decode()
-        for name, templates in rules.installed.items():
-            statements = (match for template in templates for match in searcher.matches(template))
+
+    def _note_installed(self, searcher: Searcher) -> None:
+        """Let the last statement of what is installed overrule any mention."""
+        for name, templates in load_rules().installed.items():
+            statements = searcher.matches_of_any(templates)
             if last := max(statements, key=re.Match.start, default=None):
                 self.facts[name] = last.group(1).decode()
 
     def _note_signs(self, data: bytes, searcher: Searcher) -> None:
         signs = load_rules().signs
         for name in signs.keys() - self.signs - {"product"}:
-            matches = (match for template in signs[name] for match in searcher.matches(template))
+            matches = searcher.matches_of_any(signs[name])
             if any(not _INFERENCE_SERVER.match(data, match.start()) for match in matches):
                 self.signs.add(name)
 
@@ -75,8 +86,14 @@ class LoggedMachine:
             return
         for template in load_rules().signs["product"]:
             for match in islice(searcher.matches(template), _PRODUCTS_TRIED):
-                named = _PRODUCT.match(data, match.start())
-                self.products.append(named.group().decode() if named else "")
+                self.products.append(_product_at(data, match.start()))
+
+
+def _product_at(data: bytes, position: int) -> str:
+    named = _PRODUCT.match(data, position)
+    if named is None:
+        return ""
+    return named.group().decode()
 
 
 def _is_believable(name: str, data: bytes, position: int) -> bool:

@@ -8,97 +8,107 @@ from ..._model.choice import Situation, choose, pinned_triton
 from ..._model.pinned import published_wheels
 from ..._triton.platform import LINUX, Platform
 from ..._wheels.tags import WheelTarget
-from ..cures import actions as a
-from ..cures import wheels as remedies
+from ..cures import wheels
+from ..cures.actions import Cure, InstallTorch, Note, RunTritonpack, replaces_torch, wheel_of
 
-FIX = a.RunTritonpack(("fix",))
-DOCTOR = a.RunTritonpack(("doctor",))
+FIX = RunTritonpack(("fix",))
+DOCTOR = RunTritonpack(("doctor",))
 
 
-def suiting_wheel(catalog: Catalog, situation: Situation, torch: str | None) -> a.Cure:
-    """Build the wheel that suits. `torch` is the log's, even if no Triton of this system is for it."""
-    if refusal := _none_for_torch(catalog, situation, torch):
-        return refusal
+def suiting_wheel(catalog: Catalog, situation: Situation, torch: str | None) -> Cure:
+    """Build the wheel that suits. `torch` is the log's, even if this system has no Triton for it."""
+    if _is_for_linux_only(catalog, situation, torch):
+        return _no_triton_for(torch, catalog, situation.platform)
     choice = choose(catalog, situation)
     if situation.triton is not None or choice is None:
-        return _if_published(catalog, situation.platform, remedies.new_wheel(catalog, situation))
+        return _if_published(catalog, situation.platform, wheels.new_wheel(catalog, situation))
     if situation.machine.gpus or situation.machine.driver:
         return _left_to_fix(situation.platform, f", most likely for CUDA {choice.line}")
     return _left_to_fix(situation.platform)
 
 
-def pinned_wheel(catalog: Catalog, situation: Situation, torch: str | None) -> a.Cure:
+def pinned_wheel(catalog: Catalog, situation: Situation, torch: str | None) -> Cure:
     """Install the Triton that the log's torch is for."""
-    if refusal := _none_for_torch(catalog, situation, torch):
-        return refusal
+    if _is_for_linux_only(catalog, situation, torch):
+        return _no_triton_for(torch, catalog, situation.platform)
     if situation.torch is None:
         return _left_to_fix(situation.platform)
-    pinned = a.Note(f"torch {situation.torch} is for Triton {situation.triton}.")
-    return (pinned, *_if_published(catalog, situation.platform, remedies.published_wheel(catalog, situation)))
+    pinned = Note(f"torch {situation.torch} is for Triton {situation.triton}.")
+    cure = wheels.published_wheel(catalog, situation)
+    return (pinned, *_if_published(catalog, situation.platform, cure))
 
 
-def suiting_torch(catalog: Catalog, situation: Situation, with_triton: bool) -> a.Cure:
+def suiting_torch(catalog: Catalog, situation: Situation, with_triton: bool) -> Cure:
     """Install the torch that suits, and its Triton if the log has to do with Triton."""
     if not situation.machine.gpus or situation.torch is None:
-        command = FIX if with_triton else DOCTOR
-        return (a.Note("This prints the command for the torch that suits this machine:"), command)
-    way = remedies.new_torch(catalog, situation)
+        note = Note("This prints the command for the torch that suits this machine:")
+        if with_triton:
+            return (note, FIX)
+        return (note, DOCTOR)
+    cure = wheels.new_torch(catalog, situation)
     if with_triton:
-        return _if_published(catalog, situation.platform, way)
-    return _up_to_torch(way)
+        return _if_published(catalog, situation.platform, cure)
+    return _up_to_torch(cure)
 
 
-def _up_to_torch(way: a.Cure) -> a.Cure:
-    for count, step in enumerate(way, start=1):
-        if isinstance(step, a.InstallTorch):
-            return way[:count]
-    return way
+def _up_to_torch(cure: Cure) -> Cure:
+    """The steps up to and including the one that installs torch."""
+    for count, step in enumerate(cure, start=1):
+        if isinstance(step, InstallTorch):
+            return cure[:count]
+    return cure
 
 
-def _left_to_fix(platform: Platform, guess: str = "") -> a.Cure:
-    return (a.Note(f"In the environment at fault, this installs the {_name(platform)} that suits it{guess}:"), FIX)
+def _left_to_fix(platform: Platform, guess: str = "") -> Cure:
+    name = _triton_name(platform)
+    note = Note(f"In the environment at fault, this installs the {name} that suits it{guess}:")
+    return (note, FIX)
 
 
-def _name(platform: Platform) -> str:
+def _triton_name(platform: Platform) -> str:
     if platform.system == LINUX:
         return "Triton"
     return platform.distribution
 
 
-def _none_for_torch(catalog: Catalog, situation: Situation, torch: str | None) -> a.Cure:
-    """Say so if the torch is a known one, and its Triton is known for Linux alone."""
-    if situation.torch is not None or not pinned_triton(catalog.on(LINUX), torch):
-        return ()
-    platform = situation.platform
-    return (a.Note(f"No {_name(platform)} on record is for torch {torch}.{_range_of_releases(catalog, platform)}"),)
+def _is_for_linux_only(catalog: Catalog, situation: Situation, torch: str | None) -> bool:
+    """Whether this torch's Triton is on record for Linux, and not for the log's system."""
+    return situation.torch is None and bool(pinned_triton(catalog.on(LINUX), torch))
 
 
-def _if_published(catalog: Catalog, platform: Platform, way: a.Cure) -> a.Cure:
-    """The way as it is, unless it starts from a release that has no wheel for the platform."""
-    wheel = a.wheel_of(way)
+def _no_triton_for(torch: str | None, catalog: Catalog, platform: Platform) -> Cure:
+    missing = f"No {_triton_name(platform)} on record is for torch {torch}."
+    return (Note(missing + _range_of_releases(catalog, platform)),)
+
+
+def _if_published(catalog: Catalog, platform: Platform, cure: Cure) -> Cure:
+    """The cure as it is, unless it starts from a release that has no wheel for the platform."""
+    wheel = wheel_of(cure)
     if wheel is None:
-        return way
+        return cure
     entry = catalog.on(platform.system).of_series(wheel.version)
     if entry is not None and _has_wheel(entry, platform):
-        return way
-    missing = f"The Python package index has no {_name(platform)} {wheel.version} for {platform}."
-    return (*_torch_steps(way), a.Note(missing + _range_of_releases(catalog, platform)))
-
-
-def _torch_steps(way: a.Cure) -> a.Cure:
-    if a.replaces_torch(way):
-        return _up_to_torch(way)
-    return ()
+        return cure
+    name = _triton_name(platform)
+    missing = f"The Python package index has no {name} {wheel.version} for {platform}."
+    note = Note(missing + _range_of_releases(catalog, platform))
+    if replaces_torch(cure):
+        return (*_up_to_torch(cure), note)
+    return (note,)
 
 
 def _has_wheel(entry: CatalogEntry, platform: Platform) -> bool:
-    return any(WheelTarget.of(wheel.filename).platform == platform for wheel in published_wheels(entry))
+    targets = (WheelTarget.of(wheel.filename) for wheel in published_wheels(entry))
+    return any(target.platform == platform for target in targets)
 
 
 def _range_of_releases(catalog: Catalog, platform: Platform) -> str:
     """A further line that gives the torches whose Triton can be had."""
-    entries = [entry for entry in catalog.on(platform.system).entries if _has_wheel(entry, platform)]
-    torches = [torch for entry in entries for torch in entry.recipe.torch_versions]
+    torches: list[str] = []
+    for entry in catalog.on(platform.system).entries:
+        if _has_wheel(entry, platform):
+            torches += entry.recipe.torch_versions
     if not torches:
         return ""
-    return f"\nMove to a torch from {torches[0]} to {torches[-1]}: each has a {_name(platform)} for {platform}."
+    name = _triton_name(platform)
+    return f"\nMove to a torch from {torches[0]} to {torches[-1]}: each has a {name} for {platform}."

@@ -8,7 +8,7 @@ from ..._table import Table
 
 
 class Rule(Table, frozen=True):
-    """One kind of fault: the lines that show it, its cause and its fix. rules.toml describes each key."""
+    """One kind of fault, with its lines, cause and fix. rules.toml describes each key."""
 
     id: str
     lines: tuple[str, ...]
@@ -35,6 +35,17 @@ class Rules(Table, frozen=True):
     installed: dict[str, tuple[str, ...]]
     signs: dict[str, tuple[str, ...]]
     rules: tuple[Rule, ...]
+
+    @property
+    def templates(self) -> list[str]:
+        """Every template that a log is searched for."""
+        templates: list[str] = []
+        for rule in self.rules:
+            templates += rule.lines
+        for table in (self.facts, self.installed, self.signs):
+            for group in table.values():
+                templates += group
+        return templates
 
 
 @cache

@@ -1,8 +1,10 @@
-"""The small pattern language of rules.toml, and finding many templates in a block of a log at once."""
+"""The small pattern language of rules.toml, and searching a block for many templates at once."""
 
 import re
-from collections.abc import Callable, Iterable, Iterator, Set
+from collections.abc import Iterable, Iterator, Set
 from functools import cache
+
+from ahocorasick_rs import BytesAhoCorasick, Implementation
 
 _TOKENS = {
     " ": rb"\s{1,40}",
@@ -10,8 +12,14 @@ _TOKENS = {
     "/": rb"[/\\]{1,2}",
 }
 _GAPS = {"*": rb"[^\n]{0,600}?", "\n": rb"[^\n]{0,600}+\n[^\n]{0,600}?"}
-_WORDS = {"version": rb"\d{1,4}(?:\.\d{1,8}){1,3}(?:\.dev\d{1,14})?", "number": rb"\d{1,4}", "module": rb"[\w.]{1,80}"}
+_PLACEHOLDERS = {
+    "version": rb"\d{1,4}(?:\.\d{1,8}){1,3}(?:\.dev\d{1,14})?",
+    "number": rb"\d{1,4}",
+    "module": rb"[\w.]{1,80}",
+}
+_ANY_WORD = rb"\w{1,60}"
 _SPECIAL = re.compile(r"(\{\w+\}|[ '/*~\n])")
+# A smaller block is searched word by word in less time than it takes to build the automaton.
 _WORTH_AN_AUTOMATON = 1 << 19
 # The automaton lists every match, so this bounds the memory of a word that fills the log.
 _PIECE_BYTES = 1 << 16
@@ -20,47 +28,87 @@ _PIECE_BYTES = 1 << 16
 @cache
 def _words(template: str) -> list[bytes]:
     """A template's plain words, the longest first."""
-    return sorted((word.encode() for word in _SPECIAL.split(template)[::2] if word), key=len, reverse=True)
+    between_tokens = _SPECIAL.split(template)[::2]
+    words = [word.encode() for word in between_tokens if word]
+    return sorted(words, key=len, reverse=True)
 
 
 @cache
 def _pattern(template: str) -> re.Pattern[bytes]:
-    """Compile a template. A gap is bounded and never tried twice, so matching takes linear time on any log."""
-    parts, closing = [], b""
+    """Compile a template.
+
+    Each gap is bounded, and forms an atomic group with the text up to the next gap. So it is
+    never tried twice, and matching takes linear time on any log.
+    """
+    parts = []
+    end_of_group = b""
     for token in _SPECIAL.split(template):
         if token in _GAPS:
-            parts.append(closing + b"(?>" + _GAPS[token])
-            closing = b")"
+            parts.append(end_of_group + b"(?>" + _GAPS[token])
+            end_of_group = b")"
+        elif token in _TOKENS:
+            parts.append(_TOKENS[token])
         elif token.startswith("{"):
-            kind = token[1:-1].rstrip("2")
-            parts.append(b"(?P<%s>%s)" % (token[1:-1].encode(), _WORDS.get(kind, rb"\w{1,60}")))
+            parts.append(_named_group(token.strip("{}")))
         else:
-            parts.append(_TOKENS.get(token) or re.escape(token.encode()))
-    return re.compile(b"".join(parts) + closing)
+            parts.append(re.escape(token.encode()))
+    return re.compile(b"".join(parts) + end_of_group)
+
+
+def _named_group(name: str) -> bytes:
+    """The expression for a placeholder. `{version2}` is a second `{version}` in one template."""
+    expression = _PLACEHOLDERS.get(name.rstrip("2"), _ANY_WORD)
+    return b"(?P<%s>%s)" % (name.encode(), expression)
+
+
+class _WordFinder:
+    """Finds which of many words a text holds, in one pass."""
+
+    def __init__(self, words: Set[bytes]) -> None:
+        self._words = sorted(words)
+        self._automaton = BytesAhoCorasick(self._words, implementation=Implementation.DFA)
+
+    def words_in(self, data: bytes) -> set[bytes]:
+        matches = self._automaton.find_matches_as_indexes(data, overlapping=True)
+        return {self._words[index] for index, _start, _end in matches}
 
 
 class Searcher:
-    """Rules most templates out in one pass over a block, by the words that the log has not held so far."""
+    """Searches one block after another for templates.
+
+    Most templates have a word that the log has not held so far. One pass over a block looks for
+    all such words, which rules those templates out without running their patterns.
+    """
 
     def __init__(self, templates: Iterable[str]) -> None:
-        self._unseen = {word for template in templates for word in _words(template)}
-        self._longest = max(map(len, self._unseen))
-        self._automaton: Callable[[bytes], set[bytes]] | None = None
+        self._unseen: set[bytes] = set()
+        for template in templates:
+            self._unseen.update(_words(template))
+        self._longest_word = max(len(word) for word in self._unseen)
+        self._finder: _WordFinder | None = None
         self._data = b""
         self._absent: Set[bytes] = frozenset()
-        self._present: dict[bytes, bool] = {}
+        self._is_present: dict[bytes, bool] = {}
 
     def load(self, data: bytes) -> None:
         """Make this the block that is searched."""
-        self._data, self._absent, self._present = data, frozenset(), {}
+        self._data = data
+        self._is_present = {}
         if len(data) < _WORTH_AN_AUTOMATON:
+            self._absent = frozenset()
             return
         for start in range(0, len(data), _PIECE_BYTES):
-            self._automaton = self._automaton or _automaton_for(sorted(self._unseen))
-            if found := self._automaton(data[max(0, start - self._longest) : start + _PIECE_BYTES]):
-                # A word that is common would cost more to report than the search does.
-                self._unseen, self._automaton = self._unseen - found, None
+            overlap_start = max(0, start - self._longest_word)
+            self._note_words_in(data[overlap_start : start + _PIECE_BYTES])
         self._absent = self._unseen
+
+    def _note_words_in(self, piece: bytes) -> None:
+        if self._finder is None:
+            self._finder = _WordFinder(self._unseen)
+        if found := self._finder.words_in(piece):
+            self._unseen = self._unseen - found
+            # Stop looking for them: a common word would cost more to report than the search does.
+            self._finder = None
 
     def matches(self, template: str) -> Iterator[re.Match[bytes]]:
         """Each match of a template in the block."""
@@ -68,22 +116,17 @@ class Searcher:
             return _pattern(template).finditer(self._data)
         return iter(())
 
+    def matches_of_any(self, templates: Iterable[str]) -> Iterator[re.Match[bytes]]:
+        """The matches of each template in turn."""
+        for template in templates:
+            yield from self.matches(template)
+
     def may_match(self, template: str) -> bool:
         """Whether the block holds every word of a template."""
         words = _words(template)
         return self._absent.isdisjoint(words) and all(map(self._holds, words))
 
     def _holds(self, word: bytes) -> bool:
-        if word not in self._present:
-            self._present[word] = word in self._data
-        return self._present[word]
-
-
-def _automaton_for(words: list[bytes]) -> Callable[[bytes], set[bytes]]:
-    """A function that gives those of the words that a block holds."""
-    try:
-        from ahocorasick_rs import BytesAhoCorasick, Implementation
-    except ImportError:  # It has no wheel for the newest Pythons, and only saves time.
-        return lambda data: {word for word in words if word in data}
-    find = BytesAhoCorasick(words, implementation=Implementation.DFA).find_matches_as_indexes
-    return lambda data: {words[match[0]] for match in find(data, overlapping=True)}
+        if word not in self._is_present:
+            self._is_present[word] = word in self._data
+        return self._is_present[word]

@@ -16,8 +16,13 @@ _PACKAGE = re.compile(rb"(?:site|dist)-packages[/\\]{1,2}(\w{1,60})")
 
 
 def is_quoted_source(data: bytes, position: int) -> bool:
-    """Whether a line is source that a traceback quotes, which may hold the text of an error that was never raised."""
-    return bool(_STATEMENT.match(line_at(data, position))) or _is_indented_under_a_frame(data, position)
+    """Whether a line is source that a traceback quotes.
+
+    Such a line may hold the text of an error that was never raised.
+    """
+    if _STATEMENT.match(line_at(data, position)):
+        return True
+    return _is_indented_under_a_frame(data, position)
 
 
 def _is_indented_under_a_frame(data: bytes, position: int) -> bool:
@@ -46,6 +51,7 @@ def under_frames(
 
 
 def _last_before(positions: list[int], limit: int) -> int:
+    """The last of these sorted positions that is not past `limit`, or -1 as `find` gives."""
     count = bisect_right(positions, limit)
     if count == 0:
         return -1

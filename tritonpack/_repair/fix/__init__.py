@@ -1,9 +1,10 @@
-"""`fix`: diagnose an environment, show a plan, carry it out so that it can be undone, and check again."""
+"""`fix`: diagnose an environment, show a plan, carry it out undoably, and check again."""
 
 from pathlib import Path
 
 from ..._errors import UsageError
 from ..._events import Listener
+from ..._model.report import Check
 from ..._system.folders import held, storage_errors
 from ..doctor import Inspector
 from ..doctor.environment import Environment
@@ -12,7 +13,7 @@ from ..doctor.plan import plan_for
 from ..journal import Journal, is_unfinished
 from .destination import Destination
 from .outcome import EFFECTS
-from .plan import TAKE_BACK, describe
+from .plan import TAKE_BACK, PlannedStep, checks_mended_by, describe
 from .repair import Repair
 from .report import Confirm, FixOptions, FixReport, WheelSource
 from .undo import site_to_undo, step_for_unfinished, undo_last
@@ -21,7 +22,10 @@ __all__ = ["Confirm", "FixOptions", "FixReport", "fix"]
 
 
 def fix(options: FixOptions, wheels: WheelSource, listener: Listener, confirm: Confirm) -> FixReport:
-    """Mend an environment, or with `undo` restore it. `confirm` is shown each plan, and says whether to go on."""
+    """Mend an environment, or with `undo` restore it.
+
+    `confirm` is shown each plan, and says whether to go on.
+    """
     inspector = Inspector.find(options.environment, fixing=True)
     with inspector.environment() as env:
         destination = Destination.of(env, options.user)
@@ -43,7 +47,9 @@ def _undo(site: Path, python: str, dry_run: bool) -> FixReport:
 
 def _require_other_site_settled(env: Environment, destination: Destination) -> None:
     """A half-changed site would mislead every check, even if this run would not write there."""
-    flag = "without --user" if destination.is_user_site else "with --user"
+    flag = "with --user"
+    if destination.is_user_site:
+        flag = "without --user"
     for site in env.sites:
         if site != destination.site and is_unfinished(site):
             raise UsageError(
@@ -53,8 +59,8 @@ def _require_other_site_settled(env: Environment, destination: Destination) -> N
 
 
 def _dry_run(inspector: Inspector, env: Environment, destination: Destination) -> FixReport:
-    found = [check_journal(env), *destination.within_reach(inspector.examine(env), env)]
-    diagnosis = inspector.report(env, found)
+    observations = [check_journal(env), *destination.within_reach(inspector.examine(env), env)]
+    diagnosis = inspector.report(env, observations)
     report = FixReport(ok=False, python=diagnosis.python, checks=diagnosis.checks)
 
     journal = Journal.last(destination.site)
@@ -64,12 +70,19 @@ def _dry_run(inspector: Inspector, env: Environment, destination: Destination) -
         report.checks = [check for check in diagnosis.checks if check.id in report.plan[0].checks]
         report.notes.append("What else is needed can be seen only after that. `fix` will show it, and ask again.")
     else:
-        report.plan += describe(plan_for(found), env, destination)
-        failed = {check.id for check in diagnosis.checks if check.status == "fail"}
-        mended = failed & {check_id for step in report.plan for check_id in step.checks}
-        report.ok = not failed - mended - set(EFFECTS if mended else ())
+        report.plan += describe(plan_for(observations), env, destination)
+        report.ok = _mends_every_failure(report.plan, diagnosis.checks)
 
     if report.plan and not destination.is_writable:
         refusal = destination.read_only_error(env)
         report.notes.append(f"`fix` would refuse, since {refusal.message} {refusal.hint}")
     return report
+
+
+def _mends_every_failure(plan: list[PlannedStep], checks: list[Check]) -> bool:
+    failed = {check.id for check in checks if check.status == "fail"}
+    mended = failed & checks_mended_by(plan)
+    if mended:
+        # With a cause mended, the checks that only show its effect should pass too.
+        mended.update(EFFECTS)
+    return failed <= mended

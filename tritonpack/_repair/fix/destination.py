@@ -1,4 +1,7 @@
-"""Where `fix` may write: the environment's own folders, or with `--user` the user's. Other faults are left alone."""
+"""Where `fix` may write: the environment's own folders, or with `--user` the user's.
+
+A fault that lies anywhere else is left alone.
+"""
 
 import os
 from collections.abc import Sequence
@@ -6,7 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ..._errors import UsageError
-from ..cures import actions as a
+from ..cures.actions import Action, Cure, MakeExecutable, Note, SetAside, wheel_of
 from ..doctor.conda_cures import in_condas_terms
 from ..doctor.environment import Environment
 from ..doctor.observation import Observation
@@ -47,8 +50,10 @@ class Destination:
     @property
     def is_writable(self) -> bool:
         """Whether this user can change the site, or make it."""
-        nearest = next(folder for folder in (self.site, *self.site.parents) if folder.exists())
-        return os.access(nearest, os.W_OK)
+        for folder in (self.site, *self.site.parents):
+            if folder.exists():
+                return os.access(folder, os.W_OK)
+        return False
 
     def holds(self, path: Path) -> bool:
         """Whether a path lies in these folders, once the links that lead to it are followed."""
@@ -66,25 +71,38 @@ class Destination:
             hint += f" Or `fix --user` installs in {user_site(env)}, {who_shares_user_site(env)}."
         return UsageError(f"{self.site} is not yours to write to.", hint)
 
-    def within_reach(self, found: Sequence[Observation], env: Environment) -> list[Observation]:
-        """The same findings, with each remedy that would write elsewhere, or in vain, replaced."""
-        reachable = [one._replace(cures=tuple(self._reachable(way, one, env) for way in one.cures)) for one in found]
-        # Only a remedy that was replaced can still put a wheel over a package of conda's.
-        changed = [new for new, old in zip(reachable, found, strict=True) if new != old]
-        for_conda = {one.id: one for one in in_condas_terms(env, changed)}
-        return [for_conda.get(one.id, one) for one in reachable]
+    def within_reach(self, observations: Sequence[Observation], env: Environment) -> list[Observation]:
+        """The same observations, with each cure replaced that would write elsewhere or in vain."""
+        reachable = []
+        changed = []
+        for observation in observations:
+            cures = tuple(self._reachable(cure, observation, env) for cure in observation.cures)
+            revised = observation._replace(cures=cures)
+            reachable.append(revised)
+            if revised != observation:
+                changed.append(revised)
+        # Only a cure that was replaced can still put a wheel over a package of conda's.
+        for_conda = {observation.id: observation for observation in in_condas_terms(env, changed)}
+        return [for_conda.get(observation.id, observation) for observation in reachable]
 
-    def _reachable(self, way: a.Cure, one: Observation, env: Environment) -> a.Cure:
-        outside = [path for step in way for path in _changed_in_place(step) if not self.holds(path)]
-        if outside and one.status == "fail" and _is_in_triton(outside[0], env):
+    def _reachable(self, cure: Cure, observation: Observation, env: Environment) -> Cure:
+        outside = self._first_path_outside(cure)
+        if outside is not None:
+            if observation.status != "fail" or not _is_in_triton(outside, env):
+                reason = Note(f"{outside} is outside {self.site}, so `fix` leaves it alone.")
+                return (reason, Note("`tritonpack doctor` gives the step to take by hand."))
             # Another's Triton is not ours to mend, but a whole one here can hide it.
-            way = restore(env)
-        elif outside:
-            reason = f"{outside[0]} is outside {self.site}, so `fix` leaves it alone."
-            return (a.Note(reason), a.Note("`tritonpack doctor` gives the step to take by hand."))
-        if a.wheel_of(way) and self._is_hidden(env):
+            cure = restore(env)
+        if wheel_of(cure) and self._is_hidden(env):
             return self._why_hidden(env)
-        return way
+        return cure
+
+    def _first_path_outside(self, cure: Cure) -> Path | None:
+        for step in cure:
+            for path in _changed_in_place(step):
+                if not self.holds(path):
+                    return path
+        return None
 
     def _is_hidden(self, env: Environment) -> bool:
         """Whether the Triton that is in use would still come before one installed here."""
@@ -96,7 +114,8 @@ class Destination:
         position = search_path.index(env.triton.parent.resolve())
         if self.site.resolve() in search_path:
             return position < search_path.index(self.site.resolve())
-        # A user site that is not made yet will come just before the system's, and after a virtual environment's.
+        # A user site that is not made yet will come just before the system's site,
+        # and after a virtual environment's.
         own_site = env.sites[0].resolve()
         if own_site not in search_path:
             return False
@@ -104,18 +123,22 @@ class Destination:
             return position <= search_path.index(own_site)
         return position < search_path.index(own_site)
 
-    def _why_hidden(self, env: Environment) -> a.Cure:
+    def _why_hidden(self, env: Environment) -> Cure:
         assert env.triton is not None
         folder = env.triton.parent
-        reason = a.Note(f"{env.triton} comes first on the search path, so one in {self.site} would never be imported.")
+        reason = f"{env.triton} comes first on the search path, so one in {self.site} would never be imported."
         if folder == user_site(env):
-            advice = f"It is in the user site, {who_shares_user_site(env)}. `fix --user` mends it there."
-            return (reason, a.Note(advice), a.Note("Or set PYTHONNOUSERSITE=1, and run `fix` again."))
-        if folder in env.sites:
-            return (reason, a.Note("Run `fix` without --user, as someone who can write to that environment."))
-        if folder.resolve() in _python_path():
-            return (reason, a.Note(f"Take {folder} off PYTHONPATH, and run `fix` again."))
-        return (reason, a.Note(f"Remove what puts {folder} there, such as a .pth file, and run `fix` again."))
+            advice = [
+                f"It is in the user site, {who_shares_user_site(env)}. `fix --user` mends it there.",
+                "Or set PYTHONNOUSERSITE=1, and run `fix` again.",
+            ]
+        elif folder in env.sites:
+            advice = ["Run `fix` without --user, as someone who can write to that environment."]
+        elif folder.resolve() in _python_path():
+            advice = [f"Take {folder} off PYTHONPATH, and run `fix` again."]
+        else:
+            advice = [f"Remove what puts {folder} there, such as a .pth file, and run `fix` again."]
+        return tuple(Note(text) for text in (reason, *advice))
 
 
 def user_site(env: Environment) -> Path | None:
@@ -130,10 +153,10 @@ def who_shares_user_site(env: Environment) -> str:
     return f"which every Python 3.{env.python.minor} of yours imports from first, in other conda environments too"
 
 
-def _changed_in_place(step: a.Action) -> list[Path]:
-    if isinstance(step, a.MakeExecutable):
+def _changed_in_place(step: Action) -> list[Path]:
+    if isinstance(step, MakeExecutable):
         return [Path(step.path)]
-    if isinstance(step, a.SetAside) and not step.cached:
+    if isinstance(step, SetAside) and not step.cached:
         return [Path(path) for path in step.paths]
     return []
 
@@ -143,4 +166,5 @@ def _is_in_triton(path: Path, env: Environment) -> bool:
 
 
 def _python_path() -> list[Path]:
-    return [Path(folder).resolve() for folder in os.environ.get("PYTHONPATH", "").split(os.pathsep) if folder]
+    folders = os.environ.get("PYTHONPATH", "").split(os.pathsep)
+    return [Path(folder).resolve() for folder in folders if folder]

@@ -1,4 +1,7 @@
-"""What has been installed or removed since a journal was written. Undoing it then would mix two installs."""
+"""What has been installed or removed since a journal was written.
+
+Undoing the journal after that would mix two installs.
+"""
 
 import csv
 import os
@@ -11,7 +14,7 @@ _DIST_INFO = ".dist-info"
 
 
 def changed_since(journal: Journal) -> list[str]:
-    """The distributions and packages that a journal concerns, and that something else has changed since."""
+    """The distributions and packages of a journal that something else has changed since."""
     if not journal.begun:
         return []
     site = journal.written_in.parent.parent
@@ -32,20 +35,17 @@ def _place(step: Step) -> Path:
 
 
 def _out_of_place(journal: Journal, site: Path) -> Iterator[Path]:
-    """Whatever is there though the journal moved it away, and any metadata that is gone though it did not."""
-    *complete, last = journal.begun
-    should_exist: dict[Path, bool] = {}
-    for step in journal.steps:
-        should_exist.setdefault(_place(step), not step.contents)
-    for step in complete:
-        should_exist[_place(step)] = bool(step.contents)
-
-    for path, expected in should_exist.items():
+    """Whatever is there though the journal moved it away, and metadata that has gone missing."""
+    last = journal.begun[-1]
+    for path, expected in _should_exist(journal).items():
         if path.parent != site or path.name == "__pycache__":
             continue
         if path == _place(last):
-            is_lost = not os.path.lexists(last.source) and not os.path.lexists(last.target)
-            is_taken = os.path.lexists(last.source) and os.path.lexists(last.target) and not is_half_moved(last)
+            # This step may be half done, so either of its ends may hold the files.
+            at_source = os.path.lexists(last.source)
+            at_target = os.path.lexists(last.target)
+            is_lost = not at_source and not at_target
+            is_taken = at_source and at_target and not is_half_moved(last)
         else:
             is_lost = expected and not os.path.lexists(path)
             is_taken = not expected and os.path.lexists(path)
@@ -53,20 +53,42 @@ def _out_of_place(journal: Journal, site: Path) -> Iterator[Path]:
             yield path
 
 
+def _should_exist(journal: Journal) -> dict[Path, bool]:
+    """For each place that a journal changes, whether the complete steps left something there."""
+    should_exist: dict[Path, bool] = {}
+    # At the start, a place was empty if the first step that concerns it is an install.
+    for step in journal.steps:
+        should_exist.setdefault(_place(step), not step.contents)
+    for step in journal.begun[:-1]:
+        should_exist[_place(step)] = bool(step.contents)
+    return should_exist
+
+
 def _installed_later(journal: Journal, site: Path) -> Iterator[Path]:
-    """The distributions that are newer than the journal, and share a package or a name with its steps."""
-    places = [_place(step) for step in journal.steps]
-    touched = {place.relative_to(site).parts[0] for place in places if site in place.parents} - {"__pycache__"}
+    """The distributions that are newer than the journal, and share a package or a name with it."""
+    touched = _top_level_names(journal, site)
     projects = {_project(name) for name in touched}
-    last = journal.begun[-1]
-    for folder in site.glob(f"*{_DIST_INFO}"):
-        # An installer writes RECORD afresh. conda links an old one, but into a new folder.
-        installed_at = _time_of(folder / "RECORD")
-        is_moving = folder == _place(last) and is_half_moved(last)
-        if _is_condas(folder) and not is_moving:
-            installed_at = max(installed_at, _time_of(folder))
-        if installed_at > journal.saved_at and (_project(folder.name) in projects or touched & _packages(folder)):
-            yield folder
+    for dist_info in site.glob(f"*{_DIST_INFO}"):
+        if _installed_at(dist_info, journal.begun[-1]) <= journal.saved_at:
+            continue
+        if _project(dist_info.name) in projects or touched & _packages(dist_info):
+            yield dist_info
+
+
+def _top_level_names(journal: Journal, site: Path) -> set[str]:
+    """The names of the site's own files and folders in which a journal changes anything."""
+    places = [_place(step) for step in journal.steps]
+    names = {place.relative_to(site).parts[0] for place in places if site in place.parents}
+    return names - {"__pycache__"}
+
+
+def _installed_at(dist_info: Path, last_step: Step) -> int:
+    # An installer writes RECORD afresh. conda links an old one, but into a new folder.
+    record_time = _time_of(dist_info / "RECORD")
+    is_moving = dist_info == _place(last_step) and is_half_moved(last_step)
+    if _is_condas(dist_info) and not is_moving:
+        return max(record_time, _time_of(dist_info))
+    return record_time
 
 
 def _is_condas(dist_info: Path) -> bool:

@@ -12,11 +12,18 @@ from ..._wheels.markers import marker_for, system_marker_for
 from ..._wheels.tags import WheelTarget
 from ..cures.shells import Shell
 
-# conda's name for each platform, and the selector that conda-lock reads from a comment.
+
+class _CondaPlatform(NamedTuple):
+    """conda's name for a platform, and the selector that conda-lock reads from a comment."""
+
+    name: str
+    selector: str
+
+
 _CONDA_PLATFORMS = {
-    Platform(LINUX, "x86_64"): ("linux-64", "linux64"),
-    Platform(LINUX, "aarch64"): ("linux-aarch64", "aarch64"),
-    Platform(WINDOWS, "x86_64"): ("win-64", "win64"),
+    Platform(LINUX, "x86_64"): _CondaPlatform("linux-64", "linux64"),
+    Platform(LINUX, "aarch64"): _CondaPlatform("linux-aarch64", "aarch64"),
+    Platform(WINDOWS, "x86_64"): _CondaPlatform("win-64", "win64"),
 }
 _MARKER_OF_TRITON = re.compile(
     r"(?im)^[ \t]*(?:pytorch[-_])?triton(?:[-_]windows)?(?![\w-])[^;#\n]{0,500};([\w .'\"=!<>~()]{1,500})"
@@ -71,7 +78,8 @@ def _uv(wheel: KeptWheel) -> list[str]:
     adding = wheel.shell.command("uv", "add", f"./{wheel.path}")
     if not wheel.marker:
         return [adding]
-    # uv keeps the usual Triton elsewhere only if some requirement is wider than the source. `uv add` cannot write that.
+    # uv keeps the usual Triton elsewhere only if some requirement is wider than the source.
+    # `uv add` cannot write that.
     wider = _with_marker(wheel.name, system_marker_for([wheel.filename]))
     return [
         f'{adding} --marker "{wheel.marker}"',
@@ -82,7 +90,7 @@ def _uv(wheel: KeptWheel) -> list[str]:
 
 
 def _poetry(wheel: KeptWheel) -> list[str]:
-    # A group of its own suits a project whether it lists its dependencies under [project] or under [tool.poetry].
+    # A group of its own works whether the dependencies are under [project] or [tool.poetry].
     return [
         "then add these to pyproject.toml, in place of any entry for Triton, and run `poetry lock`:",
         "[tool.poetry.group.triton.dependencies]",
@@ -91,7 +99,8 @@ def _poetry(wheel: KeptWheel) -> list[str]:
 
 
 def _pdm(wheel: KeptWheel) -> list[str]:
-    requirement = _with_marker(f"{wheel.name} @ file:///${{PROJECT_ROOT}}/{wheel.path}", wheel.marker)
+    address = f"file:///${{PROJECT_ROOT}}/{wheel.path}"
+    requirement = _with_marker(f"{wheel.name} @ {address}", wheel.marker)
     return [
         "then add this to pyproject.toml, in place of any entry for Triton, and run `pdm lock`:",
         "[project]",
@@ -111,8 +120,7 @@ def _pipenv(wheel: KeptWheel) -> list[str]:
 def _pixi(wheel: KeptWheel) -> list[str]:
     words = ["pixi", "add", "--pypi"]
     if wheel.platform in _CONDA_PLATFORMS:
-        conda_platform, _ = _CONDA_PLATFORMS[wheel.platform]
-        words += ["--platform", conda_platform]
+        words += ["--platform", _CONDA_PLATFORMS[wheel.platform].name]
     return [wheel.shell.command(*words, f"{wheel.name} @ ./{wheel.path}")]
 
 
@@ -121,9 +129,13 @@ def _conda_lock(wheel: KeptWheel) -> list[str]:
     address = unquote((wheel.lock_file.parent / wheel.path).as_uri())
     entry = f"  - {wheel.name} @ {address}"
     if wheel.platform in _CONDA_PLATFORMS:
-        _, selector = _CONDA_PLATFORMS[wheel.platform]
+        selector = _CONDA_PLATFORMS[wheel.platform].selector
         entry += f"  # [{selector}]"
-    return ["then add these to the dependencies in environment.yml, and run `conda-lock`:", "- pip:", entry]
+    return [
+        "then add these to the dependencies in environment.yml, and run `conda-lock`:",
+        "- pip:",
+        entry,
+    ]
 
 
 def _pylock(wheel: KeptWheel) -> list[str]:
@@ -150,7 +162,7 @@ def _requirements(wheel: KeptWheel) -> list[str]:
 
 
 class LockKind(NamedTuple):
-    """A kind of lock file: its name, what applies it, and the steps that follow the copying of the wheel."""
+    """A kind of lock file: its name, what applies it, and what to do once the wheel is copied."""
 
     pattern: str
     applied_by: str

@@ -1,12 +1,12 @@
 """The steps of a `fix`, in words."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 import msgspec
 
 from ..._text import listing
-from ..cures import actions as a
+from ..cures import actions
 from ..doctor.environment import Environment
 from .destination import Destination, who_shares_user_site
 
@@ -28,34 +28,49 @@ class PlannedStep(msgspec.Struct):
         return self.action not in (TAKE_BACK, ABANDON)
 
 
-def describe(plan: Mapping[a.Automatic, list[str]], env: Environment, destination: Destination) -> list[PlannedStep]:
+def checks_mended_by(steps: Iterable[PlannedStep]) -> set[str]:
+    """The ids of the checks that any of these steps mends."""
+    check_ids: set[str] = set()
+    for step in steps:
+        check_ids.update(step.checks)
+    return check_ids
+
+
+def describe(
+    plan: Mapping[actions.Automatic, list[str]], env: Environment, destination: Destination
+) -> list[PlannedStep]:
     """A plan in words."""
-    return [PlannedStep(*_words(action, env, destination), checks) for action, checks in plan.items()]
+    return [_step(action, checks, env, destination) for action, checks in plan.items()]
 
 
-def _words(action: a.Automatic, env: Environment, destination: Destination) -> tuple[str, str]:
+def _step(action: actions.Automatic, checks: list[str], env: Environment, destination: Destination) -> PlannedStep:
     installing = f"prove it, and install it{_where_triton_goes(env, destination)}"
     match action:
-        case a.InstallBuilt():
-            return "build", f"build {_built(action)}, {installing}"
-        case a.InstallTriton():
-            return "install", f"fetch upstream's {action.name} {action.version}, {installing}"
-        case a.InstallPackage(name) if destination.is_user_site:
-            return "install", f"install {name}, which Triton imports, in the user site {destination.site}"
-        case a.InstallPackage(name):
-            return "install", f"install {name}, which Triton imports"
-        case a.MakeExecutable(path):
-            return "chmod", f"make {path} executable"
-        case a.SetAside(paths, cached=True):
-            return "set-aside", _cache_entries([Path(path) for path in paths])
-        case a.SetAside(paths):
-            return "set-aside", f"set aside {', '.join(paths)}"
+        case actions.InstallBuilt():
+            return PlannedStep("build", f"build {_built(action)}, {installing}", checks)
+        case actions.InstallTriton():
+            words = f"fetch upstream's {action.name} {action.version}, {installing}"
+            return PlannedStep("install", words, checks)
+        case actions.InstallPackage(name):
+            words = f"install {name}, which Triton imports"
+            if destination.is_user_site:
+                words += f", in the user site {destination.site}"
+            return PlannedStep("install", words, checks)
+        case actions.MakeExecutable(path):
+            return PlannedStep("chmod", f"make {path} executable", checks)
+        case actions.SetAside(paths, cached=True):
+            return PlannedStep("set-aside", _cache_entries(paths), checks)
+        case actions.SetAside(paths):
+            return PlannedStep("set-aside", f"set aside {', '.join(paths)}", checks)
     raise AssertionError(action)
 
 
-def _built(action: a.InstallBuilt) -> str:
-    core = "its installed files" if action.core == "installed" else "upstream's wheel"
-    words = f"{action.name} {action.version} for CUDA {action.cuda} from {core}"
+def _built(action: actions.InstallBuilt) -> str:
+    words = f"{action.name} {action.version} for CUDA {action.cuda}"
+    if action.core == "installed":
+        words += " from its installed files"
+    else:
+        words += " from upstream's wheel"
     if action.trimming:
         words += f", {action.trimming} as before"
     if action.standalone:
@@ -80,10 +95,10 @@ def _where_triton_goes(env: Environment, destination: Destination) -> str:
     return words
 
 
-def _cache_entries(entries: list[Path]) -> str:
+def _cache_entries(entries: Iterable[str]) -> str:
     """Name every cache: it lies outside the environment, and others may use it too."""
     by_cache: dict[Path, list[str]] = {}
-    for entry in entries:
+    for entry in map(Path, entries):
         by_cache.setdefault(entry.parent, []).append(entry.name)
     parts = [f"{listing(names, 3)} in the cache {cache}" for cache, names in by_cache.items()]
     return f"set aside {' and '.join(parts)}, which other environments may share"

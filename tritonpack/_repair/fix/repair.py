@@ -7,8 +7,8 @@ from pathlib import Path
 from ..._errors import TritonpackError, UsageError
 from ..._events import Listener
 from ..._system.folders import held, storage_errors
-from ..cures import actions as a
-from ..doctor import Inspector
+from ..cures.actions import Automatic, InstallTriton, MakeExecutable, SetAside
+from ..doctor import Diagnosis, Inspector
 from ..doctor.environment import Environment
 from ..doctor.install_checks import check_journal
 from ..doctor.observation import Observation
@@ -18,7 +18,7 @@ from . import outcome, undo
 from .destination import Destination, who_shares_user_site
 from .later_installs import distributions_in
 from .lock_files import what_would_undo
-from .plan import PlannedStep, describe
+from .plan import PlannedStep, checks_mended_by, describe
 from .report import Confirm, FixReport, WheelSource
 from .site_packages import Changes
 
@@ -31,7 +31,12 @@ class Repair:
     """One run of `fix`, all of whose changes share a journal."""
 
     def __init__(
-        self, inspector: Inspector, destination: Destination, wheels: WheelSource, listener: Listener, confirm: Confirm
+        self,
+        inspector: Inspector,
+        destination: Destination,
+        wheels: WheelSource,
+        listener: Listener,
+        confirm: Confirm,
     ) -> None:
         self._inspector = inspector
         self._destination = destination
@@ -41,9 +46,10 @@ class Repair:
         self._wheels = wheels
         self._report = FixReport(ok=False, python=inspector.chosen.path)
         self._lock = ExitStack()
-        self._is_locked: bool | None = None
+        self._has_tried_lock = False
+        self._is_locked = False  # It stays so on a file system without locks.
         self._journal: Journal | None = None
-        self._taken: set[a.Automatic] = set()
+        self._taken: set[Automatic] = set()
         self._examinations: list[list[Observation]] = []
         self._state_on_error = "Nothing was changed."
 
@@ -61,8 +67,9 @@ class Repair:
         return self._report
 
     def _hold_site(self) -> None:
-        if self._is_locked is None:
+        if not self._has_tried_lock:
             self._is_locked = self._lock.enter_context(held(self._site))
+            self._has_tried_lock = True
 
     def _settle_earlier_run(self) -> bool:
         """Deal with a run that was cut short, and say whether this one may go on."""
@@ -123,51 +130,84 @@ class Repair:
 
     def _judge_cures(self) -> None:
         *earlier, last = self._examinations
-        failed = {one.id for found in earlier for one in found if one.status == "fail"}
-        planned = {check_id for step in self._report.plan if step.can_be_undone for check_id in step.checks}
+        failed: set[str] = set()
+        for observations in earlier:
+            failed.update(check.id for check in observations if check.status == "fail")
+        planned = checks_mended_by(step for step in self._report.plan if step.can_be_undone)
         self._report.not_cured = outcome.not_cured(failed, planned - failed, last)
         if failed.intersection(self._report.not_cured):
             self._report.ok = False
 
     def _round(self, may_change: bool) -> bool:
-        """Examine the environment, take the steps that have not been tried yet, and say whether there were any."""
-        report = self._report
+        """Examine the environment, take the steps not tried yet, and say whether any were taken."""
         installed = distributions_in(self._site)
         with self._inspector.environment() as env:
-            self._listener.step("Checking again" if report.changed else f"Checking {env.executable}")
-            self._require_new_triton_is_imported(env)
-            found = self._destination.within_reach(self._inspector.examine(env), env)
-            self._examinations.append(found)
-            diagnosis = self._inspector.report(env, found)
-            report.ok = diagnosis.ok
-            report.python = diagnosis.python
-            report.checks = diagnosis.checks
-
-            plan = {action: ids for action, ids in plan_for(found).items() if action not in self._taken}
-            if not (plan and may_change):
+            observations = self._examine(env)
+            diagnosis = self._diagnose(env, observations)
+            plan = self._untried_plan(observations)
+            if not plan or not may_change:
                 return False
             self._require_writable(env)
             steps = describe(plan, env, self._destination)
-            if self._destination.is_user_site:
-                self._listener.warn(f"--user changes {self._site}, {who_shares_user_site(env)}")
-            if not self._confirm(diagnosis, steps):
-                if report.changed:
-                    report.declined = steps
-                else:
-                    report.plan = steps
+            if not self._ask(env, diagnosis, steps):
                 return False
 
             # Every wheel is at hand, and proven, before the environment is touched.
-            wheels = {action: path for action in plan if (path := self._wheels.obtain(action, env))}
+            actions = list(plan)
+            wheels = self._obtain_wheels(env, actions)
             self._site.mkdir(parents=True, exist_ok=True)
             self._hold_site()
-            if distributions_in(self._site) != installed:
-                raise UsageError(
-                    f"Something was installed in {self._site}, or removed, after the plan was made.",
-                    "Run `fix` again for a new plan.",
-                )
-            self._carry_out(env, list(plan), wheels, steps)
+            self._require_still_installed(installed)
+            self._carry_out(env, actions, wheels, steps)
         return True
+
+    def _examine(self, env: Environment) -> list[Observation]:
+        if self._report.changed:
+            self._listener.step("Checking again")
+        else:
+            self._listener.step(f"Checking {env.executable}")
+        self._require_new_triton_is_imported(env)
+        observations = self._destination.within_reach(self._inspector.examine(env), env)
+        self._examinations.append(observations)
+        return observations
+
+    def _diagnose(self, env: Environment, observations: list[Observation]) -> Diagnosis:
+        """Make doctor's diagnosis, and bring the report up to date with it."""
+        diagnosis = self._inspector.report(env, observations)
+        self._report.ok = diagnosis.ok
+        self._report.python = diagnosis.python
+        self._report.checks = diagnosis.checks
+        return diagnosis
+
+    def _untried_plan(self, observations: list[Observation]) -> dict[Automatic, list[str]]:
+        plan = plan_for(observations)
+        return {action: checks for action, checks in plan.items() if action not in self._taken}
+
+    def _ask(self, env: Environment, diagnosis: Diagnosis, steps: list[PlannedStep]) -> bool:
+        """Whether the user agrees to these steps. If not, the report records them as not taken."""
+        if self._destination.is_user_site:
+            self._listener.warn(f"--user changes {self._site}, {who_shares_user_site(env)}")
+        if self._confirm(diagnosis, steps):
+            return True
+        if self._report.changed:
+            self._report.declined = steps
+        else:
+            self._report.plan = steps
+        return False
+
+    def _obtain_wheels(self, env: Environment, actions: Sequence[Automatic]) -> dict[Automatic, Path]:
+        wheels = {}
+        for action in actions:
+            if wheel := self._wheels.obtain(action, env):
+                wheels[action] = wheel
+        return wheels
+
+    def _require_still_installed(self, installed: dict[str, int]) -> None:
+        if distributions_in(self._site) != installed:
+            raise UsageError(
+                f"Something was installed in {self._site}, or removed, after the plan was made.",
+                "Run `fix` again for a new plan.",
+            )
 
     def _require_writable(self, env: Environment) -> None:
         if not self._destination.is_writable:
@@ -175,7 +215,7 @@ class Repair:
 
     def _require_new_triton_is_imported(self, env: Environment) -> None:
         """The search path foretells this, but an import hook can overrule it."""
-        has_installed = any(isinstance(action, a.InstallTriton) for action in self._taken)
+        has_installed = any(isinstance(action, InstallTriton) for action in self._taken)
         if has_installed and env.triton is not None and not self._destination.holds_triton(env):
             raise UsageError(
                 f"{env.executable} imports {env.triton}, and not the Triton that was installed in {self._site}.",
@@ -192,23 +232,25 @@ class Repair:
     def _carry_out(
         self,
         env: Environment,
-        actions: Sequence[a.Automatic],
-        wheels: dict[a.Automatic, Path],
+        actions: Sequence[Automatic],
+        wheels: dict[Automatic, Path],
         steps: list[PlannedStep],
     ) -> None:
-        self._journal = self._journal or self._start_journal()
+        if self._journal is None:
+            self._journal = self._start_journal()
         changes = Changes(self._journal, self._destination.scheme, env.executable)
         for action in actions:
             match action:
-                case a.InstallTriton():
+                case InstallTriton():
                     self._remove_triton(changes, env)
-                    self._report.notes += what_would_undo(env, action, wheels[action], self._inspector.terminal(env))
-                case a.MakeExecutable(path):
+                    terminal = self._inspector.terminal(env)
+                    self._report.notes += what_would_undo(env, action, wheels[action], terminal)
+                case MakeExecutable(path):
                     changes.make_executable(Path(path))
-                case a.SetAside(paths, cached=True):
+                case SetAside(paths, cached=True):
                     for path in paths:
                         changes.set_aside_cached(Path(path))
-                case a.SetAside(paths):
+                case SetAside(paths):
                     for path in paths:
                         changes.remove(Path(path))
         for action, wheel in wheels.items():
@@ -220,14 +262,20 @@ class Repair:
         self._report.changed = True
 
     def _remove_triton(self, changes: Changes, env: Environment) -> None:
-        """Remove every owner and all else in `triton/`, but for plug-ins. One outside the site is only hidden."""
+        """Remove Triton's distributions and all of `triton/`, but for the files of plug-ins.
+
+        A Triton outside the site stays, and the new one hides it.
+        """
         if not self._destination.holds_triton(env):
             changes.remove(self._site / "triton")
             return
         # The search path may spell the site another way, through a link.
         owners = [owner._replace(folder=self._site / owner.folder.name) for owner in env.owners]
-        plugins = [claimant for claimant in env.claimants if claimant not in env.owners]
+        plugin_files: set[Path] = set()
+        for claimant in env.claimants:
+            if claimant not in env.owners:
+                plugin_files.update(self._site / name for name in claimant.files)
         for owner in owners:
             changes.remove(owner.folder)
-        changes.remove(self._site / "triton", {self._site / name for plugin in plugins for name in plugin.files})
+        changes.remove(self._site / "triton", keeping=plugin_files)
         changes.uninstall(owners)

@@ -38,10 +38,11 @@ class FixOptions:
 
 
 class FixReport(msgspec.Struct, kw_only=True):
-    """The result of `fix`. `checks` are doctor's, from after the last change, and any failure there is the user's.
+    """The result of `fix`.
 
-    The steps of `plan` were taken if `changed`, and `declined` are those of a later plan that got a no.
-    `not_cured` are the checks that failed or asked for a step, and were not seen to work after the changes.
+    `checks` are doctor's, from after the last change. Any failure there is left to the user.
+    The steps of `plan` were taken if `changed`. `declined` are those of a later plan that got a no.
+    `not_cured` are the checks that failed or asked for a step, and were not seen to work after.
     `backup` is the folder that `--undo` restores from.
     """
 

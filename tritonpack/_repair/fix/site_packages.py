@@ -25,7 +25,9 @@ class Changes:
 
     def __init__(self, journal: Journal, scheme: Mapping[str, str], python: str) -> None:
         self.steps: list[Step] = []
-        self._journal, self._scheme, self._python = journal, scheme, python
+        self._journal = journal
+        self._scheme = scheme
+        self._python = python
         self._site = Path(scheme["platlib"])
         self._old = journal.new_folder("old")
         self._gone: set[Path] = set()
@@ -39,7 +41,7 @@ class Changes:
         if not self._is_there(path):
             return
         mode = stat.S_IMODE(path.stat().st_mode)
-        executable = mode | 0o100 | (mode & 0o044) >> 2
+        executable = _with_execute_bits(mode)
         if path.is_symlink() or path.stat().st_nlink > 1:
             # uv and conda link one file into many environments, and a mode belongs to the file.
             copy = Path(shutil.copy2(path, self._journal.new_folder("new")))
@@ -60,27 +62,44 @@ class Changes:
         self._gone.add(path)
 
     def set_aside_cached(self, path: Path) -> None:
-        """Rename a cache's entry. A cache is often on another file system, and looks only for its own names."""
-        names = (path.with_name(f"{path.name}{SET_ASIDE_MARK}{number}") for number in range(1, 1 << 20))
+        """Rename a cache's entry where it lies.
+
+        A cache is often on another file system, and looks only for its own names.
+        """
         if self._is_there(path):
-            self.steps.append(Step(str(path), str(next(name for name in names if not name.exists())), cached=True))
+            self.steps.append(Step(str(path), str(_set_aside_name(path)), cached=True))
             self._gone.add(path)
 
     def uninstall(self, distributions: Iterable[Distribution]) -> None:
-        """Remove these distributions. Whatever a RECORD says, only packages and scripts are touched."""
+        """Remove distributions. Whatever a RECORD says, only packages and scripts are touched."""
         for distribution in distributions:
             self.remove(distribution.folder)
-            files = {Path(os.path.normpath(distribution.folder.parent / name)) for name in distribution.files}
-            inside = {
-                file for file in files if self._site in file.parents and file.parts[len(self._site.parts)][0] != "."
-            }
-            for top in sorted({self._site / file.relative_to(self._site).parts[0] for file in inside}):
-                if self._is_there(top):
-                    others = (file for file in top.rglob("*") if file.is_file() and "__pycache__" not in file.parts)
-                    self.remove(top, {file for file in others if file not in files})
-            for file in sorted(files - inside):
-                if file.parent == Path(self._scheme["scripts"]) and not file.name.startswith("python"):
+            site = distribution.folder.parent
+            files = {Path(os.path.normpath(site / name)) for name in distribution.files}
+            in_packages = {file for file in files if self._is_in_a_package(file)}
+            for package in sorted({self._top_level(file) for file in in_packages}):
+                self._remove_from_package(package, files)
+            for file in sorted(files - in_packages):
+                if self._is_script(file):
                     self.remove(file)
+
+    def _top_level(self, file: Path) -> Path:
+        """The site's own file or folder that a file belongs to."""
+        return self._site / file.relative_to(self._site).parts[0]
+
+    def _is_in_a_package(self, file: Path) -> bool:
+        return self._site in file.parents and not self._top_level(file).name.startswith(".")
+
+    def _is_script(self, file: Path) -> bool:
+        return file.parent == Path(self._scheme["scripts"]) and not file.name.startswith("python")
+
+    def _remove_from_package(self, package: Path, own_files: set[Path]) -> None:
+        """Remove a package, but for the files that others have put in it."""
+        if not self._is_there(package):
+            return
+        files = {path for path in package.rglob("*") if path.is_file()}
+        others = {file for file in files - own_files if "__pycache__" not in file.parts}
+        self.remove(package, keeping=others)
 
     def install(self, wheel: Path, is_on_index: bool) -> None:
         """Unpack a wheel beside the site, and move it in."""
@@ -90,28 +109,56 @@ class Changes:
         with ZipReader(wheel) as archive:
             require_safe(archive)
         stage = self._journal.new_folder("new")
-        places = {name: self._scheme[name] for name in ("purelib", "platlib", "scripts", "data")}
-        destination = SchemeDictionaryDestination(
-            places | {"headers": os.path.join(places["data"], "include")},
-            self._python,
-            "win-amd64" if Platform.running().system == WINDOWS else "posix",
-            destdir=str(stage),
-        )
         with zipfile.ZipFile(wheel) as archive:
-            installer.install(WheelFile(archive), destination, metadata)
+            installer.install(WheelFile(archive), self._staged_destination(stage), metadata)
         for staged in sorted(stage.iterdir()):
             self._add(staged, Path(self._site.anchor, staged.name))
 
+    def _staged_destination(self, stage: Path) -> SchemeDictionaryDestination:
+        """Where installer writes: the environment's whole paths, repeated under `stage`."""
+        places = {name: self._scheme[name] for name in ("purelib", "platlib", "scripts", "data")}
+        places["headers"] = os.path.join(places["data"], "include")
+        if Platform.running().system == WINDOWS:
+            return SchemeDictionaryDestination(places, self._python, "win-amd64", destdir=str(stage))
+        return SchemeDictionaryDestination(places, self._python, "posix", destdir=str(stage))
+
     def _add(self, staged: Path, target: Path) -> None:
-        # A folder that two wheels of one round both need is made as part of neither.
-        is_shared = target in (Path(self._scheme["scripts"]), *self._site.parents, self._site)
-        if staged.is_dir() and (is_shared or (target.is_dir() and self._is_there(target))):
-            # Its metadata goes in last, so that no installer takes half of a package for the whole.
-            for child in sorted(staged.iterdir(), key=lambda child: (child.suffix == ".dist-info", child.name)):
+        if staged.is_dir() and self._is_shared_folder(target):
+            # Metadata goes in last, so that no installer takes half of a package for the whole.
+            for child in sorted(staged.iterdir(), key=_metadata_last):
                 self._add(child, target / child.name)
             return
         self.remove(target)
         self.steps.append(Step(str(staged), str(target), contents=contents_of(staged)))
+
+    def _is_shared_folder(self, target: Path) -> bool:
+        """Whether a folder is to be added to, and not put in place as a whole."""
+        # Two wheels of one round may both need these, so they are made as part of neither.
+        if target in (Path(self._scheme["scripts"]), self._site, *self._site.parents):
+            return True
+        return target.is_dir() and self._is_there(target)
+
+
+def _metadata_last(path: Path) -> tuple[bool, str]:
+    return path.suffix == ".dist-info", path.name
+
+
+def _with_execute_bits(mode: int) -> int:
+    executable = mode | stat.S_IXUSR
+    if mode & stat.S_IRGRP:
+        executable |= stat.S_IXGRP
+    if mode & stat.S_IROTH:
+        executable |= stat.S_IXOTH
+    return executable
+
+
+def _set_aside_name(path: Path) -> Path:
+    number = 1
+    while True:
+        candidate = path.with_name(f"{path.name}{SET_ASIDE_MARK}{number}")
+        if not candidate.exists():
+            return candidate
+        number += 1
 
 
 def _direct_url(wheel: Path) -> bytes:

@@ -1,4 +1,7 @@
-"""Taking a `fix` back, whether it finished or was cut short. Old files never go over what was installed since."""
+"""Taking a `fix` back, whether it finished or was cut short.
+
+Old files never go over what was installed since.
+"""
 
 from pathlib import Path
 
@@ -15,14 +18,18 @@ JOURNAL_CHECK = "install.journal"
 
 
 def site_to_undo(env: Environment, destination: Destination) -> Path:
-    """The site with the latest `fix` of this environment. One in the user site counts if the environment needs it."""
-    users = user_site(env)
-    if users is None or destination.is_user_site:
+    """The site that has this environment's latest `fix`.
+
+    The user site counts too if the environment uses its Triton, or cannot be written to.
+    """
+    users_site = user_site(env)
+    if users_site is None or destination.is_user_site:
         return destination.site
-    uses_its_triton = env.triton is not None and env.triton.parent == users
+    uses_its_triton = env.triton is not None and env.triton.parent == users_site
     if destination.is_writable and not uses_its_triton:
         return destination.site
-    journals = [journal for site in (destination.site, users) if (journal := Journal.last(site))]
+    candidates = [Journal.last(destination.site), Journal.last(users_site)]
+    journals = [journal for journal in candidates if journal is not None]
     if not journals:
         return destination.site
     latest = max(journals, key=lambda journal: journal.folder.stat().st_mtime_ns)
@@ -40,13 +47,18 @@ def undo_last(site: Path, python: str, dry_run: bool) -> FixReport:
     if journal.begun:
         report.undone = journal.summary
     else:
-        verb = "would be" if dry_run else "is"
-        report.notes.append(f"The last `fix` left no change behind. Its folder {journal.folder} {verb} removed.")
+        report.notes.append(_note_on_empty(journal, dry_run))
     if not dry_run:
         journal.undo()
         report.changed = True
         report.notes += notes_on_kept(journal)
     return report
+
+
+def _note_on_empty(journal: Journal, dry_run: bool) -> str:
+    if dry_run:
+        return f"The last `fix` left no change behind. Its folder {journal.folder} would be removed."
+    return f"The last `fix` left no change behind. Its folder {journal.folder} is removed."
 
 
 def require_undoable(journal: Journal) -> None:
@@ -60,10 +72,12 @@ def require_undoable(journal: Journal) -> None:
         hint = "If you want another Triton than you have now, install it with pip or uv."
     if not journal.finished:
         hint += " `tritonpack fix` keeps what is installed, closes that unfinished run, and checks the rest."
-    raise UsageError(f"That `fix` cannot be undone: {obstacle}.", f"{hint} The old files are in {journal.folder}.")
+    hint += f" The old files are in {journal.folder}."
+    raise UsageError(f"That `fix` cannot be undone: {obstacle}.", hint)
 
 
 def _obstacle(journal: Journal) -> str | None:
+    """Why a journal cannot be undone, or None if it can."""
     if journal.has_moved:
         return f"this environment has been moved or copied since, from where its journal was {journal.written_in}"
     if changed := changed_since(journal):
@@ -77,7 +91,7 @@ def notes_on_kept(journal: Journal) -> list[str]:
 
 
 def step_for_unfinished(journal: Journal) -> PlannedStep:
-    """What to do about a run that was cut short: take it back if nothing has come since, else leave all as it is."""
+    """Plan to take back a run that was cut short or, if that cannot be done, to close it."""
     obstacle = _obstacle(journal)
     if obstacle is None:
         words = f"take back the `fix` that was cut short, from {journal.folder}. It had begun to: "
@@ -99,10 +113,10 @@ def settle_unfinished(journal: Journal, step: PlannedStep) -> None:
 def no_locks_error(journal: Journal) -> UsageError:
     """The refusal to touch a run that may still be going on."""
     if _obstacle(journal) is None:
-        way = "run `tritonpack fix --undo`"
+        advice = "run `tritonpack fix --undo`"
     else:
-        way = f"move {journal.folder} out of the environment"
+        advice = f"move {journal.folder} out of the environment"
     return UsageError(
         "Another `fix` is running here or was cut short, and this file system has no locks to tell which.",
-        f"Wait for it. If none is running on any machine, {way}, then run `fix` again.",
+        f"Wait for it. If none is running on any machine, {advice}, then run `fix` again.",
     )

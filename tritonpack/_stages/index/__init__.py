@@ -1,1 +1,4 @@
-"""A static package index: `listing.py` says what is published, `pages.py` renders it, `site.py` writes it."""
+"""A static package index.
+
+`listing.py` says what is published, `pages.py` renders it, and `site.py` writes it.
+"""

@@ -1,7 +1,7 @@
-"""The page that tells people which wheel suits their torch, GPU and driver, and how to install it."""
+"""The page that says which wheel suits a torch, GPU and driver, and how to install it."""
 
 from collections.abc import Sequence
-from itertools import pairwise
+from itertools import chain, pairwise
 from typing import NamedTuple
 
 import msgspec
@@ -9,7 +9,7 @@ import msgspec
 from ..._html.pages import render
 from ..._model.catalog import Catalog
 from ..._triton.features import feature_list
-from ..._triton.nvidia.versions import driver_meets
+from ..._triton.nvidia.versions import Cuda, driver_meets
 from ..._triton.platform import Gpu, Machine, Platform
 from ..._triton.versions import meets, numbers
 from ..._wheels.markers import marker_for, system_marker_for
@@ -18,8 +18,9 @@ from .listing import Published, SiteListing
 
 
 class _Offer(NamedTuple):
-    """One version of one project in one line: its last wheel, the hashes of all, and the torches that pin it.
+    """One version of one project in one CUDA line.
 
+    `wheel` is the last of its wheels, and `hashes` are those of all. `torches` pin this version.
     `torch_drivers` are the drivers that torch needs beyond the wheel's own, each with its torches.
     """
 
@@ -33,7 +34,7 @@ class _Offer(NamedTuple):
 
     @property
     def torches_on_its_driver(self) -> list[str]:
-        demanding = {torch for torches in self.torch_drivers.values() for torch in torches}
+        demanding = set(chain.from_iterable(self.torch_drivers.values()))
         return [torch for torch in self.torches if torch not in demanding]
 
     @property
@@ -44,61 +45,114 @@ class _Offer(NamedTuple):
         return [feature for feature, gpus in self.wheel.losses.items() if gpu in gpus]
 
 
+class _Row(NamedTuple):
+    """One GPU, and its best offer for each range of drivers."""
+
+    gpu: str
+    name: str
+    choices: list[_Offer | None]
+
+
 class _Grid(NamedTuple):
-    """For each GPU and range of drivers, the best offer."""
+    """A table with a row for each GPU and a column for each range of drivers."""
 
     title: str
     headings: list[str]
-    rows: list[tuple[str, str, list[_Offer | None]]]
+    rows: list[_Row]
 
 
 def landing(listing: SiteListing, catalog: Catalog) -> bytes:
     """Render the page."""
     offers = _offers(listing, catalog)
-    newest = list({(offer.wheel.line, offer.wheel.project): offer for offer in offers}.values())
+    newest = _newest(offers)
     projects = sorted({offer.wheel.project for offer in offers})
-    grids = [_grid(name, [o for o in newest if o.wheel.project == name], None, catalog) for name in projects]
-    by_torch = [
-        _grid(f"torch {torch}" + (f", with {name}" if len(projects) > 1 else ""), pinned, torch, catalog)
-        for torch in sorted({torch for offer in offers for torch in offer.torches}, key=numbers, reverse=True)
-        for name in projects
-        if (pinned := [offer for offer in offers if torch in offer.torches and offer.wheel.project == name])
-    ]
-    lines = {
-        line: [offer for offer in reversed(offers) if offer.wheel.line == line]
-        for line in dict.fromkeys(offer.wheel.line for offer in offers)
-    }
-    context = {"grids": grids, "by_torch": by_torch, "lines": lines, "newest": newest, "url": listing.url}
-    return render("landing.html", feature_list=feature_list, **context)
+    grids = [_grid(project, _of_project(project, newest), None, catalog) for project in projects]
+    return render(
+        "landing.html",
+        grids=grids,
+        by_torch=_grids_by_torch(offers, projects, catalog),
+        lines=_by_line(offers),
+        newest=newest,
+        url=listing.url,
+        feature_list=feature_list,
+    )
+
+
+def _newest(offers: list[_Offer]) -> list[_Offer]:
+    """The newest offer of each project in each line. A listing has the oldest first."""
+    last_in_folder = {offer.wheel.folder: offer for offer in offers}
+    return list(last_in_folder.values())
+
+
+def _of_project(project: str, offers: list[_Offer]) -> list[_Offer]:
+    return [offer for offer in offers if offer.wheel.project == project]
+
+
+def _by_line(offers: list[_Offer]) -> dict[Cuda, list[_Offer]]:
+    """Each line's offers, newest first."""
+    lines: dict[Cuda, list[_Offer]] = {}
+    for offer in offers:
+        lines.setdefault(offer.wheel.line, []).insert(0, offer)
+    return lines
+
+
+def _grids_by_torch(offers: list[_Offer], projects: list[str], catalog: Catalog) -> list[_Grid]:
+    """A grid for each torch and each project that it pins, newest torch first."""
+    torches = set(chain.from_iterable(offer.torches for offer in offers))
+    grids = []
+    for torch in sorted(torches, key=numbers, reverse=True):
+        for project in projects:
+            pinned = [offer for offer in _of_project(project, offers) if torch in offer.torches]
+            if not pinned:
+                continue
+            title = f"torch {torch}"
+            if len(projects) > 1:
+                title += f", with {project}"
+            grids.append(_grid(title, pinned, torch, catalog))
+    return grids
 
 
 def _offers(listing: SiteListing, catalog: Catalog) -> list[_Offer]:
     groups: dict[tuple[str, str], list[Published]] = {}
     for wheel in listing.wheels:
         groups.setdefault((wheel.folder, wheel.version), []).append(wheel)
-    offers = []
-    for wheels in groups.values():
-        last, launch_ex_driver = wheels[-1], catalog.toolkit.launch_ex_driver
-        if last.launch_ex and not driver_meets(last.oldest_driver or "", launch_ex_driver):
-            last = msgspec.structs.replace(last, oldest_driver=launch_ex_driver)
-        platform = WheelTarget.of(last.filename).platform
-        pins = catalog.on(platform.system).torch_pins.items()
-        torches = [
-            torch
-            for torch, (entry, pin) in pins
-            if entry.recipe.name == last.project and meets(last.version, pin, prereleases=False)
-        ]
-        hashes = [wheel.sha256 for wheel in wheels]
-        filenames = [wheel.filename for wheel in wheels]
-        marker = marker_for(filenames)
-        system_marker = system_marker_for(filenames)
-        torch_drivers = _torch_drivers(torches, last, platform, catalog)
-        offers.append(_Offer(last, platform, hashes, marker, system_marker, torches, torch_drivers))
-    return offers
+    return [_offer(wheels, catalog) for wheels in groups.values()]
+
+
+def _offer(wheels: list[Published], catalog: Catalog) -> _Offer:
+    last = _with_driver_for_launch(wheels[-1], catalog)
+    platform = WheelTarget.of(last.filename).platform
+    torches = _torches_that_pin(last, platform, catalog)
+    filenames = [wheel.filename for wheel in wheels]
+    return _Offer(
+        wheel=last,
+        platform=platform,
+        hashes=[wheel.sha256 for wheel in wheels],
+        marker=marker_for(filenames),
+        system_marker=system_marker_for(filenames),
+        torches=torches,
+        torch_drivers=_torch_drivers(torches, last, platform, catalog),
+    )
+
+
+def _with_driver_for_launch(wheel: Published, catalog: Catalog) -> Published:
+    """Correct an earlier listing, whose `oldest_driver` left out what the launch call needs."""
+    needed = catalog.toolkit.launch_ex_driver
+    if wheel.launch_ex and not driver_meets(wheel.oldest_driver or "", needed):
+        return msgspec.structs.replace(wheel, oldest_driver=needed)
+    return wheel
+
+
+def _torches_that_pin(wheel: Published, platform: Platform, catalog: Catalog) -> list[str]:
+    torches = []
+    for torch, (entry, pin) in catalog.on(platform.system).torch_pins.items():
+        if entry.recipe.name == wheel.project and meets(wheel.version, pin, prereleases=False):
+            torches.append(torch)
+    return torches
 
 
 def _torch_drivers(torches: list[str], wheel: Published, platform: Platform, catalog: Catalog) -> dict[str, list[str]]:
-    """The torches whose every build on record needs a newer driver than the wheel does, by that driver."""
+    """The torches whose every known build needs a newer driver than the wheel, by that driver."""
     demanding: dict[str, list[str]] = {}
     for torch in torches:
         lines = [build.line for build in catalog.torch_builds.of(torch, platform)]
@@ -111,20 +165,52 @@ def _torch_drivers(torches: list[str], wheel: Published, platform: Platform, cat
 
 
 def _grid(title: str, offers: Sequence[_Offer], torch: str | None, catalog: Catalog) -> _Grid:
-    toolkit, platform = catalog.toolkit, offers[0].platform
-    builds = catalog.torch_builds.of(torch, platform) if torch else []
-    steps = [*(o.wheel.oldest_driver for o in offers), *(toolkit.oldest_driver(b.line, platform) for b in builds)]
-    drivers = sorted(set(filter(None, steps)), key=numbers)
+    toolkit = catalog.toolkit
+    platform = offers[0].platform
+    drivers = _drivers_that_matter(offers, torch, catalog)
+
+    def choice(gpu: Gpu, driver: str) -> _Offer | None:
+        machine = Machine((gpu,), driver)
+        if torch and catalog.torch_builds.why_unusable(torch, machine, toolkit, platform):
+            return None
+        return _best_offer(offers, str(gpu), driver)
+
+    rows = []
+    for known in toolkit.gpus:
+        choices = [choice(known.gpu, driver) for driver in drivers]
+        rows.append(_Row(str(known.gpu), toolkit.describe(known.gpu), choices))
+    return _Grid(title, _headings(drivers), rows)
+
+
+def _drivers_that_matter(offers: Sequence[_Offer], torch: str | None, catalog: Catalog) -> list[str]:
+    """Each driver from which one more wheel, or one more build of torch, works. Oldest first."""
+    platform = offers[0].platform
+    drivers = {offer.wheel.oldest_driver for offer in offers}
+    if torch:
+        for build in catalog.torch_builds.of(torch, platform):
+            drivers.add(catalog.toolkit.oldest_driver(build.line, platform))
+    return sorted((driver for driver in drivers if driver), key=numbers)
+
+
+def _headings(drivers: list[str]) -> list[str]:
     branches = [numbers(driver)[0] for driver in drivers]
     headings = [f"{low} to {high - 1}" for low, high in pairwise(branches)]
-    headings += [f"{last} or newer" for last in branches[-1:]]
+    if branches:
+        headings.append(f"{branches[-1]} or newer")
+    return headings
 
-    def best(gpu: Gpu, driver: str) -> _Offer | None:
-        if torch and catalog.torch_builds.why_unusable(torch, Machine((gpu,), driver), toolkit, platform):
-            return None
-        serving = [offer for offer in offers if str(gpu) in offer.wheel.gpus and offer.wheel.oldest_driver]
-        loading = [offer for offer in serving if driver_meets(driver, str(offer.wheel.oldest_driver))]
-        return max(loading, key=lambda o: (o.wheel.measured, -len(o.lost_on(str(gpu))), o.wheel.line), default=None)
 
-    rows = [(str(r.gpu), toolkit.describe(r.gpu), [best(r.gpu, driver) for driver in drivers]) for r in toolkit.gpus]
-    return _Grid(title, headings, rows)
+def _best_offer(offers: Sequence[_Offer], gpu: str, driver: str) -> _Offer | None:
+    """Of the offers that work, prefer a measured one, then fewer losses, then a newer line."""
+
+    def merit(offer: _Offer) -> tuple[bool, int, Cuda]:
+        return offer.wheel.measured, -len(offer.lost_on(gpu)), offer.wheel.line
+
+    working = [offer for offer in offers if _works_on(offer.wheel, gpu, driver)]
+    return max(working, key=merit, default=None)
+
+
+def _works_on(wheel: Published, gpu: str, driver: str) -> bool:
+    if gpu not in wheel.gpus or not wheel.oldest_driver:
+        return False
+    return driver_meets(driver, wheel.oldest_driver)

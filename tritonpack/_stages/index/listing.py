@@ -14,13 +14,14 @@ from ..._text import listing
 from ..._triton.nvidia.versions import Cuda
 
 LISTING_FILE = "tritonpack-index.json"
-_DATE_DIGITS, _TIMESTAMP_DIGITS = 8, 14
+_DATE_DIGITS = 8
+_TIMESTAMP_DIGITS = 14
 
 
 class Published(Table, frozen=True, kw_only=True):
     """One wheel of a site. `gpus` is an estimate unless `measured`.
 
-    `url` is set for a wheel that is hosted elsewhere; `metadata_sha256`, if its METADATA lies beside it.
+    `url` is set if it is hosted elsewhere, and `metadata_sha256` if its METADATA lies beside it.
     """
 
     filename: FileName
@@ -36,7 +37,8 @@ class Published(Table, frozen=True, kw_only=True):
     losses: dict[str, tuple[str, ...]] = {}
     measured: bool = False
     oldest_driver: str | None = None
-    launch_ex: bool = False  # Only in earlier listings, whose `oldest_driver` left the launch call out.
+    # Only in earlier listings, whose `oldest_driver` left the launch call out.
+    launch_ex: bool = False
 
     @property
     def line(self) -> Cuda:
@@ -67,29 +69,52 @@ class SiteListing(Table, frozen=True):
     def with_wheels(self, new: Sequence[Published]) -> "SiteListing":
         """Add wheels, none of which may reuse a name for other bytes."""
         known = self.retired | {wheel.filename: wheel.sha256 for wheel in self.wheels}
-        if changed := [wheel.filename for wheel in new if known.get(wheel.filename, wheel.sha256) != wheel.sha256]:
-            raise changed_bytes(changed)
+        changed = [wheel for wheel in new if known.get(wheel.filename) not in (None, wheel.sha256)]
+        if changed:
+            raise changed_bytes([wheel.filename for wheel in changed])
         wheels = {wheel.filename: wheel for wheel in (*self.wheels, *new)}
         retired = {name: sha256 for name, sha256 in self.retired.items() if name not in wheels}
-        ordered = sorted(wheels.values(), key=lambda wheel: (wheel.line, Version(wheel.version), wheel.filename))
+        ordered = sorted(wheels.values(), key=_by_line_and_version)
         return msgspec.structs.replace(self, wheels=tuple(ordered), retired=retired)
 
     def keeping_nightlies(self, count: int) -> "SiteListing":
-        """Retire all but the last `count` nightlies of each project and CUDA line. Releases are never pruned."""
-        nightlies: dict[str, set[Version]] = {}
+        """Retire all but the last `count` nightlies of each project and CUDA line.
+
+        Releases are never pruned.
+        """
+        nightlies = self._nightlies_by_folder()
+        retired = {}
         for wheel in self.wheels:
-            if Version(wheel.version).is_devrelease:
-                nightlies.setdefault(wheel.folder, set()).add(Version(wheel.version))
-        old = {(folder, v) for folder, found in nightlies.items() for v in sorted(found, key=_by_age)[:-count]}
-        retired = {w.filename: w.sha256 for w in self.wheels if (w.folder, Version(w.version)) in old}
+            too_old = nightlies.get(wheel.folder, [])[:-count]
+            if Version(wheel.version) in too_old:
+                retired[wheel.filename] = wheel.sha256
         kept = tuple(wheel for wheel in self.wheels if wheel.filename not in retired)
         return msgspec.structs.replace(self, wheels=kept, retired=self.retired | retired)
 
+    def _nightlies_by_folder(self) -> dict[str, list[Version]]:
+        """The nightly versions in each folder, oldest first."""
+        nightlies: dict[str, set[Version]] = {}
+        for wheel in self.wheels:
+            version = Version(wheel.version)
+            if version.is_devrelease:
+                nightlies.setdefault(wheel.folder, set()).add(version)
+        return {folder: sorted(versions, key=_by_age) for folder, versions in nightlies.items()}
+
+
+def _by_line_and_version(wheel: Published) -> tuple[Cuda, Version, str]:
+    return wheel.line, Version(wheel.version), wheel.filename
+
 
 def _by_age(version: Version) -> tuple[int, Version]:
-    """Order nightlies by the date in their number, with or without a time; those that only count, by version."""
+    """Order nightlies by the date in their number, with or without a time.
+
+    Those whose number is only a counter come first, in order of version.
+    """
     digits = str(version.dev)
-    return int(digits.ljust(_TIMESTAMP_DIGITS, "0")) if len(digits) >= _DATE_DIGITS else 0, version
+    if len(digits) < _DATE_DIGITS:
+        return 0, version
+    timestamp = int(digits.ljust(_TIMESTAMP_DIGITS, "0"))
+    return timestamp, version
 
 
 def changed_bytes(filenames: Sequence[str]) -> UsageError:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from itertools import groupby
+from typing import NamedTuple
 from urllib.parse import quote
 
 from ..._html.pages import render
@@ -11,29 +12,44 @@ from .landing import landing
 from .listing import Published, SiteListing
 
 
+class _Link(NamedTuple):
+    """A link on a page. An attribute that is None is left out."""
+
+    text: str
+    attributes: dict[str, str | None]
+
+
 def pages(listing: SiteListing, catalog: Catalog) -> Iterator[tuple[str, bytes]]:
     """Render a site: paths and contents, each page before any that links to it."""
-    for cuda, group in groupby(listing.wheels, lambda wheel: wheel.line):
+    for line, group in groupby(listing.wheels, lambda wheel: wheel.line):
         wheels = list(group)
         projects = sorted({wheel.project for wheel in wheels})
         for project in projects:
-            own = [wheel for wheel in wheels if wheel.project == project]
-            yield f"{own[0].folder}/{checksums.FILE}", checksums.render({w.filename: w.sha256 for w in own})
-            yield (
-                f"{own[0].folder}/index.html",
-                render("links.html", title=f"Links for {project}", links=map(_link, own)),
-            )
-        links = [(project, {"href": f"{project}/"}) for project in projects]
-        yield f"{cuda.label}/index.html", render("links.html", title=f"Wheels for CUDA {cuda}", links=links)
+            yield from _project_pages([wheel for wheel in wheels if wheel.project == project])
+        links = [_Link(project, {"href": f"{project}/"}) for project in projects]
+        page = render("links.html", title=f"Wheels for CUDA {line}", links=links)
+        yield f"{line.label}/index.html", page
     yield "index.html", landing(listing, catalog)
 
 
-def _link(wheel: Published) -> tuple[str, dict[str, str | None]]:
-    metadata = wheel.metadata_sha256 and f"sha256={wheel.metadata_sha256}"
-    return wheel.filename, {
-        "href": f"{wheel.url or quote(wheel.filename)}#sha256={wheel.sha256}",
+def _project_pages(wheels: list[Published]) -> Iterator[tuple[str, bytes]]:
+    """The checksums and the page of one project in one CUDA line."""
+    folder = wheels[0].folder
+    hashes = {wheel.filename: wheel.sha256 for wheel in wheels}
+    yield f"{folder}/{checksums.FILE}", checksums.render(hashes)
+    links = [_link_to(wheel) for wheel in wheels]
+    page = render("links.html", title=f"Links for {wheels[0].project}", links=links)
+    yield f"{folder}/index.html", page
+
+
+def _link_to(wheel: Published) -> _Link:
+    address = wheel.url or quote(wheel.filename)
+    attributes = {
+        "href": f"{address}#sha256={wheel.sha256}",
         "data-requires-python": wheel.requires_python,
-        # PEP 714 renamed PEP 658's attribute; older installers know only the first name.
-        "data-dist-info-metadata": metadata,
-        "data-core-metadata": metadata,
     }
+    if wheel.metadata_sha256:
+        # PEP 714 renamed PEP 658's attribute; older installers know only the first name.
+        attributes["data-dist-info-metadata"] = f"sha256={wheel.metadata_sha256}"
+        attributes["data-core-metadata"] = f"sha256={wheel.metadata_sha256}"
+    return _Link(wheel.filename, attributes)

@@ -9,7 +9,7 @@ from ..._model.catalog import Catalog
 from ..._model.documents import dump_json, load
 from ..._system.folders import private_folder
 from ..._system.hashing import sha256_file
-from .listing import LISTING_FILE, SiteListing, changed_bytes
+from .listing import LISTING_FILE, Published, SiteListing, changed_bytes
 from .pages import pages
 
 _MAX_LISTING_BYTES = 200_000_000
@@ -32,28 +32,50 @@ def write_site(site: Path, listing: SiteListing, wheels: Mapping[str, tuple[Path
 
     `wheels` gives the file and METADATA of each new name. The caller holds the site's lock.
 
-    Everything is first written in full beside the site, so an error changes nothing. Then it is renamed
-    into place: files, the listing, pages. The next run completes one that was killed among the renames.
+    Everything is first written in full beside the site, so an error changes nothing. Then it is
+    renamed into place: files, the listing, pages. The next run completes one that was killed
+    among the renames.
     """
-    with private_folder(site) as staging:
-        moves: dict[Path, Path] = {}
-
-        def stage(path: str) -> Path:
-            moves[site / path] = staging / str(len(moves))
-            return moves[site / path]
-
-        for wheel in (wheel for wheel in listing.wheels if wheel.url is None and wheel.filename in wheels):
-            (file, metadata), path = wheels[wheel.filename], f"{wheel.folder}/{wheel.filename}"
-            copy = site / path if (site / path).exists() else shutil.copyfile(file, stage(path))
-            if sha256_file(copy) != wheel.sha256:
-                raise changed_bytes([wheel.filename])
-            stage(f"{path}.metadata").write_bytes(metadata)
-        stage(LISTING_FILE).write_bytes(dump_json(listing))
+    with private_folder(site) as folder:
+        staging = _Staging(site, folder)
+        for wheel in listing.wheels:
+            if wheel.url is None and wheel.filename in wheels:
+                file, metadata = wheels[wheel.filename]
+                _stage_wheel(staging, wheel, file, metadata)
+        staging.file_for(LISTING_FILE).write_bytes(dump_json(listing))
         for path, content in pages(listing, catalog):
-            stage(path).write_bytes(content)
-        for final, staged in moves.items():
-            final.parent.mkdir(parents=True, exist_ok=True)
-            staged.replace(final)
+            staging.file_for(path).write_bytes(content)
+        staging.move_into_place()
     for file in site.glob("cu*/*/*.whl*"):
         if file.name.removesuffix(".metadata") in listing.retired:
             file.unlink()
+
+
+class _Staging:
+    """Files that wait in a private folder, to be moved into a site in the order they were added."""
+
+    def __init__(self, site: Path, folder: Path) -> None:
+        self.site = site
+        self._folder = folder
+        self._waiting: dict[Path, Path] = {}
+
+    def file_for(self, path: str) -> Path:
+        """The file to write, so that it ends up at this path of the site."""
+        staged = self._folder / str(len(self._waiting))
+        self._waiting[self.site / path] = staged
+        return staged
+
+    def move_into_place(self) -> None:
+        for final, staged in self._waiting.items():
+            final.parent.mkdir(parents=True, exist_ok=True)
+            staged.replace(final)
+
+
+def _stage_wheel(staging: _Staging, wheel: Published, file: Path, metadata: bytes) -> None:
+    path = f"{wheel.folder}/{wheel.filename}"
+    copy = staging.site / path
+    if not copy.exists():
+        copy = shutil.copyfile(file, staging.file_for(path))
+    if sha256_file(copy) != wheel.sha256:
+        raise changed_bytes([wheel.filename])
+    staging.file_for(f"{path}.metadata").write_bytes(metadata)
