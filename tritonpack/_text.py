@@ -1,38 +1,51 @@
 """Text as people save it, and text as people read it."""
 
-import codecs
+import math
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from difflib import get_close_matches, unified_diff
 
-_BYTE_ORDER_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
+from charset_normalizer import CharsetMatch, from_bytes
+
+# In order of preference. Latin-1 takes the few bytes that cp1252 lacks, so any data has a reading.
+NARROW_ENCODINGS = ("utf_8", "cp1252", "latin_1")
+WIDE_ENCODINGS = ("utf_16", "utf_16_le", "utf_16_be", "utf_32", "utf_32_le", "utf_32_be")
+_ENCODINGS = NARROW_ENCODINGS + WIDE_ENCODINGS
+_SAMPLE_CHARACTERS = 4096
+
 _URL_SECRETS = re.compile(r"(?<=://)[^/\s]*@")
 _URL_QUERY = re.compile(r"(?<=[\w/])\?[\w.%-]+=[^\s'\")]*")
 _UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
 
 
-def sniff_encoding(head: bytes) -> str:
-    """Tell UTF-16 and UTF-32 from UTF-8 by the byte order mark or, failing that, by where the NULs are."""
-    for mark, encoding in _BYTE_ORDER_MARKS:
-        if head.startswith(mark):
-            return encoding
-    sample = head[:4096]
-    even, odd = sample[0::2].count(0), sample[1::2].count(0)
-    if max(even, odd) > len(sample) // 4 and min(even, odd) < max(even, odd) // 4:
-        return "utf-16-le" if odd > even else "utf-16-be"
-    return "utf-8-sig"
+def best_reading(data: bytes, encodings: Sequence[str] = _ENCODINGS) -> CharsetMatch:
+    """The text that these bytes hold, and its encoding."""
+    matches = from_bytes(
+        data,
+        cp_isolation=list(encodings),
+        threshold=math.inf,  # Logs and hashes are not prose, and must not be refused for that.
+        preemptive_behaviour=False,  # A file may quote a `coding:` line that is not its own.
+    )
+    readings = list(matches)
+    for match in matches:
+        # It groups readings by a hash, which UTF-16 and cp1252 text of the same bytes can share.
+        readings += match.submatch
+    # The library's `best()` ranks by likeness to prose, and takes some UTF-8 files for UTF-16.
+    return min(readings, key=_rank)
+
+
+def _rank(reading: CharsetMatch) -> tuple[int, int]:
+    """Our files are mostly ASCII, so the reading with the most of it comes first."""
+    sample = str(reading)[:_SAMPLE_CHARACTERS]
+    nuls = sample.count("\0")
+    plain = len(sample.encode("ascii", "ignore")) - nuls
+    # Wide text that is read as narrow still shows its ASCII, but with NULs in between.
+    return 2 * nuls - plain, _ENCODINGS.index(reading.encoding)
 
 
 def decode(data: bytes) -> str:
-    """Decode a small text file, whichever editor saved it."""
-    try:
-        text = data.decode(sniff_encoding(data))
-    except UnicodeDecodeError:
-        text = data.decode("cp1252", "replace")
+    """Decode a text file, whichever editor saved it."""
+    text = str(best_reading(data))
     return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
@@ -48,22 +61,25 @@ def printable(text: str) -> str:
 
 def shorten(text: str, limit: int = 300) -> str:
     """Cut a text that is too long for a message."""
-    return text if len(text) <= limit else text[: limit - 3] + "..."
+    if len(text) <= limit:
+        return text
+    return text[: limit - 3] + "..."
 
 
 def listing(items: Iterable[object], limit: int = 6) -> str:
     """Join `items`, counting those past `limit` instead of naming them."""
     names = [shorten(str(item), 200) for item in items]
-    more = f" and {len(names) - limit} more" if len(names) > limit else ""
-    return ", ".join(names[:limit]) + more
+    named = ", ".join(names[:limit])
+    if len(names) <= limit:
+        return named
+    return f"{named} and {len(names) - limit} more"
 
 
 def changed_lines(old: str, new: str) -> list[str]:
     """The lines that were removed or added, each after its sign."""
-    from difflib import unified_diff
-
-    lines = list(unified_diff(old.splitlines(), new.splitlines(), n=0, lineterm=""))[2:]
-    return [f"{line[0]} {line[1:].strip()}" for line in lines if line[0] in "+-"]
+    diff = list(unified_diff(old.splitlines(), new.splitlines(), n=0, lineterm=""))
+    below_header = diff[2:]
+    return [f"{line[0]} {line[1:].strip()}" for line in below_header if line[0] in "+-"]
 
 
 def size_text(size: int) -> str:
@@ -76,18 +92,21 @@ def size_text(size: int) -> str:
 
 def suggestion(word: str, choices: Iterable[str]) -> str:
     """A hint that names the closest choice, or all of them."""
-    from difflib import get_close_matches
-
     known = list(choices)
-    close = get_close_matches(word, known, n=1)
-    return f"Did you mean {close[0]!r}?" if close else f"Choose from: {listing(known, 30)}."
+    if close := get_close_matches(word, known, n=1):
+        return f"Did you mean {close[0]!r}?"
+    return f"Choose from: {listing(known, 30)}."
 
 
 def count(number: int, noun: str) -> str:
     """A number with its noun, in the singular or the plural."""
-    return f"{number} {noun}" if number == 1 else f"{number} {noun}s"
+    if number == 1:
+        return f"{number} {noun}"
+    return f"{number} {noun}s"
 
 
 def qualified(text: str, estimated: bool) -> str:
     """Mark what has not been measured, so that it is never read as a fact."""
-    return f"{text} (an estimate)" if text and estimated else text
+    if text and estimated:
+        return f"{text} (an estimate)"
+    return text
