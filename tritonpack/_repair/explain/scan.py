@@ -89,9 +89,8 @@ def read(log: BinaryIO) -> Reading:
     """Read a log of any size."""
     rules = load_rules()
     reading = Reading()
-    searcher = Searcher(rules.templates)
     for block in blocks(log):
-        searcher.load(block.data)
+        searcher = Searcher(rules.templates, block.data)
         reading.machine.note(block.data, searcher)
         if not _is_excerpt(block.data):
             reading.is_excerpt = False

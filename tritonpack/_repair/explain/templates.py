@@ -1,10 +1,10 @@
 """The small pattern language of rules.toml, and searching a block for many templates at once."""
 
 import re
-from collections.abc import Iterable, Iterator, Set
+from collections.abc import Iterable, Iterator
 from functools import cache
 
-from ahocorasick_rs import BytesAhoCorasick, Implementation
+import re2  # type: ignore[import-untyped]
 
 _TOKENS = {
     " ": rb"\s{1,40}",
@@ -19,18 +19,13 @@ _PLACEHOLDERS = {
 }
 _ANY_WORD = rb"\w{1,60}"
 _SPECIAL = re.compile(r"(\{\w+\}|[ '/*~\n])")
-# A smaller block is searched word by word in less time than it takes to build the automaton.
-_WORTH_AN_AUTOMATON = 1 << 19
-# The automaton lists every match, so this bounds the memory of a word that fills the log.
-_PIECE_BYTES = 1 << 16
 
 
 @cache
-def _words(template: str) -> list[bytes]:
-    """A template's plain words, the longest first."""
+def _words(template: str) -> frozenset[bytes]:
+    """A template's plain words."""
     between_tokens = _SPECIAL.split(template)[::2]
-    words = [word.encode() for word in between_tokens if word]
-    return sorted(words, key=len, reverse=True)
+    return frozenset(word.encode() for word in between_tokens if word)
 
 
 @cache
@@ -64,51 +59,39 @@ def _named_group(name: str) -> bytes:
 class _WordFinder:
     """Finds which of many words a text holds, in one pass."""
 
-    def __init__(self, words: Set[bytes]) -> None:
+    def __init__(self, words: Iterable[bytes]) -> None:
+        options = re2.Options()
+        options.literal = True
+        options.encoding = re2.Options.Encoding.LATIN1  # Plain bytes, valid UTF-8 or not.
         self._words = sorted(words)
-        self._automaton = BytesAhoCorasick(self._words, implementation=Implementation.DFA)
+        self._automaton = re2.Set.SearchSet(options)
+        for word in self._words:
+            self._automaton.Add(word)
+        self._automaton.Compile()
 
     def words_in(self, data: bytes) -> set[bytes]:
-        matches = self._automaton.find_matches_as_indexes(data, overlapping=True)
-        return {self._words[index] for index, _start, _end in matches}
+        indexes = self._automaton.Match(data) or []
+        return {self._words[index] for index in indexes}
+
+
+@cache
+def _finder_for(templates: tuple[str, ...]) -> _WordFinder:
+    words: set[bytes] = set()
+    for template in templates:
+        words.update(_words(template))
+    return _WordFinder(words)
 
 
 class Searcher:
-    """Searches one block after another for templates.
+    """Searches one block for templates.
 
-    Most templates have a word that the log has not held so far. One pass over a block looks for
-    all such words, which rules those templates out without running their patterns.
+    A single pass finds which of their words the block holds. That rules most templates out
+    without running their patterns.
     """
 
-    def __init__(self, templates: Iterable[str]) -> None:
-        self._unseen: set[bytes] = set()
-        for template in templates:
-            self._unseen.update(_words(template))
-        self._longest_word = max(len(word) for word in self._unseen)
-        self._finder: _WordFinder | None = None
-        self._data = b""
-        self._absent: Set[bytes] = frozenset()
-        self._is_present: dict[bytes, bool] = {}
-
-    def load(self, data: bytes) -> None:
-        """Make this the block that is searched."""
+    def __init__(self, templates: Iterable[str], data: bytes) -> None:
         self._data = data
-        self._is_present = {}
-        if len(data) < _WORTH_AN_AUTOMATON:
-            self._absent = frozenset()
-            return
-        for start in range(0, len(data), _PIECE_BYTES):
-            overlap_start = max(0, start - self._longest_word)
-            self._note_words_in(data[overlap_start : start + _PIECE_BYTES])
-        self._absent = self._unseen
-
-    def _note_words_in(self, piece: bytes) -> None:
-        if self._finder is None:
-            self._finder = _WordFinder(self._unseen)
-        if found := self._finder.words_in(piece):
-            self._unseen = self._unseen - found
-            # Stop looking for them: a common word would cost more to report than the search does.
-            self._finder = None
+        self._present = _finder_for(tuple(templates)).words_in(data)
 
     def matches(self, template: str) -> Iterator[re.Match[bytes]]:
         """Each match of a template in the block."""
@@ -123,10 +106,4 @@ class Searcher:
 
     def may_match(self, template: str) -> bool:
         """Whether the block holds every word of a template."""
-        words = _words(template)
-        return self._absent.isdisjoint(words) and all(map(self._holds, words))
-
-    def _holds(self, word: bytes) -> bool:
-        if word not in self._is_present:
-            self._is_present[word] = word in self._data
-        return self._is_present[word]
+        return _words(template) <= self._present
