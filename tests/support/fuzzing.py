@@ -1,4 +1,4 @@
-"""Each of the project's own readers as a function of bytes that must never raise, and inputs to start from."""
+"""Each of the project's readers as a function of bytes that must never raise, and its seeds."""
 
 import io
 import tempfile
@@ -48,32 +48,43 @@ def read_code(data):
     for core in ("_C/libtriton.so", "_C/libtriton.pyd"):
         assert TritonCode("triton", {core, *paths}, files).layout is not None
     imports, defined, error = read_python.read(data)
-    graph = ImportGraph("triton", dict.fromkeys(paths, Module(tuple(Import(*i) for i in imports), defined, error)), ())
+    module = Module(tuple(Import(*fields) for fields in imports), defined, error)
+    graph = ImportGraph("triton", dict.fromkeys(paths, module), ())
     graph.unresolved()
     graph.start_up()
 
 
-READERS = {"zip": read_zip, "binary": read_binary, "log": lambda data: explain(io.BytesIO(data)), "code": read_code}
+def read_log(data):
+    explain(io.BytesIO(data))
+
+
+READERS = {"zip": read_zip, "binary": read_binary, "log": read_log, "code": read_code}
 
 
 def seeds(reader):
+    """Sound inputs for the fuzzer to start from."""
     if reader == "binary":
         return [binaries.library(), binaries.windows_program(), binaries.libdevice(), binaries.header()]
     if reader == "code":
         return [data for name, data in triton_sources().items() if name.endswith(".py")]
     if reader == "log":
         facts = "torch==2.7.1 triton 3.3.1 Driver Version: 470.82 NVIDIA A100 capability 8.0\n"
-        return [(facts + rule.lines[0].replace("{target}", "90")).encode() for rule in load_rules().rules]
-    files = {"triton/backends/nvidia/driver.c": b"", "triton/_C/libtriton.so": binaries.windows_program()}
-    files |= {
+        lines = [rule.lines[0].replace("{target}", "90") for rule in load_rules().rules]
+        return [(facts + line).encode() for line in lines]
+    return [_wheel(zipfile.ZIP_STORED, zip64=False), _wheel(zipfile.ZIP_DEFLATED, zip64=True)]
+
+
+def _wheel(method, zip64):
+    files = {
+        "triton/backends/nvidia/driver.c": b"",
+        "triton/_C/libtriton.so": binaries.windows_program(),
         "triton-9.1.0.dist-info/METADATA": b"Metadata-Version: 2.1\nName: triton\nVersion: 9.1.0\n",
         "triton-9.1.0.dist-info/WHEEL": b"Wheel-Version: 1.0\nTag: cp311-cp311-manylinux2014_x86_64\n",
         "triton-9.1.0.dist-info/RECORD": b"triton/a,sha256=00,1\n",
     }
-    archives = [io.BytesIO(), io.BytesIO()]
-    for buffer, method in zip(archives, (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED), strict=True):
-        with zipfile.ZipFile(buffer, "w", method) as archive:
-            for name, data in files.items():
-                with archive.open(name, "w", force_zip64=bool(method)) as member:
-                    member.write(data)
-    return [buffer.getvalue() for buffer in archives]
+    buffer = io.BytesIO()
+    with zipfile.ZipFile(buffer, "w", method) as archive:
+        for name, data in files.items():
+            with archive.open(name, "w", force_zip64=zip64) as member:
+                member.write(data)
+    return buffer.getvalue()

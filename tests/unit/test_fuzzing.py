@@ -1,4 +1,8 @@
-"""The inputs that fuzzing starts from, and every one that it has crashed a reader with."""
+"""No reader raises on the inputs that fuzzing starts from, or on those kept in fuzz_finds.
+
+Each file there starts with its reader's name. Those with `made-up` in theirs were written to be
+hostile, and were not found by fuzzing.
+"""
 
 from pathlib import Path
 
@@ -11,7 +15,12 @@ FINDS = Path(__file__).with_name("fuzz_finds")
 
 @pytest.mark.parametrize("reader", READERS)
 def test_no_seed_or_find_escapes_a_reader_as_an_exception(reader):
-    inputs = [*seeds(reader)[:5], *(path.read_bytes() for path in FINDS.glob(f"{reader}-*"))]
-    assert inputs
-    for data in inputs:
+    kept = [path.read_bytes() for path in sorted(FINDS.glob(f"{reader}-*"))]
+    assert kept, f"{FINDS} has no input for this reader"
+    for data in [*seeds(reader)[:5], *kept]:
         READERS[reader](data)
+
+
+def test_every_kept_input_names_a_reader():
+    readers = {path.name.partition("-")[0] for path in FINDS.iterdir()}
+    assert readers == set(READERS)
