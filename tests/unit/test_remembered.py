@@ -46,39 +46,61 @@ def test_a_second_build_inflates_no_large_member_and_reports_the_same(inflated):
     assert (first["sha256"], first["checks"]) == (second["sha256"], second["checks"])
 
 
-def test_verify_always_reads(inflated):
+@pytest.fixture
+def parsed(monkeypatch):
+    """One entry for each time that Python files were parsed."""
+    calls = []
+    read = scans.read_modules
+    monkeypatch.setattr(scans, "read_modules", lambda sources: calls.append(sources) or read(sources))
+    return calls
+
+
+def broken_core():
+    core = world.published_triton()
+    core.files["triton/broken.py"] = b"def ("
+    return core.write(Path("core"))
+
+
+def notes_of_parses():
+    return [note for note in Store().home.glob("scans/*/*") if b'"__version__"' in note.read_bytes()]
+
+
+def test_verify_always_reads_and_parses(inflated, parsed):
     run("verify", "dist", expect=0)
     assert LARGE in inflated
-
-
-def test_verify_parses_equal_python_files_once_and_changed_ones_again(monkeypatch):
-    wheel, parsed, read = Wheel(), [], scans.read_modules
-    monkeypatch.setattr(scans, "read_modules", lambda sources: parsed.append(sources) or read(sources))
-    path = wheel.write(Path())
-    assert run("verify", path, "--json", expect=0).json == run("verify", path, "--json", expect=0).json
     assert len(parsed) == 1
-    wheel.files["triton/__init__.py"] += b"\ndef (\n"
-    assert "payload.syntax" in run("verify", wheel.write(Path()), "--json", expect=1).with_status("fail")
+
+
+def test_verify_keeps_no_scan():
+    run("verify", Wheel().write(Path()), expect=0)
+    assert not list(Store().home.glob("scans/*/*"))
+
+
+def test_build_parses_equal_python_files_once_and_changed_ones_again(parsed):
+    first = run(*BUILD, expect=0).wheel
+    second = run(*BUILD, "--out", "again", expect=0).wheel
+    assert first["checks"] == second["checks"]
+    assert len(parsed) == 1
+    changed = run(*BUILD, "--from", broken_core(), "--out", "changed", expect=1)
+    assert "payload.syntax" in changed.with_status("fail")
 
 
 @pytest.mark.parametrize("damage", [lambda text: b"[]", lambda text: text.replace(b'"__version__"', b'"__vintage__"')])
 def test_a_damaged_note_is_not_believed(damage):
-    path = Wheel().write(Path())
-    before = run("verify", path, "--json", expect=0).json
-    (note,) = Store().home.glob("scans/*/*")
+    before = run(*BUILD, expect=0).wheel["checks"]
+    (note,) = notes_of_parses()
     whole = note.read_bytes()
     assert damage(whole) != whole
     note.write_bytes(damage(whole))
-    assert run("verify", path, "--json", expect=0).json == before
+    assert run(*BUILD, "--out", "again", expect=0).wheel["checks"] == before
     assert note.read_bytes() != damage(whole)
 
 
 def test_a_parse_that_failed_is_not_kept_and_the_others_can_be_pruned():
-    wheel = Wheel()
-    wheel.files["triton/broken.py"] = b"def ("
-    run("verify", wheel.write(Path()), expect=1)
-    assert not list(Store().home.glob("scans/*/*"))
-    run("verify", Wheel().write(Path()), expect=0)
+    run(*BUILD, "--from", broken_core(), expect=1)
+    assert not notes_of_parses()
+    run(*BUILD, expect=0)
+    assert notes_of_parses()
     (shelf,) = Store().home.glob("scans/*")
     os.utime(shelf, (0, 0))
     run("cache", "prune", expect=0)

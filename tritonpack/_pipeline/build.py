@@ -49,7 +49,7 @@ def build(options: BuildOptions, listener: Listener) -> BuildReport:
 
     fetcher.prefetch(_downloads(planned.wheels, catalog))
     ready = _obtain_cores(planned.wheels, cores)
-    criteria = replace(planned.criteria, shared=SharedScans(store, remembers_members=True))
+    criteria = replace(planned.criteria, shared=SharedScans(store))
     maker = Maker(options, fetcher, store, listener, criteria, epoch)
     return _report(planned, _make_wheels(planned.wheels, ready, maker))
 

@@ -58,7 +58,7 @@ def verify(names: Sequence[str], options: VerifyOptions, listener: Listener) -> 
                 "Name the folder.",
             )
         files = _distinct_files(found)
-        criteria = replace(criteria, shared=SharedScans(store, several=len(files) > 1))
+        criteria = replace(criteria, shared=SharedScans(several=len(files) > 1))
         wheels = verify_all(files, criteria, listener)
     reports = [wheel.report for wheel in wheels]
 
