@@ -23,6 +23,8 @@ def best_reading(data: bytes, encodings: Sequence[str] = _ENCODINGS) -> CharsetM
     matches = from_bytes(
         data,
         cp_isolation=list(encodings),
+        steps=1,  # One short sample, since every command starts by reading all the recipes.
+        chunk_size=128,
         threshold=math.inf,  # Logs and hashes are not prose, and must not be refused for that.
         preemptive_behaviour=False,  # A file may quote a `coding:` line that is not its own.
     )

@@ -16,7 +16,7 @@ DOCTOR = RunTritonpack(("doctor",))
 
 
 def suiting_wheel(catalog: Catalog, situation: Situation, torch: str | None) -> Cure:
-    """Build the wheel that suits. `torch` is the log's, even if this system has no Triton for it."""
+    """Build the wheel that suits. `torch` is the log's, even if this system lacks its Triton."""
     if _is_for_linux_only(catalog, situation, torch):
         return _no_triton_for(torch, catalog, situation.platform)
     choice = choose(catalog, situation)
