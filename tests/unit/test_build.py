@@ -299,3 +299,7 @@ def test_a_pass_by_other_checks_than_todays_is_not_trusted(monkeypatch):
 
 def test_the_summary_says_that_inductor_may_keep_another_wheels_kernels():
     assert "delete Inductor's cache" in run("build", "--cuda", "12.8", "--check", "static", expect=0).out
+
+
+def test_a_misspelt_gpu_is_refused_while_planning():
+    assert "H1000" in run("build", "--cuda", "12.8", "--require-gpu", "H1000", "--dry-run", expect=2).err

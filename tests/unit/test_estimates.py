@@ -35,7 +35,7 @@ def test_every_report_of_a_wheel(version, estimated):
 def test_a_build_is_an_estimate_until_its_proof():
     flags = ("build", "--cuda", "12.8", "--from", Wheel(version="9.1.7").write(HERE))
     assert "sm_120 (an estimate)" in run(*flags, "--dry-run", expect=0).out
-    assert "against upstream's 9.1.0 (an estimate)" in run(*flags, *STATIC, expect=0).out
+    assert "unlike upstream's 9.1.0 (an estimate)" in run(*flags, *STATIC, expect=0).out
     assert "estimate" not in run(*flags, expect=0).out
 
 

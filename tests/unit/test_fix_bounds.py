@@ -16,7 +16,7 @@ from tritonpack._errors import BadWheelError
 from tritonpack._model.report import Check
 from tritonpack._repair import journal
 from tritonpack._repair.doctor import Inspector
-from tritonpack._repair.doctor.observation import Observation
+from tritonpack._repair.doctor.observation import Observation, skip
 from tritonpack._repair.fix import FixReport, outcome
 from tritonpack._repair.fix.plan import PlannedStep
 
@@ -183,7 +183,8 @@ def test_a_check_that_is_skipped_afterwards_fails_the_run(environment, monkeypat
 
     def skipping(self, env):
         found = examine(self, env)
-        return [one._replace(status="skip") if one[:2] == ("ptxas.used", "pass") else one for one in found]
+        skipped = skip("ptxas.used", "it could not be run")
+        return [skipped if (one.id, one.status) == ("ptxas.used", "pass") else one for one in found]
 
     (SITE / PTXAS).chmod(0o644)
     monkeypatch.setattr(Inspector, "examine", skipping)

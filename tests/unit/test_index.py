@@ -79,7 +79,9 @@ def test_with_the_pages_lines_uv_installs_the_wheel_only_where_it_can():
         ("3.3.1+cu118", "11.8", "triton 3.3.1+cu118, for torch 2.7.1", None),
     ],
 )
-def test_a_wheel_is_for_a_torch_only_if_that_torch_runs_on_its_driver(version, line, heading, warning):
+def test_a_wheel_is_for_a_torch_only_if_that_torch_runs_on_its_driver(version, line, heading, warning, monkeypatch):
+    # A generated wheel has the version of a real release here, but not its files.
+    monkeypatch.setattr("tritonpack._model.catalog.CatalogEntry.file_list", None)
     wheel = Wheel(version=version, line=line)
     wheel.files[HEADER] = binaries.header("12.8")
     run("index", wheel.write(Path("dist")).parent, "--out", SITE, expect=0)

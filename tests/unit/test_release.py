@@ -123,7 +123,7 @@ def test_wheels_under_another_name_than_the_recipes_are_pointed_out():
 
 
 def test_a_second_value_that_is_taken_for_a_wheel_is_explained(wheels):
-    assert "--cuda 11.8,12.8" in run("verify", "--cuda", "11.8", "12.8", DIST, expect=2).err
+    assert "--cuda 11.8,12.8" in run("verify", "--cuda", "11.8", DIST, "12.8", expect=2).err
 
 
 def test_each_machine_of_a_fleet_needs_some_wheel(wheels):

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from xml.etree import ElementTree
 
 from .._model.catalog import Catalog
+from .._model.checks import NOT_SELECTED
 from .._model.report import Check, VerifyReport, WheelReport, all_passed
 from .._text import count, printable, qualified, size_text
 from .._triton.features import feature_list
@@ -12,7 +13,6 @@ from .._wheels.tags import WheelTarget
 
 _MARKUP = re.compile(r"[][<>&|`*~!@#$\\]|(?<!\w)_|:(?=//)")
 _PROOF_AT = {"full": "compile.kernel", "gpu": "gpu.launch"}
-_NOT_SELECTED = "left out by --select or --ignore"
 _LEFT_OUT = {
     "static": "Nothing from the wheels was run: --check full compiles and calls kernels, and --check gpu runs them.",
     "full": "Kernels were called over a stand-in driver, and none ran on a GPU: --check gpu does that.",
@@ -40,7 +40,7 @@ def scope(report: VerifyReport) -> str:
     not_run = [check for check in proofs if check.status == "skip"]
     if not not_run:
         return _LEFT_OUT[report.level]
-    if all(check.message == _NOT_SELECTED for check in not_run):
+    if all(check.message == NOT_SELECTED for check in not_run):
         return f"Only the checks that --select and --ignore leave were judged, and {proof_id} is not among them."
     warning = f"{proof_id} did not run for {len(not_run)} of {count(len(report.wheels), 'wheel')}"
     if report.ok and report.level == "full":

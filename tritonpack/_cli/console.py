@@ -105,7 +105,7 @@ class Console(Listener):
                 self._bars = None
 
     def _draw_bar(self, name: str, done: int, total: int | None) -> None:
-        from .progress import Bars
+        from .progress import Bars  # rich is slow to import, and only a terminal needs it.
 
         if self._bars is None:
             self._bars = Bars()

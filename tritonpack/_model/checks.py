@@ -13,6 +13,7 @@ from .documents import load
 from .report import Check, Level
 
 LEVEL_OF_GROUP: dict[str, Level] = {"compile": "full", "gpu": "gpu"}
+NOT_SELECTED = "left out by --select or --ignore"
 
 
 class Definition(Table, frozen=True):
@@ -114,7 +115,7 @@ class Selection:
             if self._stays(check, chosen_is_blocked):
                 selected.append(check)
             else:
-                selected.append(skipped(check.id, "left out by --select or --ignore"))
+                selected.append(skipped(check.id, NOT_SELECTED))
         return selected
 
     def _stays(self, check: Check, chosen_is_blocked: bool) -> bool:

@@ -19,9 +19,9 @@ class Chosen(NamedTuple):
 
 
 def choose(named: str | None) -> Chosen:
-    """The Python that `--python` names, or else that of the active environment."""
+    """The Python that `--interpreter` names, or else that of the active environment."""
     if named is not None:
-        return Chosen(locate(named, "--python"), "--python names it")
+        return Chosen(locate(named, "--interpreter"), "--interpreter names it")
     # If Triton or torch is installed beside tritonpack, only an activated environment comes first.
     ours_will_do = any(importlib.util.find_spec(name) for name in ("triton", "torch"))
     for folder, because in _candidates(only_activated=ours_will_do):

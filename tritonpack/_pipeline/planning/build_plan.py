@@ -63,6 +63,7 @@ def plan_build(options: BuildOptions, fetcher: Fetcher, listener: Listener) -> B
     scope = _scope(options, kind, criteria)
     is_auto = _is_auto(options)
     refusals.check_machine_is_used(options, is_auto)
+    wanted_machine(options, catalog)  # Raises for a misspelt GPU, before a core is fetched.
 
     planner = WheelPlanner(
         catalog,

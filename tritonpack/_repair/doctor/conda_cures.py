@@ -45,7 +45,7 @@ def in_condas_terms(env: Environment, found: Sequence[Observation]) -> list[Obse
     rewritten = []
     for observation in found:
         cures = _Rewriter(env, env.conda, observation.id).rewrite(observation.cures)
-        rewritten.append(observation._replace(cures=cures))
+        rewritten.append(observation.with_cures(cures))
     return rewritten
 
 

@@ -20,20 +20,13 @@ class Observation(Check, frozen=True):
         if self.id not in doctors_register():
             raise KeyError(f"{self.id} is not among doctor's checks in checks.toml")
 
-    def __getitem__(self, fields: slice) -> tuple[object, ...]:
-        """Some of the fields in their order, such as `[:2]` for the id and the status."""
-        return msgspec.structs.astuple(self)[fields]
-
-    def _replace(self, **changes: object) -> Self:
-        return msgspec.structs.replace(self, **changes)
-
     def with_cures(self, cures: Iterable[Cure]) -> Self:
         """The same result with other cures, each of them once."""
         distinct = []
         for cure in cures:
             if cure not in distinct:
                 distinct.append(cure)
-        return self._replace(cures=tuple(distinct))
+        return msgspec.structs.replace(self, cures=tuple(distinct))
 
     def written_for(self, terminal: Terminal) -> Check:
         """The result as it is reported, with the cures written as commands in its hint."""

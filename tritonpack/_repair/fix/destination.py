@@ -77,7 +77,7 @@ class Destination:
         changed = []
         for observation in observations:
             cures = tuple(self._reachable(cure, observation, env) for cure in observation.cures)
-            revised = observation._replace(cures=cures)
+            revised = observation.with_cures(cures)
             reachable.append(revised)
             if revised != observation:
                 changed.append(revised)
