@@ -27,6 +27,7 @@ PYTHON = shlex.quote(sys.executable)
 TRITONPACK = f"{PYTHON} -m tritonpack"
 LINES = ("12.4", "12.6", "12.8", "12.9")
 SLOW_SECONDS = 20  # What takes longer is run once.
+HEADING = ("| Work | tritonpack | Peer | Result |", "| --- " * 4 + "|")
 
 
 class Cost(NamedTuple):
@@ -61,18 +62,17 @@ def medians(commands: Mapping[str, str], folder: Path, rounds: int) -> dict[str,
     }
 
 
-def row(work: str, ours: Cost, peer_name: str, peer: Cost, target: str) -> str:
+def row(work: str, ours: Cost, peer_name: str, peer: Cost) -> str:
     ratio = ours.seconds / peer.seconds
     result = f"{1 / ratio:.1f} times faster" if ratio < 1 else f"{ratio:.2f} times as long"
-    return f"| {work} | {ours} | {peer_name}: {peer} | {result} | {target} |"
+    return f"| {work} | {ours} | {peer_name}: {peer} | {result} |"
 
 
-def speed(version: str, folder: Path, rounds: int, before: str | None) -> Iterator[str]:
+def speed(version: str, folder: Path, rounds: int) -> Iterator[str]:
     wheel = published_wheel(version, folder).name
     unpack_for_peers(folder / wheel, folder)
     build = f"{TRITONPACK} build --triton {version} --check static --out out --cuda"
     once(f"{build} {' '.join(LINES)}", folder)  # Fills the cache.
-    once(f"{TRITONPACK} verify {wheel}", folder)
     # A cache that has the downloads, and remembers nothing.
     downloads = shlex.quote(str(Store().home / "downloads"))
     fresh = f"mkdir -p out/c/v1 && ln -s {downloads} out/c/v1 && TRITONPACK_CACHE_DIR=out/c"
@@ -82,10 +82,8 @@ def speed(version: str, folder: Path, rounds: int, before: str | None) -> Iterat
             "build": f"{build} 12.9",
             "first": f"{fresh} {build} 12.9",
             "slim": f"{fresh} {build} 12.9 --slim",
-            **({"slim before": f"{fresh} {build.replace(PYTHON, shlex.quote(before))} 12.9 --slim"} if before else {}),
             "repack": f"{unpack} && cp ptxas out/*/triton/backends/nvidia/bin/ && {PYTHON} -m wheel pack -d out out/*",
             "verify": f"{TRITONPACK} verify {wheel}",
-            "first verify": f"{fresh} {TRITONPACK} verify {wheel}",
             "floor": f"{PYTHON} {shlex.quote(str(HERE / 'floor.py'))} {wheel}",
             "unpack": unpack,
             "auditwheel": f"{PYTHON} -m auditwheel show {wheel}",
@@ -98,18 +96,16 @@ def speed(version: str, folder: Path, rounds: int, before: str | None) -> Iterat
         rounds,
     )
     allowance = Cost(3 * cost["compile"].seconds + cost["unpack"].seconds, max(cost["compile"].mib, cost["unpack"].mib))
-    yield from (f"\nTriton {version}:\n", "| Work | tritonpack | Peer | Result | Target |", "| --- " * 5 + "|")
+    yield from (f"\nTriton {version}:\n", *HEADING)
     repack = "`wheel unpack`, swap, `wheel pack`"
-    yield row("`build --check static`, a core seen before", cost["build"], repack, cost["repack"], "25 times faster")
-    yield row("the same, its first build", cost["first"], repack, cost["repack"], "15 times faster")
-    if before:
-        yield row("the first `--slim`", cost["slim"], "an earlier release", cost["slim before"], "2 times faster")
-    yield row("`verify`", cost["verify"], "the floor", cost["floor"], "1.3 times as long")
-    yield row("the same, with nothing remembered", cost["first verify"], "the floor", cost["floor"], "")
-    yield row("`verify`", cost["verify"], "`wheel unpack`", cost["unpack"], "")
-    yield row("`verify`", cost["verify"], "`auditwheel show`", cost["auditwheel"], "")
-    yield row("four CUDA lines", cost["four"], "four separate builds", cost["separate"], "2 times faster")
-    yield row("`verify --check full`", cost["full"], "3 compiles and 1 unpack", allowance, "no longer")
+    yield row("`build --check static`, a core seen before", cost["build"], repack, cost["repack"])
+    yield row("the same, its first build", cost["first"], repack, cost["repack"])
+    yield row("the first with `--slim`", cost["slim"], "the first without", cost["first"])
+    yield row("`verify`", cost["verify"], "the floor", cost["floor"])
+    yield row("`verify`", cost["verify"], "`wheel unpack`", cost["unpack"])
+    yield row("`verify`", cost["verify"], "`auditwheel show`", cost["auditwheel"])
+    yield row("four CUDA lines", cost["four"], "four separate builds", cost["separate"])
+    yield row("`verify --check full`", cost["full"], "3 compiles and 1 unpack", allowance)
 
 
 def main_job(folder: Path, rounds: int, before: str) -> Iterator[str]:
@@ -118,18 +114,17 @@ def main_job(folder: Path, rounds: int, before: str) -> Iterator[str]:
     commands = {"now": f"{PYTHON} {job}", "before": f"{shlex.quote(before)} {job}"}
     medians(commands, folder, 1)  # Fills the cache.
     cost = medians(commands, folder, rounds)
-    yield from ("\nThe main job:\n", "| Work | tritonpack | Peer | Result | Target |", "| --- " * 5 + "|")
-    yield row("`build --cuda 11.8`", cost["now"], "an earlier release", cost["before"], "twice as long")
+    yield from ("\nThe main job:\n", *HEADING)
+    yield row("`build --cuda 11.8`", cost["now"], "an earlier release", cost["before"])
 
 
 def start_up(folder: Path, rounds: int) -> Iterator[str]:
     (folder / "error.log").write_text("triton==3.1.0\nRuntimeError: Triton only support CUDA 10.0 or higher\n")
     commands = {name: f"{TRITONPACK} {name}" for name in ("--help", "matrix", "explain error.log")}
     cost = medians(commands | {"pip": f"{PYTHON} -m pip --version"}, folder, 7 * rounds)
-    yield from ("\nStart-up:\n", "| Work | tritonpack | Peer | Result | Target |", "| --- " * 5 + "|")
+    yield from ("\nStart-up:\n", *HEADING)
     yield from (
-        row(f"`{name.removesuffix(' error.log')}`", cost[name], "`pip --version`", cost["pip"], "no longer")
-        for name in commands
+        row(f"`{name.removesuffix(' error.log')}`", cost[name], "`pip --version`", cost["pip"]) for name in commands
     )
 
 
@@ -176,7 +171,7 @@ def main() -> None:
         report(partial(main_job, rounds=arguments.rounds, before=arguments.before))
     if arguments.only != "scale":
         for version in arguments.triton:
-            report(partial(speed, version, rounds=arguments.rounds, before=arguments.before))
+            report(partial(speed, version, rounds=arguments.rounds))
         report(partial(start_up, rounds=arguments.rounds))
     if arguments.only != "speed":
         report(scale)
