@@ -60,3 +60,6 @@ if not TYPE_CHECKING:
             raise AttributeError(f"module 'tritonpack' has no attribute {name!r}")
         module = import_module(_MODULE_OF.get(name, "._model.report"), __name__)
         return getattr(module, name)
+
+    def __dir__() -> list[str]:
+        return list(__all__)

@@ -1,5 +1,8 @@
 """Every failure that a user can act on. The exit code lives on the class."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 
 class TritonpackError(Exception):
     """A failure with a cause (`message`) and a fix (`hint`)."""
@@ -50,3 +53,17 @@ class MissingProgramError(TritonpackError):
     """A container engine, C compiler, GPU or other needed program is absent."""
 
     exit_code = 5
+
+
+@contextmanager
+def system_errors_explained() -> Iterator[None]:
+    """Turn an error of the system's that nothing has explained into one with a hint."""
+    try:
+        yield
+    except BrokenPipeError:
+        raise  # The reader has gone, and wants no message.
+    except OSError as error:
+        message = f"{error.strerror or error}."
+        if error.filename:
+            message = f"{error.filename}: {message}"
+        raise StorageError(message, "Check that path, its permissions and its disk.") from None

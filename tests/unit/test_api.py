@@ -9,6 +9,7 @@ import msgspec
 import pytest
 
 import tritonpack
+from tritonpack._api import values
 
 from ..support import world
 from ..support.cli import run, spawn
@@ -52,6 +53,11 @@ def test_a_dry_run_plans_and_writes_nothing():
         ({"timeout": 0}, "--timeout cannot be 0"),
         ({"max_size": "big"}, "--max-size cannot be 'big'"),
         ({"check": "static", "require_proof": True}, "runs no proof"),
+        ({"triton": 9.1}, "triton cannot be 9.1"),
+        ({"triton": ["9.1.0"]}, "triton cannot be"),
+        ({"kernels": ""}, "A path is empty"),
+        ({"junit": True}, "junit cannot be True"),
+        ({"junit": "a" * 300}, "File name too long"),
     ],
 )
 def test_a_bad_argument_is_refused_as_on_the_command_line(options, said):
@@ -118,3 +124,25 @@ def test_out_has_a_short_form_and_the_summary_says_what_to_do_next():
 def test_a_check_that_was_not_selected_is_not_said_to_have_failed_to_run():
     shown = run("verify", Wheel().write(Path()), "--check", "full", "--select", "compile.launch", expect=0).out
     assert "did not run" not in shown and "compile.kernel is not among them" in shown
+
+
+def test_none_is_the_default_and_any_collection_is_several_values():
+    report = tritonpack.build({"11.8", "12.8"}, out=None, check=None, dry_run=True)
+    assert sorted(plan.cuda for plan in report.plans) == ["11.8", "12.8"]
+    assert {"build", "verify", "doctor", "explain", "diff"} <= set(dir(tritonpack))
+
+
+def test_a_positional_argument_of_the_wrong_type_is_refused():
+    with pytest.raises(tritonpack.TritonpackError, match=r"interpreter cannot be 3\.11"):
+        tritonpack.doctor(3.11)
+    with pytest.raises(tritonpack.TritonpackError, match="must be a string"):
+        tritonpack.explain(text=b"Cannot find ptxas")
+
+
+def test_a_stray_comma_among_paths_does_not_name_the_working_folder():
+    assert values.paths(["a.py,", "b.py, c.py"]) == [Path("a.py"), Path("b.py"), Path("c.py")]
+
+
+@pytest.mark.parametrize("words", [("--cuda", "11.8", "12.8"), ("--require-gpu", "H100", "A100")])
+def test_values_with_no_wheel_after_them_ask_for_one(words):
+    assert "name a wheel too" in run("verify", *words, expect=2).err

@@ -97,7 +97,7 @@ def build(
         image=image,
         engine=engine,
         jobs=jobs,
-        preflight=preflight or None,
+        preflight=preflight,
     )
     checking = CheckOptions(
         check=check,

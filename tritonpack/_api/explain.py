@@ -22,4 +22,6 @@ def explain(log: Log = None, *, text: str | None = None, shell: options.Shell = 
         return explain_file(optional_text(log), shell)
     if log is not None:
         raise UsageError("There are two logs to explain.", "Pass a file as `log`, or its content as `text`.")
+    if not isinstance(text, str):
+        raise UsageError("`text` must be a string.", "Decode it, or pass the log's file as `log`.")
     return explain_text(text, shell)

@@ -2,11 +2,12 @@
 
 import functools
 import inspect
+import os
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, ParamSpec, TypeVar
 
-from .._errors import UsageError
+from .._errors import UsageError, system_errors_explained
 from .._system.users import keeping_what_is_used
 
 P = ParamSpec("P")
@@ -53,11 +54,18 @@ class Option(NamedTuple):
         if choices and value not in choices:
             raise UsageError(f"{self.spellings[0]} cannot be {value!r}.", f"Choose from: {', '.join(choices)}.")
         if self.flag.read is None:
+            self._require_text(value)
             return value
         try:
             return self.flag.read(str(value))
         except ValueError as error:
             raise UsageError(f"{self.spellings[0]} cannot be {value!r}.", str(error)) from None
+
+    def _require_text(self, value: object) -> None:
+        """Refuse a list or a number where the flag takes one word, as only a program could pass."""
+        takes_one_word = self.flag.value is not None and not self.flag.several
+        if takes_one_word and not isinstance(value, str | os.PathLike):
+            raise UsageError(f"{self.name} cannot be {value!r}.", "Pass one string.")
 
 
 def options_of(function: Callable[..., Any]) -> Iterator[Option]:
@@ -73,10 +81,16 @@ def public(function: Callable[P, R]) -> Callable[P, R]:
 
     @functools.wraps(function)
     def call(*arguments: P.args, **keywords: P.kwargs) -> R:
+        given = inspect.signature(function).bind(*arguments, **keywords)
         for option in options_of(function):
-            if keywords.get(option.name) is not None:
-                keywords[option.name] = option.read(keywords[option.name])
-        with keeping_what_is_used():
-            return function(*arguments, **keywords)
+            if option.name not in given.arguments:
+                continue
+            value = given.arguments[option.name]
+            if value is None and not option.is_required:
+                given.arguments[option.name] = option.default
+            else:
+                given.arguments[option.name] = option.read(value)
+        with system_errors_explained(), keeping_what_is_used():
+            return function(*given.args, **given.kwargs)
 
     return call

@@ -55,13 +55,13 @@ Kernels = Annotated[
     Paths,
     Flag(
         "PATH",
-        "also compile your own kernels for each GPU: a script that launches them, or a Triton cache folder",
+        "run the proof on your own kernels too: a script that launches them, or a Triton cache folder",
         several=True,
     ),
 ]
 ProofInterpreter = Annotated[
     StrPath | None,
-    Flag("PYTHON", "the Python that runs the wheel: native, for Windows (under Wine) or for aarch64 (under QEMU)"),
+    Flag("PYTHON", "run the proof under this Python: native, for Windows (under Wine) or for aarch64 (under QEMU)"),
 ]
 MaxSize = Annotated[int | None, Flag("SIZE", "the size budget, such as 100MB (default: 1GB)", read=read_size)]
 RequireProof = Annotated[bool, Flag(None, "run the proof, and fail if the wheel cannot run here")]

@@ -2,8 +2,11 @@
 
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
+
+from .._errors import UsageError
+from .._model.options import split
 
 StrPath = str | os.PathLike[str]
 Texts = str | Sequence[str]
@@ -16,7 +19,7 @@ def texts(values: object) -> list[str]:
     """None, one value or several, as a list."""
     if values is None:
         return []
-    if isinstance(values, Sequence) and not isinstance(values, str):
+    if isinstance(values, Iterable) and not isinstance(values, str):
         return [str(value) for value in values]
     return [str(values)]
 
@@ -27,8 +30,11 @@ def paths(values: Paths) -> list[Path]:
     for text in texts(values):
         if os.path.exists(text):
             found.append(Path(text))
-        else:
-            found += [Path(part) for part in text.split(",")]
+            continue
+        for part in split([text]):
+            if not part:  # As a path, it would be the working folder.
+                raise UsageError("A path is empty.", "Name a file or a folder.")
+            found.append(Path(part))
     return found
 
 

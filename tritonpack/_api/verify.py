@@ -35,6 +35,7 @@ class _Unstated(str):
 
 
 # An option that needs the proof raises the default level, but contradicts a "static" that was asked for.
+# None would be plainer, but programs can read this default, and it was released as "static".
 _STATIC_UNLESS_NEEDED = cast(Level, _Unstated("static"))
 
 

@@ -4,7 +4,7 @@ import argparse
 import os
 import re
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from .._api.flag import Option
 from .._errors import UsageError
@@ -15,6 +15,13 @@ from .parser import Parser
 _SEVERAL_VALUES = "A flag that takes several values takes them with spaces, with commas, or repeated."
 # What no flag's value looks like: a wheel, an address, a path, or a requirement.
 _LIKE_A_WHEELS_NAME = re.compile(r".*(\.whl|[/\\=<>].*|triton.*)", re.IGNORECASE)
+
+
+class _Group(NamedTuple):
+    """The words that followed one use of a flag. The list is the very one among the parsed values."""
+
+    option: Option
+    words: list[str]
 
 
 def read_arguments(command: str, options: Sequence[Option], words: list[str]) -> dict[str, Any]:
@@ -28,7 +35,8 @@ def read_arguments(command: str, options: Sequence[Option], words: list[str]) ->
     lists = [option for option in options if option.flag.several and not option.flag.positional]
     for option in options:
         if option.flag.several and option.flag.positional:
-            values[option.name] = _gather_positionals(values[option.name], lists, values)
+            groups = [_Group(other, words) for other in lists for words in values[other.name] or ()]
+            values[option.name] = _take_back_positionals(values[option.name], groups)
             if not values[option.name]:
                 parser.error(f"the following arguments are required: {option.flag.value}")
     for option in lists:
@@ -83,24 +91,33 @@ def _flag_settings(option: Option) -> dict[str, Any]:
     return settings | {"default": option.default}
 
 
-def _gather_positionals(own: list[str], lists: Sequence[Option], values: dict[str, Any]) -> list[str]:
-    """Take back the words that only followed a flag's values, as `dist` does in `verify --cuda 11.8 12.8 dist`."""
+def _take_back_positionals(own: list[str], groups: Sequence[_Group]) -> list[str]:
+    """The positional arguments, with those that argparse gave to a flag, which loses them.
+
+    In `verify --cuda 11.8 12.8 dist`, it gives `dist` to --cuda.
+    """
     found = list(own)
-    groups = [(option, group) for option in lists for group in values[option.name] or ()]
-    for option, group in groups:
-        for position in range(1, len(group)):
-            if _is_positional(group[position], option, has_others=bool(own)):
-                found += group[position:]
-                del group[position:]
-                break
-    spare = [group for _, group in groups if len(group) > 1]
+    for group in groups:
+        end = _end_of_values(group, has_others=bool(own))
+        found += group.words[end:]
+        del group.words[end:]
+    spare = [group.words for group in groups if len(group.words) > 1]
     if not found and spare:
         found.append(spare[-1].pop())  # Most likely a folder that is not there, which the command will say.
     return found
 
 
+def _end_of_values(group: _Group, has_others: bool) -> int:
+    """How many of the words are the flag's own. The first always is."""
+    for position in range(1, len(group.words)):
+        if _is_positional(group.words[position], group.option, has_others):
+            return position
+    return len(group.words)
+
+
 def _is_positional(word: str, after: Option, has_others: bool) -> bool:
-    if after.flag.value == "PATH":  # Its own values are paths too: scripts, or folders.
+    """Whether a word names wheels. `has_others` says that wheels are named elsewhere on the line."""
+    if after.name == "kernels":  # Its own values are paths too: scripts, or folders.
         return word.endswith(".whl") or not (has_others or word.endswith(".py"))
     if _LIKE_A_WHEELS_NAME.fullmatch(word):
         return True

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from types import FrameType
 
-from .._errors import MissingProgramError, StorageError, TritonpackError
+from .._errors import MissingProgramError, TritonpackError, system_errors_explained
 from .console import Console
 from .parser import command_name
 
@@ -73,21 +73,15 @@ def _run(argv: list[str], console: Console) -> int:
     try:
         from .dispatch import run_command  # Only now, so that `--help` needs no library.
 
-        code = run_command(name, argv[1:], console)
-        sys.stdout.flush()
+        with system_errors_explained():
+            code = run_command(name, argv[1:], console)
+            sys.stdout.flush()
         return code
     except ModuleNotFoundError as error:
         raise MissingProgramError(
             f"tritonpack needs the Python module {error.name}, which is not installed.",
             "In a checkout, `python build_scripts/run.py` takes the same arguments and sets everything up.",
         ) from None
-    except BrokenPipeError:
-        raise
-    except OSError as error:
-        message = f"{error.strerror or error}."
-        if error.filename:
-            message = f"{error.filename}: {message}"
-        raise StorageError(message, "Check that path, its permissions and its disk.") from None
 
 
 def _interrupt(number: int, frame: FrameType | None) -> None:

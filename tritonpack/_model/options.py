@@ -162,12 +162,17 @@ class SourceOptions:
     image: str | None = None
     engine: str | None = None
     jobs: int | None = None
-    preflight: bool | None = None
+    preflight: bool = False
 
     def __post_init__(self) -> None:
         if self.checkout is not None and (self.repository or self.commit or self.ref):
             hint = "Leave out --repository, --commit and --ref."
             raise UsageError("--checkout builds a folder as it is.", hint)
+
+    @property
+    def flags_given(self) -> list[str]:
+        """The names of those that were given."""
+        return [name for name, value in vars(self).items() if value not in (None, False)]
 
     @property
     def nightly(self) -> bool:
@@ -177,9 +182,9 @@ class SourceOptions:
 
 @dataclass(frozen=True, kw_only=True)
 class CheckOptions:
-    """How hard `build` and `verify` look. `check` is None for the command's own default."""
+    """How hard `build` and `verify` look."""
 
-    check: str | None = None
+    check: str = "full"
     max_size: int | None = None
     timeout: float | None = None
     require_proof: bool = False

@@ -104,7 +104,7 @@ class Wheels:
     def _prove(self, wheel: Path, env: Environment) -> None:
         """Raise unless a wheel passes the proof in the environment."""
         self._listener.step(f"Checking {wheel.name} (full)")
-        criteria = Criteria.of(_proof_in(env), "full", self._catalog, self._fetcher)
+        criteria = Criteria.of(_proof_in(env), self._catalog, self._fetcher)
         # The driver is left out, having been settled by the choice of a wheel.
         criteria = replace(criteria, machine=Machine(env.machine.gpus))
         _require_passed(verify_wheel(wheel, criteria).report)

@@ -21,7 +21,7 @@ from .planning.targets import platforms_or_default, pythons_or_running
 
 _REQUIREMENT = re.compile(r"[A-Za-z0-9][\w.-]* *([=<>~!]=?=? *[\w.*+!]+ *,? *)*")
 # What --cuda, --python, --gpu and --arch take.
-_FLAG_VALUE = re.compile(r"(cu|cp|sm_)?\d[\d.]*t?|x86_64|aarch64")
+_FLAG_VALUE = re.compile(r"(cu|cp|sm_|gfx|[A-Z]{1,3})?\d[\d.]*t?|x86_64|aarch64")
 
 
 class NamedWheels(NamedTuple):
@@ -96,7 +96,7 @@ class _Finder:
             return self._requirement(name)
         hint = "Check the path. A requirement is written like triton==3.6.0."
         if _FLAG_VALUE.fullmatch(name):
-            hint = "If it is a flag's second value, join them with commas, as in --cuda 11.8,12.8."
+            hint = "If it is a flag's value, join it to the others, as in --cuda 11.8,12.8, and name a wheel too."
         raise UsageError(f"{name} is not a file or folder.", hint)
 
     def _fetch(self, url: str, filename: str, sha256: str | None = None) -> Path:

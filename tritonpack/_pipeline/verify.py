@@ -44,10 +44,10 @@ def verify(names: Sequence[str], options: VerifyOptions, listener: Listener) -> 
     store = Store()
     fetcher = Fetcher(store, listener, options.index_url, options.offline)
     criteria = replace(
-        Criteria.of(options.checking, "static", catalog, fetcher),
+        Criteria.of(options.checking, catalog, fetcher),
         entry=entry,
         machine=options.machine.parse(catalog),
-        selection=Selection(split(options.select), split(options.ignore)),
+        selection=_selection(options),
     )
     require_programs(criteria)
 
@@ -86,6 +86,14 @@ def verify_all(files: Sequence[Path], criteria: Criteria, listener: Listener) ->
     if criteria.level == "gpu":
         return [check(file) for file in files]
     return parallel.run_all(check, files)
+
+
+def _selection(options: VerifyOptions) -> Selection:
+    """The checks to judge by. A proof that is required is among them, whatever else is selected."""
+    select = split(options.select)
+    if select and options.checking.require_proof:
+        select += ["compile.kernel", "compile.launch"]
+    return Selection(select, split(options.ignore))
 
 
 def _distinct_files(found: Sequence[NamedWheels]) -> list[Path]:

@@ -4,7 +4,6 @@ As a program it reads a marshalled list of sources, and writes the list of resul
 """
 
 import ast
-import gc
 import marshal
 import re
 import sys
@@ -104,7 +103,6 @@ def _bound_names(statements: List[ast.stmt]) -> Iterator[str]:
 
 def main() -> None:
     """Read the sources on standard input."""
-    gc.disable()  # Syntax trees have no cycles, and are many small objects.
     warnings.simplefilter("ignore")  # Another package's odd escapes are not our business.
     sources = marshal.loads(sys.stdin.buffer.read())
     sys.stdout.buffer.write(marshal.dumps([read(source) for source in sources]))

@@ -10,10 +10,11 @@ from ..._events import Listener
 from ..._model.build_record import CoreKind
 from ..._model.catalog import Catalog, CatalogEntry
 from ..._model.choice import Situation
-from ..._model.options import BuildOptions, TargetChoice, core_kind
+from ..._model.options import BuildOptions, TargetChoice, core_kind, split
 from ..._model.report import Failure, FleetCell
 from ..._stages.fetch import Fetcher
 from ..._stages.verify.criteria import Criteria
+from ..._system.interpreters import Interpreter
 from ..._triton.fit import Triton
 from ..._triton.platform import LINUX, WINDOWS, Machine
 from ..._wheels.tags import WheelTarget
@@ -91,27 +92,29 @@ def wanted_machine(options: BuildOptions, catalog: Catalog) -> Machine:
 
 
 def _criteria(options: BuildOptions, fetcher: Fetcher) -> Criteria:
-    """What the wheels are held to, with the catalog of the system to build for.
+    """What the wheels are held to, with the catalog of the system to build for."""
+    criteria = Criteria.of(options.checking, options.choice.catalog(), fetcher)
+    system = _implied_system(options, criteria.interpreter)
+    if system in (LINUX, WINDOWS):
+        return replace(criteria, catalog=criteria.catalog.on(system))
+    return criteria
 
-    Unless a flag names that system, a `--from` wheel does, or else --interpreter.
-    """
-    catalog = options.choice.catalog()
-    system_is_settled = bool(options.choice.system or options.choice.recipe)
-    if not system_is_settled and core_kind(options.core) == "wheel":
-        system_is_settled = True
-        system = WheelTarget.of(Path(str(options.core)).name).platform.system
-        if system in (LINUX, WINDOWS):
-            catalog = catalog.on(system)
-    criteria = Criteria.of(options.checking, "full", catalog, fetcher)
-    if system_is_settled or criteria.interpreter is None:
-        return criteria
-    return replace(criteria, catalog=catalog.on(criteria.interpreter.platform.system))
+
+def _implied_system(options: BuildOptions, interpreter: Interpreter | None) -> str | None:
+    """The system of a `--from` wheel, or else of --interpreter. None if a flag names the system."""
+    if options.choice.system or options.choice.recipe:
+        return None
+    if core_kind(options.core) == "wheel":
+        return WheelTarget.of(Path(str(options.core)).name).platform.system
+    if interpreter is not None:
+        return interpreter.platform.system
+    return None
 
 
 def _core_kind(options: BuildOptions) -> CoreKind | None:
     """What `--from` says, or implies: any flag of a source build means one."""
     kind = core_kind(options.core)
-    source_flags = [name for name, value in vars(options.source).items() if value is not None]
+    source_flags = options.source.flags_given
     if not source_flags:
         return kind
     if kind not in (None, "source"):
@@ -138,7 +141,7 @@ def _scope(options: BuildOptions, kind: CoreKind | None, criteria: Criteria) -> 
 def _is_auto(options: BuildOptions) -> bool:
     """Whether `--cuda auto` was typed, or is implied by a machine with no line beside it."""
     if options.targets.cuda:
-        return [text.strip().lower() for text in options.targets.cuda] == ["auto"]
+        return [text.lower() for text in split(options.targets.cuda)] == ["auto"]
     return bool(options.machine.gpu or options.machine.driver) and not options.everything
 
 

@@ -43,9 +43,9 @@ class Criteria:
     fetcher: Fetcher | None = None
 
     @classmethod
-    def of(cls, options: CheckOptions, default_level: Level, catalog: Catalog, fetcher: Fetcher) -> "Criteria":
+    def of(cls, options: CheckOptions, catalog: Catalog, fetcher: Fetcher) -> "Criteria":
         """Read the flags that `build` and `verify` share."""
-        level = parse_level(options.check or default_level)
+        level = parse_level(options.check)
         if level == "static":
             _refuse_flags_for_the_proof(options)
         interpreter = None

@@ -180,16 +180,16 @@ def _read_and_run(
 
 def _not_run(reason: str, target: WheelTarget, criteria: Criteria) -> list[Check]:
     """The running checks as skips, or as failures where the user has asked for one by name."""
-    found = [skipped(check_id, reason) for check_id in _running_checks(criteria.level)]
+    found = {check_id: skipped(check_id, reason) for check_id in _running_checks(criteria.level)}
     hint = _PROOF_HINT
     if target.python is not None and emulators.can_emulate(target.platform):
         hint = emulators.how_to_get(target.python, target.platform)
-        found.append(Check("compile.kernel", "skip", reason, hint))
+        found["compile.kernel"] = Check("compile.kernel", "skip", reason, hint)
     if criteria.require_proof or criteria.interpreter:
-        found.append(Check("compile.kernel", "fail", reason, hint))
+        found["compile.kernel"] = Check("compile.kernel", "fail", reason, hint)
     if criteria.kernels:
-        found.append(Check("compile.user-kernels", "fail", reason, hint))
-    return found
+        found["compile.user-kernels"] = Check("compile.user-kernels", "fail", reason, hint)
+    return list(found.values())
 
 
 def _judge(findings: _Findings, structure: Sequence[Check], criteria: Criteria) -> Verified:
