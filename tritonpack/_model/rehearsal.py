@@ -1,0 +1,127 @@
+"""The result of `rehearse`. It is the JSON that `--json` prints, so fields may be added but not changed."""
+
+from typing import Literal
+
+import msgspec
+
+VariantStatus = Literal["ok", "skipped", "fail"]
+ProblemKind = Literal["resources", "launch", "compile", "crash"]
+
+
+class Place(msgspec.Struct, frozen=True):
+    """A line of source. `file` is relative if it lies in the folder that the command ran in."""
+
+    file: str
+    line: int
+
+    def __str__(self) -> str:
+        return f"{self.file}:{self.line}"
+
+
+class Problem(msgspec.Struct, kw_only=True):
+    """Why a variant cannot run. `error` is what the program is told, in Triton's words.
+
+    Triton found too few `resources`, the driver refused the `launch`, the `compile` raised, or it ended in a `crash`.
+    Where a limit was passed, `resource` names it, such as "shared memory" or "grid y".
+    """
+
+    kind: ProblemKind
+    error: str
+    resource: str | None = None
+    needs: int | None = None
+    allowed: int | None = None
+
+
+class FewerStages(msgspec.Struct, kw_only=True):
+    """The most stages with which a variant fits, and the shared memory that it then took when compiled."""
+
+    num_stages: int
+    shared_memory: int
+
+
+class Variant(msgspec.Struct, kw_only=True):
+    """One compiled form of a kernel on one GPU with one Triton, however often it was launched.
+
+    It is `skipped` if its problem was handled: by the autotuner if it is `autotuned`, or else by the program.
+    Figures are null where it did not get far enough to have them. `key` is its key in Triton's cache.
+    """
+
+    kernel: str
+    gpu: str
+    triton: str
+    status: VariantStatus
+    key: str = ""
+    num_warps: int | None = None
+    num_stages: int | None = None
+    num_ctas: int | None = None
+    shared_memory: int | None = None
+    shared_memory_limit: int | None = None
+    registers: int | None = None
+    spills: int | None = None
+    constants: dict[str, str] = {}
+    arguments: dict[str, str] = {}
+    autotuned: bool = False
+    source: Place | None = None
+    launched_from: Place | None = None
+    test: str | None = None
+    problem: Problem | None = None
+    fits_with: FewerStages | None = None
+    in_baseline: bool = False
+
+
+class RehearsedGpu(msgspec.Struct, kw_only=True):
+    """A GPU as the user named it, and the `product` that stood in for it.
+
+    That product is only a `typical` one where an architecture was named. `guessed` lists its values that have no source.
+    """
+
+    name: str
+    product: str
+    target: str
+    multiprocessors: int
+    shared_memory_limit: int
+    typical: bool = False
+    guessed: list[str] = []
+
+
+class StoppedTest(msgspec.Struct, kw_only=True):
+    """A test that was not seen to its end, so that it may have more kernels."""
+
+    test: str
+    reason: str
+    at: Place | None = None
+
+
+class Run(msgspec.Struct, kw_only=True):
+    """The command on one GPU with one Triton. `triton` is empty if it never imported one.
+
+    `problem` says why it fails beside its variants: it ended early, it hung, or it launched no kernel.
+    `stopped_tests` failed an assertion of their own, which is no failure. `broken_tests` raised something else, which is.
+    `log` holds all of its output, and `output_tail` the end of it, if there is a problem.
+    `compiled` counts the variants that no earlier rehearsal had kept. `notes` name what was not seen or not supported.
+    """
+
+    gpu: str
+    triton: str
+    problem: str | None = None
+    hint: str = ""
+    exit_code: int | None = None
+    tests: int = 0
+    stopped_tests: list[StoppedTest] = []
+    broken_tests: list[StoppedTest] = []
+    notes: list[str] = []
+    compiled: int = 0
+    log: str | None = None
+    output_tail: str = ""
+
+
+class RehearsalReport(msgspec.Struct, kw_only=True):
+    """The result of `rehearse`. With a `baseline`, a failure that is `in_baseline` leaves `ok` true."""
+
+    schema: Literal[1] = 1
+    ok: bool
+    command: list[str]
+    gpus: list[RehearsedGpu]
+    runs: list[Run]
+    variants: list[Variant]
+    baseline: str | None = None
