@@ -14,7 +14,9 @@ if TYPE_CHECKING:
     from ._api.diff import diff
     from ._api.doctor import doctor
     from ._api.explain import explain
+    from ._api.rehearse import rehearse
     from ._api.verify import verify
+    from ._model.rehearsal import RehearsalReport, Variant
     from ._model.report import BuildReport, BuiltWheel, Check, Failure, Finding, VerifyReport, WheelReport
     from ._repair.doctor import Diagnosis
     from ._repair.explain import Explanation
@@ -29,7 +31,9 @@ __all__ = [
     "Explanation",
     "Failure",
     "Finding",
+    "RehearsalReport",
     "TritonpackError",
+    "Variant",
     "VerifyReport",
     "WheelReport",
     "__version__",
@@ -37,6 +41,7 @@ __all__ = [
     "diff",
     "doctor",
     "explain",
+    "rehearse",
     "verify",
 ]
 
@@ -44,6 +49,9 @@ __all__ = [
 _MODULE_OF = {
     "build": "._api.build",
     "verify": "._api.verify",
+    "rehearse": "._api.rehearse",
+    "RehearsalReport": "._model.rehearsal",
+    "Variant": "._model.rehearsal",
     "diff": "._api.diff",
     "Difference": "._api.diff",
     "doctor": "._api.doctor",

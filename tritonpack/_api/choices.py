@@ -21,6 +21,15 @@ def target_choice(cuda: options.Cuda, python: options.Python, arch: options.Arch
     return TargetChoice(cuda=texts(cuda), python=texts(python), arch=texts(arch))
 
 
+def interpreter_choice(interpreter: options.Interpreter, python: options.InterpreterAsPython) -> str | None:
+    """The interpreter, by whichever of its two flags it was named."""
+    if interpreter is None:
+        return optional_text(python)
+    if python is not None:
+        raise UsageError("--python is another name for --interpreter.", "Give one of them.")
+    return optional_text(interpreter)
+
+
 def environment_choice(
     *,
     interpreter: options.Interpreter,
@@ -31,12 +40,8 @@ def environment_choice(
     shell: options.Shell,
 ) -> EnvironmentChoice:
     """Which environment `doctor` or `fix` is to look at, and for which machine."""
-    if interpreter is not None and python is not None:
-        raise UsageError("--python is another name for --interpreter.", "Give one of them.")
-    if interpreter is None:
-        interpreter = python
     return EnvironmentChoice(
-        interpreter=optional_text(interpreter),
+        interpreter=interpreter_choice(interpreter, python),
         machine=MachineChoice(gpu=texts(gpu), driver=texts(driver), pair=machine),
         shell=shell,
     )

@@ -19,6 +19,7 @@ class Flag:
     """What the command line needs to know beside a parameter's name. One with no `value` is a switch.
 
     `read` checks and converts a value, whether it was typed or passed. It raises ValueError with what is wrong.
+    A `trailing` option is another program's command line: every word after the first `--`, untouched.
     """
 
     value: str | None
@@ -26,6 +27,7 @@ class Flag:
     spellings: tuple[str, ...] = ()
     several: bool = False
     positional: bool = False
+    trailing: bool = False
     choices: Sequence[str] = ()
     read: Callable[[str], object] | None = None
     heading: str | None = None
@@ -50,6 +52,8 @@ class Option(NamedTuple):
 
     def read(self, value: object) -> object:
         """Check a value that was given for it."""
+        if self.flag.trailing:
+            return self._command_line(value)
         choices = self.flag.choices
         if choices and value not in choices:
             raise UsageError(f"{self.spellings[0]} cannot be {value!r}.", f"Choose from: {', '.join(choices)}.")
@@ -60,6 +64,16 @@ class Option(NamedTuple):
             return self.flag.read(str(value))
         except ValueError as error:
             raise UsageError(f"{self.spellings[0]} cannot be {value!r}.", str(error)) from None
+
+    def _command_line(self, value: object) -> list[str]:
+        """The words of a command, which no shell is going to split."""
+        hint = 'Pass a list of words, such as ["pytest", "tests"].'
+        if isinstance(value, str) or not isinstance(value, Sequence) or not value:
+            raise UsageError(f"{self.name} cannot be {value!r}.", hint)
+        for word in value:
+            if not isinstance(word, str | os.PathLike) or "\0" in os.fsdecode(word):
+                raise UsageError(f"{self.name} cannot hold {word!r}.", hint)
+        return [os.fsdecode(word) for word in value]
 
     def _require_text(self, value: object) -> None:
         """Refuse a list or a number where the flag takes one word, as only a program could pass."""

@@ -1,5 +1,6 @@
 """The options that several commands have, each defined once. One that a single command has is in its module."""
 
+from collections.abc import Sequence
 from typing import Annotated
 
 from .._model.report import LEVELS, Level
@@ -92,5 +93,20 @@ Shell = Annotated[
     str | None,
     Flag("SHELL", "write commands for this one", choices=("sh", "fish", "csh", "powershell")),
 ]
+
+# The user's own program.
+Command = Annotated[
+    Sequence[StrPath],
+    Flag(
+        "COMMAND",
+        "your program and its arguments, after `--`. This runs your code, once or more for each GPU",
+        trailing=True,
+    ),
+]
+
+# Reports as files.
+Junit = Annotated[StrPath | None, Flag("FILE", "write a JUnit report")]
+Html = Annotated[StrPath | None, Flag("FILE", "write a self-contained page for sign-off")]
+Summary = Annotated[StrPath | None, Flag("FILE", "append Markdown (default: $GITHUB_STEP_SUMMARY)")]
 
 DryRun = Annotated[bool, Flag(None, "show the plan and stop")]

@@ -24,18 +24,23 @@ def texts(values: object) -> list[str]:
     return [str(values)]
 
 
-def paths(values: Paths) -> list[Path]:
-    """One path or several. Commas separate them, unless they are part of the name of something that exists."""
+def names(values: Paths) -> list[str]:
+    """One name or several. Commas separate them, unless they are part of the name of something that exists."""
     found = []
     for text in texts(values):
         if os.path.exists(text):
-            found.append(Path(text))
-            continue
-        for part in split([text]):
-            if not part:  # As a path, it would be the working folder.
-                raise UsageError("A path is empty.", "Name a file or a folder.")
-            found.append(Path(part))
+            found.append(text)
+        else:
+            found += split([text])
     return found
+
+
+def paths(values: Paths) -> list[Path]:
+    """One path or several."""
+    found = names(values)
+    if "" in found:  # As a path, it would be the working folder.
+        raise UsageError("A path is empty.", "Name a file or a folder.")
+    return [Path(name) for name in found]
 
 
 def optional_path(value: StrPath | None) -> Path | None:

@@ -1,7 +1,6 @@
 """`tritonpack.verify`."""
 
 import os
-from collections.abc import Iterable
 from pathlib import Path
 from typing import Annotated, cast
 
@@ -14,6 +13,7 @@ from .._system.folders import append_text, write_atomically
 from . import options, reports, values
 from .choices import recipe_choice, target_choice
 from .flag import Flag, public
+from .places import require_report_places
 from .values import StrPath, Texts, optional_text, texts
 
 Wheels = Annotated[StrPath, Flag("WHEEL|FOLDER|SITE|URL|REQUIREMENT", "what to judge", positional=True, several=True)]
@@ -25,9 +25,6 @@ Torch = Annotated[
 ]
 Select = Annotated[Texts, Flag("ID", "only these checks, by id, prefix or glob", several=True)]
 Ignore = Annotated[Texts, Flag("ID", "not these checks", several=True)]
-Junit = Annotated[StrPath | None, Flag("FILE", "write a JUnit report")]
-Html = Annotated[StrPath | None, Flag("FILE", "write a self-contained page for sign-off")]
-Summary = Annotated[StrPath | None, Flag("FILE", "append Markdown (default: $GITHUB_STEP_SUMMARY)")]
 
 
 class _Unstated(str):
@@ -64,9 +61,9 @@ def verify(
     ignore: Ignore = (),
     index_url: options.IndexUrl = None,
     offline: options.Offline = False,
-    junit: Junit = None,
-    html: Html = None,
-    summary: Summary = None,
+    junit: options.Junit = None,
+    html: options.Html = None,
+    summary: options.Summary = None,
 ) -> VerifyReport:
     """Judge wheels, folders, sites, URLs or requirements, as `tritonpack verify` does.
 
@@ -75,7 +72,7 @@ def verify(
     """
     if not paths or not all(isinstance(path, str | os.PathLike) for path in paths):
         raise UsageError(f"Cannot verify {paths!r}.", "Pass each wheel or folder as an argument of its own.")
-    _require_file_names(Path(output) for output in (junit, html, summary) if output)
+    require_report_places(junit, html, summary)
     if isinstance(check, _Unstated):
         check = _level_for(needs_proof=bool(require_proof or kernels or interpreter))
     checking = CheckOptions(
@@ -112,10 +109,3 @@ def _level_for(needs_proof: bool) -> Level:
     if needs_proof:
         return "full"
     return "static"
-
-
-def _require_file_names(outputs: Iterable[Path]) -> None:
-    for output in outputs:
-        if output.suffix == ".whl" or output.is_dir():
-            hint = "--junit, --html and --summary each take a file name."
-            raise UsageError(f"{output} is no place for a report.", hint)

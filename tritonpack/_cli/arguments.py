@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 from .._api.flag import Option
 from .._errors import UsageError
 from .._text import suggestion
-from .commands import SUMMARIES
-from .parser import Parser
+from .commands import EXAMPLES, SUMMARIES
+from .parser import Parser, own_words
 
 _SEVERAL_VALUES = "A flag that takes several values takes them with spaces, with commas, or repeated."
 # What no flag's value looks like: a wheel, an address, a path, or a requirement.
@@ -27,10 +27,14 @@ class _Group(NamedTuple):
 def read_arguments(command: str, options: Sequence[Option], words: list[str]) -> dict[str, Any]:
     """The value of each option, by its name."""
     parser = _parser_for(command, options)
-    namespace, unknown = parser.parse_known_args(words)
+    trailing = next((option for option in options if option.flag.trailing), None)
+    if trailing:
+        values, unknown = _parse_with_command(parser, trailing, words)
+    else:
+        namespace, unknown = parser.parse_known_args(words)
+        values = vars(namespace)
     if unknown:
         raise UsageError(f"{command} does not take {' '.join(unknown)}.", _hint_for(unknown[0], command, options))
-    values = vars(namespace)
     del values["json"]  # The console has already seen it.
     lists = [option for option in options if option.flag.several and not option.flag.positional]
     for option in options:
@@ -44,13 +48,28 @@ def read_arguments(command: str, options: Sequence[Option], words: list[str]) ->
     return values
 
 
+def _parse_with_command(parser: Parser, trailing: Option, words: list[str]) -> tuple[dict[str, Any], list[str]]:
+    """The values and the unknown words of a line that ends in another program's, which argparse must never see."""
+    ours = own_words(words)
+    theirs = words[len(ours) + 1 :]
+    namespace, unknown = parser.parse_known_args(ours)
+    if "--" not in words:
+        parser.error("the command to run must come last, after `--`")
+    if not theirs:
+        parser.error("no command follows `--`")
+    return vars(namespace) | {trailing.name: theirs}, unknown
+
+
 def _parser_for(command: str, options: Sequence[Option]) -> Parser:
     parser = Parser(prog=f"tritonpack {command}", description=SUMMARIES[command], allow_abbrev=False)
+    parser.example = EXAMPLES.get(command)
     if any(option.flag.several for option in options):
         parser.epilog = _SEVERAL_VALUES
     groups = {}
     for option in options:
         heading = option.flag.heading
+        if option.flag.trailing:
+            continue
         if option.flag.positional:
             parser.add_argument(option.name, **_positional_settings(option))
         elif heading is None:
@@ -60,7 +79,21 @@ def _parser_for(command: str, options: Sequence[Option]) -> Parser:
                 groups[heading] = parser.add_argument_group(heading)
             groups[heading].add_argument(*option.spellings, **_flag_settings(option))
     parser.add_argument("--json", action="store_true", help="print one JSON document; progress goes to stderr")
+    for option in options:
+        if option.flag.trailing:
+            _describe_command(parser, option)
     return parser
+
+
+def _describe_command(parser: Parser, trailing: Option) -> None:
+    """Add to the help what argparse is not told of."""
+    form = f"-- {trailing.flag.value} [ARG ...]"
+    flags = parser.format_usage().removeprefix("usage: ").rstrip()
+    indent = " " * len(f"usage: {parser.prog} ")
+    parser.usage = f"{flags}\n{indent}{form}"
+    parser.add_argument_group(form, trailing.flag.help)
+    if parser.example:
+        parser.add_argument_group("example", parser.example)
 
 
 def _positional_settings(option: Option) -> dict[str, Any]:
@@ -82,6 +115,7 @@ def _flag_settings(option: Option) -> dict[str, Any]:
     if flag.value is None:
         return settings | {"action": "store_true"}
     if flag.several:
+        settings["required"] = option.is_required
         return settings | {"metavar": flag.value, "action": "append", "nargs": argparse.ONE_OR_MORE}
     settings |= {"metavar": flag.value, "type": option.read}
     if flag.choices:

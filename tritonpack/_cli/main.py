@@ -9,7 +9,7 @@ from types import FrameType
 
 from .._errors import MissingProgramError, TritonpackError, system_errors_explained
 from .console import Console
-from .parser import command_name
+from .parser import command_name, own_words
 
 _INTERRUPTED = 130
 _BROKEN_PIPE = 141
@@ -35,7 +35,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     """Run one command, and return its exit code."""
     if argv is None:
         argv = sys.argv[1:]
-    console = Console(as_json="--json" in argv)
+    console = Console(as_json="--json" in own_words(argv))
     try:
         with _signals_as_interrupts():
             return _run(list(argv), console)

@@ -1,6 +1,7 @@
 """Finding the command. Only its own module is then imported, so that none pays for another's libraries."""
 
 import argparse
+from collections.abc import Sequence
 from typing import NoReturn
 
 from .._errors import UsageError
@@ -19,8 +20,20 @@ exit codes:
 class Parser(argparse.ArgumentParser):
     """A parser whose complaints are errors like any other."""
 
+    example: str | None = None
+
     def error(self, message: str) -> NoReturn:
-        raise UsageError(f"{message[0].upper()}{message[1:]}.", f"See `{self.prog} --help`.")
+        hint = f"See `{self.prog} --help`."
+        if self.example:
+            hint = f"For example: {self.example}"
+        raise UsageError(f"{message[0].upper()}{message[1:]}.", hint)
+
+
+def own_words(words: Sequence[str]) -> list[str]:
+    """The words before the first `--`. None after it is a flag of ours."""
+    if "--" in words:
+        return list(words[: words.index("--")])
+    return list(words)
 
 
 def command_name(argv: list[str]) -> str:

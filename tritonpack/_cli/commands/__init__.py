@@ -6,6 +6,7 @@ A command's flags are the options of `run`, after those of the public `FUNCTION`
 SUMMARIES = {
     "build": "make a wheel for a CUDA line, and prove it",
     "verify": "judge any Triton wheel, or a folder or site as a release",
+    "rehearse": "run your program or tests as each GPU would see them, with no GPU",
     "diff": "show what changed between two wheels",
     "matrix": "show which Triton works with which CUDA line and GPU",
     "lock": "pin every input's hash in the manifests",
@@ -17,4 +18,9 @@ SUMMARIES = {
     "explain": "find the root cause in an error log",
     "rebuild": "assemble a wheel again from its record, and compare the bytes",
     "cache": "list, prune or locate the cache",
+}
+
+# For the commands that run the user's own, whose form is easier shown than told.
+EXAMPLES = {
+    "rehearse": 'tritonpack rehearse --gpu T4 "RTX 4090" H100 -- pytest tests',
 }
