@@ -61,7 +61,7 @@ class _Limits(Table, frozen=True):
 
     schema: Literal[1]
     architectures: tuple[_Architecture, ...]
-    renamed: dict[int, int]
+    renamed: dict[str, int]
     products: tuple[_Product, ...]
 
 
@@ -69,7 +69,7 @@ def describe_gpu(text: str, catalog: Catalog) -> NamedGpu:
     """The GPU that `--gpu` names, as a product or as an architecture."""
     gpu = _read_gpu(text, catalog)
     limits = _limits()
-    chip = limits.renamed.get(gpu.number, gpu.number)
+    chip = limits.renamed.get(str(gpu), gpu.number)
     typical = Gpu.of_target(text) == gpu
 
     nearest = _nearest(chip, [product.capability for product in limits.products])
@@ -125,8 +125,8 @@ def _suggestion(text: str, catalog: Catalog) -> str:
     """A sentence with the name that is spelt most like `text`, if any is close."""
     names = [name for row in catalog.toolkit.gpus for name in row.names]
     names += [name for row in catalog.toolkit.product_table().products for name in row.names]
-    by_key = {_key(name): name for name in names}
-    close = difflib.get_close_matches(_key(text), by_key, n=1)
+    by_key = {name_key(name): name for name in names}
+    close = difflib.get_close_matches(name_key(text), by_key, n=1)
     if not close:
         return ""
     return f"Did you mean {by_key[close[0]]}? "
