@@ -12,6 +12,7 @@ from tritonpack._model.catalog import Catalog, CatalogEntry
 from tritonpack._model.checks import LEVEL_OF_GROUP, doctors_register, group_of, register
 from tritonpack._model.documents import dump_json
 from tritonpack._model.pinned import available_cores
+from tritonpack._model.rehearsal import RehearsalReport
 from tritonpack._model.report import VerifyReport
 from tritonpack._triton.features import FEATURES, feature_list
 from tritonpack._triton.measurements import Measurements, Support
@@ -215,6 +216,7 @@ def main() -> int:
     compatibility = DOCS / "compatibility.md"
     pages = {
         DOCS / "verify.schema.json": dump_json(msgspec.json.schema(VerifyReport)).decode(),
+        DOCS / "rehearse.schema.json": dump_json(msgspec.json.schema(RehearsalReport)).decode(),
         checks: with_generated_part(checks, checks_page()),
         compatibility: with_generated_part(compatibility, compatibility_page()),
     }

@@ -22,7 +22,7 @@ ONLY_TYPED = {"--help", "--json", "--verbose"}
 RENAMED = {"--from": "core", "--os": "system"}
 
 
-@pytest.mark.parametrize("command", ["build", "verify", "doctor", "explain", "diff"])
+@pytest.mark.parametrize("command", ["build", "verify", "rehearse", "doctor", "explain", "diff"])
 def test_each_flag_is_a_parameter_of_the_same_name(command):
     usage = spawn(command, "--help", expect=0).out.partition("\n\n")[0]
     flags = set(re.findall(r"--[a-z-]+", usage)) - ONLY_TYPED

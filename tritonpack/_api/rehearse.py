@@ -1,5 +1,6 @@
 """`tritonpack.rehearse`."""
 
+from pathlib import Path
 from typing import Annotated
 
 from .._errors import UsageError
@@ -7,10 +8,12 @@ from .._events import current_listener
 from .._model.options import split
 from .._model.rehearsal import RehearsalReport
 from .._pipeline import rehearse as pipeline
+from .._system.folders import append_text, write_atomically
 from . import options
 from .choices import interpreter_choice
 from .flag import Flag, public
 from .places import require_report_places, require_separate_files
+from .rehearsal_reports import files
 from .values import Paths, StrPath, Texts, names, optional_path, read_positive, texts
 
 Gpus = Annotated[Texts, Flag("GPU", 'products or architectures, such as T4, "RTX 4090" or sm_90', several=True)]
@@ -65,4 +68,11 @@ def rehearse(
         index_url=index_url,
         offline=offline,
     )
-    return pipeline.rehearse(texts(command), asked, current_listener())
+    report = pipeline.rehearse(texts(command), asked, current_listener())
+    if junit:
+        write_atomically(Path(junit), files.junit(report))
+    if html:
+        write_atomically(Path(html), files.html(report))
+    if summary:
+        append_text(Path(summary), files.markdown(report))
+    return report

@@ -1,6 +1,5 @@
 """`verify`'s result as files: JUnit, a GitHub step summary, and the page for sign-off."""
 
-import re
 from collections.abc import Iterator, Sequence
 from xml.etree import ElementTree
 
@@ -10,8 +9,8 @@ from .._model.report import Check, VerifyReport, WheelReport, all_passed
 from .._text import count, printable, qualified, size_text
 from .._triton.features import feature_list
 from .._wheels.tags import WheelTarget
+from .markup import markdown_table, xml_document
 
-_MARKUP = re.compile(r"[][<>&|`*~!@#$\\]|(?<!\w)_|:(?=//)")
 _PROOF_AT = {"full": "compile.kernel", "gpu": "gpu.launch"}
 _LEFT_OUT = {
     "static": "Nothing from the wheels was run: --check full compiles and calls kernels, and --check gpu runs them.",
@@ -62,8 +61,7 @@ def junit(report: VerifyReport) -> bytes:
     for name, checks in _groups(report):
         suite = ElementTree.SubElement(root, "testsuite", _totals(checks), name=printable(name), errors="0")
         suite.extend(_test_case(check, name) for check in checks)
-    ElementTree.indent(root)
-    return bytes(ElementTree.tostring(root, encoding="utf-8", xml_declaration=True)) + b"\n"
+    return xml_document(root)
 
 
 def _totals(checks: Sequence[Check]) -> dict[str, str]:
@@ -92,14 +90,14 @@ def markdown(report: VerifyReport) -> str:
     """The report as a GitHub step summary."""
     lines = [f"## {conclusion(report)}", "", scope(report), ""]
     heading = ["Wheel", "Result", "Size", "ptxas", "Driver", "GPUs", "Lacks"]
-    lines += _table(heading, [_wheel_row(wheel) for wheel in report.wheels])
+    lines += markdown_table(heading, [_wheel_row(wheel) for wheel in report.wheels])
     problems = []
     for name, checks in _groups(report):
         for check in checks:
             if check.status in ("fail", "warn"):
                 problems.append([name, check.id, check.status, check.message, check.hint])
     if problems:
-        lines += ["", *_table(["Where", "Check", "Result", "Problem", "Fix"], problems)]
+        lines += ["", *markdown_table(["Where", "Check", "Result", "Problem", "Fix"], problems)]
     return "\n".join(lines) + "\n\n"
 
 
@@ -113,17 +111,6 @@ def _wheel_row(wheel: WheelReport) -> list[str]:
         qualified(" ".join(wheel.gpus + wheel.amd_gpus), wheel.estimated),
         feature_list(wheel.losses),
     ]
-
-
-def _table(heading: list[str], rows: list[list[str]]) -> list[str]:
-    rule = ["---"] * len(heading)
-    return ["| " + " | ".join(map(_cell, row)) + " |" for row in (heading, rule, *rows)]
-
-
-def _cell(text: str) -> str:
-    """Whatever Markdown or HTML would act on is written as a character reference."""
-    on_one_line = printable(" ".join(text.split()))
-    return _MARKUP.sub(lambda found: f"&#{ord(found[0])};", on_one_line)
 
 
 def html(report: VerifyReport) -> bytes:

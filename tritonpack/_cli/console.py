@@ -6,7 +6,7 @@ import re
 import sys
 import threading
 from collections.abc import Iterable
-from typing import TYPE_CHECKING, TextIO
+from typing import TYPE_CHECKING, NamedTuple, TextIO
 
 from .._errors import TritonpackError, UsageError
 from .._events import Listener
@@ -18,6 +18,16 @@ if TYPE_CHECKING:
 _COLOURS = {"pass": 32, "ok": 32, "warn": 33, "warning:": 33, "FAIL": 31, "error:": 31, "skip": 2}
 _STATUS_WORD = re.compile(rf"(?m)^( *)({'|'.join(_COLOURS)})(?= )")
 _LOG_STEP_BYTES = 50_000_000
+
+
+class Annotation(NamedTuple):
+    """What to pin to a GitHub job, and to a line of the repository if it has a `file`."""
+
+    level: str
+    title: str
+    message: str
+    file: str = ""
+    line: int = 0
 
 
 class Console(Listener):
@@ -56,18 +66,20 @@ class Console(Listener):
         self.complain([f"error: {error.message}"])
         if error.hint:
             self.complain([f"hint: {error.hint}"])
-        self.annotate([("error", "tritonpack", f"{error.message}\n{error.hint}".strip())])
+        self.annotate([Annotation("error", "tritonpack", f"{error.message}\n{error.hint}".strip())])
         if self._as_json:
             failure = {"message": error.message, "hint": error.hint, "exit_code": error.exit_code}
             print(json.dumps({"schema": 1, "ok": False, "errors": [failure]}, indent=2))
 
-    def annotate(self, annotations: Iterable[tuple[str, str, str]]) -> None:
-        """In a GitHub job, pin each (level, title, message) to the run. Its runner reads standard error too."""
+    def annotate(self, annotations: Iterable[Annotation]) -> None:
+        """In a GitHub job, pin each of these to the run. Its runner reads standard error too."""
         if os.environ.get("GITHUB_ACTIONS") != "true":
             return
-        for level, title, message in annotations:
-            as_property = _for_github(title).replace(":", "%3A").replace(",", "%2C")
-            self._print(sys.stderr, f"::{level} title={as_property}::{_for_github(message)}")
+        for level, title, message, file, line in annotations:
+            properties = f"title={_as_property(title)}"
+            if file:
+                properties = f"file={_as_property(file)},line={line},{properties}"
+            self._print(sys.stderr, f"::{level} {properties}::{_for_github(message)}")
 
     def step(self, message: str) -> None:
         """Print that a stage has started."""
@@ -148,6 +160,10 @@ def _coloured(found: re.Match[str]) -> str:
 def _for_github(text: str) -> str:
     """Keep text within one workflow command."""
     return printable(text).replace("%", "%25").replace("\n", "%0A").replace("##[", "## [")
+
+
+def _as_property(text: str) -> str:
+    return _for_github(text).replace(":", "%3A").replace(",", "%2C")
 
 
 def _is_terminal(stream: TextIO) -> bool:

@@ -44,6 +44,7 @@ class Variant(msgspec.Struct, kw_only=True):
 
     It is `skipped` if its problem was handled: by the autotuner if it is `autotuned`, or else by the program.
     Figures are null where it did not get far enough to have them. `key` is its key in Triton's cache.
+    `baseline_needs` is what a failure needed in the baseline, if it needs more now.
     """
 
     kernel: str
@@ -67,12 +68,14 @@ class Variant(msgspec.Struct, kw_only=True):
     problem: Problem | None = None
     fits_with: FewerStages | None = None
     in_baseline: bool = False
+    baseline_needs: int | None = None
 
 
 class RehearsedGpu(msgspec.Struct, kw_only=True):
     """A GPU as the user named it, and the `product` that stood in for it.
 
-    That product is only a `typical` one where an architecture was named. `guessed` lists its values that have no source.
+    That product is only a `typical` one where an architecture was named.
+    `guessed` lists its values that have no source.
     """
 
     name: str
@@ -90,13 +93,15 @@ class StoppedTest(msgspec.Struct, kw_only=True):
     test: str
     reason: str
     at: Place | None = None
+    in_baseline: bool = False
 
 
 class Run(msgspec.Struct, kw_only=True):
     """The command on one GPU with one Triton. `triton` is empty if it never imported one.
 
     `problem` says why it fails beside its variants: it ended early, it hung, or it launched no kernel.
-    `stopped_tests` failed an assertion of their own, which is no failure. `broken_tests` raised something else, which is.
+    `stopped_tests` failed an assertion of their own, which is no failure.
+    `broken_tests` raised something else, which is.
     `log` holds all of its output, and `output_tail` the end of it, if there is a problem.
     `compiled` counts the variants that no earlier rehearsal had kept. `notes` name what was not seen or not supported.
     """
@@ -116,7 +121,11 @@ class Run(msgspec.Struct, kw_only=True):
 
 
 class RehearsalReport(msgspec.Struct, kw_only=True):
-    """The result of `rehearse`. With a `baseline`, a failure that is `in_baseline` leaves `ok` true."""
+    """The result of `rehearse`. With a `baseline`, a failure that is `in_baseline` leaves `ok` true.
+
+    The baseline's other failures on these GPUs are `cured`, or else `unseen` where nothing shows that they are.
+    `cured_tests` were broken in the baseline, and now are not, or did not run.
+    """
 
     schema: Literal[1] = 1
     ok: bool
@@ -125,3 +134,6 @@ class RehearsalReport(msgspec.Struct, kw_only=True):
     runs: list[Run]
     variants: list[Variant]
     baseline: str | None = None
+    cured: list[Variant] = []
+    unseen: list[Variant] = []
+    cured_tests: list[str] = []

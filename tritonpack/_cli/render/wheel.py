@@ -7,6 +7,7 @@ from ..._model.report import Check, KernelResult, Level, WheelReport
 from ..._model.toolkit import Toolkit
 from ..._text import qualified, size_text
 from ..._triton.features import FEATURES, feature_list
+from ..console import Annotation
 from .layout import STATUS_WORDS, Field, fields, one_line, table
 
 # A proof that was asked for is shown even when it could not run, which must not pass unnoticed.
@@ -81,14 +82,14 @@ def what_it_is(wheel: WheelReport) -> Iterator[Field]:
         yield "emulated", _emulation(wheel, wheel.emulator)
 
 
-def job_annotations(wheels: Sequence[WheelReport], release: Sequence[Check]) -> Iterator[tuple[str, str, str]]:
+def job_annotations(wheels: Sequence[WheelReport], release: Sequence[Check]) -> Iterator[Annotation]:
     """The level, title and message of each failure and warning, failures first: GitHub shows only ten."""
     found = [(wheel.file, check) for wheel in wheels for check in wheel.checks]
     found += [("the release", check) for check in release]
     for status, level in (("fail", "error"), ("warn", "warning")):
         for where, check in found:
             if check.status == status:
-                yield level, f"{check.id} in {where}", f"{check.message}\nFix: {check.hint}"
+                yield Annotation(level, f"{check.id} in {where}", f"{check.message}\nFix: {check.hint}")
 
 
 def _products(gpus: Sequence[str], toolkit: Toolkit) -> list[str]:
