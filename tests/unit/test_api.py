@@ -129,7 +129,7 @@ def test_a_check_that_was_not_selected_is_not_said_to_have_failed_to_run():
 def test_none_is_the_default_and_any_collection_is_several_values():
     report = tritonpack.build({"11.8", "12.8"}, out=None, check=None, dry_run=True)
     assert sorted(plan.cuda for plan in report.plans) == ["11.8", "12.8"]
-    assert {"build", "verify", "doctor", "explain", "diff"} <= set(dir(tritonpack))
+    assert {"build", "verify", "rehearse", "doctor", "explain", "diff"} <= set(dir(tritonpack))
 
 
 def test_a_positional_argument_of_the_wrong_type_is_refused():

@@ -11,11 +11,12 @@ import pytest
 import yaml
 
 import tritonpack
+from tritonpack._cli.main import main
 from tritonpack._model.rehearsal import Place, StoppedTest
 
 from ..support.cli import run
 from ..support.rehearsals import report, too_big, uncompiled, variant
-from ..support.workflow import PROJECT
+from ..support.workflow import PROJECT, evaluate
 
 FILES = ("--junit", "junit.xml", "--html", "page.html", "--summary", "summary.md")
 
@@ -62,6 +63,7 @@ def test_the_words_after_the_dashes_are_the_commands_alone(engine):
     ("words", "said"),
     [
         ("--gpu T4 pytest -n 4", "after `--`.\nhint: For example: tritonpack rehearse --gpu"),
+        ("--gpu T4 pytest --timeout=1.5", "must come last, after `--`"),
         ("--gpu T4 --", "No command follows `--`.\nhint: For example"),
         ("-- pytest --gpu T4", "required: --gpu.\nhint: For example"),
         ("--gpu T4 --htm x -- pytest", "Did you mean '--html'?"),
@@ -75,6 +77,12 @@ def test_a_bad_command_line_is_refused_before_anything_runs(engine, words, said)
     asked = engine(report(variant()))
     assert said in run("rehearse", *words.split(), expect=2).err
     assert not asked
+
+
+def test_the_help_says_that_the_users_code_is_run(capsys):
+    with pytest.raises(SystemExit):
+        main(["rehearse", "--help"])
+    assert "This runs your code" in " ".join(capsys.readouterr().out.split())
 
 
 def test_the_function_takes_a_list_of_words_and_prints_nothing(engine, capsys):
@@ -97,7 +105,7 @@ def test_the_table_and_a_failure(shown):
         "  BM=128 BN=256 BK=64, 8 warps, 4 stages: 147,456 bytes of shared memory, of 101,376.\n"
         "  It fits with num_stages=3 (98,304 bytes).\n"
     ) in text
-    assert text.endswith("4 compiled, 1 kept from before.\nFailed: 1 of 2 kernels would fail on RTX 4090.\n")
+    assert text.endswith("of which 4 had to be compiled.\nFailed: 1 of 2 kernels would fail on RTX 4090.\n")
     assert "6 stages" not in text and "6 stages" in shown(result, "-v").out
     schema = json.loads((PROJECT / "docs/rehearse.schema.json").read_text())
     jsonschema.validate(shown(result, "--json").json, schema)
@@ -115,6 +123,25 @@ def test_namesakes_stay_apart_and_a_large_table_fits(shown):
     assert max(map(len, lines)) <= 120
     assert [line.split()[:2] for line in lines[1:4]] == [["same", "all"], ["long" * 25], ["3.4.0", "ok"]]
     assert lines[-1].count("ok 1/2") == 6
+
+
+def test_a_narrow_terminal_gets_split_tables_and_wrapped_text_but_errors_as_they_are(shown, monkeypatch):
+    gpus = ("T4", "A100", "RTX 4090", "RTX 5090", "RTX PRO 6000 Blackwell", "H100 PCIe", "GH200 480GB", "B200")
+    error = "x = tl.dot(a, b) " * 6 + "# far"
+    variants = [too_big("a_kernel_with_a_long_name", gpu) for gpu in gpus]
+    result = report(*variants, uncompiled(error=error))
+    monkeypatch.setenv("COLUMNS", "80")
+    text = shown(result).out
+    assert [line for line in text.splitlines() if len(line) > 80] == [f"    {error}"]
+    assert (text.count("FAIL"), text.count("147,456")) == (9, 1)
+    monkeypatch.setenv("COLUMNS", "0")
+    monkeypatch.setattr("sys.__stdout__", None)
+    assert "an RTX 4090, an RTX 5090, an RTX PRO 6000 Blackwell, an H100 PCIe, a GH200 480GB or" in shown(result).out
+
+
+def test_a_configuration_has_a_line_for_each_gpu_on_which_it_fares_differently(shown):
+    text = shown(report(too_big(gpu="T4", needs=200000, fits_with=None), too_big(gpu="L4"), too_big())).out
+    assert "4 stages:\n    T4: 200,000 bytes of shared memory, of 101,376.\n    L4 and RTX 4090: 147,456" in text
 
 
 def test_many_failures_stay_short_until_all_are_asked_for(shown):
@@ -135,6 +162,8 @@ def test_failures_are_grouped_across_gpus_and_tritons(shown):
     text = shown(report(*variants)).out
     assert "does not fit a T4 or an L4 with Triton 3.6.0:" in text and "none is left" in text
     assert text.count("147,456") == 1 and "in test_mm" in text and "BK=64, fp16, 8 warps" in text
+    mixed = shown(report(*variants, too_big(gpu="T4", triton="3.5.1"))).out
+    assert "would fail on T4 with each Triton, and L4 with Triton 3.6.0." in mixed
     assert "none is left" not in shown(report(uncompiled(autotuned=True))).out
 
 
@@ -153,7 +182,11 @@ def test_what_the_runs_say_is_said_once(shown):
     )
     result.gpus[1].typical = True
     result.gpus[1].guessed = ["L2 cache"]
-    text = shown(result).out
+    result.runs[0].notes = [*result.runs[0].notes, "No graphs."]
+    text = shown(result, *FILES).out
+    assert "Note, on T4: No graphs." in text
+    for file in ("junit.xml", "page.html", "summary.md"):
+        assert "last words" in Path(file).read_text()
     said = ["On T4 and sm_89: The command hung.", "Raise --timeout", "last words", "test_a: KeyError", "Inductor"]
     said += ["1 of 9 tests", "test_b: at t.py:3", "typical product, the NVIDIA sm_89", "Guessed for sm_89"]
     assert [phrase for phrase in said if text.count(phrase) != 1] == []
@@ -195,11 +228,17 @@ def test_a_github_job_gets_a_summary_and_annotations_at_the_source(shown, monkey
     assert "| theirs | known |\n| matmul | FAIL |" in Path("step.md").read_text()
 
 
-def run_action(tmp_path, **given):
-    """The action's step for a rehearsal, over a tritonpack that prints its arguments and its PATH."""
+def action_with(**given):
+    """The action's inputs, and those of its steps that these choose."""
     action = yaml.safe_load((PROJECT / "action.yml").read_text())
     inputs = {name: entry["default"] for name, entry in action["inputs"].items()} | given
-    (step,) = [step for step in action["runs"]["steps"] if "rehearse.sh" in step.get("run", "")]
+    steps = [step for step in action["runs"]["steps"] if "if" in step and evaluate(step["if"], {"inputs": inputs})]
+    return inputs, steps
+
+
+def run_action(tmp_path, **given):
+    """The action's step for a rehearsal, over a tritonpack that prints its arguments and its PATH."""
+    inputs, (step,) = action_with(**given)
     program = tmp_path / "tritonpack-action/bin/tritonpack"
     program.parent.mkdir(parents=True, exist_ok=True)
     program.write_text('#!/bin/sh\nprintf "%s\\n" "$@" "$PATH$REHEARSE_COMMAND"\nexit 1\n')
@@ -221,3 +260,22 @@ def test_the_action_passes_its_inputs_as_words(tmp_path):
     assert "not closed" in run_action(tmp_path, command="pytest 'a", gpu="T4").stderr
     one_file = {"baseline": "out/new.json", "json": "out/new.json"}
     assert "two files" in run_action(tmp_path, command="pytest", gpu="T4", **one_file).stderr
+
+
+def test_tritonpack_understands_what_the_action_passes(tmp_path, engine):
+    inputs = {"gpu": "T4, RTX 4090\nH100", "triton": "3.5.1\n3.6.0", "baseline": "old.json", "args": "--timeout 9"}
+    *words, _ = run_action(tmp_path, command="pytest --json", **inputs).stdout.splitlines()
+    asked = engine(report(variant()))
+    run(*words, expect=0)
+    ((command, options),) = asked
+    assert (command, options.baseline, options.timeout) == (["pytest", "--json"], Path("old.json"), 9)
+    assert (options.gpus, options.tritons) == (["T4", "RTX 4090", "H100"], ["3.5.1", "3.6.0"])
+
+
+def test_the_action_takes_either_wheels_or_a_command():
+    _, (step,) = action_with(wheels="dist")
+    assert "verify.sh" in step["run"]
+    for given in ({}, {"wheels": "dist", "command": "pytest"}):
+        _, steps = action_with(**given)
+        done = subprocess.run(["bash", "-ec", steps[0]["run"]], capture_output=True, text=True)
+        assert done.returncode == 2 and "either wheels" in done.stdout

@@ -52,9 +52,10 @@ def _parse_with_command(parser: Parser, trailing: Option, words: list[str]) -> t
     """The values and the unknown words of a line that ends in another program's, which argparse must never see."""
     ours = own_words(words)
     theirs = words[len(ours) + 1 :]
-    namespace, unknown = parser.parse_known_args(ours)
-    if "--" not in words:
+    # Said first, or argparse would complain of the other program's flags as if they were ours.
+    if "--" not in words and not {"-h", "--help"} & set(words):
         parser.error("the command to run must come last, after `--`")
+    namespace, unknown = parser.parse_known_args(ours)
     if not theirs:
         parser.error("no command follows `--`")
     return vars(namespace) | {trailing.name: theirs}, unknown

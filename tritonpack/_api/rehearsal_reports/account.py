@@ -73,12 +73,12 @@ def run_problems(runs: Sequence[Run], tritons: Sequence[str]) -> Iterator[Entry]
             continue
         first = alike[0]
         lines = distinct(f"hint: {run.hint}" for run in alike if run.hint)
-        if first.output_tail.strip():
-            lines.append(f"The end of its output on {where([first], tritons)}:")
-            lines += [f"  {line}" for line in first.output_tail.strip("\n").splitlines()]
         if first.log:
             lines.append(f"All of its output is in {first.log}")
-        yield Entry("fail", f"On {where(alike, tritons)}: {problem}", lines)
+        tail = first.output_tail.rstrip().lstrip("\n").splitlines()
+        if tail:
+            lines.append(f"The end of its output on {where([first], tritons)}:")
+        yield Entry("fail", f"On {where(alike, tritons)}: {problem}", lines, quoted=tail)
 
 
 def why_it_stopped(test: StoppedTest) -> str:
@@ -148,7 +148,11 @@ def _kernel_lines(variants: Sequence[Variant]) -> list[str]:
 
 def _notes(report: RehearsalReport) -> Iterator[Entry]:
     for note in distinct(note for run in report.runs for note in run.notes):
-        yield Entry("dim", f"Note: {note}")
+        runs = [run for run in report.runs if note in run.notes]
+        if len(runs) < len(report.runs):
+            yield Entry("dim", f"Note, on {where(runs, tritons_of(report))}: {note}")
+        else:
+            yield Entry("dim", f"Note: {note}")
 
 
 def _stand_ins(report: RehearsalReport) -> Iterator[Entry]:
@@ -178,4 +182,4 @@ def _work(report: RehearsalReport) -> Iterator[Entry]:
     total = len(report.variants)
     compiled = min(total, sum(run.compiled for run in report.runs))
     if total:
-        yield Entry("dim", f"{count(total, 'variant')}: {compiled} compiled, {total - compiled} kept from before.")
+        yield Entry("dim", f"{count(total, 'variant')}, of which {compiled or 'none'} had to be compiled.")

@@ -43,7 +43,7 @@ def _the_same_error(groups: Sequence["_Alike"]) -> Entry:
     """One change in Triton can stop every kernel of a library, and is told once."""
     lines = first_few([group.name() for group in groups], _KERNELS_LISTED, in_full=False)
     title = f"The same error stops {count(len(groups), 'more kernel')}:"
-    return groups[0].entry()._replace(title=title, lines=lines)
+    return groups[0].entry()._replace(title=title, lines=lines, quoted=())
 
 
 def skips(variants: Sequence[Variant], tritons: Sequence[str]) -> list[Entry]:
@@ -74,13 +74,12 @@ class _Alike:
         self._hidden = configurations[len(self._shown) :]
         self._first = self._shown[0][0]
         self._words = Configurations([same[0] for same in self._shown], of_kernel, in_full)
-        self._is_on_one_target = len({(variant.gpu, variant.triton) for variant in variants}) == 1
 
     def entry(self) -> Entry:
         """Everything that is to be said of them."""
-        lines = [*self._none_left(), *self._configurations(), *self._the_hidden(), *self._errors()]
+        lines = [*self._none_left(), *self._configurations(), *self._the_hidden()]
         places = [place for place in (self._first.source, self._first.launched_from) if place]
-        return Entry(self._tone(), self._title(), lines, places)
+        return Entry(self._tone(), self._title(), lines, places, self._errors())
 
     def name(self) -> str:
         """Their kernel and their GPUs."""
@@ -151,8 +150,8 @@ class _Alike:
         """One configuration, and how it fares on each GPU."""
         name = self._words.describe(same[0])
         outcomes = grouped(same, _outcome)
-        if self._is_on_one_target:
-            for sentences in outcomes:
+        if all(_targets(alike) == _targets(self._variants) for alike in outcomes.values()):
+            for sentences in outcomes:  # The title has said where.
                 if not sentences:
                     yield f"{name}."
                     continue
@@ -175,15 +174,17 @@ class _Alike:
             line += f", needing from {min(needs):,} to {max(needs):,}"
         yield f"{line}, which -v lists."
 
-    def _errors(self) -> Iterator[str]:
+    def _errors(self) -> list[str]:
         """The compiler's or the driver's own words, where there are no figures to give."""
         problems = [_problem(variant) for same in self._shown for variant in same]
         errors = distinct(problem.error.strip("\n") for problem in problems if not _has_figures(problem))
         if not self._in_full:
             errors = [_shortened(error) for error in errors[:1]]
-        for error in errors:
-            for line in error.splitlines():
-                yield f"  {line}"
+        return [line for error in errors for line in error.splitlines()]
+
+
+def _targets(variants: Sequence[Variant]) -> set[tuple[str, str]]:
+    return {(variant.gpu, variant.triton) for variant in variants}
 
 
 def _problem(variant: Variant) -> Problem:

@@ -102,9 +102,9 @@ def _markdown_entry(entry: Entry) -> Iterator[str]:
         yield f"**{markdown_text(entry.title)}**"
     else:
         yield markdown_text(entry.title)
-    if entry.lines:
+    if entry.body:
         yield ""
-        yield from markdown_block("\n".join(entry.lines))
+        yield from markdown_block("\n".join(entry.body))
 
 
 def html(report: RehearsalReport) -> bytes:

@@ -56,6 +56,11 @@ class Grid(NamedTuple):
             rows.append(texts)
         return rows
 
+    def part(self, columns: slice) -> "Grid":
+        """The table for some of its GPUs."""
+        rows = [row._replace(cells=row.cells[columns]) for row in self.rows]
+        return Grid(self.gpus[columns], self.by_triton, rows)
+
     def legend(self, brief: bool = False) -> Iterator[str]:
         """What those of its cells mean that do not explain themselves."""
         said = " ".join(cell.text for row in self.rows for cell in row.cells)

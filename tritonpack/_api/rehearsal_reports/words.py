@@ -17,17 +17,26 @@ _SPELT_WITH_A_VOWEL = "aefhilmnorsx"
 
 
 class Entry(NamedTuple):
-    """One thing to tell. `lines` stand under its title, and `places` are the source lines that it is about."""
+    """One thing to tell. `lines` stand under its title, and `places` are the source lines that it is about.
+
+    What is `quoted` comes last. It is a program's own text, whose lines must not be broken.
+    """
 
     tone: Tone
     title: str
     lines: Sequence[str] = ()
     places: Sequence[Place] = ()
+    quoted: Sequence[str] = ()
+
+    @property
+    def body(self) -> list[str]:
+        """All that stands under its title."""
+        return [*self.lines, *(f"  {line}" for line in self.quoted)]
 
     @property
     def text(self) -> str:
         """It all, as plain text."""
-        below = [f"  {part}".rstrip() for line in self.lines for part in line.split("\n")]
+        below = [f"  {part}".rstrip() for line in self.body for part in line.split("\n")]
         return "\n".join([self.title.replace("\n", " "), *below])
 
 
@@ -99,10 +108,12 @@ def where(parts: Iterable[Run | Variant], tritons: Sequence[str], any_of: bool =
             phrase = series([with_article(gpu) for gpu in gpus], "or")
         if its_versions:
             phrase += f" with Triton {series(its_versions)}"
+        elif len(gpus_by_versions) > 1:
+            phrase += " with each Triton"
         phrases.append(phrase)
     if any_of:
         return ", or ".join(phrases)
-    return "; ".join(phrases)
+    return ", and ".join(phrases)
 
 
 def first_few(lines: Sequence[str], limit: int, in_full: bool) -> list[str]:

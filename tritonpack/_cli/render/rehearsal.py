@@ -2,11 +2,13 @@
 
 import os
 import shutil
+import textwrap
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from ..._api.rehearsal_reports.account import account, conclusion
 from ..._api.rehearsal_reports.grid import Grid, grid_of
+from ..._api.rehearsal_reports.words import Entry
 from ..._model.rehearsal import Place, RehearsalReport
 from ..console import Annotation
 from .layout import one_line, table
@@ -14,28 +16,74 @@ from .layout import one_line, table
 _WIDTH_OF_A_LOG = 120
 _LEAST_WIDTH = 80
 _LEAST_NAME_WIDTH = 16
+_HANGING_INDENT = 4
 
 
 def show_rehearsal(report: RehearsalReport, verbose: bool) -> Iterator[str]:
     """The table, then each thing that there is to tell, then the conclusion."""
     grid = grid_of(report)
     if grid.rows:
-        columns = shutil.get_terminal_size((_WIDTH_OF_A_LOG, 0)).columns
-        yield from _show_grid(grid, max(columns, _LEAST_WIDTH))
-        yield ""
+        yield from _show_grid(grid, max(_columns() or _WIDTH_OF_A_LOG, _LEAST_WIDTH))
     for entry in account(report, in_full=verbose):
-        yield entry.text
-        if entry.lines or entry.tone == "fail":
-            yield ""
-    yield conclusion(report)
+        yield from _show_entry(entry)
+    yield from _wrapped(conclusion(report))
+
+
+def _columns() -> int:
+    """The terminal's width, which is 0 for a file or a pipe."""
+    return shutil.get_terminal_size((0, 0)).columns
+
+
+def _wrapped(text: str) -> Iterator[str]:
+    """Break lines between words, but only on a terminal: a log is searched by whole lines."""
+    width = _columns()
+    for line in text.split("\n"):
+        if not width or len(line) <= width:
+            yield line
+            continue
+        indent = " " * (len(line) - len(line.lstrip()) + _HANGING_INDENT)
+        yield from textwrap.wrap(line, width, subsequent_indent=indent, break_long_words=False, break_on_hyphens=False)
+
+
+def _show_entry(entry: Entry) -> Iterator[str]:
+    yield from _wrapped(entry._replace(quoted=()).text)
+    for line in entry.quoted:
+        yield f"    {line}".rstrip()
+    if entry.body or entry.tone == "fail":
+        yield ""
 
 
 def _show_grid(grid: Grid, width: int) -> Iterator[str]:
-    """A table that is too wide gets shorter cells, and then its longest names get lines of their own."""
+    """A table that is too wide gets shorter cells, and is split by GPUs if that is not enough."""
     is_brief = max(map(len, table([grid.heading, *grid.texts()]))) > width
+    for part in _parts_that_fit(grid, is_brief, width):
+        yield from _show_table(part, is_brief, width)
+        yield ""
+    if legend := "\n".join(grid.legend(is_brief)):
+        yield from _wrapped(legend)
+        yield ""
+
+
+def _parts_that_fit(grid: Grid, is_brief: bool, width: int) -> Iterator[Grid]:
+    longest_name = max(len(row.label) for row in grid.rows)
+    room = width - _width_of_results(grid, is_brief)
+    if len(grid.gpus) < 2 or room >= min(longest_name, _LEAST_NAME_WIDTH):
+        yield grid
+        return
+    middle = (len(grid.gpus) + 1) // 2
+    yield from _parts_that_fit(grid.part(slice(middle)), is_brief, width)
+    yield from _parts_that_fit(grid.part(slice(middle, None)), is_brief, width)
+
+
+def _width_of_results(grid: Grid, is_brief: bool) -> int:
     rows = [grid.heading, *grid.texts(is_brief)]
-    results = max(map(len, table(["", *row[1:]] for row in rows)))
-    name_width = max(width - results, _LEAST_NAME_WIDTH)
+    return max(map(len, table(["", *row[1:]] for row in rows)))
+
+
+def _show_table(grid: Grid, is_brief: bool, width: int) -> Iterator[str]:
+    """A name that is too long gets a line of its own."""
+    rows = [grid.heading, *grid.texts(is_brief)]
+    name_width = max(width - _width_of_results(grid, is_brief), _LEAST_NAME_WIDTH)
     names = [one_line(row[0]) for row in rows]
     alone = {}
     for position, name in enumerate(names):
@@ -48,9 +96,6 @@ def _show_grid(grid: Grid, width: int) -> Iterator[str]:
         if position in alone:
             yield alone[position]
         yield line
-    if legend := list(grid.legend(is_brief)):
-        yield ""
-        yield from legend
 
 
 def job_annotations(report: RehearsalReport) -> Iterator[Annotation]:
