@@ -1,0 +1,95 @@
+"""The torch function mode through which every call of the program's passes.
+
+torch leaves a mode while that mode handles a call. So the handlers, and torch's own code beneath
+them, see plain CPU tensors.
+"""
+
+import functools
+import importlib
+import threading
+from typing import Any, Callable, Dict, Optional
+
+from . import comparisons, tensors
+from .calls import FACTORIES, run
+from .notes import note
+from .patching import torch
+
+_DeviceContext = importlib.import_module("torch.utils._device").DeviceContext
+_HANDLERS = {**tensors.HANDLERS, **comparisons.HANDLERS}
+
+
+class _OnStandIn(torch.overrides.TorchFunctionMode):  # type: ignore[name-defined,misc]
+    def __torch_function__(
+        self,
+        function: Any,
+        kinds: Any,
+        arguments: Any = (),
+        options: Optional[Dict[str, Any]] = None,
+    ) -> Any:
+        options = dict(options or {})
+        if function in FACTORIES and options.get("device") is None:
+            _add_default_device(options)
+        handler = _HANDLERS.get(function, run)
+        return handler(function, *arguments, **options)
+
+
+def _modes() -> Any:
+    return torch.overrides._get_current_function_mode_stack()
+
+
+def _is_active() -> bool:
+    return any(isinstance(mode, _OnStandIn) for mode in _modes())
+
+
+def on_stand_in(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Wrap a function that torch calls back, from where the mode has been left or never entered."""
+
+    @functools.wraps(function)
+    def call(*arguments: Any, **options: Any) -> Any:
+        if _is_active():
+            return function(*arguments, **options)
+        with _OnStandIn():
+            return function(*arguments, **options)
+
+    return call
+
+
+def _add_default_device(options: Dict[str, Any]) -> None:
+    """set_default_device puts its mode beneath all others, where we would not see what it adds."""
+    for mode in _modes():
+        if isinstance(mode, _DeviceContext):
+            options["device"] = mode.device
+
+
+def _keep_default_device_from_real_cuda() -> None:
+    add_device = _DeviceContext.__torch_function__
+
+    def handle(mode: Any, function: Any, kinds: Any, arguments: Any = (), options: Any = None) -> Any:
+        if mode.device.type == "cuda" and not _is_active():
+            return function(*arguments, **(options or {}))
+        return add_device(mode, function, kinds, arguments, options)
+
+    _DeviceContext.__torch_function__ = handle
+
+
+class _Engine:
+    """Autograd's engine, which calls the program's hooks and backward functions."""
+
+    def __init__(self, engine: Any) -> None:
+        self._engine = engine
+        self.run_backward = on_stand_in(engine.run_backward)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._engine, name)
+
+
+def install() -> None:
+    """Enter the mode for good: here, in backward passes, and in every later thread."""
+    _keep_default_device_from_real_cuda()
+    variable = torch.autograd.Variable
+    variable._execution_engine = _Engine(variable._execution_engine)
+    thread: Any = threading.Thread
+    thread._bootstrap_inner = on_stand_in(thread._bootstrap_inner)
+    if threading.current_thread() is not threading.main_thread():
+        note("torch was first imported in a thread, so older threads cannot put tensors on the GPU.")
+    _OnStandIn().__enter__()
