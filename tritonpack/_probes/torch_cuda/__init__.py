@@ -5,10 +5,10 @@ computes its own operators, so indices and lengths are real. What a kernel shoul
 """
 
 import importlib
+import sys
 from typing import Any, Callable, Mapping
 
 from . import notes
-from .places import is_on_host
 
 __all__ = ["install", "is_on_host"]
 
@@ -19,11 +19,28 @@ _PARTS = ("mode", "operators", "products", "storages", "generators", "streams", 
 def install(torch: Any, gpu: Mapping[str, Any], note: Callable[[str], None]) -> None:
     """Patch torch for the rest of this process. `note` is told what is not supported or not seen."""
     notes.send_to(note)
-    importlib.import_module(".device", __name__).install(gpu)
-    for part in _PARTS:
-        importlib.import_module("." + part, __name__).install()
+    _part("device").install(gpu)
+    _part("memory").install(gpu)
+    for name in _PARTS:
+        _part(name).install()
+    torch.version.hip = None
     if torch.version.cuda is None:
         torch.version.cuda = _usual_cuda(gpu["capability"])
+
+
+def is_on_host(value: Any) -> bool:
+    """Whether this is a tensor known to be in plain CPU memory, which no kernel can read."""
+    places = sys.modules.get(__name__ + ".places")
+    if places is None:
+        return False
+    # triton.reinterpret and tensor descriptors wrap a tensor.
+    tensor = getattr(value, "base", value)
+    # An empty tensor is a null pointer, which a launch accepts.
+    return bool(places.known_place(tensor) == places.HOST and tensor.data_ptr() != 0)
+
+
+def _part(name: str) -> Any:
+    return importlib.import_module("." + name, __name__)
 
 
 def _usual_cuda(capability: int) -> str:

@@ -10,7 +10,7 @@ import re
 from typing import Any, Callable, Dict, List
 
 from .notes import note
-from .patching import aten_operator, set_aten_kernel, torch
+from .patching import find_operator, set_kernel, torch
 from .places import GPU, is_on_gpu, put
 
 _KEY = torch._C.DispatchKey.AutocastCUDA
@@ -57,7 +57,7 @@ def _listed(header: str, macro: str) -> List[str]:
 
 
 def _register(name: str, policy: Callable[..., Any]) -> None:
-    operator = aten_operator(name)
+    operator = find_operator(name)
     if operator is None:
         return
 
@@ -66,7 +66,7 @@ def _register(name: str, policy: Callable[..., Any]) -> None:
         with without_autocast, torch._C.DisableTorchFunction():
             return policy(operator, arguments, options)
 
-    set_aten_kernel(name, "AutocastCUDA", kernel)
+    set_kernel(name, "AutocastCUDA", kernel)
 
 
 def _is_eligible(value: Any) -> bool:

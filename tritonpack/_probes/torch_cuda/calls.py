@@ -1,12 +1,15 @@
 """Running one of torch's functions on the CPU, and giving its results their place."""
 
 import importlib
-from typing import Any, Dict, Iterable, Iterator, Optional
+import re
+import threading
+from typing import Any, Dict, Iterable, Iterator, List, Optional
 
-from . import autocast, cuda_only
+from . import autocast, cuda_only, generators
 from .device import names_the_gpu
+from .notes import note
 from .patching import torch
-from .places import GPU, HOST, PINNED, is_on_gpu, known_place, put
+from .places import GPU, HOST, PINNED, known_place, place_of, put
 
 CPU = torch.device("cpu")
 # Those that take the default device.
@@ -14,6 +17,18 @@ FACTORIES = frozenset(importlib.import_module("torch.utils._device")._device_con
 
 _CONVERTERS = (torch.tensor, torch.as_tensor, torch.asarray)
 _Tensor = torch.Tensor
+# Many functions may mix places. These common ones may not, unless the host's tensor is a scalar.
+_NEEDS_ONE_PLACE = re.compile(
+    "(add|sub|mul|div|masked_fill)_?|matmul|mm|bmm|addmm|linear|embedding|cat|stack|where"
+    "|index_select|gather|equal|cross_entropy|layer_norm"
+)
+
+
+class _Running(threading.local):
+    place: Optional[str] = None
+
+
+_running = _Running()
 
 
 def run(*call: Any, **options: Any) -> Any:
@@ -21,17 +36,39 @@ def run(*call: Any, **options: Any) -> Any:
     function = call[0]
     arguments = call[1:]
     asked = _take_place(function, options)
-    if autocast.is_enabled() and _place_of_inputs(function, arguments, options) == GPU:
-        result = cuda_only.call(autocast.applied(function), arguments, options)
-    else:
-        result = cuda_only.call(function, arguments, options)
+    place = asked or _place_of_inputs(function, [*arguments, *options.values()])
+    result = _compute(function, arguments, options, place)
     if asked and isinstance(result, _Tensor) and known_place(result) not in (None, asked):
         return moved(result, asked)
-    for tensor in tensors_in((result,)):
-        if known_place(tensor) is None:
-            asked = asked or _place_of_inputs(function, arguments, options)
-            put(tensor, asked)
+    _settle(tensors_in((result,)), place)
     return result
+
+
+def _compute(function: Any, arguments: Any, options: Dict[str, Any], place: Optional[str]) -> Any:
+    name = getattr(function, "__name__", "")
+    if place in (GPU, None):
+        if generators.may_draw(name) and not _is_users_operator(function):
+            function = generators.drawing_on_gpu(function)
+        if autocast.is_enabled():
+            function = autocast.applied(function)
+    outer = _running.place
+    _running.place = place
+    try:
+        # A backward pass that stops has already changed gradients.
+        return cuda_only.call(function, arguments, options, may_repeat=name != "backward")
+    finally:
+        _running.place = outer
+
+
+def _settle(tensors: Iterable[Any], place: Optional[str]) -> None:
+    for tensor in tensors:
+        if place is not None and known_place(tensor) is None:
+            put(tensor, place)
+
+
+def settle_early(tensor: Any) -> None:
+    """Place a result that torch shows to the program before the running call has returned."""
+    _settle([tensor], _running.place)
 
 
 def place_named(device: Any) -> Optional[str]:
@@ -43,28 +80,30 @@ def place_named(device: Any) -> Optional[str]:
     return None
 
 
-def place_of(tensor: Any) -> str:
-    """Where the results of an operator on this tensor go."""
-    if is_on_gpu(tensor):
-        return GPU
-    return HOST
-
-
 def moved(tensor: Any, place: str) -> Any:
     """The tensor if it is in that place, and otherwise a copy, through which gradients flow back."""
     origin = place_of(tensor)
     if origin == place:
         return tensor
-    copy = put(tensor.clone(), place)
-    if copy.grad_fn is not None:
-        copy.grad_fn.register_hook(lambda gradients, _: _copies(gradients, origin))
+    with torch._C.DisableTorchFunction():
+        copy = put(tensor.clone(), place)
+        if copy.grad_fn is not None:
+            copy.grad_fn.register_hook(lambda gradients, _: _copies(gradients, origin))
+    if type(copy) is _Tensor and _keeps_its_class(tensor):
+        return copy.as_subclass(type(tensor))
     return copy
+
+
+def _keeps_its_class(tensor: Any) -> bool:
+    """An operator on a subclass gives that subclass, except on a parameter."""
+    return type(tensor) is not _Tensor and not isinstance(tensor, torch.nn.Parameter)
 
 
 def _copies(gradients: Any, place: str) -> Any:
     if gradients[0] is None:
         return None
-    return (put(gradients[0].clone(), place),)
+    with torch._C.DisableTorchFunction():
+        return (put(gradients[0].clone(), place),)
 
 
 def tensors_in(values: Iterable[Any]) -> Iterator[Any]:
@@ -95,13 +134,27 @@ def _is_users_operator(function: Any) -> bool:
     return not getattr(packet, "_qualified_op_name", "aten::").startswith("aten::")
 
 
-def _place_of_inputs(function: Any, arguments: Any, options: Dict[str, Any]) -> str:
-    inputs = [*arguments, *options.values()]
+def _place_of_inputs(function: Any, inputs: List[Any]) -> Optional[str]:
+    """None if it is not known, so that a guess never comes to count as a fact."""
     if function in _CONVERTERS:
         inputs = [value for value in inputs if isinstance(value, _Tensor)]
     elif function in FACTORIES and not function.__name__.startswith("sparse"):
         # A tensor among their arguments is only read as a number.
         return HOST
-    if any(map(is_on_gpu, tensors_in(inputs))):
+    tensors = list(tensors_in(inputs))
+    places = set(map(known_place, tensors))
+    if GPU in places:
+        if HOST in places:
+            _note_if_refused(function, tensors)
         return GPU
+    if None in places or (not tensors and _is_users_operator(function)):
+        return None
     return HOST
+
+
+def _note_if_refused(function: Any, tensors: List[Any]) -> None:
+    name = getattr(function, "__name__", "")
+    if not _NEEDS_ONE_PLACE.fullmatch(name):
+        return
+    if any(known_place(tensor) == HOST and tensor.dim() > 0 for tensor in tensors):
+        note("torch's %s was given tensors on both the host and the GPU, which a real GPU refuses." % name)

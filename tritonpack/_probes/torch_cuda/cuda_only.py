@@ -1,21 +1,22 @@
-"""Operators that torch has for CUDA but not for the CPU.
+"""Operators that torch or a compiled extension has for CUDA but not for the CPU.
 
-One of torch's own that can work out its results' shapes gives zeros. Any other is refused.
+One that returns nothing, or can work out its results' shapes, computes nothing, like a kernel.
+Any other is refused.
 """
 
 import re
-from typing import Any, Callable, Dict, Set
+from typing import Any, Callable, Dict, Set, Tuple
 
 from .notes import note, refusal
-from .patching import aten_operator, set_aten_kernel, torch
+from .patching import find_operator, set_kernel, torch
 
 _NO_KERNEL = re.compile(r"Could not run '(\w+)::([\w.]+)' with arguments from the 'CPU' backend")
-_NO_TYPE = re.compile(r"\"(\w+)\" not implemented for '(Half|BFloat16|Float8\w+)'")
+_NO_TYPE = re.compile(r"\"(\w+)\" not implemented for '(\w+)'")
 
-_given_zeros: Set[str] = set()
+_given_zeros: Set[Tuple[str, str]] = set()
 
 
-def call(function: Callable[..., Any], arguments: Any, options: Dict[str, Any]) -> Any:
+def call(function: Callable[..., Any], arguments: Any, options: Dict[str, Any], may_repeat: bool) -> Any:
     """Call a function, and deal with an operator that it finds missing."""
     try:
         return function(*arguments, **options)
@@ -27,33 +28,42 @@ def call(function: Callable[..., Any], arguments: Any, options: Dict[str, Any]) 
         if missing is None:
             raise
     namespace, name = missing.groups()
-    # A backward pass has already changed gradients, and cannot be run again.
-    is_backward = getattr(function, "__name__", "") == "backward"
-    if namespace != "aten" or name in _given_zeros or is_backward:
+    if (namespace, name) in _given_zeros or not may_repeat:
         raise _refusal(namespace, name)
-    _given_zeros.add(name)
-    set_aten_kernel(name, "CPU", _zeros_kernel(name))
-    return call(function, arguments, options)
+    _given_zeros.add((namespace, name))
+    set_kernel(name, "CPU", _zeros_kernel(namespace, name), namespace)
+    return call(function, arguments, options, may_repeat)
 
 
 def _refusal(namespace: str, name: str) -> Exception:
     return refusal("The operator %s::%s, which has no kernel for the CPU," % (namespace, name))
 
 
-def _zeros_kernel(name: str) -> Callable[..., Any]:
+def _zeros_kernel(namespace: str, name: str) -> Callable[..., Any]:
+    operator = find_operator(name, namespace)
+
     def kernel(*arguments: Any, **options: Any) -> Any:
         with torch._C.DisableTorchFunction():
-            shapes = {key: _each_tensor(_shape_only, value) for key, value in options.items()}
             try:
-                results = aten_operator(name)(*_each_tensor(_shape_only, arguments), **shapes)
+                results = _empty_results(operator, arguments, options)
             except NotImplementedError:
-                raise _refusal("aten", name) from None
-            note("The operator aten::%s has no kernel for the CPU, so it computed nothing." % name)
-            if "out" in options:
-                return options["out"].resize_(results.shape)
-            return _each_tensor(_zeros, results)
+                raise _refusal(namespace, name) from None
+        note("The operator %s::%s has no kernel for the CPU, so it computed nothing." % (namespace, name))
+        return results
 
     return kernel
+
+
+def _empty_results(operator: Any, arguments: Any, options: Dict[str, Any]) -> Any:
+    if not operator._schema.returns:
+        return None
+    if options.get("out") is not None and options["out"].numel() > 0:
+        return options["out"]
+    shapes = {key: _each_tensor(_shape_only, value) for key, value in options.items()}
+    results = operator(*_each_tensor(_shape_only, arguments), **shapes)
+    if options.get("out") is not None:
+        return options["out"].resize_(results.shape).zero_()
+    return _each_tensor(_zeros, results)
 
 
 def _each_tensor(change: Callable[[Any], Any], value: Any) -> Any:

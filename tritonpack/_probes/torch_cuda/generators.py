@@ -1,12 +1,24 @@
-"""Generators of random numbers. One for the GPU is the CPU's under another name."""
+"""Generators of random numbers. One for the GPU is the CPU's under another name.
 
-from typing import Any
+What the GPU draws must not move the host's generator: sizes and counts drawn there decide variants.
+"""
+
+import functools
+import re
+import threading
+from typing import Any, Callable
 
 from .device import FIRST_GPU, names_the_gpu
 from .patching import torch
 from .places import HOST, put
 
 _Real = torch.Generator
+_DRAWS = re.compile(
+    "rand|normal_?$|uniform|bernoulli|dropout|multinomial|poisson|exponential|geometric|cauchy"
+    "|_gamma|dirichlet|binomial|rrelu|gumbel|attention|lstm|gru|rnn|orthogonal"
+)
+
+_lending = threading.RLock()
 
 
 class _AnyGenerator(type(_Real)):  # type: ignore[misc]
@@ -45,9 +57,12 @@ class Generator(_Real, metaclass=_AnyGenerator):  # type: ignore[misc,valid-type
         self._offset = offset
         return self
 
+    def __reduce__(self) -> Any:
+        return _restored, (self.get_state(),)
+
     def clone_state(self) -> Any:
         """Another generator in the same state."""
-        return Generator(FIRST_GPU).set_state(self.get_state())
+        return _restored(self.get_state())
 
     def graphsafe_get_state(self) -> Any:
         """Its state, as a generator."""
@@ -58,22 +73,40 @@ class Generator(_Real, metaclass=_AnyGenerator):  # type: ignore[misc,valid-type
         return self.set_state(other.get_state())
 
 
-class _DefaultGenerator(Generator):
-    """Tensors on the GPU draw from the CPU's default generator, so this one seeds and saves that."""
+def _restored(state: Any) -> Any:
+    return Generator(FIRST_GPU).set_state(state)
 
-    def manual_seed(self, seed: int) -> Any:
-        torch.default_generator.manual_seed(seed)
-        return super().manual_seed(seed)
 
-    def get_state(self) -> Any:
-        return put(torch.default_generator.get_state(), HOST)
+_default = Generator(FIRST_GPU)
 
-    def set_state(self, state: Any) -> Any:
-        torch.default_generator.set_state(state)
-        return super().set_state(state)
+
+@functools.lru_cache(maxsize=None)
+def may_draw(name: str) -> bool:
+    """Whether torch's function of this name may draw random numbers."""
+    return _DRAWS.search(name) is not None
+
+
+def drawing_on_gpu(function: Callable[..., Any]) -> Callable[..., Any]:
+    """The function, with the GPU's state lent to the CPU's default generator while it runs."""
+
+    def call(*arguments: Any, **options: Any) -> Any:
+        with _lending:
+            _swap_states()
+            try:
+                return function(*arguments, **options)
+            finally:
+                _swap_states()
+
+    return call
+
+
+def _swap_states() -> None:
+    hosts = torch.default_generator.get_state()
+    torch.default_generator.set_state(_Real.get_state(_default))
+    _default.set_state(hosts)
 
 
 def install() -> None:
     """Let torch.Generator take the GPU, and give that its default generator."""
     torch.Generator = Generator
-    torch.cuda.default_generators = (_DefaultGenerator(FIRST_GPU),)
+    torch.cuda.default_generators = (_default,)

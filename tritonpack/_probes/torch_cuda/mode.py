@@ -9,13 +9,12 @@ import importlib
 import threading
 from typing import Any, Callable, Dict, Optional
 
-from . import comparisons, tensors
-from .calls import FACTORIES, run
+from . import comparisons, products, tensors
+from .calls import FACTORIES, run, settle_early
 from .notes import note
 from .patching import torch
 
 _DeviceContext = importlib.import_module("torch.utils._device").DeviceContext
-_HANDLERS = {**tensors.HANDLERS, **comparisons.HANDLERS}
 
 
 class _OnStandIn(torch.overrides.TorchFunctionMode):  # type: ignore[name-defined,misc]
@@ -54,6 +53,21 @@ def on_stand_in(function: Callable[..., Any]) -> Callable[..., Any]:
     return call
 
 
+def _printed(function: Any, tensor: Any, **options: Any) -> Any:
+    """torch's own text names the device, if it is made on the stand-in."""
+    if type(tensor) not in (torch.Tensor, torch.nn.Parameter):
+        return function(tensor, **options)
+    return on_stand_in(torch._tensor_str._str)(tensor, **options)
+
+
+_HANDLERS = {
+    **tensors.HANDLERS,
+    **comparisons.HANDLERS,
+    **products.HANDLERS,
+    torch.Tensor.__repr__: _printed,
+}
+
+
 def _add_default_device(options: Dict[str, Any]) -> None:
     """set_default_device puts its mode beneath all others, where we would not see what it adds."""
     for mode in _modes():
@@ -72,6 +86,23 @@ def _keep_default_device_from_real_cuda() -> None:
     _DeviceContext.__torch_function__ = handle
 
 
+def _run_saving_hooks_on_stand_in() -> None:
+    """Checkpointing and offloading use these, which torch calls in the middle of an operator."""
+    push = torch._C._autograd._push_saved_tensors_default_hooks
+
+    def push_wrapped(pack: Callable[[Any], Any], unpack: Callable[[Any], Any]) -> None:
+        @functools.wraps(pack)
+        def settle_and_pack(tensor: Any) -> Any:
+            settle_early(tensor)
+            # Our kernels for autocast turn the modes off.
+            with torch._C._EnableTorchFunction():
+                return pack(tensor)
+
+        push(on_stand_in(settle_and_pack), on_stand_in(unpack))
+
+    torch._C._autograd._push_saved_tensors_default_hooks = push_wrapped
+
+
 class _Engine:
     """Autograd's engine, which calls the program's hooks and backward functions."""
 
@@ -86,6 +117,7 @@ class _Engine:
 def install() -> None:
     """Enter the mode for good: here, in backward passes, and in every later thread."""
     _keep_default_device_from_real_cuda()
+    _run_saving_hooks_on_stand_in()
     variable = torch.autograd.Variable
     variable._execution_engine = _Engine(variable._execution_engine)
     thread: Any = threading.Thread

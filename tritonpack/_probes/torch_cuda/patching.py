@@ -1,14 +1,13 @@
 """The program's torch, and small tools for changing it."""
 
-import contextlib
 import importlib
 import warnings
-from typing import Any, Callable, Iterator
+from typing import Any, Callable, Dict
 
 torch: Any = importlib.import_module("torch")
 
 # A registration lasts only as long as its library.
-_aten = torch.library.Library("aten", "IMPL")
+_libraries: Dict[str, Any] = {}
 
 
 def returning(answer: Any) -> Callable[..., Any]:
@@ -27,20 +26,22 @@ def replace(name: str, value: Any, *modules: Any) -> None:
             setattr(module, name, value)
 
 
-def aten_operator(name: str) -> Any:
+def by_name(handler: Callable[..., Any], *names: str) -> Dict[Any, Callable[..., Any]]:
+    """One handler for these functions of torch, and for the methods of the same names."""
+    return {getattr(owner, name): handler for name in names for owner in (torch, torch.Tensor)}
+
+
+def find_operator(name: str, namespace: str = "aten") -> Any:
     """The overload with a name such as `sum.dim_IntList`, or None if this release has none."""
     packet, _, overload = name.partition(".")
-    return getattr(getattr(torch.ops.aten, packet, None), overload or "default", None)
+    operators = getattr(torch.ops, namespace)
+    return getattr(getattr(operators, packet, None), overload or "default", None)
 
 
-def set_aten_kernel(name: str, key: str, kernel: Callable[..., Any]) -> None:
-    """Put a Python function in the place of one of torch's own kernels."""
-    with _no_warnings():
-        _aten.m.impl(name, key, kernel, False)
-
-
-@contextlib.contextmanager
-def _no_warnings() -> Iterator[None]:
+def set_kernel(name: str, key: str, kernel: Callable[..., Any], namespace: str = "aten") -> None:
+    """Make a Python function an operator's kernel, in the place of any that it has."""
+    if namespace not in _libraries:
+        _libraries[namespace] = torch.library.Library(namespace, "IMPL")
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
-        yield
+        _libraries[namespace].m.impl(name, key, kernel, False)

@@ -6,6 +6,9 @@ autograd makes gradients out of our sight, and a launch must never be refused on
 
 from typing import Any, Optional
 
+from . import memory
+from .patching import torch
+
 GPU = "gpu"
 HOST = "host"
 PINNED = "pinned"
@@ -13,14 +16,16 @@ PINNED = "pinned"
 _MARK = "_tritonpack_place"
 
 
-def is_on_host(tensor: Any) -> bool:
-    """Whether this is known to be in plain CPU memory, which no kernel can read."""
-    return known_place(tensor) == HOST
-
-
 def is_on_gpu(tensor: Any) -> bool:
     """Whether this counts as being in the GPU's memory."""
     return known_place(tensor) in (GPU, None)
+
+
+def place_of(tensor: Any) -> str:
+    """Where the results of an operator on this tensor go."""
+    if is_on_gpu(tensor):
+        return GPU
+    return HOST
 
 
 def known_place(value: Any) -> Optional[str]:
@@ -30,13 +35,19 @@ def known_place(value: Any) -> Optional[str]:
 
 def put(value: Any, place: str) -> Any:
     """Give a tensor or a storage its place, and return it."""
-    setattr(_holder(value), _MARK, place)
+    holder = _holder(value)
+    setattr(holder, _MARK, place)
+    if place == GPU and isinstance(holder, torch.UntypedStorage):
+        memory.count(holder)
     return value
 
 
 def _holder(value: Any) -> Any:
-    try:
-        return value.untyped_storage()
-    except (AttributeError, RuntimeError):
-        # A sparse or batched tensor has no storage, and a typed storage wraps the true one.
+    if not isinstance(value, torch.Tensor):
+        # A typed storage wraps the true one.
         return getattr(value, "_untyped_storage", value)
+    try:
+        with torch._C.DisableTorchFunction():
+            return torch.Tensor.untyped_storage(value)
+    except RuntimeError:  # A sparse or batched tensor has no storage.
+        return value

@@ -1,48 +1,111 @@
-"""Skipping the arithmetic of large matrix products, which takes a CPU minutes.
+"""Matrix products and attention, which can take a CPU minutes. Large ones give zeros.
 
-The kernels sit beneath autograd, so backward passes are spared too.
+The kernels of the products sit beneath autograd, so backward passes are spared too.
 """
 
-from typing import Any, Callable
+from typing import Any, Callable, Dict
 
+from .calls import run
 from .notes import note
-from .patching import aten_operator, set_aten_kernel, torch
-from .places import is_on_gpu
+from .patching import by_name, find_operator, set_kernel, torch
+from .places import GPU, is_on_gpu, put
 from .tensors import clear
 
-# In multiplications. Many CPUs have no instructions for the 16-bit types.
-_MOST_WORK = {torch.float16: 1 << 24, torch.bfloat16: 1 << 24, torch.float32: 1 << 30}
+# In multiplications.
+_MOST_WORK = 1 << 30
+# Many CPUs have no instructions for these, and are far quicker in float32.
+_NARROW = (torch.float16, torch.bfloat16)
+_PRODUCTS = ("mm", "bmm", "addmm", "baddbmm")
 
 
 def install() -> None:
     """Take over the products, whose `out` forms still do the true work."""
-    for name in ("mm", "bmm", "addmm", "baddbmm"):
-        set_aten_kernel(name, "CPU", _kernel(aten_operator(name + ".out")))
+    for name in _PRODUCTS:
+        set_kernel(name, "CPU", _kernel(find_operator(name + ".out")))
+    for name in ("addmm", "baddbmm"):
+        set_kernel(name + "_", "CPU", _in_place(find_operator(name)))
 
 
 def _kernel(compute: Any) -> Callable[..., Any]:
     def kernel(*tensors: Any, **options: Any) -> Any:
         with torch._C.DisableTorchFunction():
             left, right = tensors[-2:]
-            if not _is_too_much(left, right):
+            if not _are_gpu_floats(tensors) or not _fit_together(left, right):
                 return compute(*tensors, **options, out=left.new_empty(0))
-            note("Large matrix products of torch's own were not computed, and gave zeros.")
-            result = left.new_empty((*left.shape[:-1], right.shape[-1]))
-            clear(result)
-            return result
+            if left.numel() * right.shape[-1] > _MOST_WORK:
+                return _not_computed(left.new_empty((*left.shape[:-1], right.shape[-1])))
+            wide = [tensor.float() for tensor in tensors]
+            return compute(*wide, **options, out=wide[0].new_empty(0)).to(left.dtype)
 
     return kernel
 
 
-def _is_too_much(left: Any, right: Any) -> bool:
-    if left.dtype not in _MOST_WORK or not _fit_together(left, right):
+def _in_place(product: Any) -> Callable[..., Any]:
+    def kernel(total: Any, *factors: Any, **options: Any) -> Any:
+        with torch._C.DisableTorchFunction():
+            return total.copy_(product(total, *factors, **options))
+
+    return kernel
+
+
+def _are_gpu_floats(tensors: Any) -> bool:
+    dtype = tensors[0].dtype
+    if dtype not in (*_NARROW, torch.float32):
         return False
-    is_large = left.numel() * right.shape[-1] > _MOST_WORK[left.dtype]
-    return is_large and is_on_gpu(left) and is_on_gpu(right)
+    return all(tensor.dtype == dtype and is_on_gpu(tensor) for tensor in tensors)
 
 
 def _fit_together(left: Any, right: Any) -> bool:
     """If they do not, torch is left to say so."""
-    if left.dtype != right.dtype or left.dim() != right.dim() or left.dim() < 2:
+    if left.dim() != right.dim() or left.dim() < 2:
         return False
     return bool(left.shape[:-2] == right.shape[:-2] and left.shape[-1] == right.shape[-2])
+
+
+def _not_computed(result: Any) -> Any:
+    note("torch's own large matrix products and attention were not computed, and gave zeros.")
+    clear(result)
+    return result
+
+
+def _with_out(function: Any, *arguments: Any, **options: Any) -> Any:
+    """The `out` forms are the slow ones, so the product is made apart and copied."""
+    out = options.get("out")
+    if out is None or "out_dtype" in options or not _are_gpu_floats([out, *arguments[:1]]):
+        return run(function, *arguments, **options)
+    del options["out"]
+    result = function(*arguments, **options)
+    if out.shape != result.shape:
+        out.resize_(result.shape)
+    return out.copy_(result)
+
+
+class _NoAttention(torch.autograd.Function):  # type: ignore[name-defined,misc]
+    @staticmethod
+    def forward(context: Any, query: Any, key: Any, value: Any, dtype: Any) -> Any:
+        context.save_for_backward(query, key, value)
+        if query.shape[-1] == value.shape[-1]:
+            return _not_computed(torch.empty_like(query, dtype=dtype))
+        return _not_computed(query.new_empty((*query.shape[:-1], value.shape[-1]), dtype=dtype))
+
+    @staticmethod
+    def backward(context: Any, gradient: Any) -> Any:
+        return (*map(torch.zeros_like, context.saved_tensors), None)
+
+
+def _attention(function: Any, *arguments: Any, **options: Any) -> Any:
+    given = {**dict(zip(("query", "key", "value"), arguments)), **options}
+    query = given["query"]
+    is_large = query.numel() * given["key"].shape[-2] > _MOST_WORK
+    if not is_large or not query.is_cpu or not is_on_gpu(query):
+        return run(function, *arguments, **options)
+    dtype = query.dtype
+    if torch.is_autocast_enabled() and dtype != torch.float64:
+        dtype = torch.get_autocast_dtype("cuda")
+    return put(_NoAttention.apply(query, given["key"], given["value"], dtype), GPU)
+
+
+HANDLERS: Dict[Any, Callable[..., Any]] = {
+    **by_name(_with_out, "matmul", *_PRODUCTS),
+    torch.nn.functional.scaled_dot_product_attention: _attention,
+}

@@ -17,6 +17,8 @@ def install() -> None:
     torch.serialization.register_package(_PRIORITY, _saved_location, _restored)
     torch.from_numpy = _on_host(torch.from_numpy)
     torch.frombuffer = _on_host(torch.frombuffer)
+    torch.Tensor.__init__ = _place_legacy_tensor
+    torch.set_default_tensor_type = _taking_legacy_types(torch.set_default_tensor_type)
     for kind in _LEGACY_TYPES:
         name = kind + "Tensor"
         members = {"__module__": "torch.cuda", "dtype": getattr(torch, name).dtype, "is_cuda": True}
@@ -41,6 +43,28 @@ def _on_host(function: Callable[..., Any]) -> Callable[..., Any]:
         return put(function(*arguments, **options), HOST)
 
     return call
+
+
+def _place_legacy_tensor(tensor: Any, *arguments: Any, **options: Any) -> None:
+    """torch.Tensor(2, 3) is on the host, but torch.Tensor(other) shares the other's memory."""
+    is_new = type(tensor) is torch.Tensor and not any(map(torch.is_tensor, arguments))
+    if is_new and known_place(tensor) is None:
+        put(tensor, HOST)
+
+
+def _taking_legacy_types(set_default: Callable[[Any], None]) -> Callable[[Any], None]:
+    @functools.wraps(set_default)
+    def set_default_tensor_type(kind: Any) -> None:
+        if isinstance(kind, str) and kind.startswith("torch.cuda."):
+            kind = getattr(torch.cuda, kind.rpartition(".")[2])
+        if isinstance(kind, _LegacyType):
+            set_default(getattr(torch, kind.__name__))
+            torch.set_default_device("cuda")
+        else:
+            set_default(kind)
+            torch.set_default_device(None)
+
+    return set_default_tensor_type
 
 
 class _LegacyType(type):

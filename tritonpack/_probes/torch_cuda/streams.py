@@ -14,7 +14,9 @@ from .patching import replace, torch
 _ELAPSED_MILLISECONDS = 1000.0
 _CUDA = 1  # torch's number for the type of device.
 
-_stream_ids = itertools.count(1)
+_RealStream = torch.Stream
+# These are also the driver's handles, of which 1 and 2 have meanings of their own.
+_stream_ids = itertools.count(16)
 
 
 class Event:
@@ -70,6 +72,11 @@ class Stream:
 
     native_handle = cuda_stream
 
+    @staticmethod
+    def priority_range() -> Tuple[int, int]:
+        """The least priority and the greatest."""
+        return 0, -3
+
     def wait_event(self, event: Event) -> None:
         """There is nothing to wait for."""
 
@@ -115,6 +122,23 @@ class ExternalStream(Stream):
         super().__init__(device, stream_id=stream_ptr)
 
 
+class _AnyStream(type):
+    def __subclasscheck__(cls, kind: type) -> bool:
+        return issubclass(kind, (Stream, _RealStream))
+
+    def __instancecheck__(cls, value: Any) -> bool:
+        return isinstance(value, (Stream, _RealStream))
+
+
+class _AnyDeviceStream(metaclass=_AnyStream):
+    """Takes the place of torch.Stream."""
+
+    def __new__(cls, device: Any = None, **options: Any) -> Any:
+        if device is None or names_the_gpu(device):
+            return Stream(device, **options)
+        return _RealStream(device, **options)
+
+
 class _AnyDeviceEvent(Event):
     """Takes the place of torch.Event, whose first argument is a device."""
 
@@ -137,6 +161,10 @@ def _set_stream(stream_id: int, **device: int) -> None:
     _current.stream_id = stream_id
 
 
+def _record_stream(tensor: Any, stream: Stream) -> None:
+    """Nothing runs in the background, so no memory has to be kept for a stream."""
+
+
 def _identity(stream_id: int) -> Tuple[int, int, int]:
     return stream_id, 0, _CUDA
 
@@ -145,7 +173,8 @@ def install() -> None:
     """Put these classes in the place of torch's."""
     for kind in (Event, Stream, ExternalStream):
         replace(kind.__name__, kind, torch.cuda, torch.cuda.streams)
-    torch.Stream = Stream
+    torch.Stream = _AnyDeviceStream
+    torch.Tensor.record_stream = _record_stream
     torch.Event = _AnyDeviceEvent
     # Before 2.6, importing torch._dynamo checks that they have these abstract bases.
     bases = sys.modules.get("torch._streambase")
@@ -154,6 +183,7 @@ def install() -> None:
         bases._EventBase.register(Event)
     bindings = torch._C
     bindings._cuda_getCurrentStream = lambda index: _identity(_current.stream_id)
+    bindings._cuda_getCurrentRawStream = lambda index: _current.stream_id
     bindings._cuda_getDefaultStream = lambda index: _identity(0)
     bindings._cuda_getStreamFromExternal = lambda handle, index: _identity(handle)
     bindings._cuda_setStream = _set_stream

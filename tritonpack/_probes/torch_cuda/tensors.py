@@ -8,10 +8,11 @@ import mmap
 import sys
 from typing import Any, Callable, Dict, Optional
 
-from .calls import CPU, moved, place_named, place_of, run, tensors_in
+from .calls import CPU, moved, place_named, run, tensors_in
 from .device import FIRST_GPU, names_the_gpu
+from .notes import note
 from .patching import torch
-from .places import GPU, HOST, PINNED, is_on_gpu, known_place, put
+from .places import GPU, HOST, PINNED, is_on_gpu, known_place, place_of, put
 
 _Tensor = torch.Tensor
 _LARGE_ALLOCATION = 1 << 20
@@ -98,6 +99,8 @@ def _type(function: Any, tensor: Any, dtype: Any = None, *arguments: Any, **opti
 def _pin_memory(function: Any, tensor: Any, device: Any = None) -> Any:
     if known_place(tensor) == PINNED:
         return tensor
+    if known_place(tensor) == GPU:
+        raise RuntimeError("Only a tensor on the CPU can be pinned, and this one is on cuda:0.")
     return put(tensor.clone(), PINNED)
 
 
@@ -105,8 +108,25 @@ def _is_pinned(function: Any, tensor: Any, device: Any = None) -> bool:
     return known_place(tensor) == PINNED
 
 
-def _record_stream(function: Any, tensor: Any, stream: Any) -> None:
-    """Nothing runs in the background, so no memory has to be kept for a stream."""
+def _to_numpy(function: Any, tensor: Any, *arguments: Any, **options: Any) -> Any:
+    if known_place(tensor) == GPU and not options.get("force"):
+        raise TypeError("A tensor on cuda:0 cannot become a numpy array. Call .cpu() on it first.")
+    return function(tensor, *arguments, **options)
+
+
+def _exported(function: Any, tensor: Any, *arguments: Any, **options: Any) -> Any:
+    if known_place(tensor) == GPU:
+        note("A GPU tensor was offered to another library, which saw it as being on the CPU.")
+    return function(tensor, *arguments, **options)
+
+
+def _set(function: Any, tensor: Any, *arguments: Any, **options: Any) -> Any:
+    """A storage that was read or received goes to the place of the tensor that takes it."""
+    place = known_place(tensor)
+    function(tensor, *arguments, **options)
+    if place is not None and known_place(tensor) is None:
+        put(tensor, place)
+    return tensor
 
 
 def _as_tensor(function: Any, *arguments: Any, **options: Any) -> Any:
@@ -129,7 +149,7 @@ def _empty(function: Any, *arguments: Any, **options: Any) -> Any:
     """No kernel will fill it, so it is cleared, and every run goes the same way."""
     result = run(function, *arguments, **options)
     is_plain = type(result) is _Tensor and result.layout == torch.strided
-    if is_plain and options.get("out") is None and known_place(result) == GPU and result.is_cpu:
+    if is_plain and options.get("out") is None and result.is_cpu:
         clear(result)
     return result
 
@@ -171,7 +191,11 @@ HANDLERS: Dict[Any, Callable[..., Any]] = {
     _Tensor.type: _type,
     _Tensor.pin_memory: _pin_memory,
     _Tensor.is_pinned: _is_pinned,
-    _Tensor.record_stream: _record_stream,
+    _Tensor.numpy: _to_numpy,
+    _Tensor.__array__: _to_numpy,
+    _Tensor.__dlpack__: _exported,
+    _Tensor.__cuda_array_interface__.__get__: _exported,
+    _Tensor.set_: _set,
     torch.as_tensor: _as_tensor,
     torch.asarray: _as_tensor,
     torch.autograd.grad: _gradients,
