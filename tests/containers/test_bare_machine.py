@@ -7,6 +7,7 @@ from pathlib import Path
 
 from tritonpack._model.catalog import Catalog
 from tritonpack._resources import PACKAGE
+from tritonpack._stand_in.gpu import ROOMY_GPU
 from tritonpack._stand_in.library import SONAME, stand_in_library
 
 from ..support import published
@@ -26,7 +27,7 @@ import json
 from _probes import stand_ins
 from _probes.stand_in_driver import StandInDriver
 
-driver = StandInDriver("libcuda.so.1", json.load(open("/work/exports.json")))
+driver = StandInDriver.start(json.load(open("/work/job.json")))
 stand_ins.install(["torch"])
 import triton, triton.language as tl
 
@@ -43,7 +44,8 @@ print(json.dumps([(launch.grid, [value.hex() for value in launch.arguments]) for
 def call_a_kernel(image, folder):
     exports = Catalog().driver_exports.of("525")
     (folder / SONAME).write_bytes(stand_in_library(exports, "x86_64"))
-    (folder / "exports.json").write_text(json.dumps(exports))
+    job = {"libcuda": SONAME, "exports": exports, "cuda_version": 12000, "gpu": ROOMY_GPU._asdict()}
+    (folder / "job.json").write_text(json.dumps(job))
     (folder / "call.py").write_text(CALL)
     shutil.copytree(PACKAGE / "_probes", folder / "_probes")
     command = ["podman", "run", "--rm", "--network=none", f"--volume={folder}:/work:ro", image, "bash", "-c", SCRIPT]

@@ -3,8 +3,20 @@
 import ctypes
 import os
 import traceback
-from typing import Any, Callable, Dict, List, Mapping, NamedTuple, Optional, Sequence, Tuple
+from typing import Any, Callable, Dict, List, NamedTuple, Optional, Sequence, Tuple
 
+from .libcuda import errors
+from .libcuda.c_values import (
+    COOPERATIVE,
+    LaunchConfig,
+    array,
+    launch_config,
+    put,
+    read_launch_config,
+    unsigned,
+)
+from .libcuda.device import Gpu, attributes
+from .libcuda.errors import DriverError
 from .protocol import Job
 from .stand_ins import CurrentGpu
 
@@ -16,35 +28,13 @@ TENSOR_MAP = bytes(range(128))  # What every tensor map is encoded as.
 # No driver call that Triton makes has more arguments, and each is a pointer or an integer.
 _CALL = ctypes.CFUNCTYPE(ctypes.c_int, *[ctypes.c_size_t] * 12, use_last_error=True)
 
-# The numbers from here on are those of cuda.h.
-_SUCCESS = 0
-_INVALID_VALUE = 1
-_INVALID_IMAGE = 200
-_UNKNOWN = 999
-
-_CAPABILITY_MAJOR = 75
-_CAPABILITY_MINOR = 76
-# The field of the GPU's description that answers each of a device's attributes.
-_DEVICE_ATTRIBUTES = {
-    1: "threads_per_block",
-    8: "shared_memory_per_block",
-    10: "warp_size",
-    12: "registers_per_block",
-    16: "multiprocessors",
-    81: "shared_memory_per_multiprocessor",
-    97: "shared_memory_per_block_on_request",
-    150: "shared_memory_per_block_on_request",  # "Oversized", which only sm_107 is asked for.
-}
+# The proof's kernels are not read, and are all given these.
 _FUNCTION_ATTRIBUTES = {
     0: 1024,  # The most threads that a kernel can be launched with.
     4: 32,  # The registers that it uses.
 }
 _POINTERS_MEMORY_TYPE = 2
 _DEVICE_MEMORY = 2
-
-_COOPERATIVE = 2
-_LAUNCH_ATTRIBUTE_BYTES = 72
-_LAUNCH_ATTRIBUTE_VALUE_AT = 8
 
 
 class Launch(NamedTuple):
@@ -69,41 +59,26 @@ class TensorMap(NamedTuple):
     block: List[int]
 
 
-class _LaunchConfig(ctypes.Structure):
-    _fields_ = [
-        ("sizes", ctypes.c_uint * 7),
-        ("stream", ctypes.c_size_t),
-        ("attributes", ctypes.c_size_t),
-        ("attribute_count", ctypes.c_uint),
-    ]
-
-
-def _put(address: int, value: int, kind: Any = ctypes.c_int) -> None:
-    kind.from_address(address).value = value
-
-
-def _array(address: int, kind: Any, count: int) -> List[int]:
-    return list((kind * count).from_address(address))
-
-
-def _unsigned(value: int) -> int:
-    """An argument of 32 bits, the rest of whose register may hold anything."""
-    return value & 0xFFFFFFFF
-
-
 def _do_nothing() -> None:
     pass
 
 
-def _as_c_function(answer: Callable[..., Optional[int]], argument_count: int) -> Any:
+def as_c_function(
+    answer: Callable[..., Optional[int]],
+    argument_count: int,
+    refused: Callable[[DriverError], None],
+) -> Any:
     """Make an answer callable from C. One that returns nothing has succeeded."""
 
     def call(*arguments: int) -> int:
         try:
-            return answer(*arguments[:argument_count]) or _SUCCESS
+            return answer(*arguments[:argument_count]) or errors.SUCCESS
+        except DriverError as error:
+            refused(error)
+            return error.code
         except Exception:
             traceback.print_exc()
-            return _UNKNOWN
+            return errors.UNKNOWN
         finally:
             # Through 3.6, triton-windows takes any earlier error of its thread for a failed look-up.
             if os.name == "nt":
@@ -115,6 +90,7 @@ def _as_c_function(answer: Callable[..., Optional[int]], argument_count: int) ->
 class StandInDriver:
     """A driver with one GPU that runs nothing, and records each launch.
 
+    It takes any kernel and any launch, and is whichever architecture `CurrentGpu` names.
     A launch does not say how large its arguments are, so `argument_sizes` must be set before it.
     """
 
@@ -124,26 +100,26 @@ class StandInDriver:
     @classmethod
     def start(cls, job: Job) -> "StandInDriver":
         """Bring up the stand-in that a job describes, for the rest of this process."""
-        return cls(job["libcuda"], job["exports"], job["cuda_version"], job["gpu"])
+        kind = cls
+        if job.get("rehearsing"):
+            from .rehearsal_driver import RehearsalDriver  # It imports this module.
 
-    def __init__(
-        self,
-        library: str,
-        exports: Sequence[str],
-        cuda_version: int = 0,
-        gpu: Optional[Mapping[str, int]] = None,
-    ) -> None:
+            kind = RehearsalDriver
+        return kind(job["libcuda"], job["exports"], job["cuda_version"], job["gpu"])
+
+    def __init__(self, library: str, exports: Sequence[str], cuda_version: int, gpu: Gpu) -> None:
         self.launches: List[Launch] = []
         self.kernel_names: List[str] = []
         self.tensor_maps: List[TensorMap] = []
         self.argument_sizes: Sequence[int] = ()
         self._cuda_version = cuda_version
-        self._limits: Dict[int, int] = {}
-        if gpu is not None:
-            self._limits = {number: gpu[field] for number, field in _DEVICE_ATTRIBUTES.items()}
-        self._error_text = ctypes.create_string_buffer(b"refused by the stand-in driver")
+        self._gpu = gpu
+        self._error_words = {
+            code: [ctypes.create_string_buffer(words.encode()) for words in name_and_text]
+            for code, name_and_text in errors.NAMES_AND_TEXTS.items()
+        }
         self._library = ctypes.CDLL(library)  # From here on, the name libcuda.so.1 means this.
-        self._succeed = _as_c_function(_do_nothing, 0)
+        self._succeed = as_c_function(_do_nothing, 0, self._refused)
         self._calls = [self._c_function_for(name) for name in exports]
         table = (ctypes.c_void_p * len(exports)).in_dll(self._library, "tritonpack_calls")
         table[:] = [ctypes.cast(call, ctypes.c_void_p) for call in self._calls]
@@ -153,77 +129,126 @@ class StandInDriver:
         if not hasattr(self, name):
             return self._succeed
         method = getattr(self, name)
-        return _as_c_function(method, method.__code__.co_argcount - 1)
+        return as_c_function(method, method.__code__.co_argcount - 1, self._refused)
+
+    def _refused(self, error: DriverError) -> None:
+        """A call is about to fail."""
+
+    def _put_error_words(self, code: int, address: int, which: int) -> None:
+        if unsigned(code) not in self._error_words:
+            put(address, 0, ctypes.c_size_t)
+            raise DriverError(errors.INVALID_VALUE)
+        words = self._error_words[unsigned(code)][which]
+        put(address, ctypes.addressof(words), ctypes.c_size_t)
+
+    def _launch(self, call: str, function: int, config: LaunchConfig, arguments: int) -> None:
+        addresses = array(arguments, ctypes.c_size_t, len(self.argument_sizes))
+        values = [ctypes.string_at(at, size) for at, size in zip(addresses, self.argument_sizes)]
+        launch = Launch(
+            call=call,
+            function=function,
+            grid=config.grid,
+            block=config.block,
+            shared_memory=config.shared_memory,
+            stream=config.stream,
+            arguments=values,
+            attributes=config.attributes,
+        )
+        self.launches.append(launch)
 
     # The methods below have the names and arguments of the calls that they answer.
 
+    def cuGetErrorName(self, code: int, name: int) -> None:
+        self._put_error_words(code, name, 0)
+
     def cuGetErrorString(self, code: int, text: int) -> None:
-        _put(text, ctypes.addressof(self._error_text), ctypes.c_size_t)
+        self._put_error_words(code, text, 1)
 
     def cuDriverGetVersion(self, version: int) -> None:
-        _put(version, self._cuda_version)
+        put(version, self._cuda_version)
 
     def cuGetExportTable(self) -> int:
         # CUPTI asks for the driver's private calls, and would jump through what it got.
-        return _INVALID_VALUE
+        return errors.INVALID_VALUE
 
     def cuDeviceGetCount(self, count: int) -> None:
-        _put(count, 1)
+        put(count, 1)
 
-    def cuDeviceGet(self, device: int) -> None:
-        _put(device, 0)
+    def cuDeviceGet(self, device: int, ordinal: int) -> None:
+        put(device, 0)
 
     def cuCtxGetDevice(self, device: int) -> None:
-        _put(device, 0)
+        put(device, 0)
 
-    def cuDeviceGetAttribute(self, value: int, attribute: int) -> None:
-        major, minor = divmod(CurrentGpu.capability, 10)
-        answers = {**self._limits, _CAPABILITY_MAJOR: major, _CAPABILITY_MINOR: minor}
-        _put(value, answers.get(_unsigned(attribute), 1))
+    def cuDeviceGetName(self, name: int, length: int) -> None:
+        if unsigned(length) < 1:
+            raise DriverError(errors.INVALID_VALUE)
+        text = self._gpu["name"].encode()[: unsigned(length) - 1] + b"\0"
+        ctypes.memmove(name, text, len(text))
+
+    def cuDeviceTotalMem_v2(self, total: int) -> None:
+        put(total, self._gpu["memory"], ctypes.c_size_t)
+
+    def cuMemGetInfo_v2(self, free: int, total: int) -> None:
+        self.cuDeviceTotalMem_v2(free)
+        self.cuDeviceTotalMem_v2(total)
+
+    def cuDeviceComputeCapability(self, major: int, minor: int) -> None:
+        put(major, CurrentGpu.capability // 10)
+        put(minor, CurrentGpu.capability % 10)
+
+    def cuDeviceGetAttribute(self, value: int, attribute: int) -> int:
+        answers = attributes({**self._gpu, "capability": CurrentGpu.capability})
+        if unsigned(attribute) not in answers:
+            return errors.INVALID_VALUE
+        put(value, answers[unsigned(attribute)])
+        return errors.SUCCESS
 
     def cuCtxGetCurrent(self, context: int) -> None:
-        _put(context, CONTEXT, ctypes.c_size_t)
+        put(context, CONTEXT, ctypes.c_size_t)
 
     def cuDevicePrimaryCtxRetain(self, context: int) -> None:
-        _put(context, CONTEXT, ctypes.c_size_t)
+        put(context, CONTEXT, ctypes.c_size_t)
 
-    def cuCtxGetLimit(self, value: int) -> None:
-        _put(value, 0, ctypes.c_size_t)
+    def cuCtxGetLimit(self, value: int, limit: int) -> int:
+        put(value, 0, ctypes.c_size_t)
+        return errors.SUCCESS
 
     def cuStreamIsCapturing(self, stream: int, status: int) -> None:
-        _put(status, 0)
+        put(status, 0)
 
     def cuModuleLoadData(self, module: int, image: int) -> int:
-        _put(module, MODULE, ctypes.c_size_t)
+        put(module, MODULE, ctypes.c_size_t)
         if ctypes.string_at(image, 4) != b"\x7fELF":
-            return _INVALID_IMAGE
-        return _SUCCESS
+            return errors.INVALID_IMAGE
+        return errors.SUCCESS
 
     def cuModuleGetFunction(self, function: int, module: int, name: int) -> int:
         self.kernel_names.append(ctypes.string_at(name).decode())
-        _put(function, FUNCTION, ctypes.c_size_t)
+        put(function, FUNCTION, ctypes.c_size_t)
         if module != MODULE:
-            return _INVALID_VALUE
-        return _SUCCESS
+            return errors.INVALID_VALUE
+        return errors.SUCCESS
 
-    def cuFuncGetAttribute(self, value: int, attribute: int) -> None:
-        _put(value, _FUNCTION_ATTRIBUTES.get(_unsigned(attribute), 0))
+    def cuFuncGetAttribute(self, value: int, attribute: int, function: int) -> None:
+        put(value, _FUNCTION_ATTRIBUTES.get(unsigned(attribute), 0))
 
-    def cuPointerGetAttribute(self, value: int, attribute: int, pointer: int) -> None:
-        if _unsigned(attribute) == _POINTERS_MEMORY_TYPE:
-            _put(value, _DEVICE_MEMORY)
+    def cuPointerGetAttribute(self, value: int, attribute: int, pointer: int) -> int:
+        if unsigned(attribute) == _POINTERS_MEMORY_TYPE:
+            put(value, _DEVICE_MEMORY)
         else:
-            _put(value, pointer, ctypes.c_size_t)
+            put(value, pointer, ctypes.c_size_t)
+        return errors.SUCCESS
 
     def cuTensorMapEncodeTiled(
         self, out: int, kind: int, rank: int, address: int, shape: int, strides: int, block: int
     ) -> None:
-        rank = _unsigned(rank)
+        rank = unsigned(rank)
         tensor_map = TensorMap(
             address,
-            _array(shape, ctypes.c_uint64, rank),
-            _array(strides, ctypes.c_uint64, rank - 1),
-            _array(block, ctypes.c_uint32, rank),
+            array(shape, ctypes.c_uint64, rank),
+            array(strides, ctypes.c_uint64, rank - 1),
+            array(block, ctypes.c_uint32, rank),
         )
         self.tensor_maps.append(tensor_map)
         ctypes.memmove(out, TENSOR_MAP, len(TENSOR_MAP))
@@ -231,46 +256,14 @@ class StandInDriver:
     def cuLaunchKernel(
         self, function: int, x: int, y: int, z: int, tx: int, ty: int, tz: int, shared: int, stream: int, arguments: int
     ) -> None:
-        sizes = (x, y, z, tx, ty, tz, shared)
-        self._record("cuLaunchKernel", function, sizes, stream, arguments, {})
+        config = launch_config((x, y, z, tx, ty, tz, shared), stream, {})
+        self._launch("cuLaunchKernel", function, config, arguments)
 
     def cuLaunchCooperativeKernel(
         self, function: int, x: int, y: int, z: int, tx: int, ty: int, tz: int, shared: int, stream: int, arguments: int
     ) -> None:
-        sizes = (x, y, z, tx, ty, tz, shared)
-        attributes: Dict[int, Tuple[int, ...]] = {_COOPERATIVE: (1, 0, 0)}
-        self._record("cuLaunchCooperativeKernel", function, sizes, stream, arguments, attributes)
+        config = launch_config((x, y, z, tx, ty, tz, shared), stream, {COOPERATIVE: (1, 0, 0)})
+        self._launch("cuLaunchCooperativeKernel", function, config, arguments)
 
     def cuLaunchKernelEx(self, address: int, function: int, arguments: int) -> None:
-        config = _LaunchConfig.from_address(address)
-        attributes = {}
-        for number in range(config.attribute_count):
-            at = config.attributes + number * _LAUNCH_ATTRIBUTE_BYTES
-            kind = ctypes.c_int.from_address(at).value
-            attributes[kind] = tuple(_array(at + _LAUNCH_ATTRIBUTE_VALUE_AT, ctypes.c_uint, 3))
-        sizes = tuple(config.sizes)
-        self._record("cuLaunchKernelEx", function, sizes, config.stream, arguments, attributes)
-
-    def _record(
-        self,
-        call: str,
-        function: int,
-        sizes: Tuple[int, ...],
-        stream: int,
-        arguments: int,
-        attributes: Dict[int, Tuple[int, ...]],
-    ) -> None:
-        sizes = tuple(map(_unsigned, sizes))
-        addresses = _array(arguments, ctypes.c_size_t, len(self.argument_sizes))
-        values = [ctypes.string_at(at, size) for at, size in zip(addresses, self.argument_sizes)]
-        launch = Launch(
-            call=call,
-            function=function,
-            grid=sizes[:3],
-            block=sizes[3:6],
-            shared_memory=sizes[6],
-            stream=stream,
-            arguments=values,
-            attributes=attributes,
-        )
-        self.launches.append(launch)
+        self._launch("cuLaunchKernelEx", function, read_launch_config(address), arguments)

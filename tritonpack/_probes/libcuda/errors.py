@@ -1,0 +1,95 @@
+"""The driver's errors, and the reason that the stand-in can give for one."""
+
+from typing import NamedTuple, Optional
+
+SUCCESS = 0
+INVALID_VALUE = 1
+INVALID_DEVICE = 101
+INVALID_IMAGE = 200
+NO_BINARY_FOR_GPU = 209
+INVALID_HANDLE = 400
+NOT_FOUND = 500
+LAUNCH_OUT_OF_RESOURCES = 701
+COOPERATIVE_LAUNCH_TOO_LARGE = 720
+NOT_SUPPORTED = 801
+INVALID_CLUSTER_SIZE = 912
+UNKNOWN = 999
+
+# What cuGetErrorName and cuGetErrorString say.
+NAMES_AND_TEXTS = {
+    SUCCESS: ("CUDA_SUCCESS", "no error"),
+    INVALID_VALUE: ("CUDA_ERROR_INVALID_VALUE", "invalid argument"),
+    2: ("CUDA_ERROR_OUT_OF_MEMORY", "out of memory"),
+    3: ("CUDA_ERROR_NOT_INITIALIZED", "initialization error"),
+    100: ("CUDA_ERROR_NO_DEVICE", "no CUDA-capable device is detected"),
+    INVALID_DEVICE: ("CUDA_ERROR_INVALID_DEVICE", "invalid device ordinal"),
+    INVALID_IMAGE: ("CUDA_ERROR_INVALID_IMAGE", "device kernel image is invalid"),
+    201: ("CUDA_ERROR_INVALID_CONTEXT", "invalid device context"),
+    NO_BINARY_FOR_GPU: (
+        "CUDA_ERROR_NO_BINARY_FOR_GPU",
+        "no kernel image is available for execution on the device",
+    ),
+    INVALID_HANDLE: ("CUDA_ERROR_INVALID_HANDLE", "invalid resource handle"),
+    NOT_FOUND: ("CUDA_ERROR_NOT_FOUND", "named symbol not found"),
+    700: ("CUDA_ERROR_ILLEGAL_ADDRESS", "an illegal memory access was encountered"),
+    LAUNCH_OUT_OF_RESOURCES: (
+        "CUDA_ERROR_LAUNCH_OUT_OF_RESOURCES",
+        "too many resources requested for launch",
+    ),
+    COOPERATIVE_LAUNCH_TOO_LARGE: (
+        "CUDA_ERROR_COOPERATIVE_LAUNCH_TOO_LARGE",
+        "too many blocks in cooperative launch",
+    ),
+    NOT_SUPPORTED: ("CUDA_ERROR_NOT_SUPPORTED", "operation not supported"),
+    INVALID_CLUSTER_SIZE: (
+        "CUDA_ERROR_INVALID_CLUSTER_SIZE",
+        "a kernel launch error has occurred due to cluster misconfiguration",
+    ),
+    UNKNOWN: ("CUDA_ERROR_UNKNOWN", "unknown error"),
+}
+
+
+class Refusal(NamedTuple):
+    """Why a call failed, which a real driver does not say.
+
+    `allowed` is the value nearest to `needs` that the rule would have let through.
+    """
+
+    resource: str
+    needs: int
+    allowed: int
+
+
+class DriverError(Exception):
+    """Ends a call with one of the driver's errors."""
+
+    def __init__(self, code: int, refusal: Optional[Refusal] = None) -> None:
+        super().__init__(code, refusal)
+        self.code = code
+        self.refusal = refusal
+
+
+def require_between(
+    resource: str,
+    needs: int,
+    least: int,
+    most: int,
+    code: int = INVALID_VALUE,
+) -> None:
+    """Refuse a number that is out of its range."""
+    if needs < least:
+        raise DriverError(code, Refusal(resource, needs, least))
+    if needs > most:
+        raise DriverError(code, Refusal(resource, needs, most))
+
+
+def require_multiple(resource: str, needs: int, step: int, code: int = INVALID_VALUE) -> None:
+    """Refuse a number that `step` does not divide."""
+    if needs % step:
+        resource = "%s (a multiple of %d)" % (resource, step)
+        raise DriverError(code, Refusal(resource, needs, rounded_up(needs, step)))
+
+
+def rounded_up(number: int, step: int) -> int:
+    """The first multiple of `step` that is not below `number`."""
+    return (number + step - 1) // step * step
