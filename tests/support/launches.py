@@ -9,6 +9,7 @@ import textwrap
 from pathlib import Path
 
 from tritonpack._model.catalog import Catalog
+from tritonpack._stand_in.gpu import ROOMY_GPU
 from tritonpack._stand_in.machine import DriverDescription, StandIn
 from tritonpack._system import archives
 from tritonpack._triton.nvidia.versions import Cuda
@@ -49,14 +50,15 @@ def unpack(wheel, ptxas_from=None):
     return site
 
 
-def run(site, body, driver, **variables):
+def run(site, body, driver, rehearsed_on=None, **variables):
     """`body` is that of a generator. Returns what it yields, through JSON."""
     folder = Path(tempfile.mkdtemp(dir=".")).absolute()
     description = DriverDescription(driver, Catalog().driver_exports.of(driver), Cuda(12, 0))
-    stand_in = StandIn(folder, Platform.running(), description)
+    stand_in = StandIn(folder, Platform.running(), description, rehearsed_on or ROOMY_GPU)
     stand_in.allow_linking()
     (folder / "script.py").write_text(_SCRIPT % textwrap.indent(body, "    "))
     job = {**stand_in.job, "folder": str(folder), "site": str(site)}
+    job["rehearsing"] = rehearsed_on is not None
     job["stand_ins"] = ["filelock", "setuptools"]
     env = stand_in.variables(os.environ) | {"HOME": str(folder), "PYTHONPATH": str(PROJECT)}
     env |= variables

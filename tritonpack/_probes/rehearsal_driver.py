@@ -32,8 +32,6 @@ _IDLE_CALLS = (
     "cuStreamQuery",
     "cuStreamSynchronize",
 )
-# The bytes of a thread's stack, of printf's buffer and of the heap, until they are set.
-_CONTEXT_LIMITS = {0: 1024, 1: 1 << 20, 2: 8 << 20}
 _FIRST_HANDLE = 0x10000
 _FATBIN_MAGIC = b"\x50\xed\x55\xba"
 _POINTERS_MEMORY_TYPE = 2
@@ -58,7 +56,8 @@ class RehearsalDriver(StandInDriver):
         self._handles = itertools.count(_FIRST_HANDLE, 16)
         self._modules: Dict[int, Cubin] = {}
         self._functions: Dict[int, Function] = {}
-        self._context_limits = dict(_CONTEXT_LIMITS)
+        # The bytes of a thread's stack, of printf's buffer and of the heap, as on an H100.
+        self._context_limits = {0: 1024, 1: 8_650_752, 2: 8 << 20}
         CurrentGpu.capability = gpu["capability"]
         super().__init__(library, exports, cuda_version, gpu)
 
@@ -213,7 +212,6 @@ class RehearsalDriver(StandInDriver):
         rank = unsigned(rank)
         require_between("descriptor's dimensions", rank, 1, LARGEST_RANK)
         tiled = TiledMap(
-            out=out,
             kind=signed(kind),
             address=address,
             shape=array(shape, ctypes.c_uint64, rank),

@@ -7,7 +7,7 @@ class GpuDescription(NamedTuple):
     """One GPU's limits, as the driver and `torch.cuda` report them. Memory is in bytes.
 
     A field with a default is the same on every architecture, by NVIDIA's `arch_traits.h`.
-    The driver reports `CurrentGpu.capability`, which a probe sets, to `capability` or to another.
+    The proof's driver reports `CurrentGpu.capability`, which a probe sets, to `capability` or to another.
     """
 
     name: str
@@ -37,6 +37,8 @@ class GpuDescription(NamedTuple):
     # For GPUs that have clusters, from the CUDA programming guide.
     blocks_per_cluster: int = 8
     blocks_per_cluster_on_request: int = 16
+    # The multiprocessors of each group that a cluster must lie within. Empty if not known.
+    cluster_groups: tuple[int, ...] = ()
 
 
 # It is no real product. It has room for any kernel that is only there to prove a wheel.

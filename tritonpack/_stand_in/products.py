@@ -20,6 +20,7 @@ _ARCHITECTURE_VALUES = ("shared memory", "threads")
 _DECORATION = re.compile(r"(?i)^\s*GPU ?\d+ ?:|\(UUID:.*|\((R|TM)\)")
 _WHOLE_NAME = re.compile(r"(NVIDIA|Tesla|Quadro|GRID) ")
 _GEFORCE = re.compile(r"GTX? |MX\d|RTX \d0[5-9]0")
+_SPELLINGS = {"TI": "Ti", "LAPTOP": "Laptop", "PCIE": "PCIe", "ADA": "Ada"}
 
 
 class NamedGpu(NamedTuple):
@@ -42,6 +43,7 @@ class _Architecture(Table, frozen=True):
     all_shared_memory: int
     threads: int
     blocks: int
+    guessed: tuple[Literal["shared memory"], ...] = ()
 
 
 class _Product(Table, frozen=True):
@@ -51,6 +53,7 @@ class _Product(Table, frozen=True):
     memory_mib: int
     l2_cache_kib: int
     clocks: tuple[int, int, int]
+    cluster_groups: tuple[int, ...] = ()
     also: tuple[str, ...] = ()
     source: str = ""
     guessed: tuple[_ProductValue, ...] = ()
@@ -92,6 +95,7 @@ def describe_gpu(text: str, catalog: Catalog) -> NamedGpu:
     if chip not in architectures:
         guessed += _ARCHITECTURE_VALUES
     architecture = architectures[_nearest(chip, list(architectures))]
+    guessed += [value for value in architecture.guessed if value not in guessed]
     return NamedGpu(text, gpu, _description(name, gpu, product, architecture), typical, guessed)
 
 
@@ -123,10 +127,12 @@ def _read_gpu(text: str, catalog: Catalog) -> Gpu:
 
 def _suggestion(text: str, catalog: Catalog) -> str:
     """A sentence with the name that is spelt most like `text`, if any is close."""
+    if "," in text:
+        return "Put spaces between GPUs, not commas. "
     names = [name for row in catalog.toolkit.gpus for name in row.names]
     names += [name for row in catalog.toolkit.product_table().products for name in row.names]
     by_key = {name_key(name): name for name in names}
-    close = difflib.get_close_matches(name_key(text), by_key, n=1)
+    close = difflib.get_close_matches(name_key(text), by_key, n=1, cutoff=0.7)
     if not close:
         return ""
     return f"Did you mean {by_key[close[0]]}? "
@@ -160,12 +166,21 @@ def _name_from_driver(text: str, gpu: Gpu, catalog: Catalog) -> str:
     known_names = [known for row in rows for known in row.names]
     for known in sorted(known_names, key=len, reverse=True):
         if _key(name).startswith(_key(known)):
-            edition = _key(name).removeprefix(_key(known)).upper()
-            name = f"{known} {edition}".strip()
+            name = f"{known} {_edition(name, known)}".strip()
             break
     if _GEFORCE.match(name):
         return f"NVIDIA GeForce {name}"
     return f"NVIDIA {name}"
+
+
+def _edition(name: str, known: str) -> str:
+    """The words of `name` that follow the `known` one, spelt as NVIDIA spells them."""
+    letters = _key(name).removeprefix(_key(known))
+    typed = re.search(r"(?i)" + r"[\W_]*".join(map(re.escape, letters)) + "$", name)
+    if typed is None:
+        return letters.upper()
+    words = re.findall(r"[^\W_]+", typed.group())
+    return " ".join(_SPELLINGS.get(word, word) for word in words)
 
 
 def _description(
@@ -188,4 +203,5 @@ def _description(
         shared_memory_per_multiprocessor=architecture.all_shared_memory,
         threads_per_multiprocessor=architecture.threads,
         blocks_per_multiprocessor=architecture.blocks,
+        cluster_groups=product.cluster_groups,
     )

@@ -18,6 +18,8 @@ _AXES = "xyz"
 _PARTS = 4
 _REGISTER_STEP = 256
 _FIRST_WITH_SMALL_STEPS = 80
+# How many blocks of clusters a multiprocessor holds, where that has been measured.
+_CLUSTERED_BLOCKS = {90: 8}
 
 
 def _product(sizes: Sequence[int]) -> int:
@@ -71,15 +73,18 @@ class Function:
 
     def check_launch(self, config: LaunchConfig) -> None:
         """Raise the error that the driver gives this launch, if any."""
+        if config.block == (1, 1, 1) and self._kernel.required_block is not None:
+            # The driver takes this to mean the block that the kernel was compiled for.
+            config = config._replace(block=self._kernel.required_block)
         self._check_sizes("grid", config.grid)
         self._check_threads(config.block)
         self._check_sizes("block", config.block)
-        most = self._settings[_DYNAMIC_SHARED_MEMORY]
-        require_between("shared memory", config.shared_memory, 0, most)
-        self._check_registers(config.block)
         cluster = self._cluster(config)
         if cluster is not None:
             self._check_cluster(cluster, config.grid)
+        most = self._settings[_DYNAMIC_SHARED_MEMORY]
+        require_between("shared memory", config.shared_memory, 0, most)
+        self._check_registers(config.block)
         if config.attributes.get(COOPERATIVE, (0,))[0]:
             self._check_all_run_at_once(config)
 
@@ -88,7 +93,7 @@ class Function:
         gpu = self._gpu
         if shared_memory > self._settings[_DYNAMIC_SHARED_MEMORY]:
             return 0
-        if threads > gpu["threads_per_block"]:
+        if not 1 <= threads <= gpu["threads_per_block"]:
             return 0
         warps = self._warps(threads)
         limits = [
@@ -102,14 +107,18 @@ class Function:
         return int(min(limits))
 
     def clusters_at_once(self, config: LaunchConfig) -> int:
-        """The most clusters that can run at a time.
+        """How many clusters can run at a time. Each lies within one group of multiprocessors.
 
-        A real GPU may hold fewer. A cluster must lie within one group of multiprocessors,
-        and the groups' sizes differ from chip to chip of one product.
+        For a GPU whose groups are not known, this is an upper bound.
         """
-        cluster = self._cluster(config) or (1, 1, 1)
-        self._check_cluster(cluster, config.grid)
-        return self._blocks_at_once(config) // _product(cluster)
+        gpu = self._gpu
+        size = _product(self._cluster(config) or (1, 1, 1))
+        if not 1 <= size <= self._largest_cluster():
+            return 0
+        each = self.blocks_per_multiprocessor(_product(config.block), config.shared_memory)
+        each = min(each, _CLUSTERED_BLOCKS.get(gpu["capability"], each))
+        groups = gpu["cluster_groups"] or [gpu["multiprocessors"]]
+        return sum(group * each // size for group in groups if group >= size)
 
     def _warps(self, threads: int) -> int:
         warp_size: int = self._gpu["warp_size"]
@@ -136,6 +145,9 @@ class Function:
         return rounded_up(needed, 256)
 
     def _blocks_at_once(self, config: LaunchConfig) -> int:
+        cluster = self._cluster(config)
+        if cluster is not None:
+            return self.clusters_at_once(config) * _product(cluster)
         each = self.blocks_per_multiprocessor(_product(config.block), config.shared_memory)
         return int(each * self._gpu["multiprocessors"])
 

@@ -1,10 +1,14 @@
-"""The tensor maps that cuTensorMapEncodeTiled refuses, by its description in cuda.h."""
+"""The tensor maps that cuTensorMapEncodeTiled refuses, by cuda.h and by an H100's answers.
+
+The H100 takes two things that cuda.h forbids: a map that is itself misaligned, and an interleave
+of 32 bytes with no swizzle. It also refuses a box that no multiprocessor could hold.
+"""
 
 from typing import List, NamedTuple
 
 from . import errors
 from .device import FIRST_WITH_TENSOR_MAPS, Gpu
-from .errors import DriverError, require_between, require_multiple
+from .errors import DriverError, require_between, require_multiple, rounded_up
 
 LARGEST_RANK = 5
 # By CUtensorMapDataType.
@@ -15,7 +19,6 @@ _PADDED = (14, 15)
 _PADDED_ROW = 128
 # The bytes that each CUtensorMapSwizzle spans. The first is no swizzle.
 _SWIZZLE_BYTES = (0, 32, 64, 128, 128, 128, 128)
-_SWIZZLE_32 = 1
 _INTERLEAVE_32 = 2
 # Before this there are no packed items, and only the first four swizzles.
 _FIRST_WITH_PACKED_ITEMS = 100
@@ -24,7 +27,6 @@ _FIRST_WITH_PACKED_ITEMS = 100
 class TiledMap(NamedTuple):
     """The call's arguments. Dimensions begin with the innermost, and strides are in bytes."""
 
-    out: int
     kind: int
     address: int
     shape: List[int]
@@ -44,6 +46,8 @@ def check_tiled_map(tiled: TiledMap, gpu: Gpu) -> None:
     _check_options(tiled, gpu)
     _check_tensor(tiled)
     _check_box(tiled)
+    most = gpu["shared_memory_per_multiprocessor"]
+    require_between("bytes in a descriptor's block", _bytes_of_box(tiled), 0, most)
 
 
 def _check_options(tiled: TiledMap, gpu: Gpu) -> None:
@@ -52,7 +56,6 @@ def _check_options(tiled: TiledMap, gpu: Gpu) -> None:
     if gpu["capability"] < _FIRST_WITH_PACKED_ITEMS:
         last_kind = _PACKED - 1
         last_swizzle = 3
-    require_multiple("descriptor's own address", tiled.out, 64)
     require_between("descriptor's data type", tiled.kind, 0, last_kind)
     require_between("descriptor's swizzle", tiled.swizzle, 0, last_swizzle)
     require_between("descriptor's interleave", tiled.interleave, 0, _INTERLEAVE_32)
@@ -60,8 +63,6 @@ def _check_options(tiled: TiledMap, gpu: Gpu) -> None:
     require_between("descriptor's padding with NaN", tiled.fill, 0, int(tiled.kind in _FLOATS))
     if tiled.interleave:
         require_between("descriptor's dimensions", len(tiled.shape), 3, LARGEST_RANK)
-    if tiled.interleave == _INTERLEAVE_32:
-        require_between("descriptor's swizzle", tiled.swizzle, _SWIZZLE_32, _SWIZZLE_32)
 
 
 def _check_tensor(tiled: TiledMap) -> None:
@@ -80,6 +81,13 @@ def _check_tensor(tiled: TiledMap) -> None:
         require_multiple("descriptor's innermost shape", tiled.shape[0], _PADDED_ROW)
 
 
+def _bytes_of_box(tiled: TiledMap) -> int:
+    bits = _ITEM_BITS[tiled.kind]
+    for length, step in zip(tiled.box, tiled.steps):
+        bits *= rounded_up(length, step) // step
+    return bits // 8
+
+
 def _check_box(tiled: TiledMap) -> None:
     for length in tiled.box:
         require_between("descriptor's block shape", length, 1, 256)
@@ -91,7 +99,7 @@ def _check_box(tiled: TiledMap) -> None:
         return
     row = "bytes in a row of a descriptor's block"
     row_bits = tiled.box[0] * _ITEM_BITS[tiled.kind]
-    row_bytes = errors.rounded_up(row_bits, 8) // 8
+    row_bytes = rounded_up(row_bits, 8) // 8
     require_multiple(row, row_bytes, 16)
     if tiled.swizzle:
         require_between(row, row_bytes, 0, _SWIZZLE_BYTES[tiled.swizzle])

@@ -1,0 +1,64 @@
+"""Calls of a rehearsal's driver through its library, in a process of its own. Prints what each gave."""
+
+import ctypes
+import json
+import os
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from ctypes import byref, c_size_t, c_void_p
+
+from tritonpack._probes.stand_in_driver import StandInDriver
+
+from .cubins import cubin
+from .driver_questions import Asker
+
+driver = StandInDriver.start(json.loads(sys.argv[1]))
+unsupported = []
+driver.on_unsupported = unsupported.append
+images = {
+    "ours": cubin(89, registers=168, stack=40),
+    "for sm_90": cubin(90),
+    "text": b"text",
+    "damaged": cubin(89, own=b"\4\5\xff\0"),
+    "PTX": b".version 8.7",
+}
+cuda = ctypes.CDLL("libcuda.so.1")
+asker = Asker(cuda, images)
+
+
+def launch(rows):
+    return [asker.launch("ours", grid=(1, rows, 1)), driver.last_refusal]
+
+
+def pointer():
+    return asker.value("cuPointerGetAttribute", 3, c_void_p(0x7000), kind=c_size_t)
+
+
+def in_a_thread(function, *arguments):
+    with ThreadPoolExecutor() as pool:
+        return pool.submit(function, *arguments).result()
+
+
+def in_a_fork():
+    child = os.fork()
+    if not child:
+        os._exit(asker.launch("ours", block=(512, 1, 1))[0] - 700)
+    return 700 + os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
+
+
+seen = {"device": asker.device(), "function": asker.function("ours")[:5]}
+seen["launches"] = [launch(1), in_a_thread(launch, 70000), launch(1), launch(100000), launch(1)]
+seen["recorded"] = driver.launches + driver.kernel_names
+seen["forked"] = in_a_fork()
+seen["architecture"] = [asker.load("for sm_90"), driver.last_refusal]
+seen["bad loads"] = [asker.load("text"), asker.load("damaged"), asker.load("ours", b"other")]
+seen["bad handle"] = asker.value("cuFuncGetAttribute", 0, c_void_p(1))
+seen["pointers"] = [pointer()]
+driver.host_pointers.add(0x7000)
+seen["pointers"] += [pointer(), in_a_thread(pointer)]
+driver.host_pointers = set()
+seen["pointers"] += [pointer()]
+address = c_void_p(1)
+seen["runtime"] = [cuda.cuGetProcAddress_v2(b"cuInit", byref(address), 12000, 0, None), address.value]
+seen["unsupported"] = [cuda.cuGraphCreate(), asker.load("PTX"), asker.value("cuDeviceGetAttribute", 21, 0), unsupported]
+print(json.dumps(seen))
