@@ -39,12 +39,13 @@ def test_each_import_contract_can_be_broken(contract, breach):
 def test_probes_import_only_the_standard_library_and_what_they_probe():
     imported = set()
     for path in (PACKAGE / "_probes").rglob("*.py"):
+        depth = len(path.relative_to(PACKAGE / "_probes").parts)
         for node in ast.walk(ast.parse(path.read_text(), feature_version=(3, 7))):
             if isinstance(node, ast.Import):
                 imported |= {alias.name for alias in node.names}
-            elif isinstance(node, ast.ImportFrom) and node.level != 1:
+            elif isinstance(node, ast.ImportFrom) and not 0 < node.level <= depth:
                 imported.add("." * node.level + (node.module or ""))
-    assert {name.partition(".")[0] for name in imported} - sys.stdlib_module_names == {"torch"}
+    assert {name.partition(".")[0] for name in imported} - sys.stdlib_module_names == {"torch", "pytest"}
 
 
 def test_every_folder_of_the_package_is_in_the_architecture_page():

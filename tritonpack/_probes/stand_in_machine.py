@@ -80,5 +80,6 @@ class StandInMachine:
                 get_current_device=lambda: CurrentGpu.index,
                 get_current_stream=lambda device=None: CurrentGpu.stream,
                 get_current_target=lambda: target,
+                get_benchmarker=lambda: loading.part("testing").do_bench,
             )
         )

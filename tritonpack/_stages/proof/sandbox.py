@@ -98,7 +98,7 @@ class Sandbox:
         self._on_windows = interpreter.platform.system == WINDOWS
         for name in ("home", "tmp", "libcuda"):
             (folder / name).mkdir()
-        self._stand_in = StandIn(folder / "libcuda", interpreter.platform, driver)
+        self.stand_in = StandIn(folder / "libcuda", interpreter.platform, driver)
         self.watcher = Watcher(folder, interpreter)
         self._machines_compiler: list[str] = []
         if not triton.standalone:
@@ -107,9 +107,9 @@ class Sandbox:
             self._watch_programs(fetch_cross_compiler)
 
     def _watch_programs(self, fetch_cross_compiler: Callable[[], Path]) -> None:
-        libcuda = self._stand_in.libcuda
+        libcuda = self.stand_in.libcuda
         if self._machines_compiler:
-            self._stand_in.allow_linking()
+            self.stand_in.allow_linking()
             self.watcher.watch_compiler(self._machines_compiler, libcuda)
         elif not self.triton.standalone:
             zig.unpack(fetch_cross_compiler(), self.folder)
@@ -143,7 +143,7 @@ class Sandbox:
         }
         if "header" in self.triton.slots:
             job["header"] = self.triton.slots["header"].path
-        return self._stand_in.host(probe._replace(job=job))
+        return self.stand_in.host(probe._replace(job=job))
 
     def probe(self, name: str, isolated: bool = True, **variables: str) -> Probe:
         """A probe of the wheel that sees only the allowed variables, and these."""

@@ -1,21 +1,26 @@
-"""Compiling the user's own kernels with a wheel, for each GPU."""
+"""Rehearsing the user's own kernels with a wheel, for each GPU."""
 
-import json
-import tempfile
+import shlex
 from collections.abc import Sequence
-from functools import partial
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
 from ..._errors import UsageError
+from ..._kernels.results import variants_of
+from ..._kernels.rounds import Ending, Rounds, Setting
+from ..._model.catalog import Catalog
+from ..._model.rehearsal import Variant
 from ..._model.report import KernelResult
+from ..._stand_in.gpu import ROOMY_GPU, GpuDescription
+from ..._stand_in.products import describe_gpu
 from ..._system import parallel
-from ..._system.probes import Outcome, Probe
-from ..._triton.platform import Gpu
+from ..._system.probes import Outcome
+from ..._system.store import Store
+from ..._triton.platform import Gpu, Vendor
 from .sandbox import Sandbox, users_package_variables
 
 MAX_CACHED_KERNELS = 10_000
-_MAX_CRASHES = 20
 _MAX_PROCESSES = 4
 
 
@@ -23,6 +28,7 @@ class Script(NamedTuple):
     """A Python script that launches kernels."""
 
     path: Path
+    arguments: Sequence[str] = ()
 
 
 class CacheFolder(NamedTuple):
@@ -44,18 +50,10 @@ class CompiledSource(NamedTuple):
 
 
 class _GpuRun(NamedTuple):
-    """The first error of each kernel for one GPU, and why the run stopped early, if it did."""
+    """Each kernel's error for one GPU, empty if it has none, and why the run stopped early, if it did."""
 
     errors: dict[str, str]
     stopped: str
-
-
-class _JournalEntry(NamedTuple):
-    """What the probe notes of a kernel. It has no `error` before the compile, and has one after."""
-
-    number: int
-    kernel: str
-    error: str | None = None
 
 
 def find_kernels(path: Path) -> KernelSource:
@@ -63,8 +61,7 @@ def find_kernels(path: Path) -> KernelSource:
     if path.is_file():
         return Script(path)
     if not path.is_dir():
-        hint = "Name a Python script or a Triton cache folder."
-        raise UsageError(f"--kernels: {path} does not exist.", hint)
+        return _script_with_arguments(path)
     ir_files = sorted(path.resolve().rglob("*.ttir"))
     kernels = [file for file in ir_files if file.with_suffix(".json").is_file()]
     if len(kernels) > MAX_CACHED_KERNELS:
@@ -73,68 +70,112 @@ def find_kernels(path: Path) -> KernelSource:
     return CacheFolder(path, kernels)
 
 
-def compile_kernels(sandbox: Sandbox, source: KernelSource, gpus: Sequence[Gpu]) -> CompiledSource:
-    """Compile all of a source for each GPU. A kernel passes if all its specialisations do."""
-    workers = min(parallel.cpu_count(), _MAX_PROCESSES)
-    runs = parallel.run_all(partial(_compile_for, sandbox, source), gpus, workers)
-    results: dict[str, KernelResult] = {}
-    stopped = {}
-    for gpu, run in dict(zip(gpus, runs, strict=True)).items():
-        if run.stopped:
-            stopped[gpu] = run.stopped
-        for name, error in run.errors.items():
-            result = results.setdefault(name, KernelResult(name=name, source=str(source.path)))
-            if error:
-                result.errors[str(gpu)] = error
-            else:
-                result.gpus.append(str(gpu))
-    return CompiledSource(source, list(results.values()), stopped)
+def _script_with_arguments(text: Path) -> Script:
+    with suppress(ValueError):  # A quote is not closed, or there is no word.
+        script, *arguments = shlex.split(str(text))
+        if Path(script).is_file():
+            return Script(Path(script), arguments)
+    raise UsageError(f"--kernels: {text} does not exist.", "Name a Python script or a Triton cache folder.")
 
 
-def _compile_for(sandbox: Sandbox, source: KernelSource, gpu: Gpu) -> _GpuRun:
-    """Compile a source for one GPU. After a crash it starts again, and passes over that kernel."""
-    errors: dict[str, str] = {}
-    crashed: list[int] = []
+class UserKernels(NamedTuple):
+    """Rehearses with the wheel in a sandbox. Its kernels are kept apart, by the `digest` of its contents."""
 
-    def note(kernel: str, outcome: Outcome) -> None:
-        if not errors.get(kernel):
-            errors[kernel] = sandbox.error_of(outcome)
+    sandbox: Sandbox
+    digest: str
+    catalog: Catalog
 
-    while len(crashed) < _MAX_CRASHES:
-        outcome, journal = _run_once(sandbox, source, gpu, crashed)
-        for entry in journal:
-            if entry.error is not None:
-                note(entry.kernel, Outcome(ok=not entry.error, error=entry.error))
-        died_in_a_kernel = outcome.died and journal and journal[-1].error is None
-        if not died_in_a_kernel:
-            return _GpuRun(errors, sandbox.error_of(outcome))
-        note(journal[-1].kernel, outcome)
+    def rehearse(self, source: KernelSource, gpus: Sequence[Gpu]) -> CompiledSource:
+        """Rehearse all of a source for each GPU."""
+        workers = min(parallel.cpu_count(), _MAX_PROCESSES)
+        runs = parallel.run_all(lambda gpu: self._rehearse_on(source, gpu), gpus, workers)
+        results: dict[str, KernelResult] = {}
+        stopped = {}
+        for gpu, run in dict(zip(gpus, runs, strict=True)).items():
+            if run.stopped:
+                stopped[gpu] = run.stopped
+            for name, error in run.errors.items():
+                result = results.setdefault(name, KernelResult(name=name, source=str(source.path)))
+                if error:
+                    result.errors[str(gpu)] = error
+                else:
+                    result.gpus.append(str(gpu))
+        return CompiledSource(source, list(results.values()), stopped)
+
+    def _rehearse_on(self, source: KernelSource, gpu: Gpu) -> _GpuRun:
+        is_cache = isinstance(source, CacheFolder)
+        description = self._description(gpu)
+        # A script's imports are the interpreter's own, so its packages are not hidden.
+        probe = self.sandbox.stand_in_probe("user_kernels", is_cache, **users_package_variables())
+        setting = Setting(
+            stand_in={**self.sandbox.stand_in.job, "gpu": description._asdict()},
+            folder=self.sandbox.folder,
+            store=Store(),
+            timeout=probe.timeout,
+            cache_name=self.digest[:16],
+            package=self.sandbox.triton.package,
+            site=self.sandbox.site,
+            stand_ins=self.sandbox.triton.stand_ins,
+            compile_only=is_cache or gpu.vendor is Vendor.AMD,
+            raises_errors=not is_cache,
+        )
+        rounds = Rounds(setting)
+        probe = probe._replace(env={**probe.env, **rounds.variables})
+
+        def run_probe() -> Ending:
+            outcomes = probe.run([str(gpu)], journal=str(rounds.events.path), **_job(source))
+            return self._ending(outcomes[str(gpu)])
+
+        ending = rounds.play(run_probe)
+        limit = None
+        if gpu.vendor is Vendor.NVIDIA:
+            limit = description.shared_memory_per_block_on_request
+        variants = list(variants_of(rounds.findings, str(gpu), "", limit))
+        broken = [f"{test.name}: {test.reason}" for test in rounds.findings.tests.values() if test.ending == "broken"]
+        return _GpuRun(self._errors(variants, is_cache), ending.cause or next(iter(broken), ""))
+
+    def _description(self, gpu: Gpu) -> GpuDescription:
+        """A typical product of this architecture, if one is known."""
+        if gpu.vendor is Vendor.AMD:
+            return ROOMY_GPU
+        try:
+            return describe_gpu(str(gpu), self.catalog).description
+        except UsageError:
+            return ROOMY_GPU._replace(capability=gpu.number)
+
+    def _ending(self, outcome: Outcome) -> Ending:
+        cause = self.sandbox.error_of(outcome)
         if outcome.hung:
-            return _GpuRun(errors, "it was given up after a hang")
-        crashed.append(journal[-1].number)
-    return _GpuRun(errors, f"it crashed {len(crashed)} times")
+            return Ending(None, cause)
+        return Ending(int(not outcome.ok), cause, crashed=outcome.died)
+
+    def _errors(self, variants: Sequence[Variant], is_cache: bool) -> dict[str, str]:
+        """Each kernel's first failure.
+
+        A cache does not say which variants an autotuner could drop, so there one that fits is enough.
+        """
+        errors = dict.fromkeys((variant.kernel for variant in variants), "")
+        fitting = {variant.kernel for variant in variants if variant.status == "ok"}
+        for variant in variants:
+            has_none_that_fits = is_cache and variant.kernel not in fitting
+            if not errors[variant.kernel] and (variant.status == "fail" or has_none_that_fits):
+                errors[variant.kernel] = self._error_of(variant)
+        return errors
+
+    def _error_of(self, variant: Variant) -> str:
+        assert variant.problem is not None
+        text = self.sandbox.error_of(Outcome(ok=False, error=variant.problem.error))
+        settings = [f"{name}={value}" for name, value in variant.constants.items()]
+        if variant.num_stages is not None:
+            settings += [f"num_warps={variant.num_warps}", f"num_stages={variant.num_stages}"]
+        if settings:
+            text += f" ({' '.join(settings)})"
+        if variant.fits_with is not None:
+            text += f"; it fits with num_stages={variant.fits_with.num_stages}"
+        return text
 
 
-def _run_once(
-    sandbox: Sandbox,
-    source: KernelSource,
-    gpu: Gpu,
-    skip: Sequence[int],
-) -> tuple[Outcome, list[_JournalEntry]]:
-    journal = Path(tempfile.mkdtemp(dir=sandbox.folder), "journal")
-    journal.touch()
-    outcomes = _probe_for(sandbox, source).run([str(gpu)], journal=str(journal), skip=skip)
-    lines = journal.read_text(encoding="utf-8").splitlines()
-    return outcomes[str(gpu)], [_JournalEntry(**json.loads(line)) for line in lines]
-
-
-def _probe_for(sandbox: Sandbox, source: KernelSource) -> Probe:
-    # A script's imports are the interpreter's own, so its packages are not hidden.
-    isolated = isinstance(source, CacheFolder)
-    probe = sandbox.stand_in_probe("user_kernels", isolated, **users_package_variables())
-    job = dict(probe.job)
+def _job(source: KernelSource) -> dict[str, object]:
     if isinstance(source, Script):
-        job["script"] = str(source.path.resolve())
-    else:
-        job["cached"] = [str(file) for file in source.kernels]
-    return probe._replace(job=job)
+        return {"script": [str(source.path.resolve()), *source.arguments]}
+    return {"cached": [str(file) for file in source.kernels]}

@@ -126,12 +126,12 @@ def check_extras(proof: Proof, left_out: Mapping[Extra, str]) -> Iterator[Check]
 
 
 def check_user_kernels(sources: Sequence[CompiledSource], gpus: Sequence[Gpu]) -> Check:
-    """Whether every source ran to its end, had kernels, and compiled them for these GPUs."""
+    """Whether every source ran to its end, had kernels, and could launch them on these GPUs."""
     check_id = "compile.user-kernels"
     kernels = [kernel for compiled in sources for kernel in compiled.kernels]
     if broken := [kernel for kernel in kernels if kernel.errors]:
         where = listing(f"{kernel.name} for {', '.join(kernel.errors)}" for kernel in broken)
-        return failed(check_id, f"{len(broken)} of {len(kernels)} kernels do not compile: {where}")
+        return failed(check_id, f"{len(broken)} of {len(kernels)} kernels do not compile or fit: {where}")
     for compiled in sources:
         path = compiled.source.path
         for gpu, reason in compiled.stopped.items():

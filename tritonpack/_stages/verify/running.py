@@ -28,7 +28,7 @@ from ..proof import zig
 from ..proof.extras import Extra
 from ..proof.run import prove
 from ..proof.sandbox import Sandbox, UnpackedTriton, require_c_compiler
-from ..proof.user_kernels import compile_kernels
+from ..proof.user_kernels import UserKernels
 from . import compile_checks, fit_checks, gpu_checks
 from .contents import Contents
 from .criteria import Criteria
@@ -114,7 +114,8 @@ def run_wheel(
         checks.append(skipped("compile.user-kernels", "needs --kernels"))
     elif proof.compiled:
         asked = gpus_in_question(criteria.machine.gpus, proof.abilities.gpus)
-        sources = [compile_kernels(sandbox, source, asked) for source in criteria.kernels]
+        user_kernels = UserKernels(sandbox, wheel.contents_digest, catalog)
+        sources = [user_kernels.rehearse(source, asked) for source in criteria.kernels]
         checks.append(compile_checks.check_user_kernels(sources, asked))
         kernels = [kernel for source in sources for kernel in source.kernels]
 

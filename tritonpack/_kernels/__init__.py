@@ -1,0 +1,1 @@
+"""The user's own kernels: rehearsing the program that launches them."""

@@ -1,0 +1,130 @@
+"""What all the runs of one command on one GPU add up to."""
+
+from dataclasses import dataclass, field
+
+from msgspec.structs import replace
+
+from .._model.rehearsal import Problem, Variant
+from . import events
+
+# A variant that was launched in several ways is reported by the one that says most.
+_TELLING = ("compiled", "launched", "raised", "unhandled", "failed")
+# These tests have to be run again.
+_CUT_SHORT = ("kernel", "ahead")
+
+
+@dataclass
+class Round:
+    """What one run of the command has shown, beside what the findings keep."""
+
+    went_ahead: bool = False
+    uncaught: str = ""
+    last_launch: events.Launch | None = None
+    raised: dict[tuple[str, str], Variant] = field(default_factory=dict)
+    unhandled: set[tuple[str, str]] = field(default_factory=set)
+    tests: dict[str, events.Test] = field(default_factory=dict)
+
+
+class Findings:
+    """Variants by their keys, tests by their names, and the sites at which errors were raised."""
+
+    def __init__(self) -> None:
+        self.round = Round()
+        self.has_python = False
+        self.triton: events.Triton | None = None
+        self.variants: dict[str, Variant] = {}
+        self.tests: dict[str, events.Test] = {}
+        self.notes: list[str] = []
+        self.compiled: set[str] = set()
+        self.crashing: list[str] = []
+        self.handled_sites: set[str] = set()
+        self._unhandled: set[tuple[str, str]] = set()
+        self._outcomes: dict[str, str] = {}
+
+    def add(self, event: events.Event) -> None:
+        """Take in one event of the current round."""
+        match event:
+            case events.Python():
+                self.has_python = True
+            case events.Triton():
+                self.triton = event
+            case events.Note() if event.text not in self.notes:
+                self.notes.append(event.text)
+            case events.Ahead():
+                self.round.went_ahead = True
+            case events.Compiled():
+                self.compiled.add(event.key)
+            case events.Launch():
+                self._add_launch(event)
+            case events.Unhandled():
+                self.round.unhandled.add((event.site, event.key))
+            case events.Uncaught():
+                self.round.uncaught = event.reason
+            case events.Test():
+                self._add_test(event)
+
+    def _add_launch(self, launch: events.Launch) -> None:
+        self.round.last_launch = launch
+        if launch.outcome == "raised":
+            self.round.raised[launch.site, launch.variant.key] = launch.variant
+        if launch.outcome != "began":
+            self._keep(launch.variant, launch.outcome)
+
+    def _add_test(self, test: events.Test) -> None:
+        # A command may run one test twice, and then the run that was not whole counts.
+        earlier = self.round.tests.get(test.name)
+        if earlier is None or earlier.ending == "whole" or test.ending in _CUT_SHORT:
+            self.round.tests[test.name] = test
+            self.tests[test.name] = test
+
+    def _keep(self, variant: Variant, outcome: str) -> None:
+        earlier = self._outcomes.get(variant.key)
+        if earlier is None or _TELLING.index(outcome) > _TELLING.index(earlier):
+            self._outcomes[variant.key] = outcome
+            self.variants[variant.key] = variant
+
+    def was_loaded(self, key: str) -> bool:
+        """Whether the program did more with a variant than to have it compiled."""
+        return self._outcomes[key] != "compiled"
+
+    def blame_last_error(self) -> None:
+        """Put a failure of the command down to the error raised just before, which it may have only logged."""
+        last = self.round.last_launch
+        if last is not None and last.outcome == "raised" and not self.round.uncaught:
+            self.round.unhandled.add((last.site, last.variant.key))
+
+    def blame_compile(self, crash: str) -> bool:
+        """Put a crash of the command down to the compile that it was in. Returns whether there was one."""
+        last = self.round.last_launch
+        if last is None or last.outcome != "began":
+            return False
+        self.crashing.append(last.variant.key)
+        self._keep(replace(last.variant, problem=Problem(kind="crash", error=crash)), "failed")
+        return True
+
+    def settle_errors(self) -> bool:
+        """Tell the round's handled errors from the others. Returns whether any of those is new."""
+        for (site, key), variant in self.round.raised.items():
+            if (site, key) in self.round.unhandled:
+                self._keep(replace(variant, status="fail"), "unhandled")
+            else:
+                self.handled_sites.add(site)
+        is_new = not self.round.unhandled <= self._unhandled
+        self._unhandled |= self.round.unhandled
+        return is_new
+
+    @property
+    def unhandled_sites(self) -> list[str]:
+        """Where errors are to be passed over. Where some are handled, as by a loop over sizes, each names its key."""
+        sites = set()
+        for site, key in self._unhandled:
+            if site in self.handled_sites:
+                sites.add(site + key)
+            else:
+                sites.add(site)
+        return sorted(sites)
+
+    @property
+    def seen_tests(self) -> list[str]:
+        """The tests that have been seen as the GPU would run them."""
+        return [name for name, test in self.tests.items() if test.ending not in _CUT_SHORT]

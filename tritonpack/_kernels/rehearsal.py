@@ -1,0 +1,136 @@
+"""Rehearsing the user's command on one GPU with one Triton."""
+
+import re
+import tempfile
+import time
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import NamedTuple
+
+from .._events import Listener
+from .._model.catalog import Catalog
+from .._model.rehearsal import Run, Variant
+from .._stand_in.machine import StandIn, newest_driver
+from .._stand_in.products import NamedGpu
+from .._system.store import Store
+from .._text import count
+from .._triton.platform import Platform
+from . import results
+from .command import Command
+from .findings import Findings
+from .rounds import Ending, Rounds, Setting
+
+_SECONDS_BETWEEN_REPORTS = 10
+
+
+class OtherTriton(NamedTuple):
+    """A Triton that is unpacked in `site`. It imports `stand_ins`, which the command's Python may lack."""
+
+    version: str
+    site: Path
+    stand_ins: Sequence[str]
+
+
+class Rehearsed(NamedTuple):
+    """One GPU's results. Each variant's files are in the folder of `cache` that its key names."""
+
+    run: Run
+    variants: list[Variant]
+    cache: Path | None
+
+
+class Rehearsal(NamedTuple):
+    """A command, and all that its rehearsals share. `folder` is scratch space."""
+
+    command: Command
+    catalog: Catalog
+    store: Store
+    folder: Path
+    timeout: float
+    listener: Listener
+
+    def on(self, gpu: NamedGpu, triton: OtherTriton | None = None) -> Rehearsed:
+        """Rehearse it on one GPU, with the Triton that is installed unless another is given."""
+        title = gpu.name
+        if triton is not None:
+            title += f" with Triton {triton.version}"
+        rounds = Rounds(self._setting(gpu, triton))
+        log = self._new_log(title)
+        self.listener.step(f"Rehearsing on {title}. The command's output goes to {log}")
+        env = self.command.environment(rounds.variables, rounds.first_on_paths, self.folder / "bin")
+        progress = _Progress(title, rounds, self.listener)
+
+        def run_command() -> Ending:
+            progress.begin_round()
+            return self.command.run(env, log, self.timeout, progress.has_news)
+
+        ending = rounds.play(run_command)
+        findings = rounds.findings
+        version = _version(findings, triton)
+        limit = gpu.description.shared_memory_per_block_on_request
+        variants = list(results.variants_of(findings, gpu.name, version, limit))
+        run = results.run_of(findings, ending, gpu.name, version, log)
+        if findings.triton is None:
+            return Rehearsed(run, variants, None)
+        return Rehearsed(run, variants, Path(findings.triton.cache))
+
+    def _setting(self, gpu: NamedGpu, triton: OtherTriton | None) -> Setting:
+        driver_folder = Path(tempfile.mkdtemp(dir=self.folder))
+        stand_in = StandIn(driver_folder, Platform.running(), newest_driver(self.catalog), gpu.description)
+        stand_in.allow_linking()
+        setting = Setting(stand_in=stand_in.job, folder=self.folder, store=self.store, timeout=self.timeout)
+        if triton is None:
+            return setting
+        return replace(setting, site=triton.site, stand_ins=triton.stand_ins)
+
+    def _new_log(self, title: str) -> Path:
+        prefix = "rehearse-" + re.sub(r"[^\w.+]+", "-", title)[:60] + "-"
+        with (
+            self.store.writing(),
+            tempfile.NamedTemporaryFile(
+                prefix=prefix, suffix=".log", dir=self.store.folder("logs"), delete=False
+            ) as log,
+        ):
+            return Path(log.name)
+
+
+def _version(findings: Findings, triton: OtherTriton | None) -> str:
+    if triton is not None:
+        return triton.version
+    if findings.triton is not None:
+        return findings.triton.version
+    return ""
+
+
+class _Progress:
+    """Says now and then how far a rehearsal has got."""
+
+    def __init__(self, title: str, rounds: Rounds, listener: Listener) -> None:
+        self._title = title
+        self._rounds = rounds
+        self._listener = listener
+        self._said = ""
+        self._said_at = time.monotonic()
+        self._round = 0
+
+    def begin_round(self) -> None:
+        self._round += 1
+        if self._round > 1:
+            self._listener.step(f"  {self._title}: running it again, {self._rounds.why_again}")
+
+    def has_news(self) -> bool:
+        has_news = self._rounds.catch_up()
+        if time.monotonic() - self._said_at >= _SECONDS_BETWEEN_REPORTS:
+            self._say()
+        return has_news
+
+    def _say(self) -> None:
+        findings = self._rounds.findings
+        text = f"{count(len(findings.variants), 'variant')} seen, {len(findings.compiled):,} compiled"
+        if findings.tests:
+            text += f", {count(len(findings.tests), 'test')} run"
+        if text != self._said:
+            self._listener.step(f"  {self._title}: {text}")
+        self._said = text
+        self._said_at = time.monotonic()

@@ -1,0 +1,1 @@
+"""The part of a rehearsal that runs inside each Python process of the user's command."""

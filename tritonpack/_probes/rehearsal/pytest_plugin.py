@@ -1,0 +1,58 @@
+"""Following a run of pytest. Values mean nothing here, so no failed test may keep another from running."""
+
+from typing import Any, Iterator, List
+
+import pytest
+
+from . import escapes, events
+from .start import Joined
+
+_TESTS_FAILED = 1
+_NO_TESTS = 5
+
+
+def pytest_configure(config: Any) -> None:
+    """Undo -x and --maxfail."""
+    config.option.maxfail = 0
+    config.option.continue_on_collection_errors = True
+
+
+@pytest.hookimpl(trylast=True)
+def pytest_collection_modifyitems(config: Any, items: List[Any]) -> None:
+    """Leave out the tests that an earlier run has seen as the GPU would."""
+    seen = set(Joined.job["seen_tests"])
+    config.hook.pytest_deselected(items=[item for item in items if item.nodeid in seen])
+    items[:] = [item for item in items if item.nodeid not in seen]
+
+
+@pytest.hookimpl(hookwrapper=True)
+def pytest_runtest_protocol(item: Any) -> Iterator[None]:
+    """Report each test from the process that runs it."""
+    escapes.begin_test(item.nodeid, getattr(getattr(item, "module", None), "__file__", None))
+    yield
+    escapes.end_test()
+
+
+def pytest_exception_interact(node: Any, call: Any, report: Any) -> None:
+    """Hear why a test failed, or why a file's tests could not be collected."""
+    error = call.excinfo.value
+    if report.when != "collect":
+        escapes.stop_test(error)
+        return
+    escapes.begin_test(node.nodeid, None)
+    escapes.stop_test(error.__cause__ or error)
+    escapes.end_test()
+
+
+@pytest.hookimpl(optionalhook=True)
+def pytest_handlecrashitem(crashitem: str) -> None:
+    """Hear from pytest-xdist of a test whose process died."""
+    events.tell("test", name=crashitem, ending="broken", reason="its process crashed")
+
+
+@pytest.hookimpl(trylast=True)
+def pytest_sessionfinish(session: Any) -> None:
+    """Let whatever the command runs after pytest run too. Each test has been reported."""
+    all_were_seen = session.exitstatus == _NO_TESTS and Joined.job["seen_tests"]
+    if session.exitstatus == _TESTS_FAILED or all_were_seen:
+        session.exitstatus = 0

@@ -1,0 +1,71 @@
+"""The stand-in GPU of one process, and its ties to torch and Triton as each is imported."""
+
+import os
+import platform
+import sys
+from typing import Any
+
+from .. import loading, stand_ins, torch_cuda
+from ..protocol import Job
+from ..stand_in_driver import StandInDriver
+from ..stand_ins import CurrentGpu
+from . import events, imports, timing, triton_hooks
+from .compiling import Compiler
+from .launches import Launches
+
+
+class Stage:
+    """Starts the driver before torch or Triton can look for one."""
+
+    def __init__(self, job: Job, since: float) -> None:
+        self._job = job
+        self._since = since
+        self._package = job["package"]
+        self._is_prepared = False
+        self._compiler = Compiler()
+        CurrentGpu.capability = job["gpu"]["capability"]
+        self._driver: Any = StandInDriver.running or StandInDriver.start(job)
+        self._driver.on_unsupported = _note_unsupported
+        stand_ins.install(job.get("stand_ins", ()))
+        imports.after("torch", self._on_torch)
+        imports.after(self._package + ".runtime.cache", self._on_cache)
+        imports.after(self._package + ".testing", timing.replace_benchmarks)
+        imports.after(self._package, self._on_triton)
+
+    def _on_torch(self, torch: Any) -> None:
+        if "torch" in stand_ins.used():
+            return
+        torch_cuda.install(torch, self._job["gpu"], events.note)
+
+    def _on_cache(self, cache: Any) -> None:
+        if hasattr(os, "fork"):
+            from .pool import Pool  # Windows lacks what it imports.
+
+            self._compiler = Pool(self._job, self._since)
+        triton_hooks.replace_cache(cache, self._cache_folder(), self._compiler)
+
+    def _cache_folder(self) -> str:
+        """Triton's keys for its C modules leave out the Python, so each has a folder of its own."""
+        version = getattr(sys.modules[self._package], "__version__", "")
+        return "-".join((self._job["cache"], version, sys.implementation.cache_tag, platform.machine()))
+
+    def _on_triton(self, triton: Any) -> None:
+        events.tell("triton", version=triton.__version__, cache=self._cache_folder())
+        self.launches = Launches(self._job, self._compiler, self._driver)
+        triton_hooks.follow_calls(triton.runtime.JITFunction, self.launches, self._prepare)
+        if hasattr(triton.compiler, "CompiledKernel"):
+            triton_hooks.follow_compiled(triton.compiler.CompiledKernel, self.launches)
+
+    def _prepare(self) -> None:
+        """Do before the first kernel what a fault of this machine, such as no C compiler, would stop."""
+        if self._is_prepared or self._job["compile_only"]:
+            return
+        # Triton asks torch for the device and the stream, though it does not require torch.
+        stand_ins.install(["torch"])
+        loading.first_part("backends.nvidia.driver")
+        loading.driver_module()
+        self._is_prepared = True
+
+
+def _note_unsupported(call: str) -> None:
+    events.note("The driver's %s is not imitated. It did nothing." % call)
