@@ -35,57 +35,64 @@ h.type("torch.cuda.HalfTensor"); h.type(torch.cuda.FloatTensor); g.type(torch.Fl
 torch.cuda.FloatTensor([1, 2]); isinstance(g, torch.cuda.FloatTensor); isinstance(h, torch.cuda.FloatTensor)
 torch.empty_like(g); torch.empty_like(h); torch.zeros_like(h, device="cuda"); torch.ones_like(g, device="cpu")
 g.new_empty(3); h.new_zeros(3); g.new_tensor([1]); h.new_ones(2, device=g.device); g.new(2); torch.randn_like(g)
-torch.arange(3, device=0); torch.arange(g.long().sum()); torch.tensor([g[0, 0]]); torch.tensor(g); torch.as_tensor(g)
-torch.as_tensor(h, device="cuda"); torch.as_tensor(numpy.ones(2), device="cuda"); torch.from_numpy(numpy.ones(2))
-torch.empty(2, device="meta"); torch.empty_like(torch.empty(2, device="meta"), device="cuda"); torch.device(0)
-h.pin_memory(); h.pin_memory().is_pinned(); h.is_pinned(); torch.empty(2, pin_memory=True).is_pinned()
+torch.arange(3, device=0); torch.arange(g.long().sum()); torch.tensor([g[0, 0]]); torch.tensor(g)
+torch.as_tensor(g); torch.as_tensor(h, device="cuda"); torch.as_tensor(numpy.ones(2), device="cuda")
+torch.from_numpy(numpy.ones(2)); torch.empty(2, device="meta")
+torch.empty_like(torch.empty(2, device="meta"), device="cuda"); torch.device(0); h.pin_memory()
+h.pin_memory().is_pinned(); h.is_pinned(); torch.empty(2, pin_memory=True).is_pinned()
 h.pin_memory().cuda(non_blocking=True); h.clone().copy_(g); g.clone().copy_(h); g.cpu().numpy().shape
 torch.cat([g, g]); torch.cat([h, h]); g.max(0); h.max(0); g.split(2); g.nonzero(); g.to_sparse(); h.to_sparse()
-copy.deepcopy(g); copy.deepcopy(h); pickle.loads(pickle.dumps(g)); pickle.loads(pickle.dumps(h))
-reloaded(g); reloaded(h); reloaded(g, map_location="cpu"); reloaded(h, map_location="cuda")
-nn.Linear(2, 2).weight; nn.Linear(2, 2).cuda().weight; nn.Linear(2, 2).to(0).bias; nn.Linear(2, 2).cuda().cpu().bias
+copy.deepcopy(g); copy.deepcopy(h); pickle.loads(pickle.dumps(g)); pickle.loads(pickle.dumps(h)); reloaded(g)
+reloaded(h); reloaded(g, map_location="cpu"); reloaded(h, map_location="cuda"); nn.Linear(2, 2).weight
+nn.Linear(2, 2).cuda().weight; nn.Linear(2, 2).to(0).bias; nn.Linear(2, 2).cuda().cpu().bias
 nn.Linear(2, 2, device="cuda").half().weight; nn.Linear(2, 2, device="meta").to_empty(device="cuda").weight
 copy.deepcopy(nn.BatchNorm1d(2).to("cuda", torch.bfloat16)).running_mean; nn.LSTM(4, 2).cuda()(g)[0]
 torch.mm(g.half(), g.half(), out_dtype=torch.float32); torch.arange(4, device="cuda").cumsum(0).tolist()
 torch.cuda.is_available(); torch.cuda.device_count(); torch.cuda.current_device(); torch.cuda.get_device_name()
 torch.cuda.get_device_capability(g.device); torch.cuda.is_bf16_supported(); torch.cuda.synchronize()
-torch.cuda.empty_cache(); torch.cuda.set_device(0); torch.cuda.reset_peak_memory_stats(); torch.cuda.is_initialized()
-type(torch.cuda.max_memory_allocated()); type(torch.cuda.memory.memory_reserved()); type(torch.cuda.memory_summary())
-len(torch.cuda.mem_get_info()); torch.cuda.memory_stats()["num_ooms"]; torch.cuda.get_allocator_backend()
-torch.cuda.current_stream().device; torch.cuda.current_stream() == torch.cuda.default_stream()
-torch.cuda.Stream() == torch.cuda.Stream(); torch.cuda.is_current_stream_capturing(); torch.cuda.Event().query()
-torch.accelerator.current_accelerator(); torch.accelerator.device_count(); torch.accelerator.is_available()
-torch.accelerator.current_stream().device; torch.accelerator.current_device_index(); torch.accelerator.synchronize()
-torch.Generator("cuda").device.type; torch.Generator().device; isinstance(torch.default_generator, torch.Generator)
+torch.cuda.empty_cache(); torch.cuda.set_device(0); torch.cuda.reset_peak_memory_stats()
+torch.cuda.is_initialized(); type(torch.cuda.max_memory_allocated()); type(torch.cuda.memory.memory_reserved())
+type(torch.cuda.memory_summary()); len(torch.cuda.mem_get_info()); torch.cuda.memory_stats()["num_ooms"]
+torch.cuda.get_allocator_backend(); torch.cuda.current_stream().device
+torch.cuda.current_stream() == torch.cuda.default_stream(); torch.cuda.Stream() == torch.cuda.Stream()
+torch.cuda.is_current_stream_capturing(); torch.cuda.Event().query(); torch.accelerator.current_accelerator()
+torch.accelerator.device_count(); torch.accelerator.is_available(); torch.accelerator.current_stream().device
+torch.accelerator.current_device_index(); torch.accelerator.synchronize(); torch.Generator("cuda").device.type
+torch.Generator().device; isinstance(torch.default_generator, torch.Generator)
 torch.rand(2, device="cuda", generator=torch.Generator(device="cuda").manual_seed(1))
-torch.cuda.get_rng_state().device; torch.cuda.manual_seed_all(7); torch.cuda.initial_seed(); type(torch.version.cuda)
-torch.equal(g.long(), g.long() + 1); torch.equal(g, g[0]); torch.allclose(h, h + 1); torch.allclose(g, g)
-g + h; h @ g; torch.cat([g, h]); h[g.long()]; h + g.sum(); h.clone().add_(g); g.numpy(); numpy.asarray(g); g.pin_memory()
-functional.embedding(h.long(), g); nn.Linear(4, 4)(g); torch.where(h > 0, g, g); g.clone().masked_fill_(h > 0, 1)
-g[h > 0]; g.index_select(0, h.long()[0]); g.gather(0, h.long()); g.view_as(h); h.expand_as(g); torch.equal(g, h)
-torch.ones(1, device="cuda:1"); torch.cuda.set_device(1); torch.cuda.get_device_properties(1); g.cuda("cpu")
-torch.rand(2, device="cuda", generator=torch.Generator()); torch.rand(2, generator=torch.Generator("cuda"))
-repr(g[0]); repr(h[0]); repr(g[0].half()); repr(nn.Parameter(g[0])); f"{g.sum():.1f}"; g.sum().item()
-g.untyped_storage().device; h.untyped_storage().device; g.untyped_storage().is_cuda; g.storage().device
-torch.empty(0, device="cuda").set_(g.untyped_storage()); torch.UntypedStorage(4, device="cuda").device
-g.__dlpack_device__()[0] == 2; torch.from_dlpack(g); torch.from_dlpack(h); hasattr(h, "__cuda_array_interface__")
-g.__cuda_array_interface__["shape"]; g.data_ptr() % 256; torch.empty(0, device="cuda").data_ptr(); g[1:].data_ptr() % 64
-torch.Tensor([1, 2]); torch.Tensor(2).cuda(); torch.LongTensor([1]); nn.Parameter(g); nn.Parameter(h); g.is_shared()
-torch.normal(0, 1, (2,), device="cuda"); torch.randperm(3, device="cuda"); torch.multinomial(g, 1); torch.eye(2, device=0)
-torch.randint(3, (2,), device="cuda"); torch.full((2,), g.sum(), device="cuda"); torch.tril_indices(2, 2, device="cuda")
-torch.vmap(torch.sin)(g); torch.vmap(torch.sin)(h); torch.func.grad(torch.sum)(g); torch._foreach_add([g, h], 1)
-g.to(torch.float8_e4m3fn); g.to(torch.float8_e5m2).float(); torch.cat([g.to(torch.float8_e4m3fn)] * 2); g.long() @ g.long()
-torch.histc(g.int(), 4, 0, 4); torch.bincount(g.long()[0]); g.half().cumsum(0); g.bfloat16().sort(); torch.fft.rfft(g.half())
-torch.cdist(g, g); torch.linalg.inv(torch.eye(2, device="cuda")); torch.native_layer_norm(g.half(), [4], None, None, 0.1)
-functional.rms_norm(g.bfloat16(), [4]); torch._softmax(g.half(), 0, True); functional.layer_norm(g.half(), [4], g[0])
-torch.bmm(g[None].half(), g[None].half(), out_dtype=torch.float32); torch.addmm(g, g.half(), g.half(), out_dtype=g.dtype)
+torch.cuda.get_rng_state().device; torch.cuda.manual_seed_all(7); torch.cuda.initial_seed()
+type(torch.version.cuda); torch.equal(g.long(), g.long() + 1); torch.equal(g, g[0]); torch.allclose(h, h + 1)
+torch.allclose(g, g); g + h; h @ g; torch.cat([g, h]); h[g.long()]; h + g.sum(); h.clone().add_(g); g.numpy()
+numpy.asarray(g); g.pin_memory(); functional.embedding(h.long(), g); nn.Linear(4, 4)(g); torch.where(h > 0, g, g)
+g.clone().masked_fill_(h > 0, 1); g[h > 0]; g.index_select(0, h.long()[0]); g.gather(0, h.long()); g.view_as(h)
+h.expand_as(g); torch.equal(g, h); torch.ones(1, device="cuda:1"); torch.cuda.set_device(1)
+torch.cuda.get_device_properties(1); g.cuda("cpu"); torch.rand(2, device="cuda", generator=torch.Generator())
+torch.rand(2, generator=torch.Generator("cuda")); repr(g[0]); repr(h[0]); repr(g[0].half())
+repr(nn.Parameter(g[0])); f"{g.sum():.1f}"; g.sum().item(); g.untyped_storage().device; h.untyped_storage().device
+g.untyped_storage().is_cuda; g.storage().device; torch.empty(0, device="cuda").set_(g.untyped_storage())
+torch.UntypedStorage(4, device="cuda").device; g.__dlpack_device__()[0] == 2; torch.from_dlpack(g)
+torch.from_dlpack(h); hasattr(h, "__cuda_array_interface__"); g.__cuda_array_interface__["shape"]
+g.data_ptr() % 256; torch.empty(0, device="cuda").data_ptr(); g[1:].data_ptr() % 64; torch.Tensor([1, 2])
+torch.Tensor(2).cuda(); torch.LongTensor([1]); nn.Parameter(g); nn.Parameter(h); g.is_shared()
+torch.normal(0, 1, (2,), device="cuda"); torch.randperm(3, device="cuda"); torch.multinomial(g, 1)
+torch.eye(2, device=0); torch.randint(3, (2,), device="cuda"); torch.full((2,), g.sum(), device="cuda")
+torch.tril_indices(2, 2, device="cuda"); torch.vmap(torch.sin)(g); torch.vmap(torch.sin)(h)
+torch.func.grad(torch.sum)(g); torch._foreach_add([g, h], 1); g.to(torch.float8_e4m3fn)
+g.to(torch.float8_e5m2).float(); torch.cat([g.to(torch.float8_e4m3fn)] * 2); g.long() @ g.long()
+torch.histc(g.int(), 4, 0, 4); torch.bincount(g.long()[0]); g.half().cumsum(0); g.bfloat16().sort()
+torch.fft.rfft(g.half()); torch.cdist(g, g); torch.linalg.inv(torch.eye(2, device="cuda"))
+torch.native_layer_norm(g.half(), [4], None, None, 0.1); functional.rms_norm(g.bfloat16(), [4])
+torch._softmax(g.half(), 0, True); functional.layer_norm(g.half(), [4], g[0])
+torch.bmm(g[None].half(), g[None].half(), out_dtype=torch.float32)
+torch.addmm(g, g.half(), g.half(), out_dtype=g.dtype)
 torch._scaled_mm(fp8(), fp8().t(), g[0, 0], g[0, 0], out_dtype=torch.bfloat16); torch.mm(g.half(), g)
-attention(torch.bfloat16).stride(); attention(torch.float32).stride(); attention(torch.half, is_causal=True).stride()
-functional.conv1d(g[None].mT, g[..., None]).stride(); functional.layer_norm(g.t(), [4]).stride(); (g.t() @ g).stride()
-torch.version.hip; torch.backends.cuda.is_built(); torch.backends.cudnn.is_available(); torch.cuda.is_tf32_supported()
-type(torch.backends.cudnn.version()); torch.backends.cuda.matmul.allow_tf32; torch.backends.cuda.flash_sdp_enabled()
-torch.get_device_module().__name__; torch._C._get_accelerator(); torch._utils._get_available_device_type()
-torch._C._cuda_getCurrentRawStream(0); torch.cuda.current_stream().cuda_stream; torch.cuda.Stream().cuda_stream == 0
+attention(torch.bfloat16).stride(); attention(torch.float32).stride()
+attention(torch.half, is_causal=True).stride(); functional.conv1d(g[None].mT, g[..., None]).stride()
+functional.layer_norm(g.t(), [4]).stride(); (g.t() @ g).stride(); torch.version.hip; torch.backends.cuda.is_built()
+torch.backends.cudnn.is_available(); torch.cuda.is_tf32_supported(); type(torch.backends.cudnn.version())
+torch.backends.cuda.matmul.allow_tf32; torch.backends.cuda.flash_sdp_enabled(); torch.get_device_module().__name__
+torch._C._get_accelerator(); torch._utils._get_available_device_type(); torch._C._cuda_getCurrentRawStream(0)
+torch.cuda.current_stream().cuda_stream; torch.cuda.Stream().cuda_stream == 0
 isinstance(torch.cuda.Stream(), torch.Stream); torch.Stream(device="cuda").device; torch.Stream(device="cpu").device
 len(torch.cuda.Stream.priority_range()); torch.cuda.Event().elapsed_time(torch.cuda.Event()); torch.Event().query()
 torch.Generator("cuda").get_state(); torch.cuda.default_generators[0].device; torch.Generator("cuda").get_offset()
@@ -134,7 +141,8 @@ def outcome(function, *arguments):
 
 
 def evaluated(expressions, **names):
-    names.update(globals(), g=torch.ones(4, 4, device="cuda"), h=torch.ones(4, 4))
+    names.update(globals(), copy=copy, pickle=pickle, numpy=numpy)
+    names.update(g=torch.ones(4, 4, device="cuda"), h=torch.ones(4, 4))
     each = expressions.strip().replace("\n", "; ").split("; ")
     return {expression: outcome(eval, expression, names) for expression in each}
 

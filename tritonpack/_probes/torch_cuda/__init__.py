@@ -13,7 +13,7 @@ from . import notes
 __all__ = ["install", "is_on_host"]
 
 # Each of these imports torch, so none is imported before the program has done so.
-_PARTS = ("mode", "operators", "products", "storages", "generators", "streams", "graphs", "limits")
+_PARTS = ("mode", "operators", "products", "storages", "generators", "streams", "graphs", "distributed", "limits")
 
 
 def install(torch: Any, gpu: Mapping[str, Any], note: Callable[[str], None]) -> None:

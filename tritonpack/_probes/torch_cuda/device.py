@@ -129,6 +129,9 @@ def _bindings(gpu: Mapping[str, Any]) -> Dict[str, Any]:
     }
     if not hasattr(torch._C, "_cuda_getArchFlags"):
         bindings["_cuda_getArchFlags"] = returning("sm_%d" % gpu["capability"])
+        # Inductor imports these if torch says that it is built for CUDA.
+        bindings["_cuda_CUDAAllocator_AllocatorState"] = type("AllocatorState", (), {})
+        bindings["_set_cached_tensors_enabled"] = returning(None)
     return bindings
 
 

@@ -9,7 +9,7 @@ import importlib
 import threading
 from typing import Any, Callable, Dict, Optional
 
-from . import comparisons, products, tensors
+from . import comparisons, like_cuda, products, tensors
 from .calls import FACTORIES, run, settle_early
 from .notes import note
 from .patching import torch
@@ -17,7 +17,7 @@ from .patching import torch
 _DeviceContext = importlib.import_module("torch.utils._device").DeviceContext
 
 
-class _OnStandIn(torch.overrides.TorchFunctionMode):  # type: ignore[name-defined,misc]
+class _OnStandIn(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
     def __torch_function__(
         self,
         function: Any,
@@ -63,6 +63,7 @@ def _printed(function: Any, tensor: Any, **options: Any) -> Any:
 _HANDLERS = {
     **tensors.HANDLERS,
     **comparisons.HANDLERS,
+    **like_cuda.HANDLERS,
     **products.HANDLERS,
     torch.Tensor.__repr__: _printed,
 }

@@ -16,6 +16,7 @@ _MOST_WORK = 1 << 30
 # Many CPUs have no instructions for these, and are far quicker in float32.
 _NARROW = (torch.float16, torch.bfloat16)
 _PRODUCTS = ("mm", "bmm", "addmm", "baddbmm")
+_HAS_OUT_DTYPE = find_operator("mm.dtype") is not None
 
 
 def install() -> None:
@@ -68,19 +69,36 @@ def _not_computed(result: Any) -> Any:
     return result
 
 
-def _with_out(function: Any, *arguments: Any, **options: Any) -> Any:
-    """The `out` forms are the slow ones, so the product is made apart and copied."""
-    out = options.get("out")
-    if out is None or "out_dtype" in options or not _are_gpu_floats([out, *arguments[:1]]):
-        return run(function, *arguments, **options)
-    del options["out"]
-    result = function(*arguments, **options)
+def _product(function: Any, *arguments: Any, **options: Any) -> Any:
+    if "out_dtype" in options and _HAS_OUT_DTYPE and is_on_gpu(arguments[0]):
+        return _with_out_dtype(function, *arguments, **options)
+    return _with_out(function, *arguments, **options)
+
+
+def _with_out_dtype(function: Any, *tensors: Any, out_dtype: Any, out: Any = None, **options: Any) -> Any:
+    """Only CUDA has these forms. The product is made in the type of its factors, and converted."""
+    result = function(*[tensor.to(tensors[-1].dtype) for tensor in tensors], **options)
+    return _into(out, put(result.to(out_dtype), GPU))
+
+
+def _into(out: Any, result: Any) -> Any:
+    if out is None:
+        return result
     if out.shape != result.shape:
         out.resize_(result.shape)
     return out.copy_(result)
 
 
-class _NoAttention(torch.autograd.Function):  # type: ignore[name-defined,misc]
+def _with_out(function: Any, *arguments: Any, **options: Any) -> Any:
+    """The `out` forms are the slow ones, so the product is made apart and copied."""
+    out = options.get("out")
+    if out is None or not _are_gpu_floats([out, *arguments[:1]]):
+        return run(function, *arguments, **options)
+    del options["out"]
+    return _into(out, function(*arguments, **options))
+
+
+class _NoAttention(torch.autograd.Function):  # type: ignore[misc]
     @staticmethod
     def forward(context: Any, query: Any, key: Any, value: Any, dtype: Any) -> Any:
         context.save_for_backward(query, key, value)
@@ -106,6 +124,6 @@ def _attention(function: Any, *arguments: Any, **options: Any) -> Any:
 
 
 HANDLERS: Dict[Any, Callable[..., Any]] = {
-    **by_name(_with_out, "matmul", *_PRODUCTS),
+    **by_name(_product, "matmul", *_PRODUCTS),
     torch.nn.functional.scaled_dot_product_attention: _attention,
 }

@@ -1,6 +1,7 @@
-"""Tensors that come about out of the mode's sight: from files, arrays and the legacy classes."""
+"""Tensors that come about out of the mode's sight: from files, arrays, workers and old classes."""
 
 import functools
+import importlib
 from typing import Any, Callable, Optional
 
 from .calls import place_named
@@ -17,6 +18,8 @@ def install() -> None:
     torch.serialization.register_package(_PRIORITY, _saved_location, _restored)
     torch.from_numpy = _on_host(torch.from_numpy)
     torch.frombuffer = _on_host(torch.frombuffer)
+    loader = importlib.import_module("torch.utils.data.dataloader")._MultiProcessingDataLoaderIter
+    loader._next_data = _from_workers(loader._next_data)
     torch.Tensor.__init__ = _place_legacy_tensor
     torch.set_default_tensor_type = _taking_legacy_types(torch.set_default_tensor_type)
     for kind in _LEGACY_TYPES:
@@ -43,6 +46,18 @@ def _on_host(function: Callable[..., Any]) -> Callable[..., Any]:
         return put(function(*arguments, **options), HOST)
 
     return call
+
+
+def _from_workers(receive: Callable[[Any], Any]) -> Callable[[Any], Any]:
+    @functools.wraps(receive)
+    def next_batch(loader: Any) -> Any:
+        batch = receive(loader)
+        for value in torch.utils._pytree.tree_leaves(batch):
+            if torch.is_tensor(value) and known_place(value) is None:
+                put(value, HOST)
+        return batch
+
+    return next_batch
 
 
 def _place_legacy_tensor(tensor: Any, *arguments: Any, **options: Any) -> None:

@@ -120,15 +120,6 @@ def _exported(function: Any, tensor: Any, *arguments: Any, **options: Any) -> An
     return function(tensor, *arguments, **options)
 
 
-def _set(function: Any, tensor: Any, *arguments: Any, **options: Any) -> Any:
-    """A storage that was read or received goes to the place of the tensor that takes it."""
-    place = known_place(tensor)
-    function(tensor, *arguments, **options)
-    if place is not None and known_place(tensor) is None:
-        put(tensor, place)
-    return tensor
-
-
 def _as_tensor(function: Any, *arguments: Any, **options: Any) -> Any:
     result = run(function, *arguments, **options)
     if arguments and not isinstance(arguments[0], _Tensor) and _seems_on_gpu(result):
@@ -195,7 +186,6 @@ HANDLERS: Dict[Any, Callable[..., Any]] = {
     _Tensor.__array__: _to_numpy,
     _Tensor.__dlpack__: _exported,
     _Tensor.__cuda_array_interface__.__get__: _exported,
-    _Tensor.set_: _set,
     torch.as_tensor: _as_tensor,
     torch.asarray: _as_tensor,
     torch.autograd.grad: _gradients,
