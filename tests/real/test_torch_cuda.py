@@ -142,6 +142,17 @@ def test_a_process_group_starts_without_nccl(answers):
     assert is_noted(answers, "in the place of NCCL")
 
 
+def test_attention_runs_whichever_backend_is_chosen(answers):
+    assert answers["attention_backend"] == 1
+
+
+def test_an_extension_computes_nothing_or_is_refused(answers):
+    filled, shaped, unknown = answers["extension"]
+    assert [filled, shaped] == [None, [0, 0, 0]]
+    assert "extension::unknown, which has no kernel for the CPU" in unknown
+    assert is_noted(answers, "extension::fill")
+
+
 def test_what_is_not_supported_is_named(answers):
     assert answers["refusal"].startswith("torch.cuda.utilization is not supported")
     for words in ("torch.cuda.utilization", "A second GPU", "torch's matmul was given", "Replaying"):

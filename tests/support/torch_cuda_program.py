@@ -121,9 +121,31 @@ def process_group():
     return [str(total.device), total.item()]
 
 
+def attention_backend():
+    heads = torch.ones(1, 1, 2, 8, device="cuda")
+    with torch.nn.attention.sdpa_kernel(torch.nn.attention.SDPBackend.EFFICIENT_ATTENTION):
+        return functional.scaled_dot_product_attention(heads, heads, heads).max().item()
+
+
+def extension():
+    """Operators with no kernel for the CPU, as those of a compiled extension are."""
+    library = torch.library.Library("extension", "DEF")
+    library.define("fill(Tensor(a!) x) -> ()")
+    library.define("shaped(Tensor x) -> Tensor")
+    library.define("unknown(Tensor x) -> Tensor")
+    library.impl("shaped", lambda x: x.new_empty(3), "Meta")
+    x = torch.ones(2, device="cuda")
+    operators = torch.ops.extension
+    return [operators.fill(x), operators.shaped(x).tolist(), error_of(operators.unknown, x)]
+
+
 def refusal():
+    return error_of(torch.cuda.utilization)
+
+
+def error_of(function, *arguments):
     try:
-        torch.cuda.utilization()
+        function(*arguments)
     except RuntimeError as error:
         return str(error)
     return None
@@ -138,5 +160,6 @@ if __name__ == "__main__":
     torch_cuda.install(torch, json.loads(sys.argv[1]), notes.append)
     seen = runpy.run_path(str(HERE / "gpu_program.py"))["observe"]()
     steps = (outcomes_of_checks, on_host, fresh_memory, products, compiled, process_group, refusal)
+    steps += (attention_backend, extension)
     answers = {step.__name__: step() for step in steps}
     print(json.dumps({"seen": seen, "notes": notes, **answers}))

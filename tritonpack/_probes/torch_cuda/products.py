@@ -114,9 +114,13 @@ class _NoAttention(torch.autograd.Function):  # type: ignore[misc]
 def _attention(function: Any, *arguments: Any, **options: Any) -> Any:
     given = {**dict(zip(("query", "key", "value"), arguments)), **options}
     query = given["query"]
-    is_large = query.numel() * given["key"].shape[-2] > _MOST_WORK
-    if not is_large or not query.is_cpu or not is_on_gpu(query):
+    if not query.is_cpu or not is_on_gpu(query):
         return run(function, *arguments, **options)
+    if query.is_nested or query.numel() * given["key"].shape[-2] <= _MOST_WORK:
+        # The program may have allowed only backends that the CPU lacks.
+        backends = torch.nn.attention.SDPBackend
+        with torch.nn.attention.sdpa_kernel([backends.FLASH_ATTENTION, backends.MATH]):
+            return run(function, *arguments, **options)
     dtype = query.dtype
     if torch.is_autocast_enabled() and dtype != torch.float64:
         dtype = torch.get_autocast_dtype("cuda")
