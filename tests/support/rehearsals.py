@@ -1,6 +1,11 @@
 """Reports of rehearsals, made up for the tests of what reads them."""
 
+from pathlib import Path
+
 from tritonpack._model.rehearsal import FewerStages, Place, Problem, RehearsalReport, RehearsedGpu, Run, Variant
+
+from . import cubins
+from .wheels import ROOT
 
 PRODUCTS = {"4090": "NVIDIA RTX 4090"}
 
@@ -47,3 +52,11 @@ def report(*variants, command=("pytest",), **of_each_run):
 def _gpu(name):
     product = PRODUCTS.get(name, f"NVIDIA {name}")
     return RehearsedGpu(name=name, product=product, target="sm_89", multiprocessors=1, shared_memory_limit=101376)
+
+
+def loadable(wheel):
+    """A tiny wheel whose launches give the driver a whole cubin, as a rehearsal's driver demands."""
+    wheel.files[f"{ROOT}/cubins.py"] = Path(cubins.__file__).read_bytes()
+    make = "from .cubins import cubin; image = cubin(self.get_current_target().arch, name=name)"
+    wheel.edit(f"{ROOT}/driver.py", "cuda, module, function =", f"{make}; cuda, module, function =")
+    return wheel.edit(f"{ROOT}/driver.py", "byref(module), cubin)", "byref(module), image)")

@@ -9,9 +9,15 @@ from tritonpack._model.catalog import Catalog
 
 from ..support import binaries
 from ..support.cli import run
+from ..support.rehearsals import loadable
 from ..support.wheels import HEADER, ROOT, Wheel, triton_files
 
 HERE, FULL = Path(), ("--check", "full", "--json")
+HELPER = """
+from collections import namedtuple
+Tensor = namedtuple("Tensor", "dtype")
+Tensor.data_ptr = lambda self: 256
+"""
 SCRIPT = """
 import triton, triton.language as tl
 from helper import Tensor
@@ -28,7 +34,7 @@ plain[(1, 1, 1)](Tensor(tl.float16))
 
 
 def script(text=SCRIPT):
-    Path("helper.py").write_text("from collections import namedtuple\nTensor = namedtuple('Tensor', 'dtype')\n")
+    Path("helper.py").write_text(HELPER)
     Path("kernels.py").write_text(text)
     return "kernels.py"
 
@@ -97,7 +103,7 @@ def test_imports_that_only_look_broken(source):
 
 
 def test_a_scripts_kernels_are_reported_by_kernel_and_gpu():
-    flags = ("verify", Wheel().write(HERE), "--kernels", script(), "--interpreter", sys.executable)
+    flags = ("verify", loadable(Wheel()).write(HERE), "--kernels", script(), "--interpreter", sys.executable)
     result = run(*flags, "--json", expect=1)
     assert by_kernel(result) == {
         "narrow": (["sm_89", "sm_90", "sm_120"], ["sm_80"]),
@@ -111,7 +117,9 @@ def test_a_kernel_that_crashes_the_compiler_does_not_hide_the_next():
     wheel = Wheel().edit(
         f"{ROOT}/compiler.py", "    name = get", "    types == ('fp8',) and os.abort()\n    name = get"
     )
-    result = run("verify", wheel.write(HERE), "--kernels", script(), "--require-gpu", "90", "--json", expect=1)
+    result = run(
+        "verify", loadable(wheel).write(HERE), "--kernels", script(), "--require-gpu", "90", "--json", expect=1
+    )
     assert by_kernel(result) == {"narrow": ([], ["sm_90"]), "plain": (["sm_90"], [])}
 
 
@@ -131,7 +139,9 @@ def test_a_cache_folder_is_compiled_for_other_gpus():
     ids=["nothing", "cut short"],
 )
 def test_a_script_that_shows_too_little_fails(text, said):
-    result = run("verify", Wheel().write(HERE), "--kernels", script(text), "--require-gpu", "90", "--json", expect=1)
+    result = run(
+        "verify", loadable(Wheel()).write(HERE), "--kernels", script(text), "--require-gpu", "90", "--json", expect=1
+    )
     assert said in result.checks["compile.user-kernels"]["message"]
 
 

@@ -98,6 +98,4 @@ def unpacked(wheel: FoundWheel, catalog: Catalog, store: Store) -> Iterator[Othe
             if problems:
                 message = f"Cannot rehearse with {wheel.filename}: {problems[0]}."
                 raise BadWheelError(message, "`tritonpack verify` says more.")
-            # The command's own torch is the one that counts, or else its own error for having none.
-            stand_ins = [name for name in unpacked_triton(contents, catalog).stand_ins if name != "torch"]
-            yield OtherTriton(wheel.version, folder, stand_ins)
+            yield OtherTriton(wheel.version, folder, unpacked_triton(contents, catalog).stand_ins)

@@ -14,7 +14,7 @@ _STREAM = 0x5000
 _FIRST_WAVE_32_GPU = 0x1000
 
 
-def _answer_search_for_driver(answer: Callable[[], List[str]]) -> None:
+def answer_search_for_driver(answer: Callable[[], List[str]]) -> None:
     """Take over Triton's search for libcuda, which otherwise asks the real machine's ldconfig."""
     for module in loading.loaded_parts():
         if "libcuda_dirs" in vars(module):
@@ -40,11 +40,11 @@ class StandInMachine:
         CurrentGpu.stream = _STREAM
         loading.first_part("backends.nvidia.driver")  # Through 3.3, backends load under other names.
         if job.get("standalone"):
-            _answer_search_for_driver(_forbidden_search)
+            answer_search_for_driver(_forbidden_search)
         elif os.name != "nt":  # There it links against a file of its own.
             driver_folder = os.path.dirname(job["libcuda"])
             os.environ["TRITON_LIBCUDA_PATH"] = driver_folder
-            _answer_search_for_driver(lambda: [driver_folder])
+            answer_search_for_driver(lambda: [driver_folder])
         self._back_to_nvidia: Optional[Callable[[], object]] = None
 
     def use(self, gpu: str) -> None:

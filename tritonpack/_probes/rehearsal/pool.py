@@ -78,7 +78,7 @@ class Pool(Compiler):
         while files.whole_group(filename) is None:
             lock = _try_lock(files.lock_path)
             if lock is None:
-                self._wait()
+                self._wait(is_own_worker=tries > 0)
                 continue
             try:
                 # Under the lock, no worker is at it, so what is on disk is the whole story.
@@ -141,7 +141,7 @@ class Pool(Compiler):
                     return place
             time.sleep(_POLL_SECONDS)
 
-    def _wait(self) -> None:
+    def _wait(self, is_own_worker: bool) -> None:
         if self.request.may_go_on_without:
             if not Events.is_ahead and self._is_worth_going_ahead():
                 events.go_ahead()
@@ -149,7 +149,11 @@ class Pool(Compiler):
                 raise NotYetError
         began = time.monotonic()
         time.sleep(_POLL_SECONDS)
-        self._waited += time.monotonic() - began
+        if is_own_worker:
+            self._waited += time.monotonic() - began
+        else:
+            # Going ahead would not hasten a compile that another process or round began.
+            self._started += time.monotonic() - began
 
     def _is_worth_going_ahead(self) -> bool:
         """Whether compiling side by side should save more than running the program twice costs."""

@@ -3,11 +3,13 @@
 import os
 import platform
 import sys
-from typing import Any
+from typing import Any, cast
 
 from .. import loading, stand_ins, torch_cuda
 from ..protocol import Job
+from ..rehearsal_driver import RehearsalDriver
 from ..stand_in_driver import StandInDriver
+from ..stand_in_machine import answer_search_for_driver
 from ..stand_ins import CurrentGpu
 from . import events, imports, timing, triton_hooks
 from .compiling import Compiler
@@ -24,9 +26,10 @@ class Stage:
         self._is_prepared = False
         self._compiler = Compiler()
         CurrentGpu.capability = job["gpu"]["capability"]
-        self._driver: Any = StandInDriver.running or StandInDriver.start(job)
+        self._driver = cast(RehearsalDriver, StandInDriver.running or StandInDriver.start(job))
         self._driver.on_unsupported = _note_unsupported
-        stand_ins.install(job.get("stand_ins", ()))
+        # Triton asks torch for the device and the stream, though it does not require torch.
+        stand_ins.install(["torch", *job["stand_ins"]])
         imports.after("torch", self._on_torch)
         imports.after(self._package + ".runtime.cache", self._on_cache)
         imports.after(self._package + ".testing", timing.replace_benchmarks)
@@ -34,8 +37,9 @@ class Stage:
 
     def _on_torch(self, torch: Any) -> None:
         if "torch" in stand_ins.used():
-            return
-        torch_cuda.install(torch, self._job["gpu"], events.note)
+            events.note("torch is not installed. Only what Triton asks of it was stood in for.")
+        else:
+            torch_cuda.install(torch, self._job["gpu"], events.note)
 
     def _on_cache(self, cache: Any) -> None:
         if hasattr(os, "fork"):
@@ -51,6 +55,8 @@ class Stage:
 
     def _on_triton(self, triton: Any) -> None:
         events.tell("triton", version=triton.__version__, cache=self._cache_folder())
+        if triton.__version__.startswith("2."):  # It may not know TRITON_LIBCUDA_PATH.
+            answer_search_for_driver(lambda: [os.path.dirname(self._job["libcuda"])])
         self.launches = Launches(self._job, self._compiler, self._driver)
         triton_hooks.follow_calls(triton.runtime.JITFunction, self.launches, self._prepare)
         if hasattr(triton.compiler, "CompiledKernel"):
@@ -60,8 +66,6 @@ class Stage:
         """Do before the first kernel what a fault of this machine, such as no C compiler, would stop."""
         if self._is_prepared or self._job["compile_only"]:
             return
-        # Triton asks torch for the device and the stream, though it does not require torch.
-        stand_ins.install(["torch"])
         loading.first_part("backends.nvidia.driver")
         loading.driver_module()
         self._is_prepared = True
