@@ -15,6 +15,7 @@ import sys
 import tempfile
 import time
 from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
@@ -92,15 +93,17 @@ def liger(options: argparse.Namespace) -> None:
 
 
 def libraries(options: argparse.Namespace) -> None:
-    print(f"| Library | {' | '.join(GPUS)} |\n{'| --- ' * (len(GPUS) + 1)}|")
-    for name, step in STEPS.items():
-        report, _ = rehearsed([sys.executable, *step], GPUS, options.out / f"{name}-on-all.json")
-        cells = [cell(run, report["variants"]) for run in report["runs"]]
-        print(f"| {name} | {' | '.join(cells)} |", flush=True)
+    def rehearse(name: str) -> None:
+        for gpu in options.gpus:
+            report, _ = rehearsed([sys.executable, *STEPS[name]], (gpu,), options.out / f"{name} on {gpu}.json")
+            print(f"- {name} on {gpu}: {cell(report['runs'][0], report['variants'])}", flush=True)
+
+    with ThreadPoolExecutor() as threads:
+        list(threads.map(rehearse, options.libraries))
 
 
 def cell(run: Any, variants: list[Any]) -> str:
-    counts = Counter(variant["status"] for variant in variants if variant["gpu"] == run["gpu"])
+    counts = Counter(variant["status"] for variant in variants)
     parts = [f"{counts[status]} {status}" for status in ("ok", "skipped", "fail") if counts[status]]
     return ", ".join(filter(None, [*parts, run["problem"]]))
 
@@ -111,6 +114,8 @@ if __name__ == "__main__":
     parser.add_argument("work", choices=works)
     parser.add_argument("--gpu", help="the GPU that this machine has")
     parser.add_argument("--out", type=lambda text: Path(text).resolve(), required=True)
+    parser.add_argument("--gpus", nargs="+", default=GPUS, help="for `libraries`")
+    parser.add_argument("--libraries", nargs="+", choices=STEPS, default=list(STEPS))
     parser.add_argument("--sdist", type=Path)
     parser.add_argument("--only", choices=("real", "rehearsed"), help="one half; the real one comes first")
     arguments = parser.parse_args()

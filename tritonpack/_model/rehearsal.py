@@ -67,6 +67,7 @@ class Variant(msgspec.Struct, kw_only=True):
     test: str | None = None
     problem: Problem | None = None
     fits_with: FewerStages | None = None
+    tried_fewer_stages: bool = False
     in_baseline: bool = False
     baseline_needs: int | None = None
 

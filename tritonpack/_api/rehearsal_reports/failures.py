@@ -214,6 +214,8 @@ def _outcome(variant: Variant) -> tuple[str, ...]:
         sentences.append(f"That has grown from the baseline's {variant.baseline_needs:,}.")
     if fewer := variant.fits_with:
         sentences.append(f"It fits with num_stages={fewer.num_stages} ({fewer.shared_memory:,} bytes).")
+    elif variant.tried_fewer_stages:
+        sentences.append("No number of stages fits, so its blocks must be smaller.")
     return tuple(sentences)
 
 

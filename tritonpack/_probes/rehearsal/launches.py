@@ -7,7 +7,7 @@ that the kernels after it are seen too.
 
 import threading
 from contextlib import suppress
-from typing import Any, Callable, Dict, Optional, Set, Tuple
+from typing import Any, Callable, Dict, Set, Tuple
 
 from ..protocol import Job
 from ..rehearsal_driver import RehearsalDriver
@@ -135,20 +135,19 @@ class Launches:
                 return True
             events.note(_ASSUMED_UNHANDLED)
         if (key, "failed", site) not in self._told:
-            fits_with = self._fewer_stages(call, compiled, problem)
-            self._tell("failed", call, compiled, site, problem=problem, fits_with=fits_with)
+            self._tell("failed", call, compiled, site, problem=problem, **self._fewer_stages(call, compiled, problem))
         return False
 
-    def _fewer_stages(self, call: Call, compiled: Any, problem: Facts) -> Optional[Facts]:
+    def _fewer_stages(self, call: Call, compiled: Any, problem: Facts) -> Facts:
         """The most stages with which a variant fits in shared memory, found by compiling."""
         if problem.get("resource") != "shared memory" or call.run is None or Events.is_ahead:
-            return None
+            return {}
         for stages in range(variants.fact(compiled, "num_stages") - 1, 0, -1):
             with suppress(Exception, CrashError):
                 needs = variants.fact(self._compile(call, num_stages=stages), "shared")
                 if needs <= problem["allowed"]:
-                    return {"num_stages": stages, "shared_memory": needs}
-        return None
+                    return {"tried_fewer_stages": True, "fits_with": {"num_stages": stages, "shared_memory": needs}}
+        return {"tried_fewer_stages": True}
 
     def _key(self, call: Call, compiled: Any) -> str:
         if compiled is None:

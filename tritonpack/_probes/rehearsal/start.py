@@ -44,8 +44,22 @@ def begin(job: Job) -> None:
     imports.after("threading", escapes.watch_threads)
     imports.after("multiprocessing.process", escapes.watch_processes)
     imports.after("unittest.runner", unittests.follow)
+    imports.before("torch", _keep_bytecode)
     imports.before("torch", stage)
     imports.before(job["package"], stage)
+
+
+def _keep_bytecode() -> None:
+    """Where torch has no bytecode and Python may write none, compiling it would take most of each round."""
+    torch = sys.modules["torch"].__spec__
+    if torch is None or torch.cached is None or os.path.exists(torch.cached):
+        return
+    if sys.dont_write_bytecode or not os.access(os.path.dirname(str(torch.origin)), os.W_OK):
+        folder = Joined.job["cache"] + "-bytecode"
+        os.makedirs(folder, exist_ok=True)
+        os.utime(folder)  # For `cache prune`.
+        sys.pycache_prefix = folder
+        sys.dont_write_bytecode = sys.version_info < (3, 8)  # It would write beside the source.
 
 
 @functools.lru_cache(maxsize=None)
