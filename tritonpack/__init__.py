@@ -14,8 +14,10 @@ if TYPE_CHECKING:
     from ._api.diff import diff
     from ._api.doctor import doctor
     from ._api.explain import explain
+    from ._api.pack import pack
     from ._api.rehearse import rehearse
     from ._api.verify import verify
+    from ._model.pack import PackReport
     from ._model.rehearsal import RehearsalReport, Variant
     from ._model.report import BuildReport, BuiltWheel, Check, Failure, Finding, VerifyReport, WheelReport
     from ._repair.doctor import Diagnosis
@@ -31,6 +33,7 @@ __all__ = [
     "Explanation",
     "Failure",
     "Finding",
+    "PackReport",
     "RehearsalReport",
     "TritonpackError",
     "Variant",
@@ -41,6 +44,7 @@ __all__ = [
     "diff",
     "doctor",
     "explain",
+    "pack",
     "rehearse",
     "verify",
 ]
@@ -52,6 +56,8 @@ _MODULE_OF = {
     "rehearse": "._api.rehearse",
     "RehearsalReport": "._model.rehearsal",
     "Variant": "._model.rehearsal",
+    "pack": "._api.pack",
+    "PackReport": "._model.pack",
     "diff": "._api.diff",
     "Difference": "._api.diff",
     "doctor": "._api.doctor",

@@ -22,7 +22,7 @@ ONLY_TYPED = {"--help", "--json", "--verbose"}
 RENAMED = {"--from": "core", "--os": "system"}
 
 
-@pytest.mark.parametrize("command", ["build", "verify", "rehearse", "doctor", "explain", "diff"])
+@pytest.mark.parametrize("command", ["build", "verify", "rehearse", "pack", "doctor", "explain", "diff"])
 def test_each_flag_is_a_parameter_of_the_same_name(command):
     usage = spawn(command, "--help", expect=0).out.partition("\n\n")[0]
     flags = set(re.findall(r"--[a-z-]+", usage)) - ONLY_TYPED
@@ -129,7 +129,7 @@ def test_a_check_that_was_not_selected_is_not_said_to_have_failed_to_run():
 def test_none_is_the_default_and_any_collection_is_several_values():
     report = tritonpack.build({"11.8", "12.8"}, out=None, check=None, dry_run=True)
     assert sorted(plan.cuda for plan in report.plans) == ["11.8", "12.8"]
-    assert {"build", "verify", "rehearse", "doctor", "explain", "diff"} <= set(dir(tritonpack))
+    assert {"build", "verify", "rehearse", "pack", "doctor", "explain", "diff"} <= set(dir(tritonpack))
 
 
 def test_a_positional_argument_of_the_wrong_type_is_refused():

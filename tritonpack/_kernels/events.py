@@ -18,9 +18,10 @@ class Python(_Event):
 
 
 class Triton(_Event):
-    """A process has imported Triton, whose kernels it keeps in the folder `cache`."""
+    """A process has imported the Triton in `folder`, and keeps its kernels in the folder `cache`."""
 
     version: str
+    folder: str
     cache: str
 
 
@@ -73,7 +74,37 @@ class Test(_Event):
     at: Place | None = None
 
 
-Event = Python | Triton | Note | Ahead | Compiled | Launch | Unhandled | Uncaught | Test
+class Request(_Event):
+    """Triton has asked for a variant that is to be packed. `_probes/in_pack/identity.py` makes the digests.
+
+    `product` names the GPU, if that is a real one.
+    """
+
+    key: str
+    kernel: str
+    target: str
+    triton: str
+    source: str
+    assembler: str
+    product: str
+
+
+class Choice(_Event):
+    """An autotuner has timed its configurations on a real GPU."""
+
+    tuning: str
+    text: str
+
+
+class TorchCache(_Event):
+    """A process has saved torch.compile's cache in a file."""
+
+    version: str
+    path: str
+
+
+ForPack = Request | Choice | TorchCache
+Event = Python | Triton | Note | Ahead | Compiled | Launch | Unhandled | Uncaught | Test | ForPack
 
 
 class EventFile:

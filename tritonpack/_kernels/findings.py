@@ -35,6 +35,7 @@ class Findings:
         self.variants: dict[str, Variant] = {}
         self.tests: dict[str, events.Test] = {}
         self.notes: list[str] = []
+        self.for_pack: list[events.ForPack] = []
         self.compiled: set[str] = set()
         self.crashing: list[str] = []
         self.handled_sites: set[str] = set()
@@ -62,6 +63,8 @@ class Findings:
                 self.round.uncaught = event.reason
             case events.Test():
                 self._add_test(event)
+            case events.Request() | events.Choice() | events.TorchCache():
+                self.for_pack.append(event)
 
     def _add_launch(self, launch: events.Launch) -> None:
         self.round.last_launch = launch

@@ -3,7 +3,7 @@
 import re
 import tempfile
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
@@ -22,6 +22,7 @@ from .findings import Findings
 from .rounds import Ending, Rounds, Setting
 
 _SECONDS_BETWEEN_REPORTS = 10
+_REAL_GPU = "this machine's GPU"
 
 
 class OtherTriton(NamedTuple):
@@ -33,11 +34,11 @@ class OtherTriton(NamedTuple):
 
 
 class Rehearsed(NamedTuple):
-    """One GPU's results. Each variant's files are in the folder of `cache` that its key names."""
+    """One GPU's results, and the `findings` that they were made from."""
 
     run: Run
     variants: list[Variant]
-    cache: Path | None
+    findings: Findings
 
 
 class Rehearsal(NamedTuple):
@@ -49,15 +50,38 @@ class Rehearsal(NamedTuple):
     folder: Path
     timeout: float
     listener: Listener
+    packing: bool = False
 
     def on(self, gpu: NamedGpu, triton: OtherTriton | None = None) -> Rehearsed:
         """Rehearse it on one GPU, with the Triton that is installed unless another is given."""
+        driver_folder = Path(tempfile.mkdtemp(dir=self.folder))
+        stand_in = StandIn(driver_folder, Platform.running(), newest_driver(self.catalog), gpu.description)
+        stand_in.allow_linking()
+        setting = self._setting(stand_in.job)
         title = gpu.name
         if triton is not None:
+            setting = replace(setting, site=triton.site, stand_ins=triton.stand_ins)
             title += f" with Triton {triton.version}"
-        rounds = Rounds(self._setting(gpu, triton))
+        findings, ending, log = self._play(setting, "Rehearsing", title)
+        version = _version(findings, triton)
+        limit = gpu.description.shared_memory_per_block_on_request
+        variants = list(results.variants_of(findings, gpu.name, version, limit))
+        return Rehearsed(results.run_of(findings, ending, gpu.name, version, log), variants, findings)
+
+    def on_real_gpu(self) -> Rehearsed:
+        """Run it for real, to see what it compiles and chooses."""
+        findings, ending, log = self._play(self._setting({}), "Running", _REAL_GPU)
+        return Rehearsed(results.run_of(findings, ending, _REAL_GPU, _version(findings, None), log), [], findings)
+
+    def _setting(self, stand_in: Mapping[str, object]) -> Setting:
+        return Setting(
+            stand_in=stand_in, folder=self.folder, store=self.store, timeout=self.timeout, packing=self.packing
+        )
+
+    def _play(self, setting: Setting, verb: str, title: str) -> tuple[Findings, Ending, Path]:
+        rounds = Rounds(setting)
         log = self._new_log(title)
-        self.listener.step(f"Rehearsing on {title}. The command's output goes to {log}")
+        self.listener.step(f"{verb} on {title}. The command's output goes to {log}")
         env = self.command.environment(rounds.variables, rounds.first_on_paths, self.folder / "bin")
         progress = _Progress(title, rounds, self.listener)
 
@@ -65,24 +89,7 @@ class Rehearsal(NamedTuple):
             progress.begin_round()
             return self.command.run(env, log, self.timeout, progress.has_news)
 
-        ending = rounds.play(run_command)
-        findings = rounds.findings
-        version = _version(findings, triton)
-        limit = gpu.description.shared_memory_per_block_on_request
-        variants = list(results.variants_of(findings, gpu.name, version, limit))
-        run = results.run_of(findings, ending, gpu.name, version, log)
-        if findings.triton is None:
-            return Rehearsed(run, variants, None)
-        return Rehearsed(run, variants, Path(findings.triton.cache))
-
-    def _setting(self, gpu: NamedGpu, triton: OtherTriton | None) -> Setting:
-        driver_folder = Path(tempfile.mkdtemp(dir=self.folder))
-        stand_in = StandIn(driver_folder, Platform.running(), newest_driver(self.catalog), gpu.description)
-        stand_in.allow_linking()
-        setting = Setting(stand_in=stand_in.job, folder=self.folder, store=self.store, timeout=self.timeout)
-        if triton is None:
-            return setting
-        return replace(setting, site=triton.site, stand_ins=triton.stand_ins)
+        return rounds.findings, rounds.play(run_command), log
 
     def _new_log(self, title: str) -> Path:
         prefix = "rehearse-" + re.sub(r"[^\w.+]+", "-", title)[:60] + "-"
@@ -127,7 +134,9 @@ class _Progress:
 
     def _say(self) -> None:
         findings = self._rounds.findings
-        text = f"{count(len(findings.variants), 'variant')} seen, {len(findings.compiled):,} compiled"
+        text = f"{count(len(findings.compiled), 'variant')} compiled"
+        if findings.variants:
+            text += f", {len(findings.variants):,} seen"
         if findings.tests:
             text += f", {count(len(findings.tests), 'test')} run"
         if text != self._said:

@@ -72,7 +72,8 @@ def run_of(findings: Findings, ending: Ending, gpu: str, triton: str, log: Path)
         log=str(log),
     )
     tail = output_tail(log)
-    if not findings.variants:
+    has_kernels = bool(findings.variants or findings.for_pack)
+    if not has_kernels:
         _require_tools([tail, *(test.reason for test in run.broken_tests)], log)
     if ending.code is None:
         return replace(run, problem=ending.cause, hint=_HUNG_HINT, output_tail=tail)
@@ -80,7 +81,7 @@ def run_of(findings: Findings, ending: Ending, gpu: str, triton: str, log: Path)
         return replace(run, problem=early_end(findings, ending), hint=_EARLY_HINT, output_tail=tail)
     if not findings.has_python:
         return replace(run, problem="no Python of it could be followed", hint=_NO_PYTHON_HINT, output_tail=tail)
-    if not findings.variants:
+    if not has_kernels:
         return replace(run, problem="it launched no kernel", hint=_NO_KERNEL_HINT, output_tail=tail)
     return run
 

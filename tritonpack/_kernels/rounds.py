@@ -41,8 +41,9 @@ class Ending(NamedTuple):
 class Setting:
     """What a command is rehearsed with.
 
-    `stand_in` is the stand-in's job. The Triton is in `site`, or else is the one installed.
-    Its kernels are kept under `cache_name`. `folder` is scratch space: rehearsals that share it share the cores.
+    `stand_in` is the stand-in's job, and is empty for the real GPU.
+    The Triton is in `site`, or else is the one installed. Its kernels are kept under `cache_name`.
+    `folder` is scratch space: rehearsals that share it share the cores.
     """
 
     stand_in: Mapping[str, object]
@@ -55,6 +56,7 @@ class Setting:
     stand_ins: Sequence[str] = ()
     compile_only: bool = False
     raises_errors: bool = True
+    packing: bool = False
 
 
 class Rounds:
@@ -66,14 +68,18 @@ class Rounds:
         self._folder = Path(tempfile.mkdtemp(dir=setting.folder))
         self.events = EventFile(self._folder / "events")
         self.job_file = self._folder / "job"
-        driver_folder = str(Path(str(setting.stand_in["libcuda"])).parent)
         self.variables = {
             JOB_VARIABLE: str(self.job_file),
-            "TRITON_CACHE_DIR": str(self._folder / "cache"),
-            "TRITON_LIBCUDA_PATH": driver_folder,
+            "TRITON_CACHE_DIR": str(self._folder / "triton"),
+            "TORCHINDUCTOR_CACHE_DIR": str(self._folder / "inductor"),
+            "TRITONPACK_PACKS": "off",
             "PYTHONUNBUFFERED": "1",
         }
-        self.first_on_paths = {"PYTHONPATH": str(STARTUP_FOLDER), "LD_LIBRARY_PATH": driver_folder}
+        self.first_on_paths = {"PYTHONPATH": str(STARTUP_FOLDER)}
+        if setting.stand_in:
+            driver_folder = str(Path(str(setting.stand_in["libcuda"])).parent)
+            self.variables["TRITON_LIBCUDA_PATH"] = driver_folder
+            self.first_on_paths["LD_LIBRARY_PATH"] = driver_folder
         self.why_again = ""
         self._rounds_ahead = 0
         self._rounds_of_errors = 0
@@ -126,6 +132,7 @@ class Rounds:
             "package": setting.package,
             "site": str(setting.site or ""),
             "stand_ins": setting.stand_ins,
+            "packing": setting.packing,
             "compile_only": setting.compile_only,
             "variables": self.variables,
             "first_on_paths": self.first_on_paths,

@@ -72,6 +72,7 @@ def rehearsal_of(
     interpreter: str | None,
     timeout: float | None,
     listener: Listener,
+    packing: bool = False,
 ) -> Iterator[Rehearsal]:
     """Get ready to rehearse a command, or raise if it cannot be."""
     if sys.platform != "linux":
@@ -81,7 +82,7 @@ def rehearsal_of(
     command = Command(words, interpreter)
     store = Store()
     with scratch_folder(store.home, _SCRATCH_BYTES) as folder:
-        yield Rehearsal(command, Catalog(), store, folder, timeout or DEFAULT_TIMEOUT, listener)
+        yield Rehearsal(command, Catalog(), store, folder, timeout or DEFAULT_TIMEOUT, listener, packing)
 
 
 def report_of(words: Sequence[str], gpus: Sequence[NamedGpu], results: Sequence[Rehearsed]) -> RehearsalReport:

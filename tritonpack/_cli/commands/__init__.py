@@ -7,6 +7,7 @@ SUMMARIES = {
     "build": "make a wheel for a CUDA line, and prove it",
     "verify": "judge any Triton wheel, or a folder or site as a release",
     "rehearse": "run your program or tests as each GPU would see them, with no GPU",
+    "pack": "make a wheel of your program's kernels, ready compiled",
     "diff": "show what changed between two wheels",
     "matrix": "show which Triton works with which CUDA line and GPU",
     "lock": "pin every input's hash in the manifests",
@@ -23,4 +24,5 @@ SUMMARIES = {
 # For the commands that run the user's own, whose form is easier shown than told.
 EXAMPLES = {
     "rehearse": 'tritonpack rehearse --gpu T4 "RTX 4090" H100 -- pytest tests',
+    "pack": "tritonpack pack --name myapp-kernels --gpu A100 H100 -- python warm_up.py",
 }

@@ -42,8 +42,8 @@ class Compiler:
         finally:
             self.request.is_open = False
 
-    def on_missing_kernel(self, files: KeptFiles, filename: str) -> None:
-        """Triton is about to compile a kernel."""
+    def on_request(self, files: KeptFiles, filename: str) -> None:
+        """Triton wants a kernel, and will compile it if it is missing."""
 
     def on_missing_module(self, files: KeptFiles) -> None:
         """Triton is about to compile a C module."""

@@ -17,23 +17,27 @@ def write_whole(path: str, data: bytes) -> None:
     os.replace(draft, path)
 
 
+def _do_nothing(*arguments: object) -> None:
+    pass
+
+
 class KeptFiles:
     """The files of one key, with the methods of Triton's cache managers.
 
-    `on_missing_kernel` may have the kernel compiled before Triton learns that it was missing.
+    `on_request` hears that a kernel is wanted, and may have it compiled before Triton learns that it was missing.
     """
 
     def __init__(
         self,
         root: str,
         key: str,
-        on_missing_kernel: Callable[["KeptFiles", str], None],
-        on_missing_module: Callable[["KeptFiles"], None],
+        on_request: Callable[["KeptFiles", str], None] = _do_nothing,
+        on_missing_module: Callable[["KeptFiles"], None] = _do_nothing,
     ) -> None:
         self.key = key
         self.cache_dir = os.path.join(root, key)
         self.lock_path = self.path("lock")
-        self._on_missing_kernel = on_missing_kernel
+        self._on_request = on_request
         self._on_missing_module = on_missing_module
         os.makedirs(self.cache_dir, exist_ok=True)
 
@@ -75,10 +79,7 @@ class KeptFiles:
 
     def get_group(self, filename: str) -> Optional[Dict[str, str]]:
         """A kernel's files by their names. If there are none, Triton compiles it."""
-        group = self.whole_group(filename)
-        if group is not None:
-            return group
-        self._on_missing_kernel(self, filename)
+        self._on_request(self, filename)
         return self.whole_group(filename)
 
     def put_group(self, filename: str, group: Dict[str, str]) -> str:

@@ -69,7 +69,7 @@ class Pool(Compiler):
             self._finish(self._own_task, compiled)
         return compiled
 
-    def on_missing_kernel(self, files: KeptFiles, filename: str) -> None:
+    def on_request(self, files: KeptFiles, filename: str) -> None:
         """Return once the kernel is there, or in whichever process is to compile it."""
         if not self.request.is_open or self._own_task is not None:
             return

@@ -1,17 +1,16 @@
 """The stand-in GPU of one process, and its ties to torch and Triton as each is imported."""
 
 import os
-import platform
-import sys
 from typing import Any, cast
 
 from .. import loading, stand_ins, torch_cuda
+from ..in_pack import imports
 from ..protocol import Job
 from ..rehearsal_driver import RehearsalDriver
 from ..stand_in_driver import StandInDriver
 from ..stand_in_machine import answer_search_for_driver
 from ..stand_ins import CurrentGpu
-from . import events, imports, timing, triton_hooks
+from . import events, source_names, timing, triton_hooks
 from .compiling import Compiler
 from .launches import Launches
 
@@ -32,6 +31,7 @@ class Stage:
         stand_ins.install(["torch", *job["stand_ins"]])
         imports.after("torch", self._on_torch)
         imports.after(self._package + ".runtime.cache", self._on_cache)
+        imports.after(self._package + ".compiler.code_generator", source_names.shorten)
         imports.after(self._package + ".testing", timing.replace_benchmarks)
         imports.after(self._package, self._on_triton)
 
@@ -46,15 +46,10 @@ class Stage:
             from .pool import Pool  # Windows lacks what it imports.
 
             self._compiler = Pool(self._job, self._since)
-        triton_hooks.replace_cache(cache, self._cache_folder(), self._compiler)
-
-    def _cache_folder(self) -> str:
-        """Triton's keys for its C modules leave out the Python, so each has a folder of its own."""
-        version = getattr(sys.modules[self._package], "__version__", "")
-        return "-".join((self._job["cache"], version, sys.implementation.cache_tag, platform.machine()))
+        triton_hooks.replace_cache(cache, self._job, self._compiler)
 
     def _on_triton(self, triton: Any) -> None:
-        events.tell("triton", version=triton.__version__, cache=self._cache_folder())
+        triton_hooks.announce(self._job, triton)
         if triton.__version__.startswith("2."):  # It may not know TRITON_LIBCUDA_PATH.
             answer_search_for_driver(lambda: [os.path.dirname(self._job["libcuda"])])
         self.launches = Launches(self._job, self._compiler, self._driver)

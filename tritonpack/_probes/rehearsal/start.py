@@ -7,8 +7,9 @@ import sys
 import time
 from typing import Any
 
+from ..in_pack import imports
 from ..protocol import Job
-from . import children, escapes, events, imports, unittests
+from . import children, escapes, events, unittests
 from .events import Events
 
 JOB_VARIABLE = "TRITONPACK_REHEARSAL"
@@ -38,9 +39,15 @@ def begin(job: Job) -> None:
     if job.get("site") and job["site"] not in sys.path:
         sys.path.insert(0, job["site"])
 
-    children.name_pytest_plugin()
     imports.after("subprocess", functools.partial(children.follow, job))
     escapes.watch_main_thread()
+    if "libcuda" not in job:
+        from . import on_gpu  # A rehearsal's processes need none of it.
+
+        on_gpu.begin(job)
+        return
+
+    children.name_pytest_plugin()
     imports.after("threading", escapes.watch_threads)
     imports.after("multiprocessing.process", escapes.watch_processes)
     imports.after("unittest.runner", unittests.follow)

@@ -2,8 +2,13 @@
 
 import functools
 import os
+import platform
+import sys
 from typing import Any, Callable, Mapping, Sequence
 
+from ..in_pack import identity
+from ..protocol import Job
+from . import events
 from .compiling import Compiler
 from .kept import KeptFiles
 from .launches import Launches
@@ -12,17 +17,41 @@ from .variants import Call
 Run = Callable[..., Any]
 
 
-def replace_cache(cache: Any, root: str, compiler: Compiler) -> None:
-    """Give `triton.runtime.cache` the rehearsal's files, before another module takes the function from it."""
-    os.makedirs(root, exist_ok=True)
-    os.utime(root)  # For `cache prune`.
+def cache_folder(job: Job) -> str:
+    """Where kernels are kept. Triton's keys for its C modules leave out the Python, so each has its own."""
+    version = getattr(sys.modules[job["package"]], "__version__", "")
+    folder = "-".join((job["cache"], version, sys.implementation.cache_tag, platform.machine()))
+    os.makedirs(folder, exist_ok=True)
+    os.utime(folder)  # For `cache prune`.
+    return folder
 
-    def on_missing_kernel(files: KeptFiles, filename: str) -> None:
+
+def announce(job: Job, triton: Any) -> str:
+    """Report the Triton that was imported. Returns the folder of its kernels."""
+    cache = cache_folder(job)
+    events.tell("triton", version=triton.__version__, folder=os.path.dirname(triton.__file__), cache=cache)
+    return cache
+
+
+def tell_request(key: str, product: str = "") -> None:
+    """Report, for a pack, the variant that Triton is asking its cache for."""
+    request = identity.current_request()
+    if request is not None:
+        events.tell("request", key=key, triton=identity.triton_digest(), product=product, **request._asdict())
+
+
+def replace_cache(cache: Any, job: Job, compiler: Compiler) -> None:
+    """Give `triton.runtime.cache` the rehearsal's files, before another module takes the function from it."""
+    root = cache_folder(job)
+
+    def on_request(files: KeptFiles, filename: str) -> None:
         compiler.request.key = files.key
-        compiler.on_missing_kernel(files, filename)
+        if job["packing"]:
+            tell_request(files.key)
+        compiler.on_request(files, filename)
 
     def get_cache_manager(key: str) -> KeptFiles:
-        return KeptFiles(root, key, on_missing_kernel, compiler.on_missing_module)
+        return KeptFiles(root, key, on_request, compiler.on_missing_module)
 
     cache.get_cache_manager = get_cache_manager
 

@@ -24,6 +24,21 @@ def after(name: str, action: Callable[[Any], None]) -> None:
     _Finder.install()
 
 
+def found_after(
+    finder: Any, name: str, path: Any, target: Any, run: Callable[[Any, Any], None]
+) -> Optional[ModuleSpec]:
+    """What the finders after `finder` find, but with `run(loader, module)` to run its code."""
+    for later in sys.meta_path[sys.meta_path.index(finder) + 1 :]:
+        find = getattr(later, "find_spec", None)
+        spec: Optional[ModuleSpec] = find and find(name, path, target)
+        if spec is None:
+            continue
+        if spec.loader is not None:  # A bare folder of this name has none.
+            spec.loader = _Loader(spec.loader, run)  # type: ignore[assignment]
+        return spec
+    return None
+
+
 class _Finder:
     @classmethod
     def install(cls) -> None:
@@ -34,36 +49,33 @@ class _Finder:
     def find_spec(cls, name: str, path: Any, target: Any = None) -> Optional[ModuleSpec]:
         if name not in _before and name not in _after:
             return None
-        later_finders = sys.meta_path[sys.meta_path.index(cls) + 1 :]
-        for finder in later_finders:
-            spec = finder.find_spec(name, path, target)
-            if spec is None:
-                continue
-            if spec.loader is not None:  # A bare folder of this name has none.
-                spec.loader = _Loader(spec.loader)  # type: ignore[assignment]
-            return spec
-        return None
+        return found_after(cls, name, path, target, _run_with_actions)
+
+
+def _run_with_actions(loader: Any, module: Any) -> None:
+    name = module.__name__
+    _running.add(name)
+    try:
+        for prepare in _before.get(name, ()):
+            prepare()
+        loader.exec_module(module)
+    finally:
+        _running.discard(name)
+    for action in _after.get(name, ()):
+        action(module)
 
 
 class _Loader:
-    """Another loader, with the actions around its work."""
+    """Stands for another loader until the module's code is run."""
 
-    def __init__(self, loader: Any) -> None:
+    def __init__(self, loader: Any, run: Callable[[Any, Any], None]) -> None:
         self._loader = loader
+        self._run = run
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._loader, name)
 
     def exec_module(self, module: Any) -> None:
-        name = module.__name__
         module.__spec__.loader = self._loader
         module.__loader__ = self._loader
-        _running.add(name)
-        try:
-            for prepare in _before.get(name, ()):
-                prepare()
-            self._loader.exec_module(module)
-        finally:
-            _running.discard(name)
-        for action in _after.get(name, ()):
-            action(module)
+        self._run(self._loader, module)

@@ -1,0 +1,27 @@
+"""Serves ready-compiled kernels to Triton. tritonpack copies this folder into each pack.
+
+This file runs whenever Python starts, so it only waits for Triton to be imported.
+"""
+
+import sys
+
+
+class _Waiter:
+    def find_spec(self, name: str, path: object = None, target: object = None) -> object:
+        if name not in ("triton", "torch._inductor.compile_fx"):
+            return None
+        try:
+            from .start import spec_for
+        except Exception as error:  # A damaged pack must cost no more than a compile.
+            sys.stderr.write("%s is damaged, and is not used: %s\n" % (__name__, error))
+            return None
+        return spec_for(self, name, path, target)
+
+
+_WAITER = _Waiter()
+
+
+def wait() -> None:
+    """Start waiting. In a virtual environment, Python may ask twice."""
+    if _WAITER not in sys.meta_path:  # type: ignore[comparison-overlap]
+        sys.meta_path.insert(0, _WAITER)  # type: ignore[arg-type]

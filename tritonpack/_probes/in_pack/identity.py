@@ -1,0 +1,87 @@
+"""What decides whether a pack serves. Making a pack and using one ask by this same code."""
+
+import ctypes
+import hashlib
+import importlib
+import inspect
+from typing import Any, Dict, NamedTuple, Optional, Sequence
+
+_NAME_BYTES = 256
+
+
+class Request(NamedTuple):
+    """The parts of a variant's key that tell why it differs. `assembler` and `source` are digests."""
+
+    kernel: str
+    source: str
+    target: str
+    assembler: str
+
+
+def digest(*parts: object) -> str:
+    """A short name for these values."""
+    return hashlib.sha256(ascii(parts).encode()).hexdigest()[:32]
+
+
+def triton_digest() -> str:
+    """Stands for libtriton and the compiler's Python files, as Triton's own keys do."""
+    module = importlib.import_module("triton.runtime.cache")
+    if not hasattr(module, "triton_key"):  # Through 3.4.
+        module = importlib.import_module("triton.compiler.compiler")
+    return digest(module.triton_key())
+
+
+def current_request() -> Optional[Request]:
+    """The variant that Triton is asking its cache for. It tells the cache only a hash."""
+    names = _locals_of("compile", "src", "backend", "target")
+    if names is None:
+        return None
+    kernel = getattr(names["src"], "fn", None)
+    return Request(
+        kernel=names["src"].name,
+        source=digest(getattr(kernel, "cache_key", "")),
+        target="sm_%s" % names["target"].arch,
+        assembler=digest(names["backend"].hash()),
+    )
+
+
+def tuning_key(tuner: Any) -> Any:
+    """The key for which an autotuner is about to choose, or None if it is not choosing."""
+    names = _locals_of("run", "self", "key")
+    if names is None or names["self"] is not tuner:
+        return None
+    return names["key"]
+
+
+def tuning_digest(tuner: Any, key: Any, configs: Sequence[Any]) -> str:
+    """Stands for one choice among these configurations, on this very product."""
+    kernel = tuner.fn
+    while not hasattr(kernel, "cache_key"):
+        kernel = kernel.fn
+    return digest(triton_digest(), product(), kernel.cache_key, key, [str(config) for config in configs])
+
+
+def choice_text(number: int, config: Any) -> str:
+    """How a choice is written down."""
+    return "%d %s" % (number, config)
+
+
+def product() -> str:
+    """The name of the current GPU."""
+    ordinal = importlib.import_module("triton.runtime").driver.active.get_current_device()
+    driver = ctypes.CDLL("libcuda.so.1")
+    device = ctypes.c_int()
+    name = ctypes.create_string_buffer(_NAME_BYTES)
+    if driver.cuDeviceGet(ctypes.byref(device), ordinal) or driver.cuDeviceGetName(name, _NAME_BYTES, device):
+        raise OSError("the driver does not name its GPU")
+    return name.value.decode()
+
+
+def _locals_of(function: str, *names: str) -> Optional[Dict[str, Any]]:
+    """The variables of the innermost call of a function of this name that has these."""
+    frame = inspect.currentframe()
+    while frame is not None:
+        if frame.f_code.co_name == function and all(name in frame.f_locals for name in names):
+            return dict(frame.f_locals)
+        frame = frame.f_back
+    return None

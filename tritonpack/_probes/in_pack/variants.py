@@ -1,0 +1,138 @@
+"""Answering Triton's compiler from the pack, before its own cache is asked.
+
+Each installed pack wraps the one before it. They share the list `packs` of their functions that explain
+a miss, and the innermost reports it. Packs of every release keep to that.
+"""
+
+import functools
+import threading
+from typing import Any, Callable, Dict, List, Optional
+
+from . import identity, pack
+
+
+class MissError(RuntimeError):
+    """No pack has a variant, and TRITONPACK_PACKS is strict."""
+
+
+class _Thread(threading.local):
+    wants_every_stage = False
+
+
+def serve(compiler: Any) -> None:
+    """Put the pack in front of the cache of `triton.compiler.compiler`."""
+    next_cache = compiler.get_cache_manager
+    packs: List[Callable[[str], str]] = getattr(next_cache, "packs", [])
+    thread = getattr(next_cache, "thread", None) or _Thread()
+    is_innermost = not packs
+    packs.append(_why_missed)
+
+    def get_cache_manager(key: str) -> Any:
+        if pack.mode() == "off" or thread.wants_every_stage:
+            return next_cache(key)
+        return _Cache(key, next_cache, packs * is_innermost)
+
+    vars(get_cache_manager).update(packs=packs, thread=thread)
+    compiler.get_cache_manager = get_cache_manager
+    _supply_other_stages(compiler, thread)
+
+
+class _Cache:
+    """One key's files. The next cache is made only when it is needed, since that makes a folder."""
+
+    def __init__(self, key: str, next_cache: Callable[[str], Any], explainers: List[Callable[[str], str]]) -> None:
+        self._key = key
+        self._next = functools.lru_cache(maxsize=None)(functools.partial(next_cache, key))
+        self._explainers = explainers
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._next(), name)
+
+    def get_group(self, filename: str) -> Optional[Dict[str, str]]:
+        files = pack.variant(self._key)
+        if files is not None and filename in files:
+            return files
+        if files == {}:
+            return None  # It is no miss. The compile is known to fail, and an autotuner has to see that.
+        if self._explainers and pack.mode() not in ("", "on"):
+            self._report_miss(filename[: -len(".json")])
+        group: Optional[Dict[str, str]] = self._next().get_group(filename)
+        return group
+
+    def _report_miss(self, kernel: str) -> None:
+        reasons = "; ".join(explain(self._key) for explain in self._explainers)
+        text = "no pack has this variant of %s (%s)" % (kernel, reasons)
+        if pack.mode() == "strict":
+            raise MissError("%s=strict, and %s" % (pack.VARIABLE, text))
+        pack.say(text)
+
+
+def _why_missed(key: str) -> str:
+    try:
+        record = pack.record()
+        return "%s: %s" % (record["name"], _likely_reason(key, record))
+    except Exception as error:
+        return "%s: it is damaged (%s)" % (pack.NAME, error)
+
+
+def _likely_reason(key: str, record: Dict[str, Any]) -> str:
+    if pack.has_variant(key):
+        return "its files are damaged"
+    if identity.triton_digest() != record["triton"]["digest"]:
+        return "it is for another build of Triton, %(distribution)s %(version)s" % record["triton"]
+    request = identity.current_request()
+    if request is None:
+        return "it was not made with this variant"
+    assemblers = {gpu["target"]: gpu["assembler"] for gpu in record["gpus"]}
+    if request.target not in assemblers:
+        return "it is for %s, and this GPU is %s" % (", ".join(assemblers), request.target)
+    if request.assembler != assemblers[request.target]:
+        return "it was made with another ptxas, which TRITON_PTXAS_PATH or torch may have chosen"
+    if request.kernel not in record["kernels"]:
+        return "its command never launched this kernel"
+    if request.source not in record["kernels"][request.kernel]:
+        return "the kernel's source has changed, or has moved to another line"
+    return "its command used other types, sizes, constants, options or TRITON_ variables"
+
+
+def _supply_other_stages(compiler: Any, thread: Any) -> None:
+    """A pack holds only the cubin. A program that reads `kernel.asm["ptx"]` gets a compile, and no KeyError."""
+    create = compiler.CompiledKernel.__init__
+
+    @functools.wraps(create)
+    def create_from_pack(kernel: Any, source: Any, files: Dict[str, str], *more: Any) -> None:
+        create(kernel, source, files, *more)
+        if all(str(path).startswith(pack.FOLDER + "/") for path in files.values()):
+            kernel.asm = _Stages(kernel.asm, functools.partial(_every_stage, compiler, thread, source, kernel.metadata))
+
+    compiler.CompiledKernel.__init__ = create_from_pack
+
+
+def _every_stage(compiler: Any, thread: Any, source: Any, metadata: Any) -> Any:
+    options = {name: _as_option(value) for name, value in metadata._asdict().items() if name != "extern_libs"}
+    thread.wants_every_stage = True
+    try:
+        return compiler.compile(source, target=metadata.target, options=options).asm
+    finally:
+        thread.wants_every_stage = False
+
+
+def _as_option(value: Any) -> Any:
+    if isinstance(value, list):
+        return tuple(value)
+    return value
+
+
+class _Stages(Dict[str, Any]):
+    def __init__(self, packed: Dict[str, Any], compile_all: Callable[[], Any]) -> None:
+        super().__init__(packed)
+        self._compile_all = compile_all
+
+    def __missing__(self, stage: str) -> Any:
+        if stage not in ("source", "ttir", "ttgir", "llir", "ptx", "sass"):
+            raise KeyError(stage)
+        self[stage] = self._compile_all()[stage]
+        return self[stage]
+
+    def __reduce__(self) -> Any:
+        return dict, (dict(self),)  # Inductor sends compiled kernels between its processes.
