@@ -15,25 +15,9 @@ RTX_4090_BYTES = 101_376
 STAGE_BYTES = 32_768
 
 
-@pytest.fixture(scope="module")
-def site(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("triton")
-    published.module(
-        "pip",
-        "install",
-        "-q",
-        "--no-deps",
-        "--no-compile",
-        "--target",
-        folder / "site",
-        published.triton("3.6.0", folder),
-    )
-    return folder / "site"
-
-
 @pytest.fixture(autouse=True)
-def installed(site, monkeypatch, in_an_empty_folder):
-    monkeypatch.setenv("PYTHONPATH", str(site))
+def installed(installed_triton, monkeypatch, in_an_empty_folder):
+    monkeypatch.setenv("PYTHONPATH", str(installed_triton("3.6.0")))
     monkeypatch.setenv("TRITON_CACHE_DIR", str(Path("users-cache").absolute()))
     for program in PROGRAMS.glob("*.py"):
         shutil.copy(program, ".")

@@ -23,4 +23,5 @@ def _within_package(file: str) -> str:
     while os.path.isfile(os.path.join(folder, "__init__.py")) and os.path.basename(folder):
         folder, package = os.path.split(folder)
         name = package + "/" + name
-    return name
+    # It must lead to no file, or ptxas writes that file's date into the cubin.
+    return ".../" + name

@@ -1,0 +1,44 @@
+"""Run code as on a machine that has a GPU, outside any rehearsal, and print what Triton had to do.
+
+    serve.py JOB CODE
+
+JOB is a stand-in's. Timings are scripted: each configuration is faster than the one before.
+"""
+
+import json
+import os
+import sys
+
+sys.path.append(os.environ["PROBES_FOLDER"])
+from _probes import stand_ins
+from _probes.stand_in_driver import StandInDriver
+
+with open(sys.argv[1]) as file:
+    job = json.load(file)
+StandInDriver.start({**job, "rehearsing": True})
+os.environ["TRITON_LIBCUDA_PATH"] = os.path.dirname(job["libcuda"])
+stand_ins.install(["torch", "setuptools", "filelock"])
+
+import triton.testing  # noqa: E402
+from triton.compiler import ASTSource  # noqa: E402
+
+done = {"compiled": [], "timed": 0}
+make_ir = ASTSource.make_ir
+
+
+def count_compile(source, *rest):
+    done["compiled"].append(source.name)
+    return make_ir(source, *rest)
+
+
+def scripted_time(call, **options):
+    call()
+    done["timed"] += 1
+    return [1 / done["timed"]] * 3
+
+
+ASTSource.make_ir = count_compile
+triton.testing.do_bench = scripted_time
+sys.modules["triton.runtime.autotuner"].do_bench = scripted_time
+exec(f"from library import *\n{sys.argv[2]}", {"done": done})
+print(json.dumps(done))
