@@ -34,7 +34,7 @@ print(len(timed))
 # For each line that it reads, prints the microseconds of a warm, autotuned launch.
 LAUNCHING = """
 import sys, time, torch
-from fla.modules.l2norm import l2norm_fwd
+from fla.modules.norm.l2norm import l2norm_fwd
 x = torch.randn(2, 1024, 8, 128, device="cuda", dtype=torch.bfloat16)
 l2norm_fwd(x)
 for line in sys.stdin:
