@@ -71,7 +71,10 @@ class Rehearsal(NamedTuple):
     def on_real_gpu(self) -> Rehearsed:
         """Run it for real, to see what it compiles and chooses."""
         findings, ending, log = self._play(self._setting({}), "Running", _REAL_GPU)
-        return Rehearsed(results.run_of(findings, ending, _REAL_GPU, _version(findings, None), log), [], findings)
+        run = results.run_of(findings, ending, _REAL_GPU, _version(findings, None), log)
+        if ending.code != 0:
+            run.hint = "It must run to its end, and exit 0. If it is only slow, raise --timeout."
+        return Rehearsed(run, [], findings)
 
     def _setting(self, stand_in: Mapping[str, object]) -> Setting:
         return Setting(
