@@ -13,6 +13,7 @@ from tritonpack._repair.doctor.windows_checks import check_windows
 
 from ..support.cli import run
 from ..support.environment import install
+from ..support.tiny_packs import Pack
 from ..support.wheels import Wheel, standalone_wheel
 from ..support.workflow import PROJECT
 
@@ -21,6 +22,7 @@ def test_every_registered_check_is_made_and_in_the_registers_order(index, no_gpu
     monkeypatch.setenv("HOME", str(tmp_path))
     venv.create("env", symlinks=True)
     install(standalone_wheel())
+    install(Pack())
     on_linux = list(run("doctor", "--interpreter", "env", "--json").checks)
     with Inspector.find(EnvironmentChoice(interpreter="env")).environment() as env:
         on_windows = [check.id for check in check_windows(env)]

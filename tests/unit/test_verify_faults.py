@@ -344,7 +344,9 @@ def test_fault_is_caught_by_its_own_check(check_id, plant, flags, status, also, 
 
 
 def test_every_check_of_a_wheel_has_a_planted_fault():
-    assert {case.values[0] for case in CASES} == {name for name in register() if not name.startswith("release.")}
+    """Those of a pack are planted in test_verify_packs.py."""
+    of_a_triton = {name for name in register() if not name.startswith(("release.", "pack."))}
+    assert {case.values[0] for case in CASES} == of_a_triton
 
 
 def test_the_wheel_without_faults_passes_every_level(gpu):

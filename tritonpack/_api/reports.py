@@ -9,7 +9,8 @@ from .._model.report import Check, VerifyReport, WheelReport, all_passed
 from .._text import count, printable, qualified, size_text
 from .._triton.features import feature_list
 from .._wheels.tags import WheelTarget
-from .markup import markdown_table, xml_document
+from .markup import markdown_table, markdown_text, xml_document
+from .pack_summary import pack_summary
 
 _PROOF_AT = {"full": "compile.kernel", "gpu": "gpu.launch"}
 _LEFT_OUT = {
@@ -17,6 +18,7 @@ _LEFT_OUT = {
     "full": "Kernels were called over a stand-in driver, and none ran on a GPU: --check gpu does that.",
     "gpu": "Kernels were launched on this machine's first GPU only.",
 }
+_PACKS_ARE_NOT_RUN = "Nothing in a pack is run: `tritonpack doctor` says whether an installed one can serve."
 
 
 def conclusion(report: VerifyReport) -> str:
@@ -32,19 +34,31 @@ def conclusion(report: VerifyReport) -> str:
 
 def scope(report: VerifyReport) -> str:
     """Say what the level of checking left out, or that what it promises was not done."""
+    tritons = [wheel for wheel in report.wheels if not _is_pack(wheel)]
+    if report.wheels and not tritons:
+        return _PACKS_ARE_NOT_RUN
     if report.level == "static":
         return _LEFT_OUT["static"]
     proof_id = _PROOF_AT[report.level]
-    proofs = [check for wheel in report.wheels for check in wheel.checks if check.id == proof_id]
+    proofs = [check for wheel in tritons for check in wheel.checks if check.id == proof_id]
     not_run = [check for check in proofs if check.status == "skip"]
     if not not_run:
         return _LEFT_OUT[report.level]
     if all(check.message == NOT_SELECTED for check in not_run):
         return f"Only the checks that --select and --ignore leave were judged, and {proof_id} is not among them."
-    warning = f"{proof_id} did not run for {len(not_run)} of {count(len(report.wheels), 'wheel')}"
+    warning = f"{proof_id} did not run for {len(not_run)} of {count(len(tritons), 'wheel')}"
     if report.ok and report.level == "full":
         warning += ": --require-proof makes that a failure"
     return f"{warning}."
+
+
+def _is_pack(wheel: WheelReport) -> bool:
+    """Whether it was judged as a pack. One whose record cannot be read has no `pack`."""
+    return any(check.id == "pack.record" for check in wheel.checks)
+
+
+def _what_packs_hold(report: VerifyReport) -> dict[str, list[str]]:
+    return {wheel.file: list(pack_summary(wheel.pack)) for wheel in report.wheels if wheel.pack}
 
 
 def _groups(report: VerifyReport) -> Iterator[tuple[str, Sequence[Check]]]:
@@ -58,9 +72,12 @@ def junit(report: VerifyReport) -> bytes:
     """The report as JUnit XML, with a suite for each wheel."""
     every_check = [check for _, checks in _groups(report) for check in checks]
     root = ElementTree.Element("testsuites", _totals(every_check), name="tritonpack verify")
+    packs = _what_packs_hold(report)
     for name, checks in _groups(report):
         suite = ElementTree.SubElement(root, "testsuite", _totals(checks), name=printable(name), errors="0")
         suite.extend(_test_case(check, name) for check in checks)
+        if name in packs:
+            ElementTree.SubElement(suite, "system-out").text = printable("\n".join(packs[name]))
     return xml_document(root)
 
 
@@ -91,6 +108,9 @@ def markdown(report: VerifyReport) -> str:
     lines = [f"## {conclusion(report)}", "", scope(report), ""]
     heading = ["Wheel", "Result", "Size", "ptxas", "Driver", "GPUs", "Lacks"]
     lines += markdown_table(heading, [_wheel_row(wheel) for wheel in report.wheels])
+    for name, holds in _what_packs_hold(report).items():
+        lines += ["", f"{markdown_text(name)} is a pack:", ""]
+        lines += [f"- {markdown_text(line)}" for line in holds]
     problems = []
     for name, checks in _groups(report):
         for check in checks:
@@ -128,12 +148,15 @@ def html(report: VerifyReport) -> bytes:
         scope=scope(report),
         gpus=list(products.items()),
         labels=[_label(wheel) for wheel in report.wheels],
+        packs=_what_packs_hold(report),
         feature_list=feature_list,
     )
 
 
 def _label(wheel: WheelReport) -> str:
     target = WheelTarget.of(wheel.file)
+    if wheel.pack and target.python:
+        return f"{wheel.pack.name} {wheel.pack.version} {target.python.tag} {target.platform.arch}"
     if wheel.version and target.python:
         return f"{wheel.version} {target.python.tag} {target.platform.arch}"
     return wheel.file

@@ -5,6 +5,8 @@ from typing import Literal
 
 import msgspec
 
+from .pack import PackRecord
+
 Status = Literal["pass", "warn", "fail", "skip"]
 Level = Literal["static", "full", "gpu"]
 LEVELS: tuple[Level, ...] = ("static", "full", "gpu")
@@ -48,6 +50,7 @@ class WheelReport(msgspec.Struct, kw_only=True):
     `gpus` are NVIDIA's. `features` gives the GPUs that have each feature, and `losses` those that have it only
     with upstream's wheel. All are an estimate if `estimated`: no proof has been run on this very Triton with
     these assemblers. `emulator` names what the proof ran under, if it did not run natively.
+    `pack` is the record of a wheel of compiled kernels, whose `gpus` are those that it has variants for.
     """
 
     file: str
@@ -72,6 +75,7 @@ class WheelReport(msgspec.Struct, kw_only=True):
     oldest_driver: str | None = None
     drivers: dict[str, str] = {}
     space: list[Space] = []
+    pack: PackRecord | None = None
     checks: list[Check] = []
 
 

@@ -14,8 +14,10 @@ from .._errors import UsageError
 from .._events import Listener
 from .._model.catalog import Catalog
 from .._model.options import parse_level
+from .._model.pack import PackRecord
+from .._model.pack_reading import requirement_of
 from .._model.report import WheelReport
-from .._stages.index.listing import Published, SiteListing
+from .._stages.index.listing import Published, PublishedPack, SiteListing
 from .._stages.index.site import read_listing, write_site
 from .._stages.verify.criteria import Criteria
 from .._stages.verify.scans import SharedScans
@@ -94,7 +96,7 @@ def index(folder: Path, site: Path, options: IndexOptions, listener: Listener) -
     if too_old := sorted(new.keys() - names_after):
         names = listing(too_old, 3)
         listener.warn(f"not added, being older than the nightlies that are kept: {names}")
-    distinct_labels = list(dict.fromkeys(wheel.line.label for wheel in after.wheels))
+    distinct_labels = list(dict.fromkeys(wheel.index for wheel in after.wheels))
     return IndexReport(
         ok=True,
         site=str(site),
@@ -105,7 +107,8 @@ def index(folder: Path, site: Path, options: IndexOptions, listener: Listener) -
 
 
 def _require_cuda_lines(wheels: Sequence[Verified]) -> None:
-    without_ptxas = [wheel.report.file for wheel in wheels if "ptxas" not in wheel.report.tools]
+    tritons = [wheel.report for wheel in wheels if not wheel.is_pack]
+    without_ptxas = [report.file for report in tritons if "ptxas" not in report.tools]
     if without_ptxas:
         raise UsageError(
             f"A site has an index for each CUDA line, and {listing(without_ptxas)} has none.",
@@ -127,7 +130,6 @@ def _extended(before: SiteListing, wheels: Sequence[Verified], options: IndexOpt
 def _published(wheel: Verified, options: IndexOptions) -> Published:
     """What the site's listing keeps of a wheel."""
     report = wheel.report
-    version = str(report.version)
     url = None
     if options.base_url is not None:
         url = f"{options.base_url.rstrip('/')}/{quote(report.file)}"
@@ -138,8 +140,8 @@ def _published(wheel: Verified, options: IndexOptions) -> Published:
     return Published(
         filename=report.file,
         project=canonicalize_name(str(report.name)),
-        version=version,
-        cuda=str(Cuda.of_wheel(version) or Cuda.parse(report.tools["ptxas"])),
+        version=str(report.version),
+        cuda=_line_of(report),
         sha256=str(report.sha256),
         metadata_sha256=metadata_sha256,
         requires_python=MetadataFields(wheel.metadata).get("Requires-Python") or None,
@@ -149,4 +151,23 @@ def _published(wheel: Verified, options: IndexOptions) -> Published:
         amd_gpus=tuple(report.amd_gpus),
         losses={name: tuple(gpus) for name, gpus in report.losses.items()},
         measured=not report.estimated,
+        pack=_published_pack(report.pack),
+    )
+
+
+def _line_of(report: WheelReport) -> str:
+    """The CUDA line in whose index a wheel goes. A pack follows its Triton's label, if that has one."""
+    if report.pack is not None:
+        return str(Cuda.of_wheel(report.pack.triton.version) or "")
+    return str(Cuda.of_wheel(str(report.version)) or Cuda.parse(report.tools["ptxas"]))
+
+
+def _published_pack(record: PackRecord | None) -> PublishedPack | None:
+    if record is None:
+        return None
+    return PublishedPack(
+        requires=requirement_of(record),
+        products=tuple(gpu.product for gpu in record.gpus),
+        variants=record.variants,
+        measured_on=record.measured_on,
     )

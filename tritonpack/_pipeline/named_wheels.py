@@ -156,7 +156,7 @@ class _Finder:
         chosen = []
         for wheel in wheels:
             made_for = WheelTarget.of(wheel.filename)
-            suits_line = wheel.line in lines or not lines
+            suits_line = not lines or (wheel.has_line and wheel.line in lines)
             suits_python = not pythons or any(made_for.serves(python) for python in pythons)
             suits_platform = not platforms or made_for.platform in platforms
             if suits_line and suits_python and suits_platform:

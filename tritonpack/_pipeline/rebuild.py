@@ -10,6 +10,7 @@ from .._errors import BadWheelError, FetchError, UsageError
 from .._events import Listener
 from .._model.build_record import BUILD_RECORD_FILE, BuildRecord, Slim, Standalone, Transform, parse_build_record
 from .._model.catalog import Catalog
+from .._model.pack_reading import is_pack
 from .._stages.assemble.wheel import assemble
 from .._stages.diff import compare
 from .._stages.fetch import Fetcher
@@ -81,6 +82,9 @@ def _read_record(wheel: Path) -> BuildRecord:
         raise UsageError(f"{wheel} is not a file.", "Check the path.")
     try:
         with ZipReader(wheel) as archive:
+            if is_pack(archive.files):
+                hint = "Run the same `tritonpack pack` again, and compare the two with `tritonpack diff`."
+                raise UsageError(f"{wheel.name} is a pack, which only its command can make.", hint)
             dist_info = DistInfo(archive)
             if dist_info.has(BUILD_RECORD_FILE):
                 return parse_build_record(dist_info.read(BUILD_RECORD_FILE))

@@ -15,14 +15,14 @@ from .._model.options import RecipeChoice, TargetChoice, VerifyOptions, core_kin
 from .._model.pinned import default_core_kind
 from .._model.report import Check, VerifyReport, WheelReport, all_passed
 from .._stages.fetch import Fetcher
-from .._stages.verify import release
+from .._stages.verify import pack_release, release
 from .._stages.verify.criteria import Criteria
 from .._stages.verify.fleet_check import check_fleet
 from .._stages.verify.scans import SharedScans
 from .._stages.verify.wheel import Verified, require_programs, verify_wheel
 from .._system import parallel
 from .._system.store import Store
-from .._triton.platform import LINUX, Platform
+from .._triton.platform import LINUX, Machine, Platform
 from .._wheels.tags import WheelTarget
 from .named_wheels import NamedWheels, find_wheels
 from .planning.targets import BuildTarget, possible_targets
@@ -61,14 +61,21 @@ def verify(names: Sequence[str], options: VerifyOptions, listener: Listener) -> 
         criteria = replace(criteria, shared=SharedScans(several=len(files) > 1))
         wheels = verify_all(files, criteria, listener)
     reports = [wheel.report for wheel in wheels]
+    tritons = _tritons(wheels)
+    if not tritons and (criteria.require_proof or criteria.kernels or criteria.interpreter):
+        raise UsageError(
+            "--require-proof, --kernels and --interpreter run a Triton, and there are only packs here.",
+            "Name the Triton's wheel too, or leave the flag out.",
+        )
 
     checks = _check_sets(found, dict(zip(files, wheels, strict=True)), criteria, options)
     if entry is not None and not any(named.folder for named in found):
-        checks.append(release.check_complete(wheels, entry, []))
-    if choice.torch:
-        checks += _check_torch_pins(reports, choice, catalog)
-    if fleet:
-        checks.append(check_fleet(wheels, fleet, choice, catalog))
+        checks.append(_check_follows_recipe(tritons, entry))
+    if tritons and choice.torch:
+        checks += _check_torch_pins([wheel.report for wheel in tritons], choice, catalog)
+    if tritons and fleet:
+        checks.append(check_fleet(tritons, fleet, choice, catalog))
+    checks += _check_packs(_packs(wheels), fleet, choice, catalog)
     checks = criteria.selection.apply(checks)
     _require_some_check_ran(checks, reports)
     ok = all_passed(checks) and all(report.ok for report in reports)
@@ -86,6 +93,14 @@ def verify_all(files: Sequence[Path], criteria: Criteria, listener: Listener) ->
     if criteria.level == "gpu":
         return [check(file) for file in files]
     return parallel.run_all(check, files)
+
+
+def _tritons(wheels: Sequence[Verified]) -> list[Verified]:
+    return [wheel for wheel in wheels if not wheel.is_pack]
+
+
+def _packs(wheels: Sequence[Verified]) -> list[WheelReport]:
+    return [wheel.report for wheel in wheels if wheel.is_pack]
 
 
 def _selection(options: VerifyOptions) -> Selection:
@@ -129,6 +144,27 @@ def _check_torch_pins(
         yield release.check_torch(by_system[system], Platform.default(system).distribution, pins)
 
 
+def _check_follows_recipe(tritons: Sequence[Verified], entry: CatalogEntry) -> Check:
+    if not tritons:
+        return skipped("release.complete", "a recipe is for Triton's wheels, and there are only packs")
+    return release.check_complete(tritons, entry, [])
+
+
+def _check_packs(
+    packs: Sequence[WheelReport],
+    fleet: Mapping[str, Machine],
+    choice: RecipeChoice,
+    catalog: Catalog,
+) -> Iterator[Check]:
+    """What --machine and --torch ask of packs, which are all for Linux."""
+    if packs and fleet:
+        yield pack_release.check_fleet(packs, fleet)
+    if packs and choice.torch:
+        linux = catalog.on(LINUX)
+        pins = {torch: linux.torch_pin(torch)[1] for torch in choice.torches(linux)}
+        yield pack_release.check_torch(packs, Platform.default(LINUX).distribution, pins)
+
+
 def _check_sets(
     found: Sequence[NamedWheels],
     verified: Mapping[Path, Verified],
@@ -156,23 +192,30 @@ def _check_set(
 ) -> Iterator[Check]:
     """The `release.*` checks of one folder, site or requirement."""
     reports = [wheel.report for wheel in wheels]
+    tritons = _tritons(wheels)
+    packs = _packs(wheels)
     if named.published is not None:
         listed_hashes = {wheel.filename: wheel.sha256 for wheel in named.published}
         yield release.check_published(listed_hashes, reports)
         yield unless_any("release.pages", named.unserved)
-    if named.folder is not None:
+    if named.folder is not None and not tritons:
+        yield release.check_sums(named.folder, reports)
+    elif named.folder is not None:
         sums = release.check_sums(named.folder, reports)
         # Several releases may share a folder whose SHA256SUMS shows that they were put together.
         may_be_several = entry is None and sums.status == "pass"
-        yield from release.check_uniform(wheels, may_be_several=may_be_several)
+        yield from release.check_uniform(tritons, may_be_several=may_be_several)
         yield sums
-        yield release.check_variants(wheels)
+        yield release.check_variants(tritons)
+    if packs and tritons:
+        yield pack_release.check_tritons(packs, [wheel.report for wheel in tritons])
 
     if entry is not None and named.folder is not None:
-        yield _check_complete(wheels, catalog, entry, options)
+        yield _check_complete(tritons, catalog, entry, options)
     elif options.targets:
-        yield release.check_covered(wheels, _every_combination(options.targets, catalog.system))
-    elif named.folder is not None:
+        expected = _every_combination(options.targets, catalog.system)
+        yield release.check_covered(tritons or wheels, expected)
+    elif named.folder is not None and tritons:
         yield skipped("release.complete", "needs --recipe, --triton, --cuda, --python or --arch")
 
 

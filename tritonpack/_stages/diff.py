@@ -7,14 +7,16 @@ from typing import Literal, NamedTuple
 
 import msgspec
 
-from .._errors import BadWheelError
+from .._errors import BadWheelError, UsageError
 from .._model.catalog import Catalog
+from .._model.pack_reading import is_pack
 from .._model.report import WheelReport
 from .._wheels.zip_reader import ZipReader, installs_executable
 from .._wheels.zip_rules import require_safe
 from .verify.contents import Contents, scan
-from .verify.description import describe
+from .verify.description import describe, describe_pack
 from .verify.fit_checks import judge_wheel
+from .verify.pack_contents import PackFiles
 from .verify.pin_checks import check_provenance
 from .verify.scans import SharedScans
 
@@ -72,6 +74,9 @@ def compare(old_path: Path, new_path: Path, catalog: Catalog) -> Difference:
     shared = SharedScans()
     old = _read(old_path, catalog, shared)
     new = _read(new_path, catalog, shared)
+    if (old.report.pack is None) != (new.report.pack is None):
+        message = f"Only one of {old_path.name} and {new_path.name} is a pack."
+        raise UsageError(message, "Compare a pack with a pack, or a Triton with a Triton.")
 
     added = [Change(name, None, new.files[name].size) for name in new.files if name not in old.files]
     removed = []
@@ -146,19 +151,25 @@ def _features_only_in(having: WheelReport, lacking: WheelReport) -> dict[str, li
 
 def _read(path: Path, catalog: Catalog, shared: SharedScans) -> _Side:
     try:
-        wheel = _scan_undamaged(path, shared)
+        with ZipReader(path) as archive:
+            wheel = _scan_undamaged(archive, shared)
+            report = _describe(wheel, catalog)
     except BadWheelError as error:
         raise BadWheelError(f"Cannot compare {path}: {error.message}.", error.hint) from None
-    _, record = check_provenance(wheel)
-    verdict = judge_wheel(wheel, record, catalog)
-    report = describe(wheel, verdict, catalog, record)
     return _Side(report, _files(wheel), _requirements(wheel))
 
 
-def _scan_undamaged(path: Path, shared: SharedScans) -> Contents:
-    with ZipReader(path) as archive:
-        require_safe(archive)
-        wheel = scan(archive, path.name, None, shared)
+def _describe(wheel: Contents, catalog: Catalog) -> WheelReport:
+    if is_pack(wheel.files):
+        return describe_pack(wheel, PackFiles(wheel).record())
+    _, record = check_provenance(wheel)
+    verdict = judge_wheel(wheel, record, catalog)
+    return describe(wheel, verdict, catalog, record)
+
+
+def _scan_undamaged(archive: ZipReader, shared: SharedScans) -> Contents:
+    require_safe(archive)
+    wheel = scan(archive, archive.path.name, None, shared)
     if damage := list(wheel.damage.values()):
         raise BadWheelError(damage[0], "Download or build the file again.")
     return wheel

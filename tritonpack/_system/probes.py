@@ -112,6 +112,7 @@ class Probe(NamedTuple):
     def _environment(self) -> dict[str, str]:
         env = dict(self.env)
         env.pop("PYTHONSAFEPATH", None)  # `-m` has to find the probes in the working folder.
+        env["TRITONPACK_PACKS"] = "off"  # No pack may answer for the Triton under test, or stop its compile.
         for name in _FOLDER_LISTS:
             if env.get(name):
                 env[name] = _from_any_folder(env[name])

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 
+from ..._api.pack_summary import pack_summary
 from ..._model.report import Check, Status
 from ..._repair.doctor import Diagnosis
 from ..._text import count
@@ -11,6 +12,7 @@ from .layout import STATUS_WORDS, indented, one_line, table
 def show_diagnosis(found: Diagnosis) -> Iterator[str]:
     """Show doctor's checks, and then each cure once."""
     yield from heading(found)
+    yield from _packs(found)
     yield from check_table(found.checks)
     yield from cures(found.checks, "To fix")
     failures = with_status(found.checks, "fail")
@@ -43,6 +45,16 @@ def heading(found: Diagnosis) -> Iterator[str]:
     yield one_line(f"{found.python}, since {found.chosen_because}")
     yield one_line(f"{packages}, GPU {gpus}, driver {driver}")
     yield ""
+
+
+def _packs(found: Diagnosis) -> Iterator[str]:
+    for installed in found.packs:
+        if installed.pack is None:
+            yield one_line(f"A pack with no readable record: {installed.folder}")
+        else:
+            yield f"Pack {installed.pack.name} {installed.pack.version}"
+            yield from (one_line(f"  {line}") for line in pack_summary(installed.pack))
+        yield ""
 
 
 def check_table(checks: Iterable[Check]) -> Iterator[str]:

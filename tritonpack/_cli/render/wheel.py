@@ -3,6 +3,8 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
+from ..._api.pack_summary import pack_summary
+from ..._model.checks import NOT_SELECTED
 from ..._model.report import Check, KernelResult, Level, WheelReport
 from ..._model.toolkit import Toolkit
 from ..._text import qualified, size_text
@@ -18,6 +20,8 @@ _PROOFS = {
 }
 # When one of these passes, it answers something that the user asked by a flag.
 _ANSWERS = ("fit.feature", "compile.user-kernels")
+# A pack has one of these only if a flag asked for it, and cannot answer.
+_BEYOND_A_PACK = ("fit.driver", "fit.feature", "compile.user-kernels")
 _ONE_BACKEND = {"nvidia": "NVIDIA only", "amd": "AMD only"}
 _NOT_UNDER = {"Wine": "not Windows", "QEMU": "not on that CPU"}
 _TALLY_WORDS = {"fail": "failed", "warn": "warned", "pass": "passed", "skip": "skipped"}
@@ -40,6 +44,8 @@ def notable_checks(wheel: WheelReport, level: Level) -> list[Check]:
     def is_notable(check: Check) -> bool:
         if check.status in ("warn", "fail") or check.id in _PROOFS[level]:
             return True
+        if wheel.pack and check.id in _BEYOND_A_PACK:
+            return check.message != NOT_SELECTED
         return check.status == "pass" and check.id in _ANSWERS
 
     return [check for check in wheel.checks if is_notable(check)]
@@ -54,6 +60,11 @@ def show_checks(checks: Sequence[Check]) -> Iterator[str]:
 
 def where_it_runs(wheel: WheelReport, toolkit: Toolkit) -> Iterator[Field]:
     """What a user must know first: the GPUs, the driver, and what is different on them."""
+    if wheel.pack is not None:
+        first, *rest = pack_summary(wheel.pack)
+        yield "pack of", first
+        yield from (("", line) for line in rest)
+        return
     yield "GPUs", qualified(", ".join(wheel.gpus), wheel.estimated)
     yield "such as", ", ".join(_products(wheel.gpus, toolkit))
     yield "AMD GPUs", qualified(", ".join(wheel.amd_gpus), wheel.estimated)

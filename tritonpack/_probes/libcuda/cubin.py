@@ -98,6 +98,13 @@ def read_cubin(image: bytes) -> Cubin:
         raise CubinError("it is damaged: %s" % error) from None
 
 
+def capability_of(head: bytes) -> int:
+    """The GPU that a cubin is for, from its first bytes."""
+    if len(head) < _HEADER.size:
+        raise CubinError("it is cut short")
+    return _target(_header(head), {})[0]
+
+
 def _header(image: bytes) -> _Header:
     header = _Header(*_HEADER.unpack_from(image))
     if header.magic != ELF_MAGIC or header.machine != _CUDA_MACHINE:

@@ -1,4 +1,4 @@
-"""Which files of an installed Triton are not as its owner's record says."""
+"""Which files of an installed Triton or pack are not as its owner's record says."""
 
 from functools import partial
 
@@ -11,7 +11,16 @@ from ..._wheels.installed import Distribution
 
 def find_damage(catalog: Catalog, owner: Distribution) -> dict[str, str]:
     """Each file in `triton/` that "differs" or "is missing", in the order of their names."""
-    names = _files_to_compare(catalog, owner)
+    return _damage_among(owner, _files_to_compare(catalog, owner))
+
+
+def damaged_files(owner: Distribution, prefix: str) -> dict[str, str]:
+    """The same for the files whose paths start so."""
+    hashed = [name for name, row in owner.files.items() if hex_digest(row.digest)]
+    return _damage_among(owner, [name for name in hashed if name.startswith(prefix)])
+
+
+def _damage_among(owner: Distribution, names: list[str]) -> dict[str, str]:
     # The largest go first, so that no thread starts on one when the others have finished.
     names.sort(key=lambda name: len(owner.files[name].size), reverse=True)
     faults = parallel.run_all(partial(_fault_of, owner), names)

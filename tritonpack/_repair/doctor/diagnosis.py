@@ -4,7 +4,15 @@ from typing import Literal
 
 import msgspec
 
+from ..._model.pack import PackRecord
 from ..._model.report import Check
+
+
+class InstalledPack(msgspec.Struct):
+    """A pack's folder, and its record if that can be read."""
+
+    folder: str
+    pack: PackRecord | None
 
 
 class Diagnosis(msgspec.Struct, kw_only=True):
@@ -24,3 +32,4 @@ class Diagnosis(msgspec.Struct, kw_only=True):
     driver_note: str = ""
     checks: list[Check]
     fixable: list[str] = []
+    packs: list[InstalledPack] = []

@@ -26,6 +26,7 @@ from ..._wheels.installed import Distribution, installed_into
 from .conda_owners import CondaOwner, conda_owner
 from .damage import find_damage
 from .demands import demands_in, version_meeting
+from .installed_packs import FoundPack, find_packs
 from .torch_files import read_version_file, required_triton
 
 # Those that some Triton imports, and that need nothing else themselves.
@@ -288,6 +289,13 @@ class Environment:
             return None
         return required_triton(self.torch_distribution, self.platform)
 
+    # The installed packs
+
+    @cached_property
+    def packs(self) -> list[FoundPack]:
+        """The wheels of compiled kernels."""
+        return find_packs(self.search_path)
+
     # What a Triton here has to suit
 
     @property
@@ -306,8 +314,11 @@ class Environment:
 
     @cached_property
     def demands(self) -> tuple[Demand, ...]:
-        """What the installed packages, but for torch, require of Triton's version."""
-        return demands_in(self.search_path, self.platform.distribution, self.markers)
+        """What the installed packages, but for torch and packs, require of Triton's version."""
+        demands = demands_in(self.search_path, self.platform.distribution, self.markers)
+        # A program works without its pack, so a pack must not stand in the way of a cure.
+        packs = {str(pack) for pack in self.packs}
+        return tuple(demand for demand in demands if demand.package not in packs)
 
     @cached_property
     def demanded_version(self) -> str | None:

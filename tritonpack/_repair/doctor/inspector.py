@@ -8,20 +8,22 @@ from dataclasses import dataclass
 
 from ..._errors import UsageError
 from ..._model.catalog import Catalog
-from ..._model.options import EnvironmentChoice
+from ..._model.options import EnvironmentChoice, split
 from ..._model.report import all_passed
+from ..._stand_in.products import describe_gpu
 from ..._system import environments, parallel
 from ..._system.folders import scratch_folder
 from ..._system.machine import LocalGpus, find_gpus
 from ..._system.store import Store
-from ..._triton.platform import LINUX, WINDOWS, Machine, Platform, gpu_names
+from ..._triton.platform import LINUX, WINDOWS, Gpu, Machine, Platform, Vendor, gpu_names
 from ..cures.shells import Terminal, users_shell
 from . import install_checks, neighbour_checks, run_checks
 from .cache_checks import check_caches
 from .conda_cures import in_condas_terms
-from .diagnosis import Diagnosis
+from .diagnosis import Diagnosis, InstalledPack
 from .environment import Environment
 from .observation import Observation
+from .pack_checks import check_packs
 from .plan import agreeing_on_one_triton, fixable
 from .python_path import only_what_is_imported
 from .system_checks import check_system, check_user
@@ -83,12 +85,26 @@ class Inspector:
             lambda: check_torch(env),
             lambda: check_toolchain(env),
             lambda: _check_system_and_caches(env),
+            lambda: check_packs(env, self._products()),
             lambda: [run_checks.check_launch(env, self.here)],
         ]
         found = []
         for results in parallel.run_all(lambda group: list(group()), groups, workers=len(groups)):
             found += results
         return [*found, run_checks.check_torch_compile(env, self.here, found)]
+
+    def _products(self) -> Sequence[str]:
+        """The driver's names for the machine's GPUs. A flag that says only `sm_90` names none."""
+        asked = self.options.machine
+        names = split(asked.gpu)
+        if asked.pair is not None:
+            names.append(asked.pair.rpartition(":")[0])
+        if not names:
+            return self.here.products
+        if any(Gpu.of_target(name) for name in names):
+            return []
+        nvidias = [name for name in names if self.catalog.toolkit.parse_gpu(name).vendor is Vendor.NVIDIA]
+        return [describe_gpu(name, self.catalog).description.name for name in nvidias]
 
     def terminal(self, env: Environment) -> Terminal:
         """Where this environment's user will paste commands."""
@@ -125,6 +141,7 @@ class Inspector:
             driver_note=driver_note,
             checks=checks,
             fixable=fixable(found),
+            packs=[InstalledPack(str(pack.folder), pack.record) for pack in env.packs],
         )
 
 

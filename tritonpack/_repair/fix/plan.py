@@ -4,8 +4,11 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 import msgspec
+from packaging.utils import canonicalize_name
 
+from ..._model.pack_reading import requires
 from ..._text import listing
+from ..._triton.versions import without_cuda_label
 from ..cures import actions
 from ..doctor.environment import Environment
 from .destination import Destination, who_shares_user_site
@@ -45,6 +48,8 @@ def describe(
 
 def _step(action: actions.Automatic, checks: list[str], env: Environment, destination: Destination) -> PlannedStep:
     installing = f"prove it, and install it{_where_triton_goes(env, destination)}"
+    if isinstance(action, actions.InstallTriton):
+        installing += _effect_on_packs(action, env)
     match action:
         case actions.InstallBuilt():
             return PlannedStep("build", f"build {_built(action)}, {installing}", checks)
@@ -63,6 +68,23 @@ def _step(action: actions.Automatic, checks: list[str], env: Environment, destin
         case actions.SetAside(paths):
             return PlannedStep("set-aside", f"set aside {', '.join(paths)}", checks)
     raise AssertionError(action)
+
+
+def _effect_on_packs(action: actions.InstallTriton, env: Environment) -> str:
+    """What becomes of the packs. Whether another build of the same release serves shows only once it is there."""
+    words = ""
+    for record in (pack.record for pack in env.packs if pack.record is not None):
+        if not any(requires(record, owner.name, owner.version) for owner in env.owners):
+            continue  # `pack.triton` already warns of it.
+        needed = record.triton
+        is_same_name = canonicalize_name(action.name) == canonicalize_name(needed.distribution)
+        is_same_release = is_same_name and without_cuda_label(action.version) == without_cuda_label(needed.version)
+        pack = f"the pack {record.name}, made with {needed.distribution} {needed.version}"
+        if not is_same_release:
+            words += f"; {pack}, will no longer serve"
+        elif isinstance(action, actions.InstallBuilt) or action.version != needed.version:
+            words += f"; {pack}, will no longer serve unless the new build has the same code and ptxas"
+    return words
 
 
 def _built(action: actions.InstallBuilt) -> str:

@@ -73,9 +73,19 @@ def landing(listing: SiteListing, catalog: Catalog) -> bytes:
         by_torch=_grids_by_torch(offers, projects, catalog),
         lines=_by_line(offers),
         newest=newest,
+        packs=_packs(listing),
         url=listing.url,
         feature_list=feature_list,
     )
+
+
+def _packs(listing: SiteListing) -> list[list[Published]]:
+    """The wheels of each pack in each index, newest first."""
+    by_folder: dict[str, list[Published]] = {}
+    for wheel in listing.wheels:
+        if wheel.pack is not None:
+            by_folder.setdefault(wheel.folder, []).insert(0, wheel)
+    return [by_folder[folder] for folder in sorted(by_folder)]
 
 
 def _newest(offers: list[_Offer]) -> list[_Offer]:
@@ -115,7 +125,8 @@ def _grids_by_torch(offers: list[_Offer], projects: list[str], catalog: Catalog)
 def _offers(listing: SiteListing, catalog: Catalog) -> list[_Offer]:
     groups: dict[tuple[str, str], list[Published]] = {}
     for wheel in listing.wheels:
-        groups.setdefault((wheel.folder, wheel.version), []).append(wheel)
+        if wheel.pack is None:
+            groups.setdefault((wheel.folder, wheel.version), []).append(wheel)
     return [_offer(wheels, catalog) for wheels in groups.values()]
 
 

@@ -14,14 +14,27 @@ from ..._text import listing
 from ..._triton.nvidia.versions import Cuda
 
 LISTING_FILE = "tritonpack-index.json"
+# The index of the packs whose Triton names no CUDA line.
+# On a line's own page, pip would take that line's Triton for them.
+PACKS_INDEX = "packs"
 _DATE_DIGITS = 8
 _TIMESTAMP_DIGITS = 14
+
+
+class PublishedPack(Table, frozen=True, kw_only=True):
+    """What a site says of a pack: the Triton that it `requires`, and the `products` that it was made for."""
+
+    requires: str
+    products: tuple[str, ...]
+    variants: int
+    measured_on: str | None = None
 
 
 class Published(Table, frozen=True, kw_only=True):
     """One wheel of a site. `gpus` is an estimate unless `measured`.
 
     `url` is set if it is hosted elsewhere, and `metadata_sha256` if its METADATA lies beside it.
+    A `pack` has the `cuda` that its Triton's version names, which may be none.
     """
 
     filename: FileName
@@ -37,6 +50,7 @@ class Published(Table, frozen=True, kw_only=True):
     losses: dict[str, tuple[str, ...]] = {}
     measured: bool = False
     oldest_driver: str | None = None
+    pack: PublishedPack | None = None
     # Only in earlier listings, whose `oldest_driver` left the launch call out.
     launch_ex: bool = False
 
@@ -46,9 +60,21 @@ class Published(Table, frozen=True, kw_only=True):
         return Cuda.parse(self.cuda)
 
     @property
+    def has_line(self) -> bool:
+        """Whether it belongs to a CUDA line."""
+        return self.pack is None or bool(self.cuda)
+
+    @property
+    def index(self) -> str:
+        """The folder of the index that lists it."""
+        if self.has_line:
+            return self.line.label
+        return PACKS_INDEX
+
+    @property
     def folder(self) -> str:
         """Its project's folder in the site."""
-        return f"{self.line.label}/{self.project}"
+        return f"{self.index}/{self.project}"
 
     def address(self, site: str) -> str:
         """Where it is served, given the site's URL with its closing slash."""
@@ -71,7 +97,7 @@ class SiteListing(Table, frozen=True):
         known = self.retired | {wheel.filename: wheel.sha256 for wheel in self.wheels}
         changed = [wheel for wheel in new if known.get(wheel.filename) not in (None, wheel.sha256)]
         if changed:
-            raise changed_bytes([wheel.filename for wheel in changed])
+            raise changed_bytes(changed)
         wheels = {wheel.filename: wheel for wheel in (*self.wheels, *new)}
         retired = {name: sha256 for name, sha256 in self.retired.items() if name not in wheels}
         ordered = sorted(wheels.values(), key=_by_line_and_version)
@@ -101,8 +127,11 @@ class SiteListing(Table, frozen=True):
         return {folder: sorted(versions, key=_by_age) for folder, versions in nightlies.items()}
 
 
-def _by_line_and_version(wheel: Published) -> tuple[Cuda, Version, str]:
-    return wheel.line, Version(wheel.version), wheel.filename
+def _by_line_and_version(wheel: Published) -> tuple[bool, Cuda | None, Version, str]:
+    """The packs of no line come last."""
+    if not wheel.has_line:
+        return True, None, Version(wheel.version), wheel.filename
+    return False, wheel.line, Version(wheel.version), wheel.filename
 
 
 def _by_age(version: Version) -> tuple[int, Version]:
@@ -117,9 +146,12 @@ def _by_age(version: Version) -> tuple[int, Version]:
     return timestamp, version
 
 
-def changed_bytes(filenames: Sequence[str]) -> UsageError:
+def changed_bytes(wheels: Sequence[Published]) -> UsageError:
     """The error for a name that is already published with other bytes."""
+    way = "Build again with --build-number"
+    if all(wheel.pack for wheel in wheels):
+        way = "Make the pack with another --wheel-version"
     return UsageError(
-        f"Already published with other bytes: {listing(filenames)}.",
-        "Users have pinned those hashes. Build again with --build-number to get a new name.",
+        f"Already published with other bytes: {listing(wheel.filename for wheel in wheels)}.",
+        f"Users have pinned those hashes. {way} to get a new name.",
     )

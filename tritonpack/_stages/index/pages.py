@@ -1,4 +1,4 @@
-"""The PEP 503 pages of each CUDA line."""
+"""The PEP 503 pages of each index."""
 
 from collections.abc import Iterator
 from itertools import groupby
@@ -21,19 +21,25 @@ class _Link(NamedTuple):
 
 def pages(listing: SiteListing, catalog: Catalog) -> Iterator[tuple[str, bytes]]:
     """Render a site: paths and contents, each page before any that links to it."""
-    for line, group in groupby(listing.wheels, lambda wheel: wheel.line):
+    for index, group in groupby(listing.wheels, lambda wheel: wheel.index):
         wheels = list(group)
         projects = sorted({wheel.project for wheel in wheels})
         for project in projects:
             yield from _project_pages([wheel for wheel in wheels if wheel.project == project])
         links = [_Link(project, {"href": f"{project}/"}) for project in projects]
-        page = render("links.html", title=f"Wheels for CUDA {line}", links=links)
-        yield f"{line.label}/index.html", page
+        page = render("links.html", title=_title(wheels[0]), links=links)
+        yield f"{index}/index.html", page
     yield "index.html", landing(listing, catalog)
 
 
+def _title(wheel: Published) -> str:
+    if wheel.has_line:
+        return f"Wheels for CUDA {wheel.line}"
+    return "Packs of compiled kernels"
+
+
 def _project_pages(wheels: list[Published]) -> Iterator[tuple[str, bytes]]:
-    """The checksums and the page of one project in one CUDA line."""
+    """The checksums and the page of one project in one index."""
     folder = wheels[0].folder
     hashes = {wheel.filename: wheel.sha256 for wheel in wheels}
     yield f"{folder}/{checksums.FILE}", checksums.render(hashes)

@@ -9,7 +9,7 @@ from ..._model.catalog import Catalog
 from ..._model.documents import dump_json, load
 from ..._system.folders import private_folder
 from ..._system.hashing import sha256_file
-from .listing import LISTING_FILE, Published, SiteListing, changed_bytes
+from .listing import LISTING_FILE, PACKS_INDEX, Published, SiteListing, changed_bytes
 from .pages import pages
 
 _MAX_LISTING_BYTES = 200_000_000
@@ -46,7 +46,7 @@ def write_site(site: Path, listing: SiteListing, wheels: Mapping[str, tuple[Path
         for path, content in pages(listing, catalog):
             staging.file_for(path).write_bytes(content)
         staging.move_into_place()
-    for file in site.glob("cu*/*/*.whl*"):
+    for file in [*site.glob("cu*/*/*.whl*"), *site.glob(f"{PACKS_INDEX}/*/*.whl*")]:
         if file.name.removesuffix(".metadata") in listing.retired:
             file.unlink()
 
@@ -77,5 +77,5 @@ def _stage_wheel(staging: _Staging, wheel: Published, file: Path, metadata: byte
     if not copy.exists():
         copy = shutil.copyfile(file, staging.file_for(path))
     if sha256_file(copy) != wheel.sha256:
-        raise changed_bytes([wheel.filename])
+        raise changed_bytes([wheel])
     staging.file_for(f"{path}.metadata").write_bytes(metadata)

@@ -6,6 +6,8 @@ from collections import Counter
 from ..._errors import UsageError
 from ..._model.build_record import BuildRecord
 from ..._model.catalog import Catalog
+from ..._model.pack import PackRecord
+from ..._model.pack_reading import gpus_of
 from ..._model.report import Space, WheelReport
 from ..._triton.platform import Vendor, gpu_names
 from ..._triton.verdict import Verdict
@@ -20,6 +22,12 @@ _KINDS = {
     "profiler and CUPTI": re.compile(r"libproton|/cupti"),
     "other libraries": re.compile(r"\.(so|dll|pyd|bc)\b"),
     "headers": re.compile(r"\.(h|hpp|inc)$"),
+}
+_KINDS_IN_A_PACK = {
+    "cubins": re.compile(r"\.cubin$"),
+    "variants' metadata": re.compile(r"^[^/]+/variants/"),
+    "autotuners' choices": re.compile(r"^[^/]+/choices/"),
+    "torch.compile's cache": re.compile(r"^[^/]+/torch/"),
 }
 
 
@@ -49,7 +57,25 @@ def describe(wheel: Contents, verdict: Verdict, catalog: Catalog, record: BuildR
         estimated=not verdict.measured,
         oldest_driver=verdict.oldest_driver,
         drivers={str(gpu): driver for gpu, driver in verdict.drivers.items()},
-        space=_space(wheel),
+        space=_space(wheel, _KINDS),
+    )
+
+
+def describe_pack(wheel: Contents, record: PackRecord | None) -> WheelReport:
+    """A pack's report, as yet without its checks."""
+    gpus = []
+    if record is not None:
+        gpus = gpu_names(gpus_of(record))
+    return WheelReport(
+        file=wheel.filename,
+        name=wheel.metadata.get("Name") or None,
+        version=wheel.metadata.get("Version") or None,
+        size=wheel.archive.size,
+        unpacked_size=sum(member.file_size for member in wheel.archive.members),
+        sha256=wheel.sha256,
+        gpus=gpus,
+        space=_space(wheel, _KINDS_IN_A_PACK),
+        pack=record,
     )
 
 
@@ -78,19 +104,19 @@ def _libdevice_version(sha256: str, catalog: Catalog, record: BuildRecord | None
     return f"sha256:{sha256[:12]}"
 
 
-def _space(wheel: Contents) -> list[Space]:
+def _space(wheel: Contents, kinds: dict[str, re.Pattern[str]]) -> list[Space]:
     """The bytes that each kind of file takes, the largest first."""
     compressed: Counter[str] = Counter()
     unpacked: Counter[str] = Counter()
     for name, member in wheel.archive.files.items():
-        kind = _kind_of(name)
+        kind = _kind_of(name, kinds)
         compressed[kind] += member.compress_size
         unpacked[kind] += member.file_size
     return [Space(kind, size, unpacked[kind]) for kind, size in compressed.most_common()]
 
 
-def _kind_of(name: str) -> str:
-    for kind, pattern in _KINDS.items():
+def _kind_of(name: str, kinds: dict[str, re.Pattern[str]]) -> str:
+    for kind, pattern in kinds.items():
         if pattern.search(name):
             return kind
     return "Python and the rest"

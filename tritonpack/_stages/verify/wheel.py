@@ -9,6 +9,7 @@ from typing import NamedTuple
 from ..._model import checks
 from ..._model.build_record import BuildRecord
 from ..._model.checks import failed, passed, skipped
+from ..._model.pack_reading import is_pack
 from ..._model.report import LEVELS, Check, KernelResult, Level, WheelReport, all_passed
 from ..._system import emulators
 from ..._system.folders import scratch_folder, storage_errors
@@ -24,9 +25,11 @@ from . import fit_checks, pin_checks, running, zip_checks
 from .code_checks import check_code
 from .contents import Contents, scan
 from .criteria import Criteria
-from .description import describe
+from .description import describe, describe_pack
 from .files_check import check_files
 from .metadata_checks import check_metadata
+from .pack_checks import check_pack
+from .pack_contents import PackFiles
 from .payload_checks import check_payload
 from .runners import CannotRun, find_interpreter
 from .wheel_checks import check_wheel
@@ -38,12 +41,16 @@ _NUMBERED_COPY = re.compile(
 _UNZIP_HINT = "Unzip it, and verify the wheel inside."
 _PROOF_HINT = "Run this on a machine with the wheel's Python and CPU, or name that Python with --interpreter."
 _ROOM_HINT = "Set TMPDIR to a folder with more room."
+_NEVER_RUN = "nothing in a pack is run"
+# The checks of these groups apply to any wheel, but for those of Triton's own code and build record.
+_GROUPS_OF_A_PACK = ("zip", "wheel", "pack")
+_NOT_OF_A_PACK = ("wheel.entry-points", "wheel.imports", "wheel.provenance")
 
 
 class Verified(NamedTuple):
     """A wheel's report, and what `index` and the release's checks need besides.
 
-    `proven` is set if a proof compiled a kernel.
+    `proven` is set if a proof compiled a kernel. A wheel `is_pack` even if its record cannot be read.
     """
 
     report: WheelReport
@@ -51,6 +58,7 @@ class Verified(NamedTuple):
     verdict: Verdict | None = None
     metadata: bytes = b""
     proven: Abilities | None = None
+    is_pack: bool = False
 
 
 @dataclass
@@ -86,7 +94,7 @@ def verify_wheel(path: Path, criteria: Criteria, filename: str | None = None) ->
         report.file = filename
         hint = f"Rename it to {true_name}."
         found.append(failed("wheel.filename", "installers refuse a numbered copy", hint))
-    complete, blocked = _with_skips(found, criteria.level)
+    complete, blocked = _with_skips(found, criteria.level, verified.is_pack)
     report.checks = criteria.selection.apply(complete, blocked)
     report.ok = all_passed(report.checks)
     return verified
@@ -110,6 +118,8 @@ def _check_archive(archive: ZipReader) -> list[Check]:
 def _examine(archive: ZipReader, filename: str, criteria: Criteria) -> Verified:
     """Describe the wheel, in a report that has every check that needs the members' bytes."""
     structure = list(zip_checks.check_structure(archive))
+    if is_pack(archive.files):
+        return _examine_pack(archive, filename, criteria, structure)
     if criteria.level == "static":
         findings = _read(archive, filename, criteria)
     else:
@@ -120,6 +130,18 @@ def _examine(archive: ZipReader, filename: str, criteria: Criteria) -> Verified:
         else:
             findings = _read_and_run(archive, filename, criteria, interpreter)
     return _judge(findings, structure, criteria)
+
+
+def _examine_pack(archive: ZipReader, filename: str, criteria: Criteria, structure: Sequence[Check]) -> Verified:
+    wheel = scan(archive, filename, None, criteria.shared)
+    own_checks, record = check_pack(PackFiles(wheel), criteria.machine)
+    report = describe_pack(wheel, record)
+    report.checks = [*structure, *check_wheel(wheel, criteria.max_size), *check_metadata(wheel), *own_checks]
+    if criteria.level != "static":
+        report.checks.append(skipped("compile.kernel", _NEVER_RUN))
+    if criteria.kernels:
+        report.checks.append(skipped("compile.user-kernels", _NEVER_RUN))
+    return Verified(report, metadata=wheel.metadata_file("METADATA") or b"", is_pack=True)
 
 
 def _interpreter_for(
@@ -238,7 +260,14 @@ def _running_checks(level: Level) -> list[str]:
     return [check_id for check_id in checks.register() if checks.group_of(check_id) in groups]
 
 
-def _with_skips(found: Sequence[Check], level: Level) -> tuple[list[Check], list[str]]:
+def _applies(check_id: str, to_pack: bool) -> bool:
+    group = checks.group_of(check_id)
+    if to_pack:
+        return group in _GROUPS_OF_A_PACK and check_id not in _NOT_OF_A_PACK
+    return group not in ("pack", "release")
+
+
+def _with_skips(found: Sequence[Check], level: Level, of_pack: bool) -> tuple[list[Check], list[str]]:
     """Every check of a wheel once, in the register's order, and the ids that a failure blocked.
 
     Of two results for one id, the later one counts.
@@ -251,9 +280,11 @@ def _with_skips(found: Sequence[Check], level: Level) -> tuple[list[Check], list
         needed = checks.LEVEL_OF_GROUP.get(group, "static")
         if check_id in by_id:
             complete.append(by_id[check_id])
+        elif not _applies(check_id, of_pack):
+            continue
         elif not _is_within(needed, level):
             complete.append(skipped(check_id, f"needs --check {needed}"))
-        elif group != "release":
+        else:
             complete.append(skipped(check_id, "an earlier failure left nothing to check"))
             blocked.append(check_id)
     return complete, blocked

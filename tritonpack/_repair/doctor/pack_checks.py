@@ -1,0 +1,182 @@
+"""`pack.*`: whether the installed packs can serve. One that cannot costs only a compile, so all are warnings."""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from ..._model.pack import PackRecord
+from ..._model.pack_reading import gpus_of, requirement_of, requires
+from ..._system.probes import Outcome
+from ..._text import count, listing, shorten
+from ..._triton.platform import gpu_list, gpu_names
+from ..cures.actions import Note
+from .damage import damaged_files
+from .environment import SMALL_PACKAGES, Environment
+from .installed_packs import FoundPack
+from .observation import Observation, fine, problem, skip
+
+_INSTALL_AGAIN = "Install the pack's wheel again, with `pip install --force-reinstall --no-deps`."
+_FOR_THIS_TRITON = (
+    "Make the pack again in an environment with this very Triton and its variables, "
+    "or install the Triton that it was made with."
+)
+_STAND_INS = ("torch", *SMALL_PACKAGES)
+
+
+def check_packs(env: Environment, products: Sequence[str]) -> list[Observation]:
+    """Check every pack. `products` are the names of the machine's GPUs, where those are known."""
+    if not env.packs:
+        return [skip("pack.files", "no pack is installed")]
+    records = [pack.record for pack in env.packs if pack.record is not None]
+    if not records:
+        return [_check_files(env)]
+    return [
+        _check_files(env),
+        _check_triton(env, records),
+        _check_gpus(env, records),
+        _check_measured(env, records, products),
+    ]
+
+
+def _warning(check_id: str, problems: Sequence[str], advice: str) -> Observation:
+    return problem(check_id, "; ".join(problems), (Note(advice),), fatal=False)
+
+
+def _check_files(env: Environment) -> Observation:
+    started = env.run_probe("packs", "started", packs=[pack.folder.name for pack in env.packs])
+    problems = []
+    advice = []
+    for pack in env.packs:
+        if fault := _fault_of(pack, started):
+            problems.append(f"{pack}: {fault.message}")
+            advice.append(fault.advice)
+    if problems:
+        return _warning("pack.files", problems, "\n".join(dict.fromkeys(advice)))
+    return fine("pack.files", f"every file of {listing(env.packs)} is as it was installed")
+
+
+class _Fault(NamedTuple):
+    message: str
+    advice: str = _INSTALL_AGAIN
+
+
+def _fault_of(pack: FoundPack, started: Outcome) -> _Fault | None:
+    if pack.owner is None:
+        return _Fault("no installer has a record of it, so its files cannot be checked")
+    if damage := damaged_files(pack.owner, pack.folder.name):
+        return _Fault(listing((f"{name} {fault}" for name, fault in damage.items()), 2))
+    if pack.error is not None:
+        return _Fault(pack.error.message, pack.error.hint)
+    if started.ok and pack.folder.name not in started.value:
+        advice = "Install the pack in the environment itself: Python reads no .pth file from PYTHONPATH."
+        return _Fault(f"Python does not start it from {pack.folder.parent}", advice)
+    return None
+
+
+def _check_triton(env: Environment, records: Sequence[PackRecord]) -> Observation:
+    problems = []
+    comparable = []
+    for record in records:
+        if env.triton is None:
+            problems.append(f"{record.name} is for {requirement_of(record)}, and there is no Triton")
+        elif env.owners and not any(requires(record, owner.name, owner.version) for owner in env.owners):
+            problems.append(f"{record.name} is for {requirement_of(record)}, and this is {listing(env.owners)}")
+        else:
+            comparable.append(record)
+
+    not_compared = None
+    if comparable and not env.can_import:
+        not_compared = "there is no Triton that is safe to import"
+    elif comparable:
+        targets = sorted({target for record in comparable for target in _targets_in_use(env, record)})
+        digests = env.probe("packs").run(["triton", *targets], stand_ins=_STAND_INS)
+        for record in comparable:
+            problems += _other_builds(env, record, digests)
+        for outcome in digests.values():
+            if not outcome.ok:
+                not_compared = f"this Triton could not be compared with theirs: {shorten(outcome.error)}"
+    if problems:
+        return _warning("pack.triton", problems, _FOR_THIS_TRITON)
+    if not_compared:
+        return skip("pack.triton", not_compared)
+    return fine("pack.triton", f"this is the Triton that {_names(records)} came from")
+
+
+def _targets_in_use(env: Environment, record: PackRecord) -> list[str]:
+    """The pack's targets that the machine has, or all if its GPUs are unknown."""
+    return gpu_names(gpu for gpu in gpus_of(record) if gpu in env.machine.gpus or not env.machine.gpus)
+
+
+def _other_builds(env: Environment, record: PackRecord, digests: dict[str, Outcome]) -> Iterator[str]:
+    if not digests["triton"].ok:
+        return
+    if digests["triton"].value != record.triton.digest:
+        yield f"{record.name} is for another build of {record.triton.distribution} {record.triton.version}"
+        return
+    assemblers = {(gpu.target, gpu.assembler) for gpu in record.gpus}
+    others = []
+    for target in _targets_in_use(env, record):
+        if not digests[target].ok or (target, digests[target].value) in assemblers:
+            continue
+        if (target, _digest_with_torchs_ptxas(env, target)) not in assemblers:
+            others.append(target)
+    if others:
+        yield f"{record.name} was made with another ptxas for {', '.join(others)}"
+
+
+def _digest_with_torchs_ptxas(env: Environment, target: str) -> str | None:
+    """A program that uses torch.compile may get torch's own ptxas for all its kernels."""
+    if env.torch is None:
+        return None
+    chosen = env.run_probe("environment", "torch-ptxas", torch=str(env.torch))
+    if not chosen.value:
+        return None
+    probe = env.probe("packs")
+    probe = probe._replace(env={**probe.env, "TRITON_PTXAS_PATH": chosen.value})
+    digest: str | None = probe.run([target], stand_ins=_STAND_INS)[target].value
+    return digest
+
+
+def _check_gpus(env: Environment, records: Sequence[PackRecord]) -> Observation:
+    here = set(env.machine.gpus)
+    if not here:
+        return skip("pack.gpu", "there is no GPU here; name the one that it is for with --gpu")
+    problems = []
+    for record in records:
+        if lacking := here - gpus_of(record):
+            problems.append(f"{record.name} is for {gpu_list(gpus_of(record))}, and not for {gpu_list(lacking)}")
+    if problems:
+        return _warning("pack.gpu", problems, "Make the pack again, and name this GPU too.")
+    return fine("pack.gpu", f"there are variants for {gpu_list(here)} in {_names(records)}")
+
+
+def _check_measured(env: Environment, records: Sequence[PackRecord], products: Sequence[str]) -> Observation:
+    measured = [record for record in records if record.choices or record.torch]
+    if not measured:
+        return skip("pack.measured", "no pack holds choices or a cache of torch's")
+    problems = []
+    for record in measured:
+        if products and record.measured_on not in products:
+            held = f"{record.name} has {_what_was_measured(record)}"
+            problems.append(f"{held} for the {record.measured_on}, and not for the {listing(products)}")
+        if record.torch and record.torch != env.torch_version:
+            held = f"{record.name} has torch.compile's cache for torch {record.torch}"
+            problems.append(f"{held}, and torch is {env.torch_version or 'not installed'}")
+    if problems:
+        advice = "Its variants are not affected. For the rest, make the pack with --on-gpu, on this product and torch."
+        return _warning("pack.measured", problems, advice)
+    if not products:
+        return skip("pack.measured", "the GPU's product is unknown; give --gpu its name as nvidia-smi prints it")
+    return fine("pack.measured", f"{_names(measured)} came from this very product")
+
+
+def _what_was_measured(record: PackRecord) -> str:
+    parts = []
+    if record.choices:
+        parts.append(count(record.choices, "choice"))
+    if record.torch:
+        parts.append("torch.compile's cache")
+    return " and ".join(parts)
+
+
+def _names(records: Sequence[PackRecord]) -> str:
+    return listing(record.name for record in records)
