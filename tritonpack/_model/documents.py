@@ -18,18 +18,18 @@ MAX_DOCUMENT_BYTES = 2_000_000
 T = TypeVar("T")
 
 
-def load(path: Path, kind: type[T], max_bytes: int = MAX_DOCUMENT_BYTES) -> T:
+def load(path: Path, kind: type[T], max_bytes: int = MAX_DOCUMENT_BYTES, newest_schema: int = 1) -> T:
     """Read a TOML or JSON file as a table of this kind."""
-    return convert(path, read(path, max_bytes), kind)
+    return convert(path, read(path, max_bytes, newest_schema), kind)
 
 
-def read(path: Path, max_bytes: int = MAX_DOCUMENT_BYTES) -> Any:
+def read(path: Path, max_bytes: int = MAX_DOCUMENT_BYTES, newest_schema: int = 1) -> Any:
     """Read a TOML or JSON file as plain values, unless a later release wrote it."""
     data = _parse(path, _read_text(path, max_bytes))
     if isinstance(data, dict):
         schema = data.get("schema")
-        if isinstance(schema, int) and schema > 1:
-            message = f"{path} has schema {schema}; this tritonpack reads schema 1."
+        if isinstance(schema, int) and schema > newest_schema:
+            message = f"{path} has schema {schema}; this tritonpack reads schema {newest_schema}."
             raise UsageError(message, "Upgrade tritonpack.")
     return data
 

@@ -1,7 +1,9 @@
 """The site's own account of what it publishes. Every page is derived from it."""
 
-from collections.abc import Sequence
-from typing import Literal
+import re
+from collections.abc import Iterable, Sequence
+from datetime import UTC, datetime
+from typing import Final, Literal
 from urllib.parse import quote, urljoin
 
 import msgspec
@@ -17,6 +19,10 @@ LISTING_FILE = "tritonpack-index.json"
 # The index of the packs whose Triton names no CUDA line.
 # On a line's own page, pip would take that line's Triton for them.
 PACKS_INDEX = "packs"
+SCHEMA: Final = 2
+_COMMIT_LABEL = re.compile(r"(^|\.)git\.?[0-9a-f]+(\.|$)")
+# Sorts before every time. It is never stored or shown.
+_UNKNOWN_TIME = datetime.min.replace(tzinfo=UTC)
 _DATE_DIGITS = 8
 _TIMESTAMP_DIGITS = 14
 
@@ -35,6 +41,8 @@ class Published(Table, frozen=True, kw_only=True):
 
     `url` is set if it is hosted elsewhere, and `metadata_sha256` if its METADATA lies beside it.
     A `pack` has the `cuda` that its Triton's version names, which may be none.
+    `uploaded` is when this site first listed it, as an ISO time. Schema 1 kept no time, size or kind.
+    `yanked` is the reason why it was withdrawn.
     """
 
     filename: FileName
@@ -51,8 +59,30 @@ class Published(Table, frozen=True, kw_only=True):
     measured: bool = False
     oldest_driver: str | None = None
     pack: PublishedPack | None = None
+    size: int | None = None
+    standalone: bool = False
+    minimal: bool = False
+    uploaded: str | None = None
+    yanked: str | None = None
     # Only in earlier listings, whose `oldest_driver` left the launch call out.
     launch_ex: bool = False
+
+    def __post_init__(self) -> None:
+        Version(self.version)
+        if self.upload_time.tzinfo is None:
+            raise ValueError(f"the upload time {self.uploaded} has no time zone")
+
+    @property
+    def upload_time(self) -> datetime:
+        """When it was uploaded, for sorting. A wheel with no time is older than any that has one."""
+        if self.uploaded is None:
+            return _UNKNOWN_TIME
+        return datetime.fromisoformat(self.uploaded)
+
+    @property
+    def names_a_commit(self) -> bool:
+        """Whether its version is like `3.6.0+git1a2b3c4d`, which says nothing of its age."""
+        return _COMMIT_LABEL.search(Version(self.version).local or "") is not None
 
     @property
     def line(self) -> Cuda:
@@ -87,7 +117,7 @@ class SiteListing(Table, frozen=True):
     `retired` remembers pruned names, so that they can never come back with other bytes.
     """
 
-    schema: Literal[1]
+    schema: Literal[1, 2]
     wheels: tuple[Published, ...] = ()
     retired: dict[str, Sha256] = {}
     url: str | None = None
@@ -125,6 +155,37 @@ class SiteListing(Table, frozen=True):
             if version.is_devrelease:
                 nightlies.setdefault(wheel.folder, set()).add(version)
         return {folder: sorted(versions, key=_by_age) for folder, versions in nightlies.items()}
+
+
+def newest_first(wheels: Iterable[Published]) -> list[Published]:
+    """Order wheels by version, and those that differ only in a commit's hash by upload time.
+
+    Yanked wheels keep their place.
+    """
+    wheels = list(wheels)
+    arrivals = _arrivals(wheels)
+
+    def age(wheel: Published) -> tuple[Version, datetime, Version, str]:
+        version = Version(wheel.version)
+        arrival = arrivals[wheel.folder, wheel.version]
+        return Version(version.public), arrival, version, wheel.filename
+
+    return sorted(wheels, key=age, reverse=True)
+
+
+def _arrivals(wheels: Iterable[Published]) -> dict[tuple[str, str], datetime]:
+    """When each version that names a commit came to each folder. Other versions sort by themselves.
+
+    The first wheel counts, so that one more Python for yesterday's nightly does not make it today's.
+    """
+    arrivals: dict[tuple[str, str], datetime] = {}
+    for wheel in wheels:
+        time = _UNKNOWN_TIME
+        if wheel.names_a_commit:
+            time = wheel.upload_time
+        key = (wheel.folder, wheel.version)
+        arrivals[key] = min(time, arrivals.get(key, time))
+    return arrivals
 
 
 def _by_line_and_version(wheel: Published) -> tuple[bool, Cuda | None, Version, str]:

@@ -4,12 +4,14 @@ import shutil
 from collections.abc import Mapping
 from pathlib import Path
 
+import msgspec
+
 from ..._errors import UsageError
 from ..._model.catalog import Catalog
 from ..._model.documents import dump_json, load
 from ..._system.folders import private_folder
 from ..._system.hashing import sha256_file
-from .listing import LISTING_FILE, PACKS_INDEX, Published, SiteListing, changed_bytes
+from .listing import LISTING_FILE, PACKS_INDEX, SCHEMA, Published, SiteListing, changed_bytes
 from .pages import pages
 
 _MAX_LISTING_BYTES = 200_000_000
@@ -18,13 +20,15 @@ _MAX_LISTING_BYTES = 200_000_000
 def read_listing(site: Path) -> SiteListing:
     """The listing of a site that tritonpack made, or an empty one for a new site."""
     if (site / LISTING_FILE).is_file():
-        return load(site / LISTING_FILE, SiteListing, _MAX_LISTING_BYTES)
+        found = load(site / LISTING_FILE, SiteListing, _MAX_LISTING_BYTES, newest_schema=SCHEMA)
+        # Schema 2 only adds fields, and what schema 1 did not record stays unknown.
+        return msgspec.structs.replace(found, schema=SCHEMA)
     if (site / "index.html").exists():
         raise UsageError(
             f"{site} has an index.html but no {LISTING_FILE}, so it is not a site that tritonpack made.",
             "Restore that file, or choose another folder with --out.",
         )
-    return SiteListing(schema=1)
+    return SiteListing(schema=SCHEMA)
 
 
 def write_site(site: Path, listing: SiteListing, wheels: Mapping[str, tuple[Path, bytes]], catalog: Catalog) -> None:
