@@ -120,6 +120,9 @@ def with_upstream(options: argparse.Namespace) -> None:
 
 def with_standalone(options: argparse.Namespace) -> None:
     measured("fla, on the GPU, standalone", FLA, options, options.standalone)
+
+
+def with_rehearsed(options: argparse.Namespace) -> None:
     first_step("fla, no GPU, standalone", FLA, options.standalone, options.rehearsed)
 
 
@@ -134,12 +137,15 @@ def with_nothing(options: argparse.Namespace) -> None:
 
 
 if __name__ == "__main__":
-    works = {work.__name__: work for work in (with_nothing, with_upstream, with_standalone, with_inductor)}
+    works = {
+        work.__name__: work for work in (with_nothing, with_rehearsed, with_upstream, with_standalone, with_inductor)
+    }
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     for flag in ("--standalone", "--rehearsed", "--out"):
         parser.add_argument(flag, type=Path, required=True)
     parser.add_argument("--gpu", required=True, help="the GPU that this machine has")
     parser.add_argument("--only", nargs="+", choices=works, default=list(works))
     arguments = parser.parse_args()
-    with ThreadPoolExecutor() as threads:  # Side by side, since a cold start keeps one core busy for minutes.
+    # A cold start keeps one core busy for minutes, and the GPU nearly idle. The others take turns beside it.
+    with ThreadPoolExecutor(max_workers=1 + ("with_nothing" in arguments.only)) as threads:
         list(threads.map(lambda name: works[name](arguments), arguments.only))

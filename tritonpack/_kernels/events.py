@@ -75,10 +75,7 @@ class Test(_Event):
 
 
 class Request(_Event):
-    """Triton has asked for a variant that is to be packed. `_probes/in_pack/identity.py` makes the digests.
-
-    `product` names the GPU, if that is a real one.
-    """
+    """Triton has asked for a variant that is to be packed. `_probes/in_pack/identity.py` makes the digests."""
 
     key: str
     kernel: str
@@ -86,7 +83,12 @@ class Request(_Event):
     triton: str
     source: str
     assembler: str
-    product: str
+
+
+class Product(_Event):
+    """A process has used a real GPU of this name."""
+
+    name: str
 
 
 class Choice(_Event):
@@ -103,7 +105,7 @@ class TorchCache(_Event):
     path: str
 
 
-ForPack = Request | Choice | TorchCache
+ForPack = Request | Product | Choice | TorchCache
 Event = Python | Triton | Note | Ahead | Compiled | Launch | Unhandled | Uncaught | Test | ForPack
 
 

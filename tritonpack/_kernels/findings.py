@@ -63,7 +63,7 @@ class Findings:
                 self.round.uncaught = event.reason
             case events.Test():
                 self._add_test(event)
-            case events.Request() | events.Choice() | events.TorchCache():
+            case events.Request() | events.Product() | events.Choice() | events.TorchCache():
                 self.for_pack.append(event)
 
     def _add_launch(self, launch: events.Launch) -> None:

@@ -72,15 +72,16 @@ def gather(name: str, version: str, runs: Sequence[ProductRun]) -> PackContents:
     files.update({f"torch/{Path(cache.path).name}": Path(cache.path).read_bytes() for cache in saved})
 
     digest = _the_only("Triton", (request.triton for request in requests))
+    measured_on = _the_only("kind of GPU", (product.name for product in _of_kind(events.Product, runs)))
     record = PackRecord(
         name=name,
         version=version,
         made_by=__version__,
         triton=PackedTriton(distribution=distribution.name, version=distribution.version, digest=digest),
-        gpus=_gpus(runs, compiled),
+        gpus=_gpus(runs, compiled, measured_on),
         variants=len(compiled),
         kernels=_sources(requests),
-        measured_on=_the_only("kind of GPU", (request.product for request in requests)) or None,
+        measured_on=measured_on or None,
         choices=len(choices),
         torch=_the_only("torch", (cache.version for cache in saved)) or None,
     )
@@ -99,13 +100,13 @@ def _the_only(what: str, values: Iterable[str]) -> str:
     return next(iter(distinct), "")
 
 
-def _gpus(runs: Sequence[ProductRun], compiled: set[str]) -> list[PackedGpu]:
+def _gpus(runs: Sequence[ProductRun], compiled: set[str], measured_on: str) -> list[PackedGpu]:
     gpus = set()
     for run in runs:
         requests = [request for request in _of_kind(events.Request, [run]) if request.key in compiled]
         for target in {request.target for request in requests}:
             own = [request for request in requests if request.target == target]
-            product = run.product or own[0].product
+            product = run.product or measured_on or target
             count = len({request.key for request in own})
             gpus.add(PackedGpu(product=product, target=target, assembler=own[0].assembler, variants=count))
     return sorted(gpus, key=lambda gpu: (numbers(gpu.target.removeprefix("sm_")), gpu.product))

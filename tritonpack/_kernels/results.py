@@ -10,6 +10,7 @@ from .._errors import MissingProgramError
 from .._model.rehearsal import Place, Problem, RehearsedGpu, Run, StoppedTest, Variant
 from .._stand_in.products import NamedGpu
 from .command import output_tail
+from .events import Request
 from .findings import Findings
 from .rounds import Ending
 
@@ -72,7 +73,7 @@ def run_of(findings: Findings, ending: Ending, gpu: str, triton: str, log: Path)
         log=str(log),
     )
     tail = output_tail(log)
-    has_kernels = bool(findings.variants or findings.for_pack)
+    has_kernels = bool(findings.variants) or any(isinstance(event, Request) for event in findings.for_pack)
     if not has_kernels:
         _require_tools([tail, *(test.reason for test in run.broken_tests)], log)
     if ending.code is None:

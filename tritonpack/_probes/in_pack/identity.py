@@ -4,6 +4,7 @@ import ctypes
 import hashlib
 import importlib
 import inspect
+import sys
 from typing import Any, Dict, NamedTuple, Optional, Sequence
 
 _NAME_BYTES = 256
@@ -68,7 +69,10 @@ def choice_text(number: int, config: Any) -> str:
 
 def product() -> str:
     """The name of the current GPU."""
-    ordinal = importlib.import_module("triton.runtime").driver.active.get_current_device()
+    if "torch" in sys.modules:  # Triton would ask it too, but only after compiling a C module.
+        ordinal = sys.modules["torch"].cuda.current_device()
+    else:
+        ordinal = importlib.import_module("triton.runtime").driver.active.get_current_device()
     driver = ctypes.CDLL("libcuda.so.1")
     device = ctypes.c_int()
     name = ctypes.create_string_buffer(_NAME_BYTES)

@@ -43,7 +43,8 @@ class _CopyingCache:
         return getattr(self._own, name)
 
     def get_group(self, filename: str) -> Optional[Dict[str, str]]:
-        triton_hooks.tell_request(self._kept.key, identity.product())
+        triton_hooks.tell_request(self._kept.key)
+        _tell_product()
         kept = self._kept.whole_group(filename)
         own: Optional[Dict[str, str]] = self._own.get_group(filename)
         if own and kept is None and filename in own:
@@ -56,6 +57,13 @@ class _CopyingCache:
         _copy(group, filename, self._kept)
         events.tell("compiled", key=self._kept.key)
         return self._own.put_group(filename, group)
+
+
+def _tell_product() -> None:
+    """Name the GPU, unless this process has not used one. Inductor's workers compile, and may not."""
+    cuda = getattr(sys.modules.get("torch"), "cuda", None)
+    if not hasattr(cuda, "is_initialized") or cuda.is_initialized():  # type: ignore[union-attr]
+        events.tell("product", name=identity.product())
 
 
 def _copy(group: Dict[str, str], filename: str, cache: Any) -> Dict[str, str]:
@@ -108,6 +116,7 @@ def _save_torch_cache_at_end(job: Job) -> None:
 
 def _save_torch_cache(folder: str) -> None:
     torch = sys.modules["torch"]
+    _tell_product()
     if not hasattr(torch.compiler, "save_cache_artifacts"):
         events.note("torch %s cannot save torch.compile's cache, so only its kernels are packed." % torch.__version__)
         return

@@ -18,6 +18,7 @@ from . import events, worker
 from .compiling import Compiler, CrashError, NotYetError
 from .events import Events
 from .kept import KeptFiles
+from .stack import Stack
 from .worker import Failure, Task
 
 _POLL_SECONDS = 0.01
@@ -75,10 +76,11 @@ class Pool(Compiler):
             return
         task = Task(files, self._job["scratch"], self._job["compile_seconds"])
         tries = 0
+        waited_before = self._waited
         while files.whole_group(filename) is None:
             lock = _try_lock(files.lock_path)
             if lock is None:
-                self._wait(is_own_worker=tries > 0)
+                self._wait(is_own_worker=tries > 0, waited_before=waited_before)
                 continue
             try:
                 # Under the lock, no worker is at it, so what is on disk is the whole story.
@@ -141,9 +143,9 @@ class Pool(Compiler):
                     return place
             time.sleep(_POLL_SECONDS)
 
-    def _wait(self, is_own_worker: bool) -> None:
+    def _wait(self, is_own_worker: bool, waited_before: float) -> None:
         if self.request.may_go_on_without:
-            if not Events.is_ahead and self._is_worth_going_ahead():
+            if not Events.is_ahead and self._is_worth_going_ahead(self._waited - waited_before):
                 events.go_ahead()
             if Events.is_ahead:
                 raise NotYetError
@@ -155,10 +157,12 @@ class Pool(Compiler):
             # Going ahead would not hasten a compile that another process or round began.
             self._started += time.monotonic() - began
 
-    def _is_worth_going_ahead(self) -> bool:
+    def _is_worth_going_ahead(self, waited_for_this: float) -> bool:
         """Whether compiling side by side should save more than running the program twice costs."""
         own_time = time.monotonic() - self._started - self._waited
-        if not self._job["may_go_ahead"] or self._waited < max(_PATIENCE_SECONDS, own_time / 3):
+        # An autotuner's other configurations will take about as long as this one.
+        in_sight = self._waited + waited_for_this * (Stack().configurations() - 1)
+        if not self._job["may_go_ahead"] or in_sight < max(_PATIENCE_SECONDS, own_time / 3):
             return False
         idle = [place for place in map(_try_lock, self._places) if place is not None]
         for place in idle:

@@ -37,8 +37,15 @@ class Stack:
 
     def autotuner_methods(self) -> List[str]:
         """The names of the methods of Triton's autotuners that are under way."""
+        return [frame.f_code.co_name for frame in self._autotuner_frames()]
+
+    def configurations(self) -> int:
+        """How many configurations the autotuner that is under way is trying. With none, 1."""
+        return max([1, *(len(frame.f_locals.get("pruned_configs", ())) for frame in self._autotuner_frames())])
+
+    def _autotuner_frames(self) -> List[FrameType]:
         frames = [frame for frame in self._frames if _file(frame).endswith("autotuner.py")]
-        return [frame.f_code.co_name for frame in frames if hasattr(frame.f_locals.get("self"), "configs")]
+        return [frame for frame in frames if hasattr(frame.f_locals.get("self"), "configs")]
 
     def launched_from(self, triton: str, test_file: Optional[str]) -> Optional[Place]:
         """The line that tells a user most: one of the test's, or of their own code, or of a library."""

@@ -1,5 +1,6 @@
 """Joining a rehearsal. Nothing large is loaded until the program imports torch or Triton."""
 
+import atexit
 import functools
 import json
 import os
@@ -47,6 +48,7 @@ def begin(job: Job) -> None:
         on_gpu.begin(job)
         return
 
+    atexit.register(_end_at_once_if_ahead)  # It is the first to be registered, and so runs last.
     children.name_pytest_plugin()
     imports.after("threading", escapes.watch_threads)
     imports.after("multiprocessing.process", escapes.watch_processes)
@@ -54,6 +56,12 @@ def begin(job: Job) -> None:
     imports.before("torch", _keep_bytecode)
     imports.before("torch", stage)
     imports.before(job["package"], stage)
+
+
+def _end_at_once_if_ahead() -> None:
+    """Tearing torch down takes seconds, and how such a process ends does not count."""
+    if Events.is_ahead:
+        os._exit(0)
 
 
 def _keep_bytecode() -> None:

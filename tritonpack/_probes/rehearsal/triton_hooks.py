@@ -33,11 +33,11 @@ def announce(job: Job, triton: Any) -> str:
     return cache
 
 
-def tell_request(key: str, product: str = "") -> None:
+def tell_request(key: str) -> None:
     """Report, for a pack, the variant that Triton is asking its cache for."""
     request = identity.current_request()
     if request is not None:
-        events.tell("request", key=key, triton=identity.triton_digest(), product=product, **request._asdict())
+        events.tell("request", key=key, triton=identity.triton_digest(), **request._asdict())
 
 
 def replace_cache(cache: Any, job: Job, compiler: Compiler) -> None:
