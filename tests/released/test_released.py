@@ -100,6 +100,23 @@ def test_its_site_keeps_its_wheels_and_their_hashes():
     assert "other bytes" in run("index", "other", "--out", "site", expect=2).err
 
 
+def test_its_site_opens_whole_and_gets_no_invented_upload_time():
+    file = Path("site/tritonpack-index.json")
+    old = json.loads(file.read_text())
+    pruned = Wheel(version="9.1.0.dev1+cu128").write(Path("pruned"))
+    old["retired"] = {pruned.name: "0" * 64}
+    file.write_text(json.dumps(old))
+    run("index", "--out", "site", "--site-url", "https://wheels.example", expect=0)
+    assert json.loads(file.read_text()) == old | {"schema": 2, "url": "https://wheels.example"}
+    assert "not recorded" in Path("site/index.html").read_text()
+    assert "other bytes" in run("index", pruned, "--out", "site", expect=2).err
+    run("index", PLAIN, "--out", "site", "--yank", Path(SLIM).name, "--reason", "slow", expect=0)
+    assert "uploaded" not in file.read_text()
+    assert "+cu118" in run("verify", "site", "--json", expect=0).wheel["file"]
+    run("index", "site", "--out", "stable", expect=0)
+    assert "data-upload-time" in Path("stable/cu118/triton/index.html").read_text()
+
+
 def test_a_recipe_with_its_source_written_out_means_what_the_built_in_one_does():
     long_form = Catalog(Path("long-form/triton-3.6.0.toml")).named
     sources = [entry.recipe.source for entry in (long_form, Catalog().find("3.6.0"))]

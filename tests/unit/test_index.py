@@ -60,7 +60,9 @@ def test_the_landing_page_says_which_line_suits():
     rows = [re.sub(r"\s*<[^>]+>\s*", " ", row).split() for row in (SITE / "index.html").read_text().split("<tr>")]
     choices = {row[0]: row[-2:] for row in rows}
     assert (choices["sm_80"], choices["sm_90"]) == (["cu118", "cu128"], ["none", "cu128"])
-    assert "uv pip install --index https://wheels.example /cu118/ 'triton==9.1.0+cu118'" in " ".join(rows[-1])
+    assert "uv pip install --index https://wheels.example /cu118/ 'triton==9.1.0+cu118'" in " ".join(
+        map(" ".join, rows)
+    )
 
 
 def test_with_the_pages_lines_uv_installs_the_wheel_only_where_it_can():

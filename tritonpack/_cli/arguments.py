@@ -15,6 +15,7 @@ from .parser import Parser, own_words
 _SEVERAL_VALUES = "A flag that takes several values takes them with spaces, with commas, or repeated."
 # What no flag's value looks like: a wheel, an address, a path, or a requirement.
 _LIKE_A_WHEELS_NAME = re.compile(r".*(\.whl|[/\\=<>].*|triton.*)", re.IGNORECASE)
+_LIKE_A_TORCH_WHEEL = re.compile(r"(.*[/\\])?torch-[^/\\]*\.whl([?#].*)?", re.IGNORECASE)
 
 
 class _Group(NamedTuple):
@@ -40,8 +41,8 @@ def read_arguments(command: str, options: Sequence[Option], words: list[str]) ->
     for option in options:
         if option.flag.several and option.flag.positional:
             groups = [_Group(other, words) for other in lists for words in values[other.name] or ()]
-            values[option.name] = _take_back_positionals(values[option.name], groups)
-            if not values[option.name]:
+            values[option.name] = _take_back_positionals(values[option.name], groups, option.is_required)
+            if option.is_required and not values[option.name]:
                 parser.error(f"the following arguments are required: {option.flag.value}")
     for option in lists:
         values[option.name] = [word for group in values[option.name] or () for word in group]
@@ -126,7 +127,7 @@ def _flag_settings(option: Option) -> dict[str, Any]:
     return settings | {"default": option.default}
 
 
-def _take_back_positionals(own: list[str], groups: Sequence[_Group]) -> list[str]:
+def _take_back_positionals(own: list[str], groups: Sequence[_Group], required: bool) -> list[str]:
     """The positional arguments, with those that argparse gave to a flag, which loses them.
 
     In `verify --cuda 11.8 12.8 dist`, it gives `dist` to --cuda.
@@ -137,7 +138,7 @@ def _take_back_positionals(own: list[str], groups: Sequence[_Group]) -> list[str
         found += group.words[end:]
         del group.words[end:]
     spare = [group.words for group in groups if len(group.words) > 1]
-    if not found and spare:
+    if required and not found and spare:
         found.append(spare[-1].pop())  # Most likely a folder that is not there, which the command will say.
     return found
 
@@ -154,6 +155,10 @@ def _is_positional(word: str, after: Option, has_others: bool) -> bool:
     """Whether a word names wheels. `has_others` says that wheels are named elsewhere on the line."""
     if after.name == "kernels":  # Its own values are paths too: scripts, or folders.
         return word.endswith(".whl") or not (has_others or word.endswith(".py"))
+    if after.flag.value == "FILENAME":  # Its own values name wheels too, which a site already has.
+        return os.path.isdir(word)
+    if after.name == "torch" and _LIKE_A_TORCH_WHEEL.fullmatch(word):
+        return False
     if _LIKE_A_WHEELS_NAME.fullmatch(word):
         return True
     return os.path.exists(word) and not has_others

@@ -1,10 +1,12 @@
-"""`index`: verify a folder of wheels and, only if all pass, add them to a site."""
+"""`index`: verify wheels and, only if all pass, add them to a site. Withdraw others in the same change."""
 
 import hashlib
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass, field
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
-from typing import Literal
+from typing import Literal, NamedTuple
 from urllib.parse import quote
 
 import msgspec
@@ -13,32 +15,41 @@ from packaging.utils import canonicalize_name
 from .._errors import UsageError
 from .._events import Listener
 from .._model.catalog import Catalog
-from .._model.options import parse_level
+from .._model.options import TargetChoice, parse_level
 from .._model.pack import PackRecord
 from .._model.pack_reading import requirement_of
 from .._model.report import WheelReport
-from .._stages.index.listing import Published, PublishedPack, SiteListing
-from .._stages.index.site import read_listing, write_site
+from .._stages.fetch import Fetcher
+from .._stages.index import nightlies
+from .._stages.index.listing import LISTING_FILE, Published, PublishedPack, SiteListing
+from .._stages.index.promotion import why_yanked
+from .._stages.index.site import missing_wheels, read_listing, write_site
+from .._stages.index.withdrawal import Withdrawal
 from .._stages.verify.criteria import Criteria
 from .._stages.verify.scans import SharedScans
 from .._stages.verify.wheel import Verified, require_programs
 from .._system.folders import held, storage_errors, write_atomically
-from .._text import listing, redact
+from .._system.store import Store
+from .._text import count, listing, redact
 from .._triton.nvidia.versions import Cuda
 from .._wheels.dist_info import MetadataFields
-from .named_wheels import wheels_in
+from .index_sources import Candidate, Sources
+from .named_wheels import Finder, is_url
 from .verify import verify_all
 
 
 @dataclass(frozen=True, kw_only=True)
 class IndexOptions:
-    """What `index` was asked."""
+    """What `index` was asked. `version` and `targets` choose among another site's wheels."""
 
     check: str = "static"
     keep: int | None = None
     site_url: str | None = None
     base_url: str | None = None
     sidecars: bool = False
+    version: str | None = None
+    targets: TargetChoice = field(default_factory=TargetChoice)
+    withdrawal: Withdrawal = field(default_factory=Withdrawal)
 
     def __post_init__(self) -> None:
         for url in (self.site_url, self.base_url):
@@ -53,57 +64,98 @@ class IndexOptions:
 
 def _is_plain_url(url: str) -> bool:
     """Whether it is an http(s) URL with nothing in it that may be a secret."""
-    return url.startswith(("https://", "http://")) and redact(url) == url
+    return is_url(url) and redact(url) == url
 
 
 class IndexReport(msgspec.Struct, kw_only=True):
-    """The result of `index`. If any wheel is `rejected`, the site was left as it was."""
+    """The result of `index`. If any wheel is `rejected`, the site was left as it was.
+
+    The lists hold file names, once for each line that has the name. The site links to the `missing`
+    wheels, and its folder lacks them.
+    """
 
     schema: Literal[1] = 1
     ok: bool
     site: str
     added: list[str] = []
     removed: list[str] = []
+    yanked: list[str] = []
+    unyanked: list[str] = []
+    missing: list[str] = []
     indexes: list[str] = []
     rejected: list[WheelReport] = []
 
 
-def index(folder: Path, site: Path, options: IndexOptions, listener: Listener) -> IndexReport:
-    """Verify a folder's wheels, and add them to a site."""
+class _Upload(NamedTuple):
+    """A wheel that has passed, with its entry for the listing."""
+
+    entry: Published
+    file: Path
+    metadata: bytes
+
+
+def index(names: Sequence[str], site: Path, options: IndexOptions, listener: Listener) -> IndexReport:
+    """Verify the wheels behind these names, add them to a site, and withdraw what `options` name."""
+    _require_something_to_do(names, site, options)
     catalog = Catalog()
-    files = wheels_in(folder)
+    store = Store()
+    with ExitStack() as stack:
+        finder = Finder(options.targets, catalog.system, Fetcher(store, listener), store, stack)
+        candidates = Sources(finder, options.version, site, listener).candidates(names)
+        verified = _verified(candidates, catalog, options, listener)
+        if rejected := [wheel.report for wheel in verified if not wheel.report.ok]:
+            return IndexReport(ok=False, site=str(site), rejected=rejected)
+        _require_cuda_lines(verified)
+
+        hint = "Free some space there, or choose another folder with --out."
+        with storage_errors(f"write to {site}", hint):
+            site.mkdir(parents=True, exist_ok=True)
+            with held(site):
+                before = read_listing(site)
+                uploads = _uploads(candidates, verified, options)
+                new = [upload.entry for upload in uploads]
+                after = _changed(before, new, site, options)
+                _write(site, after, uploads, options, catalog)
+                missing = missing_wheels(site, after)
+
+    for warning in _warnings(before, after, new, options):
+        listener.warn(warning)
+    if missing:
+        listener.warn(
+            f"{site} links to {count(len(missing), 'wheel')} that its folder lacks: "
+            f"{listing((wheel.path for wheel in missing), 3)}. Add each again, or name it with --remove."
+        )
+    return _report(site, before, after, missing)
+
+
+def _require_something_to_do(names: Sequence[str], site: Path, options: IndexOptions) -> None:
+    if options.sidecars and any(is_url(name) or Path(name, LISTING_FILE).is_file() for name in names):
+        raise UsageError(
+            "--sidecars writes beside the wheels that you will upload, so it takes no site or URL.",
+            "Name the wheels' own files or folder.",
+        )
+    if names:
+        return
+    if not (options.withdrawal or options.keep or options.site_url):
+        raise UsageError(
+            "There is nothing to do.",
+            "Name wheels, a folder or a site to add, or use --yank, --unyank, --remove or --keep.",
+        )
+    if not (site / LISTING_FILE).is_file():
+        raise UsageError(f"{site} is not a site: it has no {LISTING_FILE}.", "Check --out.")
+
+
+def _verified(
+    candidates: Sequence[Candidate],
+    catalog: Catalog,
+    options: IndexOptions,
+    listener: Listener,
+) -> list[Verified]:
+    if not candidates:
+        return []
     criteria = Criteria(catalog=catalog, level=parse_level(options.check), shared=SharedScans())
     require_programs(criteria)
-    verified = verify_all(files, criteria, listener)
-    if rejected := [wheel.report for wheel in verified if not wheel.report.ok]:
-        return IndexReport(ok=False, site=str(site), rejected=rejected)
-    _require_cuda_lines(verified)
-
-    new = {file.name: (file, wheel.metadata) for file, wheel in zip(files, verified, strict=True)}
-    hint = "Free some space there, or choose another folder with --out."
-    with storage_errors(f"write to {site}", hint):
-        site.mkdir(parents=True, exist_ok=True)
-        with held(site):
-            before = read_listing(site)
-            after = _extended(before, verified, options)
-            if options.sidecars:
-                for name, (_, metadata) in new.items():
-                    write_atomically(folder / f"{name}.metadata", metadata)
-            write_site(site, after, new, catalog)
-
-    names_before = {wheel.filename for wheel in before.wheels}
-    names_after = {wheel.filename for wheel in after.wheels}
-    if too_old := sorted(new.keys() - names_after):
-        names = listing(too_old, 3)
-        listener.warn(f"not added, being older than the nightlies that are kept: {names}")
-    distinct_labels = list(dict.fromkeys(wheel.index for wheel in after.wheels))
-    return IndexReport(
-        ok=True,
-        site=str(site),
-        added=sorted(names_after - names_before),
-        removed=sorted(names_before - names_after),
-        indexes=distinct_labels,
-    )
+    return verify_all([candidate.file for candidate in candidates], criteria, listener)
 
 
 def _require_cuda_lines(wheels: Sequence[Verified]) -> None:
@@ -116,18 +168,102 @@ def _require_cuda_lines(wheels: Sequence[Verified]) -> None:
         )
 
 
-def _extended(before: SiteListing, wheels: Sequence[Verified], options: IndexOptions) -> SiteListing:
-    """A site's listing with these wheels added, and without the nightlies that are too old."""
-    after = before.with_wheels([_published(wheel, options) for wheel in wheels])
+def _uploads(candidates: Sequence[Candidate], verified: Sequence[Verified], options: IndexOptions) -> list[_Upload]:
+    """Each wheel once, uploaded now. Two different files may not claim one place."""
+    uploads: dict[str, _Upload] = {}
+    for candidate, wheel, time in zip(candidates, verified, _upload_times(candidates), strict=True):
+        entry = _published(wheel, time, options)
+        first = uploads.setdefault(entry.path, _Upload(entry, candidate.file, wheel.metadata))
+        if first.entry.sha256 != entry.sha256:
+            raise UsageError(
+                f"Two different wheels for {entry.index} are named {entry.filename}.",
+                "Leave one out.",
+            )
+    return list(uploads.values())
+
+
+def _upload_times(candidates: Sequence[Candidate]) -> Iterator[datetime]:
+    """Now, for all. Another site's wheels are a microsecond apart, to keep the order that they had there."""
+    now = datetime.now(UTC)
+    earlier = sorted({candidate.entry.upload_time for candidate in candidates if candidate.entry})
+    for candidate in candidates:
+        turn = len(earlier)
+        if candidate.entry is not None:
+            turn = earlier.index(candidate.entry.upload_time)
+        yield now + timedelta(microseconds=turn)
+
+
+def _changed(before: SiteListing, new: Sequence[Published], site: Path, options: IndexOptions) -> SiteListing:
+    """A site's listing with these wheels added, less those that are withdrawn or too old."""
+    after = options.withdrawal.applied_to(before.with_wheels(new), site)
+    if both := [wheel.filename for wheel in new if wheel.path in after.removed]:
+        raise UsageError(
+            f"{listing(both)} would be both added and removed.",
+            "Take it out of the wheels to add, or out of --remove.",
+        )
     if options.keep:
-        after = after.keeping_nightlies(options.keep)
-    url = before.url
+        after = after.without(nightlies.too_old(after.wheels, options.keep))
     if options.site_url:
-        url = options.site_url.rstrip("/")
-    return msgspec.structs.replace(after, url=url)
+        after = msgspec.structs.replace(after, url=options.site_url.rstrip("/"))
+    return after
 
 
-def _published(wheel: Verified, options: IndexOptions) -> Published:
+def _write(
+    site: Path,
+    after: SiteListing,
+    uploads: Sequence[_Upload],
+    options: IndexOptions,
+    catalog: Catalog,
+) -> None:
+    if options.sidecars:
+        for upload in uploads:
+            write_atomically(Path(f"{upload.file}.metadata"), upload.metadata)
+    files = {upload.entry.path: (upload.file, upload.metadata) for upload in uploads}
+    write_site(site, after, files, catalog)
+
+
+def _warnings(
+    before: SiteListing,
+    after: SiteListing,
+    new: Sequence[Published],
+    options: IndexOptions,
+) -> Iterator[str]:
+    """What did not go as the user may have expected."""
+    new_paths = {wheel.path for wheel in new}
+    if too_old := [wheel.filename for wheel in new if wheel.path in after.removed]:
+        yield f"not added, being older than the nightlies that are kept: {listing(too_old, 3)}"
+    if options.keep and not any(map(nightlies.is_nightly, after.wheels)):
+        yield "--keep has nothing to prune: a nightly's version has .dev or +git<hash>, and none here does"
+    if back := [wheel.filename for wheel in after.wheels if wheel.path in before.removed]:
+        yield f"added again, after having been removed: {listing(back, 3)}"
+    for wheel in after.wheels:
+        if wheel.path in new_paths and wheel.yanked is not None:
+            yield f"{why_yanked(wheel)}, and stays so until --unyank"
+    for equals in nightlies.of_unknown_order(after.wheels):
+        if options.keep or any(wheel.path in new_paths for wheel in equals):
+            versions = listing(dict.fromkeys(wheel.version for wheel in equals))
+            yield (
+                f"in {equals[0].index}, no upload time says which is the newest of {versions}, "
+                "so --keep prunes all of them or none"
+            )
+
+
+def _report(site: Path, before: SiteListing, after: SiteListing, missing: Sequence[Published]) -> IndexReport:
+    reasons_before = {wheel.path: wheel.yanked for wheel in before.wheels}
+    marked = [wheel for wheel in after.wheels if wheel.yanked != reasons_before.get(wheel.path)]
+    return IndexReport(
+        ok=True,
+        site=str(site),
+        added=sorted(wheel.filename for wheel in after.wheels if wheel.path not in reasons_before),
+        removed=sorted(wheel.filename for wheel in before.wheels if wheel.path in after.removed),
+        yanked=sorted(wheel.filename for wheel in marked if wheel.yanked is not None),
+        unyanked=sorted(wheel.filename for wheel in marked if wheel.yanked is None),
+        missing=sorted(wheel.filename for wheel in missing),
+        indexes=list(dict.fromkeys(wheel.index for wheel in after.wheels)),
+    )
+
+
+def _published(wheel: Verified, uploaded: datetime, options: IndexOptions) -> Published:
     """What the site's listing keeps of a wheel."""
     report = wheel.report
     url = None
@@ -141,7 +277,7 @@ def _published(wheel: Verified, options: IndexOptions) -> Published:
         filename=report.file,
         project=canonicalize_name(str(report.name)),
         version=str(report.version),
-        cuda=_line_of(report),
+        cuda=_line_of(wheel),
         sha256=str(report.sha256),
         metadata_sha256=metadata_sha256,
         requires_python=MetadataFields(wheel.metadata).get("Requires-Python") or None,
@@ -152,14 +288,24 @@ def _published(wheel: Verified, options: IndexOptions) -> Published:
         losses={name: tuple(gpus) for name, gpus in report.losses.items()},
         measured=not report.estimated,
         pack=_published_pack(report.pack),
+        size=report.size,
+        standalone=report.standalone,
+        minimal=wheel.record is not None and wheel.record.trimming == "minimal",
+        uploaded=uploaded.strftime("%Y-%m-%dT%H:%M:%S.%fZ"),
     )
 
 
-def _line_of(report: WheelReport) -> str:
-    """The CUDA line in whose index a wheel goes. A pack follows its Triton's label, if that has one."""
+def _line_of(wheel: Verified) -> str:
+    """The CUDA line in whose index a wheel goes: its record's, or else its ptxas's.
+
+    A pack follows its Triton's label, if that has one, since pip tells its Triton by nothing else.
+    """
+    report = wheel.report
     if report.pack is not None:
         return str(Cuda.of_wheel(report.pack.triton.version) or "")
-    return str(Cuda.of_wheel(str(report.version)) or Cuda.parse(report.tools["ptxas"]))
+    if wheel.record is not None:
+        return str(Cuda.parse(wheel.record.cuda))
+    return str(Cuda.parse(report.tools["ptxas"]))
 
 
 def _published_pack(record: PackRecord | None) -> PublishedPack | None:

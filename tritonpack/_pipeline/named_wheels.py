@@ -15,7 +15,7 @@ from .._stages.fetch import Fetcher
 from .._stages.index.listing import LISTING_FILE, Published
 from .._system.folders import link_or_copy
 from .._system.store import Store
-from .._text import redact
+from .._text import count, redact
 from .._wheels.tags import WheelTarget
 from .planning.targets import platforms_or_default, pythons_or_running
 
@@ -29,6 +29,7 @@ class NamedWheels(NamedTuple):
 
     A folder, a site or a requirement `is_set`, and is judged as a whole too. A site has the wheels
     that it lists as `published`, and `unserved` says what would keep pip from installing them.
+    Its `yanked` wheels are in neither `published` nor `wheels`.
     """
 
     name: str
@@ -37,6 +38,24 @@ class NamedWheels(NamedTuple):
     folder: Path | None = None
     published: Sequence[Published] | None = None
     unserved: Sequence[str] = ()
+    yanked: Sequence[Published] = ()
+
+
+class Site(NamedTuple):
+    """A site, and those of its `wheels` that --cuda, --python and --arch leave.
+
+    `url` ends in a slash. It has a `folder` unless it is on the web.
+    """
+
+    name: str
+    url: str
+    folder: Path | None
+    wheels: list[Published]
+
+
+def is_url(name: str) -> bool:
+    """Whether it names something on the web."""
+    return name.startswith(("http://", "https://"))
 
 
 def wheels_in(folder: Path) -> list[Path]:
@@ -62,12 +81,12 @@ def find_wheels(
 ) -> Iterator[list[NamedWheels]]:
     """Find the wheels behind each name. Those that had to be fetched last as long as the block."""
     with ExitStack() as stack:
-        finder = _Finder(targets, system, fetcher, store, stack)
+        finder = Finder(targets, system, fetcher, store, stack)
         yield [finder.find(name) for name in names]
 
 
 @dataclass(frozen=True)
-class _Finder:
+class Finder:
     """Finds wheels. `targets` chooses among those of a site or an index.
 
     A fetched wheel gets its own name in a folder that `stack` removes.
@@ -80,14 +99,13 @@ class _Finder:
     stack: ExitStack
 
     def find(self, name: str) -> NamedWheels:
-        if name.startswith(("http://", "https://")):
-            if urlsplit(name).path.endswith(".whl"):
-                return self._wheel_at(name)
-            return self._site_at(name)
+        """The wheels behind one argument."""
+        if site := self.site(name):
+            return self._served_by(site)
+        if is_url(name):
+            return self.wheel_at(name)
         # os.path answers False for a name that the system refuses, where Path would raise.
         path = Path(name)
-        if os.path.isfile(path / LISTING_FILE):
-            return self._site_in(path)
         if os.path.isdir(path):
             return NamedWheels(name, wheels_in(path), is_set=True, folder=path)
         if os.path.isfile(path):
@@ -99,7 +117,7 @@ class _Finder:
             hint = "If it is a flag's value, join it to the others, as in --cuda 11.8,12.8, and name a wheel too."
         raise UsageError(f"{name} is not a file or folder.", hint)
 
-    def _fetch(self, url: str, filename: str, sha256: str | None = None) -> Path:
+    def fetch(self, url: str, filename: str, sha256: str | None = None) -> Path:
         """Fetch a file under its own name. The cache can answer only if the hash is given."""
         cached = self.fetcher.get_from(url, filename, sha256)
         folder = self.stack.enter_context(self.store.workspace())
@@ -108,7 +126,8 @@ class _Finder:
             link_or_copy(cached, path)
         return path
 
-    def _wheel_at(self, url: str) -> NamedWheels:
+    def wheel_at(self, url: str) -> NamedWheels:
+        """Fetch one wheel, which must have the hash that its URL may end in."""
         parts = urlsplit(url)
         sha256 = parse_qs(parts.fragment).get("sha256", [""])[0].lower()
         if sha256 and not re.fullmatch("[0-9a-f]{64}", sha256):
@@ -118,31 +137,28 @@ class _Finder:
             )
         address, _, _ = url.partition("#")
         filename = PurePosixPath(unquote(parts.path)).name
-        return NamedWheels(redact(url), [self._fetch(address, filename, sha256 or None)])
+        return NamedWheels(redact(url), [self.fetch(address, filename, sha256 or None)])
 
-    def _site_in(self, site: Path) -> NamedWheels:
-        listed = self._listed_wheels(str(site), site)
-        files = []
-        for wheel in listed:
-            in_site = site / wheel.folder / wheel.filename
-            if wheel.url:
-                files.append(self._fetch(wheel.url, wheel.filename))
-            elif in_site.is_file():
-                files.append(in_site)
-        base_url = site.absolute().as_uri().rstrip("/") + "/"
-        return self._site(str(site), base_url, listed, files)
+    def site(self, name: str) -> Site | None:
+        """Read a site's listing, if that is what the name stands for. No wheel is fetched."""
+        if is_url(name):
+            if urlsplit(name).path.endswith(".whl"):
+                return None
+            return self._site_at(name)
+        folder = Path(name)
+        if not os.path.isfile(folder / LISTING_FILE):
+            return None
+        url = folder.absolute().as_uri().rstrip("/") + "/"
+        return Site(str(folder), url, folder, self._listed_wheels(str(folder), folder))
 
-    def _site_at(self, url: str) -> NamedWheels:
+    def _site_at(self, url: str) -> Site:
         base_url = url.removesuffix("index.html").rstrip("/") + "/"
         try:
-            listing = self._fetch(urljoin(base_url, LISTING_FILE), LISTING_FILE)
+            listing = self.fetch(urljoin(base_url, LISTING_FILE), LISTING_FILE)
         except FetchError as error:
             hint = "Name a wheel's URL, the top of a site that `index` wrote, or a requirement with --index-url."
             raise FetchError(error.message, hint) from None
-        listed = self._listed_wheels(redact(url), listing.parent)
-        # What the site serves is the thing to check, so the cache is not told the hashes.
-        files = [self._fetch(wheel.address(base_url), wheel.filename) for wheel in listed]
-        return self._site(redact(url), base_url, listed, files)
+        return Site(redact(url), base_url, None, self._listed_wheels(redact(url), listing.parent))
 
     def _listed_wheels(self, name: str, folder: Path) -> list[Published]:
         """Those wheels in a site's listing that --cuda, --python and --arch leave."""
@@ -163,17 +179,31 @@ class _Finder:
                 chosen.append(wheel)
         if not chosen:
             raise UsageError(
-                f"{name} has no wheel to check.",
+                f"{name} has no wheel to check or publish.",
                 "Check the site, and --cuda, --python and --arch.",
             )
         return chosen
 
-    def _site(self, name: str, base_url: str, listed: list[Published], files: list[Path]) -> NamedWheels:
+    def _served_by(self, site: Site) -> NamedWheels:
         # Deferred: it brings the index client, which is slow to import.
         from .._stages.index.serving import unserved
 
-        distinct_problems = list(dict.fromkeys(unserved(base_url, listed, self.fetcher)))
-        return NamedWheels(name, files, is_set=True, published=listed, unserved=distinct_problems)
+        offered = [wheel for wheel in site.wheels if wheel.yanked is None]
+        yanked = [wheel for wheel in site.wheels if wheel.yanked is not None]
+        if not offered:
+            raise UsageError(
+                f"{site.name} has no wheel to check, but for {count(len(yanked), 'yanked wheel')}.",
+                "Publish another, or name a yanked wheel's own file or URL.",
+            )
+        files = []
+        for wheel in offered:
+            if site.folder is None or wheel.url:
+                # What the site serves is the thing to check, so the cache is not told the hash.
+                files.append(self.fetch(wheel.address(site.url), wheel.filename))
+            elif (site.folder / wheel.path).is_file():
+                files.append(site.folder / wheel.path)
+        problems = list(dict.fromkeys(unserved(site.url, site.wheels, self.fetcher)))
+        return NamedWheels(site.name, files, is_set=True, published=offered, unserved=problems, yanked=yanked)
 
     def _requirement(self, text: str) -> NamedWheels:
         """The wheel that pip would choose for each Python and CPU named, or for this machine's."""
@@ -187,7 +217,7 @@ class _Finder:
         for python in pythons_or_running(self.targets):
             for platform in platforms_or_default(self.targets, system):
                 chosen.add(best_link(links, requirement, python, platform))
-        files = [self._fetch(link.url, link.filename, link.sha256) for link in sorted(chosen)]
+        files = [self.fetch(link.url, link.filename, link.sha256) for link in sorted(chosen)]
         return NamedWheels(text, files, is_set=True)
 
 

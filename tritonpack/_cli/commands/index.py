@@ -1,6 +1,6 @@
 """`tritonpack index`."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Annotated
 
@@ -8,34 +8,77 @@ from ..._api import options
 from ..._api.flag import Flag
 from ..._api.values import read_positive
 from ..._model.catalog import Catalog
+from ..._model.options import TargetChoice, split
 from ..._pipeline.index import IndexOptions, IndexReport, index
+from ..._stages.index.promotion import read_version
+from ..._stages.index.withdrawal import Withdrawal
 from ..._text import count, listing
 from ..console import Console
 from ..render.layout import table
 from ..render.wheel import notable_checks, show_wheel, what_it_is, where_it_runs
 
-Folder = Annotated[str, Flag("FOLDER", "the wheels to add", positional=True)]
+_PROMOTING = "which of another site's wheels to add (default: all that are not yanked)"
+_WITHDRAWING = "withdrawing wheels (write cu128/FILENAME if several lines have the name)"
+
+Wheels = Annotated[
+    Sequence[str],
+    Flag("WHEEL|FOLDER|SITE", "the wheels to add; a wheel or a site may be a URL", several=True, positional=True),
+]
 Site = Annotated[str, Flag("SITE", "the site's folder, which may be new", spellings=("--out", "-o"))]
 Keep = Annotated[int | None, Flag("N", "keep only the last N nightlies of each line", read=read_positive)]
 SiteUrl = Annotated[str | None, Flag("URL", "the site's address, for the landing page's commands")]
 BaseUrl = Annotated[str | None, Flag("URL", "link to the wheels there instead of copying them")]
 Sidecars = Annotated[bool, Flag(None, "with --base-url, write .metadata files to upload too")]
+WheelVersion = Annotated[
+    str | None,
+    Flag("VERSION", "only this version, or `newest`", read=read_version, heading=_PROMOTING),
+]
+Cuda = Annotated[Sequence[str], Flag("LINE", "only these CUDA lines", several=True, heading=_PROMOTING)]
+Python = Annotated[Sequence[str], Flag("VERSION", "only these Pythons", several=True, heading=_PROMOTING)]
+Arch = Annotated[Sequence[str], Flag("CPU", "only these CPUs", several=True, heading=_PROMOTING)]
+Yank = Annotated[
+    Sequence[str],
+    Flag("FILENAME", "have installers pass over these, unless pinned", several=True, heading=_WITHDRAWING),
+]
+Reason = Annotated[str | None, Flag("TEXT", "why they are yanked", heading=_WITHDRAWING)]
+Unyank = Annotated[Sequence[str], Flag("FILENAME", "undo --yank", several=True, heading=_WITHDRAWING)]
+Remove = Annotated[
+    Sequence[str],
+    Flag("FILENAME", "delete these, which breaks every pin on them", several=True, heading=_WITHDRAWING),
+]
 
 
 def run(
     console: Console,
     *,
-    folder: Folder,
+    wheels: Wheels = (),
     out: Site,
     check: options.Check = "static",
     keep: Keep = None,
     site_url: SiteUrl = None,
     base_url: BaseUrl = None,
     sidecars: Sidecars = False,
+    wheel_version: WheelVersion = None,
+    cuda: Cuda = (),
+    python: Python = (),
+    arch: Arch = (),
+    yank: Yank = (),
+    reason: Reason = None,
+    unyank: Unyank = (),
+    remove: Remove = (),
 ) -> int:
-    """Add wheels to a site."""
-    asked = IndexOptions(check=check, keep=keep, site_url=site_url, base_url=base_url, sidecars=sidecars)
-    report = index(Path(folder), Path(out), asked, console)
+    """Add wheels to a site, or withdraw them."""
+    asked = IndexOptions(
+        check=check,
+        keep=keep,
+        site_url=site_url,
+        base_url=base_url,
+        sidecars=sidecars,
+        version=wheel_version,
+        targets=TargetChoice(cuda=cuda, python=python, arch=arch),
+        withdrawal=Withdrawal(yank=split(yank), reason=reason, unyank=split(unyank), remove=split(remove)),
+    )
+    report = index(wheels, Path(out), asked, console)
     console.show(report, _show(report))
     return int(not report.ok)
 
@@ -50,5 +93,10 @@ def _show(report: IndexReport) -> Iterator[str]:
         return
     changes = [("added", name) for name in report.added]
     changes += [("removed", name) for name in report.removed]
+    changes += [("yanked", name) for name in report.yanked]
+    changes += [("unyanked", name) for name in report.unyanked]
     yield from table(changes)
+    if not report.indexes:
+        yield f"{report.site} has no wheel left."
+        return
     yield f"{report.site} has an index for {listing(report.indexes, 20)}; its landing page is index.html."

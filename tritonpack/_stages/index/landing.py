@@ -5,6 +5,7 @@ from itertools import chain, pairwise
 from typing import NamedTuple
 
 import msgspec
+from packaging.version import Version
 
 from ..._html.pages import render
 from ..._model.catalog import Catalog
@@ -14,19 +15,25 @@ from ..._triton.platform import Gpu, Machine, Platform
 from ..._triton.versions import meets, numbers
 from ..._wheels.markers import marker_for, system_marker_for
 from ..._wheels.tags import WheelTarget
-from .listing import Published, SiteListing
+from .listing import Published, SiteListing, newest_first
+
+# The Jetsons and the GB10 share a chip or a package with an Arm CPU.
+_GPUS_ONLY_ON_ARM = frozenset(str(Gpu.sm(number)) for number in (53, 62, 72, 87, 101, 110, 121))
+_ARM = Platform.linux("aarch64")
 
 
 class _Offer(NamedTuple):
     """One version of one project in one CUDA line.
 
-    `wheel` is the last of its wheels, and `hashes` are those of all. `torches` pin this version.
+    `wheel` is the last of its `wheels`, and `gpus` are those of NVIDIA's that they serve.
+    `torches` pin this version.
     `torch_drivers` are the drivers that torch needs beyond the wheel's own, each with its torches.
     """
 
     wheel: Published
     platform: Platform
-    hashes: list[str]
+    wheels: list[Published]
+    gpus: list[str]
     marker: str
     system_marker: str
     torches: list[str]
@@ -63,7 +70,9 @@ class _Grid(NamedTuple):
 
 def landing(listing: SiteListing, catalog: Catalog) -> bytes:
     """Render the page."""
-    offers = _offers(listing, catalog)
+    by_age = newest_first(listing.wheels)
+    usable = [wheel for wheel in reversed(by_age) if wheel.yanked is None]
+    offers = _offers(usable, catalog)
     newest = _newest(offers)
     projects = sorted({offer.wheel.project for offer in offers})
     grids = [_grid(project, _of_project(project, newest), None, catalog) for project in projects]
@@ -73,23 +82,25 @@ def landing(listing: SiteListing, catalog: Catalog) -> bytes:
         by_torch=_grids_by_torch(offers, projects, catalog),
         lines=_by_line(offers),
         newest=newest,
-        packs=_packs(listing),
+        packs=_packs(usable),
+        yanked=[wheel for wheel in by_age if wheel.yanked is not None],
         url=listing.url,
         feature_list=feature_list,
+        target_of=WheelTarget.of,
     )
 
 
-def _packs(listing: SiteListing) -> list[list[Published]]:
+def _packs(oldest_first: Sequence[Published]) -> list[list[Published]]:
     """The wheels of each pack in each index, newest first."""
     by_folder: dict[str, list[Published]] = {}
-    for wheel in listing.wheels:
+    for wheel in oldest_first:
         if wheel.pack is not None:
             by_folder.setdefault(wheel.folder, []).insert(0, wheel)
     return [by_folder[folder] for folder in sorted(by_folder)]
 
 
 def _newest(offers: list[_Offer]) -> list[_Offer]:
-    """The newest offer of each project in each line. A listing has the oldest first."""
+    """The newest offer of each project in each line. Offers come oldest first."""
     last_in_folder = {offer.wheel.folder: offer for offer in offers}
     return list(last_in_folder.values())
 
@@ -103,7 +114,7 @@ def _by_line(offers: list[_Offer]) -> dict[Cuda, list[_Offer]]:
     lines: dict[Cuda, list[_Offer]] = {}
     for offer in offers:
         lines.setdefault(offer.wheel.line, []).insert(0, offer)
-    return lines
+    return dict(sorted(lines.items()))
 
 
 def _grids_by_torch(offers: list[_Offer], projects: list[str], catalog: Catalog) -> list[_Grid]:
@@ -122,12 +133,28 @@ def _grids_by_torch(offers: list[_Offer], projects: list[str], catalog: Catalog)
     return grids
 
 
-def _offers(listing: SiteListing, catalog: Catalog) -> list[_Offer]:
+def _offers(oldest_first: Sequence[Published], catalog: Catalog) -> list[_Offer]:
     groups: dict[tuple[str, str], list[Published]] = {}
-    for wheel in listing.wheels:
+    for wheel in oldest_first:
         if wheel.pack is None:
             groups.setdefault((wheel.folder, wheel.version), []).append(wheel)
-    return [_offer(wheels, catalog) for wheels in groups.values()]
+    return _with_one_commit_for_each_torch([_offer(wheels, catalog) for wheels in groups.values()])
+
+
+def _with_one_commit_for_each_torch(offers: list[_Offer]) -> list[_Offer]:
+    """Every `3.6.0+git<hash>` meets a pin on 3.6.0, and only a line's newest is offered for it."""
+    seen = set()
+    result = []
+    for offer in reversed(offers):
+        series = (offer.wheel.folder, Version(offer.wheel.version).public)
+        if not offer.wheel.names_a_commit:
+            result.append(offer)
+        elif series in seen:
+            result.append(offer._replace(torches=[], torch_drivers={}))
+        else:
+            seen.add(series)
+            result.append(offer)
+    return result[::-1]
 
 
 def _offer(wheels: list[Published], catalog: Catalog) -> _Offer:
@@ -138,12 +165,22 @@ def _offer(wheels: list[Published], catalog: Catalog) -> _Offer:
     return _Offer(
         wheel=last,
         platform=platform,
-        hashes=[wheel.sha256 for wheel in wheels],
+        wheels=wheels,
+        gpus=_gpus_served(wheels),
         marker=marker_for(filenames),
         system_marker=system_marker_for(filenames),
         torches=torches,
         torch_drivers=_torch_drivers(torches, last, platform, catalog),
     )
+
+
+def _gpus_served(wheels: list[Published]) -> list[str]:
+    """The last wheel's GPUs, but for those beside an Arm CPU, which only a wheel for that CPU serves."""
+    gpus = {gpu for gpu in wheels[-1].gpus if gpu not in _GPUS_ONLY_ON_ARM}
+    for wheel in wheels:
+        if WheelTarget.of(wheel.filename).platform == _ARM:
+            gpus |= _GPUS_ONLY_ON_ARM.intersection(wheel.gpus)
+    return sorted(gpus, key=lambda gpu: (len(gpu), gpu))
 
 
 def _with_driver_for_launch(wheel: Published, catalog: Catalog) -> Published:
@@ -177,11 +214,13 @@ def _torch_drivers(torches: list[str], wheel: Published, platform: Platform, cat
 
 def _grid(title: str, offers: Sequence[_Offer], torch: str | None, catalog: Catalog) -> _Grid:
     toolkit = catalog.toolkit
-    platform = offers[0].platform
     drivers = _drivers_that_matter(offers, torch, catalog)
 
     def choice(gpu: Gpu, driver: str) -> _Offer | None:
         machine = Machine((gpu,), driver)
+        platform = offers[0].platform
+        if str(gpu) in _GPUS_ONLY_ON_ARM:
+            platform = _ARM
         if torch and catalog.torch_builds.why_unusable(torch, machine, toolkit, platform):
             return None
         return _best_offer(offers, str(gpu), driver)
@@ -212,16 +251,16 @@ def _headings(drivers: list[str]) -> list[str]:
 
 
 def _best_offer(offers: Sequence[_Offer], gpu: str, driver: str) -> _Offer | None:
-    """Of the offers that work, prefer a measured one, then fewer losses, then a newer line."""
+    """Of the offers that work, prefer a measured one, then fewer losses, then a newer line, then the newest."""
 
     def merit(offer: _Offer) -> tuple[bool, int, Cuda]:
         return offer.wheel.measured, -len(offer.lost_on(gpu)), offer.wheel.line
 
-    working = [offer for offer in offers if _works_on(offer.wheel, gpu, driver)]
+    working = [offer for offer in reversed(offers) if _works_on(offer, gpu, driver)]
     return max(working, key=merit, default=None)
 
 
-def _works_on(wheel: Published, gpu: str, driver: str) -> bool:
-    if gpu not in wheel.gpus or not wheel.oldest_driver:
+def _works_on(offer: _Offer, gpu: str, driver: str) -> bool:
+    if gpu not in offer.gpus or not offer.wheel.oldest_driver:
         return False
-    return driver_meets(driver, wheel.oldest_driver)
+    return driver_meets(driver, offer.wheel.oldest_driver)

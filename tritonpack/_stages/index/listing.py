@@ -1,9 +1,10 @@
 """The site's own account of what it publishes. Every page is derived from it."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from datetime import UTC, datetime
-from typing import Final, Literal
+from pathlib import PurePosixPath
+from typing import Annotated, Final, Literal
 from urllib.parse import quote, urljoin
 
 import msgspec
@@ -20,11 +21,12 @@ LISTING_FILE = "tritonpack-index.json"
 # On a line's own page, pip would take that line's Triton for them.
 PACKS_INDEX = "packs"
 SCHEMA: Final = 2
-_COMMIT_LABEL = re.compile(r"(^|\.)git\.?[0-9a-f]+(\.|$)")
+_COMMIT_LABEL = re.compile(r"(^|\.)git\.?[0-9a-f]{4,}(\.|$)")
 # Sorts before every time. It is never stored or shown.
 _UNKNOWN_TIME = datetime.min.replace(tzinfo=UTC)
-_DATE_DIGITS = 8
-_TIMESTAMP_DIGITS = 14
+
+# Pages are written to its folder, so no part of it may lead out of the site.
+_WheelPath = Annotated[str, msgspec.Meta(pattern=r"\A\w+/\w[\w.-]*/\w[\w.+!-]*\Z")]
 
 
 class PublishedPack(Table, frozen=True, kw_only=True):
@@ -106,6 +108,11 @@ class Published(Table, frozen=True, kw_only=True):
         """Its project's folder in the site."""
         return f"{self.index}/{self.project}"
 
+    @property
+    def path(self) -> str:
+        """Its place in the site, which tells it from another line's wheel of the same name."""
+        return f"{self.folder}/{self.filename}"
+
     def address(self, site: str) -> str:
         """Where it is served, given the site's URL with its closing slash."""
         return self.url or urljoin(site, f"{self.folder}/{quote(self.filename)}")
@@ -114,47 +121,76 @@ class Published(Table, frozen=True, kw_only=True):
 class SiteListing(Table, frozen=True):
     """Everything that a site publishes.
 
-    `retired` remembers pruned names, so that they can never come back with other bytes.
+    `removed` remembers the wheels that were pruned or removed, so that they can never come back
+    with other bytes. Schema 1 kept only their names, which therefore count for every line.
     """
 
     schema: Literal[1, 2]
     wheels: tuple[Published, ...] = ()
-    retired: dict[str, Sha256] = {}
+    removed: dict[_WheelPath, Sha256] = {}
+    removed_names: dict[str, Sha256] = msgspec.field(default_factory=dict, name="retired")
     url: str | None = None
 
+    @property
+    def retired(self) -> dict[str, str]:
+        """The hash of each file name that some line no longer has."""
+        by_name = {PurePosixPath(path).name: sha256 for path, sha256 in self.removed.items()}
+        return self.removed_names | by_name
+
     def with_wheels(self, new: Sequence[Published]) -> "SiteListing":
-        """Add wheels, none of which may reuse a name for other bytes."""
-        known = self.retired | {wheel.filename: wheel.sha256 for wheel in self.wheels}
-        changed = [wheel for wheel in new if known.get(wheel.filename) not in (None, wheel.sha256)]
+        """Add wheels, none of which may reuse a name in its line for other bytes.
+
+        One that is already listed keeps its upload time, and stays yanked.
+        """
+        wheels = {wheel.path: wheel for wheel in self.wheels}
+        known = self.removed | {wheel.path: wheel.sha256 for wheel in self.wheels}
+        changed = []
+        for wheel in new:
+            earlier = known.get(wheel.path) or self.removed_names.get(wheel.filename)
+            if earlier not in (None, wheel.sha256):
+                changed.append(wheel)
+            wheels[wheel.path] = _with_history(wheel, wheels.get(wheel.path))
         if changed:
             raise changed_bytes(changed)
-        wheels = {wheel.filename: wheel for wheel in (*self.wheels, *new)}
-        retired = {name: sha256 for name, sha256 in self.retired.items() if name not in wheels}
-        ordered = sorted(wheels.values(), key=_by_line_and_version)
-        return msgspec.structs.replace(self, wheels=tuple(ordered), retired=retired)
+        oldest_first = reversed(newest_first(wheels.values()))
+        ordered = tuple(sorted(oldest_first, key=_by_line))
+        _require_distinct_addresses(ordered)
+        removed = {path: sha256 for path, sha256 in self.removed.items() if path not in wheels}
+        return msgspec.structs.replace(self, wheels=ordered, removed=removed)
 
-    def keeping_nightlies(self, count: int) -> "SiteListing":
-        """Retire all but the last `count` nightlies of each project and CUDA line.
+    def without(self, gone: Iterable[Published]) -> "SiteListing":
+        """Take wheels off the site, and remember their hashes."""
+        removed = self.removed | {wheel.path: wheel.sha256 for wheel in gone}
+        kept = tuple(wheel for wheel in self.wheels if wheel.path not in removed)
+        return msgspec.structs.replace(self, wheels=kept, removed=removed)
 
-        Releases are never pruned.
-        """
-        nightlies = self._nightlies_by_folder()
-        retired = {}
+    def with_yanks(self, reasons: Mapping[str, str | None]) -> "SiteListing":
+        """Yank the wheel at each path for its reason. None undoes that."""
+        wheels = []
         for wheel in self.wheels:
-            too_old = nightlies.get(wheel.folder, [])[:-count]
-            if Version(wheel.version) in too_old:
-                retired[wheel.filename] = wheel.sha256
-        kept = tuple(wheel for wheel in self.wheels if wheel.filename not in retired)
-        return msgspec.structs.replace(self, wheels=kept, retired=self.retired | retired)
+            reason = reasons.get(wheel.path, wheel.yanked)
+            wheels.append(msgspec.structs.replace(wheel, yanked=reason))
+        return msgspec.structs.replace(self, wheels=tuple(wheels))
 
-    def _nightlies_by_folder(self) -> dict[str, list[Version]]:
-        """The nightly versions in each folder, oldest first."""
-        nightlies: dict[str, set[Version]] = {}
-        for wheel in self.wheels:
-            version = Version(wheel.version)
-            if version.is_devrelease:
-                nightlies.setdefault(wheel.folder, set()).add(version)
-        return {folder: sorted(versions, key=_by_age) for folder, versions in nightlies.items()}
+
+def _with_history(wheel: Published, listed: Published | None) -> Published:
+    if listed is None:
+        return wheel
+    return msgspec.structs.replace(wheel, uploaded=listed.uploaded, yanked=listed.yanked)
+
+
+def _require_distinct_addresses(wheels: Iterable[Published]) -> None:
+    """Two lines' wheels may have one name, but not where both are hosted in one folder."""
+    owners: dict[str, Published] = {}
+    for wheel in wheels:
+        if wheel.url is None:
+            continue
+        owner = owners.setdefault(wheel.url, wheel)
+        if owner.sha256 != wheel.sha256:
+            raise UsageError(
+                f"The wheels of {owner.index} and {wheel.index} would both be at {wheel.url}.",
+                "Add each line by itself, with a --base-url of its own.",
+            )
 
 
 def newest_first(wheels: Iterable[Published]) -> list[Published]:
@@ -163,7 +199,7 @@ def newest_first(wheels: Iterable[Published]) -> list[Published]:
     Yanked wheels keep their place.
     """
     wheels = list(wheels)
-    arrivals = _arrivals(wheels)
+    arrivals = arrival_times(wheels)
 
     def age(wheel: Published) -> tuple[Version, datetime, Version, str]:
         version = Version(wheel.version)
@@ -173,7 +209,7 @@ def newest_first(wheels: Iterable[Published]) -> list[Published]:
     return sorted(wheels, key=age, reverse=True)
 
 
-def _arrivals(wheels: Iterable[Published]) -> dict[tuple[str, str], datetime]:
+def arrival_times(wheels: Iterable[Published]) -> dict[tuple[str, str], datetime]:
     """When each version that names a commit came to each folder. Other versions sort by themselves.
 
     The first wheel counts, so that one more Python for yesterday's nightly does not make it today's.
@@ -188,23 +224,11 @@ def _arrivals(wheels: Iterable[Published]) -> dict[tuple[str, str], datetime]:
     return arrivals
 
 
-def _by_line_and_version(wheel: Published) -> tuple[bool, Cuda | None, Version, str]:
+def _by_line(wheel: Published) -> tuple[bool, Cuda | None]:
     """The packs of no line come last."""
     if not wheel.has_line:
-        return True, None, Version(wheel.version), wheel.filename
-    return False, wheel.line, Version(wheel.version), wheel.filename
-
-
-def _by_age(version: Version) -> tuple[int, Version]:
-    """Order nightlies by the date in their number, with or without a time.
-
-    Those whose number is only a counter come first, in order of version.
-    """
-    digits = str(version.dev)
-    if len(digits) < _DATE_DIGITS:
-        return 0, version
-    timestamp = int(digits.ljust(_TIMESTAMP_DIGITS, "0"))
-    return timestamp, version
+        return True, None
+    return False, wheel.line
 
 
 def changed_bytes(wheels: Sequence[Published]) -> UsageError:

@@ -1,15 +1,15 @@
 """The PEP 503 pages of each index."""
 
 from collections.abc import Iterator
-from itertools import groupby
 from typing import NamedTuple
 from urllib.parse import quote
 
 from ..._html.pages import render
 from ..._model.catalog import Catalog
 from ..._system import checksums
+from ..._triton.nvidia.versions import Cuda
 from .landing import landing
-from .listing import Published, SiteListing
+from .listing import PACKS_INDEX, Published, SiteListing
 
 
 class _Link(NamedTuple):
@@ -20,32 +20,41 @@ class _Link(NamedTuple):
 
 
 def pages(listing: SiteListing, catalog: Catalog) -> Iterator[tuple[str, bytes]]:
-    """Render a site: paths and contents, each page before any that links to it."""
-    for index, group in groupby(listing.wheels, lambda wheel: wheel.index):
-        wheels = list(group)
-        projects = sorted({wheel.project for wheel in wheels})
-        for project in projects:
-            yield from _project_pages([wheel for wheel in wheels if wheel.project == project])
-        links = [_Link(project, {"href": f"{project}/"}) for project in projects]
-        page = render("links.html", title=_title(wheels[0]), links=links)
-        yield f"{index}/index.html", page
+    """Render a site: paths and contents, each page before any that links to it.
+
+    A folder that has lost its last wheel gets empty pages, which replace those with dead links
+    wherever the site is uploaded.
+    """
+    indexes: dict[str, dict[str, list[Published]]] = {}
+    for path in listing.removed:
+        index, project, _ = path.split("/")
+        indexes.setdefault(index, {})[project] = []
+    for wheel in listing.wheels:
+        indexes.setdefault(wheel.index, {}).setdefault(wheel.project, []).append(wheel)
+
+    for index, projects in indexes.items():
+        links = []
+        for project, wheels in sorted(projects.items()):
+            yield from _project_pages(index, project, wheels)
+            if wheels:
+                links.append(_Link(project, {"href": f"{project}/"}))
+        yield f"{index}/index.html", render("links.html", title=_title(index), links=links)
     yield "index.html", landing(listing, catalog)
 
 
-def _title(wheel: Published) -> str:
-    if wheel.has_line:
-        return f"Wheels for CUDA {wheel.line}"
-    return "Packs of compiled kernels"
+def _title(index: str) -> str:
+    if index == PACKS_INDEX:
+        return "Packs of compiled kernels"
+    return f"Wheels for CUDA {Cuda.parse(index)}"
 
 
-def _project_pages(wheels: list[Published]) -> Iterator[tuple[str, bytes]]:
+def _project_pages(index: str, project: str, wheels: list[Published]) -> Iterator[tuple[str, bytes]]:
     """The checksums and the page of one project in one index."""
-    folder = wheels[0].folder
+    folder = f"{index}/{project}"
     hashes = {wheel.filename: wheel.sha256 for wheel in wheels}
     yield f"{folder}/{checksums.FILE}", checksums.render(hashes)
     links = [_link_to(wheel) for wheel in wheels]
-    page = render("links.html", title=f"Links for {wheels[0].project}", links=links)
-    yield f"{folder}/index.html", page
+    yield f"{folder}/index.html", render("links.html", title=f"Links for {project}", links=links)
 
 
 def _link_to(wheel: Published) -> _Link:
@@ -53,6 +62,8 @@ def _link_to(wheel: Published) -> _Link:
     attributes = {
         "href": f"{address}#sha256={wheel.sha256}",
         "data-requires-python": wheel.requires_python,
+        "data-upload-time": wheel.uploaded,
+        "data-yanked": wheel.yanked,
     }
     if wheel.metadata_sha256:
         # PEP 714 renamed PEP 658's attribute; older installers know only the first name.

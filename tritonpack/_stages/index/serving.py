@@ -5,35 +5,52 @@ from urllib.parse import unquote, urljoin
 
 from ..._errors import FetchError
 from ..._system.hashing import sha256_file
-from ..._system.package_index import local_path
+from ..._system.package_index import Link, local_path
 from ..fetch import Fetcher
 from .listing import Published
 
 
 def unserved(base: str, wheels: Sequence[Published], fetcher: Fetcher) -> Iterator[str]:
-    """What would keep pip from installing these wheels. `base` is the site's URL, with a slash."""
+    """What would keep pip from treating these wheels as listed. `base` is the site's URL, with a slash."""
     for wheel in wheels:
         try:
-            if not _is_linked(base, wheel, fetcher):
-                yield f"the page {wheel.folder}/ does not link to {wheel.filename} with its hash"
-            elif wheel.metadata_sha256 and wheel.metadata_sha256 != _metadata_sha256(base, wheel, fetcher):
-                yield f"{wheel.filename}.metadata is absent, or has another hash"
+            yield from _problems(base, wheel, fetcher)
         except FetchError as error:
             yield error.message.rstrip(".")
 
 
-def _is_linked(base: str, wheel: Published, fetcher: Fetcher) -> bool:
-    page = urljoin(base, f"{wheel.folder}/")
-    links = {(unquote(link.url), link.sha256) for link in fetcher.index.links(page)}
-    return (unquote(wheel.address(base)), wheel.sha256) in links
+def _problems(base: str, wheel: Published, fetcher: Fetcher) -> Iterator[str]:
+    page = f"the page {wheel.folder}/"
+    address = wheel.address(base)
+    is_yanked = wheel.yanked is not None
+    link = _link_to(base, wheel, fetcher)
+    if link is None:
+        yield f"{page} does not link to {wheel.filename} with its hash"
+        return
+    if is_yanked and not link.yanked:
+        yield f"{page} still offers {wheel.filename}, which is yanked"
+    if link.yanked and not is_yanked:
+        yield f"{page} marks {wheel.filename} as yanked, and the listing does not"
+    if wheel.metadata_sha256 and wheel.metadata_sha256 != _served_sha256(f"{address}.metadata", fetcher):
+        yield f"{wheel.filename}.metadata is absent, or has another hash"
+    # No other check reads a yanked wheel, and those who pinned it must still get it.
+    if is_yanked and wheel.sha256 != _served_sha256(address, fetcher):
+        yield f"the yanked {wheel.filename} is absent, or has another hash"
 
 
-def _metadata_sha256(base: str, wheel: Published, fetcher: Fetcher) -> str | None:
-    """The hash of the metadata file that the site serves for a wheel."""
-    url = f"{wheel.address(base)}.metadata"
+def _link_to(base: str, wheel: Published, fetcher: Fetcher) -> Link | None:
+    address = unquote(wheel.address(base))
+    for link in fetcher.index.links(urljoin(base, f"{wheel.folder}/")):
+        if unquote(link.url) == address and link.sha256 == wheel.sha256:
+            return link
+    return None
+
+
+def _served_sha256(url: str, fetcher: Fetcher) -> str | None:
     path = local_path(url)
     if path is None:
-        return fetcher.discover(url, f"{wheel.filename}.metadata", "")[0]
+        filename = unquote(url).rpartition("/")[2]
+        return fetcher.discover(url, filename, "").sha256
     if not path.is_file():
         return None
     return sha256_file(path)

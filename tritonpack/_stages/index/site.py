@@ -34,25 +34,38 @@ def read_listing(site: Path) -> SiteListing:
 def write_site(site: Path, listing: SiteListing, wheels: Mapping[str, tuple[Path, bytes]], catalog: Catalog) -> None:
     """Bring a site up to its listing.
 
-    `wheels` gives the file and METADATA of each new name. The caller holds the site's lock.
+    `wheels` gives the file and METADATA of each new wheel, by its path in the site. The caller
+    holds the site's lock.
 
     Everything is first written in full beside the site, so an error changes nothing. Then it is
-    renamed into place: files, the listing, pages. The next run completes one that was killed
-    among the renames.
+    renamed into place: files, the listing, pages. Removed wheels are deleted last. The next run
+    completes one that was killed among these steps.
     """
     with private_folder(site) as folder:
         staging = _Staging(site, folder)
         for wheel in listing.wheels:
-            if wheel.url is None and wheel.filename in wheels:
-                file, metadata = wheels[wheel.filename]
+            if wheel.url is None and wheel.path in wheels:
+                file, metadata = wheels[wheel.path]
                 _stage_wheel(staging, wheel, file, metadata)
         staging.file_for(LISTING_FILE).write_bytes(dump_json(listing))
         for path, content in pages(listing, catalog):
             staging.file_for(path).write_bytes(content)
         staging.move_into_place()
+    _delete_retired(site, listing)
+
+
+def _delete_retired(site: Path, listing: SiteListing) -> None:
+    retired = listing.retired
+    listed = {site / wheel.path for wheel in listing.wheels}
     for file in [*site.glob("cu*/*/*.whl*"), *site.glob(f"{PACKS_INDEX}/*/*.whl*")]:
-        if file.name.removesuffix(".metadata") in listing.retired:
+        wheel = file.with_name(file.name.removesuffix(".metadata"))
+        if wheel.name in retired and wheel not in listed:
             file.unlink()
+
+
+def missing_wheels(site: Path, listing: SiteListing) -> list[Published]:
+    """The wheels that a site links to in its own folder, and that are not there."""
+    return [wheel for wheel in listing.wheels if wheel.url is None and not (site / wheel.path).is_file()]
 
 
 class _Staging:
@@ -76,7 +89,7 @@ class _Staging:
 
 
 def _stage_wheel(staging: _Staging, wheel: Published, file: Path, metadata: bytes) -> None:
-    path = f"{wheel.folder}/{wheel.filename}"
+    path = wheel.path
     copy = staging.site / path
     if not copy.exists():
         copy = shutil.copyfile(file, staging.file_for(path))
