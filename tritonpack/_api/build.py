@@ -11,7 +11,7 @@ from .._pipeline.planning.dry_run import dry_run as describe_plans
 from . import options
 from .choices import recipe_choice, target_choice
 from .flag import Flag, public
-from .values import StrPath, Texts, optional_path, optional_text, paths, read_count, read_positive, texts
+from .values import StrPath, Texts, optional_path, optional_text, paths, read_count, read_positive, read_version, texts
 
 _CONTAINER = "the container of a source build"
 
@@ -27,6 +27,10 @@ Standalone = Annotated[bool, Flag(None, "make a wheel that needs no C compiler, 
 DebugSymbols = Annotated[bool, Flag(None, "with --slim, write the symbols to a separate file")]
 NoLaunchFallback = Annotated[bool, Flag(None, "do not edit Triton 3.4 to 3.6 to launch on CUDA 11 drivers")]
 Name = Annotated[str | None, Flag("NAME", "the distribution name, such as pytorch-triton")]
+WheelVersion = Annotated[
+    str | None,
+    Flag("VERSION", "exactly this version, such as 3.6.0+git1a2b3c4d, for one CUDA line", read=read_version),
+]
 BuildNumber = Annotated[int | None, Flag("N", "a build tag, to republish a version", read=read_count)]
 Out = Annotated[StrPath, Flag("FOLDER", "default: %(default)s", spellings=("--out", "-o"))]
 Image = Annotated[str | None, Flag("IMAGE", "another image than the recipe's", heading=_CONTAINER)]
@@ -62,6 +66,7 @@ def build(
     debug_symbols: DebugSymbols = False,
     no_launch_fallback: NoLaunchFallback = False,
     name: Name = None,
+    wheel_version: WheelVersion = None,
     build_number: BuildNumber = None,
     check: options.Check = "full",
     require_proof: options.RequireProof = False,
@@ -116,6 +121,7 @@ def build(
         source=source,
         everything=all,
         name=name,
+        wheel_version=wheel_version,
         build_number=build_number,
         slim=slim,
         minimal=minimal,

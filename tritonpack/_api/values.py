@@ -5,6 +5,8 @@ import re
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
+from packaging.version import InvalidVersion, Version
+
 from .._errors import UsageError
 from .._model.options import split
 
@@ -12,6 +14,7 @@ StrPath = str | os.PathLike[str]
 Texts = str | Sequence[str]
 Paths = StrPath | Sequence[StrPath]
 
+_MAX_VERSION_LENGTH = 100  # It has to fit in a file's name.
 _SIZE_UNITS = {"": 1, "k": 10**3, "m": 10**6, "g": 10**9, "ki": 2**10, "mi": 2**20, "gi": 2**30}
 
 
@@ -63,6 +66,16 @@ def read_size(text: str) -> int:
     if not found or not float(found[1]):
         raise ValueError("That is not a size such as 100MB.")
     return max(1, int(float(found[1]) * _SIZE_UNITS[found[2] or ""]))
+
+
+def read_version(text: str) -> str:
+    """A version, in the normal form that a wheel's file name must have."""
+    if len(text) > _MAX_VERSION_LENGTH:
+        raise ValueError(f"It may have at most {_MAX_VERSION_LENGTH} characters.")
+    try:
+        return str(Version(text))
+    except InvalidVersion:
+        raise ValueError("That is not a version such as 3.6.0+git1a2b3c4d.") from None
 
 
 def read_count(text: str) -> int:

@@ -1,6 +1,7 @@
 """`tritonpack.verify`."""
 
 import os
+import re
 from pathlib import Path
 from typing import Annotated, cast
 
@@ -14,17 +15,19 @@ from . import options, reports, values
 from .choices import recipe_choice, target_choice
 from .flag import Flag, public
 from .places import require_report_places
-from .values import StrPath, Texts, optional_text, texts
+from .values import Paths, StrPath, Texts, optional_text, texts
 
 Wheels = Annotated[StrPath, Flag("WHEEL|FOLDER|SITE|URL|REQUIREMENT", "what to judge", positional=True, several=True)]
 MaxDriver = Annotated[Texts | int | None, Flag("VERSION", "fail if it needs a newer driver than this", several=True)]
 Fleet = Annotated[Texts, Flag("GPU:DRIVER", "fail unless some wheel serves each of these", several=True)]
 Torch = Annotated[
-    Texts | None,
-    Flag("VERSION", "fail unless each torch's pin is met, and each wheel meets one", several=True),
+    Paths | None,
+    Flag("VERSION|WHEEL|URL", "fail unless each torch's pin is met, and each wheel meets one", several=True),
 ]
 Select = Annotated[Texts, Flag("ID", "only these checks, by id, prefix or glob", several=True)]
 Ignore = Annotated[Texts, Flag("ID", "not these checks", several=True)]
+
+_PATH_OR_URL = re.compile(r"\.whl|[/\\]")
 
 
 class _Unstated(str):
@@ -83,8 +86,12 @@ def verify(
         interpreter=optional_text(interpreter),
         kernels=values.paths(kernels),
     )
+    torches = _each_torch(torch)
+    torch_wheels = [name for name in torches if _PATH_OR_URL.search(name)]
+    torch_versions = [name for name in torches if name not in torch_wheels]
     asked = VerifyOptions(
-        choice=recipe_choice(triton, torch, recipe, system),
+        choice=recipe_choice(triton, torch_versions, recipe, system),
+        torch_wheels=torch_wheels,
         targets=target_choice(cuda, python, arch),
         machine=MachineChoice(gpu=texts(require_gpu), driver=texts(max_driver), feature=texts(require_feature)),
         fleet=texts(machine),
@@ -103,6 +110,16 @@ def verify(
     if summary:
         append_text(Path(summary), reports.markdown(report))
     return report
+
+
+def _each_torch(torch: Paths | None) -> list[str]:
+    names = []
+    for text in texts(torch or None):
+        if text.startswith(("http://", "https://")):
+            names += re.split(r",(?=https?://)", text)  # A signed address may have commas of its own.
+        else:
+            names += values.names(text)
+    return names
 
 
 def _level_for(needs_proof: bool) -> Level:

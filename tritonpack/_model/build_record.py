@@ -4,10 +4,11 @@ from typing import Annotated, Any, Literal
 
 import msgspec
 
-from .._errors import BadWheelError
+from .._errors import BadWheelError, UsageError
 from .._triton.features import FEATURES
 from .._triton.measurements import Abilities
 from .._triton.nvidia import launch_fallback
+from .._triton.nvidia.versions import Cuda
 from .._triton.optional_parts import OptionalPart
 from .._triton.payload import PARTS, Part
 from .._triton.platform import WINDOWS, Platform, gpu_names, parse_gpus
@@ -21,6 +22,7 @@ CoreKind = Literal["release", "source", "wheel"]
 # `rebuild` passes these to a compiler from any wheel's record, so none may name a file.
 _FLAG_PATTERN = r"^(-w|-[Og]\d|-fPIC|-fno-[a-z-]+|-D\w+(=\w+)?|-U\w+|--target=[\w.-]+)\Z"
 CompilerFlag = Annotated[str, msgspec.Meta(pattern=_FLAG_PATTERN)]
+_Version = Annotated[str, msgspec.Meta(pattern=r"^[0-9][0-9A-Za-z.+!_-]*\Z")]
 
 _FIRST_SCHEMA_WITH_PART_IDS = 3
 # What earlier schemas store in place of each part's id. Released wheels hold these very words.
@@ -166,12 +168,14 @@ class BuildRecord(msgspec.Struct, frozen=True, omit_defaults=True, kw_only=True)
 
     `transforms` changed the core, in order, before it got its toolchain. `contents` is the digest
     of the files that resulted, and `proven` holds only while they are the same.
+    `core_version` is there if `--wheel-version` chose `version`, and says which Triton is inside.
     """
 
     schema: Literal[1, 2, 3]
     builder: str
     name: str
     version: str
+    core_version: _Version | None = None
     build_number: int | None = None
     cuda: str
     license: str
@@ -207,6 +211,14 @@ class BuildRecord(msgspec.Struct, frozen=True, omit_defaults=True, kw_only=True)
         if self.core.compilation is None:
             return None
         return self.core.compilation.commit
+
+    @property
+    def line(self) -> Cuda | None:
+        """Its CUDA line, or None if `cuda` is not one."""
+        try:
+            return Cuda.parse(self.cuda)
+        except UsageError:
+            return None
 
     def key_for(self, part: OptionalPart) -> str:
         """What this record's schema calls an optional part."""

@@ -198,6 +198,7 @@ class BuildOptions:
 
     `core` is its `--from`, and the GPUs and driver of `machine` are for `--cuda auto`.
     Unless `labelled`, the wheel keeps its core's version, and is for one environment alone.
+    `wheel_version` is the whole version, in place of either.
     """
 
     choice: RecipeChoice = RecipeChoice()
@@ -208,6 +209,7 @@ class BuildOptions:
     source: SourceOptions = SourceOptions()
     everything: bool = False
     name: str | None = None
+    wheel_version: str | None = None
     build_number: int | None = None
     slim: bool = False
     minimal: bool = False
@@ -231,10 +233,11 @@ class BuildOptions:
 class VerifyOptions:
     """What `verify` was asked.
 
-    `choice.torch` is a pin to meet. `targets` and `core` say what a folder must hold.
+    `choice.torch` and `torch_wheels` have pins to meet. `targets` and `core` say what a folder must hold.
     """
 
     choice: RecipeChoice = RecipeChoice()
+    torch_wheels: Sequence[str] = ()
     targets: TargetChoice = TargetChoice()
     machine: MachineChoice = MachineChoice()
     fleet: Sequence[str] = ()

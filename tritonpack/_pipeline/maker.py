@@ -30,10 +30,12 @@ from .._text import listing
 from .._triton.platform import Gpu, Platform, Vendor, gpu_names
 from .._wheels.core import CoreWheel, open_core
 from .._wheels.tags import WheelTarget
+from .earlier_wheels import require_same_wheel
 from .planning.build_plan import wanted_machine
 from .planning.wheel_plan import WheelPlan
 from .ready_core import ReadyCore
 from .records import choose_transforms, make_record
+from .version_notes import drops_label, version_notes
 
 # Inductor's keys cover Triton's code, and not the ptxas that made the cubins stored under them.
 _STALE_GRAPHS = (
@@ -118,18 +120,26 @@ class Maker:
         """Write the wheel as a draft, and move it to the output folder if it passes."""
         criteria = self._criteria_for(plan)
         filename = wheel_filename(record.name, record.version, record.build_number, core.tags)
+        self._require_name_is_free(plan, record, filename)
+        notes = version_notes(record.version, plan.entry.recipe.version, core.version)
         with writing_to(self.options.out), private_folder(self.options.out) as drafts:
-            demands = (criteria.strictness, plan.entry.file_list)
+            demands = (criteria.strictness, plan.entry.file_list, notes)
             receipt = key_of("proof", code_digest(), record, filename, *demands)
             draft = drafts / "draft"
             built = self._earlier_result(receipt)
             if built is None:
                 report = self._assemble_and_verify(record, core, draft, filename, criteria)
-                built = self._summary(plan, record, report)
+                built = self._summary(plan, record, report, notes)
             if built.ok:
-                self._publish(built, draft, symbols)
+                self._publish(plan, record, built, draft, symbols)
                 self._keep_receipt(receipt, built)
             return built
+
+    def _require_name_is_free(self, plan: WheelPlan, record: BuildRecord, filename: str) -> None:
+        """A wheel whose name does not say what it is made of takes the place of no other."""
+        hides_label = plan.core_kind == "release" and drops_label(record.version, plan.entry.recipe.version)
+        if self.options.wheel_version is not None or hides_label:
+            require_same_wheel(self.options.out / filename, record)
 
     def _criteria_for(self, plan: WheelPlan) -> Criteria:
         """What this wheel is held to."""
@@ -182,9 +192,9 @@ class Maker:
         assemble(record, core, self.fetcher.get, draft)
         return _verify_again(draft, filename, criteria, verified.report)
 
-    def _summary(self, plan: WheelPlan, record: BuildRecord, report: WheelReport) -> BuiltWheel:
+    def _summary(self, plan: WheelPlan, record: BuildRecord, report: WheelReport, on_version: list[str]) -> BuiltWheel:
         """A wheel's report, with what `build` adds: how it was made, and how it compares."""
-        notes = plan.notes()
+        notes = plan.notes() + on_version
         path = self.options.out / report.file
         if report.ok:
             notes.append(_STALE_GRAPHS)
@@ -205,7 +215,14 @@ class Maker:
             built.gpus_lost = [gpu for gpu in upstream_gpus if gpu not in report.gpus]
         return built
 
-    def _publish(self, built: BuiltWheel, draft: Path, symbols: _DebugSymbols | None) -> None:
+    def _publish(
+        self,
+        plan: WheelPlan,
+        record: BuildRecord,
+        built: BuiltWheel,
+        draft: Path,
+        symbols: _DebugSymbols | None,
+    ) -> None:
         """Give a wheel that has passed its name, and list it in SHA256SUMS."""
         out = self.options.out
         path = out / built.file
@@ -220,6 +237,7 @@ class Maker:
             hashes[name] = symbols.sha256
             built.debug_symbols = str(out / name)
         with held(out):
+            self._require_name_is_free(plan, record, built.file)  # Another build may have come first.
             if not built.reused and path.is_file() and sha256_file(path) != built.sha256:
                 self.listener.warn(f"{path} replaces a different wheel of that name")
             for source, destination in moves.items():

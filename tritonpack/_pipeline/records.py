@@ -20,9 +20,10 @@ from .._stages.transforms.minimal import already_minimal, lacking_amd, plan_mini
 from .._stages.transforms.standalone import plan_standalone
 from .._triton.fit import Triton
 from .._triton.platform import Vendor
-from .._triton.versions import numbers
+from .._triton.versions import numbers, without_cuda_label
 from .._version import __version__
 from .._wheels.core import CoreWheel
+from .earlier_wheels import hidden_version
 from .planning.wheel_plan import WheelPlan
 from .ready_core import ReadyCore
 
@@ -51,7 +52,8 @@ def choose_transforms(
         if lacking is not None:
             transforms.append(lacking)
 
-    judge = catalog.judge(Triton(core.name, core.version, core.target.platform, core.code.needs))
+    version = hidden_version(core) or core.version
+    judge = catalog.judge(Triton(core.name, version, core.target.platform, core.code.needs))
     if options.launch_fallback and judge.gets_launch_fallback(plan.target.cuda):
         transforms.append(launch_fallback_edit(core.target.platform))
     if options.standalone and not core.code.prebuilt_modules:
@@ -77,7 +79,11 @@ def make_record(
         _require_core_matches(plan.entry, core)
     own_name = core.name if plan.core_kind == "wheel" else recipe.name
     version = _version_of(core, ready.version_suffix)
-    if options.labelled:
+    core_version = hidden_version(core)
+    if options.wheel_version is not None:
+        core_version = core_version or without_cuda_label(version)
+        version = options.wheel_version
+    elif options.labelled:
         version = labelled_version(version, plan.target.cuda)
     toolchain = {}
     for part, file in plan.toolchain.items():
@@ -87,6 +93,7 @@ def make_record(
         builder=f"tritonpack {__version__}",
         name=options.name or own_name,
         version=version,
+        core_version=core_version,
         build_number=options.build_number,
         cuda=str(plan.target.cuda),
         license=recipe.license,

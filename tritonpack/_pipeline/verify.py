@@ -4,28 +4,31 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import product
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import msgspec
 
 from .._errors import UsageError
 from .._events import Listener
 from .._model.catalog import Catalog, CatalogEntry
-from .._model.checks import Selection, failed, skipped, unless_any
-from .._model.options import RecipeChoice, TargetChoice, VerifyOptions, core_kind, parse_machines, split
+from .._model.checks import Selection, failed, skipped
+from .._model.options import TargetChoice, VerifyOptions, core_kind, parse_machines, split
 from .._model.pinned import default_core_kind
 from .._model.report import Check, VerifyReport, WheelReport, all_passed
 from .._stages.fetch import Fetcher
-from .._stages.verify import pack_release, release
+from .._stages.verify import pack_release, release, site_checks
 from .._stages.verify.criteria import Criteria
 from .._stages.verify.fleet_check import check_fleet
 from .._stages.verify.scans import SharedScans
 from .._stages.verify.wheel import Verified, require_programs, verify_wheel
 from .._system import parallel
 from .._system.store import Store
-from .._triton.platform import LINUX, Machine, Platform
-from .._wheels.tags import WheelTarget
+from .._triton.platform import LINUX
 from .named_wheels import NamedWheels, find_wheels
 from .planning.targets import BuildTarget, possible_targets
+
+if TYPE_CHECKING:
+    from .named_torches import NamedTorches
 
 
 def verify(names: Sequence[str], options: VerifyOptions, listener: Listener) -> VerifyReport:
@@ -50,6 +53,7 @@ def verify(names: Sequence[str], options: VerifyOptions, listener: Listener) -> 
         selection=_selection(options),
     )
     require_programs(criteria)
+    torches = _named_torches(options, catalog, fetcher, listener)
 
     with find_wheels(names, options.targets, catalog.system, fetcher, store) as found:
         if (options.targets or options.core) and not any(named.is_set for named in found):
@@ -71,11 +75,13 @@ def verify(names: Sequence[str], options: VerifyOptions, listener: Listener) -> 
     checks = _check_sets(found, dict(zip(files, wheels, strict=True)), criteria, options)
     if entry is not None and not any(named.folder for named in found):
         checks.append(_check_follows_recipe(tritons, entry))
-    if tritons and choice.torch:
-        checks += _check_torch_pins([wheel.report for wheel in tritons], choice, catalog)
+    packs = _packs(wheels)
+    if torches is not None:
+        checks += torches.check([wheel.report for wheel in tritons], packs)
     if tritons and fleet:
         checks.append(check_fleet(tritons, fleet, choice, catalog))
-    checks += _check_packs(_packs(wheels), fleet, choice, catalog)
+    if packs and fleet:
+        checks.append(pack_release.check_fleet(packs, fleet))
     checks = criteria.selection.apply(checks)
     _require_some_check_ran(checks, reports)
     ok = all_passed(checks) and all(report.ok for report in reports)
@@ -93,6 +99,23 @@ def verify_all(files: Sequence[Path], criteria: Criteria, listener: Listener) ->
     if criteria.level == "gpu":
         return [check(file) for file in files]
     return parallel.run_all(check, files)
+
+
+def _named_torches(
+    options: VerifyOptions,
+    catalog: Catalog,
+    fetcher: Fetcher,
+    listener: Listener,
+) -> "NamedTorches | None":
+    if not (options.choice.torch or options.torch_wheels):
+        return None
+    # Deferred: packaging's parser of requirements is slow to import.
+    from .named_torches import NamedTorches, read_torch_wheel
+
+    wheels = [read_torch_wheel(name, fetcher) for name in options.torch_wheels]
+    if wheels and options.fleet:
+        listener.warn("--machine is not judged for a torch wheel, whose metadata names no GPU or driver")
+    return NamedTorches(options.choice, catalog, wheels)
 
 
 def _tritons(wheels: Sequence[Verified]) -> list[Verified]:
@@ -128,41 +151,10 @@ def _require_some_check_ran(checks: Sequence[Check], reports: Sequence[WheelRepo
         )
 
 
-def _check_torch_pins(
-    reports: Sequence[WheelReport],
-    choice: RecipeChoice,
-    catalog: Catalog,
-) -> Iterator[Check]:
-    """One check for each system's wheels, since a torch pins another Triton on each."""
-    by_system: dict[str, list[WheelReport]] = {}
-    for report in reports:
-        system = WheelTarget.of(report.file).platform.system
-        by_system.setdefault(system, []).append(report)
-    for system in sorted(by_system):
-        own_catalog = catalog.on(system)
-        pins = {torch: own_catalog.torch_pin(torch)[1] for torch in choice.torches(own_catalog)}
-        yield release.check_torch(by_system[system], Platform.default(system).distribution, pins)
-
-
 def _check_follows_recipe(tritons: Sequence[Verified], entry: CatalogEntry) -> Check:
     if not tritons:
         return skipped("release.complete", "a recipe is for Triton's wheels, and there are only packs")
     return release.check_complete(tritons, entry, [])
-
-
-def _check_packs(
-    packs: Sequence[WheelReport],
-    fleet: Mapping[str, Machine],
-    choice: RecipeChoice,
-    catalog: Catalog,
-) -> Iterator[Check]:
-    """What --machine and --torch ask of packs, which are all for Linux."""
-    if packs and fleet:
-        yield pack_release.check_fleet(packs, fleet)
-    if packs and choice.torch:
-        linux = catalog.on(LINUX)
-        pins = {torch: linux.torch_pin(torch)[1] for torch in choice.torches(linux)}
-        yield pack_release.check_torch(packs, Platform.default(LINUX).distribution, pins)
 
 
 def _check_sets(
@@ -195,9 +187,9 @@ def _check_set(
     tritons = _tritons(wheels)
     packs = _packs(wheels)
     if named.published is not None:
-        listed_hashes = {wheel.filename: wheel.sha256 for wheel in named.published}
-        yield release.check_published(listed_hashes, reports)
-        yield unless_any("release.pages", named.unserved)
+        listed_hashes = [(wheel.filename, wheel.sha256) for wheel in named.published]
+        yield site_checks.check_published(listed_hashes, reports)
+        yield site_checks.check_pages(named.unserved, [wheel.filename for wheel in named.yanked])
     if named.folder is not None and not tritons:
         yield release.check_sums(named.folder, reports)
     elif named.folder is not None:

@@ -119,6 +119,20 @@ class Fetcher:
         with self.get(artifact, folder).open("rb") as file:
             return read(file)
 
+    def look_into_url(self, url: str, filename: str, sha256: str | None, read: Callable[[IO[bytes]], T]) -> T:
+        """Run `read` on a file that no manifest pins, in ranges if the server allows.
+
+        Only a whole file shows its hash, so one whose `sha256` is given is fetched whole.
+        """
+        if sha256 is None and not self._offline:
+            from .._system.remote_file import RangesRefusedError, open_remote, remote_size
+
+            http = self._network().http
+            with suppress(RangesRefusedError), open_remote(http, url, remote_size(http, url)) as file:
+                return read(file)
+        with self.get_from(url, filename, sha256).open("rb") as file:
+            return read(file)
+
     def _fetch(self, artifact: Artifact, folder: Path) -> Path:
         """Try each place that offers a file, while other processes that want it wait."""
         if self._offline and artifact.path is None:

@@ -230,13 +230,13 @@ def _require_complete(response: requests.Response, done: int, size: int | None) 
     """Raise an error that is worth a retry if a response ended before the file did."""
     # A proxy may answer a range with less than the rest.
     is_part = response.status_code == HTTPStatus.PARTIAL_CONTENT
-    if is_part and done < (size or _size_of_whole(response)):
+    if is_part and done < (size or size_of_whole(response)):
         raise _ShortRangeError("the server sent only a part")
     if size is not None and done < size and "Content-Length" not in response.headers:
         raise requests.ConnectionError("the connection closed early")
 
 
-def _size_of_whole(response: requests.Response) -> int:
+def size_of_whole(response: requests.Response) -> int:
     """The size of the file that a range is a part of, or 0 if the server does not say."""
     found = re.search(r"/(\d{1,20})$", response.headers.get("Content-Range", ""))
     return int(found[1]) if found else 0

@@ -6,13 +6,31 @@ from typing import IO, Any
 
 import requests
 
-from .http import MAX_UNPINNED_BYTES, Http, starts_at
+from .http import MAX_UNPINNED_BYTES, Http, size_of_whole, starts_at
 
 _READ_AHEAD_BYTES = 1 << 17
+# A server that keeps sending less than was asked for could make one read take a million requests.
+_MAX_SHORT_PARTS = 64
 
 
 class RangesRefusedError(Exception):
     """The server sends whole files only."""
+
+
+def remote_size(http: Http, url: str) -> int:
+    """The size of a file, from the answer to a range. Raises RangesRefusedError if it gives none."""
+
+    def attempt() -> int:
+        headers = {"Accept-Encoding": "identity", "Range": "bytes=0-0"}
+        with http.session.get(url, headers=headers, stream=True) as response:
+            response.raise_for_status()
+            size = size_of_whole(response)
+        # The download of a larger one is refused, with the reason.
+        if not 0 < size <= MAX_UNPINNED_BYTES:
+            raise RangesRefusedError
+        return size
+
+    return http.retrying(url, attempt)
 
 
 def open_remote(http: Http, url: str, size: int) -> IO[bytes]:
@@ -26,6 +44,7 @@ class _RemoteFile(io.RawIOBase):
         self._url = url
         self._size = size
         self._position = 0
+        self._short_parts = 0
 
     def readable(self) -> bool:
         return True
@@ -43,6 +62,10 @@ class _RemoteFile(io.RawIOBase):
         if count <= 0:
             return 0
         data = self._http.retrying(self._url, lambda: self._get(self._position, count))
+        if len(data) < count:
+            self._short_parts += 1
+        if self._short_parts > _MAX_SHORT_PARTS:
+            raise RangesRefusedError
         buffer[: len(data)] = data
         self._position += len(data)
         return len(data)

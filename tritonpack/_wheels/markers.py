@@ -1,11 +1,15 @@
-"""The environment marker that keeps a requirement to the machines that some wheels are for."""
+"""Environment markers: one that keeps a requirement to some wheels' machines, and what one sees there."""
 
 from collections.abc import Iterable
 
 from .._triton.platform import LINUX, MACOS, WINDOWS, Platform
+from .._triton.versions import Python
 from .tags import WheelTarget
 
 _SYS_PLATFORMS = {LINUX: "linux", WINDOWS: "win32", MACOS: "darwin"}
+_PLATFORM_SYSTEMS = {LINUX: "Linux", WINDOWS: "Windows", MACOS: "Darwin"}
+_PLATFORM_SYSTEMS = {LINUX: "Linux", WINDOWS: "Windows", MACOS: "Darwin"}
+_OS_NAMES = {WINDOWS: "nt"}
 # What `platform.machine()` says where that is not Linux's name for the CPU.
 _MACHINES = {
     Platform(WINDOWS, "x86_64"): "AMD64",
@@ -31,6 +35,43 @@ def system_marker_for(filenames: Iterable[str]) -> str:
     if not systems <= _SYS_PLATFORMS.keys():
         return ""
     return " or ".join(f"sys_platform == '{_SYS_PLATFORMS[system]}'" for system in sorted(systems))
+
+
+def marker_values(python: Python, platform: Platform) -> dict[str, str]:
+    """What markers see under a CPython on a platform, when no extra is asked for."""
+    os_name = "posix"
+    if platform.system == WINDOWS:
+        os_name = "nt"
+    return {
+        "extra": "",
+        "implementation_name": "cpython",
+        "os_name": os_name,
+        "platform_machine": _MACHINES.get(platform, platform.arch),
+        "platform_python_implementation": "CPython",
+        "platform_system": _PLATFORM_SYSTEMS.get(platform.system, platform.system),
+        "python_full_version": f"3.{python.minor}.0",
+        "python_version": f"3.{python.minor}",
+        "sys_platform": _SYS_PLATFORMS.get(platform.system, platform.system),
+    }
+
+
+def marker_variables(platform: Platform, python: Python) -> dict[str, str]:
+    """Every variable of a marker, so that none is taken from this machine. No extra is asked for."""
+    last_patch = f"3.{python.minor}.99"
+    return {
+        "os_name": _OS_NAMES.get(platform.system, "posix"),
+        "sys_platform": _SYS_PLATFORMS.get(platform.system, platform.system),
+        "platform_system": _PLATFORM_SYSTEMS.get(platform.system, platform.system),
+        "platform_machine": _MACHINES.get(platform, platform.arch),
+        "platform_release": "",
+        "platform_version": "",
+        "python_version": f"3.{python.minor}",
+        "python_full_version": last_patch,
+        "implementation_name": "cpython",
+        "implementation_version": last_patch,
+        "platform_python_implementation": "CPython",
+        "extra": "",
+    }
 
 
 def _marker_on(platform: Platform, targets: list[WheelTarget]) -> str:

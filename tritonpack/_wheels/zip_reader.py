@@ -27,7 +27,7 @@ HAS_DESCRIPTOR = 0x8
 UTF8_NAME = 0x800
 
 # What zipfile raises for one damaged directory or another.
-_ZIPFILE_ERRORS = (
+ZIPFILE_ERRORS = (
     zipfile.BadZipFile,
     ValueError,
     NotImplementedError,
@@ -79,7 +79,7 @@ class ZipReader:
             with zipfile.ZipFile(self._file) as archive:
                 self.members = archive.infolist()
                 self.directory_offset = archive.start_dir
-        except _ZIPFILE_ERRORS as error:
+        except ZIPFILE_ERRORS as error:
             reason = self._why_unreadable(error)
             self._file.close()
             raise DamagedZipError(reason) from None

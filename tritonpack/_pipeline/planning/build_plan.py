@@ -21,6 +21,7 @@ from ..._wheels.tags import WheelTarget
 from ..failures import as_failure
 from . import refusals
 from .auto import choose_for_machine, described_or_this_machine
+from .exact_version import check_exact_version
 from .fleet import Fleet, choose_for_fleet, fleet_machines
 from .from_wheel import follow_wheel
 from .targets import WantedWheel, platforms_or_default, pythons_or_running, wanted_wheels
@@ -82,6 +83,7 @@ def plan_build(options: BuildOptions, fetcher: Fetcher, listener: Listener) -> B
         wanted = _wanted_in(scope, planner, options.everything)
         table = []
     planned = _plan_each(planner, wanted)
+    check_exact_version(planned.wheels, options, catalog)
     return BuildPlan(criteria, planned.wheels, planned.refused, table)
 
 

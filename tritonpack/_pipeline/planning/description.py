@@ -19,6 +19,7 @@ from ..._text import redact
 from ..._triton.nvidia.versions import Cuda
 from ..._triton.platform import Vendor, gpu_names
 from ..._wheels.core import open_core
+from ..version_notes import version_notes
 from .wheel_plan import WheelPlan
 
 
@@ -41,7 +42,7 @@ def describe(plan: WheelPlan, options: BuildOptions, catalog: Catalog) -> Planne
         losses={name: gpu_names(gpus) for name, gpus in plan.verdict.losses.items()},
         estimated=not plan.verdict.measured,
         oldest_driver=plan.verdict.oldest_driver,
-        notes=plan.notes(),
+        notes=plan.notes() + _version_notes(plan, options),
         inputs=inputs,
         source=source,
     )
@@ -54,7 +55,7 @@ def _filename(plan: WheelPlan, options: BuildOptions) -> str | None:
         if options.standalone:
             platform_tags = [tag.rpartition("-")[2] for tag in tags]
             tags = [f"{plan.target.python.tags}-{platform}" for platform in platform_tags]
-        version = labelled_version(version, plan.target.cuda)
+        version = options.wheel_version or labelled_version(version, plan.target.cuda)
         return wheel_filename(options.name or name, version, options.build_number, tags)
 
     if plan.published is not None:
@@ -64,6 +65,19 @@ def _filename(plan: WheelPlan, options: BuildOptions) -> str | None:
         with open_core(Path(str(options.core)), str(options.core)) as core:
             return named_after(core.name, core.version, core.tags)
     return None
+
+
+def _version_notes(plan: WheelPlan, options: BuildOptions) -> list[str]:
+    """What can be said of the wheel's version before its core is at hand."""
+    core_version = plan.version
+    version = options.wheel_version
+    if filename := _filename(plan, options):
+        version = filename.split("-")[1]
+    if plan.published is not None:
+        core_version = plan.published.filename.split("-")[1]
+    if version is None:
+        return []
+    return version_notes(version, plan.entry.recipe.version, core_version)
 
 
 def _inputs(plan: WheelPlan, catalog: Catalog, standalone: bool) -> list[PlannedInput]:

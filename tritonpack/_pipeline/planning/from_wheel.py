@@ -12,6 +12,7 @@ from ..._triton.fit import Triton
 from ..._triton.versions import meets, series
 from ..._wheels.core import open_core
 from ..._wheels.tags import WheelTarget
+from ..earlier_wheels import hidden_version
 
 
 class FollowedWheel(NamedTuple):
@@ -33,9 +34,10 @@ def follow_wheel(
     with open_core(path, str(path)) as core:
         made_for = core.target
         layout = core.layout.usual_root
-        triton = Triton(core.name, core.version, made_for.platform, core.code.needs)
+        version = core.version
+        triton = Triton(core.name, hidden_version(core) or version, made_for.platform, core.code.needs)
     _check_targets(path, made_for, targets, catalog.system)
-    _check_torch_pins(catalog, path, triton.version, choice)
+    _check_torch_pins(catalog, path, version, choice)
 
     # --torch is only a pin for the wheel to meet here, so it does not choose the recipe.
     named_entry = replace(choice, torch=()).entry(catalog)

@@ -37,7 +37,7 @@ class WheelPlan:
     """How one wheel is to be made, and what it is expected to serve.
 
     `title` is its name in messages, `published` is its core if upstream publishes that,
-    and `machine` is its share of a fleet.
+    and `machine` is its share of a fleet. `name` and `version` are its Triton's own.
     """
 
     title: str
@@ -48,6 +48,7 @@ class WheelPlan:
     published: Artifact | None
     toolchain: dict[Part, ToolchainFile]
     verdict: Verdict
+    name: str
     version: str
     torch_warning: str | None
 
@@ -115,8 +116,10 @@ class WheelPlanner:
         if kind == "release":
             published = published_for(entry, target.python, target.platform)
 
+        name = entry.recipe.name
         version = entry.recipe.version
         if self.named_core is not None:
+            name = self.named_core.name
             version = self.named_core.version
         return WheelPlan(
             title=wanted.title,
@@ -127,6 +130,7 @@ class WheelPlanner:
             published=published,
             toolchain=toolchain,
             verdict=verdict,
+            name=name,
             version=version,
             torch_warning=driver_warning(self.catalog, version, target),
         )

@@ -9,7 +9,8 @@ from typing import Any
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
-from ..._errors import UsageError
+from ..._errors import BadWheelError, UsageError
+from ..._model.build_record import BUILD_RECORD_FILE, BuildRecord, parse_build_record
 from ..._model.catalog import Catalog
 from ..._model.choice import Demand, Situation, pinned_triton, unmet
 from ..._system import process
@@ -169,13 +170,17 @@ class Environment:
     @cached_property
     def upstream_owner(self) -> Distribution | None:
         """The owner that is one of upstream's releases, perhaps with another toolchain."""
-        releases = [owner for owner in self.owners if self.is_release(owner.name, owner.version)]
+        releases = [owner for owner in self.owners if self._holds_release(owner)]
         if not releases:
             return None
         for release in releases:
             if numbers(release.version) == numbers(self.code.version):
                 return release
         return releases[0]
+
+    def _holds_release(self, owner: Distribution) -> bool:
+        versions = (owner.version, core_version_of(owner))
+        return all(self.is_release(owner.name, version) for version in versions)
 
     def is_release(self, name: str, version: str) -> bool:
         """Whether these are of a release on the index, as against a fork or a nightly."""
@@ -244,9 +249,9 @@ class Environment:
         """The judge of the installed Triton. Only its owner tells a nightly from the release."""
         name = ""
         version = self.version
-        if len(self.owners) == 1 and series(self.owners[0].version) == series(version):
+        if len(self.owners) == 1 and series(core_version_of(self.owners[0])) == series(version):
             name = self.owners[0].name
-            version = self.owners[0].version
+            version = core_version_of(self.owners[0])
         if self.conda_distribution("triton") is not None:
             # conda compiles and patches its own, so the wheel's measurements are only an estimate.
             name = ""
@@ -354,16 +359,39 @@ class Environment:
             python=self.python,
             platform=self.platform,
             torch=torch,
-            line=Cuda.of_wheel(self._own_version),
+            line=self._own_line,
             outside_line=_line_of_named_ptxas(),
             demands=demands,
         )
+
+    @property
+    def _own_line(self) -> Cuda | None:
+        """The CUDA line that the installed wheel was built for, by its record or else its label."""
+        if len(self.owners) == 1 and (record := record_of(self.owners[0])):
+            return record.line
+        return Cuda.of_wheel(self._own_version)
 
     @property
     def _own_version(self) -> str:
         if self.upstream_owner is not None:
             return self.upstream_owner.version
         return self.judge.triton.version
+
+
+def record_of(owner: Distribution) -> BuildRecord | None:
+    """The build record of an installed wheel, if it has one that can be read."""
+    try:
+        return parse_build_record((owner.folder / BUILD_RECORD_FILE).read_bytes())
+    except (OSError, BadWheelError):
+        return None
+
+
+def core_version_of(owner: Distribution) -> str:
+    """The version of an owner's Triton, whatever `build --wheel-version` called the wheel."""
+    record = record_of(owner)
+    if record is None or record.core_version is None:
+        return owner.version
+    return record.core_version
 
 
 def _line_of_named_ptxas() -> Cuda | None:

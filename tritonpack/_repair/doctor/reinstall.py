@@ -10,15 +10,13 @@ from typing import Literal
 import msgspec
 from packaging.utils import canonicalize_name
 
-from ..._errors import BadWheelError
-from ..._model.build_record import BUILD_RECORD_FILE, parse_build_record
 from ..._model.choice import best_line
 from ..._triton.payload import NEW_ROOT, is_nvidia_file
 from ..._triton.platform import LINUX
 from ..._wheels.installed import Distribution
 from ..cures import wheels
 from ..cures.actions import Cure, InstallBuilt, InstallPackage, Note, Pip, wheel_of, with_wheel
-from .environment import SMALL_PACKAGES, Environment
+from .environment import SMALL_PACKAGES, Environment, core_version_of, record_of
 from .python_path import is_from_python_path, take_off
 
 
@@ -80,7 +78,7 @@ def own_core(env: Environment) -> Distribution | None:
 def _is_other_than_upstreams(env: Environment) -> bool:
     """Whether the user meant to have a wheel built for them, a fork, a nightly or a checkout."""
     if env.upstream_owner is not None:
-        return "+" in env.upstream_owner.version
+        return "+" in env.upstream_owner.version or record_of(env.upstream_owner) is not None
     if len(env.owners) == 1:
         return env.meets_pin(env.owners[0])
     return _is_checkout(env)
@@ -135,7 +133,7 @@ def _from_installed_files(env: Environment, standalone: bool) -> Cure:
     wheel = InstallBuilt(
         name=owner.name,
         version=owner.version,
-        recipe=env.catalog.nearest(owner.version).flag,
+        recipe=env.catalog.nearest(core_version_of(owner)).flag,
         cuda=str(line),
         system=env.platform.system,
         standalone=standalone,
@@ -165,8 +163,7 @@ def _trimming_to_keep(env: Environment) -> Literal["slim", "minimal"] | None:
         return None
     if not shutil.which("objcopy") and not shutil.which("llvm-objcopy"):
         return None
-    record = env.owners[0].folder / BUILD_RECORD_FILE
-    try:
-        return parse_build_record(record.read_bytes()).trimming
-    except (OSError, BadWheelError):
+    record = record_of(env.owners[0])
+    if record is None:
         return None
+    return record.trimming

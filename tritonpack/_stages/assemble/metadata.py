@@ -18,12 +18,19 @@ def labelled_version(core_version: str, cuda: Cuda) -> str:
 
     Any label of the core's own follows it, less an earlier line.
     """
-    public, _, local = core_version.partition("+")
-    labels = [cuda.label]
+    public, _, _ = core_version.partition("+")
+    labels = [cuda.label, *own_labels(core_version)]
+    return f"{public}+{'.'.join(labels)}"
+
+
+def own_labels(version: str) -> list[str]:
+    """The parts of a version's local label, less any CUDA line."""
+    _, _, local = version.partition("+")
+    labels = []
     for label in re.split(r"[._-]", local.lower()):
         if label and not re.fullmatch(r"cu\d{3}", label):
             labels.append(label)
-    return f"{public}+{'.'.join(labels)}"
+    return labels
 
 
 def distribution_stem(name: str, version: str) -> str:

@@ -125,7 +125,7 @@ def _check_syntax(wheel: Contents) -> Check:
 
 def _check_own_imports(wheel: Contents, catalog: Catalog) -> Check:
     """Look for imports of Triton's own names that fail here, and not in upstream's wheel."""
-    excused = catalog.known_dead_imports(wheel.version)
+    excused = catalog.known_dead_imports(wheel.triton_version)
     if not any(path.startswith(("profiler/", "_C/libproton")) for path in wheel.code.paths):
         excused.add("profiler")  # Upstream's build can leave it out whole.
     missing = []
@@ -144,7 +144,7 @@ def _check_other_imports(wheel: Contents, catalog: Catalog) -> Check:
     if not undeclared:
         return passed("wheel.imports")
     message = f"imported but not declared: {listing(sorted(undeclared))}"
-    if undeclared <= catalog.known_undeclared(wheel.version):
+    if undeclared <= catalog.known_undeclared(wheel.triton_version):
         return warned("wheel.imports", message)  # Upstream's wheel does not declare them either.
     return failed("wheel.imports", message)
 

@@ -9,6 +9,8 @@ from functools import cached_property, partial
 from pathlib import Path
 from typing import NamedTuple
 
+from ..._errors import BadWheelError
+from ..._model.build_record import BUILD_RECORD_FILE, parse_build_record
 from ..._system import parallel
 from ..._system.hashing import sha256_file
 from ..._triton import amd
@@ -152,6 +154,15 @@ class Contents:
     def version(self) -> str:
         """Its version, by METADATA or else by the code."""
         return self.metadata.get("Version") or self.code.version
+
+    @cached_property
+    def triton_version(self) -> str:
+        """The version of the Triton in it, whatever `build --wheel-version` called the wheel."""
+        try:
+            record = parse_build_record(self.metadata_file(BUILD_RECORD_FILE) or b"")
+        except BadWheelError:
+            return self.version
+        return record.core_version or self.version
 
     @cached_property
     def binaries(self) -> dict[str, Binary]:

@@ -71,12 +71,12 @@ def check_files(wheel: Contents, record: BuildRecord | None, catalog: Catalog, n
 
 
 def _release_to_compare_with(wheel: Contents, catalog: Catalog, named: CatalogEntry | None) -> CatalogEntry | None:
-    if named is not None and named.recipe.release and named.recipe.is_version(wheel.version):
+    if named is not None and named.recipe.release and named.recipe.is_version(wheel.triton_version):
         return named
-    nearest = catalog.nearest(wheel.version)
+    nearest = catalog.nearest(wheel.triton_version)
     if nearest.recipe.release:
         return nearest
-    return catalog.nearest_published(wheel.version)
+    return catalog.nearest_published(wheel.triton_version)
 
 
 def _claims_to_be(entry: CatalogEntry, wheel: Contents, record: BuildRecord | None) -> bool:

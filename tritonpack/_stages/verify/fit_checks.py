@@ -6,6 +6,7 @@ from ..._model.build_record import BuildRecord
 from ..._model.catalog import Catalog
 from ..._model.checks import failed, passed, skipped, unless_any, warned
 from ..._model.report import Check
+from ..._text import shorten
 from ..._triton.fit import Triton
 from ..._triton.measurements import Abilities
 from ..._triton.nvidia.files import CudaHeader
@@ -24,7 +25,7 @@ def triton_in(wheel: Contents, record: BuildRecord | None) -> Triton:
     if record is not None and record.core.origin == "release":
         # A published core keeps its own name, whatever `build --name` called the wheel.
         name = record.core.artifact.filename.partition("-")[0]
-    return Triton(name, wheel.version, wheel.target.platform, wheel.needs)
+    return Triton(name, wheel.triton_version, wheel.target.platform, wheel.needs)
 
 
 def judge_wheel(
@@ -59,11 +60,13 @@ def earlier_proof(wheel: Contents, record: BuildRecord | None) -> Abilities | No
     return record.proven.seen
 
 
-def check_fit(wheel: Contents, verdict: Verdict, machine: Machine, promised: Sequence[Gpu]) -> Iterator[Check]:
+def check_fit(
+    wheel: Contents, record: BuildRecord | None, verdict: Verdict, machine: Machine, promised: Sequence[Gpu]
+) -> Iterator[Check]:
     """Every `fit.*` check that has something to look at."""
     if wheel.assemblers:
         yield _check_ptxas(wheel, verdict)
-        yield _check_label(wheel)
+        yield _check_label(wheel, record)
     facts = wheel.in_slot("header")
     if facts and facts.header and facts.header.version and facts.header.whole:
         yield _check_header(wheel, facts.header)
@@ -75,7 +78,7 @@ def check_fit(wheel: Contents, verdict: Verdict, machine: Machine, promised: Seq
 def _check_ptxas(wheel: Contents, verdict: Verdict) -> Check:
     if refusal := verdict.objection(Obstacle.ASSEMBLER):
         tool = f"{refusal.assembler} {wheel.assemblers[refusal.assembler]}"
-        message = f"{tool} does not work with Triton {wheel.version}: {refusal.reason}"
+        message = f"{tool} does not work with Triton {wheel.triton_version}: {refusal.reason}"
         if refusal.certain:
             return failed("fit.ptxas", message)
         return failed("fit.ptxas", message, _PROOF_DECIDES)
@@ -86,15 +89,20 @@ def _check_ptxas(wheel: Contents, verdict: Verdict) -> Check:
     return passed("fit.ptxas", f"{tools}, for {gpu_list(verdict.served_of(Vendor.NVIDIA))}")
 
 
-def _check_label(wheel: Contents) -> Check:
-    labelled = Cuda.of_wheel(wheel.version)
-    if labelled is None:
+def _check_label(wheel: Contents, record: BuildRecord | None) -> Check:
+    line = Cuda.of_wheel(wheel.version)
+    if line is not None:
+        claim = f"it is labelled {line.label}"
+    elif record is not None:
+        line = record.line
+        claim = f"its record says CUDA {shorten(record.cuda, 20)}"
+    else:
         return skipped("fit.label", "its version names no CUDA line")
     of_other_lines = []
     for name, version in wheel.assemblers.items():
-        if wheel.lines[name] != labelled:
+        if wheel.lines[name] != line:
             of_other_lines.append(f"{name} is {version}")
-    return unless_any("fit.label", of_other_lines, f"it is labelled {labelled.label}, but")
+    return unless_any("fit.label", of_other_lines, f"{claim}, but")
 
 
 def _check_header(wheel: Contents, header: CudaHeader) -> Check:

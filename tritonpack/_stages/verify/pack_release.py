@@ -1,8 +1,6 @@
-"""The `release.packs.*` checks: packs against the Tritons beside them, a fleet, and torch."""
+"""The `release.packs.*` checks: packs against the Tritons beside them, and against a fleet."""
 
 from collections.abc import Mapping, Sequence
-
-from packaging.utils import canonicalize_name
 
 from ..._model.checks import failed, passed, skipped, warned
 from ..._model.pack import PackRecord
@@ -10,7 +8,6 @@ from ..._model.pack_reading import gpus_of, requirement_of, requires
 from ..._model.report import Check, WheelReport
 from ..._text import listing
 from ..._triton.platform import Machine
-from ..._triton.versions import meets, numbers
 from ..._wheels.tags import WheelTarget
 
 _UNREADABLE = "no pack's record is readable"
@@ -61,35 +58,6 @@ def check_fleet(packs: Sequence[WheelReport], fleet: Mapping[str, Machine]) -> C
         return failed("release.packs.fleet", f"no pack that passed has variants for {listing(unserved)}")
     message = f"a pack has variants for each of {listing(fleet, 12)}; the driver is for its Triton to suit"
     return passed("release.packs.fleet", message)
-
-
-def check_torch(packs: Sequence[WheelReport], name: str, pins: Mapping[str, str]) -> Check:
-    """Check that each pack installs beside one of the torches.
-
-    `name` is the distribution that torch requires, and `pins` are its versions by torch's.
-    """
-    if not _records(packs):
-        return skipped("release.packs.torch", _UNREADABLE)
-    needs = "; ".join(f"torch {torch} requires {name}{pin}" for torch, pin in pins.items())
-    conflicts = []
-    other_caches = []
-    for record in _records(packs):
-        torches = _torches_beside(record, name, pins)
-        if not torches:
-            conflicts.append(f"{record.name} requires {requirement_of(record)}")
-        elif record.torch and numbers(record.torch) not in map(numbers, torches):
-            other_caches.append(f"{record.name} has torch.compile's cache only for torch {record.torch}")
-    if conflicts:
-        return failed("release.packs.torch", f"{needs}, but {listing(conflicts)}")
-    if other_caches:
-        return warned("release.packs.torch", listing(other_caches))
-    return passed("release.packs.torch", needs)
-
-
-def _torches_beside(record: PackRecord, name: str, pins: Mapping[str, str]) -> list[str]:
-    if canonicalize_name(record.triton.distribution) != name:
-        return []
-    return [torch for torch, pin in pins.items() if meets(record.triton.version, pin, prereleases=False)]
 
 
 def _records(packs: Sequence[WheelReport]) -> list[PackRecord]:

@@ -41,7 +41,7 @@ def check_manifest(
         return skipped("payload.manifest", "needs --recipe or --triton")
     cuda = Cuda.of_wheel(wheel.version)
     if cuda is None and record is not None:
-        cuda = Cuda.parse(record.cuda)
+        cuda = record.line
     if cuda is None:
         return _check_is_published(wheel, entry)
     try:

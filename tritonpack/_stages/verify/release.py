@@ -16,7 +16,7 @@ from ..._system import checksums
 from ..._text import listing
 from ..._triton.nvidia.versions import Cuda
 from ..._triton.platform import Platform
-from ..._triton.versions import Python, meets, without_cuda_label
+from ..._triton.versions import Python, without_cuda_label
 from ..._wheels.tags import WheelTarget
 from .wheel import Verified
 
@@ -44,21 +44,13 @@ class Wanted(NamedTuple):
             words.append(self.platform.arch)
         return " ".join(words)
 
-    def met_by(self, report: WheelReport) -> bool:
+    def met_by(self, wheel: Verified) -> bool:
         """Whether this wheel is one such."""
-        target = WheelTarget.of(report.file)
-        suits_line = self.cuda is None or self.cuda == Cuda.of_wheel(report.version or "")
+        target = WheelTarget.of(wheel.report.file)
+        suits_line = self.cuda is None or self.cuda == wheel.line
         suits_python = self.python is None or target.serves(self.python)
         suits_platform = self.platform is None or self.platform == target.platform
         return suits_line and suits_python and suits_platform
-
-
-class _Distribution(NamedTuple):
-    name: str
-    version: str
-
-    def __str__(self) -> str:
-        return f"{self.name} {self.version}"
 
 
 def check_uniform(wheels: Sequence[Verified], may_be_several: bool) -> Iterator[Check]:
@@ -125,6 +117,7 @@ def check_variants(wheels: Sequence[Verified]) -> Check:
         variants = sorted({_variant(wheel.record) for wheel in members if wheel.record})
         if len(variants) > 1:
             problems.append(f"{release} mixes {' and '.join(variants)} wheels")
+        problems += _versions_of_several_lines(members)
         copies = Counter((wheel.report.version, _target_of(wheel)) for wheel in members)
         for (version, target), count in copies.items():
             if count > 1:
@@ -133,6 +126,17 @@ def check_variants(wheels: Sequence[Verified]) -> Check:
     if problems:
         return warned("release.variants", listing(problems))
     return passed("release.variants", "the wheels are of one kind")
+
+
+def _versions_of_several_lines(wheels: Sequence[Verified]) -> Iterator[str]:
+    """An exact version names no line, so its wheels may have been built for different ones."""
+    lines: dict[str | None, set[Cuda]] = {}
+    for wheel in wheels:
+        if wheel.line is not None:
+            lines.setdefault(wheel.report.version, set()).add(wheel.line)
+    for version, of_version in lines.items():
+        if len(of_version) > 1:
+            yield f"{version} mixes CUDA {' and '.join(map(str, sorted(of_version)))}"
 
 
 def _variant(record: BuildRecord) -> str:
@@ -175,12 +179,13 @@ def _check_names(wheels: Sequence[Verified], entry: CatalogEntry, count: int) ->
 
 
 def _missing(expected: Sequence[Wanted], wheels: Sequence[Verified]) -> list[Wanted]:
-    reports = [wheel.report for wheel in wheels]
-    return [wanted for wanted in expected if not any(map(wanted.met_by, reports))]
+    return [wanted for wanted in expected if not any(map(wanted.met_by, wheels))]
 
 
 def _follows_recipe(wheel: Verified, entry: CatalogEntry) -> bool:
     version = wheel.report.version or entry.recipe.version
+    if wheel.record is not None and wheel.record.core_version is not None:
+        version = wheel.record.core_version
     if ".dev" in version:
         return True  # A nightly overrides the recipe's commit, and has the version of that tree.
     return entry.recipe.is_version(version) and wheel.report.commit in (None, entry.commit)
@@ -203,46 +208,6 @@ def _version_of(release: str) -> Version:
         return Version(version[:200])
     except InvalidVersion:
         return Version("0")
-
-
-def check_published(listed: Mapping[str, str], reports: Sequence[WheelReport]) -> Check:
-    """Check a site's wheels against the hashes that its pages give."""
-    found = {report.file: report.sha256 for report in reports}
-    problems = []
-    for name, sha256 in listed.items():
-        if name not in found:
-            problems.append(f"{name} is listed but absent")
-        elif found[name] != sha256:
-            problems.append(f"{name} has another hash")
-    if problems:
-        hint = "Run `tritonpack index` again with the original wheels."
-        return failed("release.checksums", listing(problems), hint)
-    return passed("release.checksums", "every wheel that the site lists is there, with its hash")
-
-
-def check_torch(reports: Sequence[WheelReport], name: str, pins: Mapping[str, str]) -> Check:
-    """Check that some wheel meets each torch's pin, and that each wheel meets some torch's.
-
-    `name` is the distribution that torch requires, and `pins` are its versions by torch's.
-    """
-    wheels = {_Distribution(str(report.name), report.version or "") for report in reports}
-    rightly_named = [wheel for wheel in wheels if wheel.name == name]
-    unmet = []
-    strays = set(wheels)
-    for torch, pin in pins.items():
-        meeting = {wheel for wheel in rightly_named if meets(wheel.version, pin, prereleases=False)}
-        strays -= meeting
-        if not meeting:
-            unmet.append(torch)
-
-    needs = "; ".join(f"torch {torch} requires {name}{pins[torch]}" for torch in unmet or pins)
-    if not unmet and not strays:
-        return passed("release.torch", needs)
-    message = f"{needs}, not {listing(sorted(strays or wheels))}"
-    if any(wheel.name != name for wheel in strays):
-        hint = f"Only a wheel named {name} meets that. Build without --name, or verify without --torch."
-        return failed("release.torch", message, hint)
-    return failed("release.torch", message)
 
 
 def check_sums(folder: Path, reports: Sequence[WheelReport]) -> Check:

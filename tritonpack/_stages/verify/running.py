@@ -61,7 +61,7 @@ def unpacked_triton(wheel: Contents, catalog: Catalog) -> UnpackedTriton:
     return UnpackedTriton(
         package=wheel.code.import_name,
         slots=slots,
-        stand_ins=sorted(wheel.requirements | catalog.known_undeclared(wheel.version)),
+        stand_ins=sorted(wheel.requirements | catalog.known_undeclared(wheel.triton_version)),
         standalone=bool(wheel.code.prebuilt_modules),
     )
 
@@ -171,4 +171,4 @@ def _check_on_gpu(sandbox: Sandbox, wheel: Contents, interpreter: Interpreter) -
         return [skipped(f"gpu.{what}", reason) for what in ("launch", "torch", "ptxas")]
     if not wheel.slots:
         return []
-    return list(gpu_checks.check_on_gpu(sandbox, wheel.version))
+    return list(gpu_checks.check_on_gpu(sandbox, wheel.triton_version))

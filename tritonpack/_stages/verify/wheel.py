@@ -17,6 +17,7 @@ from ..._system.interpreters import Interpreter
 from ..._system.store import Store
 from ..._triton.measurements import Abilities
 from ..._triton.nvidia import standalone
+from ..._triton.nvidia.versions import Cuda
 from ..._triton.verdict import Verdict
 from ..._wheels.dist_info import wheel_inside
 from ..._wheels.tags import WheelTarget
@@ -59,6 +60,14 @@ class Verified(NamedTuple):
     metadata: bytes = b""
     proven: Abilities | None = None
     is_pack: bool = False
+
+    @property
+    def line(self) -> Cuda | None:
+        """The CUDA line that its label names, or else its record. `fit.label` holds it to that."""
+        labelled = Cuda.of_wheel(self.report.version or "")
+        if labelled is None and self.record is not None:
+            return self.record.line
+        return labelled
 
 
 @dataclass
@@ -231,7 +240,7 @@ def _judge(findings: _Findings, structure: Sequence[Check], criteria: Criteria) 
         triton = fit_checks.triton_in(wheel, record)
         found.append(pin_checks.check_manifest(wheel, catalog, criteria.entry, triton, record))
         found.append(check_files(wheel, record, catalog, criteria.entry))
-        found += fit_checks.check_fit(wheel, verdict, criteria.machine, criteria.promised)
+        found += fit_checks.check_fit(wheel, record, verdict, criteria.machine, criteria.promised)
 
     report = describe(wheel, verdict, catalog, record)
     report.checks = found

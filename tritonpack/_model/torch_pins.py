@@ -1,0 +1,113 @@
+"""What a torch requires of Triton, by a recipe's table or by the METADATA of its wheel."""
+
+from dataclasses import dataclass
+
+from packaging.markers import UndefinedComparison, UndefinedEnvironmentName
+from packaging.requirements import InvalidRequirement, Requirement
+from packaging.utils import canonicalize_name
+from packaging.version import InvalidVersion
+
+from .._errors import BadWheelError, UsageError
+from .._text import redact, shorten
+from .._triton.platform import Platform
+from .._triton.versions import Python, meets, numbers
+from .._wheels.dist_info import MetadataFields
+from .._wheels.markers import marker_variables
+from .._wheels.tags import WheelTarget
+from .catalog import Catalog
+
+_MAX_REQUIREMENTS = 1000
+_MAX_REQUIREMENT_LENGTH = 2000
+
+
+@dataclass(frozen=True)
+class Torch:
+    """A torch and its requirements. `target` is that of its wheel, if it was named by one."""
+
+    version: str
+    requirements: tuple[Requirement, ...]
+    target: WheelTarget | None = None
+
+    @classmethod
+    def released(cls, release: str, catalog: Catalog, system: str) -> "Torch":
+        """A release that a recipe of this system's knows."""
+        _, pin = catalog.on(system).torch_pin(release)
+        try:
+            requirement = Requirement(Platform.default(system).distribution + pin)
+        except InvalidRequirement:
+            message = f"A recipe gives {pin!r} as the pin of torch {release}."
+            raise UsageError(message, "Write it like ==3.6.0.") from None
+        return cls(release, (requirement,))
+
+    @classmethod
+    def of_wheel(cls, filename: str, metadata: MetadataFields) -> "Torch":
+        """The torch in a wheel. Raises BadWheelError if it is not one."""
+        name = metadata.get("Name")
+        if "torch" not in name.lower() or "triton" in name.lower():
+            raise BadWheelError(f"its project is {shorten(name, 80)!r}")
+        version = shorten(metadata.get("Version"), 100)
+        if not numbers(version):
+            raise BadWheelError(f"its version is {version!r}")
+        texts = metadata.all("Requires-Dist")
+        if len(texts) > _MAX_REQUIREMENTS:
+            raise BadWheelError(f"it has over {_MAX_REQUIREMENTS} requirements")
+        return cls(version, tuple(map(_parse_requirement, texts)), WheelTarget.of(filename))
+
+    def pins(self, project: str, target: WheelTarget) -> list[Requirement]:
+        """What it requires where a wheel installs: of that wheel's project, or else of any Triton."""
+        own = [pin for pin in self.requirements if _is_named(pin, project)]
+        tritons = [pin for pin in self.requirements if "triton" in pin.name.lower()]
+        return self._applying(own, target) or self._applying(tritons, target)
+
+    def accepts(self, project: str, version: str, target: WheelTarget) -> bool:
+        """Whether an installer would take such a wheel as this torch's Triton."""
+        pins = self.pins(project, target)
+        return bool(pins) and all(_is_met(pin, project, version) for pin in pins)
+
+    def is_version(self, version: str) -> bool:
+        """Whether `torch.__version__` could be this. The builds of one version share their code."""
+        if self.target is None:
+            return numbers(version) == numbers(self.version)
+        return version.partition("+")[0] == self.version.partition("+")[0]
+
+    def _applying(self, pins: list[Requirement], target: WheelTarget) -> list[Requirement]:
+        variables = marker_variables(target.platform, self._python_beside(target))
+        try:
+            return [pin for pin in pins if pin.marker is None or pin.marker.evaluate(variables)]
+        except (UndefinedComparison, UndefinedEnvironmentName, InvalidVersion, KeyError) as error:
+            raise UsageError(
+                f"A marker of torch {self.version} cannot be evaluated: {shorten(str(error), 200)}",
+                "Correct its Requires-Dist, or leave out --torch.",
+            ) from None
+
+    def _python_beside(self, target: WheelTarget) -> Python:
+        """A stable-ABI wheel serves several Pythons, and of those this torch's own counts."""
+        if self.target and self.target.python and target.serves(self.target.python):
+            return self.target.python
+        return target.python or Python.running()
+
+
+def pin_text(pin: Requirement) -> str:
+    """A requirement without its marker, such as `triton==3.6.0`."""
+    if pin.url:
+        return f"{pin.name} @ {redact(pin.url)}"
+    return f"{pin.name}{pin.specifier}"
+
+
+def _parse_requirement(text: str) -> Requirement:
+    if len(text) > _MAX_REQUIREMENT_LENGTH:
+        raise BadWheelError(f"a requirement has over {_MAX_REQUIREMENT_LENGTH} characters")
+    try:
+        return Requirement(text)
+    except (InvalidRequirement, RecursionError):
+        raise BadWheelError(f"the requirement {shorten(redact(text), 100)!r} does not parse") from None
+
+
+def _is_named(pin: Requirement, project: str) -> bool:
+    return canonicalize_name(pin.name) == canonicalize_name(project)
+
+
+def _is_met(pin: Requirement, project: str, version: str) -> bool:
+    if pin.url or not _is_named(pin, project):
+        return False  # An installer fetches a URL, whatever an index offers.
+    return meets(version, str(pin.specifier), prereleases=bool(pin.specifier.prereleases))
