@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from ._model.report import BuildReport, BuiltWheel, Check, Failure, Finding, VerifyReport, WheelReport
     from ._repair.doctor import Diagnosis
     from ._repair.explain import Explanation
-    from ._stages.diff import Difference
+    from ._stages.diff.results import Difference, Regression, SetDifference
 
 __all__ = [
     "BuildReport",
@@ -34,7 +34,9 @@ __all__ = [
     "Failure",
     "Finding",
     "PackReport",
+    "Regression",
     "RehearsalReport",
+    "SetDifference",
     "TritonpackError",
     "Variant",
     "VerifyReport",
@@ -59,7 +61,9 @@ _MODULE_OF = {
     "pack": "._api.pack",
     "PackReport": "._model.pack",
     "diff": "._api.diff",
-    "Difference": "._api.diff",
+    "Difference": "._stages.diff.results",
+    "Regression": "._stages.diff.results",
+    "SetDifference": "._stages.diff.results",
     "doctor": "._api.doctor",
     "Diagnosis": "._api.doctor",
     "explain": "._api.explain",

@@ -1,14 +1,18 @@
 """`tritonpack diff`."""
 
+import os
 from collections.abc import Iterator
+from itertools import groupby
+from operator import attrgetter
 from typing import Annotated, Any
 
+from ..._api import diff_reports
 from ..._api.diff import diff
 from ..._api.flag import Flag
-from ..._stages.diff import Change, Difference
+from ..._stages.diff.results import Change, Difference, Regression, SetDifference
 from ..._text import count, qualified, size_text
 from ..._triton.features import feature_list
-from ..console import Console
+from ..console import Annotation, Console
 from ..render.layout import Field, fields, one_line, table
 
 FUNCTION = diff
@@ -18,19 +22,79 @@ Verbose = Annotated[bool, Flag(None, "list every file", spellings=("--verbose", 
 
 
 def run(console: Console, *, verbose: Verbose = False, **options: Any) -> int:
-    """Compare two wheels."""
-    difference = diff(**options)
-    console.show(difference, _show(difference, verbose))
-    return int(not difference.identical)
+    """Compare two wheels, or two folders or sites."""
+    options["summary"] = options["summary"] or os.environ.get("GITHUB_STEP_SUMMARY")
+    found = diff(**options)
+    console.show(found, _show(found, verbose))
+    if found.fail_on == "regression":
+        console.annotate(map(_annotation, found.regressions))
+    return int(not found.ok)
 
 
-def _show(found: Difference, verbose: bool) -> Iterator[str]:
+def _show(found: Difference | SetDifference, verbose: bool) -> Iterator[str]:
+    if isinstance(found, SetDifference):
+        yield from _sets(found, verbose)
+        yield from _verdict(found)
+        return
+    yield from _wheels(found, verbose)
+    if found.fail_on == "regression":
+        yield ""
+        yield from _verdict(found)
+
+
+def _sets(found: SetDifference, verbose: bool) -> Iterator[str]:
+    for pair in found.pairs:
+        yield from _heading(pair)
+        yield from fields([*_summary(pair), ("files", diff_reports.file_counts(pair))])
+        if verbose:
+            yield from _every_file_list(pair, verbose)
+        yield ""
+    unpaired = [("no longer there", name) for name in found.wheels_removed]
+    unpaired += [("new", name) for name in found.wheels_added]
+    if unpaired:
+        yield from fields(unpaired, indent="")
+        yield ""
+    if found.passed_over:
+        yield diff_reports.passed_over(found)
+        yield ""
+
+
+def _verdict(found: Difference | SetDifference) -> Iterator[str]:
+    for wheel, regressions in groupby(found.regressions, key=attrgetter("wheel")):
+        yield f"Since {one_line(wheel)}"
+        yield from table(map(_regression_row, regressions), "  ")
+        yield ""
+    yield diff_reports.conclusion(found)
+    if advice := diff_reports.how_to_accept(found):
+        yield advice
+
+
+def _regression_row(regression: Regression) -> list[str]:
+    return [diff_reports.status(regression), regression.id, diff_reports.wording(regression)]
+
+
+def _annotation(regression: Regression) -> Annotation:
+    message = f"Since {regression.wheel}: {diff_reports.wording(regression)}"
+    if regression.accepted:
+        return Annotation("warning", f"{regression.id} (accepted)", message)
+    return Annotation("error", regression.id, message)
+
+
+def _wheels(found: Difference, verbose: bool) -> Iterator[str]:
     if found.identical:
         yield "The wheels hold the same files."
         return
+    yield from _heading(found)
+    yield from fields(_summary(found))
+    yield from _every_file_list(found, verbose)
+
+
+def _heading(found: Difference) -> Iterator[str]:
     yield f"--- {one_line(found.old)}"
     yield f"+++ {one_line(found.new)}"
-    yield from fields(_summary(found))
+
+
+def _every_file_list(found: Difference, verbose: bool) -> Iterator[str]:
     yield from _files(found.added, "added", verbose)
     yield from _files(found.removed, "removed", verbose)
     yield from _files(found.changed, "changed", verbose)
