@@ -22,14 +22,21 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
 
+import msgspec
+
+from tritonpack._errors import UsageError
 from tritonpack._model.catalog import Catalog
-from tritonpack._stages.index.listing import LISTING_FILE, SiteListing
+from tritonpack._model.documents import dump_json
+from tritonpack._stages.diff.pairing import purpose_in_site
+from tritonpack._stages.diff.policy import Policy, regression_ids
+from tritonpack._stages.index.listing import LISTING_FILE, Published, SiteListing, newest_first
 from tritonpack._stages.index.site import read_listing, write_site
 from tritonpack._system.hashing import sha256_file
 
 BRANCH = "tritonpack-index"
 EARLIER_RELEASE = "index"  # Holds the listing of a repository that has no such branch yet.
 DIST, SITE, CLONE = Path("dist"), Path("site"), Path("listing")
+PREVIOUS = Path("previous")
 MAX_ASSETS, MAX_ASSET_BYTES = 1000, 2 * 2**30
 # GitHub allows 80 requests a minute that create something.
 UPLOADS_AT_ONCE, SECONDS_BETWEEN_UPLOADS = 20, 15
@@ -133,9 +140,16 @@ def push_listing(tag: str) -> str:
     return git("rev-parse", "HEAD")
 
 
+def tag_of(wheel: Published) -> str:
+    """The release that holds a wheel; empty if the site itself does."""
+    if not wheel.url:
+        return ""
+    return unquote(wheel.url.split("/")[-2])
+
+
 def tags_in(listing: SiteListing) -> set[str]:
     """The releases that a listing links to."""
-    return {unquote(wheel.url.split("/")[-2]) for wheel in listing.wheels if wheel.url}
+    return {tag_of(wheel) for wheel in listing.wheels if wheel.url}
 
 
 def require_live(listing: SiteListing, site_url: str) -> None:
@@ -203,6 +217,44 @@ def state(commit: str) -> None:
         set_output("state", "listed")
     else:
         set_output("state", "live")
+
+
+def check_accept(ids: str) -> None:
+    """Refuse a mistyped regression's id now, and not after the compile."""
+    try:
+        Policy("regression", accepted=regression_ids([ids]))
+    except UsageError as error:
+        raise Failure(f"{error.message} {error.hint}") from None
+
+
+def public_nightlies(listing: SiteListing) -> list[Published]:
+    """The nightlies' wheels, newest first. Those of a run that broke off are in a draft, which nobody can fetch."""
+    public = set()
+    for tag in tags_in(listing):
+        if tag.startswith("nightly-"):
+            found = find_release(tag)
+            if found and not found["isDraft"]:
+                public.add(tag)
+    return newest_first(wheel for wheel in listing.wheels if tag_of(wheel) in public)
+
+
+def previous() -> None:
+    """Make previous/ a site of the last published nightly, if there is one.
+
+    The whole site would not do: it also has releases, and Pythons and CUDA lines whose loss was accepted long ago.
+    Earlier wheels for the same purposes stay, to stand in for any that was yanked.
+    """
+    listing = fetch_listing()
+    nightlies = public_nightlies(listing)
+    last = next((tag_of(wheel) for wheel in nightlies if wheel.yanked is None), "")
+    set_output("tag", last)
+    if not last:
+        annotate("notice", "No nightly is published yet, so there is nothing to compare with.")
+        return
+    purposes = {purpose_in_site(wheel) for wheel in nightlies if tag_of(wheel) == last}
+    wheels = tuple(wheel for wheel in nightlies if purpose_in_site(wheel) in purposes)
+    PREVIOUS.mkdir()
+    (PREVIOUS / LISTING_FILE).write_bytes(dump_json(msgspec.structs.replace(listing, wheels=wheels)))
 
 
 def prepare(state: str, verified: str) -> None:
@@ -299,9 +351,12 @@ def main() -> int:
     """Run one step."""
     parser = argparse.ArgumentParser(description=__doc__)
     commands = parser.add_subparsers(dest="step", required=True)
-    steps = {step.__name__: step for step in (state, prepare, release, deploy)}
+    steps = {
+        step.__name__.replace("_", "-"): step for step in (state, check_accept, previous, prepare, release, deploy)
+    }
     parsers = {name: commands.add_parser(name, help=step.__doc__) for name, step in steps.items()}
     parsers["state"].add_argument("commit")
+    parsers["check-accept"].add_argument("ids")
     parsers["prepare"].add_argument("--state", choices=("new", "listed"), default="new")
     parsers["prepare"].add_argument("--verified", required=True, help="how many wheels passed as a set")
     parsers["release"].add_argument("tag")

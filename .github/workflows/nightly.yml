@@ -8,6 +8,9 @@ on:
       ref:
         description: Triton branch or tag
         default: main
+      accept:
+        description: Regressions to publish in spite of, as the failed run's summary names them, such as file.lost,size.grown
+        default: ""
 
 permissions: {}
 
@@ -16,6 +19,7 @@ concurrency: nightly
 env:
   TRITONPACK_CACHE_DIR: ~/tritonpack-cache
   REF: ${{ inputs.ref || 'main' }}
+  ACCEPT: ${{ inputs.accept }}
 
 jobs:
   plan:
@@ -34,6 +38,8 @@ jobs:
         with:
           persist-credentials: false
       - uses: ./.github/actions/setup
+      - if: inputs.accept
+        run: python .github/scripts/publish.py check-accept "$ACCEPT"
       - id: resolve
         run: tritonpack resolve --ref "$REF" --github-output
       - id: published
@@ -189,6 +195,15 @@ jobs:
       - run: tritonpack verify dist --triton "$TRITON" --from source --html reports/wheels.html --junit reports/junit.xml
         env:
           TRITON: ${{ needs.plan.outputs.triton }}
+      - id: previous
+        name: Find the last published nightly
+        run: python .github/scripts/publish.py previous
+        env:
+          GH_REPO: ${{ github.repository }}
+          GH_TOKEN: ${{ github.token }}
+      - if: steps.previous.outputs.tag != ''
+        name: Stop at a regression. To publish anyway, start this workflow by hand with its accept input
+        run: tritonpack diff previous dist --fail-on regression --accept "$ACCEPT"
       - id: count
         run: echo "wheels=$(find dist -name '*.whl' | wc -l)" >> "$GITHUB_OUTPUT"
       - if: ${{ !cancelled() }}

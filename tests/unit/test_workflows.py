@@ -1,8 +1,10 @@
 """The workflows' own steps, against a GitHub with immutable releases and a Pages that ignores a repeated version."""
 
 import hashlib
+import json
 import re
 import shutil
+import subprocess
 import urllib.request
 from pathlib import Path
 
@@ -17,12 +19,13 @@ from ..support.wheels import TAG, Wheel
 
 pytestmark = pytest.mark.slow
 
-# Stands for every command but `index`. `build` copies the wheels of $FAKE_GITHUB/wheels, adds a file to each cache,
-# and exits with the first line of $FAKE_GITHUB/exits.
+# Stands for every command but `index` and `diff`. `build` copies the wheels of $FAKE_GITHUB/wheels,
+# adds a file to each cache, and exits with the first line of $FAKE_GITHUB/exits.
 STUB = r"""
 set -e
 echo "$*" >> "$FAKE_GITHUB/tritonpack"
 case "$*" in
+diff*) exec python -m tritonpack "$@" ;;
 index*) exec python -m tritonpack "$@" ;;
 resolve*) printf 'commit=%s\ntriton=9.1.0\n' "$(cat "$FAKE_GITHUB/commit")" >> "$GITHUB_OUTPUT" ;;
 matrix*) echo 'matrix={"include":[{"triton":"9.1.0","python":"3.11","arch":"x86_64","cuda":"12.8,12.9"}]}' \
@@ -57,13 +60,15 @@ def github(real_github):
     return real_github
 
 
-def will_build(github, version="9.1.0+cu128", tags=(CP311,), extra=b""):
+def will_build(github, version="9.1.0+cu128", tags=(CP311,), extra=b"", without=()):
     """Choose what `build` makes. Returns the wheels' names and hashes."""
     shutil.rmtree(github.root / "wheels", ignore_errors=True)
     made = {}
     for tag in tags:
         wheel = Wheel(version=version, tag=tag)
         wheel.files["triton/extra.txt"] = extra
+        for name in without:
+            del wheel.files[name]
         made[wheel.filename] = hashlib.sha256(wheel.write(github.root / "wheels").read_bytes()).hexdigest()
     return made
 
@@ -73,8 +78,8 @@ def tonight(github, day, **options):
     return will_build(github, f"9.1.0.dev2026120{day}+cu128", **options)
 
 
-def nightly(github):
-    return workflow.Run("nightly.yml", Path.cwd(), github)
+def nightly(github, **inputs):
+    return workflow.Run("nightly.yml", Path.cwd(), github, inputs)
 
 
 def release(github):
@@ -246,12 +251,59 @@ def test_part_of_a_verified_set_is_not_published(github):
 
 
 def test_a_nightly_that_is_too_old_to_keep_fails(github):
-    github.add_program("tritonpack", STUB.replace('tritonpack "$@"', 'tritonpack "$@" --keep 1'))
+    github.add_program("tritonpack", STUB.replace("index*) exec", 'index*) set -- "$@" --keep 1; exec'))
     newer = tonight(github, 2)
     passes(nightly(github))
     tonight(github, 1)
     done = nightly(github)
     assert not done.ok and "older than the nightlies that are kept" in done.log and installable(github) == newer
+
+
+def test_a_regression_stops_the_nightly_until_a_person_accepts_it(github):
+    first = tonight(github, 1, tags=(CP311, CP312))
+    assert "nothing to compare with" in passes(nightly(github)).log
+    second = tonight(github, 2, without=["triton/extra.txt"])
+    stopped = nightly(github)
+    assert (stopped.results["publish"], stopped.results["report"]) == ("skipped", "success")
+    assert "--accept file.lost,wheel.lost" in stopped.log and installable(github) == first
+
+    mistyped = nightly(github, accept="file.lots")
+    assert mistyped.results["build"] == "skipped" and "Did you mean 'file.lost'?" in mistyped.log
+    assert "2 regressions, accepted" in passes(nightly(github, accept="file.lost, wheel.lost")).log
+    assert installable(github) == first | second
+
+    # The site still has the first night's wheel for the Python that was dropped.
+    tonight(github, 3, without=["triton/extra.txt"])
+    assert "no regression" in passes(nightly(github)).log
+
+
+def test_a_nightly_is_not_compared_with_a_release_or_a_draft(github):
+    will_build(github, tags=(CP311, CP312))
+    passes(release(github))
+    tonight(github, 1)
+    github.fail("release edit")
+    assert nightly(github).results["publish"] == "failure"
+    tonight(github, 2)
+    assert "nothing to compare with" in passes(nightly(github)).log
+
+
+def test_an_earlier_wheel_stands_in_for_a_yanked_one_of_the_last_nightly(github):
+    tonight(github, 1, tags=(CP311, CP312))
+    passes(nightly(github))
+    _, bad = tonight(github, 2, tags=(CP311, CP312))
+    passes(nightly(github))
+    subprocess.run(["git", "clone", "-qb", "tritonpack-index", github.root / "repository.git", "branch"], check=True)
+    file = Path("branch/tritonpack-index.json")
+    listing = json.loads(file.read_text())
+    next(wheel for wheel in listing["wheels"] if wheel["filename"] == bad)["yanked"] = "it crashes"
+    file.write_text(json.dumps(listing))
+    git = ["git", "-C", "branch", "-c", "user.name=Someone", "-c", "user.email=someone@example.com"]
+    subprocess.run([*git, "commit", "-qam", "Yank a wheel"], check=True)
+    subprocess.run([*git, "push", "-q"], check=True)
+
+    tonight(github, 3, tags=(CP311, CP312), without=["triton/extra.txt"])
+    compared_with = re.findall(r"(?m)^Since triton-9.1.0.dev2026120(\d)\+cu128-(\w+)", nightly(github).log)
+    assert compared_with == [("2", CP311.partition("-")[0]), ("1", "cp312")]
 
 
 def test_actions_are_pinned_and_permissions_start_empty():
