@@ -58,7 +58,7 @@ runs:
         PYTHON: ${{ steps.python.outputs.python-path }}
       run: |
         [ "$RUNNER_OS" = Linux ] || { echo "::error::This action is for Linux. Install tritonpack with pip."; exit 2; }
-        "$PYTHON" -m venv "$RUNNER_TEMP/tritonpack-action"
+        bash "$GITHUB_ACTION_PATH/.github/scripts/own-python.sh" "$PYTHON" "$RUNNER_TEMP/tritonpack-action"
         "$RUNNER_TEMP/tritonpack-action/bin/pip" install --quiet "$GITHUB_ACTION_PATH"
     - if: inputs.command != ''
       shell: bash
