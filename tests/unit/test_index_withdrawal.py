@@ -160,7 +160,8 @@ def test_two_lines_may_have_one_file_name():
 def test_verify_does_not_judge_a_yanked_wheel_or_count_on_it():
     publish(GOOD)
     name = publish("9.1.0+cu121", line="12.1").name
-    run("verify", SITE, "--cuda", "12.1,12.8", expect=0)
+    before = run("verify", SITE, "--cuda", "12.1,12.8", "--json", expect=0)
+    assert before.checks["release.pages"]["message"] == "the pages match the listing"
     index("--yank", name, "--reason", "slow")
     result = run("verify", SITE, "--json", expect=0)
     assert result.wheel["version"] == GOOD

@@ -27,8 +27,10 @@ def check_published(listed: Sequence[tuple[str, str]], reports: Sequence[WheelRe
 
 def check_pages(problems: Sequence[str], yanked: Sequence[str]) -> Check:
     """Fail for any problem with the pages. A pass names the yanked wheels, which were not judged."""
-    if problems or not yanked:
+    if problems:
         return unless_any("release.pages", problems)
-    wheels = count(len(yanked), "yanked wheel")
-    message = f"the pages match the listing; {wheels} served, marked and not judged: {listing(yanked, 3)}"
+    message = "the pages match the listing"
+    if yanked:
+        wheels = count(len(yanked), "yanked wheel")
+        message += f"; {wheels} served, marked and not judged: {listing(yanked, 3)}"
     return passed("release.pages", message)
