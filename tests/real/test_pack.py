@@ -106,6 +106,12 @@ def test_a_pack_made_with_no_gpu_holds_no_timing_and_says_why_it_misses(installe
     assert serve(TRITONPACK_PACKS="strict") == {"compiled": [], "timed": 2, "stages": 2, "said": ""}
     assert not list(Path("cache").rglob("*.cubin"))
 
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("TRITONPACK_PACKS", "strict")
+        for size, code in ((16, 0), (32, 1)):
+            command = ("python", "-c", f"from library import *; fill[(1,)](X, {size})")
+            run("rehearse", "--gpu", "A100", "--python", "env", "--", *command, expect=code)
+
     def miss(code="fill[(1,)](X, 16)", **options):
         done = serve(code, TRITONPACK_PACKS="log", **options)
         assert len(done["compiled"]) == 1
@@ -113,7 +119,8 @@ def test_a_pack_made_with_no_gpu_holds_no_timing_and_says_why_it_misses(installe
 
     assert "other types, sizes, constants" in miss("fill[(1,)](X, 32)")
     assert "it is for sm_80, sm_89, and this GPU is sm_90" in miss(gpu="H100")
-    assert "another build of Triton, triton 3.6.0" in miss(PYTHONPATH=str(installed_triton("3.9.0")))
+    assert "made with triton 3.6.0, and this Triton is another build" in miss(PYTHONPATH=str(installed_triton("3.9.0")))
+    assert "need Triton 3.1" in miss(PYTHONPATH=str(installed_triton("3.0.0")))
     assert serve("fill[(1,)](X, 16)", TRITONPACK_PACKS="off")["compiled"] == ["fill"]
     assert (
         "strict, and no pack has this variant of fill" in attempt("fill[(1,)](X, 32)", TRITONPACK_PACKS="strict").stderr
@@ -175,6 +182,45 @@ def test_the_same_variants_give_the_same_bytes_from_any_folder(monkeypatch):
     assert wheels[0].name == "kernels-0.1.0-cp311-cp311-manylinux_2_27_x86_64.manylinux_2_28_x86_64.whl"
     published.module("pip", "--python", PYTHON, "install", "--no-index", wheels[0])  # Its requirement is met.
     run("verify", wheels[0], "--require-gpu", "RTX 4090", expect=0)
+
+
+SCALED = """
+import triton, triton.language as tl
+import settings
+
+@triton.jit
+def scale():
+    return settings.SCALE
+
+@triton.jit
+def scaled(x):
+    tl.store(x, scale())
+"""
+
+
+def test_a_value_that_tritons_key_leaves_out_gives_no_stale_kernel(monkeypatch):
+    monkeypatch.setenv("PYTHONDONTWRITEBYTECODE", "1")
+    Path("scaled.py").write_text(SCALED)
+    code = "from scaled import scaled; scaled[(1,)](X)"
+    reports = []
+    for value in (2.0, 3.0):
+        Path("settings.py").write_text(f"SCALE = {value}")
+        reports.append(pack(code))
+    assert reports[0]["sha256"] != reports[1]["sha256"]
+    install(reports[1])
+    assert serve(code)["compiled"] == []
+    Path("settings.py").write_text("SCALE = 4.0")
+    done = serve(code, TRITONPACK_PACKS="log")
+    assert done["compiled"] == ["scaled"]
+    assert "that the kernel reads has changed" in done["said"]
+
+
+def test_a_choice_that_does_not_fit_another_call_is_not_forced_on_it(gpu):
+    gpu(capability=89)
+    tuned = "triton.autotune([triton.Config({}, num_stages=n) for n in (2, 4)], key=[])(matmul)"
+    code = f"done['stages'] = {tuned}[(1,)](X, X, X, 4096, 32, 32, WIDTH).metadata.num_stages"
+    install(pack_on_gpu(code.replace("WIDTH", "128")))
+    assert [serve(code.replace("WIDTH", width))["stages"] for width in ("128", "512")] == [4, 2]
 
 
 def test_a_variant_that_cannot_compile_is_no_miss():

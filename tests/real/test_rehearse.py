@@ -84,6 +84,7 @@ ESCAPES = {
     "thread": "import threading; threading.Thread(target=multiply, args=(5,)).start()",
     "process": "import multiprocessing; multiprocessing.Process(target=multiply, args=(5,)).start()",
     "logged": "import sys\ntry: multiply(5)\nexcept Exception: sys.exit(2)",
+    "pool": "import multiprocessing\ndef work(): multiply(5)\nmultiprocessing.Pool(1).apply(work)",
     "wrapped": "try: multiply(5)\nexcept Exception as error: raise ValueError('no') from error",
     "own environment": (
         "import os, subprocess, sys\n"
@@ -122,7 +123,7 @@ fill[(1,)](X, 64)
         100_000,
         65_535,
     )
-    assert "power of 2" in front_end["problem"]["error"]
+    assert "power of 2\n  at: tl.store(x + tl.arange(0, N), 1.0)" in front_end["problem"]["error"]
     assert "nonsense" in assembler["problem"]["error"]
     assert (threads["problem"]["resource"], threads["problem"]["needs"]) == ("threads", 2048)
     assert [variant["status"] for variant in too_large] == ["fail", "fail"]
@@ -199,9 +200,68 @@ def test_a_suite_is_judged_test_by_test(flags):
     assert by_test["test_too_large", "fill"]["status"] == "ok"
 
 
+def test_a_kernel_that_always_falls_back_is_not_called_ok():
+    code = "from library import *\ntry: multiply(5)\nexcept Exception: pass"
+    shown = run("rehearse", "--gpu", "RTX 4090", "--", sys.executable, "-c", code, expect=0).out
+    assert "matmul  never runs" in shown
+    assert "131,072 bytes" in shown
+
+
 def test_a_tests_own_assertion_is_no_failure():
     command = (sys.executable, "-m", "pytest", "suite.py", "-k", "values")
     assert "test_checks_values" in run("rehearse", "--gpu", "T4", "--", *command, expect=0).out
+
+
+HIDDEN = """
+import pytest, subprocess, sys
+import library
+
+def test_reworded():
+    try:
+        library.fill[(1, 70_000)](library.X, 16)
+    except Exception as error:
+        pytest.fail(str(error))
+
+def test_in_a_child():
+    code = "from library import *; multiply(5); fill[(1,)](X, 64)"
+    assert subprocess.run([sys.executable, "-c", code]).returncode == 0
+
+def test_quoted():
+    try:
+        library.fill[(1, 80_000)](library.X, 8)
+    except Exception as error:
+        said = str(error)
+    assert False, said
+
+def test_a_refusal_of_what_also_works():
+    library.fill[(1,)](library.X, 128)
+    with pytest.raises(RuntimeError):
+        library.fill[(1, 70_000)](library.X, 128)
+
+def test_a_slip():
+    library.fill[(1,)](library.X, 32, num_warps=8 / 2)
+
+def test_the_librarys_assertion():
+    library.require_blackwell()
+"""
+
+
+def test_a_failure_that_ends_in_an_assertion_is_still_one():
+    Path("test_hidden.py").write_text(HIDDEN)
+    command = (sys.executable, "-m", "pytest", "test_hidden.py")
+    report = run("rehearse", "--gpu", "RTX 4090", "--json", "--", *command, expect=1).json
+    found = {variant["constants"].get("N"): variant["status"] for variant in report["variants"]}
+    assert found == {"16": "fail", None: "fail", "8": "fail", "32": "fail", "64": "ok", "128": "ok"}
+    assert [test["test"] for test in report["runs"][0]["broken_tests"]] == [
+        "test_hidden.py::test_the_librarys_assertion"
+    ]
+
+
+def test_a_test_whose_child_went_ahead_is_run_again(empty_cache, monkeypatch):
+    monkeypatch.setattr("tritonpack._kernels.rounds._workers", lambda: 2)
+    Path("child.py").write_text(f"from library import *\n{SLOW_COMPILER}\nfill[(1, 70_000)](X, 16)")
+    Path("test_child.py").write_text("import os, sys\ndef test(): assert os.system(sys.executable + ' child.py') == 0")
+    run("rehearse", "--gpu", "T4", "--", sys.executable, "-m", "pytest", "test_child.py", expect=1)
 
 
 def test_each_release_is_rehearsed_in_place_of_the_installed_one():
@@ -215,7 +275,7 @@ def test_each_release_is_rehearsed_in_place_of_the_installed_one():
 
 def test_verify_judges_a_script_and_a_cache_as_each_gpu_would(tmp_path, monkeypatch):
     rehearsed = rehearse("multiply(5)", gpu=("A100",), expect=0)
-    (kept,) = published._STORE.folder("kernels").glob(f"triton-3.6.0-*/{rehearsed['variants'][0]['key']}")
+    (kept,) = published._STORE.folder("kernels").glob(f"v1-triton-3.6.0-*/{rehearsed['variants'][0]['key']}*")
     shutil.copytree(kept, "real-cache/key")
     Path("program.py").write_text("import sys\nfrom library import *\nmultiply_tuned(*map(int, sys.argv[1:]))\n")
     monkeypatch.delenv("PYTHONPATH")

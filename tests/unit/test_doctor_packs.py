@@ -146,3 +146,14 @@ def test_fix_says_that_replacing_its_triton_ends_a_pack():
     install(Wheel(version="9.0.0"))
     install_torch("9.1.0", cuda="12.8")
     assert plan().endswith("the pack older, made with triton 9.0.0, will no longer serve")
+
+
+def test_an_images_gate_can_require_a_pack_that_serves():
+    def gate(gpu, expect):
+        return run("doctor", "--python", "env", "--gpu", gpu, "--require-pack", "--json", expect=expect)
+
+    install_triton()
+    assert gate("H100", expect=1).with_status("fail") == {"pack.files"}
+    install(Pack())
+    gate("H100", expect=0)
+    assert gate("RTX 4090", expect=1).with_status("fail") == {"pack.gpu"}

@@ -110,6 +110,7 @@ def test_a_command_that_shows_too_little_fails(code, flags, said):
 def test_the_traceback_is_within_reach():
     (result,) = rehearse("import absent", expect=1).json["runs"]
     assert 'program.py", line 1' in result["output_tail"]
+    assert "--python" in result["hint"]
 
 
 @pytest.mark.parametrize(
@@ -117,6 +118,7 @@ def test_the_traceback_is_within_reach():
     [
         ((), ("no-such-program",), 5, "There is no command 'no-such-program'"),
         ((), ("pytest tests",), 5, "Leave out the quotes"),
+        ((), ("SIZE=1", "pytest"), 5, "`-- env SIZE=1 ...`"),
         ((), ("program.py",), 5, "`-- python program.py`"),
         ((), (sys.executable, "program.py"), 5, "has no Triton"),
         (("--gpu", "H1000"), ("true",), 2, "H100"),

@@ -1,10 +1,15 @@
 """`tritonpack.doctor`."""
 
+from typing import Annotated
+
 from .._repair import doctor as inspection
 from .._repair.doctor import Diagnosis
+from .._repair.doctor.pack_checks import with_pack_required
 from . import options
 from .choices import environment_choice
-from .flag import public
+from .flag import Flag, public
+
+RequirePack = Annotated[bool, Flag(None, "fail unless a pack is installed, and every pack can serve")]
 
 
 @public
@@ -16,6 +21,7 @@ def doctor(
     driver: options.Driver = (),
     machine: options.GpuAndDriver = None,
     shell: options.Shell = None,
+    require_pack: RequirePack = False,
 ) -> Diagnosis:
     """Inspect an environment as `tritonpack doctor` does, and change nothing.
 
@@ -24,4 +30,7 @@ def doctor(
     environment = environment_choice(
         interpreter=interpreter, python=python, gpu=gpu, driver=driver, machine=machine, shell=shell
     )
-    return inspection.doctor(environment)
+    diagnosis = inspection.doctor(environment)
+    if require_pack:
+        return with_pack_required(diagnosis)
+    return diagnosis

@@ -38,6 +38,8 @@ class Command:
         hint = "Activate the environment that has it, or name that with --python."
         if os.path.isfile(name):
             hint = f"Name what runs it, as in `-- python {shlex.quote(name)}`."
+        elif "=" in name:
+            hint = f"Set variables before tritonpack, or start the command with env: `-- env {shlex.quote(name)} ...`."
         elif " " in name:
             hint = "Leave out the quotes around the command, or give it to a shell: `-- sh -c '...'`."
         raise MissingProgramError(f"There is no command {name!r}.", hint)

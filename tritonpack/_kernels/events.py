@@ -6,6 +6,7 @@ from typing import Literal
 
 import msgspec
 
+from .._errors import StorageError
 from .._model.rehearsal import Place, Variant
 
 
@@ -18,11 +19,10 @@ class Python(_Event):
 
 
 class Triton(_Event):
-    """A process has imported the Triton in `folder`, and keeps its kernels in the folder `cache`."""
+    """A process has imported the Triton in `folder`."""
 
     version: str
     folder: str
-    cache: str
 
 
 class Note(_Event):
@@ -32,7 +32,9 @@ class Note(_Event):
 
 
 class Ahead(_Event):
-    """A process has stopped waiting for the compiler."""
+    """A process has stopped waiting for the compiler. Unless it is `in_test`, any test may have started it."""
+
+    in_test: bool
 
 
 class Compiled(_Event):
@@ -53,10 +55,11 @@ class Launch(_Event):
 
 
 class Unhandled(_Event):
-    """An error that was raised has ended a program, a thread or a test."""
+    """An error that was raised has ended a program, a thread or a test. `in_test` is as for `Ahead`."""
 
     key: str
     site: str
+    in_test: bool
 
 
 class Uncaught(_Event):
@@ -75,9 +78,14 @@ class Test(_Event):
 
 
 class Request(_Event):
-    """Triton has asked for a variant that is to be packed. `_probes/in_pack/identity.py` makes the digests."""
+    """Triton has asked for a variant that is to be packed, which is kept in `folder`.
+
+    `_probes/in_pack/identity.py` makes the digests.
+    """
 
     key: str
+    outside: str
+    folder: str
     kernel: str
     target: str
     triton: str
@@ -123,5 +131,9 @@ class EventFile:
             file.seek(self._read_bytes)
             lines = [line for line in file if line.endswith(b"\n")]
         self._read_bytes += sum(map(len, lines))
-        # msgspec's own parser refuses the escapes of a file name that is not UTF-8.
-        return [msgspec.convert(json.loads(line), Event) for line in lines]
+        try:
+            # msgspec's own parser refuses the escapes of a file name that is not UTF-8.
+            return [msgspec.convert(json.loads(line), Event) for line in lines]
+        except (ValueError, msgspec.ValidationError) as error:
+            hint = "If its disk is full, set TMPDIR to a folder with more room."
+            raise StorageError(f"The command's reports in {self.path} cannot be read: {error}.", hint) from None

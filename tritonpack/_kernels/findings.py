@@ -8,7 +8,7 @@ from .._model.rehearsal import Problem, Variant
 from . import events
 
 # A variant that was launched in several ways is reported by the one that says most.
-_TELLING = ("compiled", "launched", "raised", "unhandled", "failed")
+_TELLING = ("compiled", "raised", "launched", "unhandled", "failed")
 # These tests have to be run again.
 _CUT_SHORT = ("kernel", "ahead")
 
@@ -18,6 +18,9 @@ class Round:
     """What one run of the command has shown, beside what the findings keep."""
 
     went_ahead: bool = False
+    # These happened in a process that any of the tests may have started.
+    child_went_ahead: bool = False
+    child_failed: bool = False
     uncaught: str = ""
     last_launch: events.Launch | None = None
     raised: dict[tuple[str, str], Variant] = field(default_factory=dict)
@@ -53,12 +56,14 @@ class Findings:
                 self.notes.append(event.text)
             case events.Ahead():
                 self.round.went_ahead = True
+                self.round.child_went_ahead |= not event.in_test
             case events.Compiled():
                 self.compiled.add(event.key)
             case events.Launch():
                 self._add_launch(event)
             case events.Unhandled():
                 self.round.unhandled.add((event.site, event.key))
+                self.round.child_failed |= not event.in_test
             case events.Uncaught():
                 self.round.uncaught = event.reason
             case events.Test():
@@ -90,10 +95,18 @@ class Findings:
         """Whether the program did more with a variant than to have it compiled."""
         return self._outcomes[key] != "compiled"
 
-    def blame_last_error(self) -> None:
-        """Put a failure of the command down to the error raised just before, which it may have only logged."""
+    def blame_raised_error(self) -> None:
+        """Put a failure of the command down to an error that was not seen to come out.
+
+        One that crosses from a pool's worker is known only by its words. One that the program logs
+        before it exits is the last thing that happened.
+        """
         last = self.round.last_launch
-        if last is not None and last.outcome == "raised" and not self.round.uncaught:
+        if self.round.uncaught:
+            for site_and_key, variant in self.round.raised.items():
+                if variant.problem is not None and variant.problem.error.startswith(self.round.uncaught):
+                    self.round.unhandled.add(site_and_key)
+        elif last is not None and last.outcome == "raised":
             self.round.unhandled.add((last.site, last.variant.key))
 
     def blame_compile(self, crash: str) -> bool:
@@ -114,7 +127,16 @@ class Findings:
                 self.handled_sites.add(site)
         is_new = not self.round.unhandled <= self._unhandled
         self._unhandled |= self.round.unhandled
+        self._reopen_tests(child_failed=is_new and self.round.child_failed)
         return is_new
+
+    def _reopen_tests(self, child_failed: bool) -> None:
+        """A test that ran beside a child which went ahead, or that stopped beside one which failed, is run again."""
+        for name, test in self.round.tests.items():
+            if self.round.child_went_ahead:
+                self.tests[name] = replace(test, ending="ahead")
+            elif child_failed and test.ending != "whole":
+                self.tests[name] = replace(test, ending="kernel")
 
     @property
     def unhandled_sites(self) -> list[str]:

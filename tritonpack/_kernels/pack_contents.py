@@ -59,10 +59,8 @@ def gather(name: str, version: str, runs: Sequence[ProductRun]) -> PackContents:
     distribution = require_packable(runs[0].findings)
     requests = _of_kind(events.Request, runs)
     files = {}
-    for run in runs:
-        assert run.findings.triton is not None
-        for key in {request.key for request in _of_kind(events.Request, [run])}:
-            files.update(_variant_files(Path(run.findings.triton.cache, key)))
+    for request in {request.key: request for request in requests}.values():
+        files.update(_variant_files(request))
     compiled = {PurePosixPath(path).parent.name for path in files if path.endswith(".cubin")}
 
     # Where two processes measured the same choice, the first stands.
@@ -119,17 +117,22 @@ def _sources(requests: Sequence[events.Request]) -> dict[str, list[str]]:
     return {kernel: sorted(sources[kernel]) for kernel in sorted(sources)}
 
 
-def _variant_files(kept: Path) -> dict[str, bytes]:
+def _variant_files(request: events.Request) -> dict[str, bytes]:
     """One variant's part of a pack, from its folder in the cache. It has no group if its compile failed."""
+    kept = Path(request.folder)
     if not kept.is_dir():
         raise StorageError(f"{kept} has gone from the cache.", "Run this again.")
     files = {}
     for group in kept.glob("__grp__*"):
         names = [name for name in json.loads(group.read_bytes()) if name.endswith(_PACKED_SUFFIXES)]
         files.update({name: _without_folders(name, (kept / name).read_bytes()) for name in sorted(names)})
-    sums = VariantSums(kept.name, {name: hashlib.sha256(data).hexdigest() for name, data in files.items()})
+    sums = VariantSums(
+        request.key,
+        outside=request.outside,
+        files={name: hashlib.sha256(data).hexdigest() for name, data in files.items()},
+    )
     files[SUMS_FILE] = msgspec.json.encode(sums)
-    return {f"variants/{kept.name}/{name}": data for name, data in files.items()}
+    return {f"variants/{request.key}/{name}": data for name, data in files.items()}
 
 
 def _without_folders(name: str, data: bytes) -> bytes:

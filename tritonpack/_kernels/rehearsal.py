@@ -14,7 +14,6 @@ from .._model.rehearsal import Run, Variant
 from .._stand_in.machine import StandIn, newest_driver
 from .._stand_in.products import NamedGpu
 from .._system.store import Store
-from .._text import count
 from .._triton.platform import Platform
 from . import results
 from .command import Command
@@ -77,9 +76,11 @@ class Rehearsal(NamedTuple):
         return Rehearsed(run, [], findings)
 
     def _setting(self, stand_in: Mapping[str, object]) -> Setting:
-        return Setting(
-            stand_in=stand_in, folder=self.folder, store=self.store, timeout=self.timeout, packing=self.packing
-        )
+        setting = Setting(stand_in=stand_in, folder=self.folder, store=self.store, timeout=self.timeout)
+        if self.packing:
+            return replace(setting, packing=True)
+        # Installed packs are ignored, unless the user is asking whether they would serve.
+        return replace(setting, packs=self.command.env.get("TRITONPACK_PACKS") or "off")
 
     def _play(self, setting: Setting, verb: str, title: str) -> tuple[Findings, Ending, Path]:
         rounds = Rounds(setting)
@@ -137,12 +138,9 @@ class _Progress:
 
     def _say(self) -> None:
         findings = self._rounds.findings
-        text = f"{count(len(findings.compiled), 'variant')} compiled"
-        if findings.variants:
-            text += f", {len(findings.variants):,} seen"
-        if findings.tests:
-            text += f", {count(len(findings.tests), 'test')} run"
+        counts = {"variants seen": findings.variants, "compiled": findings.compiled, "tests run": findings.tests}
+        text = ", ".join(f"{what}: {len(found):,}" for what, found in counts.items() if found)
         if text != self._said:
-            self._listener.step(f"  {self._title}: {text}")
+            self._listener.step(f"  {self._title} so far, {text}")
         self._said = text
         self._said_at = time.monotonic()

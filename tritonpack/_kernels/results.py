@@ -20,7 +20,13 @@ _NO_C_COMPILER = re.compile(r"Failed to find C compiler|Python\.h: No such file|
 _HUNG_HINT = (
     "Kernels compute nothing here, so a loop that waits for a result never ends. If it is only slow, raise --timeout."
 )
-_EARLY_HINT = "It must run to its end, though kernels compute nothing here and their results stay zero."
+_EARLY_HINT = "It must run to its end. Its output says why it did not. Mind that kernels compute nothing here."
+_IMPORT_HINT = "If that module is in another environment, activate that one, or name it with --python."
+_NO_TESTS_HINT = "Check the tests' paths and -k: pytest ran no test."
+_BROKEN_TESTS_HINT = "Mend the tests that broke, which are listed below."
+_SKIPPED_HINT = "No test launched a kernel of its own. If all skip themselves on this GPU, leave it out of --gpu."
+# For a usage error, and for no test at all.
+_PYTESTS_CODES = (4, 5)
 _NO_PYTHON_HINT = "It must start a Python that reads PYTHONPATH: one without -I, -E or -S, and in no container."
 _NO_KERNEL_HINT = (
     "It must launch a Triton kernel of its own, with TRITON_INTERPRET unset. Those of torch.compile are not seen."
@@ -72,6 +78,8 @@ def run_of(findings: Findings, ending: Ending, gpu: str, triton: str, log: Path)
         compiled=len(findings.compiled),
         log=str(log),
     )
+    if ending.code == 0 and findings.round.uncaught:
+        run.notes = [*run.notes, f"One of the command's processes ended early, at {findings.round.uncaught}"]
     tail = output_tail(log)
     has_kernels = bool(findings.variants) or any(isinstance(event, Request) for event in findings.for_pack)
     if not has_kernels:
@@ -79,19 +87,39 @@ def run_of(findings: Findings, ending: Ending, gpu: str, triton: str, log: Path)
     if ending.code is None:
         return replace(run, problem=ending.cause, hint=_HUNG_HINT, output_tail=tail)
     if ending.code != 0:
-        return replace(run, problem=early_end(findings, ending), hint=_EARLY_HINT, output_tail=tail)
+        return replace(
+            run, problem=_early_end(findings, ending), hint=_early_hint(findings, ending, tail), output_tail=tail
+        )
     if not findings.has_python:
         return replace(run, problem="no Python of it could be followed", hint=_NO_PYTHON_HINT, output_tail=tail)
     if not has_kernels:
-        return replace(run, problem="it launched no kernel", hint=_NO_KERNEL_HINT, output_tail=tail)
+        return replace(run, problem="it launched no kernel", hint=_no_kernel_hint(run), output_tail=tail)
     return run
 
 
-def early_end(findings: Findings, ending: Ending) -> str:
+def _early_end(findings: Findings, ending: Ending) -> str:
     """Why a command did not reach its end."""
     if findings.round.uncaught:
         return f"it ended early, at {findings.round.uncaught}"
     return ending.cause
+
+
+def _early_hint(findings: Findings, ending: Ending, output: str) -> str:
+    if "ModuleNotFoundError" in findings.round.uncaught + output:
+        return _IMPORT_HINT
+    if ending.code in _PYTESTS_CODES and "pytest" in output and not findings.tests:
+        return _NO_TESTS_HINT
+    return _EARLY_HINT
+
+
+def _no_kernel_hint(run: Run) -> str:
+    if any(test.reason.startswith("ModuleNotFoundError") for test in run.broken_tests):
+        return _IMPORT_HINT
+    if run.broken_tests:
+        return _BROKEN_TESTS_HINT
+    if run.tests:
+        return _SKIPPED_HINT
+    return _NO_KERNEL_HINT
 
 
 def _require_tools(texts: list[str], log: Path) -> None:

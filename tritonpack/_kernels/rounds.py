@@ -21,6 +21,8 @@ from .findings import Findings, Round
 JOB_VARIABLE = "TRITONPACK_REHEARSAL"
 STARTUP_FOLDER = PACKAGE / "_probes" / "rehearsal" / "startup"
 
+# Of the files that `_probes/rehearsal/kept.py` and `worker.py` keep. A new one gets new folders.
+_CACHE_LAYOUT = "v1"
 _MAX_ROUNDS_AHEAD = 2
 _MAX_ROUNDS_OF_ERRORS = 4
 _MAX_CRASHES = 20
@@ -43,7 +45,7 @@ class Setting:
 
     `stand_in` is the stand-in's job, and is empty for the real GPU.
     The Triton is in `site`, or else is the one installed. Its kernels are kept under `cache_name`.
-    `folder` is scratch space: rehearsals that share it share the cores.
+    `packs` is the value for TRITONPACK_PACKS. `folder` is scratch space: rehearsals that share it share the cores.
     """
 
     stand_in: Mapping[str, object]
@@ -57,6 +59,7 @@ class Setting:
     compile_only: bool = False
     raises_errors: bool = True
     packing: bool = False
+    packs: str = "off"
 
 
 class Rounds:
@@ -72,7 +75,7 @@ class Rounds:
             JOB_VARIABLE: str(self.job_file),
             "TRITON_CACHE_DIR": str(self._folder / "triton"),
             "TORCHINDUCTOR_CACHE_DIR": str(self._folder / "inductor"),
-            "TRITONPACK_PACKS": "off",
+            "TRITONPACK_PACKS": setting.packs,
             "PYTHONUNBUFFERED": "1",
         }
         self.first_on_paths = {"PYTHONPATH": str(STARTUP_FOLDER)}
@@ -108,7 +111,7 @@ class Rounds:
     def _needs_another(self, ending: Ending) -> bool:
         findings = self.findings
         if ending.code and not findings.round.went_ahead and not findings.round.unhandled:
-            findings.blame_last_error()
+            findings.blame_raised_error()
         has_new_errors = findings.settle_errors()
         self.why_again = "to see the kernels after those that failed"
         if ending.crashed or ending.code is None:
@@ -138,7 +141,7 @@ class Rounds:
             "first_on_paths": self.first_on_paths,
             "events": str(self.events.path),
             "scratch": str(self._folder),
-            "cache": str(setting.store.folder("kernels") / setting.cache_name),
+            "cache": str(setting.store.folder("kernels") / f"{_CACHE_LAYOUT}-{setting.cache_name}"),
             "places": [str(setting.folder / f"worker-{number}") for number in range(_workers())],
             "compile_seconds": max(1, int(setting.timeout * _SHARE_FOR_A_COMPILE)),
             "may_go_ahead": self._rounds_ahead < _MAX_ROUNDS_AHEAD,

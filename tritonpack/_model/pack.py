@@ -62,10 +62,14 @@ class PackRecord(msgspec.Struct, kw_only=True):
 
 
 class VariantSums(msgspec.Struct):
-    """The file that vouches for a variant's other files."""
+    """The file that vouches for a variant's other files.
+
+    `outside` is a digest of the values that its kernel reads from outside its source, which the key leaves out.
+    """
 
     key: str
     files: dict[str, str]
+    outside: str = ""
 
 
 class PackReport(msgspec.Struct, kw_only=True):

@@ -1,11 +1,12 @@
 """`diff`: find two wheels, or two folders or sites, and compare them."""
 
 import os
+from contextlib import ExitStack
 from dataclasses import dataclass, field
 from pathlib import Path
-from urllib.parse import urljoin, urlsplit
+from urllib.parse import urlsplit
 
-from .._errors import FetchError, UsageError
+from .._errors import UsageError
 from .._events import Listener
 from .._model.catalog import Catalog
 from .._model.options import TargetChoice
@@ -16,13 +17,11 @@ from .._stages.diff.sets import WheelSet, compare_sets
 from .._stages.diff.sides import Side, read_side
 from .._stages.diff.wheels import compare
 from .._stages.fetch import Fetcher
-from .._stages.index.listing import LISTING_FILE, Published, SiteListing
 from .._stages.verify.scans import SharedScans
-from .._system.folders import link_or_copy
 from .._system.store import Store
 from .._text import redact
 from .._wheels.tags import WheelTarget
-from .named_wheels import find_wheels, wheels_in
+from .named_wheels import Finder, find_wheels, is_url, wheels_in
 
 _TWO_OF_A_KIND = "diff takes two wheels, or two folders or sites."
 
@@ -43,22 +42,19 @@ def diff(
     for name, other in ((old, new), (new, old)):
         if not _is_set(name):
             raise _not_a_set(name, other)
-    reader = _SetReader(fetcher, store, listener)
-    return compare_sets(reader.read(old), reader.read(new), policy)
-
-
-def _is_url(name: str) -> bool:
-    return name.startswith(("http://", "https://"))
+    with ExitStack() as stack:
+        reader = _SetReader(Finder(TargetChoice(), Catalog().system, fetcher, store, stack), listener)
+        return compare_sets(reader.read(old), reader.read(new), policy)
 
 
 def _is_set(name: str) -> bool:
-    if _is_url(name):
+    if is_url(name):
         return not urlsplit(name).path.endswith(".whl")
     return os.path.isdir(name)
 
 
 def _not_a_set(name: str, other: str) -> UsageError:
-    if _is_url(name) or os.path.isfile(name):
+    if is_url(name) or os.path.isfile(name):
         return UsageError(f"{redact(name)} is one wheel, and {redact(other)} is not a file.", _TWO_OF_A_KIND)
     return UsageError(f"{name} is not a folder or site, as {redact(other)} is.", f"Check the path. {_TWO_OF_A_KIND}")
 
@@ -82,59 +78,20 @@ def _diff_wheels(old: str, new: str, policy: Policy, fetcher: Fetcher, store: St
 class _SetReader:
     """Reads the wheels that count in a folder or site. No other wheel of a site is fetched."""
 
-    fetcher: Fetcher
-    store: Store
+    finder: Finder
     listener: Listener
     catalog: Catalog = field(default_factory=Catalog)
     shared: SharedScans = field(default_factory=SharedScans)
 
     def read(self, name: str) -> WheelSet:
-        if _is_url(name):
-            return self._site_at(name)
-        if os.path.isfile(Path(name, LISTING_FILE)):
-            return self._site_in(Path(name))
+        if site := self.finder.site(name):
+            current = current_wheels(site.wheels)
+            wheels = [self._side(self.finder.file_of(wheel, site), wheel.filename) for wheel in current]
+            return WheelSet(site.name, wheels, passed_over=len(site.wheels) - len(wheels))
         every_wheel = [self._side(path, path.name) for path in wheels_in(Path(name))]
         wheels = highest_versions(every_wheel, name)
         return WheelSet(name, wheels, passed_over=len(every_wheel) - len(wheels))
 
-    def _site_in(self, site: Path) -> WheelSet:
-        listed = _listing_in(site).wheels
-        wheels = []
-        for wheel in current_wheels(listed):
-            if wheel.url:
-                wheels.append(self._fetched(wheel, wheel.url))
-            else:
-                wheels.append(self._in_site(wheel, site))
-        return WheelSet(str(site), wheels, passed_over=len(listed) - len(wheels))
-
-    def _site_at(self, url: str) -> WheelSet:
-        base_url = url.removesuffix("index.html").rstrip("/") + "/"
-        try:
-            cached = self.fetcher.get_from(urljoin(base_url, LISTING_FILE), LISTING_FILE, None)
-        except FetchError as error:
-            raise FetchError(error.message, "Name the top of a site that `index` wrote.") from None
-        with self.store.workspace() as folder, self.store.writing():
-            link_or_copy(cached, folder / LISTING_FILE)
-            listed = _listing_in(folder).wheels
-        wheels = [self._fetched(wheel, wheel.address(base_url)) for wheel in current_wheels(listed)]
-        return WheelSet(redact(url), wheels, passed_over=len(listed) - len(wheels))
-
-    def _in_site(self, wheel: Published, site: Path) -> Side:
-        path = site / wheel.folder / wheel.filename
-        if not path.is_file():
-            raise UsageError(f"{site} lists {wheel.filename}, but {path} is missing.", "Restore that file.")
-        return self._side(path, wheel.filename)
-
-    def _fetched(self, wheel: Published, url: str) -> Side:
-        return self._side(self.fetcher.get_from(url, wheel.filename, wheel.sha256), wheel.filename)
-
     def _side(self, path: Path, filename: str) -> Side:
         self.listener.step(f"Reading {filename}")
         return read_side(path, filename, self.catalog, self.shared)
-
-
-def _listing_in(folder: Path) -> SiteListing:
-    # Deferred: it brings jinja2, which is slow to import.
-    from .._stages.index.site import read_listing
-
-    return read_listing(folder)

@@ -12,7 +12,6 @@ from .._events import Listener
 from .._stages.index.listing import LISTING_FILE, Published
 from .._stages.index.promotion import of_version, why_yanked
 from .._stages.index.site import read_listing
-from .._system.hashing import sha256_file
 from .._text import listing, redact
 from .named_wheels import Finder, Site, is_url, wheels_in
 
@@ -101,16 +100,4 @@ class Sources:
             self.listener.warn(f"not taken from {site.name}: {yank}")
         for wheel in chosen:
             if wheel.yanked is None:
-                yield Candidate(self._file_of(wheel, site), wheel)
-
-    def _file_of(self, wheel: Published, site: Site) -> Path:
-        """The wheel's file, which must have the hash that its site published."""
-        if site.folder is None or wheel.url:
-            return self.finder.fetch(wheel.address(site.url), wheel.filename, wheel.sha256)
-        file = site.folder / wheel.path
-        if not file.is_file() or sha256_file(file) != wheel.sha256:
-            raise UsageError(
-                f"{file} is absent, or is not the file that {site.name} published.",
-                "Restore it, or take it off that site with --remove.",
-            )
-        return file
+                yield Candidate(self.finder.file_of(wheel, site), wheel)

@@ -14,6 +14,7 @@ from .._model.options import TargetChoice
 from .._stages.fetch import Fetcher
 from .._stages.index.listing import LISTING_FILE, Published
 from .._system.folders import link_or_copy
+from .._system.hashing import sha256_file
 from .._system.store import Store
 from .._text import count, redact
 from .._wheels.tags import WheelTarget
@@ -150,6 +151,18 @@ class Finder:
             return None
         url = folder.absolute().as_uri().rstrip("/") + "/"
         return Site(str(folder), url, folder, self._listed_wheels(str(folder), folder))
+
+    def file_of(self, wheel: Published, site: Site) -> Path:
+        """The wheel's file, which must have the hash that its site published."""
+        if site.folder is None or wheel.url:
+            return self.fetch(wheel.address(site.url), wheel.filename, wheel.sha256)
+        file = site.folder / wheel.path
+        if not file.is_file() or sha256_file(file) != wheel.sha256:
+            raise UsageError(
+                f"{file} is absent, or is not the file that {site.name} published.",
+                "Restore it, or take it off that site with --remove.",
+            )
+        return file
 
     def _site_at(self, url: str) -> Site:
         base_url = url.removesuffix("index.html").rstrip("/") + "/"

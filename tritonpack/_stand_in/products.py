@@ -132,7 +132,8 @@ def _suggestion(text: str, catalog: Catalog) -> str:
     names = [name for row in catalog.toolkit.gpus for name in row.names]
     names += [name for row in catalog.toolkit.product_table().products for name in row.names]
     by_key = {name_key(name): name for name in names}
-    close = difflib.get_close_matches(name_key(text), by_key, n=1, cutoff=0.7)
+    swapped = [key for key in by_key if sorted(key) == sorted(name_key(text))]
+    close = swapped or difflib.get_close_matches(name_key(text), by_key, n=1, cutoff=0.7)
     if not close:
         return ""
     return f"Did you mean {by_key[close[0]]}? "

@@ -45,3 +45,7 @@ def multiply(stages):
 def multiply_tuned(*stages):
     configs = [triton.Config(TILE, num_stages=number) for number in stages]
     return triton.autotune(configs, key=[])(matmul)[(1,)](X, X, X, 4096)
+
+
+def require_blackwell():
+    assert triton.runtime.driver.active.get_current_target().arch >= 100

@@ -18,6 +18,8 @@ def account(report: RehearsalReport, in_full: bool) -> list[Entry]:
     entries = failures(report.variants, tritons, in_full)
     if in_full:
         entries += skips(report.variants, tritons)
+    else:
+        entries += skips(_of_kernels_that_never_run(report.variants), tritons)
     entries += run_problems(report.runs, tritons)
     entries += _broken_tests(report, in_full)
     entries += _since_baseline(report, in_full)
@@ -27,6 +29,12 @@ def account(report: RehearsalReport, in_full: bool) -> list[Entry]:
     entries += _logs(report, in_full)
     entries += _work(report)
     return entries
+
+
+def _of_kernels_that_never_run(variants: Sequence[Variant]) -> list[Variant]:
+    """One variant of each. A fallback that always runs may hide a slip in the kernel."""
+    groups = grouped(variants, lambda variant: (Kernel.of(variant), variant.gpu, variant.triton)).values()
+    return [group[0] for group in groups if all(variant.status == "skipped" for variant in group)]
 
 
 def conclusion(report: RehearsalReport) -> str:
@@ -44,7 +52,7 @@ def conclusion(report: RehearsalReport) -> str:
     if known:
         return f"Passed: nothing new fails among {kernels}; the baseline has the {series(known)}."
     gpus = where(report.runs, tritons=())
-    return f"Passed: {kernels} would launch on {gpus}, with Triton {series(tritons_of(report))}."
+    return f"Passed: nothing fails among {kernels} on {gpus}, with Triton {series(tritons_of(report))}."
 
 
 def _reasons(report: RehearsalReport, kernels: str) -> Iterator[str]:
@@ -160,7 +168,7 @@ def _stand_ins(report: RehearsalReport) -> Iterator[Entry]:
         if gpu.typical:
             yield Entry("dim", f"{gpu.name} was rehearsed as a typical product, the {gpu.product}.")
     for guessed, gpus in grouped(report.gpus, lambda gpu: tuple(gpu.guessed)).items():
-        if guessed:
+        if set(guessed) - {"clocks"}:  # No kernel's fit depends on those, and the JSON still names them.
             names = series([gpu.name for gpu in gpus])
             yield Entry("dim", f"Guessed for {names}, for lack of a source: {', '.join(guessed)}.")
 

@@ -9,6 +9,7 @@ from .words import Kernel, Tone, grouped, tritons_of
 
 NOT_LAUNCHED = "-"
 _KNOWN = "known"
+_NEVER_RUNS = "never runs"
 _EVERY_TRITON = "all"
 
 
@@ -70,6 +71,8 @@ class Grid(NamedTuple):
             yield "drop: configurations that the autotuner would drop, as it does on that GPU."
         if not brief and "handled" in said:
             yield "handled: variants that cannot run, whose error the program handles itself."
+        if _NEVER_RUNS in said:
+            yield f"{_NEVER_RUNS}: no variant can run there, and the program does without the kernel."
         if _KNOWN in said:
             yield f"{_KNOWN}: it fails, as it did in the baseline."
         if NOT_LAUNCHED in said:
@@ -104,6 +107,8 @@ def cell_of(variants: Sequence[Variant]) -> Cell:
     skipped = [variant for variant in variants if variant.status == "skipped"]
     if not skipped:
         return Cell("pass", "ok", "ok")
+    if len(skipped) == len(variants):
+        return Cell("warn", _NEVER_RUNS, _NEVER_RUNS)
     fate = "handled"
     if all(variant.autotuned for variant in skipped):
         fate = "drop"

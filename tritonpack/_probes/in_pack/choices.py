@@ -55,6 +55,7 @@ def _choice(tuner: Any, configs: List[Any]) -> Optional[Any]:
         text = pack.choice(identity.tuning_digest(tuner, key, configs))
         for number, config in enumerate(configs):
             if text == identity.choice_text(number, config):
+                _require_that_it_loads(tuner, config)
                 return config
         measured_on = pack.record()["measured_on"]
         pack.say(
@@ -62,5 +63,14 @@ def _choice(tuner: Any, configs: List[Any]) -> Optional[Any]:
             % (pack.NAME, tuner.base_fn.__name__, key, identity.product(), measured_on)
         )
     except Exception as error:  # The autotuner can always time them.
-        pack.say("%s cannot look up a choice: %s" % (pack.NAME, error))
+        pack.say("%s cannot use its choice: %s" % (pack.NAME, error))
     return None
+
+
+def _require_that_it_loads(tuner: Any, config: Any) -> None:
+    """Arguments that are not in the autotuner's key may keep a choice from fitting. The launch needs this anyway."""
+    values, options = identity.tuned_call()
+    options = {**options, **config.all_kwargs()}
+    if config.pre_hook is not None:
+        config.pre_hook({**tuner.nargs, **options})
+    tuner.fn.run(*values, **{**options, "warmup": True})._init_handles()

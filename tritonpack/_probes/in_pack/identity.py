@@ -5,7 +5,9 @@ import hashlib
 import importlib
 import inspect
 import sys
-from typing import Any, Dict, NamedTuple, Optional, Sequence
+from typing import Any, Dict, NamedTuple, Optional, Sequence, Tuple
+
+from . import outside_values
 
 _NAME_BYTES = 256
 
@@ -46,12 +48,29 @@ def current_request() -> Optional[Request]:
     )
 
 
+def outside_digest() -> str:
+    """Stands for the values that the variant which Triton is asking for takes from outside its source."""
+    names = _locals_of("compile", "src", "backend")
+    if names is None or not hasattr(names["src"], "fn"):
+        return ""
+    constants = getattr(names["src"], "constants", {}).values()
+    kernels = [names["src"].fn, *(value for value in constants if hasattr(value, "fn"))]
+    return digest(outside_values.read_by(kernels))
+
+
 def tuning_key(tuner: Any) -> Any:
     """The key for which an autotuner is about to choose, or None if it is not choosing."""
     names = _locals_of("run", "self", "key")
     if names is None or names["self"] is not tuner:
         return None
     return names["key"]
+
+
+def tuned_call() -> Tuple[Sequence[Any], Dict[str, Any]]:
+    """The arguments with which the autotuner that is choosing was called."""
+    names = _locals_of("run", "key", "args", "kwargs")
+    assert names is not None
+    return names["args"], names["kwargs"]
 
 
 def tuning_digest(tuner: Any, key: Any, configs: Sequence[Any]) -> str:

@@ -4,6 +4,7 @@ import hashlib
 import json
 import os
 import sys
+from contextlib import suppress
 from typing import Any, Dict, Optional
 
 FOLDER = os.path.dirname(os.path.abspath(__file__))
@@ -29,22 +30,29 @@ def record() -> Dict[str, Any]:
         return dict(json.load(file))
 
 
-def has_variant(key: str) -> bool:
-    """Whether it was made with this variant, whole or not."""
-    return os.path.isdir(os.path.join(FOLDER, "variants", key))
-
-
-def variant(key: str) -> Optional[Dict[str, str]]:
-    """A variant's files by their names, if all are whole. One that cannot be compiled has none."""
-    folder = os.path.join(FOLDER, "variants", key)
+def sums_of(key: str) -> Optional[Dict[str, Any]]:
+    """What vouches for a variant, if the pack was made with it. It is empty if it cannot be read."""
     try:
-        with open(os.path.join(folder, "sums"), encoding="utf-8") as file:
-            sums = json.load(file)
-        paths = {name: os.path.join(folder, name) for name in sums["files"]}
-        if sums["key"] == key and all(_sha256(paths[name]) == sums["files"][name] for name in paths):
+        with open(os.path.join(FOLDER, "variants", key, "sums"), encoding="utf-8") as file:
+            return dict(json.load(file))
+    except FileNotFoundError:
+        return None
+    except (OSError, ValueError, TypeError):
+        return {}
+
+
+def variant(key: str, outside: str) -> Optional[Dict[str, str]]:
+    """A variant's files by their names, if all are whole. One that cannot be compiled has none.
+
+    `outside` stands for the values that its kernel reads from other places.
+    """
+    sums = sums_of(key) or {}
+    if (sums.get("key"), sums.get("outside")) != (key, outside):
+        return None
+    with suppress(OSError, ValueError, LookupError, TypeError):
+        paths = {name: os.path.join(FOLDER, "variants", key, name) for name in sums["files"]}
+        if all(_sha256(paths[name]) == sums["files"][name] for name in paths):
             return paths
-    except (OSError, ValueError, LookupError, TypeError):
-        pass
     return None
 
 

@@ -27,7 +27,9 @@ def _run_and_serve(loader: Any, module: Any) -> None:
 
 def _serve_triton(triton: Any) -> None:
     if pack.mode() not in pack.MODES:
-        pack.say("%s takes off, log or strict, and not %r" % (pack.VARIABLE, pack.mode()))
+        pack.say("%s takes off, log or strict. %r is taken for log" % (pack.VARIABLE, pack.mode()))
+    if triton.__version__.startswith(("2.", "3.0.")):
+        raise RuntimeError("packs need Triton 3.1 or newer")
     variants.serve(sys.modules["triton.compiler.compiler"])
     if os.path.isdir(os.path.join(pack.FOLDER, "choices")):
         choices.serve(triton.runtime.Autotuner)

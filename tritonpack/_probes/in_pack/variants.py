@@ -10,6 +10,8 @@ from typing import Any, Callable, Dict, List, Optional
 
 from . import identity, pack
 
+_STAGES = ("ttir", "ttgir", "llir", "ptx")
+
 
 class MissError(RuntimeError):
     """No pack has a variant, and TRITONPACK_PACKS is strict."""
@@ -49,7 +51,7 @@ class _Cache:
         return getattr(self._next(), name)
 
     def get_group(self, filename: str) -> Optional[Dict[str, str]]:
-        files = pack.variant(self._key)
+        files = _packed_files(self._key)
         if files is not None and filename in files:
             return files
         if files == {}:
@@ -67,6 +69,14 @@ class _Cache:
         pack.say(text)
 
 
+def _packed_files(key: str) -> Optional[Dict[str, str]]:
+    try:
+        return pack.variant(key, identity.outside_digest())
+    except Exception as error:  # The kernel's surroundings are the program's, and may hold anything.
+        pack.say("%s cannot look up a variant: %r" % (pack.NAME, error))
+        return None
+
+
 def _why_missed(key: str) -> str:
     try:
         record = pack.record()
@@ -76,10 +86,13 @@ def _why_missed(key: str) -> str:
 
 
 def _likely_reason(key: str, record: Dict[str, Any]) -> str:
-    if pack.has_variant(key):
+    sums = pack.sums_of(key)
+    if sums and sums.get("outside") != identity.outside_digest():
+        return "a global or a module's attribute that the kernel reads has changed"
+    if sums is not None:
         return "its files are damaged"
     if identity.triton_digest() != record["triton"]["digest"]:
-        return "it is for another build of Triton, %(distribution)s %(version)s" % record["triton"]
+        return "it was made with %(distribution)s %(version)s, and this Triton is another build" % record["triton"]
     request = identity.current_request()
     if request is None:
         return "it was not made with this variant"
@@ -100,10 +113,12 @@ def _supply_other_stages(compiler: Any, thread: Any) -> None:
     create = compiler.CompiledKernel.__init__
 
     @functools.wraps(create)
-    def create_from_pack(kernel: Any, source: Any, files: Dict[str, str], *more: Any) -> None:
-        create(kernel, source, files, *more)
-        if all(str(path).startswith(pack.FOLDER + "/") for path in files.values()):
-            kernel.asm = _Stages(kernel.asm, functools.partial(_every_stage, compiler, thread, source, kernel.metadata))
+    def create_from_pack(kernel: Any, *arguments: Any, **options: Any) -> None:
+        create(kernel, *arguments, **options)
+        files = next((value for value in arguments if isinstance(value, dict)), {})
+        if files and all(str(path).startswith(pack.FOLDER + "/") for path in files.values()):
+            compile_all = functools.partial(_every_stage, compiler, thread, arguments[0], kernel.metadata)
+            kernel.asm = _Stages(kernel.asm, compile_all)
 
     compiler.CompiledKernel.__init__ = create_from_pack
 
@@ -129,10 +144,19 @@ class _Stages(Dict[str, Any]):
         self._compile_all = compile_all
 
     def __missing__(self, stage: str) -> Any:
-        if stage not in ("source", "ttir", "ttgir", "llir", "ptx", "sass"):
+        if stage not in (*_STAGES, "source", "sass"):
             raise KeyError(stage)
-        self[stage] = self._compile_all()[stage]
-        return self[stage]
+        stages = self._compile_all()
+        self.update(stages)
+        return stages[stage]
+
+    def __contains__(self, stage: object) -> bool:
+        return stage in _STAGES or super().__contains__(stage)
+
+    def get(self, stage: str, default: Any = None) -> Any:
+        if stage in self:
+            return self[stage]
+        return default
 
     def __reduce__(self) -> Any:
         return dict, (dict(self),)  # Inductor sends compiled kernels between its processes.

@@ -1,9 +1,12 @@
 """Seeing which of a kernel's errors the program does not handle, and why a test stops."""
 
 import functools
+import os
+import re
 import sys
 import traceback
-from typing import Any, Dict, Optional
+from types import FrameType
+from typing import Any, Dict, Optional, Sequence
 
 from . import events
 from .events import Events
@@ -11,20 +14,24 @@ from .stack import package_of, place
 
 _TAG = "_tritonpack_raised"
 _REASON_CHARACTERS = 300
+_FOR_TESTS = re.compile(r"tests?|testing|conftest|test_\w+|_?assert\w*")
 
 
 class Now:
-    """The test that is running, and the last error of a kernel that this process was given."""
+    """The test that is running, and the error of this process's last launch, if that had one."""
 
     test: Optional[str] = None
     test_file: Optional[str] = None
+    test_process = 0
     test_ending: Dict[str, Any] = {}
     last_raised: Optional[Dict[str, str]] = None
+    last_words = ""
 
 
 def mark(error: BaseException, key: str, site: str) -> None:
     """Mark a kernel's error, so that it is known wherever it comes out."""
     Now.last_raised = {"key": key, "site": site}
+    Now.last_words = str(error).partition("\n")[0]
     setattr(error, _TAG, Now.last_raised)
 
 
@@ -67,7 +74,7 @@ def watch_processes(process: Any) -> None:
         Now.last_raised = None
         code = run(*arguments, **options)
         if code and Now.last_raised:
-            events.tell("unhandled", **Now.last_raised)
+            events.tell("unhandled", in_test=is_running_a_test(), **Now.last_raised)
         return code
 
     process.BaseProcess._bootstrap = run_and_hear
@@ -77,7 +84,13 @@ def begin_test(name: str, file: Optional[str]) -> None:
     """Put what follows down to this test."""
     Now.test = name
     Now.test_file = file
+    Now.test_process = os.getpid()
     Now.test_ending = {"ending": "whole"}
+
+
+def is_running_a_test() -> bool:
+    """Whether this process reports the test that is running. A child that was forked from it does not."""
+    return Now.test is not None and Now.test_process == os.getpid()
 
 
 def stop_test(error: BaseException) -> None:
@@ -87,10 +100,15 @@ def stop_test(error: BaseException) -> None:
     in_test = [(frame, line) for frame, line in frames if frame.f_code.co_filename == Now.test_file]
     for frame, line in (in_test or frames)[-1:]:
         ending["at"] = place(frame.f_code.co_filename, line)
-    if not hasattr(error, _TAG) and frames and _is_tests_own_assertion(error, frames[-1][0]):
-        ending["ending"] = "stopped"
-    elif _report_if_a_kernels(error):
+    if isinstance(error, SyntaxError) and error.filename and error.lineno:
+        ending["at"] = place(error.filename, error.lineno)
+    is_own = _is_tests_own_assertion(error, [frame for frame, _ in frames])
+    # After a fallback has launched, the error that led to it is only the assertion's context.
+    has_recovered = is_own and Now.last_raised is None
+    if not has_recovered and (_report_if_a_kernels(error) or _report_if_quoted(error)):
         ending["ending"] = "kernel"
+    elif is_own:
+        ending["ending"] = "stopped"
     if Now.test_ending.get("ending") in ("whole", "stopped"):
         Now.test_ending = ending
 
@@ -104,12 +122,18 @@ def end_test() -> None:
     Now.test_file = None
 
 
-def _is_tests_own_assertion(error: BaseException, frame: Any) -> bool:
+def _is_tests_own_assertion(error: BaseException, frames: Sequence[FrameType]) -> bool:
+    """Whether a test or its helper has checked something. A library's assertion may be a GPU's true verdict."""
     if not isinstance(error, AssertionError) and type(error).__name__ != "Failed":  # That is pytest's.
         return False
-    # torch also raises AssertionError for what it cannot do.
-    is_in_a_tool = package_of(frame) in ("torch", "triton", __name__.partition(".")[0])
-    return not is_in_a_tool or "testing" in frame.f_code.co_filename or "comparisons" in frame.f_code.co_filename
+    callers = [frame for frame in frames if package_of(frame) not in ("_pytest", "unittest")]
+    if not callers or callers[-1].f_code.co_filename == Now.test_file:
+        return True
+    code = callers[-1].f_code
+    module = str(callers[-1].f_globals.get("__name__"))
+    if os.path.basename(os.path.dirname(code.co_filename)) in ("test", "tests"):
+        return True
+    return any(_FOR_TESTS.fullmatch(word) for word in (*module.split("."), code.co_name))
 
 
 def _report_if_a_kernels(error: Optional[BaseException]) -> bool:
@@ -117,11 +141,19 @@ def _report_if_a_kernels(error: Optional[BaseException]) -> bool:
     seen = set()
     while error is not None and id(error) not in seen:
         if hasattr(error, _TAG):
-            events.tell("unhandled", **getattr(error, _TAG))
+            events.tell("unhandled", in_test=is_running_a_test(), **getattr(error, _TAG))
             return True
         seen.add(id(error))
         error = error.__cause__ or error.__context__
     return False
+
+
+def _report_if_quoted(error: BaseException) -> bool:
+    """Report the last launch's error if this exception only repeats its words."""
+    if Now.last_raised is None or not Now.last_words or Now.last_words not in str(error):
+        return False
+    events.tell("unhandled", in_test=is_running_a_test(), **Now.last_raised)
+    return True
 
 
 def _reason(error: BaseException) -> str:

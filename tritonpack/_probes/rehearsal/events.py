@@ -39,7 +39,7 @@ def note(text: str) -> None:
         tell("note", text=text)
 
 
-def go_ahead() -> None:
+def go_ahead(in_test: bool) -> None:
     """Stop waiting for the compiler. The command will be run again, to see what it truly does."""
     Events.is_ahead = True
-    tell("ahead")
+    tell("ahead", in_test=in_test)

@@ -5,6 +5,8 @@ import os
 import tempfile
 from typing import Any, Callable, Dict, Optional
 
+from ..in_pack import identity
+
 GROUP_PREFIX = "__grp__"
 _TIMINGS = ".autotune.json"
 
@@ -24,6 +26,7 @@ def _do_nothing(*arguments: object) -> None:
 class KeptFiles:
     """The files of one key, with the methods of Triton's cache managers.
 
+    A kernel has a folder for each set of values that it has read from outside its source.
     `on_request` hears that a kernel is wanted, and may have it compiled before Triton learns that it was missing.
     """
 
@@ -35,7 +38,8 @@ class KeptFiles:
         on_missing_module: Callable[["KeptFiles"], None] = _do_nothing,
     ) -> None:
         self.key = key
-        self.cache_dir = os.path.join(root, key)
+        self.outside = identity.outside_digest()
+        self.cache_dir = os.path.join(root, key + self.outside)
         self.lock_path = self.path("lock")
         self._on_request = on_request
         self._on_missing_module = on_missing_module

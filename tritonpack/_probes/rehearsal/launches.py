@@ -82,6 +82,7 @@ class Launches:
             return compiled
         finally:
             self._thread.is_launching = False
+        escapes.Now.last_raised = None
         self._tell("launched", call, compiled)
         return result
 

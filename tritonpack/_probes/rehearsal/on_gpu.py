@@ -23,7 +23,8 @@ def begin(job: Job) -> None:
 
 
 def _on_triton(job: Job, triton: Any) -> None:
-    root = triton_hooks.announce(job, triton)
+    triton_hooks.announce(triton)
+    root = triton_hooks.cache_folder(job)
     compiler: Any = sys.modules.get("triton.compiler.compiler")
     if not hasattr(compiler, "get_cache_manager"):
         return  # It is too old for packs, which tritonpack will say.
@@ -43,7 +44,7 @@ class _CopyingCache:
         return getattr(self._own, name)
 
     def get_group(self, filename: str) -> Optional[Dict[str, str]]:
-        triton_hooks.tell_request(self._kept.key)
+        triton_hooks.tell_request(self._kept)
         _tell_product()
         kept = self._kept.whole_group(filename)
         own: Optional[Dict[str, str]] = self._own.get_group(filename)

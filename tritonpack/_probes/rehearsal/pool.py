@@ -7,14 +7,13 @@ All processes of a rehearsal share the workers' places, each of which is a lock 
 
 import fcntl
 import os
-import pickle
 import sys
 import time
 from contextlib import suppress
 from typing import Any, Callable, List, NoReturn, Optional
 
 from ..protocol import Job
-from . import events, worker
+from . import escapes, events, worker
 from .compiling import Compiler, CrashError, NotYetError
 from .events import Events
 from .kept import KeptFiles
@@ -91,7 +90,7 @@ class Pool(Compiler):
                 if files.whole_group(filename) is not None or tries == _MAX_TRIES:
                     return
                 tries += 1
-                self._start_worker(task, lock)
+                self._start_worker(task._replace(is_last_try=tries == _MAX_TRIES), lock)
                 if self._own_task is not None:
                     return
             finally:
@@ -112,13 +111,11 @@ class Pool(Compiler):
 
     def _repeat(self, failure: Failure, task: Task) -> None:
         """Let the program meet what the worker met."""
-        if not failure.crash and not failure.error:
+        if not failure.crash and failure.error is None:
             return
         self.request.output = task.output()
         sys.stderr.write(self.request.output)
-        if failure.crash:
-            raise CrashError(failure.crash)
-        raise pickle.loads(failure.error)
+        raise failure.error or CrashError(failure.crash)
 
     def _start_worker(self, task: Task, lock: int) -> None:
         self._watchers = [pid for pid in self._watchers if _is_running(pid)]
@@ -146,7 +143,7 @@ class Pool(Compiler):
     def _wait(self, is_own_worker: bool, waited_before: float) -> None:
         if self.request.may_go_on_without:
             if not Events.is_ahead and self._is_worth_going_ahead(self._waited - waited_before):
-                events.go_ahead()
+                events.go_ahead(in_test=escapes.is_running_a_test())
             if Events.is_ahead:
                 raise NotYetError
         began = time.monotonic()

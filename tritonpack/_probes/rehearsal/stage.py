@@ -49,7 +49,7 @@ class Stage:
         triton_hooks.replace_cache(cache, self._job, self._compiler)
 
     def _on_triton(self, triton: Any) -> None:
-        triton_hooks.announce(self._job, triton)
+        triton_hooks.announce(triton)
         if triton.__version__.startswith("2."):  # It may not know TRITON_LIBCUDA_PATH.
             answer_search_for_driver(lambda: [os.path.dirname(self._job["libcuda"])])
         self.launches = Launches(self._job, self._compiler, self._driver)

@@ -26,18 +26,17 @@ def cache_folder(job: Job) -> str:
     return folder
 
 
-def announce(job: Job, triton: Any) -> str:
-    """Report the Triton that was imported. Returns the folder of its kernels."""
-    cache = cache_folder(job)
-    events.tell("triton", version=triton.__version__, folder=os.path.dirname(triton.__file__), cache=cache)
-    return cache
+def announce(triton: Any) -> None:
+    """Report the Triton that was imported."""
+    events.tell("triton", version=triton.__version__, folder=os.path.dirname(triton.__file__))
 
 
-def tell_request(key: str) -> None:
+def tell_request(files: KeptFiles) -> None:
     """Report, for a pack, the variant that Triton is asking its cache for."""
     request = identity.current_request()
     if request is not None:
-        events.tell("request", key=key, triton=identity.triton_digest(), **request._asdict())
+        place = {"key": files.key, "outside": files.outside, "folder": files.cache_dir}
+        events.tell("request", triton=identity.triton_digest(), **place, **request._asdict())
 
 
 def replace_cache(cache: Any, job: Job, compiler: Compiler) -> None:
@@ -47,7 +46,7 @@ def replace_cache(cache: Any, job: Job, compiler: Compiler) -> None:
     def on_request(files: KeptFiles, filename: str) -> None:
         compiler.request.key = files.key
         if job["packing"]:
-            tell_request(files.key)
+            tell_request(files)
         compiler.on_request(files, filename)
 
     def get_cache_manager(key: str) -> KeptFiles:

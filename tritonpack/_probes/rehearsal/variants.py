@@ -48,7 +48,7 @@ def fact(compiled: Any, name: str) -> Any:
 
 def describe_call(call: Call) -> Facts:
     """What can be said of a variant before it is compiled."""
-    facts: Facts = {name: call.options.get(name) for name in _OPTIONS}
+    facts: Facts = _whole_numbers({name: call.options.get(name) for name in _OPTIONS})
     facts.update(kernel=call.name, constants={}, arguments={})
     if call.function is None:
         facts["source"] = place(call.values[0], 1)
@@ -73,7 +73,12 @@ def describe_compiled(compiled: Any) -> Facts:
     facts["shared_memory"] = fact(compiled, "shared")
     facts["registers"] = getattr(compiled, "n_regs", None)
     facts["spills"] = getattr(compiled, "n_spills", None)
-    return {name: value for name, value in facts.items() if value is not None}
+    return _whole_numbers(facts)
+
+
+def _whole_numbers(facts: Facts) -> Facts:
+    """An option may be missing, or be anything that a program has passed."""
+    return {name: value for name, value in facts.items() if type(value) is int}
 
 
 def key_of(facts: Facts) -> str:
@@ -83,7 +88,7 @@ def key_of(facts: Facts) -> str:
 
 def describe_error(error: BaseException, kind: str, output: str, refusal: Optional[Tuple[str, int, int]]) -> Facts:
     """A variant's problem. `output` is the compiler's, and `refusal` the limit that the driver held to."""
-    text = _text_of(error)
+    text = _text_of(error) + _faulty_line(error)
     telling = _TELLING_LINE.search(output)
     if telling and telling.group().strip() not in text:
         text += "\n" + telling.group().strip()
@@ -104,6 +109,16 @@ def _text_of(error: BaseException) -> str:
         return str(error)
     message = getattr(error, "error_message", None) or str(error)
     return "%s: %s" % (type(error).__name__, str(message).strip())
+
+
+def _faulty_line(error: Optional[BaseException]) -> str:
+    """The line of a kernel, or of the innermost function that it calls, at which Triton's front end stopped."""
+    found = ""
+    while error is not None:
+        with suppress(AttributeError, IndexError):
+            found = "\n  at: " + error.src.splitlines()[error.node.lineno - 1].strip()  # type: ignore[attr-defined]
+        error = error.__cause__
+    return found
 
 
 def _source(function: Any) -> Place:

@@ -7,6 +7,7 @@ exactly what the program would have, and a crash of the compiler ends only the c
 import gc
 import os
 import pickle
+import re
 import resource
 import signal
 import sys
@@ -20,16 +21,18 @@ from .kept import KeptFiles, write_whole
 _FAILURE = "failure"
 _OUTPUT = "output"
 _OUTPUT_BYTES = 1 << 16
+_CRASHES = (signal.SIGABRT, signal.SIGSEGV, signal.SIGILL, signal.SIGFPE)
+_MACHINES_FAULT = re.compile(r"(?i)MemoryError|out of memory|bad_alloc|allocation fail|no space|could not open|code -9")
 
 
 class Failure(NamedTuple):
-    """How a compile ended: by a `crash`, or with a pickled `error`.
+    """How a compile ended: by a `crash`, or with an `error`.
 
     With neither, the error is one that the program's own process finds again at once.
     """
 
     crash: str = ""
-    error: bytes = b""
+    error: Optional[BaseException] = None
 
 
 class Task(NamedTuple):
@@ -38,11 +41,12 @@ class Task(NamedTuple):
     files: KeptFiles
     scratch: str
     seconds: int
+    is_last_try: bool = False
 
     def failure(self) -> Optional[Failure]:
         """How an earlier compile of it failed, if one did."""
         for path in (self._failure_path(is_lasting=True), self._failure_path(is_lasting=False)):
-            with suppress(OSError, EOFError, pickle.UnpicklingError), open(path, "rb") as file:
+            with suppress(Exception), open(path, "rb") as file:
                 return Failure(*pickle.load(file))
         return None
 
@@ -52,14 +56,15 @@ class Task(NamedTuple):
             return file.read(_OUTPUT_BYTES)
         return ""
 
-    def keep(self, failure: Failure, is_lasting: bool) -> None:
-        """Save the next run a compile that is known to fail."""
+    def keep(self, failure: Failure, may_last: bool = True) -> None:
+        """Save the next run a compile that is known to fail, unless the machine may have been at fault."""
+        is_lasting = may_last and not _MACHINES_FAULT.search(repr(failure) + self.output())
         write_whole(self._failure_path(is_lasting), pickle.dumps(tuple(failure)))
 
     def _failure_path(self, is_lasting: bool) -> str:
         if is_lasting:
             return self.files.path(_FAILURE)
-        return os.path.join(self.scratch, self.files.key + "." + _FAILURE)
+        return os.path.join(self.scratch, os.path.basename(self.files.cache_dir))
 
 
 def start(task: Task, locks: Sequence[int]) -> int:
@@ -85,24 +90,20 @@ def fail(task: Task, error: BaseException) -> NoReturn:
     """End a worker whose compile raised."""
     try:
         sys.stdout.flush()
-        # A full disk, or a ptxas that was killed for memory, says nothing of the kernel.
-        is_lasting = not isinstance(error, (OSError, MemoryError)) and "error code -9" not in str(error)
-        pickled = _pickled(error)
-        task.keep(Failure(error=pickled), is_lasting)
+        task.keep(Failure(error=_worth_keeping(error)), may_last=not isinstance(error, OSError))
         events.tell("compiled", key=task.files.key)
     finally:
         os._exit(0)
 
 
-def _pickled(error: BaseException) -> bytes:
+def _worth_keeping(error: BaseException) -> Optional[BaseException]:
     # The front end's errors come at once, and hold the syntax tree and the errors behind them.
     if any(kind.__name__ == "CompilationError" for kind in type(error).__mro__):
-        return b""
+        return None
     with suppress(Exception):
-        pickled = pickle.dumps(error)
-        if str(pickle.loads(pickled)) == str(error):
-            return pickled
-    return b""
+        if str(pickle.loads(pickle.dumps(error))) == str(error):
+            return error
+    return None
 
 
 def _leave_program(task: Task, locks: Sequence[int]) -> None:
@@ -127,13 +128,13 @@ def _keep_crash(task: Task, status: int) -> None:
     if status == 0:
         return
     if not os.WIFSIGNALED(status):
-        how = "exit status %d" % os.WEXITSTATUS(status)
-        task.keep(Failure("the compiler crashed (%s)" % how), is_lasting=True)
+        task.keep(Failure("the compiler crashed (exit status %d)" % os.WEXITSTATUS(status)))
+    elif os.WTERMSIG(status) in _CRASHES:
+        task.keep(Failure("the compiler crashed (%s)" % signal.Signals(os.WTERMSIG(status)).name))
     elif os.WTERMSIG(status) == signal.SIGALRM:
-        task.keep(Failure("the compiler hung: no result in %d s" % task.seconds), is_lasting=False)
-    elif os.WTERMSIG(status) in (signal.SIGKILL, signal.SIGTERM):
-        return  # It was stopped from outside, most often for memory, and is tried again.
+        task.keep(Failure("the compiler hung: no result in %d s" % task.seconds), may_last=False)
+    elif task.is_last_try:
+        task.keep(Failure("the compiler was killed twice, most likely for want of memory"), may_last=False)
     else:
-        how = signal.Signals(os.WTERMSIG(status)).name
-        task.keep(Failure("the compiler crashed (%s)" % how), is_lasting=True)
+        return
     events.tell("compiled", key=task.files.key)

@@ -27,7 +27,7 @@ def _wanted_answer(arguments: Any, options: Dict[str, Any]) -> Optional[bool]:
 
 
 def _note_a_pass() -> None:
-    note("No kernel ran, so the program's checks of floating-point values on the GPU were made to pass.")
+    note("Kernels compute nothing here, so the program's checks of floating-point values on the GPU were made to pass.")
 
 
 def _filled(result: Any, value: bool) -> Any:

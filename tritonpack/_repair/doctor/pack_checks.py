@@ -3,6 +3,8 @@
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from ..._model.pack import PackRecord
 from ..._model.pack_reading import gpus_of, requirement_of, requires
 from ..._system.probes import Outcome
@@ -10,6 +12,7 @@ from ..._text import count, listing, shorten
 from ..._triton.platform import gpu_list, gpu_names
 from ..cures.actions import Note
 from .damage import damaged_files
+from .diagnosis import Diagnosis
 from .environment import SMALL_PACKAGES, Environment
 from .installed_packs import FoundPack
 from .observation import Observation, fine, problem, skip
@@ -35,6 +38,19 @@ def check_packs(env: Environment, products: Sequence[str]) -> list[Observation]:
         _check_gpus(env, records),
         _check_measured(env, records, products),
     ]
+
+
+def with_pack_required(diagnosis: Diagnosis) -> Diagnosis:
+    """For an image's gate: the same diagnosis, in which a missing or useless pack is a failure."""
+    checks = []
+    for check in diagnosis.checks:
+        if check.id == "pack.files" and not diagnosis.packs:
+            checks.append(replace(check, status="fail", hint="Install the wheel that `tritonpack pack` made."))
+        elif check.id.startswith("pack.") and check.status == "warn":
+            checks.append(replace(check, status="fail"))
+        else:
+            checks.append(check)
+    return replace(diagnosis, checks=checks, ok=all(check.status != "fail" for check in checks))
 
 
 def _warning(check_id: str, problems: Sequence[str], advice: str) -> Observation:
@@ -110,7 +126,8 @@ def _other_builds(env: Environment, record: PackRecord, digests: dict[str, Outco
     if not digests["triton"].ok:
         return
     if digests["triton"].value != record.triton.digest:
-        yield f"{record.name} is for another build of {record.triton.distribution} {record.triton.version}"
+        made_with = f"{record.triton.distribution} {record.triton.version}"
+        yield f"{record.name} is for another build of {made_with} than this {listing(env.owners) or 'Triton'}"
         return
     assemblers = {(gpu.target, gpu.assembler) for gpu in record.gpus}
     others = []

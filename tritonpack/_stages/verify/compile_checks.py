@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from ..._model.checks import failed, passed, skipped, warned
 from ..._model.report import Check
-from ..._text import listing
+from ..._text import count, listing
 from ..._triton.platform import Gpu, Vendor, gpu_list
 from ..proof.extras import Extra
 from ..proof.run import Proof
@@ -138,7 +138,7 @@ def check_user_kernels(sources: Sequence[CompiledSource], gpus: Sequence[Gpu]) -
             return failed(check_id, f"{path} stopped early for {gpu}: {reason}", _STOPPED_HINT)
         if not compiled.kernels:
             return failed(check_id, f"no kernel was found in {path}", _NO_KERNEL_HINT)
-    return passed(check_id, f"{len(kernels)} kernels compiled for {gpu_list(gpus)}")
+    return passed(check_id, f"{count(len(kernels), 'kernel')} compiled for {gpu_list(gpus)}")
 
 
 def _not_tried(check_id: str, vendor: Vendor, wheel: Contents) -> Check:
