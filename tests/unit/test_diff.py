@@ -220,7 +220,7 @@ def test_a_sites_newest_wheel_that_is_not_yanked_counts_and_no_other_is_fetched(
             found = run("diff", site, NEW, *GATE, "--json", expect=0).json
             assert ([pair["old"] for pair in found["pairs"]], found["passed_over"]) == ([current], 2)
         assert {Path(path).name for path in requests} == {file.name, current}
-        assert "Name the top of a site" in run("diff", f"{url}/cu128", NEW, expect=3).err
+        assert "the top of a site" in run("diff", f"{url}/cu128", NEW, expect=3).err
 
         served = Path("site/cu128/triton", current)
         repack(served, served.parent, {"triton/more.py": b""})
