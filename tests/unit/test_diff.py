@@ -220,14 +220,15 @@ def test_a_sites_newest_wheel_that_is_not_yanked_counts_and_no_other_is_fetched(
             found = run("diff", site, NEW, *GATE, "--json", expect=0).json
             assert ([pair["old"] for pair in found["pairs"]], found["passed_over"]) == ([current], 2)
         assert {Path(path).name for path in requests} == {file.name, current}
-        assert "the top of a site" in run("diff", f"{url}/cu128", NEW, expect=3).err
+        assert f"the top of a site: {url}/" in run("diff", f"{url}/cu128", NEW, expect=3).err
+        assert "the top of the site, site." in run("diff", "site/cu128", NEW, expect=2).err
 
         served = Path("site/cu128/triton", current)
         repack(served, served.parent, {"triton/more.py": b""})
         shutil.rmtree("cache")
         assert "SHA-256" in run("diff", url, NEW, expect=3).err
     served.unlink()
-    assert "is missing" in run("diff", "site", NEW, expect=2).err
+    assert "is absent" in run("diff", "site", NEW, expect=2).err
 
 
 def test_every_report_marks_an_estimate_and_shows_what_was_accepted(monkeypatch):
@@ -261,7 +262,7 @@ def test_a_program_gets_what_the_command_prints(capsys):
         (("old", "old", "--accept", "gpu.lost"), "Add --fail-on regression"),
         (("old", "old", "--max-growth", "5MB"), "Give a percentage"),
         (("old", "old", "--fail-on", "loss"), "change, regression"),
-        (("old", "absent"), "absent is not a folder or site"),
+        (("old", "absent"), "There is no folder absent"),
         (("old", "recipes"), "no .whl file in recipes"),
     ],
 )

@@ -39,6 +39,8 @@ def test_nightlies_are_offered_and_pruned_by_upload_time(nightlies):
     assert offered() == [WEDNESDAY]
     assert index("--keep", "2").json["removed"] == [nightlies[MONDAY].name, another_python.name]
     assert list(links()) == [TUESDAY, WEDNESDAY]
+    assert "--keep prunes it at once" in index(nightlies[MONDAY], "--keep", "2").err
+    assert list(links()) == [TUESDAY, WEDNESDAY]
 
 
 def test_a_yanked_nightly_does_not_push_out_the_last_good_one(nightlies):
@@ -82,7 +84,9 @@ def test_flags_choose_among_a_sites_wheels():
         publish(f"9.1.0.dev1+{label}", line=line)
     publish("9.1.0.dev2+cu128")
     assert index(SITE, "--wheel-version", "9.1.0.dev1", out="a").json["indexes"] == ["cu121", "cu128"]
-    assert index(SITE, "--wheel-version", "newest", out="b").json["indexes"] == ["cu128"]
+    newest = index(SITE, "--wheel-version", "newest", out="b")
+    assert newest.json["indexes"] == ["cu128"]
+    assert "no triton is taken from cu121" in newest.err
     assert index(SITE, "--cuda", "12.1", out="c").json["indexes"] == ["cu121"]
     mistakes = {
         "9.1.0.dev2, 9.1.0.dev1": [SITE, "--wheel-version", "9.1.0"],

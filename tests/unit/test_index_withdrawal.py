@@ -87,7 +87,11 @@ def test_a_reason_stays_text(bad):
 
 
 def test_a_removed_wheel_is_gone_and_its_name_keeps_its_bytes(bad):
-    assert index("--remove", bad).json["removed"] == [bad]
+    assert "still gets the yanked wheel" in index("--yank", f"today/{bad}", "--reason", "slow").err
+    before = entries()
+    removal = index("--remove", bad)
+    assert removal.json["removed"] == [bad]
+    assert "can no longer be installed" in removal.err
     assert list(links()) == [GOOD]
     assert not list(SITE.rglob(f"{bad}*"))
     assert index("--remove", bad).json["removed"] == []
@@ -95,6 +99,9 @@ def test_a_removed_wheel_is_gone_and_its_name_keeps_its_bytes(bad):
     other.files["triton/extra.py"] = b""
     assert "other bytes" in index(other.write(Path("other")), expect=2).err
     assert "added again" in index(Path("dist/12.8", bad)).err
+    assert entries() == before
+    replacement = Path("dist/12.8", bad).rename(bad.replace("-cp", "-1-cp", 1))
+    assert "no good wheel" not in index(replacement, "--remove", bad).err
 
 
 def test_removing_the_last_wheels_leaves_no_link(bad):
@@ -125,6 +132,7 @@ def test_a_mistake_or_a_failure_changes_nothing(bad, monkeypatch):
         f"Did you mean {bad}": [new, "--remove", bad.replace("x86_64", "x86-64")],
         f"Did you mean {bad}?": ["--yank", BAD, "--reason", "slow"],
         "Give a whole file name": ["--remove", bad, "nothing.whl"],
+        "lists no wheel cu121/": ["--remove", f"cu121/{bad}"],
         "needs a reason": ["--yank", bad, "--reason", " "],
         "Add --yank": ["--remove", bad, "--reason", "slow"],
         "more than one of": ["--remove", bad, "--unyank", bad],
@@ -136,6 +144,7 @@ def test_a_mistake_or_a_failure_changes_nothing(bad, monkeypatch):
         assert message in index(*arguments, expect=2).err
     assert "is not a site" in index("--remove", bad, out="typo", expect=2).err
     assert not Path("typo").exists()
+    assert "is an address" in index(new, out="https://wheels.example/site", expect=2).err
     monkeypatch.setattr("tritonpack._stages.index.pages.landing", full_disk)
     assert "No space left" in index("--remove", bad, expect=2).err
     assert "No space left" in index("--yank", bad, "--reason", "slow", expect=2).err
@@ -147,9 +156,11 @@ def test_two_lines_may_have_one_file_name():
     new = publish(NIGHTLY, line="12.8")
     name = new.name
     assert (SITE / "cu121/triton" / name).read_bytes() == old.read_bytes() != new.read_bytes()
-    assert len(run("verify", SITE, "--json", expect=0).json["wheels"]) == 2
+    shown = run("verify", SITE, expect=0).out
+    assert f"ok cu121/{name}" in shown and f"ok cu128/{name}" in shown
+    assert run("diff", new.parent, SITE, "--json", expect=1).json["wheels_added"] == [f"cu121/{name}"]
     assert f"cu121/{name}, cu128/{name}" in index("--remove", name, expect=2).err
-    index("--yank", f"cu128/{name}", "--reason", "slow")
+    assert f"yanked  cu128/{name}" in run("index", "--out", SITE, "--yank", f"cu128/{name}", "--reason", "slow").out
     assert not links(line="cu121")[NIGHTLY].is_yanked
     index("--remove", f"cu121/{name}")
     assert list(SITE.rglob("*.whl")) == [SITE / "cu128/triton" / name]

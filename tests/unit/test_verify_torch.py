@@ -12,6 +12,7 @@ import pytest
 import tritonpack
 
 from ..support.cli import run
+from ..support.sites import SITE, publish
 from ..support.tiny_packs import Pack
 from ..support.wheels import ARCH, PYTHON, TAG, Wheel
 
@@ -109,6 +110,17 @@ def test_a_pack_is_held_to_it_too(pack, status):
     pack.write()
     torch = torch_wheel(f"triton=={EXACT}; platform_machine == '{ARCH}'")
     assert verdict(torch, check_id="release.packs.torch")["status"] == status
+
+
+def test_a_site_must_meet_the_pin_on_torchs_line_and_may_keep_older_nightlies():
+    flags = ("--torch", torch_wheel(f"triton=={EXACT}"), *ONLY_TORCH)
+    publish("9.1.0+git00000000")
+    publish(EXACT, line="12.1")
+    assert "none on the cu128 index" in run("verify", SITE, *flags, expect=1).checks["release.torch"]["message"]
+    publish(EXACT)
+    assert run("verify", SITE, *flags).checks["release.torch"]["status"] == "pass"
+    Wheel(version="9.1.0+cu121", line="12.1").write(DIST)
+    assert verdict(torch_wheel("triton==9.1.0"))["status"] == "warn"
 
 
 def test_it_says_that_a_fleet_is_not_judged_for_it():

@@ -1,6 +1,5 @@
 """`tritonpack.build`."""
 
-from pathlib import Path
 from typing import Annotated
 
 from .._events import current_listener
@@ -11,7 +10,18 @@ from .._pipeline.planning.dry_run import dry_run as describe_plans
 from . import options
 from .choices import recipe_choice, target_choice
 from .flag import Flag, public
-from .values import StrPath, Texts, optional_path, optional_text, paths, read_count, read_positive, read_version, texts
+from .values import (
+    StrPath,
+    Texts,
+    optional_path,
+    optional_text,
+    out_folder,
+    paths,
+    read_count,
+    read_positive,
+    read_version,
+    texts,
+)
 
 _CONTAINER = "the container of a source build"
 
@@ -130,7 +140,7 @@ def build(
         launch_fallback=not no_launch_fallback,
         require_gpu=texts(require_gpu),
         checking=checking,
-        out=Path(out),
+        out=out_folder(out),
         offline=offline,
         index_url=index_url,
     )

@@ -1,6 +1,5 @@
 """`tritonpack.pack`."""
 
-from pathlib import Path
 from typing import Annotated
 
 from .._events import current_listener
@@ -11,7 +10,7 @@ from . import options
 from .choices import interpreter_choice
 from .flag import Flag, public
 from .rehearse import Gpus, Interpreter, Python, Timeout
-from .values import StrPath, texts
+from .values import StrPath, out_folder, texts
 
 Name = Annotated[str, Flag("NAME", "the wheel's project, such as myapp-kernels")]
 WheelVersion = Annotated[str | None, Flag("VERSION", "the wheel's version (default: 0.1.0)")]
@@ -45,7 +44,7 @@ def pack(
         gpus=split(texts(gpu)),
         on_gpu=on_gpu,
         interpreter=interpreter_choice(interpreter, python),
-        out=Path(out),
+        out=out_folder(out),
         timeout=timeout,
     )
     return pipeline.pack(texts(command), asked, current_listener())

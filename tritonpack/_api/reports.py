@@ -5,7 +5,7 @@ from xml.etree import ElementTree
 
 from .._model.catalog import Catalog
 from .._model.checks import NOT_SELECTED
-from .._model.report import Check, VerifyReport, WheelReport, all_passed
+from .._model.report import Check, VerifyReport, WheelReport, all_passed, title_among
 from .._text import count, printable, qualified, size_text
 from .._triton.features import feature_list
 from .._wheels.tags import WheelTarget
@@ -65,7 +65,7 @@ def _groups(report: VerifyReport) -> Iterator[tuple[str, Sequence[Check]]]:
     if report.checks:
         yield "release", report.checks
     for wheel in report.wheels:
-        yield wheel.file, wheel.checks
+        yield title_among(wheel, report.wheels), wheel.checks
 
 
 def junit(report: VerifyReport) -> bytes:
@@ -107,7 +107,7 @@ def markdown(report: VerifyReport) -> str:
     """The report as a GitHub step summary."""
     lines = [f"## {conclusion(report)}", "", scope(report), ""]
     heading = ["Wheel", "Result", "Size", "ptxas", "Driver", "GPUs", "Lacks"]
-    lines += markdown_table(heading, [_wheel_row(wheel) for wheel in report.wheels])
+    lines += markdown_table(heading, [_wheel_row(wheel, report) for wheel in report.wheels])
     for name, holds in _what_packs_hold(report).items():
         lines += ["", f"{markdown_text(name)} is a pack:", ""]
         lines += [f"- {markdown_text(line)}" for line in holds]
@@ -121,9 +121,9 @@ def markdown(report: VerifyReport) -> str:
     return "\n".join(lines) + "\n\n"
 
 
-def _wheel_row(wheel: WheelReport) -> list[str]:
+def _wheel_row(wheel: WheelReport, report: VerifyReport) -> list[str]:
     return [
-        wheel.file,
+        title_among(wheel, report.wheels),
         "pass" if wheel.ok else "FAIL",
         size_text(wheel.size),
         wheel.tools.get("ptxas", ""),
@@ -147,16 +147,18 @@ def html(report: VerifyReport) -> bytes:
         conclusion=conclusion(report),
         scope=scope(report),
         gpus=list(products.items()),
-        labels=[_label(wheel) for wheel in report.wheels],
+        labels=[_label(wheel, report) for wheel in report.wheels],
+        titles=[title_among(wheel, report.wheels) for wheel in report.wheels],
         packs=_what_packs_hold(report),
         feature_list=feature_list,
     )
 
 
-def _label(wheel: WheelReport) -> str:
+def _label(wheel: WheelReport, report: VerifyReport) -> str:
+    folder = title_among(wheel, report.wheels).removesuffix(wheel.file)
     target = WheelTarget.of(wheel.file)
     if wheel.pack and target.python:
         return f"{wheel.pack.name} {wheel.pack.version} {target.python.tag} {target.platform.arch}"
     if wheel.version and target.python:
-        return f"{wheel.version} {target.python.tag} {target.platform.arch}"
+        return f"{folder}{wheel.version} {target.python.tag} {target.platform.arch}"
     return wheel.file

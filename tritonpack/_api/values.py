@@ -9,12 +9,15 @@ from packaging.version import InvalidVersion, Version
 
 from .._errors import UsageError
 from .._model.options import split
+from .._text import redact
 
 StrPath = str | os.PathLike[str]
 Texts = str | Sequence[str]
 Paths = StrPath | Sequence[StrPath]
 
 _MAX_VERSION_LENGTH = 100  # It has to fit in a file's name.
+# One letter before the colon is a drive. A Path has only one of an address's two slashes.
+_ADDRESS = re.compile(r"[A-Za-z][A-Za-z0-9+.-]+:/")
 _SIZE_UNITS = {"": 1, "k": 10**3, "m": 10**6, "g": 10**9, "ki": 2**10, "mi": 2**20, "gi": 2**30}
 
 
@@ -44,6 +47,17 @@ def paths(values: Paths) -> list[Path]:
     if "" in found:  # As a path, it would be the working folder.
         raise UsageError("A path is empty.", "Name a file or a folder.")
     return [Path(name) for name in found]
+
+
+def out_folder(value: StrPath) -> Path:
+    """The folder that --out names, which must be on this machine."""
+    text = os.fspath(value)
+    if _ADDRESS.match(text):
+        raise UsageError(
+            f"--out takes a folder on this machine, and {redact(text)} is an address.",
+            "Write to a folder, and then copy that to the server.",
+        )
+    return Path(text)
 
 
 def optional_path(value: StrPath | None) -> Path | None:

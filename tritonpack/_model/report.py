@@ -1,6 +1,7 @@
 """Results. These are the JSON that `--json` prints, so fields may be added but not changed."""
 
-from collections.abc import Iterable
+import re
+from collections.abc import Iterable, Sequence
 from typing import Literal
 
 import msgspec
@@ -77,6 +78,15 @@ class WheelReport(msgspec.Struct, kw_only=True):
     space: list[Space] = []
     pack: PackRecord | None = None
     checks: list[Check] = []
+
+
+def title_among(wheel: WheelReport, wheels: Sequence[WheelReport]) -> str:
+    """A wheel's file name, after its ptxas's line if a wheel of another line has that name too."""
+    ptxas = wheel.tools.get("ptxas", "")
+    is_shared = any(other.file == wheel.file and other.tools.get("ptxas", "") != ptxas for other in wheels)
+    if is_shared and (line := re.match(r"(\d+)\.(\d+)", ptxas)):
+        return f"cu{line[1]}{line[2]}/{wheel.file}"
+    return wheel.file
 
 
 class VerifyReport(msgspec.Struct, kw_only=True):

@@ -64,6 +64,12 @@ class Torch:
         pins = self.pins(project, target)
         return bool(pins) and all(_is_met(pin, project, version) for pin in pins)
 
+    def installs_beside(self, target: WheelTarget) -> bool:
+        """Whether such a wheel is for the platform and Python of this torch's own."""
+        if self.target is None or self.target.python is None:
+            return True
+        return target.platform == self.target.platform and target.serves(self.target.python)
+
     def is_version(self, version: str) -> bool:
         """Whether `torch.__version__` could be this. The builds of one version share their code."""
         if self.target is None:

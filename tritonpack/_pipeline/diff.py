@@ -56,7 +56,8 @@ def _is_set(name: str) -> bool:
 def _not_a_set(name: str, other: str) -> UsageError:
     if is_url(name) or os.path.isfile(name):
         return UsageError(f"{redact(name)} is one wheel, and {redact(other)} is not a file.", _TWO_OF_A_KIND)
-    return UsageError(f"{name} is not a folder or site, as {redact(other)} is.", f"Check the path. {_TWO_OF_A_KIND}")
+    message = f"There is no folder {name} to compare with {redact(other)}."
+    return UsageError(message, f"Check the path. {_TWO_OF_A_KIND}")
 
 
 def _diff_wheels(old: str, new: str, policy: Policy, fetcher: Fetcher, store: Store) -> Difference:

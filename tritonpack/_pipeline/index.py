@@ -24,7 +24,7 @@ from .._stages.index import nightlies
 from .._stages.index.listing import LISTING_FILE, Published, PublishedPack, SiteListing
 from .._stages.index.promotion import why_yanked
 from .._stages.index.site import missing_wheels, read_listing, write_site
-from .._stages.index.withdrawal import Withdrawal
+from .._stages.index.withdrawal import Withdrawal, what_users_get
 from .._stages.verify.criteria import Criteria
 from .._stages.verify.scans import SharedScans
 from .._stages.verify.wheel import Verified, require_programs
@@ -67,11 +67,18 @@ def _is_plain_url(url: str) -> bool:
     return is_url(url) and redact(url) == url
 
 
+class SiteChange(msgspec.Struct):
+    """What became of a `wheel`, which is written `cu128/FILENAME` if another line has that name too."""
+
+    action: str
+    wheel: str
+
+
 class IndexReport(msgspec.Struct, kw_only=True):
     """The result of `index`. If any wheel is `rejected`, the site was left as it was.
 
     The lists hold file names, once for each line that has the name. The site links to the `missing`
-    wheels, and its folder lacks them.
+    wheels, and its folder lacks them. `changes` tells the lines apart.
     """
 
     schema: Literal[1] = 1
@@ -82,6 +89,7 @@ class IndexReport(msgspec.Struct, kw_only=True):
     yanked: list[str] = []
     unyanked: list[str] = []
     missing: list[str] = []
+    changes: list[SiteChange] = []
     indexes: list[str] = []
     rejected: list[WheelReport] = []
 
@@ -114,11 +122,15 @@ def index(names: Sequence[str], site: Path, options: IndexOptions, listener: Lis
                 before = read_listing(site)
                 uploads = _uploads(candidates, verified, options)
                 new = [upload.entry for upload in uploads]
-                after = _changed(before, new, site, options)
+                offered = before.with_wheels(new)
+                withdrawn = options.withdrawal.applied_to(offered, site)
+                after = _finished(withdrawn, new, options)
                 _write(site, after, uploads, options, catalog)
                 missing = missing_wheels(site, after)
 
     for warning in _warnings(before, after, new, options):
+        listener.warn(warning)
+    for warning in what_users_get(offered, withdrawn):
         listener.warn(warning)
     if missing:
         listener.warn(
@@ -193,9 +205,8 @@ def _upload_times(candidates: Sequence[Candidate]) -> Iterator[datetime]:
         yield now + timedelta(microseconds=turn)
 
 
-def _changed(before: SiteListing, new: Sequence[Published], site: Path, options: IndexOptions) -> SiteListing:
-    """A site's listing with these wheels added, less those that are withdrawn or too old."""
-    after = options.withdrawal.applied_to(before.with_wheels(new), site)
+def _finished(after: SiteListing, new: Sequence[Published], options: IndexOptions) -> SiteListing:
+    """A listing to which the `new` wheels were added, less those that are too old, and with its address."""
     if both := [wheel.filename for wheel in new if wheel.path in after.removed]:
         raise UsageError(
             f"{listing(both)} would be both added and removed.",
@@ -230,12 +241,19 @@ def _warnings(
 ) -> Iterator[str]:
     """What did not go as the user may have expected."""
     new_paths = {wheel.path for wheel in new}
-    if too_old := [wheel.filename for wheel in new if wheel.path in after.removed]:
+    every_wheel = [*after.wheels, *new]
+    pruned = [wheel for wheel in new if wheel.path in after.removed]
+    if too_old := [wheel.name_among(every_wheel) for wheel in pruned if wheel.path not in before.removed]:
         yield f"not added, being older than the nightlies that are kept: {listing(too_old, 3)}"
+    if again := [wheel.name_among(every_wheel) for wheel in pruned if wheel.path in before.removed]:
+        yield (
+            f"not added again: {listing(again, 3)}. A wheel that returns keeps its first upload time, "
+            "and --keep prunes it at once. Leave out --keep, or raise it."
+        )
     if options.keep and not any(map(nightlies.is_nightly, after.wheels)):
         yield "--keep has nothing to prune: a nightly's version has .dev or +git<hash>, and none here does"
-    if back := [wheel.filename for wheel in after.wheels if wheel.path in before.removed]:
-        yield f"added again, after having been removed: {listing(back, 3)}"
+    if back := [wheel.name_among(every_wheel) for wheel in after.wheels if wheel.path in before.removed]:
+        yield f"added again, after having been removed, with the first upload time: {listing(back, 3)}"
     for wheel in after.wheels:
         if wheel.path in new_paths and wheel.yanked is not None:
             yield f"{why_yanked(wheel)}, and stays so until --unyank"
@@ -251,13 +269,25 @@ def _warnings(
 def _report(site: Path, before: SiteListing, after: SiteListing, missing: Sequence[Published]) -> IndexReport:
     reasons_before = {wheel.path: wheel.yanked for wheel in before.wheels}
     marked = [wheel for wheel in after.wheels if wheel.yanked != reasons_before.get(wheel.path)]
+    changed = {
+        "added": [wheel for wheel in after.wheels if wheel.path not in reasons_before],
+        "removed": [wheel for wheel in before.wheels if wheel.path in after.removed],
+        "yanked": [wheel for wheel in marked if wheel.yanked is not None],
+        "unyanked": [wheel for wheel in marked if wheel.yanked is None],
+    }
+    every_wheel = [*before.wheels, *after.wheels]
+    changes = []
+    for action, wheels in changed.items():
+        names = sorted(wheel.name_among(every_wheel) for wheel in wheels)
+        changes += [SiteChange(action, name) for name in names]
     return IndexReport(
         ok=True,
         site=str(site),
-        added=sorted(wheel.filename for wheel in after.wheels if wheel.path not in reasons_before),
-        removed=sorted(wheel.filename for wheel in before.wheels if wheel.path in after.removed),
-        yanked=sorted(wheel.filename for wheel in marked if wheel.yanked is not None),
-        unyanked=sorted(wheel.filename for wheel in marked if wheel.yanked is None),
+        added=sorted(wheel.filename for wheel in changed["added"]),
+        removed=sorted(wheel.filename for wheel in changed["removed"]),
+        yanked=sorted(wheel.filename for wheel in changed["yanked"]),
+        unyanked=sorted(wheel.filename for wheel in changed["unyanked"]),
+        changes=changes,
         missing=sorted(wheel.filename for wheel in missing),
         indexes=list(dict.fromkeys(wheel.index for wheel in after.wheels)),
     )

@@ -10,7 +10,7 @@ from urllib.parse import urljoin
 from .._errors import FetchError, UsageError
 from .._events import Listener
 from .._stages.index.listing import LISTING_FILE, Published
-from .._stages.index.promotion import of_version, why_yanked
+from .._stages.index.promotion import NEWEST, left_behind, of_version, why_yanked
 from .._stages.index.site import read_listing
 from .._text import listing, redact
 from .named_wheels import Finder, Site, is_url, wheels_in
@@ -98,6 +98,12 @@ class Sources:
             raise UsageError(f"Nothing can be taken from {site.name}: {listing(yanks, 3)}.", _YANKED_HINT)
         for yank in yanks:
             self.listener.warn(f"not taken from {site.name}: {yank}")
+        if self.version == NEWEST:
+            for wheel in left_behind(site.wheels, chosen):
+                self.listener.warn(
+                    f"no {wheel.project} is taken from {wheel.index} of {site.name}, which lacks the newest version. "
+                    f"For its own newest, run again with --wheel-version {wheel.version}."
+                )
         for wheel in chosen:
             if wheel.yanked is None:
                 yield Candidate(self.finder.file_of(wheel, site), wheel)

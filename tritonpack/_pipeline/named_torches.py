@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 from urllib.parse import parse_qs, unquote, urlsplit
@@ -14,10 +14,12 @@ from .._model.report import Check, WheelReport
 from .._model.torch_pins import Torch
 from .._stages.fetch import Fetcher
 from .._stages.verify import torch_checks
+from .._stages.verify.wheel import Verified
 from .._text import redact
 from .._triton.platform import LINUX
 from .._wheels.peeking import read_metadata
 from .._wheels.tags import WheelTarget
+from .named_wheels import NamedWheels
 
 _HINT = "--torch takes a version, or the path or URL of a torch wheel."
 
@@ -30,25 +32,43 @@ class NamedTorches:
     catalog: Catalog
     wheels: Sequence[Torch]
 
-    def check(self, tritons: Sequence[WheelReport], packs: Sequence[WheelReport]) -> Iterator[Check]:
+    def check(
+        self,
+        found: Sequence[NamedWheels],
+        verified: Mapping[Path, Verified],
+        packs: Sequence[WheelReport],
+    ) -> Iterator[Check]:
         """One check for each system's Tritons, since a torch pins another on each, and one for packs."""
-        by_system: dict[str, list[WheelReport]] = {}
-        for report in tritons:
-            system = WheelTarget.of(report.file).platform.system
-            by_system.setdefault(system, []).append(report)
-        for system, reports in sorted(by_system.items()):
+        offers = [offer for named in found for offer in _offers(named, verified)]
+        tritons = [offer.report for offer in offers]
+        by_system: dict[str, list[torch_checks.Offer]] = {}
+        for offer in offers:
+            system = WheelTarget.of(offer.report.file).platform.system
+            by_system.setdefault(system, []).append(offer)
+        for system, of_system in sorted(by_system.items()):
+            reports = [offer.report for offer in of_system]
             torches = self._releases(system)
             for torch in self.wheels:
                 # One that pins only another system's wheels is for that system's check to meet.
                 if torch_checks.pins_any(torch, reports) or not torch_checks.pins_any(torch, tritons):
                     torches.append(torch)
-            yield torch_checks.check_tritons(reports, torches)
+            yield torch_checks.check_tritons(of_system, torches)
         if packs:
             yield torch_checks.check_packs(packs, [*self._releases(LINUX), *self.wheels])
 
     def _releases(self, system: str) -> list[Torch]:
         releases = self.choice.torches(self.catalog.on(system))
         return [Torch.released(release, self.catalog, system) for release in releases]
+
+
+def _offers(named: NamedWheels, verified: Mapping[Path, Verified]) -> Iterator[torch_checks.Offer]:
+    """The Tritons behind one argument. On a site, a wheel's line is the index that lists it."""
+    listed = {entry.sha256: entry.line for entry in named.published or () if entry.has_line}
+    for file in named.wheels:
+        wheel = verified[file]
+        if not wheel.is_pack:
+            line = listed.get(wheel.report.sha256 or "", wheel.line)
+            yield torch_checks.Offer(wheel.report, line, is_on_site=named.published is not None)
 
 
 def read_torch_wheel(name: str, fetcher: Fetcher) -> Torch:

@@ -23,6 +23,7 @@ from .planning.targets import platforms_or_default, pythons_or_running
 _REQUIREMENT = re.compile(r"[A-Za-z0-9][\w.-]* *([=<>~!]=?=? *[\w.*+!]+ *,? *)*")
 # What --cuda, --python, --gpu and --arch take.
 _FLAG_VALUE = re.compile(r"(cu|cp|sm_|gfx|[A-Z]{1,3})?\d[\d.]*t?|x86_64|aarch64")
+_LINES_INDEX = re.compile(r"/cu\d+/([\w.-]+/)?$")
 
 
 class NamedWheels(NamedTuple):
@@ -65,10 +66,11 @@ def wheels_in(folder: Path) -> list[Path]:
         raise UsageError(f"{folder} is not a folder.", "Name the folder that holds the wheels.")
     wheels = sorted(path for path in folder.glob("*.whl") if path.is_file())
     if not wheels:
-        raise UsageError(
-            f"There is no .whl file in {folder}.",
-            "Name the folder that directly holds the wheels.",
-        )
+        hint = "Name the folder that directly holds the wheels."
+        above = os.path.normpath(folder / os.pardir)
+        if os.path.isfile(Path(above, LISTING_FILE)):
+            hint = f"Name the top of the site, {above}."
+        raise UsageError(f"There is no .whl file in {folder}.", hint)
     return wheels
 
 
@@ -170,6 +172,8 @@ class Finder:
             listing = self.fetch(urljoin(base_url, LISTING_FILE), LISTING_FILE)
         except FetchError as error:
             hint = "Name a wheel's URL, the top of a site that `index` wrote, or a requirement with --index-url."
+            if line := _LINES_INDEX.search(base_url):
+                hint = f"That looks like one line's index. Name the top of a site: {redact(base_url[: line.start()])}/"
             raise FetchError(error.message, hint) from None
         return Site(redact(url), base_url, None, self._listed_wheels(redact(url), listing.parent))
 

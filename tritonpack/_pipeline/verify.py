@@ -72,12 +72,13 @@ def verify(names: Sequence[str], options: VerifyOptions, listener: Listener) -> 
             "Name the Triton's wheel too, or leave the flag out.",
         )
 
-    checks = _check_sets(found, dict(zip(files, wheels, strict=True)), criteria, options)
+    verified = dict(zip(files, wheels, strict=True))
+    checks = _check_sets(found, verified, criteria, options)
     if entry is not None and not any(named.folder for named in found):
         checks.append(_check_follows_recipe(tritons, entry))
     packs = _packs(wheels)
     if torches is not None:
-        checks += torches.check([wheel.report for wheel in tritons], packs)
+        checks += torches.check(found, verified, packs)
     if tritons and fleet:
         checks.append(check_fleet(tritons, fleet, choice, catalog))
     if packs and fleet:
@@ -187,9 +188,10 @@ def _check_set(
     tritons = _tritons(wheels)
     packs = _packs(wheels)
     if named.published is not None:
-        listed_hashes = [(wheel.filename, wheel.sha256) for wheel in named.published]
-        yield site_checks.check_published(listed_hashes, reports)
-        yield site_checks.check_pages(named.unserved, [wheel.filename for wheel in named.yanked])
+        on_site = [*named.published, *named.yanked]
+        listed = [site_checks.Listed(each.filename, each.sha256, each.name_among(on_site)) for each in named.published]
+        yield site_checks.check_published(listed, reports)
+        yield site_checks.check_pages(named.unserved, [wheel.name_among(on_site) for wheel in named.yanked])
     if named.folder is not None and not tritons:
         yield release.check_sums(named.folder, reports)
     elif named.folder is not None:

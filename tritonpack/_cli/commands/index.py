@@ -1,14 +1,14 @@
 """`tritonpack index`."""
 
 from collections.abc import Iterator, Sequence
-from pathlib import Path
 from typing import Annotated
 
 from ..._api import options
 from ..._api.flag import Flag
-from ..._api.values import read_positive
+from ..._api.values import out_folder, read_positive
 from ..._model.catalog import Catalog
 from ..._model.options import TargetChoice, split
+from ..._model.report import title_among
 from ..._pipeline.index import IndexOptions, IndexReport, index
 from ..._stages.index.promotion import read_version
 from ..._stages.index.withdrawal import Withdrawal
@@ -78,7 +78,7 @@ def run(
         targets=TargetChoice(cuda=cuda, python=python, arch=arch),
         withdrawal=Withdrawal(yank=split(yank), reason=reason, unyank=split(unyank), remove=split(remove)),
     )
-    report = index(wheels, Path(out), asked, console)
+    report = index(wheels, out_folder(out), asked, console)
     console.show(report, _show(report))
     return int(not report.ok)
 
@@ -88,14 +88,10 @@ def _show(report: IndexReport) -> Iterator[str]:
         toolkit = Catalog().toolkit
         for wheel in report.rejected:
             facts = [*where_it_runs(wheel, toolkit), *what_it_is(wheel)]
-            yield from show_wheel(wheel, wheel.file, facts, notable_checks(wheel, "static"))
+            yield from show_wheel(wheel, title_among(wheel, report.rejected), facts, notable_checks(wheel, "static"))
         yield f"{count(len(report.rejected), 'wheel')} failed, so {report.site} was left as it was."
         return
-    changes = [("added", name) for name in report.added]
-    changes += [("removed", name) for name in report.removed]
-    changes += [("yanked", name) for name in report.yanked]
-    changes += [("unyanked", name) for name in report.unyanked]
-    yield from table(changes)
+    yield from table([(change.action, change.wheel) for change in report.changes])
     if not report.indexes:
         yield f"{report.site} has no wheel left."
         return

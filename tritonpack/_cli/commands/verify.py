@@ -8,7 +8,7 @@ from ..._api.flag import Flag
 from ..._api.reports import conclusion, scope
 from ..._api.verify import verify
 from ..._model.catalog import Catalog
-from ..._model.report import VerifyReport
+from ..._model.report import VerifyReport, title_among
 from ..console import Console
 from ..render.wheel import job_annotations, notable_checks, show_checks, show_wheel, what_it_is, where_it_runs
 
@@ -31,7 +31,7 @@ def _show(report: VerifyReport, verbose: bool) -> Iterator[str]:
     for wheel in report.wheels:
         checks = wheel.checks if verbose else notable_checks(wheel, report.level)
         facts = [*where_it_runs(wheel, toolkit), *what_it_is(wheel)]
-        yield from show_wheel(wheel, wheel.file, facts, checks)
+        yield from show_wheel(wheel, title_among(wheel, report.wheels), facts, checks)
         yield ""
     if report.checks:
         yield "The release"

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from ..._api.pack_summary import pack_summary
 from ..._model.checks import NOT_SELECTED
-from ..._model.report import Check, KernelResult, Level, WheelReport
+from ..._model.report import Check, KernelResult, Level, WheelReport, title_among
 from ..._model.toolkit import Toolkit
 from ..._text import qualified, size_text
 from ..._triton.features import FEATURES, feature_list
@@ -95,7 +95,7 @@ def what_it_is(wheel: WheelReport) -> Iterator[Field]:
 
 def job_annotations(wheels: Sequence[WheelReport], release: Sequence[Check]) -> Iterator[Annotation]:
     """The level, title and message of each failure and warning, failures first: GitHub shows only ten."""
-    found = [(wheel.file, check) for wheel in wheels for check in wheel.checks]
+    found = [(title_among(wheel, wheels), check) for wheel in wheels for check in wheel.checks]
     found += [("the release", check) for check in release]
     for status, level in (("fail", "error"), ("warn", "warning")):
         for where, check in found:

@@ -25,6 +25,7 @@ from .exact_version import check_exact_version
 from .fleet import Fleet, choose_for_fleet, fleet_machines
 from .from_wheel import follow_wheel
 from .targets import WantedWheel, platforms_or_default, pythons_or_running, wanted_wheels
+from .torch_warnings import nightly_warnings
 from .wheel_plan import WheelPlan, WheelPlanner
 
 
@@ -60,9 +61,12 @@ def plan_build(options: BuildOptions, fetcher: Fetcher, listener: Listener) -> B
     catalog = criteria.catalog
     kind = _core_kind(options)
     refusals.check_output(options)
+    refusals.check_torches(options)
     if catalog.system != LINUX:
         refusals.check_for_windows(options, kind)
     scope = _scope(options, kind, criteria)
+    for warning in nightly_warnings(catalog, split(options.choice.torch)):
+        listener.warn(warning)
     is_auto = _is_auto(options)
     refusals.check_machine_is_used(options, is_auto)
     wanted_machine(options, catalog)  # Raises for a misspelt GPU, before a core is fetched.

@@ -56,3 +56,13 @@ def check_for_fleet(options: BuildOptions, system: str) -> None:
             "A fleet has one CPU, and its own CUDA lines.",
             "Leave out --all, and give one --arch.",
         )
+
+
+def check_torches(options: BuildOptions) -> None:
+    """Refuse a torch wheel, which only `verify` reads."""
+    if any(".whl" in torch for torch in options.choice.torch):
+        raise UsageError(
+            "build's --torch takes a version such as 2.7.1, not a wheel.",
+            "Build the Triton that its METADATA requires with --triton, --name and --wheel-version. "
+            "`verify --torch WHEEL` then checks it.",
+        )

@@ -1,5 +1,7 @@
 """Warnings for a wheel that will work where no torch that goes with it does."""
 
+from collections.abc import Iterator, Sequence
+
 from ..._model.catalog import Catalog
 from ..._triton.platform import Machine, Platform
 from ..._triton.versions import meets, numbers
@@ -25,6 +27,16 @@ def driver_warning(catalog: Catalog, triton: str, target: BuildTarget) -> str | 
         newest = max(suitable, key=numbers)
         warning += f" For torch.compile on an old driver, build with --torch {newest}."
     return warning
+
+
+def nightly_warnings(catalog: Catalog, torches: Sequence[str]) -> Iterator[str]:
+    """Say of each nightly torch that it is taken for a release, whose pin is not its own."""
+    for torch in torches:
+        if "dev" in torch.lower().partition("+")[0]:
+            yield (
+                f"torch {torch} is a nightly, and is taken for release {catalog.torch_release(torch)}. "
+                "A nightly pins a Triton of its own: give that with --triton, --name and --wheel-version."
+            )
 
 
 def why_no_torch(catalog: Catalog, triton: str, machine: Machine, platform: Platform) -> str | None:

@@ -147,7 +147,7 @@ class Inspector:
 
 def _gpus_to_run_on(catalog: Catalog, asked: Machine) -> LocalGpus:
     if asked.gpus:
-        return LocalGpus(why_none="--gpu describes another machine")
+        return LocalGpus(why_none="another machine was described")
     return find_gpus(catalog.toolkit)
 
 

@@ -1,6 +1,9 @@
 """What changed between two folders or sites."""
 
+from collections import Counter
 from typing import NamedTuple
+
+import msgspec
 
 from .pairing import successor_of
 from .policy import Policy
@@ -19,6 +22,9 @@ class WheelSet(NamedTuple):
 
 def compare_sets(old: WheelSet, new: WheelSet, policy: Policy) -> SetDifference:
     """Compare each old wheel with the one that takes its place."""
+    shared = _shared_names(old) | _shared_names(new)
+    old = old._replace(wheels=[_with_line(wheel, shared) for wheel in old.wheels])
+    new = new._replace(wheels=[_with_line(wheel, shared) for wheel in new.wheels])
     pairs = []
     removed = []
     regressions = []
@@ -48,3 +54,17 @@ def compare_sets(old: WheelSet, new: WheelSet, policy: Policy) -> SetDifference:
         passed_over=old.passed_over + new.passed_over,
         regressions=regressions,
     )
+
+
+def _shared_names(wheels: WheelSet) -> set[str]:
+    """The file names that several of a site's lines have."""
+    counts = Counter(wheel.report.file for wheel in wheels.wheels)
+    return {name for name, count in counts.items() if count > 1}
+
+
+def _with_line(wheel: Side, shared: set[str]) -> Side:
+    line = wheel.purpose.line
+    if line is None or wheel.report.file not in shared:
+        return wheel
+    report = msgspec.structs.replace(wheel.report, file=f"{line.label}/{wheel.report.file}")
+    return wheel._replace(report=report)

@@ -113,9 +113,26 @@ class Published(Table, frozen=True, kw_only=True):
         """Its place in the site, which tells it from another line's wheel of the same name."""
         return f"{self.folder}/{self.filename}"
 
+    def name_among(self, wheels: Iterable["Published"]) -> str:
+        """Its file name, after its line if another line has that name too."""
+        if any(other.filename == self.filename and other.index != self.index for other in wheels):
+            return f"{self.index}/{self.filename}"
+        return self.filename
+
     def address(self, site: str) -> str:
         """Where it is served, given the site's URL with its closing slash."""
         return self.url or urljoin(site, f"{self.folder}/{quote(self.filename)}")
+
+
+class History(Table, frozen=True):
+    """What a wheel keeps when it is added again."""
+
+    uploaded: str | None = None
+    yanked: str | None = None
+
+    def __post_init__(self) -> None:
+        if self.uploaded is not None and datetime.fromisoformat(self.uploaded).tzinfo is None:
+            raise ValueError(f"the upload time {self.uploaded} has no time zone")
 
 
 class SiteListing(Table, frozen=True):
@@ -123,6 +140,7 @@ class SiteListing(Table, frozen=True):
 
     `removed` remembers the wheels that were pruned or removed, so that they can never come back
     with other bytes. Schema 1 kept only their names, which therefore count for every line.
+    `history` has their upload times and yanks.
     """
 
     schema: Literal[1, 2]
@@ -130,6 +148,7 @@ class SiteListing(Table, frozen=True):
     removed: dict[_WheelPath, Sha256] = {}
     removed_names: dict[str, Sha256] = msgspec.field(default_factory=dict, name="retired")
     url: str | None = None
+    history: dict[_WheelPath, History] = {}
 
     @property
     def retired(self) -> dict[str, str]:
@@ -140,29 +159,35 @@ class SiteListing(Table, frozen=True):
     def with_wheels(self, new: Sequence[Published]) -> "SiteListing":
         """Add wheels, none of which may reuse a name in its line for other bytes.
 
-        One that is already listed keeps its upload time, and stays yanked.
+        One that is listed, or once was, keeps its first upload time, and stays yanked.
         """
         wheels = {wheel.path: wheel for wheel in self.wheels}
         known = self.removed | {wheel.path: wheel.sha256 for wheel in self.wheels}
+        history = self.history | _history_of(self.wheels)
         changed = []
         for wheel in new:
             earlier = known.get(wheel.path) or self.removed_names.get(wheel.filename)
             if earlier not in (None, wheel.sha256):
                 changed.append(wheel)
-            wheels[wheel.path] = _with_history(wheel, wheels.get(wheel.path))
+            wheels[wheel.path] = wheel
+            if earlier is not None:
+                past = history.get(wheel.path, History())
+                wheels[wheel.path] = msgspec.structs.replace(wheel, uploaded=past.uploaded, yanked=past.yanked)
         if changed:
             raise changed_bytes(changed)
         oldest_first = reversed(newest_first(wheels.values()))
         ordered = tuple(sorted(oldest_first, key=_by_line))
         _require_distinct_addresses(ordered)
         removed = {path: sha256 for path, sha256 in self.removed.items() if path not in wheels}
-        return msgspec.structs.replace(self, wheels=ordered, removed=removed)
+        history = {path: past for path, past in history.items() if path in removed}
+        return msgspec.structs.replace(self, wheels=ordered, removed=removed, history=history)
 
     def without(self, gone: Iterable[Published]) -> "SiteListing":
-        """Take wheels off the site, and remember their hashes."""
+        """Take wheels off the site, and remember their hashes, upload times and yanks."""
+        gone = list(gone)
         removed = self.removed | {wheel.path: wheel.sha256 for wheel in gone}
         kept = tuple(wheel for wheel in self.wheels if wheel.path not in removed)
-        return msgspec.structs.replace(self, wheels=kept, removed=removed)
+        return msgspec.structs.replace(self, wheels=kept, removed=removed, history=self.history | _history_of(gone))
 
     def with_yanks(self, reasons: Mapping[str, str | None]) -> "SiteListing":
         """Yank the wheel at each path for its reason. None undoes that."""
@@ -173,10 +198,8 @@ class SiteListing(Table, frozen=True):
         return msgspec.structs.replace(self, wheels=tuple(wheels))
 
 
-def _with_history(wheel: Published, listed: Published | None) -> Published:
-    if listed is None:
-        return wheel
-    return msgspec.structs.replace(wheel, uploaded=listed.uploaded, yanked=listed.yanked)
+def _history_of(wheels: Iterable[Published]) -> dict[str, History]:
+    return {wheel.path: History(wheel.uploaded, wheel.yanked) for wheel in wheels}
 
 
 def _require_distinct_addresses(wheels: Iterable[Published]) -> None:

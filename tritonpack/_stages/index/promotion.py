@@ -1,6 +1,6 @@
 """Which of one site's wheels go to another."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from packaging.version import InvalidVersion, Version
 
@@ -48,6 +48,15 @@ def _newest(wheels: Sequence[Published]) -> list[Published]:
         if wheel.yanked is None:
             settled.add(wheel.project)
     return [wheel for wheel in wheels if (wheel.project, _release(wheel)) in releases]
+
+
+def left_behind(wheels: Sequence[Published], chosen: Sequence[Published]) -> Iterator[Published]:
+    """The newest good wheel of each project and line from which no good wheel was chosen."""
+    seen = {wheel.folder for wheel in chosen if wheel.yanked is None}
+    for wheel in newest_first(wheels):
+        if wheel.yanked is None and wheel.folder not in seen:
+            seen.add(wheel.folder)
+            yield wheel
 
 
 def _release(wheel: Published) -> Version:

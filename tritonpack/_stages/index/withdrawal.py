@@ -1,7 +1,8 @@
 """Yanking and removing the wheels that a user names."""
 
 import os
-from collections.abc import Collection, Iterable, Sequence
+import re
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from difflib import get_close_matches
 from itertools import combinations
@@ -10,7 +11,10 @@ from urllib.parse import unquote
 
 from ..._errors import UsageError
 from ..._text import listing, printable, shorten
-from .listing import LISTING_FILE, SiteListing
+from ..._wheels.tags import WheelTarget
+from .listing import LISTING_FILE, PACKS_INDEX, Published, SiteListing
+
+_INDEX_NAME = re.compile(rf"cu\d+|{PACKS_INDEX}")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -53,6 +57,34 @@ class Withdrawal:
         return after.without(wheel for wheel in after.wheels if wheel.path in to_remove)
 
 
+def what_users_get(before: SiteListing, after: SiteListing) -> Iterator[str]:
+    """What becomes of a pin on each Triton that a withdrawal has left with no good wheel."""
+    remaining = {wheel.path: wheel.yanked for wheel in after.wheels}
+    for wheel in before.wheels:
+        is_untouched = wheel.path in remaining and remaining[wheel.path] == wheel.yanked
+        if wheel.pack is not None or is_untouched:
+            continue
+        others = [other for other in after.wheels if _stands_in_for(other, wheel)]
+        if any(other.yanked is None for other in others):
+            continue
+        outcome = "can no longer be installed from that index"
+        if others:
+            outcome = "still gets the yanked wheel, with only a warning"
+        target = WheelTarget.of(wheel.filename)
+        yield (
+            f"{wheel.index} has no good wheel of {wheel.project} {wheel.version} left for Python {target.python} "
+            f"on {target.platform}, so a torch that pins it {outcome}. Publish one built with --build-number."
+        )
+
+
+def _stands_in_for(other: Published, wheel: Published) -> bool:
+    if other.folder != wheel.folder or other.version != wheel.version:
+        return False
+    offered = WheelTarget.of(other.filename)
+    wanted = WheelTarget.of(wheel.filename)
+    return offered.platform == wanted.platform and (wanted.python is None or offered.serves(wanted.python))
+
+
 def _is_gone(name: str, before: SiteListing, site: Path) -> bool:
     if _paths_named(name, (wheel.path for wheel in before.wheels), site):
         return False
@@ -70,14 +102,15 @@ def _one_path(name: str, paths: Collection[str], site: Path) -> str:
 
 
 def _paths_named(name: str, paths: Iterable[str], site: Path) -> list[str]:
-    """A wheel goes by its file name, by that after its line, or by its path."""
+    """A wheel goes by its file name, after any folders. The last of them that is a line's chooses the line."""
     spelling = unquote(name).replace(os.sep, "/")  # A name copied from a link has %2B for its +.
-    found = []
-    for path in paths:
-        spellings = (PurePosixPath(path).name, _line_and_name(path), path)
-        if spelling in spellings or os.path.abspath(name) == os.path.abspath(site / path):
-            found.append(path)
-    return found
+    *folders, filename = spelling.split("/")
+    named = [path for path in paths if PurePosixPath(path).name == filename]
+    if in_site := [path for path in named if os.path.abspath(name) == os.path.abspath(site / path)]:
+        return in_site
+    if lines := [folder for folder in folders if _INDEX_NAME.fullmatch(folder)]:
+        return [path for path in named if path.startswith(f"{lines[-1]}/")]
+    return named
 
 
 def _line_and_name(path: str) -> str:

@@ -1,24 +1,34 @@
 """The `release.*` checks that only a site has."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from ..._model.checks import failed, passed, unless_any
 from ..._model.report import Check, WheelReport
 from ..._text import count, listing
 
 
-def check_published(listed: Sequence[tuple[str, str]], reports: Sequence[WheelReport]) -> Check:
+class Listed(NamedTuple):
+    """A wheel as a site lists it. Its `title` tells it from another line's of the same name."""
+
+    filename: str
+    sha256: str
+    title: str
+
+
+def check_published(listed: Sequence[Listed], reports: Sequence[WheelReport]) -> Check:
     """Check a site's wheels against the names and hashes that it lists. Two lines may share a name."""
     found = {(report.file, report.sha256) for report in reports}
-    altered = {name for name, _ in found.difference(listed)}
+    expected = {(wheel.filename, wheel.sha256) for wheel in listed}
+    altered = {name for name, _ in found - expected}
     problems = []
-    for name, sha256 in listed:
-        if (name, sha256) in found:
+    for wheel in listed:
+        if (wheel.filename, wheel.sha256) in found:
             continue
-        if name in altered:
-            problems.append(f"{name} has another hash")
+        if wheel.filename in altered:
+            problems.append(f"{wheel.title} has another hash")
         else:
-            problems.append(f"{name} is listed but absent")
+            problems.append(f"{wheel.title} is listed but absent")
     if problems:
         hint = "Run `tritonpack index` again with the original wheels, or name them with its --remove."
         return failed("release.checksums", listing(problems), hint)

@@ -10,9 +10,18 @@ from ..._model.pack_reading import requirement_of
 from ..._model.report import Check, WheelReport
 from ..._model.torch_pins import Torch, pin_text
 from ..._text import listing
+from ..._triton.nvidia.versions import Cuda
 from ..._wheels.tags import WheelTarget
 
 _NO_PIN_HINT = "Name a CUDA build of torch for that platform. One for the CPU requires no Triton."
+
+
+class Offer(NamedTuple):
+    """A Triton wheel, and its CUDA line if it was made for one or a site lists it under one."""
+
+    report: WheelReport
+    line: Cuda | None
+    is_on_site: bool
 
 
 class _Candidate(NamedTuple):
@@ -35,25 +44,59 @@ def pins_any(torch: Torch, reports: Sequence[WheelReport]) -> bool:
     return any(_is_pinned(_Candidate.of(report), [torch]) for report in reports)
 
 
-def check_tritons(reports: Sequence[WheelReport], torches: Sequence[Torch]) -> Check:
+def check_tritons(offers: Sequence[Offer], torches: Sequence[Torch]) -> Check:
     """Check that some wheel meets each torch's pin, and that each wheel meets some torch's.
 
+    A site's wheels need meet none, since it keeps those of earlier torches.
     A wheel for a platform or Python where no torch requires a Triton is only pointed out.
     """
+    reports = [offer.report for offer in offers]
     wheels = [_Candidate.of(report) for report in reports]
     pinned = [wheel for wheel in wheels if _is_pinned(wheel, torches)]
-    strays = [wheel for wheel in pinned if not any(torch.accepts(*wheel) for torch in torches)]
-    unmet = [torch for torch in torches if not any(torch.accepts(*wheel) for wheel in wheels)]
+    loose = [_Candidate.of(offer.report) for offer in offers if not offer.is_on_site]
+    strays = [wheel for wheel in pinned if wheel in loose and not any(torch.accepts(*wheel) for torch in torches)]
+    unmet = [torch for torch in torches if not _meeting(torch, offers)]
 
     if unmet and not any(pins_any(torch, reports) for torch in unmet):
         return failed("release.torch", _needs(unmet, wheels), _NO_PIN_HINT)
     if unmet or strays:
-        at_fault = strays or pinned
+        rivals = [_Candidate.of(offer.report) for torch in unmet for offer in _beside(torch, offers)]
+        at_fault = strays or rivals
         message = f"{_needs(unmet or torches, at_fault)}, not {listing(_sorted_texts(at_fault))}"
         return failed("release.torch", message, _how_to_meet(unmet or torches, at_fault))
+    if problem := _check_lines(offers, torches):
+        return problem
     if unpinned := [wheel for wheel in wheels if wheel not in pinned]:
         return warned("release.torch", f"no torch that is named requires a Triton for {_places(unpinned)}")
     return passed("release.torch", _needs(torches, wheels))
+
+
+def _beside(torch: Torch, offers: Sequence[Offer]) -> list[Offer]:
+    """The wheels that a torch has a pin for. If some install beside its own wheel, only those."""
+    pinned = [offer for offer in offers if pins_any(torch, [offer.report])]
+    return [offer for offer in pinned if torch.installs_beside(WheelTarget.of(offer.report.file))] or pinned
+
+
+def _meeting(torch: Torch, offers: Sequence[Offer]) -> list[Offer]:
+    return [offer for offer in _beside(torch, offers) if torch.accepts(*_Candidate.of(offer.report))]
+
+
+def _check_lines(offers: Sequence[Offer], torches: Sequence[Torch]) -> Check | None:
+    """The worst problem of a torch whose pin is met only by wheels of another CUDA line."""
+    warning = None
+    for torch in torches:
+        line = Cuda.of_wheel(torch.version)
+        meeting = _meeting(torch, offers)
+        if line is None or any(offer.line in (None, line) for offer in meeting):
+            continue
+        others = listing(sorted({offer.line.label for offer in meeting if offer.line}))
+        needs = _needs([torch], [_Candidate.of(offer.report) for offer in meeting])
+        message = f"{needs}, which is here only for {others}"
+        hint = f"Build it with --cuda {line} too."
+        if all(offer.is_on_site for offer in meeting):
+            return failed("release.torch", f"{message}, so pip finds none on the {line.label} index", hint)
+        warning = warned("release.torch", f"{message}, not for {line.label}", hint)
+    return warning
 
 
 def check_packs(packs: Sequence[WheelReport], torches: Sequence[Torch]) -> Check:
