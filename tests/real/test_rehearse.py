@@ -128,7 +128,7 @@ fill[(1,)](X, 64)
     assert (threads["problem"]["resource"], threads["problem"]["needs"]) == ("threads", 2048)
     assert [variant["status"] for variant in too_large] == ["fail", "fail"]
     assert last["status"] == "ok"
-    assert "So many launches failed" in report["runs"][0]["notes"][0]
+    assert "So many launches failed" in report["runs"][0]["notes"][-1]
 
 
 CRASHING = """

@@ -23,6 +23,8 @@ class Now:
     test: Optional[str] = None
     test_file: Optional[str] = None
     test_process = 0
+    # What a test does after a launch that should have raised is no fault of its own.
+    test_is_past_a_failure = False
     test_ending: Dict[str, Any] = {}
     last_raised: Optional[Dict[str, str]] = None
     last_words = ""
@@ -85,6 +87,7 @@ def begin_test(name: str, file: Optional[str]) -> None:
     Now.test = name
     Now.test_file = file
     Now.test_process = os.getpid()
+    Now.test_is_past_a_failure = False
     Now.test_ending = {"ending": "whole"}
 
 
@@ -107,7 +110,7 @@ def stop_test(error: BaseException) -> None:
     has_recovered = is_own and Now.last_raised is None
     if not has_recovered and (_report_if_a_kernels(error) or _report_if_quoted(error)):
         ending["ending"] = "kernel"
-    elif is_own:
+    elif is_own or Now.test_is_past_a_failure:
         ending["ending"] = "stopped"
     if Now.test_ending.get("ending") in ("whole", "stopped"):
         Now.test_ending = ending

@@ -135,8 +135,10 @@ class Launches:
                 self._tell("raised", call, compiled, site, problem=problem)
                 return True
             events.note(_ASSUMED_UNHANDLED)
+        advice = {}
         if (key, "failed", site) not in self._told:
-            self._tell("failed", call, compiled, site, problem=problem, **self._fewer_stages(call, compiled, problem))
+            advice = self._fewer_stages(call, compiled, problem)
+        self._tell("failed", call, compiled, site, problem=problem, **advice)
         return False
 
     def _fewer_stages(self, call: Call, compiled: Any, problem: Facts) -> Facts:
@@ -158,6 +160,7 @@ class Launches:
         return key or variants.key_of(variants.describe_call(call))
 
     def _tell(self, outcome: str, call: Call, compiled: Any, site: str = "", **more: Any) -> None:
+        escapes.Now.test_is_past_a_failure |= outcome == "failed"
         key = self._key(call, compiled)
         if (key, outcome, site) in self._told:
             return
