@@ -15,11 +15,8 @@ config = LlamaConfig(
     num_attention_heads=8,
     use_cache=False,
 )
-eager = LlamaForCausalLM(config).to("cuda", torch.bfloat16)
+model = torch.compile(LlamaForCausalLM(config).to("cuda", torch.bfloat16))
 tokens = torch.randint(config.vocab_size, (4, 256), device="cuda")
-# CUDA's own libraries start here, so that the first step's time is torch.compile's.
-eager(input_ids=tokens, labels=tokens).loss.backward()
-model = torch.compile(eager)
 
 
 def step() -> tuple[float, float]:

@@ -62,8 +62,8 @@ def empty_caches() -> dict[str, str]:
     return {**os.environ, **folders, "TRITONPACK_PACKS": "strict"}
 
 
-def first_step(title: str, script: Path, *wheels: Path, env: dict[str, str] | None = None) -> None:
-    env = env or empty_caches()
+def first_step(title: str, script: Path, *wheels: Path) -> None:
+    env = empty_caches()
     done = subprocess.run([environment(*wheels), "-c", COUNTING, script], env=env, capture_output=True, text=True)
     if done.returncode:
         print(f"- {title} failed: {done.stderr[-1500:]}", flush=True)
@@ -127,11 +127,9 @@ def with_rehearsed(options: argparse.Namespace) -> None:
 
 
 def with_inductor(options: argparse.Namespace) -> None:
-    caches = empty_caches()
-    first_step("Llama, no pack, upstream's", LLAMA, env=caches)
-    first_step("Llama, no pack, the caches of that run", LLAMA, env=caches)
-    measured("Llama, on the GPU, standalone", LLAMA, options, options.standalone)
+    first_step("Llama, no pack, upstream's", LLAMA)
     measured("Llama, on the GPU, upstream's", LLAMA, options)
+    measured("Llama, on the GPU, standalone", LLAMA, options, options.standalone)
 
 
 def with_nothing(options: argparse.Namespace) -> None:
