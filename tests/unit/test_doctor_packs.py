@@ -11,6 +11,8 @@ from ..support.environment import SITE, install, install_torch
 from ..support.tiny_packs import FOLDER, KEY, Pack, edited
 from ..support.wheels import PTXAS, Wheel
 
+pytestmark = pytest.mark.slow
+
 # The stand-in Triton has no cache, so this gives it the names that a real one's keys come from.
 _KEYS = """
 import os, sys, types

@@ -16,6 +16,8 @@ from ..support.cli import run, spawn
 from ..support.environment import SITE, install, install_torch
 from ..support.wheels import PYTHON, Wheel
 
+pytestmark = pytest.mark.slow
+
 CUDA_13 = {"cuda": "13.0", "architectures": "sm_75 sm_80 sm_86 sm_90 sm_100 sm_120"}
 
 

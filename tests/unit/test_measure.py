@@ -12,6 +12,8 @@ from ..support import binaries
 from ..support.cli import run
 from ..support.wheels import ARCH, ROOT, Wheel
 
+pytestmark = pytest.mark.slow
+
 FORK = Path("own/fork.toml")
 HAND_WRITTEN = """\
 # Our fork.

@@ -87,7 +87,7 @@ def use(job: Job, machine: StandInMachine, gpu: str) -> str:
 
 def _require_numpy_that_survives() -> None:
     """Under some releases of Wine, importing NumPy 2 ends the process, whatever the wheel."""
-    if subprocess.call([sys.executable, "-c", "import numpy"]) != 0:
+    if subprocess.call([sys.executable, "-B", "-c", "import numpy"]) != 0:
         raise NotTriedError("it needs NumPy, which this Python cannot import under its emulator")
 
 

@@ -1,6 +1,5 @@
 """What this machine has: GPUs, a driver, packages, memory."""
 
-import importlib.metadata
 import os
 import sys
 import tempfile
@@ -69,6 +68,8 @@ def _driver_note(cuda: Cuda, kernel_driver: str | None) -> str:
 
 def installed_version(distribution: str) -> str | None:
     """The version of a distribution beside tritonpack, if it is there."""
+    import importlib.metadata  # Deferred: it is slow to import, and most commands ask for no version.
+
     try:
         return importlib.metadata.version(distribution)
     except importlib.metadata.PackageNotFoundError:

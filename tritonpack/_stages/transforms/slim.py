@@ -1,6 +1,5 @@
 """A core without debug information and static archives. NVIDIA's binaries are never altered."""
 
-import importlib.metadata
 import mmap
 import re
 from collections.abc import Mapping
@@ -11,6 +10,7 @@ from ..._errors import MissingProgramError
 from ..._events import Listener
 from ..._model.build_record import Slim
 from ..._system import parallel, process
+from ..._system.machine import installed_version
 from ..._system.store import Store, key_of
 from ..._text import shorten
 from ..._triton.payload import ASSEMBLERS
@@ -66,7 +66,7 @@ class Slimmer:
         self._listener = listener
         self._objcopy = require_objcopy(platform)
         banner = process.run([self._objcopy, "--version"]).output.strip().partition("\n")[0]
-        self._tools = f"{banner}; deflate {importlib.metadata.version('deflate')}"
+        self._tools = f"{banner}; deflate {installed_version('deflate')}"
         self._core_sha256 = core_sha256
 
     def slim_core(self, core: CoreWheel, slim: Slim) -> tuple[Slim, Path]:
