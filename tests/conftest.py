@@ -1,5 +1,6 @@
 import os
 import shutil
+import signal
 
 import pytest
 
@@ -34,6 +35,14 @@ def outside_any_job():
         ):
             patch.delenv(name, raising=False)
         yield
+
+
+@pytest.fixture(scope="session", autouse=True)
+def as_in_a_terminal():
+    """Under `nohup` or `&`, the programs that tests interrupt would inherit a deaf ear to those signals."""
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    if hasattr(signal, "SIGHUP"):
+        signal.signal(signal.SIGHUP, signal.SIG_DFL)
 
 
 def _use_world(patch, folder, index):
