@@ -200,6 +200,28 @@ def test_a_suite_is_judged_test_by_test(flags):
     assert by_test["test_too_large", "fill"]["status"] == "ok"
 
 
+IN_A_THREAD = """
+import threading
+from library import *
+
+def work():
+    multiply(5)
+    fill[(1,)](X, 16)
+
+def test_thread():
+    thread = threading.Thread(target=work)
+    thread.start()
+    thread.join()
+"""
+
+
+def test_an_error_in_a_tests_thread_is_a_failure_though_pytest_only_warns():
+    Path("threaded.py").write_text(IN_A_THREAD)
+    command = (sys.executable, "-m", "pytest", "threaded.py")
+    report = run("rehearse", "--gpu", "RTX 4090", "--json", "--", *command, expect=1).json
+    assert statuses(report, "kernel") == {"matmul": "fail", "fill": "ok"}
+
+
 def test_a_kernel_that_always_falls_back_is_not_called_ok():
     code = "from library import *\ntry: multiply(5)\nexcept Exception: pass"
     shown = run("rehearse", "--gpu", "RTX 4090", "--", sys.executable, "-c", code, expect=0).out

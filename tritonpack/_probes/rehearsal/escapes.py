@@ -6,7 +6,7 @@ import re
 import sys
 import traceback
 from types import FrameType
-from typing import Any, Dict, Optional, Sequence
+from typing import Any, Callable, Dict, Optional, Sequence
 
 from . import events
 from .events import Events
@@ -55,16 +55,19 @@ def watch_main_thread() -> None:
 
 
 def watch_threads(threading: Any) -> None:
-    """Hear of an exception that ends a thread. Python 3.7 has no way to."""
-    show = getattr(threading, "excepthook", None)
-    if show is None:
-        return
+    """Hear of an exception that ends a thread. Python 3.7 has no way to.
 
-    def hear(failure: Any) -> None:
-        _report_if_a_kernels(failure.exc_value)
-        show(failure)
+    `threading.excepthook` would not do, since pytest and many programs replace it.
+    """
+    make_shower = getattr(threading, "_make_invoke_excepthook", None)
+    if make_shower is not None:
+        threading._make_invoke_excepthook = lambda: functools.partial(_hear_of_thread, make_shower())
 
-    threading.excepthook = hear
+
+def _hear_of_thread(show: Callable[[Any], None], thread: Any) -> None:
+    if _report_if_a_kernels(sys.exc_info()[1]) and is_running_a_test():
+        Now.test_ending = {"ending": "kernel"}
+    show(thread)
 
 
 def watch_processes(process: Any) -> None:
