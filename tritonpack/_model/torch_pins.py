@@ -9,6 +9,7 @@ from packaging.version import InvalidVersion
 
 from .._errors import BadWheelError, UsageError
 from .._text import redact, shorten
+from .._triton.nvidia.versions import Cuda
 from .._triton.platform import Platform
 from .._triton.versions import Python, meets, numbers
 from .._wheels.dist_info import MetadataFields
@@ -29,14 +30,17 @@ class Torch:
     target: WheelTarget | None = None
 
     @classmethod
-    def released(cls, release: str, catalog: Catalog, system: str) -> "Torch":
-        """A release that a recipe of this system's knows."""
+    def released(cls, typed: str, catalog: Catalog, system: str) -> "Torch":
+        """A release that a recipe of this system's knows, with any CUDA line that its label names."""
+        release = catalog.on(system).torch_release(typed)
         _, pin = catalog.on(system).torch_pin(release)
         try:
             requirement = Requirement(Platform.default(system).distribution + pin)
         except InvalidRequirement:
             message = f"A recipe gives {pin!r} as the pin of torch {release}."
             raise UsageError(message, "Write it like ==3.6.0.") from None
+        if line := Cuda.of_wheel(typed.lower()):
+            release += f"+{line.label}"
         return cls(release, (requirement,))
 
     @classmethod

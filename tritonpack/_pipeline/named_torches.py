@@ -9,7 +9,7 @@ from urllib.parse import parse_qs, unquote, urlsplit
 
 from .._errors import BadWheelError, UsageError
 from .._model.catalog import Catalog
-from .._model.options import RecipeChoice
+from .._model.options import RecipeChoice, split
 from .._model.report import Check, WheelReport
 from .._model.torch_pins import Torch
 from .._stages.fetch import Fetcher
@@ -57,8 +57,7 @@ class NamedTorches:
             yield torch_checks.check_packs(packs, [*self._releases(LINUX), *self.wheels])
 
     def _releases(self, system: str) -> list[Torch]:
-        releases = self.choice.torches(self.catalog.on(system))
-        return [Torch.released(release, self.catalog, system) for release in releases]
+        return [Torch.released(typed, self.catalog, system) for typed in split(self.choice.torch)]
 
 
 def _offers(named: NamedWheels, verified: Mapping[Path, Verified]) -> Iterator[torch_checks.Offer]:
