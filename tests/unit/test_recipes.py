@@ -161,6 +161,14 @@ def test_cuda_auto_keeps_the_installed_torchs_pin(built_in, monkeypatch):
     assert "Triton 3.3.0, CUDA 11.8" in run(*flags, expect=0).out
 
 
+def test_cuda_auto_does_not_count_on_a_fallback_that_was_declined(built_in):
+    flags = ("build", "--triton", "3.6.0", "--cuda", "auto", "--gpu", "A100", "--driver", "470", "--dry-run")
+    assert "Triton 3.6.0, CUDA 11.8" in run(*flags, expect=0).out
+    refusal = run(*flags, "--no-launch-fallback", expect=2).err
+    assert "No CUDA line makes Triton 3.6.0 work" in refusal
+    assert "--triton 3.6.0" not in refusal
+
+
 def test_a_torch_that_pins_a_release_without_a_recipe_is_refused(monkeypatch):
     RECIPE.write_text(world.RECIPE.replace('"==9.1.0"', '"==9.1.7"'))
     assert "pins Triton 9.1.7" in run("build", "--torch", "9.0.0", "--cuda", "12.8", expect=2).err

@@ -41,7 +41,7 @@ class Situation:
     `triton` is the version wanted: torch's pin, if there is one. Any other Triton must meet the
     `demands`. `line` is one that the user has chosen before, which is kept if it suits.
     `outside_line` is that of a ptxas that their variables name, which another Triton had better
-    accept too.
+    accept too. Without `launch_fallback`, the launcher is to be left as it is.
     """
 
     triton: str | None = None
@@ -52,6 +52,7 @@ class Situation:
     line: Cuda | None = None
     outside_line: Cuda | None = None
     demands: tuple[Demand, ...] = ()
+    launch_fallback: bool = True
 
 
 class Choice(NamedTuple):
@@ -103,6 +104,8 @@ def _with_best_line(catalog: Catalog, entry: CatalogEntry, situation: Situation)
     if python is not None and not has_core(entry, "release", python, situation.platform):
         return None
     judge = catalog.judge_release(entry, situation.platform)
+    if not situation.launch_fallback:
+        judge = judge.without_launch_fallback()
     line = best_line(catalog, judge, situation.machine, situation.line)
     if line is None:
         return None

@@ -70,7 +70,7 @@ def _follow_installed_triton(catalog: Catalog, situation: Situation) -> AutoChoi
 
 def _line_for(planner: WheelPlanner, entry: CatalogEntry, situation: Situation) -> Cuda:
     """The best line for a recipe. If it has none, the error names a recipe that has."""
-    judge = planner.core_judge(entry, situation.platform)
+    judge = planner.wheel_judge(entry, situation.platform)
     line = best_line(planner.catalog, judge, situation.machine)
     if line is None:
         situation = replace(situation, triton=entry.recipe.version)

@@ -173,7 +173,7 @@ def _narrowed_to_machine(
     machine = described_or_this_machine(catalog, wanted_machine(options, catalog))
     python = pythons_or_running(scope.targets)[0]
     platform = platforms_or_default(scope.targets, catalog.system)[0]
-    situation = Situation(machine=machine, python=python, platform=platform)
+    situation = Situation(machine=machine, python=python, platform=platform, launch_fallback=planner.launch_fallback)
     entry = scope.entries[0] if scope.entries else None
     chosen = choose_for_machine(planner, entry, situation, listener)
 
