@@ -1,5 +1,6 @@
 """Wheels for Windows, proven under Wine; and tritonpack itself as a program for Windows."""
 
+import shutil
 from pathlib import Path
 
 import pytest
@@ -45,6 +46,17 @@ def test_a_cu118_and_a_cu130_wheel_pass_the_proof_and_broken_ones_fail():
         assert "compile.kernel" in run("verify", broken, "--interpreter", python, "--json", expect=1).with_status(
             "fail"
         )
+
+
+def test_a_users_kernel_is_judged_there_as_the_gpu_would():
+    shutil.copy(PROJECT / "tests/support/programs/library.py", ".")
+    Path("program.py").write_text("from library import *\nmultiply(5)\nfill[(1,)](X, 16)\n")
+    choice = ("--os", "windows", "--torch", "2.10", "--cuda", "13.0", "--python", "3.11")
+    wheel = run("build", *choice, "--check", "static", "--json", expect=0).wheel["path"]
+    flags = ("--kernels", "program.py", "--require-gpu", "RTX 4090", "--interpreter", foreign.python("win-64"))
+    matmul, fill = run("verify", wheel, *flags, "--json", expect=1).wheel["kernels"]
+    assert "it fits with num_stages=4" in matmul["errors"]["sm_89"]
+    assert fill["gpus"] == ["sm_89"]
 
 
 def test_the_founding_report_from_its_error_to_a_kernel(on_windows):
