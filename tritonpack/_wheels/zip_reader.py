@@ -16,7 +16,7 @@ from isal import igzip_lib, isal_zlib
 from .._errors import BadWheelError
 from .._text import size_text
 
-CHUNK = 1 << 20
+CHUNK = 1 << 18  # Larger pieces go back to the system when freed, and each then costs its page faults anew.
 MAX_DIRECTORY_BYTES = 16 << 20
 ZIP64_MARK = 0xFFFFFFFF
 LOCAL_HEADER = struct.Struct("<4sHHHHHIIIHH")
