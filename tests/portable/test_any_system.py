@@ -123,6 +123,19 @@ def test_a_held_folder_is_not_swept_and_one_whose_process_died_is(tmp_path):
         folders.sweep(Path("work"))
 
 
+@pytest.mark.skipif(WINDOWS, reason="Windows can always lock a folder")
+def test_a_folder_that_could_not_be_locked_is_not_swept_by_a_process_that_can_lock(monkeypatch):
+    def refuse(*_):
+        raise OSError("as on NFS")
+
+    monkeypatch.setattr("fcntl.flock", refuse)
+    sweeper = "import pathlib, tritonpack._system.folders as f; f.sweep(pathlib.Path('work'))"
+    with folders.private_folder(Path("work")) as folder:
+        subprocess.run([sys.executable, "-c", sweeper], check=True)
+        assert os.listdir("work") == [folder.name]
+    assert not os.listdir("work")
+
+
 def test_a_second_holder_waits():
     order = []
 

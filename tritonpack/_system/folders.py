@@ -11,6 +11,7 @@ from pathlib import Path
 from .._errors import FullDiskError, StorageError
 
 _PREFIX = ".tritonpack-"
+_UNLOCKED_PREFIX = ".tritonpack.unlocked-"
 _OTHER_TEMPORARY = () if os.name == "nt" else ("/var/tmp", "/tmp")
 _SPECIAL_TO_A_SHELL = set(" \t\n'\"$:,;&()`")
 _WRITE_HINT = "Free some space, or choose a folder that you can write to."
@@ -64,14 +65,18 @@ def _lock(descriptor: int, wait: bool) -> bool:
 
 @contextmanager
 def private_folder(parent: Path) -> Iterator[Path]:
-    """A temporary folder. If this process is killed, the next one to come here removes it."""
+    """A temporary folder. If it can be locked and this process is killed, the next removes it."""
     parent.mkdir(parents=True, exist_ok=True)
     sweep(parent)
     while True:
         folder = Path(tempfile.mkdtemp(prefix=_PREFIX, dir=parent))
         with ExitStack() as stack:
             with suppress(FileNotFoundError):
-                stack.enter_context(held(folder))
+                is_locked = stack.enter_context(held(folder))
+                if not is_locked:
+                    # A machine that can lock it would sweep it under this name, while it is in use.
+                    folder.rmdir()
+                    folder = Path(tempfile.mkdtemp(prefix=_UNLOCKED_PREFIX, dir=parent))
             if folder.is_dir():  # Else another process swept it before it was locked.
                 stack.callback(shutil.rmtree, folder, ignore_errors=True)
                 yield folder
