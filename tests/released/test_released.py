@@ -32,6 +32,7 @@ def release(request, tmp_path, monkeypatch):
     return folder
 
 
+@pytest.mark.slow
 def test_flags_exit_codes_check_ids_json_fields_and_the_api_are_all_still_there(release):
     promised = json.loads(Path("surface.json").read_text())
     today = surface.describe(sys.executable, release, [line for line in surface.RUNS if line in promised])

@@ -113,6 +113,7 @@ def test_it_shows_its_plan_and_asks(answer, code):
     assert os.access(SITE / PTXAS, os.X_OK) == (code == 0)
 
 
+@pytest.mark.slow
 def test_what_it_installs_is_what_uv_can_list_and_remove():
     fix(*OLD_DRIVER)
     uv = [sys.executable, "-m", "uv", "pip", "uninstall", "--python", "env/bin/python", "triton"]
@@ -121,6 +122,7 @@ def test_what_it_installs_is_what_uv_can_list_and_remove():
     assert "would mix two installs" in fix("--undo", expect=2).err
 
 
+@pytest.mark.slow
 def test_a_missing_package_comes_from_the_index():
     for path in SITE.glob("setuptools*"):
         shutil.rmtree(path)
@@ -131,6 +133,7 @@ def test_a_missing_package_comes_from_the_index():
     assert (SITE / "setuptools-2.0.dist-info").is_dir()
 
 
+@pytest.mark.slow
 def test_a_nightly_keeps_its_own_code_and_torchs_pin():
     for path in SITE.glob("triton*"):
         shutil.rmtree(path)
@@ -148,6 +151,7 @@ def test_a_nightly_keeps_its_own_code_and_torchs_pin():
     assert "pytorch-triton==9.1.0+git0123abc" in result.checks["install.files"]["hint"] and snapshot() == before
 
 
+@pytest.mark.slow
 def test_a_plug_in_and_a_chosen_line_survive():
     fix(*OLD_DRIVER)
     install(Wheel("plug-in", "1.0", "py3-none-any", {"triton/backends/other/compiler.py": b"kept"}))
@@ -326,6 +330,7 @@ def test_other_folders_beside_a_cache_are_left_alone(monkeypatch):
     assert sorted(os.listdir("scratch")) == [f"{'0' * 64}.set-aside-1", "run1"]
 
 
+@pytest.mark.slow
 def test_doctor_names_a_fix_that_was_cut_short_and_the_next_completes_it(monkeypatch):
     with monkeypatch.context() as patch:
         patch.setattr(journal.Journal, "finish", lambda self: None)
@@ -334,6 +339,7 @@ def test_doctor_names_a_fix_that_was_cut_short_and_the_next_completes_it(monkeyp
     assert "was cut short" in fix(*OLD_DRIVER).err and installed() == ["triton-9.1.0+cu118"]
 
 
+@pytest.mark.slow
 def test_uv_sync_undoes_it_until_the_advice_is_followed(index, monkeypatch):
     def shell(script):
         subprocess.run(["bash", "-ec", script], check=True)
@@ -354,6 +360,7 @@ def test_uv_sync_undoes_it_until_the_advice_is_followed(index, monkeypatch):
     assert installed() == ["triton-9.1.0+cu118"]
 
 
+@pytest.mark.slow
 def test_a_requirements_file_gets_the_line_with_its_hash():
     Path("requirements.txt").write_text("tritonclient==2.0\n")
     (SITE / PTXAS).write_bytes(binaries.ptxas("13.0"))
@@ -382,6 +389,7 @@ def test_what_follows_a_step_of_the_users_is_left_to_a_second_fix():
     assert by_fix.splitlines() == [by_hand.splitlines()[0], "tritonpack fix --gpu A100 --driver 470"]
 
 
+@pytest.mark.slow
 def test_a_slim_wheel_stays_slim():
     shutil.rmtree(SITE / "triton")
     shutil.rmtree(SITE / "triton-9.1.0.dist-info")
