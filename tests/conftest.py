@@ -10,7 +10,7 @@ SLOW_SUITES = ("real", "containers")
 
 
 def pytest_addoption(parser):
-    parser.addoption("--slow", action="store_true", help="also run real wheels, containers and the long stress tests")
+    parser.addoption("--slow", action="store_true", help="also run real wheels, containers and the other long tests")
 
 
 def pytest_collection_modifyitems(config, items):
