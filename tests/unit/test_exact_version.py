@@ -15,6 +15,7 @@ from tritonpack._model.origin import Artifact
 from tritonpack._pipeline.ready_core import ReadyCore
 from tritonpack._pipeline.source_cores import SourceCores
 from tritonpack._repair.doctor.environment import Environment
+from tritonpack._repair.doctor.wanted import situation_of
 from tritonpack._system.hashing import sha256_file
 from tritonpack._triton.platform import Machine
 
@@ -172,7 +173,7 @@ def test_doctor_takes_the_line_and_the_triton_from_the_record(is_release, tmp_pa
     venv.create("env", symlinks=True)
     subprocess.run([sys.executable, "-m", "installer", "--no-compile-bytecode", "--prefix", "env", wheel], check=True)
     env = Environment(Catalog(), tmp_path, str(tmp_path / "env/bin/python"), Machine())
-    assert str(env.situation.line) == "11.8"
+    assert str(situation_of(env).line) == "11.8"
     assert (env.upstream_owner is not None) == is_release
     assert env.judge.triton.version == ("9.1.0" if is_release else NIGHTLY)
 

@@ -30,6 +30,7 @@ from ..cures.actions import (
 from .conda_owners import conda_owner
 from .environment import Environment
 from .observation import Observation
+from .wanted import situation_of
 
 # Before that, conda-forge has no package with a ptxas.
 _FIRST_MAJOR_WITH_PTXAS = 12
@@ -191,7 +192,7 @@ class _Rewriter:
 
     def _torch_by_conda(self) -> Cure:
         env = self._env
-        stack = choose_stack(env.catalog, replace(env.situation, torch=env.torch_version))
+        stack = choose_stack(env.catalog, replace(situation_of(env), torch=env.torch_version))
         assert stack is not None
         line = stack.build.line
         specs = [f"pytorch={stack.torch}=cuda*", f"cuda-version>={line.major},<{line.major + 1}"]

@@ -12,7 +12,7 @@ from packaging.utils import canonicalize_name
 from ..._errors import BadWheelError, UsageError
 from ..._model.build_record import BUILD_RECORD_FILE, BuildRecord, parse_build_record
 from ..._model.catalog import Catalog
-from ..._model.choice import Demand, Situation, pinned_triton, unmet
+from ..._model.choice import Demand, pinned_triton
 from ..._system import process
 from ..._system.conda import CondaPackage, CondaPrefix
 from ..._system.probes import Outcome, Probe
@@ -22,11 +22,11 @@ from ..._triton.fit import Judge, Triton
 from ..._triton.nvidia.versions import Cuda
 from ..._triton.payload import Slot, needed_files
 from ..._triton.platform import Gpu, Machine, Platform, Vendor
-from ..._triton.versions import Python, meets, numbers, series, without_cuda_label
+from ..._triton.versions import Python, numbers, series, without_cuda_label
 from ..._wheels.installed import Distribution, installed_into
 from .conda_owners import CondaOwner, conda_owner
 from .damage import find_damage
-from .demands import demands_in, version_meeting
+from .demands import demands_in
 from .installed_packs import FoundPack, find_packs
 from .torch_files import read_version_file, required_triton
 
@@ -326,56 +326,26 @@ class Environment:
         return tuple(demand for demand in demands if demand.package not in packs)
 
     @cached_property
-    def demanded_version(self) -> str | None:
-        """The version nearest the installed one that meets the demands, if there are any."""
-        return version_meeting(self.catalog, self.demands, self._own_version)
-
-    def meets_pin(self, owner: Distribution) -> bool:
-        """Whether an owner has the version that torch, or else another package, asks for.
-
-        Its name does not count, since a fork of that release works as well.
-        """
-        if self.pinned_version is None and self.demanded_version is not None:
-            return not unmet(self.demands, owner.version)
-        if self.torch_pin is not None:
-            return meets(owner.version, str(self.torch_pin.specifier))
-        return self.pinned_version is None or series(owner.version) == series(self.pinned_version)
-
-    @cached_property
-    def situation(self) -> Situation:
-        """What a new wheel has to suit."""
-        # What torch pins comes first, and check_requirements names any conflict with that.
-        if self.pinned_version:
-            wanted = self.pinned_version
-            torch = self.torch_version
-            demands: tuple[Demand, ...] = ()
-        else:
-            wanted = self.demanded_version or self._own_version
-            torch = None
-            demands = self.demands
-        return Situation(
-            triton=wanted if numbers(wanted) else None,
-            machine=self.machine,
-            python=self.python,
-            platform=self.platform,
-            torch=torch,
-            line=self._own_line,
-            outside_line=_line_of_named_ptxas(),
-            demands=demands,
-        )
-
-    @property
-    def _own_line(self) -> Cuda | None:
+    def own_line(self) -> Cuda | None:
         """The CUDA line that the installed wheel was built for, by its record or else its label."""
         if len(self.owners) == 1 and (record := record_of(self.owners[0])):
             return record.line
-        return Cuda.of_wheel(self._own_version)
+        return Cuda.of_wheel(self.own_version)
 
     @property
-    def _own_version(self) -> str:
+    def own_version(self) -> str:
+        """The version of the installed release, with its label; or else that of the code."""
         if self.upstream_owner is not None:
             return self.upstream_owner.version
         return self.judge.triton.version
+
+    @cached_property
+    def named_ptxas_line(self) -> Cuda | None:
+        """The CUDA line of the ptxas that TRITON_PTXAS_PATH names, if it names one."""
+        named = os.environ.get("TRITON_PTXAS_PATH", "")
+        if not os.path.isfile(named):
+            return None
+        return line_of_ptxas(Path(named))
 
 
 def record_of(owner: Distribution) -> BuildRecord | None:
@@ -392,13 +362,6 @@ def core_version_of(owner: Distribution) -> str:
     if record is None or record.core_version is None:
         return owner.version
     return record.core_version
-
-
-def _line_of_named_ptxas() -> Cuda | None:
-    named = os.environ.get("TRITON_PTXAS_PATH", "")
-    if not os.path.isfile(named):
-        return None
-    return line_of_ptxas(Path(named))
 
 
 def line_of_ptxas(path: Path) -> Cuda | None:

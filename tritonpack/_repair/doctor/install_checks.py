@@ -13,6 +13,7 @@ from . import reinstall
 from .environment import SMALL_PACKAGES, Environment
 from .observation import Observation, fine, problem, skip
 from .python_path import is_from_python_path, take_off
+from .wanted import meets_pin
 
 
 def check_journal(env: Environment) -> Observation:
@@ -192,7 +193,7 @@ def check_pin(env: Environment) -> Observation:
         wanted = f"{torch} is for Triton {env.pinned_version}"
     else:
         wanted = f"{torch} requires {env.torch_pin.name}{env.torch_pin.specifier}"
-    if any(env.meets_pin(owner) for owner in env.owners):
+    if any(meets_pin(env, owner) for owner in env.owners):
         return fine("install.torch", wanted)
     if env.triton is not None and not env.owners:
         return skip("install.torch", "no distribution says which Triton this is")

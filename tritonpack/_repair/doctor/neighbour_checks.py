@@ -9,6 +9,7 @@ from ..cures.actions import Cure, Note, Pip
 from . import reinstall
 from .environment import Environment
 from .observation import Observation, fine, problem, skip
+from .wanted import demanded_version
 
 # The interpreter keeps a number as an array of one element, which NumPy 2.4 no longer converts.
 _NUMPYS_REFUSAL = "only 0-dimensional arrays can be converted"
@@ -26,7 +27,7 @@ def check_requirements(env: Environment) -> Observation:
     if not broken:
         return fine("install.requirements", listing(env.demands))
     message = f"{listing(broken)}, but has {owner}"
-    if env.pinned_version is None and env.demanded_version is not None:
+    if env.pinned_version is None and demanded_version(env) is not None:
         return problem("install.requirements", message, reinstall.restore(env))
     if env.pinned_version is None:
         conflict = f"No Triton on record meets all of these: {listing(env.demands)}."

@@ -18,13 +18,14 @@ from ..cures import wheels
 from ..cures.actions import Cure, InstallBuilt, InstallPackage, Note, Pip, wheel_of, with_wheel
 from .environment import SMALL_PACKAGES, Environment, core_version_of, record_of
 from .python_path import is_from_python_path, take_off
+from .wanted import meets_pin, situation_of
 
 
 def restore(env: Environment) -> Cure:
     """Make the install whole. Upstream's wheel will do if the user had that, or should have."""
     if _is_other_than_upstreams(env) or _from_torchs_index(env):
         return with_new_toolchain(env)
-    return _in_place(env, wheels.published_wheel(env.catalog, env.situation))
+    return _in_place(env, wheels.published_wheel(env.catalog, situation_of(env)))
 
 
 def with_new_toolchain(env: Environment, standalone: bool = False) -> Cure:
@@ -39,7 +40,7 @@ def with_new_toolchain(env: Environment, standalone: bool = False) -> Cure:
     from_torch = _from_torchs_index(env)
     if from_torch:
         return from_torch
-    return _in_place(env, wheels.new_wheel(env.catalog, env.situation, standalone))
+    return _in_place(env, wheels.new_wheel(env.catalog, situation_of(env), standalone))
 
 
 def bring_back(env: Environment, slot: str) -> Cure:
@@ -65,12 +66,12 @@ def own_core(env: Environment) -> Distribution | None:
     """The installed fork or nightly, if it is the one to keep and only NVIDIA's files are amiss."""
     if env.code.layout is None:
         return None
-    if env.upstream_owner is not None and env.meets_pin(env.upstream_owner):
+    if env.upstream_owner is not None and meets_pin(env, env.upstream_owner):
         return None
     if env.conda_distribution("triton") is not None:
         return None  # Its binaries are tied to conda's libraries, and would make no wheel.
     for owner in env.owners:
-        if env.meets_pin(owner) and all(is_nvidia_file(path) for path in env.damage(owner)):
+        if meets_pin(env, owner) and all(is_nvidia_file(path) for path in env.damage(owner)):
             return owner
     return None
 
@@ -80,7 +81,7 @@ def _is_other_than_upstreams(env: Environment) -> bool:
     if env.upstream_owner is not None:
         return "+" in env.upstream_owner.version or record_of(env.upstream_owner) is not None
     if len(env.owners) == 1:
-        return env.meets_pin(env.owners[0])
+        return meets_pin(env, env.owners[0])
     return _is_checkout(env)
 
 
@@ -127,7 +128,7 @@ def _from_installed_files(env: Environment, standalone: bool) -> Cure:
     owner = own_core(env)
     if owner is None:
         return ()
-    line = best_line(env.catalog, env.judge, env.machine, env.situation.line)
+    line = best_line(env.catalog, env.judge, env.machine, env.own_line)
     if line is None:
         return ()
     wheel = InstallBuilt(

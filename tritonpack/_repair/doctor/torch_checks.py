@@ -16,6 +16,7 @@ from ..explain import local_remedy
 from .conda_cures import put_back
 from .environment import Environment
 from .observation import Observation, fine, problem, skip
+from .wanted import situation_of
 
 _IDS = ("torch.import", "torch.cuda", "torch.gpu", "torch.driver", "torch.inductor")
 
@@ -61,7 +62,7 @@ def _same_torch(env: Environment) -> Cure:
 
 
 def _other_torch(env: Environment) -> Cure:
-    return new_torch(env.catalog, replace(env.situation, torch=env.torch_version))
+    return new_torch(env.catalog, replace(situation_of(env), torch=env.torch_version))
 
 
 def _check_cuda(env: Environment) -> Observation:
