@@ -17,7 +17,7 @@ from tritonpack._triton.platform import Platform
 
 from ..support import binaries
 from ..support.cli import run
-from ..support.environment import snapshot
+from ..support.environment import refuse_locks, snapshot
 from ..support.wheels import HEADER, LIBDEVICE, PTXAS, PYTHON, Wheel, triton_sources
 
 WINDOWS = os.name == "nt"
@@ -125,10 +125,7 @@ def test_a_held_folder_is_not_swept_and_one_whose_process_died_is(tmp_path):
 
 @pytest.mark.skipif(WINDOWS, reason="Windows can always lock a folder")
 def test_a_folder_that_could_not_be_locked_is_not_swept_by_a_process_that_can_lock(monkeypatch):
-    def refuse(*_):
-        raise OSError("as on NFS")
-
-    monkeypatch.setattr("fcntl.flock", refuse)
+    refuse_locks(monkeypatch)
     sweeper = "import pathlib, tritonpack._system.folders as f; f.sweep(pathlib.Path('work'))"
     with folders.private_folder(Path("work")) as folder:
         subprocess.run([sys.executable, "-c", sweeper], check=True)

@@ -1,5 +1,6 @@
 """A virtual environment named `env` in the working folder, with no pip in it."""
 
+import errno
 import hashlib
 import os
 import subprocess
@@ -35,6 +36,15 @@ def uv_pip(verb, *arguments, python="env/bin/python"):
     command = [uv, "pip", verb, "--no-config", "--offline", "--python", python, *map(str, arguments)]
     variables = os.environ | {"UV_CACHE_DIR": os.path.abspath("uv-cache"), "UV_LINK_MODE": "copy"}
     return subprocess.run(command, check=True, capture_output=True, text=True, env=variables).stdout
+
+
+def refuse_locks(monkeypatch):
+    """From here on this process cannot lock a folder, as on NFS."""
+
+    def refuse(*_):
+        raise OSError(errno.EBADF, "as on NFS")
+
+    monkeypatch.setattr("fcntl.flock", refuse)
 
 
 def outside_journals(*folders):

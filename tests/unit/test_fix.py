@@ -1,43 +1,22 @@
 """`fix`, with a stand-in Triton in an environment that has no pip. tests/real/test_cures.py uses real ones."""
 
-import errno
-import itertools
 import os
 import shutil
 import subprocess
 import sys
-import venv
 from pathlib import Path
 
 import pytest
 
-from tritonpack._repair import journal
 from tritonpack._repair.cures import actions
 from tritonpack._repair.cures.shells import SHELLS, Terminal
 
-from ..support import binaries, world
 from ..support.cli import run, spawn
-from ..support.environment import SITE, install, install_torch, outside_journals, snapshot
+from ..support.environment import SITE, install, install_torch, snapshot
+from ..support.fixing import OLD_DRIVER, fix, installed, leftover
 from ..support.wheels import CORE, LIBDEVICE, PTXAS, Wheel
 
-OLD_DRIVER = ("--gpu", "A100", "--driver", "470")
-
-
-@pytest.fixture(autouse=True)
-def environment(index, monkeypatch, tmp_path):
-    venv.create("env", symlinks=True)
-    install(world.published_triton())
-    install(Wheel("setuptools", "1.0", "py3-none-any", {"setuptools/__init__.py": b""}))
-    monkeypatch.setenv("HOME", str(tmp_path))
-    monkeypatch.setenv("TORCHINDUCTOR_CACHE_DIR", str(tmp_path / "inductor"))
-
-
-def fix(*flags, expect=0):
-    return run("fix", "--python", "env", "--yes", "--json", *flags, expect=expect)
-
-
-def installed():
-    return sorted(path.name.removesuffix(".dist-info") for path in SITE.glob("*triton*.dist-info"))
+pytestmark = pytest.mark.usefixtures("environment_to_fix")
 
 
 def second_owner():
@@ -48,11 +27,6 @@ def second_owner():
         "pytorch_triton-9.2.0.data/scripts/tool": b"#!/bin/sh",
     }
     install(fork)
-
-
-def leftover():
-    (SITE / "triton/backends/intel").mkdir()
-    (SITE / "triton/backends/intel/compiler.py").touch()
 
 
 def inductors_graphs():
@@ -224,96 +198,6 @@ def test_a_change_that_breaks_what_worked_is_taken_back():
     assert snapshot() == before
 
 
-def test_undo_keeps_what_was_changed_since():
-    before = snapshot()
-    fix(*OLD_DRIVER)
-    (SITE / "triton/mine.py").write_text("mine")
-    assert "is kept in" in fix("--undo").json["notes"][0]
-    assert outside_journals() == before and [path.read_text() for path in SITE.rglob("mine.py")] == ["mine"]
-
-
-class Killed(BaseException):
-    pass
-
-
-@pytest.mark.parametrize("renames_folders", [True, False], ids=["one file system", "an image's layer"])
-@pytest.mark.parametrize("during", ["change", "undo"])
-def test_a_journal_that_stops_at_any_point_is_undone_by_the_next(during, renames_folders, monkeypatch):
-    for name in ("site/triton/a/b", "site/triton/c", "site/info/RECORD"):
-        Path(name).parent.mkdir(parents=True, exist_ok=True)
-        Path(name).write_text(name)
-    site, before, replace, left = Path("site").absolute(), snapshot("site"), os.replace, [-1]
-
-    def failing_replace(source, target):
-        if not renames_folders and (os.path.isdir(source) or Path(source).name == "c"):
-            raise OSError(errno.EXDEV, "another device")
-        left[0] -= 1
-        if left[0] == 0:
-            raise Killed
-        replace(source, target)
-
-    monkeypatch.setattr(os, "replace", failing_replace)
-    for point in itertools.count(1):
-        left[0] = point if during == "change" else -1
-        try:
-            log = journal.Journal.start(site)
-            old, new = log.new_folder("old"), log.new_folder("new")
-            (new / "c").write_text("new")
-            steps = [journal.Step(str(site / name), str(old / name)) for name in ("info", "triton")]
-            log.carry_out([*steps, journal.Step(str(new), str(site / "triton"), None, journal.contents_of(new))], ["x"])
-            log.finish()
-            left[0] = point if during == "undo" else -1
-            log.undo()
-            break
-        except Killed:
-            journal.Journal.last(site).undo()
-            assert snapshot("site") == before, point
-    assert point > 6 and snapshot("site") == before
-
-
-def test_what_was_installed_after_a_kill_is_kept(monkeypatch):
-    site, move = SITE.absolute(), journal._move
-    original = (site / "triton/__init__.py").read_bytes()
-    log = journal.Journal.start(site)
-
-    def move_and_die(source, target):
-        move(source, target)
-        raise Killed
-
-    with monkeypatch.context() as patch, pytest.raises(Killed):
-        patch.setattr(journal, "_move", move_and_die)
-        log.carry_out([journal.Step(str(site / "triton"), str(log.new_folder("old") / "triton"))], ["x"])
-    (site / "triton").mkdir()
-    (site / "triton/__init__.py").write_text("installed since")
-    since = outside_journals()
-    assert "would mix two installs" in fix("--undo", expect=2).err and outside_journals() == since
-    assert [step["action"] for step in fix().json["plan"]] == ["abandon", "install"]
-    kept = [path.read_bytes() for path in site.glob(f"{journal.FOLDER}/**/*triton/__init__.py")]
-    assert sorted(kept) == sorted([b"installed since", original])
-
-
-def test_undo_in_a_copy_of_the_environment_touches_neither():
-    leftover()
-    fix()
-    shutil.copytree("env", "copy", symlinks=True)
-    before = snapshot("env"), snapshot("copy")
-    assert "moved or copied" in run("fix", "--undo", "--python", "copy", expect=2).err
-    assert (snapshot("env"), snapshot("copy")) == before
-
-
-def test_without_locks_an_unfinished_fix_may_be_running_and_is_left_alone(monkeypatch):
-    def refuse(*_):
-        raise OSError(errno.EBADF, "as on NFS")
-
-    leftover()
-    with monkeypatch.context() as patch:
-        patch.setattr(journal.Journal, "finish", lambda self: None)
-        fix()
-    monkeypatch.setattr("fcntl.flock", refuse)
-    before = snapshot()
-    assert "no locks" in fix(expect=2).err and snapshot() == before
-
-
 def test_a_dry_run_fails_for_what_its_plan_does_not_mend():
     install_torch("9.1.0")
     (SITE / "torch/__init__.py").write_text("raise OSError('libcudnn.so.9: cannot open shared object file')")
@@ -330,56 +214,9 @@ def test_other_folders_beside_a_cache_are_left_alone(monkeypatch):
     assert sorted(os.listdir("scratch")) == [f"{'0' * 64}.set-aside-1", "run1"]
 
 
-@pytest.mark.slow
-def test_doctor_names_a_fix_that_was_cut_short_and_the_next_completes_it(monkeypatch):
-    with monkeypatch.context() as patch:
-        patch.setattr(journal.Journal, "finish", lambda self: None)
-        fix(*OLD_DRIVER)
-    assert "cut short" in run("doctor", "--python", "env", "--json", expect=1).checks["install.journal"]["message"]
-    assert "was cut short" in fix(*OLD_DRIVER).err and installed() == ["triton-9.1.0+cu118"]
-
-
-@pytest.mark.slow
-def test_uv_sync_undoes_it_until_the_advice_is_followed(index, monkeypatch):
-    def shell(script):
-        subprocess.run(["bash", "-ec", script], check=True)
-
-    project = '[project]\nname = "p"\nversion = "1"\nrequires-python = ">=3.11"\ndependencies = ["triton==9.1.0"]\n'
-    Path("pyproject.toml").write_text(project + '[tool.uv]\nexclude-dependencies = ["setuptools"]\n')
-    settings = {"PROJECT_ENVIRONMENT": "env", "DEFAULT_INDEX": index.url, "NO_CACHE": "1", "PYTHON": "env/bin/python"}
-    for name in [name for name in os.environ if name.startswith("UV_")]:
-        monkeypatch.delenv(name)
-    for name, value in settings.items():
-        monkeypatch.setenv(f"UV_{name}", value)
-    monkeypatch.setenv("PATH", f"{Path(sys.executable).parent}:{os.environ['PATH']}")
-    shell("uv sync --inexact")
-    (note,) = fix(*OLD_DRIVER).json["notes"]
-    shell("uv sync --inexact")
-    assert "`uv sync`" in note and installed() == ["triton-9.1.0"]
-    shell(note.partition("\n")[2] + "\nuv sync")
-    assert installed() == ["triton-9.1.0+cu118"]
-
-
-@pytest.mark.slow
-def test_a_requirements_file_gets_the_line_with_its_hash():
-    Path("requirements.txt").write_text("tritonclient==2.0\n")
-    (SITE / PTXAS).write_bytes(binaries.ptxas("13.0"))
-    Path("requirements-gpu.txt").write_text("triton==9.1.0 \\\n  --hash=sha256:00\n", encoding="utf-16")
-    assert fix().json["notes"] == []
-    (note,) = fix(*OLD_DRIVER).json["notes"]
-    assert "requirements-gpu.txt" in note and ".whl --hash=sha256:" in note
-    fix("--undo")
-    Path("requirements-gpu.txt").write_text("triton==9.1.0\nfilelock\n")
-    assert fix(*OLD_DRIVER).json["notes"][0].endswith(".whl")
-
-
 def test_a_machine_can_be_named_as_build_takes_it():
     assert fix("--dry-run", "--machine", "A100:470").json == fix("--dry-run", *OLD_DRIVER).json
     assert "like V100:470" in fix("--machine", "A100", expect=2).out
-
-
-def test_undo_as_a_command_points_at_the_flag():
-    assert "fix --undo" in run("undo", expect=2).err
 
 
 def test_what_follows_a_step_of_the_users_is_left_to_a_second_fix():

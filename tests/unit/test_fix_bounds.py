@@ -20,22 +20,17 @@ from tritonpack._repair.doctor.observation import Observation, skip
 from tritonpack._repair.fix import FixReport, outcome
 from tritonpack._repair.fix.plan import PlannedStep
 
-from ..support import world
 from ..support.cli import run
-from ..support.environment import SITE, install, snapshot, uv_pip
+from ..support.environment import SITE, snapshot, uv_pip
 from ..support.wheels import LIBDEVICE, PTXAS, PYTHON, Wheel
 
 USER_SITE = Path("home/.local/lib", f"python{PYTHON}", "site-packages")
 
 
 @pytest.fixture
-def environment(monkeypatch, tmp_path):
-    venv.create("env", symlinks=True)
-    install(world.published_triton())
-    install(Wheel("setuptools", "1.0", "py3-none-any", {"setuptools/__init__.py": b""}))
+def environment(environment_to_fix, monkeypatch, tmp_path):
     Path("home").mkdir()
     monkeypatch.setenv("HOME", str(tmp_path / "home"))
-    monkeypatch.setenv("TORCHINDUCTOR_CACHE_DIR", str(tmp_path / "inductor"))
     for name in ("PYTHONNOUSERSITE", "PYTHONUSERBASE"):
         monkeypatch.delenv(name, raising=False)
 
