@@ -2,6 +2,7 @@
 
 import json
 import shutil
+import sys
 from pathlib import Path
 
 import msgspec
@@ -125,6 +126,8 @@ def test_the_glibc_that_the_binaries_need_counts_under_any_tag():
         ("a~=1.4", "a>=1.4,<2", None),
         ("a", "b; extra == 'tests'", None),
         ("a", "b; python_version < '3.10' or sys_platform == 'win32'", None),
+        ("a", f"b; python_full_version >= '3.{sys.version_info.minor}.1'", "requirement.new"),
+        ("a", f"b; python_full_version < '3.{sys.version_info.minor}.3'", "requirement.new"),
         ("a; extra == 'tests'", "a", "requirement.new"),
         ("a", "a[fast]", "requirement.new"),
         ("a", "not a requirement!", "requirement.new"),

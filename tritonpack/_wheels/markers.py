@@ -6,8 +6,9 @@ from .._triton.platform import LINUX, MACOS, WINDOWS, Platform
 from .._triton.versions import Python
 from .tags import WheelTarget
 
+LAST_PATCH = 99  # Later than any real one.
+
 _SYS_PLATFORMS = {LINUX: "linux", WINDOWS: "win32", MACOS: "darwin"}
-_PLATFORM_SYSTEMS = {LINUX: "Linux", WINDOWS: "Windows", MACOS: "Darwin"}
 _PLATFORM_SYSTEMS = {LINUX: "Linux", WINDOWS: "Windows", MACOS: "Darwin"}
 _OS_NAMES = {WINDOWS: "nt"}
 # What `platform.machine()` says where that is not Linux's name for the CPU.
@@ -37,27 +38,9 @@ def system_marker_for(filenames: Iterable[str]) -> str:
     return " or ".join(f"sys_platform == '{_SYS_PLATFORMS[system]}'" for system in sorted(systems))
 
 
-def marker_values(python: Python, platform: Platform) -> dict[str, str]:
-    """What markers see under a CPython on a platform, when no extra is asked for."""
-    os_name = "posix"
-    if platform.system == WINDOWS:
-        os_name = "nt"
-    return {
-        "extra": "",
-        "implementation_name": "cpython",
-        "os_name": os_name,
-        "platform_machine": _MACHINES.get(platform, platform.arch),
-        "platform_python_implementation": "CPython",
-        "platform_system": _PLATFORM_SYSTEMS.get(platform.system, platform.system),
-        "python_full_version": f"3.{python.minor}.0",
-        "python_version": f"3.{python.minor}",
-        "sys_platform": _SYS_PLATFORMS.get(platform.system, platform.system),
-    }
-
-
-def marker_variables(platform: Platform, python: Python) -> dict[str, str]:
+def marker_variables(platform: Platform, python: Python, patch: int = LAST_PATCH) -> dict[str, str]:
     """Every variable of a marker, so that none is taken from this machine. No extra is asked for."""
-    last_patch = f"3.{python.minor}.99"
+    release = f"3.{python.minor}.{patch}"
     return {
         "os_name": _OS_NAMES.get(platform.system, "posix"),
         "sys_platform": _SYS_PLATFORMS.get(platform.system, platform.system),
@@ -66,9 +49,9 @@ def marker_variables(platform: Platform, python: Python) -> dict[str, str]:
         "platform_release": "",
         "platform_version": "",
         "python_version": f"3.{python.minor}",
-        "python_full_version": last_patch,
+        "python_full_version": release,
         "implementation_name": "cpython",
-        "implementation_version": last_patch,
+        "implementation_version": release,
         "platform_python_implementation": "CPython",
         "extra": "",
     }

@@ -10,9 +10,8 @@ from packaging.specifiers import InvalidSpecifier, SpecifierSet
 from packaging.utils import canonicalize_name
 from packaging.version import InvalidVersion, Version
 
-from ..._triton.platform import Platform
 from ..._triton.versions import Python
-from ..._wheels.markers import marker_values
+from ..._wheels.markers import LAST_PATCH, marker_variables
 from ..._wheels.tags import WheelTarget
 from .sides import Side
 
@@ -72,17 +71,18 @@ def _demands_by_python(old: Side, new: Side) -> Iterator[tuple[dict[str, _Demand
     """What each wheel asks for, wherever the old one installs."""
     target = old.purpose.target
     for python in _pythons_of(target):
-        yield _demands(old, python, target.platform), _demands(new, python, target.platform)
+        for patch in (0, LAST_PATCH):
+            variables = marker_variables(target.platform, python, patch)
+            yield _demands(old, variables), _demands(new, variables)
 
 
-def _demands(side: Side, python: Python, platform: Platform) -> dict[str, _Demand]:
+def _demands(side: Side, variables: dict[str, str]) -> dict[str, _Demand]:
     """What installing a wheel, with none of its extras, asks for."""
-    environment = marker_values(python, platform)
     demands: dict[str, _Demand] = {}
     for text in side.requires_dist:
         try:
             requirement = Requirement(text)
-            if requirement.marker and not requirement.marker.evaluate(environment):
+            if requirement.marker and not requirement.marker.evaluate(variables):
                 continue
         except (InvalidRequirement, InvalidVersion, UndefinedComparison, UndefinedEnvironmentName):
             demands[text] = _Demand()  # Any change to such a line makes it a new requirement.
