@@ -295,6 +295,13 @@ def test_each_release_is_rehearsed_in_place_of_the_installed_one():
         assert release in Path(result["log"]).read_text()
 
 
+def test_triton_2_0_reuses_the_first_variant_that_was_launched_and_no_other():
+    """Its key for a variant in memory has no stages, so the last call runs what the autotuner has launched."""
+    report = rehearse("multiply(7)\nmultiply_tuned(6, 2)\nmultiply(8)", "--triton", "2.0.0", expect=1)
+    assert statuses(report) == {7: "fail", 6: "skipped", 2: "ok"}
+    assert report["variants"][0]["fits_with"] == {"num_stages": 3, "shared_memory": 3 * STAGE_BYTES}
+
+
 def test_verify_judges_a_script_and_a_cache_as_each_gpu_would(tmp_path, monkeypatch):
     rehearsed = rehearse("multiply(5)", gpu=("A100",), expect=0)
     (kept,) = published._STORE.folder("kernels").glob(f"v1-triton-3.6.0-*/{rehearsed['variants'][0]['key']}*")

@@ -53,7 +53,7 @@ class Stage:
         if triton.__version__.startswith("2."):  # It may not know TRITON_LIBCUDA_PATH.
             answer_search_for_driver(lambda: [os.path.dirname(self._job["libcuda"])])
         self.launches = Launches(self._job, self._compiler, self._driver)
-        triton_hooks.follow_calls(triton.runtime.JITFunction, self.launches, self._prepare)
+        triton_hooks.follow_calls(triton, self.launches, self._prepare)
         if hasattr(triton.compiler, "CompiledKernel"):
             triton_hooks.follow_compiled(triton.compiler.CompiledKernel, self.launches)
 

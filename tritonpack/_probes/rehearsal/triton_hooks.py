@@ -55,15 +55,16 @@ def replace_cache(cache: Any, job: Job, compiler: Compiler) -> None:
     cache.get_cache_manager = get_cache_manager
 
 
-def follow_calls(jit_function: Any, launches: Launches, prepare: Callable[[], None]) -> None:
+def follow_calls(triton: Any, launches: Launches, prepare: Callable[[], None]) -> None:
     """Send every call of a kernel through `launches`. `prepare` comes first, and its errors are no kernel's."""
+    jit_function = triton.runtime.JITFunction
 
     def follow(kernel: Any, run: Run, values: Sequence[Any], options: Mapping[str, Any]) -> Any:
         prepare()
         return launches.call(Call(kernel.fn.__name__, kernel.fn, run, values, options))
 
     if "run" not in vars(jit_function):
-        _follow_each_kernel(jit_function, follow)
+        _follow_each_kernel(jit_function, follow, triton.__version__)
         return
     run = jit_function.run
 
@@ -74,16 +75,40 @@ def follow_calls(jit_function: Any, launches: Launches, prepare: Callable[[], No
     jit_function.run = followed_run
 
 
-def _follow_each_kernel(jit_function: Any, follow: Callable[..., Any]) -> None:
+def _follow_each_kernel(jit_function: Any, follow: Callable[..., Any], version: str) -> None:
     """Through 2.1, each kernel has a `run` of its own."""
     create = jit_function.__init__
 
     def create_and_follow(kernel: Any, *arguments: Any, **options: Any) -> None:
         create(kernel, *arguments, **options)
         run = kernel.run
-        kernel.run = lambda *values, **settings: follow(kernel, run, values, settings)
+        kernel.run = lambda *values, **settings: follow_one(kernel, run, values, settings)
+
+    def follow_one(kernel: Any, run: Run, values: Sequence[Any], options: Mapping[str, Any]) -> Any:
+        if version.startswith("2.0."):
+            run = _forgetting_trials(kernel, run, options)
+        return follow(kernel, run, values, options)
 
     jit_function.__init__ = create_and_follow
+
+
+def _forgetting_trials(kernel: Any, run: Run, asked: Mapping[str, Any]) -> Run:
+    """Triton 2.0 reuses one variant for all stages and warps. A compile of the rehearsal's must not become that one."""
+
+    def run_and_forget(*values: Any, **options: Any) -> Any:
+        is_trial = options.get("warmup") and not asked.get("warmup")
+        if not is_trial:
+            return run(*values, **options)
+        before = {device: dict(variants) for device, variants in kernel.cache.items()}
+        if options.get("num_stages") != asked.get("num_stages"):
+            kernel.cache.clear()
+        try:
+            return run(*values, **options)
+        finally:
+            kernel.cache.clear()
+            kernel.cache.update(before)
+
+    return run_and_forget
 
 
 def follow_compiled(compiled_kernel: Any, launches: Launches) -> None:
