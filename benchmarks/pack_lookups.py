@@ -17,7 +17,8 @@ from pathlib import Path
 
 ROUNDS = 15
 LOOKUPS = 500
-STARTING = "import os, time; began = time.perf_counter(); import {0}; {0}.wait(); print(time.perf_counter() - began)"
+STARTING = "import os, time; began = time.perf_counter(); {}; print(time.perf_counter() - began)"
+PACK_START = "import pack_10000; pack_10000.wait()"
 
 
 def grown(source: Path, count: int) -> list[str]:
@@ -41,8 +42,8 @@ def lookup_seconds(count: int, keys: list[str]) -> float:
     return (time.perf_counter() - began) / len(keys)
 
 
-def start_seconds(site: Path, *flags: str) -> float:
-    command = [sys.executable, "-E", "-S", *flags, "-c", STARTING.format("pack_10000")]
+def start_seconds(site: Path, statement: str, *flags: str) -> float:
+    command = [sys.executable, "-E", "-S", *flags, "-c", STARTING.format(statement)]
     return statistics.median(float(subprocess.check_output(command, cwd=site)) for _ in range(ROUNDS))
 
 
@@ -51,9 +52,12 @@ def main(site: Path) -> None:
         wheel.extractall(site)
     source = next(site.glob("_triton_pack_*/"))
     keys = {count: grown(source, count) for count in (1000, 10_000)}
-    print(
-        f"- start-up: {start_seconds(site, '-B') * 1e3:.2f} ms with no bytecode, {start_seconds(site) * 1e3:.2f} with"
-    )
+    # The first import that has no bytecode also starts Python's compiler, whatever the file holds.
+    (site / "empty.py").touch()
+    empty = start_seconds(site, "import empty", "-B")
+    uncompiled = start_seconds(site, PACK_START, "-B")
+    print(f"- start-up: {start_seconds(site, PACK_START) * 1e3:.2f} ms")
+    print(f"- with no bytecode: {uncompiled * 1e3:.2f} ms, and {empty * 1e3:.2f} for an empty module")
     sys.path.insert(0, str(site))
     rounds = [[lookup_seconds(count, keys[count]) for count in keys] for _ in range(ROUNDS)]
     small, large = map(statistics.median, zip(*rounds, strict=True))
