@@ -20,7 +20,7 @@ from tritonpack._system.store import Store
 
 from ..support import binaries, world
 from ..support.wheels import CORE, PTXAS, ROOT, SECOND_PTXAS, Wheel
-from . import journals, real_records, surface
+from . import journals, kernels, real_records, surface
 
 # No C library and no working folder go into the binaries, so nothing in them is anyone else's.
 _BARE = ("-nostdlib", "-fdebug-prefix-map=" + str(Path.cwd()) + "=.", "-Wl,-z,noseparate-code")
@@ -80,6 +80,9 @@ def main(checkout):
         "index wheels --out site",
         f"build {surface.CELL} --check static --out transformed --cuda 12.1 --standalone",
         f"build {surface.CELL} --check static --out transformed --cuda 12.8 --minimal",
+        f"index wheels {surface.STANDALONE} --out withdrawn",
+        f"index --out withdrawn --yank {Path(surface.SLIM).name} --reason slow",
+        f"index --out withdrawn --remove {Path(surface.STANDALONE).name}",
     ):
         command = [python, "-m", "tritonpack", *line.split()]
         subprocess.run(command, cwd=folder, env=surface.environment(folder), check=True)
@@ -87,6 +90,7 @@ def main(checkout):
     shutil.rmtree(folder / "cache/v1/locks")
     journals.capture(python, folder / "journals")
     real_records.capture(python, folder / "real")
+    kernels.capture(checkout, folder / "kernels")
     with tempfile.TemporaryDirectory() as scratch:
         described = surface.describe(python, shutil.copytree(folder, Path(scratch, "copy")))
     (folder / "surface.json").write_text(json.dumps(described, indent=1) + "\n")

@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 from msgspec.structs import replace
 
+from tritonpack._kernels.baseline import read_baseline
 from tritonpack._model.catalog import Catalog
 
 from ..support.cli import run
@@ -18,9 +19,15 @@ from . import journals, real_records, surface
 from .surface import CELL, MINIMAL, PLAIN, SLIM, STANDALONE
 
 RELEASES = sorted(path.parent for path in Path(__file__).parent.glob("*/surface.json"))
-since_1cce141 = pytest.mark.parametrize(
-    "release", [folder for folder in RELEASES if folder.name != "9a57a96"], ids=lambda f: f.name, indirect=True
-)
+
+
+def only_for(*commits):
+    folders = [folder for folder in RELEASES if folder.name in commits]
+    return pytest.mark.parametrize("release", folders, ids=lambda folder: folder.name, indirect=True)
+
+
+since_1cce141 = only_for("1cce141", "85c5f2f")
+since_85c5f2f = only_for("85c5f2f")
 
 
 @pytest.fixture(autouse=True, params=RELEASES, ids=lambda folder: folder.name)
@@ -101,6 +108,7 @@ def test_its_site_keeps_its_wheels_and_their_hashes():
     assert "other bytes" in run("index", "other", "--out", "site", expect=2).err
 
 
+@only_for("9a57a96", "1cce141")
 def test_its_site_opens_whole_and_gets_no_invented_upload_time():
     file = Path("site/tritonpack-index.json")
     old = json.loads(file.read_text())
@@ -116,6 +124,28 @@ def test_its_site_opens_whole_and_gets_no_invented_upload_time():
     assert "+cu118" in run("verify", "site", "--json", expect=0).wheel["file"]
     run("index", "site", "--out", "stable", expect=0)
     assert "data-upload-time" in Path("stable/cu118/triton/index.html").read_text()
+
+
+@since_85c5f2f
+def test_its_listing_keeps_its_times_yanks_and_removals():
+    file = Path("withdrawn/tritonpack-index.json")
+    old = json.loads(file.read_text())
+    run("index", "--out", "withdrawn", "--site-url", "https://wheels.example", expect=0)
+    assert json.loads(file.read_text()) == old | {"url": "https://wheels.example"}
+    assert 'data-yanked="slow"' in Path("withdrawn/cu128/triton/index.html").read_text()
+
+
+@since_85c5f2f
+def test_its_packs_open_whole():
+    reports = run("verify", "kernels", "--json").json["wheels"]
+    held = {report["name"]: (report["pack"]["variants"], report["pack"]["choices"]) for report in reports}
+    assert held == {"rehearsed": (8, 0), "timed": (4, 1)}
+
+
+@since_85c5f2f
+def test_its_baseline_opens_whole():
+    baseline = read_baseline(Path("kernels/baseline.json"))
+    assert {variant.kernel: variant.status for variant in baseline.variants} == {"matmul": "fail", "fill": "ok"}
 
 
 def test_a_recipe_with_its_source_written_out_means_what_the_built_in_one_does():
