@@ -132,6 +132,7 @@ def test_its_listing_keeps_its_times_yanks_and_removals():
     old = json.loads(file.read_text())
     run("index", "--out", "withdrawn", "--site-url", "https://wheels.example", expect=0)
     assert json.loads(file.read_text()) == old | {"url": "https://wheels.example"}
+    assert run("index", STANDALONE, "--out", "withdrawn", "--json", expect=0).json["added"] == []
     assert 'data-yanked="slow"' in Path("withdrawn/cu128/triton/index.html").read_text()
 
 

@@ -7,6 +7,9 @@ from pathlib import Path
 
 import pytest
 
+from tritonpack._stages.index.listing import Published
+from tritonpack._stages.index.nightlies import too_old
+
 from tritonpack._model.catalog import Catalog
 from tritonpack._stages.index.landing import landing
 from tritonpack._stages.index.listing import Published, SiteListing
@@ -37,10 +40,30 @@ def test_nightlies_are_offered_and_pruned_by_upload_time(nightlies):
     another_python = Wheel(version=MONDAY, tag="cp312-cp312-manylinux_2_34_x86_64").write(Path("late"))
     index(another_python, nightlies[TUESDAY])
     assert offered() == [WEDNESDAY]
-    assert index("--keep", "2").json["removed"] == [nightlies[MONDAY].name, another_python.name]
+    assert index("--keep", "2").json["removed"] == [nightlies[MONDAY].name]
+    index("--remove", another_python.name)
+    assert "--keep prunes it at once" in index(nightlies[MONDAY], "--keep", "2", "--restore").err
     assert list(links()) == [TUESDAY, WEDNESDAY]
-    assert "--keep prunes it at once" in index(nightlies[MONDAY], "--keep", "2").err
-    assert list(links()) == [TUESDAY, WEDNESDAY]
+
+
+@pytest.mark.parametrize(
+    ("older", "newer", "is_pruned"),
+    [
+        ("cp311-cp311-manylinux_2_34_x86_64", "cp312-cp312-manylinux_2_34_x86_64", False),
+        ("cp311-cp311-manylinux_2_34_aarch64", "cp311-cp311-manylinux_2_34_x86_64", False),
+        ("cp313-cp313t-manylinux_2_34_x86_64", "cp312-abi3-manylinux_2_34_x86_64", False),
+        ("cp312-abi3-manylinux_2_34_x86_64", "cp312-cp312-manylinux_2_34_x86_64", False),
+        ("cp313-cp313-manylinux_2_34_x86_64", "cp312-abi3-manylinux_2_34_x86_64", True),
+    ],
+)
+def test_the_last_wheel_of_a_python_or_a_platform_is_never_pruned(older, newer, is_pruned):
+    def night(day, tag):
+        version = f"9.1.0.dev202612{day}"
+        name = f"triton-{version}-{tag}.whl"
+        return Published(filename=name, project="triton", version=version, cuda="12.8", sha256="0" * 64, gpus=())
+
+    wheels = [night(10, older), night(11, older), night(12, newer)]
+    assert list(too_old(wheels, keep=1)) == wheels[: 1 + is_pruned]
 
 
 def test_a_yanked_nightly_does_not_push_out_the_last_good_one(nightlies):

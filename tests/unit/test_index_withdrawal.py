@@ -98,10 +98,38 @@ def test_a_removed_wheel_is_gone_and_its_name_keeps_its_bytes(bad):
     other = Wheel(version=BAD)
     other.files["triton/extra.py"] = b""
     assert "other bytes" in index(other.write(Path("other")), expect=2).err
-    assert "added again" in index(Path("dist/12.8", bad)).err
+    assert "--restore" in index("dist/12.8").err
+    assert list(links()) == [GOOD]
+    assert not list(SITE.rglob(f"{bad}*"))
+    assert index("dist/12.8", "--restore").json["added"] == [bad]
     assert entries() == before
     replacement = Path("dist/12.8", bad).rename(bad.replace("-cp", "-1-cp", 1))
     assert "no good wheel" not in index(replacement, "--remove", bad).err
+
+
+def test_only_what_the_listing_names_is_deleted(bad):
+    data = Path("dist/12.8", bad).read_bytes()
+    own = [SITE / folder / bad for folder in ("customers/acme", "cu121/triton", "packs/triton")]
+    for file in own:
+        file.parent.mkdir(parents=True)
+        file.write_bytes(data)
+    index("--remove", bad)
+    assert sorted(SITE.rglob(bad)) == sorted(own)
+
+    # At the wheel's old path, other bytes are the user's. The same bytes are what a killed run left.
+    old_path = SITE / "cu128/triton" / bad
+    for content, stays in ((b"mine", True), (data, False)):
+        old_path.write_bytes(content)
+        index("--site-url", "https://wheels.example")
+        assert old_path.exists() == stays
+
+
+def test_a_page_of_the_users_is_not_replaced():
+    page = SITE / "cu128/index.html"
+    page.parent.mkdir(parents=True)
+    page.write_text("mine")
+    assert "not one of this site's pages" in index(Wheel(version=GOOD).write(Path("dist")), expect=2).err
+    assert snapshot() == {page: b"mine"}
 
 
 def test_removing_the_last_wheels_leaves_no_link(bad):

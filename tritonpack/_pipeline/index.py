@@ -47,6 +47,7 @@ class IndexOptions:
     site_url: str | None = None
     base_url: str | None = None
     sidecars: bool = False
+    restore: bool = False
     version: str | None = None
     targets: TargetChoice = field(default_factory=TargetChoice)
     withdrawal: Withdrawal = field(default_factory=Withdrawal)
@@ -121,6 +122,8 @@ def index(names: Sequence[str], site: Path, options: IndexOptions, listener: Lis
             with held(site):
                 before = read_listing(site)
                 uploads = _uploads(candidates, verified, options)
+                if not options.restore:
+                    uploads = _without_removed(uploads, before, listener)
                 new = [upload.entry for upload in uploads]
                 offered = before.with_wheels(new)
                 withdrawn = options.withdrawal.applied_to(offered, site)
@@ -194,6 +197,15 @@ def _uploads(candidates: Sequence[Candidate], verified: Sequence[Verified], opti
     return list(uploads.values())
 
 
+def _without_removed(uploads: Sequence[_Upload], before: SiteListing, listener: Listener) -> list[_Upload]:
+    """Leave out the wheels that were removed, which a job that is run again would otherwise publish."""
+    removed = [upload for upload in uploads if before.has_removed(upload.entry)]
+    if removed:
+        paths = listing((upload.entry.path for upload in removed), 3)
+        listener.warn(f"not added, having been removed from this site: {paths}. To bring them back, add --restore.")
+    return [upload for upload in uploads if upload not in removed]
+
+
 def _upload_times(candidates: Sequence[Candidate]) -> Iterator[datetime]:
     """Now, for all. Another site's wheels are a microsecond apart, to keep the order that they had there."""
     now = datetime.now(UTC)
@@ -252,8 +264,6 @@ def _warnings(
         )
     if options.keep and not any(map(nightlies.is_nightly, after.wheels)):
         yield "--keep has nothing to prune: a nightly's version has .dev or +git<hash>, and none here does"
-    if back := [wheel.name_among(every_wheel) for wheel in after.wheels if wheel.path in before.removed]:
-        yield f"added again, after having been removed, with the first upload time: {listing(back, 3)}"
     for wheel in after.wheels:
         if wheel.path in new_paths and wheel.yanked is not None:
             yield f"{why_yanked(wheel)}, and stays so until --unyank"

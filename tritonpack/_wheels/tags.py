@@ -31,6 +31,14 @@ class WheelTarget(NamedTuple):
             return python.minor >= self.python.minor and not python.free_threaded
         return python == self.python
 
+    def covers(self, other: "WheelTarget") -> bool:
+        """Whether this wheel installs wherever the other does."""
+        if self.platform != other.platform or (other.stable_abi and not self.stable_abi):
+            return False
+        if other.python is None:
+            return self.python is None
+        return self.serves(other.python)
+
 
 def _python_of(interpreter: str, abi: str) -> Python | None:
     found = re.match(r"cp3(\d{1,2})", interpreter, re.ASCII)

@@ -46,6 +46,7 @@ Remove = Annotated[
     Sequence[str],
     Flag("FILENAME", "delete these, which breaks every pin on them", several=True, heading=_WITHDRAWING),
 ]
+Restore = Annotated[bool, Flag(None, "add the wheels even if they were removed or pruned", heading=_WITHDRAWING)]
 
 
 def run(
@@ -66,6 +67,7 @@ def run(
     reason: Reason = None,
     unyank: Unyank = (),
     remove: Remove = (),
+    restore: Restore = False,
 ) -> int:
     """Add wheels to a site, or withdraw them."""
     asked = IndexOptions(
@@ -74,6 +76,7 @@ def run(
         site_url=site_url,
         base_url=base_url,
         sidecars=sidecars,
+        restore=restore,
         version=wheel_version,
         targets=TargetChoice(cuda=cuda, python=python, arch=arch),
         withdrawal=Withdrawal(yank=split(yank), reason=reason, unyank=split(unyank), remove=split(remove)),

@@ -156,6 +156,12 @@ class SiteListing(Table, frozen=True):
         by_name = {PurePosixPath(path).name: sha256 for path, sha256 in self.removed.items()}
         return self.removed_names | by_name
 
+    def has_removed(self, wheel: Published) -> bool:
+        """Whether these very bytes were removed or pruned."""
+        if any(listed.path == wheel.path for listed in self.wheels):
+            return False
+        return wheel.sha256 in (self.removed.get(wheel.path), self.removed_names.get(wheel.filename))
+
     def with_wheels(self, new: Sequence[Published]) -> "SiteListing":
         """Add wheels, none of which may reuse a name in its line for other bytes.
 

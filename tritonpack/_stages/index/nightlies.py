@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from packaging.version import Version
 
+from ..._wheels.tags import WheelTarget
 from .listing import Published, arrival_times
 
 _DATE_DIGITS = 8
@@ -41,13 +42,24 @@ def is_nightly(wheel: Published) -> bool:
 def too_old(wheels: Sequence[Published], keep: int) -> Iterator[Published]:
     """The wheels of each nightly that `keep` others of its project and line are newer than.
 
-    A yanked nightly does not count, or it would push out the last good one. Releases are never old.
+    A yanked nightly does not count, or it would push out the last good one. Releases are never old,
+    and nor is the last wheel of a Python or a platform.
     """
     for nightlies in _nightlies_by_folder(wheels):
         usable = [nightly.age for nightly in nightlies if not nightly.is_yanked]
         for nightly in nightlies:
-            if sum(age > nightly.age for age in usable) >= keep:
-                yield from nightly.wheels
+            if sum(age > nightly.age for age in usable) < keep:
+                continue
+            newer = [wheel for other in nightlies if other.age > nightly.age for wheel in other.wheels]
+            for wheel in nightly.wheels:
+                if any(_replaces(other, wheel) for other in newer):
+                    yield wheel
+
+
+def _replaces(newer: Published, older: Published) -> bool:
+    if newer.yanked is not None and older.yanked is None:
+        return False
+    return WheelTarget.of(newer.filename).covers(WheelTarget.of(older.filename))
 
 
 def of_unknown_order(wheels: Sequence[Published]) -> Iterator[list[Published]]:

@@ -11,7 +11,7 @@ from ..._model.catalog import Catalog
 from ..._model.documents import dump_json, load
 from ..._system.folders import private_folder
 from ..._system.hashing import sha256_file
-from .listing import LISTING_FILE, PACKS_INDEX, SCHEMA, Published, SiteListing, changed_bytes
+from .listing import LISTING_FILE, SCHEMA, Published, SiteListing, changed_bytes
 from .pages import pages
 
 _MAX_LISTING_BYTES = 200_000_000
@@ -41,6 +41,7 @@ def write_site(site: Path, listing: SiteListing, wheels: Mapping[str, tuple[Path
     renamed into place: files, the listing, pages. Removed wheels are deleted last. The next run
     completes one that was killed among these steps.
     """
+    before = read_listing(site)
     with private_folder(site) as folder:
         staging = _Staging(site, folder)
         for wheel in listing.wheels:
@@ -49,18 +50,34 @@ def write_site(site: Path, listing: SiteListing, wheels: Mapping[str, tuple[Path
                 _stage_wheel(staging, wheel, file, metadata)
         staging.file_for(LISTING_FILE).write_bytes(dump_json(listing))
         for path, content in pages(listing, catalog):
+            _require_own_page(site, path, before)
             staging.file_for(path).write_bytes(content)
         staging.move_into_place()
-    _delete_retired(site, listing)
+    _delete_removed(site, before, listing)
 
 
-def _delete_retired(site: Path, listing: SiteListing) -> None:
-    retired = listing.retired
-    listed = {site / wheel.path for wheel in listing.wheels}
-    for file in [*site.glob("cu*/*/*.whl*"), *site.glob(f"{PACKS_INDEX}/*/*.whl*")]:
-        wheel = file.with_name(file.name.removesuffix(".metadata"))
-        if wheel.name in retired and wheel not in listed:
-            file.unlink()
+def _require_own_page(site: Path, page: str, before: SiteListing) -> None:
+    """Refuse to replace a file in a folder where the site has never had a wheel."""
+    folder = page.rpartition("/")[0]
+    if not folder or not (site / page).exists():
+        return
+    paths = [*before.removed, *(wheel.path for wheel in before.wheels)]
+    # Schema 1 did not record the folders that it had emptied.
+    if not before.removed_names and not any(path.startswith(f"{folder}/") for path in paths):
+        raise UsageError(
+            f"{site / page} is not one of this site's pages, and would be replaced.",
+            "Move it away, or choose another folder with --out.",
+        )
+
+
+def _delete_removed(site: Path, before: SiteListing, after: SiteListing) -> None:
+    """Delete the wheels that have just left the listing, and those that a killed run left behind."""
+    held = {wheel.path for wheel in before.wheels if wheel.url is None}
+    for path, sha256 in after.removed.items():
+        file = site / path
+        if path in held or (file.is_file() and sha256_file(file) == sha256):
+            Path(f"{file}.metadata").unlink(missing_ok=True)
+            file.unlink(missing_ok=True)
 
 
 def missing_wheels(site: Path, listing: SiteListing) -> list[Published]:
