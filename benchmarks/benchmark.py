@@ -110,7 +110,7 @@ def speed(version: str, folder: Path, rounds: int) -> Iterator[str]:
 
 def main_job(folder: Path, rounds: int, before: str) -> Iterator[str]:
     """Hold the README's first command against that of the tritonpack which another Python has."""
-    job = "-m tritonpack build --cuda 11.8 --out out"
+    job = "-m tritonpack build --cuda 11.8 --triton 3.3.1 --out out"
     commands = {"now": f"{PYTHON} {job}", "before": f"{shlex.quote(before)} {job}"}
     medians(commands, folder, 1)  # Fills the cache.
     cost = medians(commands, folder, rounds)

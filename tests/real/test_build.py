@@ -1,6 +1,7 @@
 """`build`, on the published wheels and NVIDIA's own."""
 
 import re
+import shlex
 import subprocess
 import sys
 import zipfile
@@ -13,6 +14,7 @@ from tritonpack._model.catalog import Catalog
 from ..support import published
 from ..support.cli import run, spawn
 from ..support.wheels import HEADER, PTXAS, ROOT, read_all, repack
+from ..support.workflow import PROJECT
 
 
 def ptxas_release(path):
@@ -21,7 +23,16 @@ def ptxas_release(path):
 
 def test_the_main_job():
     summary = spawn("build", "--cuda", "11.8", expect=0).out
+    (wheel,) = Path("dist").glob("triton-3.3.1+cu118-*.whl")
+    assert f"--torch-backend cu118 torch==2.7.1+cu118 {wheel}" in summary
+    gate = re.search(r"`tritonpack (verify dist .*?)`", (PROJECT / "README.md").read_text())[1]
+    run(*shlex.split(gate), expect=0)
+
+
+def test_a_wheel_for_an_old_driver_installs_and_rebuilds():
+    summary = spawn("build", "--cuda", "11.8", "--triton", "3.6.0", expect=0).out
     (wheel,) = Path("dist").glob("triton-3.6.0+cu118-*.whl")
+    assert "torch==" not in summary
     for text in (
         "ptxas 11.8.89",
         "cuda.h 12.1",
@@ -47,9 +58,19 @@ def test_triton_2_0_with_11_8():
     result = run("build", "--torch", "2.0.1", "--cuda", "cu118", "--python", "3.11", "--json", expect=0)
     files = read_all(result.wheel["path"])
     assert files["triton/third_party/cuda/bin/ptxas"] == published.nvidia_file("11.8", "ptxas")
-    (note,) = result.wheel["notes"]
-    assert result.wheel["tools"]["cuda.h"] == "11.8" and "Inductor's cache" in note
+    assert (result.wheel["tools"]["cuda.h"], result.wheel["notes"]) == ("11.8", [])
     assert {"compile.kernel", "compile.launch", "wheel.imports"} <= result.with_status("pass")
+
+
+@pytest.mark.parametrize(("release", "module"), [("3.3.1", "compiler.compiler"), ("3.6.0", "runtime.cache")])
+def test_each_toolchain_has_its_own_key_in_the_cache_of_torch_compile(release, module, installed_triton):
+    sites = [installed_triton(release)]
+    for line in ("12.6", "12.8"):
+        built = run("build", "--triton", release, "--cuda", line, "--check", "static", "--json", expect=0).wheel
+        published.module("pip", "install", "--no-deps", "--no-index", "--no-compile", "--target", line, built["path"])
+        sites.append(line)
+    command = [sys.executable, "-c", f"from triton.{module} import triton_key; print(triton_key())"]
+    assert len({subprocess.check_output(command, env={"PYTHONPATH": site}) for site in sites}) == 3
 
 
 def test_a_3x_release_with_13_0():

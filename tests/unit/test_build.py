@@ -69,7 +69,7 @@ def test_the_sbom_is_valid_and_its_hashes_are_true():
     text = files[f"{DIST_INFO}/sboms/tritonpack.cdx.json"].decode()
     assert JsonStrictValidator(SchemaVersion.V1_6).validate_str(text) is None
     core, *nvidia = json.loads(text)["components"]
-    assert (core["name"], core["version"], "pedigree" in core) == ("triton", "9.1.0", False)
+    assert (core["name"], core["version"], "commits" in core["pedigree"]) == ("triton", "9.1.0", False)
     assert {PTXAS, SECOND_PTXAS, LIBDEVICE, HEADER, f"{ROOT}/bin/cuobjdump"} <= {file["name"] for file in nvidia}
     assert all(file["hashes"][0]["content"] == hashlib.sha256(files[file["name"]]).hexdigest() for file in nvidia)
 
@@ -101,8 +101,10 @@ def test_a_transform_is_in_the_record_the_sbom_and_the_summary():
     assert "upstream's published wheel, altered: slim" in run("build", "--cuda", "11.8", "--slim", expect=0).out
     files = read_all(build("--cuda", "11.8", "--slim"))
     record, sbom = (files[f"{DIST_INFO}/{name}"] for name in ("tritonpack.json", "sboms/tritonpack.cdx.json"))
-    assert [transform["kind"] for transform in json.loads(record)["transforms"]] == ["slim"]
-    assert json.loads(sbom)["components"][0]["pedigree"] == {"notes": "Altered after it was built: slim."}
+    assert [transform["kind"] for transform in json.loads(record)["transforms"]] == ["slim", "stamp"]
+    assert json.loads(sbom)["components"][0]["pedigree"] == {
+        "notes": "Altered after it was built: slim; toolchain stamp (language/_toolchain.py)."
+    }
     assert JsonStrictValidator(SchemaVersion.V1_6).validate_str(sbom.decode()) is None
 
 
@@ -303,8 +305,15 @@ def test_a_pass_by_other_checks_than_todays_is_not_trusted(monkeypatch):
     assert not is_reused()
 
 
-def test_the_summary_says_that_inductor_may_keep_another_wheels_kernels():
-    assert "delete Inductor's cache" in run("build", "--cuda", "12.8", "--check", "static", expect=0).out
+def test_a_wheel_names_its_toolchain_where_tritons_key_covers_it():
+    def stamp(*flags):
+        built = run("build", *flags, "--check", "static", "--json", expect=0).wheel
+        return built["path"], read_all(built["path"])["triton/language/_toolchain.py"]
+
+    old_wheel, old = stamp("--cuda", "12.1")
+    _, new = stamp("--cuda", "12.8")
+    assert old != new
+    assert stamp("--cuda", "12.8", "--from", old_wheel, "--out", "again")[1] == new
 
 
 def test_a_misspelt_gpu_is_refused_while_planning():

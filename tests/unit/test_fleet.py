@@ -148,3 +148,27 @@ def test_a_wheel_for_a_driver_that_its_torch_cannot_use_says_so(triton, cuda, wa
     (plan,) = run("build", "--triton", triton, "--cuda", cuda, *CELL, expect=0).json["plans"]
     warnings = [note for note in plan["notes"] if "No torch that pins" in note]
     assert len(warnings) == warned and all(note.endswith("build with --torch 2.7.1.") for note in warnings)
+
+
+@pytest.mark.parametrize(
+    ("flags", "triton", "torch"),
+    [
+        ("--cuda 11.8", "3.3.1", "2.7.1+cu118"),
+        ("--cuda 11.8 --all", "3.3.1", "2.7.1+cu118"),
+        ("--cuda 12.4", "3.2.0", "2.6.0"),
+        ("--cuda 12.8", "3.6.0", "2.11.0+cu128"),
+        ("--cuda 12.8 --require-gpu V100", "3.6.0", "2.10.0"),
+        ("--cuda 12.8 --machine H100:570", "3.6.0", "2.11.0+cu128"),
+        ("--cuda auto --machine A100:470", "3.3.1", "2.7.1+cu118"),
+        ("--gpu A100 --driver 470", "3.3.1", "2.7.1+cu118"),
+        ("--gpu H100 --driver 535", "3.8.0", "2.14.1+cu126"),
+        ("--gpu H100", "3.8.0", "2.14.1+cu126"),
+        ("--cuda 11.7 --standalone", "3.3.1", "2.7.1+cu118"),
+        ("--cuda 11.8 --triton 3.6.0", "3.6.0", None),
+        ("--cuda 11.8 --torch 2.6.0", "3.2.0", "2.6.0+cu118"),
+    ],
+)
+def test_the_default_triton_is_one_that_a_torch_for_that_cuda_pins(flags, triton, torch, monkeypatch):
+    monkeypatch.delenv("TRITONPACK_RECIPES")
+    (plan,) = run("build", *flags.split(), *CELL, expect=0).json["plans"]
+    assert (plan["triton"], plan["torch"]) == (triton, torch)

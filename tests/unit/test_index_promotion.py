@@ -7,12 +7,10 @@ from pathlib import Path
 
 import pytest
 
-from tritonpack._stages.index.listing import Published
-from tritonpack._stages.index.nightlies import too_old
-
 from tritonpack._model.catalog import Catalog
 from tritonpack._stages.index.landing import landing
 from tritonpack._stages.index.listing import Published, SiteListing
+from tritonpack._stages.index.nightlies import too_old
 
 from ..support.cli import run
 from ..support.server import static_site

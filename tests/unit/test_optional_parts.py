@@ -48,8 +48,8 @@ def test_a_part_is_an_id_and_reads_as_a_phrase():
 
 def test_a_new_record_stores_ids():
     record = record_in(minimal_wheel(whole_triton(), "dist"))
-    assert record["schema"] == 3
-    assert list(record["transforms"][-1]["left_out"]) == IDS
+    assert record["schema"] == 4
+    assert list(record["transforms"][-2]["left_out"]) == IDS
 
 
 def test_rewording_changes_no_new_wheel(monkeypatch):
@@ -94,6 +94,6 @@ def test_a_part_from_a_later_release_is_kept_and_shown_by_its_id(schema):
 def test_verify_passes_a_wheel_with_a_part_from_a_later_release():
     wheel = minimal_wheel(whole_triton(), "dist")
     fields = record_in(wheel)
-    fields["transforms"][-1]["left_out"]["tutorials"] = []
+    fields["transforms"][-2]["left_out"]["tutorials"] = []
     report = run("verify", with_record(wheel, fields), "--json", expect=0).wheel
     assert report["left_out"] == [*PARTS, "tutorials"]

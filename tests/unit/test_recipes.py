@@ -124,8 +124,9 @@ def test_refusals_come_before_any_download(flags, said, built_in, index):
 @pytest.mark.parametrize(
     ("flags", "triton"),
     [
-        ("--cuda 11.8", "3.6.0"),
-        ("--cuda 12.8", "3.9.0"),
+        ("--cuda 11.8", "3.3.1"),
+        ("--cuda 12.8", "3.6.0"),
+        ("--cuda 12.8 --ref main", "3.9.0"),
         ("--cuda 12.8 --python 3.9 --arch amd64", "3.4.0"),
         ("--cuda 12.8 --torch 2.7.1", "3.3.1"),
         ("--cuda 12.8 --torch 2.7.1+cu118", "3.3.1"),
@@ -133,7 +134,7 @@ def test_refusals_come_before_any_download(flags, said, built_in, index):
         ("--cuda 12.8 --triton 3.3", "3.3.1"),
         ("--cuda 12.8 --torch 2.11", "3.6.0"),
         ("--cuda 12.8 --triton v3.4", "3.4.0"),
-        ("--cuda 12.8 --python 3.12 3.13 3.14", "3.9.0"),
+        ("--cuda 13.4 --python 3.12 3.13 3.14", "3.9.0"),
     ],
 )
 def test_which_recipe_is_chosen(flags, triton, built_in):

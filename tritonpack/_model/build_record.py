@@ -1,5 +1,6 @@
 """The record inside a wheel of how it was made. `rebuild` assembles the wheel from this alone."""
 
+from collections.abc import Mapping
 from typing import Annotated, Any, Literal
 
 import msgspec
@@ -17,7 +18,7 @@ from .manifest import ToolchainFile
 from .origin import Artifact, Sha256
 
 BUILD_RECORD_FILE = "tritonpack.json"
-SCHEMA: Literal[3] = 3
+SCHEMA: Literal[4] = 4
 CoreKind = Literal["release", "source", "wheel"]
 # `rebuild` passes these to a compiler from any wheel's record, so none may name a file.
 _FLAG_PATTERN = r"^(-w|-[Og]\d|-fPIC|-fno-[a-z-]+|-D\w+(=\w+)?|-U\w+|--target=[\w.-]+)\Z"
@@ -130,7 +131,27 @@ class Rehash(msgspec.Struct, frozen=True, tag="rehash", tag_field="kind"):
         return f"RECORD corrected for {', '.join(self.files)}"
 
 
-Transform = Slim | Edit | Minimal | Standalone | Rehash
+class Stamp(msgspec.Struct, frozen=True, tag="stamp", tag_field="kind"):
+    """The transform that adds a file which names the toolchain, where Triton's own key covers it.
+
+    torch.compile keys its cache by that key, which leaves out the ptxas that made the cubins in it.
+    """
+
+    file: str
+    text: str
+
+    def __str__(self) -> str:
+        return f"toolchain stamp ({self.file})"
+
+
+Transform = Slim | Edit | Minimal | Standalone | Rehash | Stamp
+
+
+def toolchain_stamp(toolchain: Mapping[Part, ToolchainFile]) -> Stamp:
+    """The stamp of a toolchain. Every release of Triton hashes the modules of `language`."""
+    lines = ["# Triton hashes this file into its cache keys, so kernels of another toolchain are not reused."]
+    lines += [f"# {part} sha256={toolchain[part].sha256}" for part in PARTS]
+    return Stamp("language/_toolchain.py", "".join(f"{line}\n" for line in lines))
 
 
 def launch_fallback_edit(platform: Platform) -> Edit:
@@ -171,7 +192,7 @@ class BuildRecord(msgspec.Struct, frozen=True, omit_defaults=True, kw_only=True)
     `core_version` is there if `--wheel-version` chose `version`, and says which Triton is inside.
     """
 
-    schema: Literal[1, 2, 3]
+    schema: Literal[1, 2, 3, 4]
     builder: str
     name: str
     version: str

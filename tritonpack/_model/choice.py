@@ -17,6 +17,7 @@ from .._triton.verdict import Verdict
 from .._triton.versions import Python, meets, numbers, series
 from .catalog import Catalog, CatalogEntry, last_of_each_series
 from .pinned import has_core, python_choices
+from .torch_choice import torch_fit
 
 
 class Demand(NamedTuple):
@@ -87,6 +88,15 @@ def choose(catalog: Catalog, situation: Situation) -> Choice | None:
         if fallback is None:
             fallback = choice
     return fallback
+
+
+def choose_with_torch(catalog: Catalog, situation: Situation) -> Choice | None:
+    """The newest Triton that suits, and that is pinned by a torch which suits too."""
+    for entry in reversed(catalog.recommended):
+        choice = _with_best_line(catalog, entry, situation)
+        if choice and torch_fit(catalog, entry.recipe.version, choice.line, situation.machine, situation.platform):
+            return choice
+    return None
 
 
 def _alternatives(catalog: Catalog, situation: Situation) -> list[CatalogEntry]:

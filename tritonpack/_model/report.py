@@ -103,6 +103,7 @@ class BuiltWheel(WheelReport, kw_only=True):
     """A wheel that `build` made. `path` is null if it failed a check, and so was not kept.
 
     GPUs are gained and lost against upstream's wheel of the version in `compared_with`.
+    `torch` is the torch to install it with. Its label, if it has one, names a build that pip's usual index lacks.
     """
 
     path: str | None = None
@@ -113,6 +114,7 @@ class BuiltWheel(WheelReport, kw_only=True):
     gpus_gained: list[str] = []
     gpus_lost: list[str] = []
     notes: list[str] = []
+    torch: str | None = None
     debug_symbols: str | None = None
     reused: bool = False
 
@@ -210,6 +212,7 @@ class PlannedWheel(msgspec.Struct, kw_only=True):
     losses: dict[str, list[str]]
     estimated: bool
     oldest_driver: str | None
+    torch: str | None = None
     notes: list[str]
     inputs: list[PlannedInput]
     source: PlannedSource | None

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from .._errors import BadWheelError, UsageError
-from .._model.build_record import BUILD_RECORD_FILE, BuildRecord, parse_build_record
+from .._model.build_record import BUILD_RECORD_FILE, BuildRecord, Stamp, parse_build_record
 from .._wheels.core import CoreWheel
 from .._wheels.dist_info import DistInfo
 from .._wheels.zip_reader import ZipReader
@@ -44,9 +44,11 @@ def require_same_wheel(path: Path, record: BuildRecord) -> None:
 
 
 def _steps_of(record: BuildRecord) -> str:
-    if not record.transforms:
+    """What was asked to be done to its core. A stamp follows from the CUDA line."""
+    steps = [str(step) for step in record.transforms if not isinstance(step, Stamp)]
+    if not steps:
         return "not altered"
-    return f"altered by: {', '.join(map(str, record.transforms))}"
+    return f"altered by: {', '.join(steps)}"
 
 
 def name_is_taken(path: Path, reason: str) -> UsageError:

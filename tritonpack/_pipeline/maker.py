@@ -28,6 +28,7 @@ from .._system.hashing import sha256_file
 from .._system.store import Store, key_of
 from .._text import listing
 from .._triton.platform import Gpu, Platform, Vendor, gpu_names
+from .._triton.versions import meets
 from .._wheels.core import CoreWheel, open_core
 from .._wheels.tags import WheelTarget
 from .earlier_wheels import require_same_wheel
@@ -36,13 +37,6 @@ from .planning.wheel_plan import WheelPlan
 from .ready_core import ReadyCore
 from .records import choose_transforms, make_record
 from .version_notes import drops_label, version_notes
-
-# Inductor's keys cover Triton's code, and not the ptxas that made the cubins stored under them.
-_STALE_GRAPHS = (
-    "If this replaces another wheel of the same Triton, delete Inductor's cache "
-    "(TORCHINDUCTOR_CACHE_DIR, or torchinductor_USER in the temporary folder): "
-    "torch.compile would reuse that wheel's kernels."
-)
 
 
 class _DebugSymbols(NamedTuple):
@@ -123,7 +117,7 @@ class Maker:
         self._require_name_is_free(plan, record, filename)
         notes = version_notes(record.version, plan.entry.recipe.version, core.version)
         with writing_to(self.options.out), private_folder(self.options.out) as drafts:
-            demands = (criteria.strictness, plan.entry.file_list, notes)
+            demands = (criteria.strictness, plan.entry.file_list, notes, plan.torch)
             receipt = key_of("proof", code_digest(), record, filename, *demands)
             draft = drafts / "draft"
             built = self._earlier_result(receipt)
@@ -196,9 +190,7 @@ class Maker:
         """A wheel's report, with what `build` adds: how it was made, and how it compares."""
         notes = plan.notes() + on_version
         path = self.options.out / report.file
-        if report.ok:
-            notes.append(_STALE_GRAPHS)
-        elif path.exists():
+        if not report.ok and path.exists():
             notes.append(f"{path} is from an earlier run, and was left as it is.")
         built = BuiltWheel(
             **msgspec.structs.asdict(report),
@@ -206,6 +198,7 @@ class Maker:
             core=plan.core_kind,
             transforms=[str(transform) for transform in record.transforms],
             notes=notes,
+            torch=_torch_for(plan, record),
         )
         recipe = plan.entry.recipe
         capabilities = recipe.measurements(plan.target.platform).upstream.gpus
@@ -244,6 +237,14 @@ class Maker:
                 source.replace(destination)
             checksums.update(out, hashes)
         built.path = str(path)
+
+
+def _torch_for(plan: WheelPlan, record: BuildRecord) -> str | None:
+    """The torch to install a wheel with, unless the wheel was given a name or a version that torch does not pin."""
+    torch = plan.torch
+    if torch is None or record.name != plan.entry.recipe.name or not meets(record.version, torch.pin):
+        return None
+    return torch.version
 
 
 def _verify_again(draft: Path, filename: str, criteria: Criteria, first: WheelReport) -> WheelReport:

@@ -11,6 +11,7 @@ from .._model.build_record import (
     Slim,
     Transform,
     launch_fallback_edit,
+    toolchain_stamp,
 )
 from .._model.catalog import Catalog, CatalogEntry
 from .._model.options import BuildOptions
@@ -58,7 +59,7 @@ def choose_transforms(
         transforms.append(launch_fallback_edit(core.target.platform))
     if options.standalone and not core.code.prebuilt_modules:
         transforms.append(plan_standalone(core, plan.target.python, catalog.c_compiler))
-    return transforms
+    return [*transforms, toolchain_stamp(plan.toolchain)]
 
 
 def _is_pinned(entry: CatalogEntry, sha256: str) -> bool:

@@ -54,6 +54,10 @@ class TorchBuild(Table, frozen=True, kw_only=True):
             return oldest
         return None
 
+    def suits(self, machine: Machine, tables: NvidiaTables, platform: Platform) -> bool:
+        """Whether it runs on a machine's GPUs and driver."""
+        return not (self.unserved(machine) or self.driver_lacking(machine, tables, platform))
+
 
 def _runs_on(built: int, gpu: int) -> bool:
     """Machine code also runs on the later GPUs of its generation."""
@@ -78,14 +82,11 @@ class TorchBuilds(Table, frozen=True):
     def best(self, torch: str, machine: Machine, tables: NvidiaTables, platform: Platform) -> TorchBuild | None:
         """The build of a release that best suits a machine, if any does."""
 
-        def suits(build: TorchBuild) -> bool:
-            return not (build.unserved(machine) or build.driver_lacking(machine, tables, platform))
-
         def preference(build: TorchBuild) -> tuple[bool, bool, Cuda]:
             has_machine_code = all(build.has_code_for(gpu) for gpu in machine.gpus)
             return has_machine_code, build.default, build.line
 
-        suiting = [build for build in self.of(torch, platform) if suits(build)]
+        suiting = [build for build in self.of(torch, platform) if build.suits(machine, tables, platform)]
         return max(suiting, key=preference, default=None)
 
     def why_unusable(self, torch: str, machine: Machine, tables: NvidiaTables, platform: Platform) -> str | None:

@@ -43,8 +43,20 @@ def show_build(report: BuildReport) -> Iterator[str]:
     if report.wheels and report.level == "static":
         yield "No kernel was compiled or called: leave out --check static for the proof."
     if asked == 1 and report.ok and report.wheels:
-        yield one_line(f"Install it with: pip install {shlex.quote(str(report.wheels[0].path))}")
+        yield from map(one_line, _how_to_install(report.wheels[0]))
     yield from _fleet(report.fleet)
+
+
+def _how_to_install(wheel: BuiltWheel) -> Iterator[str]:
+    path = shlex.quote(str(wheel.path))
+    yield f"Install it with: pip install {path}"
+    if wheel.torch is None:
+        return
+    installer = "pip install"
+    if label := wheel.torch.partition("+")[2]:
+        # uv knows where PyTorch keeps each build.
+        installer = f"pip install uv && uv pip install --torch-backend {label}"
+    yield f"Or with its torch: {installer} torch=={wheel.torch} {path}"
 
 
 def show_plans(report: BuildReport) -> Iterator[str]:
@@ -103,6 +115,7 @@ def _facts(wheel: BuiltWheel, toolkit: Toolkit) -> Iterator[Field]:
     if wheel.gpus_gained:
         gained = _with_products(wheel.gpus_gained, toolkit)
         yield "also for", qualified(f"{gained}, unlike {upstream}", wheel.estimated)
+    yield "torch", wheel.torch or ""
     made_from = _CORES[wheel.core]
     if wheel.transforms:
         made_from += f", altered: {'; '.join(wheel.transforms)}"
@@ -124,6 +137,7 @@ def _planned_facts(plan: PlannedWheel) -> Iterator[Field]:
     yield "lacks", qualified(feature_list(plan.losses), plan.estimated)
     if plan.oldest_driver:
         yield "driver", f"{plan.oldest_driver} or newer"
+    yield "torch", plan.torch or ""
     for note in plan.notes:
         yield "note", note
     if plan.source is not None:

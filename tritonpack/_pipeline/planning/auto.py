@@ -6,7 +6,7 @@ from typing import NamedTuple
 from ..._errors import MissingProgramError, UsageError
 from ..._events import Listener
 from ..._model.catalog import Catalog, CatalogEntry
-from ..._model.choice import Choice, Situation, best_line, choose, pinned_triton, why_nothing
+from ..._model.choice import Choice, Situation, best_line, choose, choose_with_torch, pinned_triton, why_nothing
 from ..._model.pinned import entry_for_torch
 from ..._system.machine import find_gpus, installed_version
 from ..._triton.nvidia.versions import Cuda
@@ -60,8 +60,10 @@ def _entry_for_installed_torch(catalog: Catalog) -> CatalogEntry | None:
 
 
 def _follow_installed_triton(catalog: Catalog, situation: Situation) -> AutoChoice:
-    """Keep to the series of the installed Triton. If there is none, any release will do."""
+    """Keep to the series of the installed Triton. If there is none, take the newest whose torch suits too."""
     installed = installed_version(situation.platform.distribution)
+    if installed is None and (choice := choose_with_torch(catalog, situation)):
+        return AutoChoice(choice.entry, choice.line)
     nearest = _nearest_that_works(catalog, replace(situation, triton=installed))
     if installed and series(nearest.entry.recipe.version) != series(installed):
         raise _no_line_works(installed, situation.machine, nearest)

@@ -69,7 +69,7 @@ def plan_build(options: BuildOptions, fetcher: Fetcher, listener: Listener) -> B
         listener.warn(warning)
     is_auto = _is_auto(options)
     refusals.check_machine_is_used(options, is_auto)
-    wanted_machine(options, catalog)  # Raises for a misspelt GPU, before a core is fetched.
+    machine = wanted_machine(options, catalog)  # Raises for a misspelt GPU, before a core is fetched.
 
     planner = WheelPlanner(
         catalog,
@@ -77,13 +77,17 @@ def plan_build(options: BuildOptions, fetcher: Fetcher, listener: Listener) -> B
         named_core=scope.named_core,
         launch_fallback=options.launch_fallback,
         standalone=options.standalone,
+        torches=options.choice.torches(catalog),
+        machine=machine,
+        is_own_source=options.source.nightly or options.source.checkout is not None,
     )
     # Several torches on one machine make a fleet too.
     if options.fleet or (is_auto and len(scope.entries) > 1):
         wanted, table = _fleet(options, scope, planner, listener)
     else:
         if is_auto:
-            scope = _narrowed_to_machine(options, scope, planner, listener)
+            planner = replace(planner, machine=described_or_this_machine(catalog, machine))
+            scope = _narrowed_to_machine(scope, planner, listener)
         wanted = _wanted_in(scope, planner, options.everything)
         table = []
     planned = _plan_each(planner, wanted)
@@ -154,30 +158,24 @@ def _is_auto(options: BuildOptions) -> bool:
 def _fleet(options: BuildOptions, scope: _Scope, planner: WheelPlanner, listener: Listener) -> Fleet:
     catalog = planner.catalog
     refusals.check_for_fleet(options, catalog.system)
-    machines = fleet_machines(catalog, options.fleet, wanted_machine(options, catalog))
+    machines = fleet_machines(catalog, options.fleet, planner.machine)
     targets = scope.targets
     if _is_auto(options):
         targets = replace(targets, cuda=())
-    torches = options.choice.torches(catalog)
-    return choose_for_fleet(planner, scope.entries, torches, targets, machines, listener)
+    return choose_for_fleet(planner, scope.entries, planner.torches, targets, machines, listener)
 
 
-def _narrowed_to_machine(
-    options: BuildOptions,
-    scope: _Scope,
-    planner: WheelPlanner,
-    listener: Listener,
-) -> _Scope:
+def _narrowed_to_machine(scope: _Scope, planner: WheelPlanner, listener: Listener) -> _Scope:
     """The scope with the recipe and the line that `--cuda auto` chooses."""
     catalog = planner.catalog
-    machine = described_or_this_machine(catalog, wanted_machine(options, catalog))
+    machine = planner.machine
     python = pythons_or_running(scope.targets)[0]
     platform = platforms_or_default(scope.targets, catalog.system)[0]
     situation = Situation(machine=machine, python=python, platform=platform, launch_fallback=planner.launch_fallback)
     entry = scope.entries[0] if scope.entries else None
     chosen = choose_for_machine(planner, entry, situation, listener)
 
-    for torch in options.choice.torches(catalog):
+    for torch in planner.torches:
         if reason := catalog.torch_builds.why_unusable(torch, machine, catalog.toolkit, platform):
             listener.warn(f"the wheel will suit this machine, but {reason}")
     targets = replace(scope.targets, cuda=[str(chosen.line)])
@@ -187,10 +185,10 @@ def _narrowed_to_machine(
 def _wanted_in(scope: _Scope, planner: WheelPlanner, everything: bool) -> list[WantedWheel]:
     catalog = planner.catalog
     if not scope.entries:
-        return wanted_wheels(catalog, None, planner.core_kind, scope.targets, everything)
+        return wanted_wheels(catalog, None, planner.core_kind, scope.targets, everything, planner.default_entry)
     wanted = []
     for entry in scope.entries:
-        wanted += wanted_wheels(catalog, entry, planner.core_kind, scope.targets, everything)
+        wanted += wanted_wheels(catalog, entry, planner.core_kind, scope.targets, everything, planner.default_entry)
     return wanted
 
 

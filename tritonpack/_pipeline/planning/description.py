@@ -42,6 +42,7 @@ def describe(plan: WheelPlan, options: BuildOptions, catalog: Catalog) -> Planne
         losses={name: gpu_names(gpus) for name, gpus in plan.verdict.losses.items()},
         estimated=not plan.verdict.measured,
         oldest_driver=plan.verdict.oldest_driver,
+        torch=plan.torch.version if plan.torch else None,
         notes=plan.notes() + _version_notes(plan, options),
         inputs=inputs,
         source=source,

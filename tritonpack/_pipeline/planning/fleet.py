@@ -11,6 +11,8 @@ from ..._model.catalog import Catalog, CatalogEntry
 from ..._model.options import TargetChoice, parse_machines
 from ..._model.pinned import has_core
 from ..._model.report import Failure, FleetCell
+from ..._model.torch_choice import torch_fit
+from ..._triton.nvidia.versions import Cuda
 from ..._triton.platform import Machine, Platform, gpu_list
 from .auto import described_or_this_machine
 from .cover import Cover, Row, cover
@@ -43,7 +45,7 @@ def choose_for_fleet(
     machines: Mapping[str, Machine],
     listener: Listener,
 ) -> Fleet:
-    """Choose the wheels. With no recipe named, take the newest Triton that serves the most."""
+    """Choose the wheels. With no recipe named, take the newest Triton that serves the most, with torch too."""
     catalog = planner.catalog
     platform = platforms_or_default(targets, catalog.system)[0]
     if torches:
@@ -53,7 +55,11 @@ def choose_for_fleet(
         for entry in entries or _newest_releases(catalog, targets, platform):
             alternatives.append([Row(None, entry, planner.wheel_judge(entry, platform))])
     covers = [cover(catalog, rows, machines, targets.lines) for rows in alternatives]
-    best = min(covers, key=Cover.count_unserved)
+
+    def preference(found: Cover) -> tuple[int, int]:
+        return -found.count_unserved(), _torch_score(catalog, found, machines, targets, platform)
+
+    best = max(covers, key=preference)
 
     pythons = pythons_or_running(targets)
     wanted = []
@@ -63,6 +69,22 @@ def choose_for_fleet(
             wanted.append(WantedWheel(wheel.entry, target, wheel.machine))
     _warn_where_no_torch_works(catalog, best.table, machines, platform, listener)
     return Fleet(wanted, best.table)
+
+
+def _torch_score(
+    catalog: Catalog,
+    found: Cover,
+    machines: Mapping[str, Machine],
+    targets: TargetChoice,
+    platform: Platform,
+) -> int:
+    """How well torch works on the machines that get a wheel. Its CUDA matters only if --cuda names any."""
+    score = 0
+    for cell in found.table:
+        if cell.cuda is not None:
+            fit = torch_fit(catalog, cell.triton, Cuda.parse(cell.cuda), machines[cell.machine], platform)
+            score += fit if targets.lines else bool(fit)
+    return score
 
 
 def _rows_for_torches(

@@ -1,6 +1,6 @@
 """Which wheels are meant by --cuda, --python, --arch and --all."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from itertools import product
 from typing import NamedTuple
 
@@ -13,6 +13,8 @@ from ..._text import listing
 from ..._triton.nvidia.versions import Cuda
 from ..._triton.platform import Machine, Platform
 from ..._triton.versions import Python
+
+DefaultEntry = Callable[[Sequence[Cuda], Python, Platform], CatalogEntry]
 
 
 class BuildTarget(NamedTuple):
@@ -87,16 +89,17 @@ def wanted_wheels(
     kind: CoreKind | None,
     targets: TargetChoice,
     everything: bool,
+    default_entry: DefaultEntry,
 ) -> list[WantedWheel]:
-    """The wheels that the flags ask of a recipe. Without one, each gets the newest that has it."""
+    """The wheels that the flags ask of a recipe. Without one, each gets the default for its line."""
     if everything and kind != "wheel":
-        return _every_wheel(catalog, entry, kind, targets)
+        return _every_wheel(catalog, entry, kind, targets, default_entry)
     lines = _wanted_lines(catalog, entry, targets, everything)
     pythons = pythons_or_running(targets)
     platforms = platforms_or_default(targets, catalog.system)
     wanted = []
     for python, platform, line in product(pythons, platforms, lines):
-        own_entry = entry or _newest_entry(catalog, kind, line, python, platform)
+        own_entry = entry or default_entry([line], python, platform)
         wanted.append(WantedWheel(own_entry, BuildTarget(line, python, platform)))
     return wanted
 
@@ -126,12 +129,13 @@ def _every_wheel(
     entry: CatalogEntry | None,
     kind: CoreKind | None,
     targets: TargetChoice,
+    default_entry: DefaultEntry,
 ) -> list[WantedWheel]:
     """Answer `--all`: every wheel of one recipe that the other flags leave open."""
     if entry is None:
         python = pythons_or_running(targets)[0]
         platform = platforms_or_default(targets, catalog.system)[0]
-        entry = _newest_entry(catalog, kind, None, python, platform)
+        entry = default_entry(targets.lines, python, platform)
     found = possible_targets(
         catalog,
         entry,
@@ -146,26 +150,3 @@ def _every_wheel(
             f"See `tritonpack matrix {entry.selector}`.",
         )
     return [WantedWheel(entry, target) for target in found]
-
-
-def _newest_entry(
-    catalog: Catalog,
-    kind: CoreKind | None,
-    line: Cuda | None,
-    python: Python,
-    platform: Platform,
-) -> CatalogEntry:
-    """The newest recipe that has this line and a core.
-
-    If there is none, it is the one that comes closest, whose plan will then say what is missing.
-    """
-    with_line = catalog.entries
-    if line is not None:
-        catalog.line_folder(line)  # Raises for a line that is not pinned.
-        with_line = [entry for entry in catalog.entries if line in entry.recipe.working_lines]
-    released = [entry for entry in with_line if kind == "source" or entry.recipe.release]
-    candidates = released or with_line or catalog.entries
-    for entry in reversed(candidates):
-        if has_core(entry, kind or default_core_kind(entry), python, platform):
-            return entry
-    return candidates[-1]

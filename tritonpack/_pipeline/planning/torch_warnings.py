@@ -3,20 +3,22 @@
 from collections.abc import Iterator, Sequence
 
 from ..._model.catalog import Catalog
+from ..._model.torch_choice import torches_pinning
 from ..._triton.platform import Machine, Platform
-from ..._triton.versions import meets, numbers
+from ..._triton.versions import numbers
 from .targets import BuildTarget
 
 
 def driver_warning(catalog: Catalog, triton: str, target: BuildTarget) -> str | None:
     """Say so if every torch that pins a Triton needs a newer driver than its wheel is made for."""
     major = target.cuda.major
-    pinning = _torches_pinning(catalog, triton)
+    pinning = torches_pinning(catalog, triton)
     oldest_majors = [_oldest_cuda_major(catalog, torch, target.platform) for torch in pinning]
     if not pinning or any(oldest is None or oldest <= major for oldest in oldest_majors):
         return None
     warning = (
-        f"No torch that pins Triton {triton} has a CUDA {major} build, so it needs a newer driver than this wheel."
+        f"No torch that pins Triton {triton} has a CUDA {major} build, "
+        "so torch will not run on the oldest drivers that this wheel serves."
     )
     suitable = []
     for torch, (entry, _) in catalog.torch_pins.items():
@@ -43,15 +45,11 @@ def why_no_torch(catalog: Catalog, triton: str, machine: Machine, platform: Plat
     """Why none of the torches that pin a Triton works on a machine, if that is so."""
     reasons = [
         catalog.torch_builds.why_unusable(torch, machine, catalog.toolkit, platform)
-        for torch in _torches_pinning(catalog, triton)
+        for torch in torches_pinning(catalog, triton)
     ]
     if reasons and all(reasons):
         return reasons[0]
     return None
-
-
-def _torches_pinning(catalog: Catalog, triton: str) -> list[str]:
-    return [torch for torch, (_, pin) in catalog.torch_pins.items() if meets(triton, pin)]
 
 
 def _oldest_cuda_major(catalog: Catalog, torch: str, platform: Platform) -> int | None:

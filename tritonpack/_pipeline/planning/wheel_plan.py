@@ -1,6 +1,6 @@
 """The plan for one wheel, or the reason why it cannot work. Only recipes and manifests are read."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 
 from ..._errors import UsageError
@@ -16,6 +16,7 @@ from ..._model.pinned import (
     python_choices,
     toolchain_for,
 )
+from ..._model.torch_choice import MatchingTorch, matching_torch, torch_fit, torches_pinning
 from ..._text import listing
 from ..._triton.fit import Judge, Triton
 from ..._triton.nvidia.standalone import refuse_triton_2
@@ -23,7 +24,7 @@ from ..._triton.nvidia.versions import Cuda
 from ..._triton.payload import NEW_ROOT, Part
 from ..._triton.platform import Machine, Platform
 from ..._triton.verdict import Obstacle, Verdict
-from ..._triton.versions import numbers
+from ..._triton.versions import Python, numbers
 from .targets import BuildTarget, WantedWheel
 from .torch_warnings import driver_warning
 
@@ -50,6 +51,7 @@ class WheelPlan:
     verdict: Verdict
     name: str
     version: str
+    torch: MatchingTorch | None
     torch_warning: str | None
 
     @property
@@ -79,7 +81,8 @@ class WheelPlanner:
     """Plans wheels, with the choices that all those of one build share.
 
     `core_kind` is None where each recipe's default is to be used, and `named_core` is the Triton
-    in a `--from` wheel.
+    in a `--from` wheel. `torches` are the releases that --torch names, and `machine` is what every wheel must suit.
+    A build that `is_own_source` compiles another commit than its recipe's, which no torch release pins.
     """
 
     catalog: Catalog
@@ -87,6 +90,9 @@ class WheelPlanner:
     named_core: Triton | None = None
     launch_fallback: bool = True
     standalone: bool = False
+    torches: Sequence[str] = ()
+    machine: Machine = Machine()
+    is_own_source: bool = False
 
     def core_judge(self, entry: CatalogEntry, platform: Platform) -> Judge:
         """The judge of the `--from` wheel's Triton, or else of the recipe's own release."""
@@ -100,6 +106,30 @@ class WheelPlanner:
         if self.launch_fallback:
             return judge
         return judge.without_launch_fallback()
+
+    def default_entry(self, lines: Sequence[Cuda], python: Python, platform: Platform) -> CatalogEntry:
+        """The newest recipe whose wheels suit the machine, and whose torch has a build for these lines.
+
+        If there is none, it is the one that comes closest, whose plan will then say what is missing.
+        """
+        for line in lines:
+            self.catalog.line_folder(line)  # Raises for a line that is not pinned.
+
+        def preference(entry: CatalogEntry) -> tuple[int, ...]:
+            recipe = entry.recipe
+            own_lines = [line for line in lines if line in recipe.working_lines]
+            judge = self.wheel_judge(entry, platform)
+            torch_fits = [torch_fit(self.catalog, recipe.version, line, self.machine, platform) for line in own_lines]
+            return (
+                len(own_lines),
+                self.core_kind == "source" or bool(recipe.release),
+                has_core(entry, self.core_kind or default_core_kind(entry), python, platform),
+                not self.standalone or recipe.layout == NEW_ROOT,
+                sum(judge.with_line(line, self.machine).fits for line in own_lines),
+                0 if self.is_own_source else sum(torch_fits),
+            )
+
+        return max(reversed(self.catalog.entries), key=preference)
 
     def plan(self, wanted: WantedWheel) -> WheelPlan:
         """Plan one wheel, or raise the reason why it cannot work."""
@@ -132,8 +162,18 @@ class WheelPlanner:
             verdict=verdict,
             name=name,
             version=version,
+            torch=self._torch_for(version, wanted),
             torch_warning=driver_warning(self.catalog, version, target),
         )
+
+    def _torch_for(self, triton: str, wanted: WantedWheel) -> MatchingTorch | None:
+        releases = torches_pinning(self.catalog, triton)
+        if self.torches:
+            releases = [release for release in releases if release in self.torches]
+        machine = self.machine
+        if wanted.machine.gpus:
+            machine = wanted.machine
+        return matching_torch(self.catalog, releases, wanted.target.cuda, machine, wanted.target.platform)
 
     def _verdict(self, entry: CatalogEntry, target: BuildTarget) -> Verdict:
         """Judge the wheel. Only a certain failure is refused: an estimate is left to the proof."""

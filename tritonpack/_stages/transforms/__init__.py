@@ -5,7 +5,7 @@ from contextlib import ExitStack, contextmanager
 from typing import NamedTuple
 
 from ..._events import Listener
-from ..._model.build_record import Edit, Minimal, Rehash, Slim, Standalone, Transform
+from ..._model.build_record import Edit, Minimal, Rehash, Slim, Stamp, Standalone, Transform
 from ..._system.store import Store
 from ..._wheels.core import CoreWheel, open_core
 from .c_compiler import CCompiler
@@ -47,5 +47,7 @@ def transformed(
                     core = minimal_core(core, transform)
                 case Standalone():
                     transform, core = standalone_core(core, transform, compiler)
+                case Stamp():
+                    core = core.with_files({f"{core.code.package}/{transform.file}": transform.text.encode()})
             done.append(transform)
         yield Transformed(core, tuple(done))

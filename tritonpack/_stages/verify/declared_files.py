@@ -2,7 +2,7 @@
 
 import re
 
-from ..._model.build_record import BuildRecord, Edit, Minimal, Slim, Standalone, Transform
+from ..._model.build_record import BuildRecord, Edit, Minimal, Slim, Stamp, Standalone, Transform
 from ..._model.file_list import ENTRY_POINTS
 from ..._triton.optional_parts import optional_parts
 from .contents import Contents
@@ -47,7 +47,7 @@ class DeclaredFiles:
         match transform:
             case Slim():
                 self._is_slim = True
-            case Edit():
+            case Edit() | Stamp():
                 self._add_changed(transform.file)
             case Minimal():
                 self._left_out_parts.update(transform.left_out)
