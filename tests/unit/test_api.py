@@ -87,6 +87,7 @@ def test_doctor_explain_and_diff(monkeypatch, tmp_path):
         "--cuda 11.8,12.8 dist --require-gpu A100,sm_89",
         "--cuda 11.8 --cuda 12.8 --require-gpu A100 --require-gpu=sm_89 dist",
         "--cuda 11.8 12.8 --require-gpu A100 sm_89 -- dist",
+        "--require-gpu A100 sm_89 dist --cuda 11.8 12.8 --require-feature bf16 bf16",
     ],
 )
 def test_several_values_by_spaces_or_commas_on_either_side_of_the_wheels(words):
@@ -111,6 +112,13 @@ def test_several_values_by_spaces_or_commas_on_either_side_of_the_wheels(words):
 )
 def test_a_misplaced_word_is_named(words, said):
     assert said in run(*words.split(), expect=2).err
+
+
+def test_what_is_on_the_disk_does_not_change_what_the_words_mean():
+    Wheel().write(Path("dist"))
+    before = run("verify", "--json", "--select", "zip", "wheel", "dist", expect=0).json
+    Path("wheel").mkdir()
+    assert run("verify", "--json", "--select", "zip", "wheel", "dist", expect=0).json == before
 
 
 def test_out_has_a_short_form_and_the_summary_says_what_to_do_next():

@@ -1,5 +1,6 @@
 """Each check of a wheel fails on a wheel that has just its fault."""
 
+import importlib.util
 import io
 import struct
 import zipfile
@@ -321,6 +322,42 @@ def _():
     wheel = standalone_wheel()
     wheel.files[f"{ROOT}/driver.c"] += b"void fill(int result) { assert(result == 0); }\n"
     return wheel.write(HERE)
+
+
+def in_a_nightly(files):
+    return with_files(lambda: files, version="9.1.0+git1a2b3c4d")
+
+
+def bytecode(flags):
+    return importlib.util.MAGIC_NUMBER + struct.pack("<I8x", flags)
+
+
+ESTIMATED = {"also": ["fit.ptxas"]}
+DATA = "triton-9.1.0+git1a2b3c4d.data"
+for name in (
+    "__editable__.triton.pth",
+    "triton.start",
+    "sitecustomize.py",
+    "usercustomize/__init__.py",
+    f"{DATA}/platlib/x.pth",
+    f"{DATA}/data/lib/python{PYTHON}/site-packages/x.pth",
+):
+    fault("payload.startup", **ESTIMATED)(in_a_nightly({name: b""}))
+for name, data in {
+    f"triton/__pycache__/runtime.cpython-{ABI[2:]}.pyc": bytecode(1),
+    "triton/_C/libtriton/__init__.py": b"",
+    "triton/_C/libtriton.abi3.so": binaries.library(),
+    "triton/runtime.so": binaries.library(),
+    "triton/runtime/__init__.pyc": bytecode(0),
+}.items():
+    fault("payload.shadowing", **ESTIMATED)(in_a_nightly({name: data}))
+for name in ("triton/.pypirc", "triton/.git/config", "triton/tools/.env", ".netrc"):
+    fault("payload.private", **ESTIMATED)(in_a_nightly({name: b""}))
+
+
+def test_bytecode_that_python_checks_and_harmless_dot_files_pass():
+    files = {"triton/__pycache__/runtime.cpython-311.pyc": bytecode(3), "triton/.gitignore": b"", "triton/x.pth": b""}
+    run("verify", in_a_nightly(files)(), expect=0)
 
 
 @fault("payload.files")

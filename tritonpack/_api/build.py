@@ -116,6 +116,7 @@ def build(
     )
     checking = CheckOptions(
         check=check,
+        requires_gpus=bool(texts(require_gpu)),
         max_size=max_size,
         timeout=timeout,
         require_proof=require_proof,

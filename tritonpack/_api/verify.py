@@ -71,15 +71,19 @@ def verify(
     """Judge wheels, folders, sites, URLs or requirements, as `tritonpack verify` does.
 
     `require_proof`, `kernels` and `interpreter` make `check` "full" unless it is given.
+    So do `require_gpu`, `require_feature` and `machine`, for a wheel that has not been measured.
     A bad wheel is a report whose `ok` is false. TritonpackError is for bad arguments and missing programs.
     """
     if not paths or not all(isinstance(path, str | os.PathLike) for path in paths):
         raise UsageError(f"Cannot verify {paths!r}.", "Pass each wheel or folder as an argument of its own.")
     require_report_places(junit, html, summary)
-    if isinstance(check, _Unstated):
+    may_prove = isinstance(check, _Unstated)
+    if may_prove:
         check = _level_for(needs_proof=bool(require_proof or kernels or interpreter))
     checking = CheckOptions(
         check=check,
+        may_prove=may_prove,
+        requires_gpus=bool(texts(require_gpu)),
         max_size=max_size,
         timeout=timeout,
         require_proof=require_proof,

@@ -1,7 +1,6 @@
 """Reading a command's arguments by its options, with the same habits for every command."""
 
 import argparse
-import os
 import re
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -9,12 +8,16 @@ from typing import Any, NamedTuple
 from .._api.flag import Option
 from .._errors import UsageError
 from .._text import suggestion
+from .._triton.features import FEATURES
 from .commands import EXAMPLES, SUMMARIES
 from .parser import Parser, own_words
 
 _SEVERAL_VALUES = "A flag that takes several values takes them with spaces, with commas, or repeated."
 # What no flag's value looks like: a wheel, an address, a path, or a requirement.
-_LIKE_A_WHEELS_NAME = re.compile(r".*(\.whl|[/\\=<>].*|triton.*)", re.IGNORECASE)
+_LIKE_A_WHEELS_NAME = re.compile(r".*(\.whl|[/\\=<>].*|triton.*)|\.\.?", re.IGNORECASE)
+_LIKE_A_VALUE = re.compile(r"\d|\w\.\w|\*")
+_ALWAYS_WITH_A_DIGIT = ("LINE", "VERSION", "CPU", "GPU:DRIVER", "VERSION|WHEEL|URL")
+_CHECK_GROUPS = ("zip", "wheel", "payload", "pack", "fit", "compile", "gpu", "release")
 _LIKE_A_TORCH_WHEEL = re.compile(r"(.*[/\\])?torch-[^/\\]*\.whl([?#].*)?", re.IGNORECASE)
 
 
@@ -137,10 +140,16 @@ def _take_back_positionals(own: list[str], groups: Sequence[_Group], required: b
         end = _end_of_values(group, has_others=bool(own))
         found += group.words[end:]
         del group.words[end:]
-    spare = [group.words for group in groups if len(group.words) > 1]
+    spare = [group for group in groups if len(group.words) > 1]
     if required and not found and spare:
-        found.append(spare[-1].pop())  # Most likely a folder that is not there, which the command will say.
+        # A folder's name can be any word, so it is the one that is least like a value.
+        found.append(min(reversed(spare), key=_ends_like_a_value).words.pop())
     return found
+
+
+def _ends_like_a_value(group: _Group) -> bool:
+    word = group.words[-1]
+    return word in FEATURES or word in _CHECK_GROUPS or _LIKE_A_VALUE.search(word) is not None
 
 
 def _end_of_values(group: _Group, has_others: bool) -> int:
@@ -152,16 +161,16 @@ def _end_of_values(group: _Group, has_others: bool) -> int:
 
 
 def _is_positional(word: str, after: Option, has_others: bool) -> bool:
-    """Whether a word names wheels. `has_others` says that wheels are named elsewhere on the line."""
+    """Whether a word names wheels, by its spelling alone. `has_others` says that wheels are named elsewhere."""
     if after.name == "kernels":  # Its own values are paths too: scripts, or folders.
         return word.endswith(".whl") or not (has_others or word.endswith(".py"))
     if after.flag.value == "FILENAME":  # Its own values name wheels too, which a site already has.
-        return os.path.isdir(word)
+        return not word.endswith(".whl") and (word.endswith("/") or not _LIKE_A_VALUE.search(word))
     if after.name == "torch" and _LIKE_A_TORCH_WHEEL.fullmatch(word):
         return False
     if _LIKE_A_WHEELS_NAME.fullmatch(word):
         return True
-    return os.path.exists(word) and not has_others
+    return after.flag.value in _ALWAYS_WITH_A_DIGIT and not has_others and not re.search(r"\d", word)
 
 
 def _hint_for(word: str, command: str, options: Sequence[Option]) -> str:

@@ -182,9 +182,14 @@ class SourceOptions:
 
 @dataclass(frozen=True, kw_only=True)
 class CheckOptions:
-    """How hard `build` and `verify` look."""
+    """How hard `build` and `verify` look.
+
+    If it `may_prove`, a static check also runs the proof where only an estimate would meet a requirement.
+    """
 
     check: str = "full"
+    may_prove: bool = False
+    requires_gpus: bool = False
     max_size: int | None = None
     timeout: float | None = None
     require_proof: bool = False

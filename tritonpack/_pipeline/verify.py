@@ -23,7 +23,7 @@ from .._stages.verify.scans import SharedScans
 from .._stages.verify.wheel import Verified, require_programs, verify_wheel
 from .._system import parallel
 from .._system.store import Store
-from .._triton.platform import LINUX
+from .._triton.platform import LINUX, Machine
 from .named_wheels import NamedWheels, find_wheels
 from .planning.targets import BuildTarget, possible_targets
 
@@ -63,16 +63,25 @@ def verify(names: Sequence[str], options: VerifyOptions, listener: Listener) -> 
             )
         files = _distinct_files(found)
         criteria = replace(criteria, shared=SharedScans(several=len(files) > 1))
-        wheels = verify_all(files, criteria, listener)
+        verified = dict(zip(files, verify_all(files, criteria, listener), strict=True))
+        if options.checking.may_prove and criteria.level == "static":
+            unproven = [file for file in files if _needs_proof(verified[file], criteria, fleet)]
+            if unproven:
+                listener.step("No measurement shows what is required, so the proof is run")
+                criteria = replace(criteria, level="full")
+                verified.update(zip(unproven, verify_all(unproven, criteria, listener), strict=True))
+    wheels = list(verified.values())
     reports = [wheel.report for wheel in wheels]
     tritons = _tritons(wheels)
-    if not tritons and (criteria.require_proof or criteria.kernels or criteria.interpreter):
+    if not tritons and (
+        criteria.require_proof or criteria.kernels or criteria.interpreter or criteria.machine.features
+    ):
         raise UsageError(
-            "--require-proof, --kernels and --interpreter run a Triton, and there are only packs here.",
+            "--require-proof, --require-feature, --kernels and --interpreter are for a Triton, "
+            "and there are only packs here.",
             "Name the Triton's wheel too, or leave the flag out.",
         )
 
-    verified = dict(zip(files, wheels, strict=True))
     checks = _check_sets(found, verified, criteria, options)
     if entry is not None and not any(named.folder for named in found):
         checks.append(_check_follows_recipe(tritons, entry))
@@ -102,6 +111,14 @@ def verify_all(files: Sequence[Path], criteria: Criteria, listener: Listener) ->
     return parallel.run_all(check, files)
 
 
+def _needs_proof(wheel: Verified, criteria: Criteria, fleet: Mapping[str, Machine]) -> bool:
+    """Whether something is required of a wheel that only an estimate speaks of."""
+    machine = criteria.machine
+    if wheel.verdict is None or not (machine.gpus or machine.features or fleet):
+        return False
+    return not wheel.verdict.measured or not set(machine.features) <= wheel.verdict.abilities.features.keys()
+
+
 def _named_torches(
     options: VerifyOptions,
     catalog: Catalog,
@@ -128,10 +145,14 @@ def _packs(wheels: Sequence[Verified]) -> list[WheelReport]:
 
 
 def _selection(options: VerifyOptions) -> Selection:
-    """The checks to judge by. A proof that is required is among them, whatever else is selected."""
+    """The checks to judge by. Whatever is required is among them, whatever else is selected."""
     select = split(options.select)
     if select and options.checking.require_proof:
         select += ["compile.kernel", "compile.launch"]
+    if select and options.machine.gpu:
+        select.append("fit.gpu")
+    if select and options.machine.feature:
+        select.append("fit.feature")
     return Selection(select, split(options.ignore))
 
 

@@ -28,6 +28,7 @@ class FileFacts:
     binary: Binary | None = None
     tool_version: str | None = None
     is_assembler: bool = False
+    has_hole: bool = False
     header: nvidia_files.CudaHeader | None = None
     bitcode_problem: str | None = "is too large to be a device library"
     source: triton_code.SourceFile | None = None
@@ -109,6 +110,7 @@ class _Scanners:
         if self._tool is not None:
             facts.tool_version = self._tool.version
             facts.is_assembler = self._tool.is_assembler
+            facts.has_hole = self._tool.has_hole
 
 
 def _with_whole_magic(chunks: Iterable[bytes]) -> Iterator[bytes]:

@@ -15,6 +15,8 @@ from .sandbox import Sandbox
 
 _MAX_PROCESSES = 4  # Each one pays for importing Triton and hashing its core.
 _FOREIGN_PTXAS = "a cubin came out, but the wheel's own ptxas was not asked for this GPU"
+# As Triton reports a status such as 0xC0000005, where no script watches ptxas.
+_WINDOWS_CRASH = re.compile(r"error code (32212\d{5}|-10737\d{5})")
 _HEADER_NOT_FOUND = re.compile(r"(?<![\w/])cuda\.h'?(: No such file| file not found)")
 
 
@@ -26,6 +28,9 @@ class Proof:
     # The packages that the import got stand-ins for.
     stood_in: Sequence[str] = ()
     kernel_errors: dict[Gpu, str] = field(default_factory=dict)
+    # The GPUs whose error is a crash or a hang of the compiler's, or a crash of ptxas's.
+    compiler_died: set[Gpu] = field(default_factory=set)
+    assembler_died: set[Gpu] = field(default_factory=set)
     # Whether the driver module was tried. A wheel that has no place for cuda.h has none.
     header_tried: bool = False
     header_error: str = ""
@@ -79,7 +84,8 @@ def prove(
         return Proof(import_error=sandbox.error_of(outcomes["import"]))
 
     kernels = {gpu: outcomes[_kernel_step(gpu)] for gpu in gpus}
-    proof = Proof(stood_in=outcomes["import"].value, kernel_errors=_kernel_errors(sandbox, kernels))
+    proof = Proof(stood_in=outcomes["import"].value)
+    _add_kernel_errors(proof, sandbox, kernels)
     if header:
         proof.header_tried = True
         proof.header_error = _driver_module_error(sandbox, header.path, outcomes["driver"])
@@ -115,8 +121,8 @@ def _run(sandbox: Sandbox, steps: Sequence[str]) -> dict[str, Outcome]:
     return outcomes
 
 
-def _kernel_errors(sandbox: Sandbox, kernels: Mapping[Gpu, Outcome]) -> dict[Gpu, str]:
-    """For each GPU, why the wheel's own tools did not compile the kernel."""
+def _add_kernel_errors(proof: Proof, sandbox: Sandbox, kernels: Mapping[Gpu, Outcome]) -> None:
+    """Note, for each GPU, why the wheel's own tools did not compile the kernel."""
     # A call that failed may have compiled. Without the driver module in the way, that can be told.
     retries = [
         f"compile:{gpu}"
@@ -125,13 +131,17 @@ def _kernel_errors(sandbox: Sandbox, kernels: Mapping[Gpu, Outcome]) -> dict[Gpu
     ]
     retried = _run(sandbox, retries)
     assembled = sandbox.watcher.take_assembled_gpus()
-    errors = {}
-    for gpu, outcome in kernels.items():
-        error = sandbox.error_of(retried.get(f"compile:{gpu}", outcome))
+    crashes = sandbox.watcher.assembler_crashes()
+    for gpu, first_try in kernels.items():
+        outcome = retried.get(f"compile:{gpu}", first_try)
+        error = sandbox.error_of(outcome)
         if not error and gpu.vendor is Vendor.NVIDIA and gpu not in assembled:
             error = _FOREIGN_PTXAS
-        errors[gpu] = error
-    return errors
+        if outcome.died:
+            proof.compiler_died.add(gpu)
+        if error and (gpu in crashes or _WINDOWS_CRASH.search(outcome.error)):
+            proof.assembler_died.add(gpu)
+        proof.kernel_errors[gpu] = crashes.get(gpu, error) if error else ""
 
 
 def _driver_module_error(sandbox: Sandbox, header: str, outcome: Outcome) -> str:

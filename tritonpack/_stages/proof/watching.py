@@ -7,6 +7,7 @@ same logs: see `_probes/on_windows.py`.
 import os
 import re
 import shlex
+import signal
 import sys
 from collections.abc import Sequence
 from pathlib import Path
@@ -28,6 +29,8 @@ class Watcher:
         self.header_logs = folder / "includes"
         self.assembler_logs = folder / "assembled"
         self._real_assemblers = folder / "real"
+        self._crash_log = folder / "crashes"
+        self._crash_log.touch()
         for subfolder in (self.header_logs, self.assembler_logs, self._real_assemblers):
             subfolder.mkdir()
 
@@ -51,7 +54,9 @@ class Watcher:
         real = program.rename(self._real_assemblers / program.name)
         log = _quoted(self.assembler_logs / "calls")
         command = shlex.join(self._command_for(real))
-        _write_script(program, f'echo "$*" >> {log}\nexec {command} "$@"')
+        # The shell gives 128 more than the number of a signal. ptxas's own errors give 1 or 255.
+        note_crash = f'[ $code -gt 128 ] && [ $code -lt 160 ] && echo "$code $*" >> {_quoted(self._crash_log)}'
+        _write_script(program, f'echo "$*" >> {log}\n{command} "$@"\ncode=$?\n{note_crash}\nexit $code')
 
     def _command_for(self, assembler: Path) -> list[str]:
         emulator = self._interpreter.emulator
@@ -68,6 +73,15 @@ class Watcher:
             calls += log.read_text(errors="replace")
             log.unlink()
         return {Gpu.sm(int(number)) for number in _TARGET_FLAG.findall(calls)}
+
+    def assembler_crashes(self) -> dict[Gpu, str]:
+        """The GPUs for which one of the wheel's assemblers was ended by a signal, and which."""
+        crashes = {}
+        for line in self._crash_log.read_text(errors="replace").splitlines():
+            code, _, arguments = line.partition(" ")
+            for number in _TARGET_FLAG.findall(arguments):
+                crashes[Gpu.sm(int(number))] = f"ptxas crashed ({signal.strsignal(int(code) - 128)})"
+        return crashes
 
     def included_cuda_headers(self) -> set[Path]:
         """Every cuda.h that the C compiler really read, wherever it found it."""

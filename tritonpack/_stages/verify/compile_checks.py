@@ -36,7 +36,7 @@ def check_proof(
     """Turn a proof into checks.
 
     A GPU that is `promised` must work. One that is only `likely` to may fail with a warning, and
-    any other in silence.
+    any other in silence. But a crash is no way of saying that a GPU is not supported.
     """
     if proof.import_error:
         yield failed("compile.import", proof.import_error)
@@ -79,10 +79,12 @@ def _check_kernel(
     working = [gpu for gpu, error in errors.items() if not error]
     if not working:
         return failed(check_id, _by_error(errors))
-    broken = {gpu: error for gpu, error in errors.items() if error and gpu in promised | likely}
+    # Upstream's own compiler aborts for some GPUs that it has never served.
+    must_work = promised | proof.assembler_died | (proof.compiler_died & likely)
+    broken = {gpu: error for gpu, error in errors.items() if error and gpu in must_work | likely}
     if not broken:
         return passed(check_id, f"compiled for {gpu_list(working)}")
-    if promised & broken.keys():
+    if must_work & broken.keys():
         return failed(check_id, _by_error(broken))
     message = f"compiled for {gpu_list(working)}, but not {_by_error(broken)}"
     return warned(check_id, message, "Nothing, unless you need those GPUs.")

@@ -18,7 +18,7 @@ from ..._triton.code import Behaviour, Needs, TritonCode, find_package, paths_in
 from ..._triton.modules import ImportGraph, Module
 from ..._triton.nvidia.versions import Cuda
 from ..._triton.payload import NEW_FOLDER, Slot, needed_files
-from ..._triton.platform import Vendor
+from ..._triton.platform import ARCHES, Vendor
 from ..._wheels import file_facts
 from ..._wheels.binaries import Binary
 from ..._wheels.dist_info import MetadataFields, contents_digest, dist_info_folders, installed_path
@@ -78,9 +78,9 @@ class Contents:
 
     @cached_property
     def target(self) -> WheelTarget:
-        """What it is for: by its file name, or by WHEEL if that names no CPython."""
+        """What it is for: by its file name, or by WHEEL if that names no CPython or no known CPU."""
         named = WheelTarget.of(self.filename)
-        if named.python is None and self.tags:
+        if (named.python is None or named.platform.arch not in ARCHES) and self.tags:
             return WheelTarget.of(self.tags[0])
         return named
 

@@ -24,6 +24,7 @@ class Criteria:
     """The demands on a wheel.
 
     `machine` is what the user requires, and the `promised` GPUs are those that its recipe names.
+    If the user `requires_gpus` by name, an estimate does not meet that.
     `entry` is the recipe whose manifest it must match. `interpreter` is the Python that the user
     named for the proof, and `fetcher` gets a cross compiler if that Python needs one.
     """
@@ -38,6 +39,7 @@ class Criteria:
     selection: Selection = field(default_factory=Selection)
     shared: SharedScans = field(default_factory=lambda: SharedScans(several=False))
     require_proof: bool = False
+    requires_gpus: bool = False
     interpreter: Interpreter | None = None
     kernels: Sequence[KernelSource] = ()
     fetcher: Fetcher | None = None
@@ -57,6 +59,7 @@ class Criteria:
             max_size=options.max_size or DEFAULT_MAX_SIZE,
             timeout=options.timeout or DEFAULT_TIMEOUT,
             require_proof=options.require_proof,
+            requires_gpus=options.requires_gpus,
             interpreter=interpreter,
             kernels=[find_kernels(path) for path in options.kernels],
             fetcher=fetcher,
@@ -68,6 +71,7 @@ class Criteria:
         return (
             self.level,
             self.require_proof,
+            self.requires_gpus,
             self.max_size,
             self.machine,
             self.promised,

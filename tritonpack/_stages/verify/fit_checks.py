@@ -1,6 +1,6 @@
 """The `fit.*` checks: whether a wheel's pieces suit each other, and the GPUs and driver wanted."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 from ..._model.build_record import BuildRecord
 from ..._model.catalog import Catalog
@@ -14,6 +14,8 @@ from ..._triton.nvidia.versions import Cuda
 from ..._triton.platform import Gpu, Machine, Vendor, gpu_list
 from ..._triton.verdict import Obstacle, Verdict, gpus_in_question
 from .contents import Contents
+from .criteria import Criteria
+from .pin_checks import assembler_damage
 
 _PROOF_DECIDES = "Run with --check full on a machine that can load the wheel."
 _FOR_AMD = "Triton compiles for AMD without ROCm from 3.5 on, if `payload.backend` and `payload.amd` pass."
@@ -38,7 +40,8 @@ def judge_wheel(
     """The verdict on a wheel with its own assemblers. `proven` is from a proof that just ran."""
     abilities = _both_proofs(earlier_proof(wheel, record), proven)
     judge = catalog.judge(triton_in(wheel, record))
-    return judge.verdict(wheel.lines, machine, abilities)
+    lines = {name: line for name, line in wheel.lines.items() if not assembler_damage(wheel, name, catalog)}
+    return judge.verdict(lines, machine, abilities)
 
 
 def _both_proofs(earlier: Abilities | None, latest: Abilities | None) -> Abilities | None:
@@ -60,17 +63,16 @@ def earlier_proof(wheel: Contents, record: BuildRecord | None) -> Abilities | No
     return record.proven.seen
 
 
-def check_fit(
-    wheel: Contents, record: BuildRecord | None, verdict: Verdict, machine: Machine, promised: Sequence[Gpu]
-) -> Iterator[Check]:
+def check_fit(wheel: Contents, record: BuildRecord | None, verdict: Verdict, criteria: Criteria) -> Iterator[Check]:
     """Every `fit.*` check that has something to look at."""
+    machine = criteria.machine
     if wheel.assemblers:
         yield _check_ptxas(wheel, verdict)
         yield _check_label(wheel, record)
     facts = wheel.in_slot("header")
     if facts and facts.header and facts.header.version and facts.header.whole:
         yield _check_header(wheel, facts.header)
-    yield _check_gpus(verdict, {*machine.gpus, *promised})
+    yield _check_gpus(verdict, {*machine.gpus, *criteria.promised}, criteria.requires_gpus)
     yield _check_driver(verdict, machine)
     yield _check_features(verdict, machine)
 
@@ -113,7 +115,7 @@ def _check_header(wheel: Contents, header: CudaHeader) -> Check:
     return passed("fit.header", name)
 
 
-def _check_gpus(verdict: Verdict, required: set[Gpu]) -> Check:
+def _check_gpus(verdict: Verdict, required: set[Gpu], needs_evidence: bool) -> Check:
     if not required:
         return skipped("fit.gpu", "needs --require-gpu")
     if lacking := required - verdict.abilities.gpus:
@@ -125,6 +127,8 @@ def _check_gpus(verdict: Verdict, required: set[Gpu]) -> Check:
             return failed("fit.gpu", message, _FOR_AMD)
         return failed("fit.gpu", message)
     names = gpu_list(required)
+    if not verdict.measured and needs_evidence:
+        return failed("fit.gpu", f"that it serves {names} is only an estimate", _PROOF_DECIDES)
     if not verdict.measured:
         return warned("fit.gpu", f"it should serve {names}, by estimate", _PROOF_DECIDES)
     return passed("fit.gpu", f"it serves {names}")
@@ -160,5 +164,5 @@ def _check_features(verdict: Verdict, machine: Machine) -> Check:
         return failed("fit.feature", message, _PROOF_DECIDES)
     features = f"{', '.join(machine.features)} on {gpu_list(gpus)}"
     if not verdict.measured:
-        return warned("fit.feature", f"it should have {features}, by estimate", _PROOF_DECIDES)
+        return failed("fit.feature", f"that it has {features} is only an estimate", _PROOF_DECIDES)
     return passed("fit.feature", f"it has {features}")

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import TypeVar
 
 from ..._model.catalog import Catalog
-from ..._model.checks import failed, passed, warned
+from ..._model.checks import failed, passed
 from ..._model.options import RecipeChoice
 from ..._model.report import Check
 from ..._text import listing
@@ -37,8 +37,8 @@ def check_fleet(
     if problems:
         return failed("release.fleet", listing(_without_repeats(problems)))
     if estimated:
-        message = f"that a wheel serves {listing(_without_repeats(estimated))} is an estimate"
-        return warned("release.fleet", message, "Add --check full.")
+        message = f"that a wheel serves {listing(_without_repeats(estimated))} is only an estimate"
+        return failed("release.fleet", message, "Run with --check full on a machine that can load the wheels.")
     return passed("release.fleet", f"a wheel serves each of {listing(fleet, 12)}")
 
 

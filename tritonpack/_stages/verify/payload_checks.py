@@ -3,6 +3,7 @@
 from collections.abc import Collection, Iterator
 from posixpath import basename
 
+from ..._model.catalog import Catalog
 from ..._model.checks import failed, passed, skipped, unless_any, warned
 from ..._model.report import Check
 from ..._text import listing
@@ -15,9 +16,10 @@ from ..._triton.platform import LINUX, WINDOWS
 from ..._wheels.file_facts import FileFacts
 from ..._wheels.zip_reader import installs_executable
 from .contents import Contents
+from .pin_checks import assembler_damage
 
 
-def check_payload(wheel: Contents, left_out: Collection[str]) -> Iterator[Check]:
+def check_payload(wheel: Contents, left_out: Collection[str], catalog: Catalog) -> Iterator[Check]:
     """The checks of each vendor's files that need no recipe.
 
     `left_out` are the optional parts that the wheel's record says were removed.
@@ -29,9 +31,9 @@ def check_payload(wheel: Contents, left_out: Collection[str]) -> Iterator[Check]
     yield _check_driver_source(wheel)
     yield _check_prebuilt(wheel)
     yield _check_assertions(wheel)
-    yield from _check_assembler(wheel, PTXAS)
+    yield from _check_assembler(wheel, PTXAS, catalog)
     if SECOND_PTXAS in wheel.slots:
-        yield from _check_assembler(wheel, SECOND_PTXAS)
+        yield from _check_assembler(wheel, SECOND_PTXAS, catalog)
     else:
         for aspect in ("present", "format", "arch", "executable"):
             yield skipped(f"payload.{SECOND_PTXAS}.{aspect}", "this Triton has one assembler")
@@ -150,24 +152,26 @@ def _check_driver_source(wheel: Contents) -> Check:
     return _check_present(wheel, check_id, f"{code.package}/{code.driver_source}")
 
 
-def _check_assembler(wheel: Contents, name: str) -> Iterator[Check]:
+def _check_assembler(wheel: Contents, name: str, catalog: Catalog) -> Iterator[Check]:
     path = wheel.slots[name].path
     yield _check_present(wheel, f"payload.{name}.present", path)
     facts = wheel.files.get(path)
     if facts is None:
         return
-    yield _check_is_ptxas(f"payload.{name}.format", path, facts)
+    yield _check_is_ptxas(f"payload.{name}.format", path, facts, assembler_damage(wheel, name, catalog))
     if path in wheel.binaries:
         yield _check_platform(wheel, f"payload.{name}.arch", path)
     yield _check_executable(wheel, f"payload.{name}.executable", path)
 
 
-def _check_is_ptxas(check_id: str, path: str, facts: FileFacts) -> Check:
+def _check_is_ptxas(check_id: str, path: str, facts: FileFacts, damage: str | None) -> Check:
     binary = facts.binary
     if binary is None or not (binary.whole and binary.is_program):
         return failed(check_id, f"{path} ({facts.size} bytes) is not a whole program")
     if not (facts.is_assembler and facts.tool_version):
         return failed(check_id, f"{path} is a program, but not NVIDIA's PTX assembler")
+    if damage:
+        return failed(check_id, f"{path} is damaged: {damage}")
     return passed(check_id, f"ptxas {facts.tool_version}")
 
 

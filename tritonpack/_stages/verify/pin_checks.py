@@ -14,6 +14,9 @@ from ..._triton.nvidia.versions import Cuda
 from ..._triton.payload import Part
 from .contents import Contents
 
+# Smaller programs often have one size by chance.
+_SMALLEST_PTXAS = 1 << 20
+
 
 def check_provenance(wheel: Contents) -> tuple[Check, BuildRecord | None]:
     """Check that a wheel is as its build record says. The record is also returned."""
@@ -50,6 +53,28 @@ def check_manifest(
     except UsageError as error:
         return failed("payload.manifest", error.message, error.hint)
     return unless_any("payload.manifest", _mismatches(wheel, toolchain))
+
+
+def assembler_damage(wheel: Contents, name: str, catalog: Catalog) -> str | None:
+    """What shows, without running it, that one of a wheel's assemblers is damaged."""
+    facts = wheel.in_slot(name)
+    if facts is None or facts.tool_version is None:
+        return None
+    if facts.has_hole:
+        return "a large block of it is all zeros"
+    if facts.size < _SMALLEST_PTXAS:
+        return None
+    try:
+        toolchain = catalog.cuda_manifest(Cuda.parse(facts.tool_version)).toolchain(wheel.target.platform)
+    except UsageError:  # Its CUDA is not pinned.
+        return None
+    if toolchain is None:
+        return None
+    # NVIDIA's other packages of one version hold builds of other sizes.
+    pinned = toolchain["ptxas"]
+    if (pinned.version, pinned.size) == (facts.tool_version, facts.size) and pinned.sha256 != facts.sha256:
+        return f"it has the size of NVIDIA's ptxas {pinned.version}, and other bytes"
+    return None
 
 
 def _check_is_published(wheel: Contents, entry: CatalogEntry) -> Check:

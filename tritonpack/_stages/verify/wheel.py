@@ -33,6 +33,7 @@ from .pack_checks import check_pack
 from .pack_contents import PackFiles
 from .payload_checks import check_payload
 from .runners import CannotRun, find_interpreter
+from .stray_checks import check_strays
 from .wheel_checks import check_wheel
 
 _NUMBERED_COPY = re.compile(
@@ -180,7 +181,8 @@ def _read(
         *check_metadata(wheel),
         provenance,
         *check_code(wheel, criteria.catalog),
-        *check_payload(wheel, left_out),
+        *check_strays(wheel),
+        *check_payload(wheel, left_out, criteria.catalog),
     ]
     return _Findings(wheel, record, found)
 
@@ -240,7 +242,7 @@ def _judge(findings: _Findings, structure: Sequence[Check], criteria: Criteria) 
         triton = fit_checks.triton_in(wheel, record)
         found.append(pin_checks.check_manifest(wheel, catalog, criteria.entry, triton, record))
         found.append(check_files(wheel, record, catalog, criteria.entry))
-        found += fit_checks.check_fit(wheel, record, verdict, criteria.machine, criteria.promised)
+        found += fit_checks.check_fit(wheel, record, verdict, criteria)
 
     report = describe(wheel, verdict, catalog, record)
     report.checks = found

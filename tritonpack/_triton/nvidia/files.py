@@ -11,20 +11,24 @@ _BANNER = re.compile(_BANNER_START + rb", release \d{1,2}\.\d{1,2}, V(\d{1,2}\.\
 _ASSEMBLER_TITLE = b"Ptx optimizing assembler"
 # More than either text takes, so that one is found even if it lies across two chunks.
 _OVERLAP = 100
+# No ptxas from 11.7 to 13.5, on any platform, has half as many zeros in a row.
+_HOLE = bytes(128 << 10)
 
 
 class ToolScanner:
-    """Finds the text of `--version` in one of NVIDIA's programs."""
+    """Finds the text of `--version` in one of NVIDIA's programs, and any hole that a bad copy has left."""
 
     def __init__(self) -> None:
         self.version: str | None = None
         self.is_assembler = False
+        self.has_hole = False
         self._tail = b""
 
     def feed(self, chunk: bytes) -> None:
         """Look through the next bytes of the program."""
         self._search(self._tail + chunk[:_OVERLAP])
         self._search(chunk)
+        self.has_hole = self.has_hole or _HOLE in chunk
         self._tail = (self._tail + chunk[-_OVERLAP:])[-_OVERLAP:]
 
     def _search(self, data: bytes) -> None:
