@@ -31,14 +31,14 @@ def grown(source: Path, count: int) -> list[str]:
     for key in keys:
         shutil.copytree(model, folder / "variants" / key, copy_function=lambda old, new: Path(new).hardlink_to(old))
         (folder / "variants" / key / "sums").unlink()
-        (folder / "variants" / key / "sums").write_text(json.dumps(sums | {"key": key, "outside": ""}))
+        (folder / "variants" / key / "sums").write_text(json.dumps(sums | {"key": key}))
     return keys[:: count // LOOKUPS]
 
 
 def lookup_seconds(count: int, keys: list[str]) -> float:
     variant = importlib.import_module(f"pack_{count}.pack").variant
     began = time.perf_counter()
-    assert all(variant(key, "") for key in keys)
+    assert all(variant(key, bool) for key in keys)
     return (time.perf_counter() - began) / len(keys)
 
 

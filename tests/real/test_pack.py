@@ -19,6 +19,7 @@ from tritonpack._triton.platform import Platform
 
 from ..support import published
 from ..support.cli import run
+from ..support.wheels import read_all
 from ..support.workflow import PROJECT
 
 PROGRAMS = PROJECT / "tests/support/programs"
@@ -36,6 +37,14 @@ def environment(in_an_empty_folder, monkeypatch, installed_triton):
     venv.create("env")
     for program in PROGRAMS.glob("*.py"):
         shutil.copy(program, ".")
+
+
+@pytest.fixture
+def use_triton(installed_triton, monkeypatch):
+    """Call it with a release. The older ones also import setuptools, which they get from the tests' own packages."""
+    return lambda release: monkeypatch.setenv(
+        "PYTHONPATH", os.pathsep.join([str(installed_triton(release)), *sys.path])
+    )
 
 
 def job_of(gpu):
@@ -184,35 +193,78 @@ def test_the_same_variants_give_the_same_bytes_from_any_folder(monkeypatch):
     run("verify", wheels[0], "--require-gpu", "RTX 4090", expect=0)
 
 
-SCALED = """
-import triton, triton.language as tl
-import settings
+@pytest.mark.parametrize("release", ["3.1.0", "3.6.0", "3.9.0"])
+def test_no_value_that_tritons_key_leaves_out_gives_a_stale_kernel(release, use_triton, monkeypatch):
+    use_triton(release)
+    monkeypatch.setenv("TRITONPACK_CACHE_DIR", str(Path("kept").absolute()))
+    monkeypatch.setenv("SCALE", "3")
+    code = "import outside; outside.launch_all(); done['quick'] = [kernel.__name__ for kernel in outside.QUICK]"
+    first = pack(code)
+    variants = first["pack"]["variants"]
+    install(first)
+    unchanged = serve(code, TRITONPACK_PACKS="strict")
+    assert unchanged["compiled"] == []
+    assert len(unchanged["checked"]) == variants - len(unchanged["quick"])
 
-@triton.jit
-def scale():
-    return settings.SCALE
+    monkeypatch.setenv("SCALE", "5")
+    changed = serve(code, TRITONPACK_PACKS="log")
+    assert len(changed["compiled"]) == variants
+    assert "that the kernel reads has changed" in changed["said"]
 
-@triton.jit
-def scaled(x):
-    tl.store(x, scale())
-"""
+    # Nor does a rehearsal keep any of them, though it keeps those that have not changed.
+    assert [pack(code)["rehearsal"]["runs"][0]["compiled"] for _ in range(2)] == [variants, 0]
 
 
-def test_a_value_that_tritons_key_leaves_out_gives_no_stale_kernel(monkeypatch):
-    monkeypatch.setenv("PYTHONDONTWRITEBYTECODE", "1")
-    Path("scaled.py").write_text(SCALED)
-    code = "from scaled import scaled; scaled[(1,)](X)"
-    reports = []
-    for value in (2.0, 3.0):
-        Path("settings.py").write_text(f"SCALE = {value}")
-        reports.append(pack(code))
-    assert reports[0]["sha256"] != reports[1]["sha256"]
-    install(reports[1])
-    assert serve(code)["compiled"] == []
-    Path("settings.py").write_text("SCALE = 4.0")
-    done = serve(code, TRITONPACK_PACKS="log")
-    assert done["compiled"] == ["scaled"]
-    assert "that the kernel reads has changed" in done["said"]
+def test_a_pack_holds_each_variant_that_shares_a_key():
+    code = "import library, outside; outside.plain[(1,)](library.X)"
+    command = ("sh", "-c", 'for scale in 3 5; do SCALE=$scale python -c "$0"; done', code)
+    report = run("pack", "--name", "both", "--gpu", "RTX 4090", "--python", "env", "--json", "--", *command).json
+    run("verify", report["path"], expect=0)
+    install(report)
+    assert [serve(code, SCALE=scale)["compiled"] for scale in "357"] == [[], [], ["plain"]]
+
+
+PRODUCT = "a = Tensor(tl.float32); matmul[(1,)](a, a, X, 64, 16, 16, 16)"
+
+
+@pytest.mark.parametrize(
+    ("release", "change", "said"),
+    [
+        ("3.1.0", "import os; os.environ['TRITON_F32_DEFAULT'] = 'ieee'", "a variable or a knob"),
+        ("3.6.0", "triton.knobs.propagate_env = False; triton.knobs.language.fp32_default = 'ieee'", "a knob"),
+        (
+            "3.6.0",
+            "semantic = semantic.TritonSemantic; semantic.add = lambda *given: semantic.sub(*given) "
+            "if given[1].dtype.is_fp32() else add(*given)",
+            "that the kernel reads has changed",
+        ),
+        (
+            "3.6.0",
+            "from triton.backends.nvidia.compiler import CUDABackend as B; make = B.make_cubin; "
+            "B.make_cubin = lambda *given: make(*given)",
+            "the program has replaced CUDABackend.make_cubin",
+        ),
+    ],
+    ids=["variable", "knob", "front end", "back end"],
+)
+def test_a_change_to_the_compiler_gives_no_stale_kernel(release, change, said, use_triton):
+    use_triton(release)
+    install(pack(PRODUCT))
+    keep_add = (
+        "from triton.language import semantic; add = getattr(getattr(semantic, 'TritonSemantic', None), 'add', None)"
+    )
+    done = serve(f"{keep_add}; {change}; {PRODUCT}", TRITONPACK_PACKS="log")
+    assert (done["compiled"], said in done["said"]) == (["matmul"], True)
+
+
+def test_a_stale_entry_in_the_programs_own_cache_is_not_packed(gpu, monkeypatch):
+    gpu(capability=89)
+    code = "import os, outside; os.environ['TRITON_CACHE_DIR'] = 'own'; outside.plain[(1,)](X)"
+    cubins = []
+    for scale in ("3", "5"):
+        monkeypatch.setenv("SCALE", scale)
+        cubins += [data for name, data in read_all(pack_on_gpu(code)["path"]).items() if name.endswith(".cubin")]
+    assert len(set(cubins)) == 2
 
 
 def test_a_choice_that_does_not_fit_another_call_is_not_forced_on_it(gpu):
@@ -235,6 +287,6 @@ def test_a_failed_rehearsal_makes_no_wheel():
     assert not list(Path("dist").iterdir())
 
 
-def test_an_older_triton_is_refused(installed_triton, monkeypatch):
-    monkeypatch.setenv("PYTHONPATH", os.pathsep.join([str(installed_triton("3.0.0")), *sys.path]))
+def test_an_older_triton_is_refused(use_triton):
+    use_triton("3.0.0")
     assert "Packs need Triton 3.1" in pack("fill[(1,)](X, 16)", expect=2)["errors"][0]["message"]

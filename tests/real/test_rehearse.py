@@ -304,7 +304,7 @@ def test_triton_2_0_reuses_the_first_variant_that_was_launched_and_no_other():
 
 def test_verify_judges_a_script_and_a_cache_as_each_gpu_would(tmp_path, monkeypatch):
     rehearsed = rehearse("multiply(5)", gpu=("A100",), expect=0)
-    (kept,) = published._STORE.folder("kernels").glob(f"v1-triton-3.6.0-*/{rehearsed['variants'][0]['key']}*")
+    (kept,) = published._STORE.folder("kernels").glob(f"v2-triton-3.6.0-*/{rehearsed['variants'][0]['key']}*")
     shutil.copytree(kept, "real-cache/key")
     Path("program.py").write_text("import sys\nfrom library import *\nmultiply_tuned(*map(int, sys.argv[1:]))\n")
     monkeypatch.delenv("PYTHONPATH")

@@ -137,8 +137,10 @@ def test_its_listing_keeps_its_times_yanks_and_removals():
 
 
 @since_85c5f2f
-def test_its_packs_open_whole():
-    reports = run("verify", "kernels", "--json").json["wheels"]
+def test_its_packs_open_whole_and_are_to_be_made_again():
+    result = run("verify", "kernels", "--json", expect=1)
+    assert result.with_status("fail") == {"pack.current"}
+    reports = result.json["wheels"]
     held = {report["name"]: (report["pack"]["variants"], report["pack"]["choices"]) for report in reports}
     assert held == {"rehearsed": (8, 0), "timed": (4, 1)}
 

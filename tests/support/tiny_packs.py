@@ -26,8 +26,11 @@ def digest(text):
 
 def variant(key=KEY, arch=80, image=None, **metadata):
     """The files of one variant, with the right sums."""
-    described = {"name": "fill", "target": {"backend": "cuda", "arch": arch}} | metadata
-    return with_sums(key, {"fill.cubin": image or cubin(arch), "fill.json": json.dumps(described).encode()})
+    described = {"name": "fill", "target": {"backend": "cuda", "arch": arch, "warp_size": 32}}
+    described |= {"shared": 0, "num_warps": 4, "num_ctas": 1} | metadata
+    described = {name: value for name, value in described.items() if value is not None}
+    image = image or cubin(arch, name="fill")
+    return with_sums(key, {"fill.cubin": image, "fill.json": json.dumps(described).encode()})
 
 
 def with_sums(key, files):
@@ -48,7 +51,7 @@ class Pack:
         record = PackRecord(
             name="app-kernels",
             version="0.1.0",
-            made_by="0.2.0",
+            made_by="0.3.0",
             triton=PackedTriton(distribution="triton", version=triton, digest=digest("a build")),
             gpus=gpus,
             variants=2,

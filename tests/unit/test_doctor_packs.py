@@ -123,11 +123,11 @@ def test_damaged_packs(monkeypatch):
 def test_a_newer_record_says_to_upgrade():
     class Newer(Pack):
         def write(self, folder):
-            return edited(super().write(folder), "pack.json", lambda _: b'{"schema": 2}')
+            return edited(super().write(folder), "pack.json", lambda _: b'{"schema": 3}')
 
     install(Newer())
     result = doctor()
-    assert "has schema 2" in warning(result, "pack.files")
+    assert "has schema 3" in warning(result, "pack.files")
     assert "Upgrade tritonpack" in result.checks["pack.files"]["hint"]
 
 
@@ -159,3 +159,10 @@ def test_an_images_gate_can_require_a_pack_that_serves():
     install(Pack())
     gate("H100", expect=0)
     assert gate("RTX 4090", expect=1).with_status("fail") == {"pack.gpu"}
+
+
+def test_a_pack_with_the_old_loader_must_be_made_again():
+    install(Pack(schema=1, made_by="0.2.0"))
+    result = run("doctor", "--python", "env", "--json", expect=1)
+    assert result.with_status("fail") == {"pack.current"}
+    assert "Make the pack again" in result.checks["pack.current"]["hint"]

@@ -1,6 +1,7 @@
 """A rehearsal's dealings with the user's command. tests/real/test_rehearse.py has its verdicts on real kernels."""
 
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -31,8 +32,8 @@ def launch():
 DAEMON = """
 import subprocess, sys, time
 child = subprocess.Popen([sys.executable, "-c", "import time; time.sleep(99)"], start_new_session=True)
-open("pid.draft", "w").write(str(child.pid))
-__import__("os").rename("pid.draft", "pid")
+open("model.pt", "w").close()
+print("daemon", child.pid)
 time.sleep(99)
 """
 
@@ -142,20 +143,112 @@ def test_a_gpu_name_may_lose_its_quotes():
     assert [gpu["name"] for gpu in report["gpus"]] == ["RTX 4090", "T4"]
 
 
+def daemons():
+    logs = Path(os.environ["TRITONPACK_CACHE_DIR"]).rglob("*.log")
+    return [pid for log in logs for pid in re.findall(r"(?m)^daemon (\d+)\n", log.read_text())]
+
+
 def test_a_hang_leaves_no_process():
     (result,) = rehearse(DAEMON, "--timeout", "2", expect=1).json["runs"]
     assert "it hung" in result["problem"]
-    assert not is_running(Path("pid").read_text())
+    assert [is_running(pid) for pid in daemons()] == [False]
 
 
-@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
-def test_an_interrupt_leaves_no_process(stop):
+@pytest.mark.parametrize(("stop", "code"), [(signal.SIGINT, 130), (signal.SIGTERM, 130), (signal.SIGKILL, -9)])
+def test_an_interrupt_or_a_kill_leaves_no_process_and_no_change(stop, code):
+    Path("model.pt").write_text("trained")
     command = [*COMMAND, "rehearse", "--gpu", "T4", "--", sys.executable, "-c", DAEMON]
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as rehearsal:
-        while not Path("pid").exists() and rehearsal.poll() is None:
+        while not daemons() and rehearsal.poll() is None:
             time.sleep(0.05)
         rehearsal.send_signal(stop)
         said = rehearsal.stderr.read()
-    assert rehearsal.returncode == 130
+    assert rehearsal.returncode == code
     assert "Traceback" not in said
-    assert not is_running(Path("pid").read_text())
+    (daemon,) = daemons()
+    deadline = time.monotonic() + 30
+    while stop == signal.SIGKILL and is_running(daemon) and time.monotonic() < deadline:
+        time.sleep(0.05)
+    assert not is_running(daemon)
+    assert Path("model.pt").read_text() == "trained"
+
+
+RESUMING = """
+import os, pathlib, tempfile
+for folder in (pathlib.Path(), pathlib.Path.home(), pathlib.Path(tempfile.gettempdir())):
+    assert (folder / "model.pt").read_text() == "trained"
+    (folder / "model.pt").write_text("zeros")
+os.mkdir(os.environ["TRITON_CACHE_DIR"])
+launch()
+"""
+
+
+def test_each_run_starts_from_the_users_files_and_the_report_says_where_its_own_are(triton, monkeypatch):
+    models = [Path(folder, "model.pt").absolute() for folder in (".", "home", "tmp")]
+    for model in models:
+        model.parent.mkdir(exist_ok=True)
+        model.write_text("trained")
+    monkeypatch.setenv("HOME", str(models[1].parent))
+    monkeypatch.setenv("TMPDIR", str(models[2].parent))
+    runs = rehearse(LAUNCH + RESUMING, *triton, "--gpu", "T4", "--summary", "summary.md", expect=0).json["runs"]
+    assert [model.read_text() for model in models] == ["trained"] * 3
+    assert len({each["written"] for each in runs}) == 2
+    for each in runs:
+        assert each["written_files"] == ["home/model.pt", "model.pt", "tmp/model.pt"]
+        assert [Path(f"{each['written']}{model}").read_text() for model in models] == ["zeros"] * 3
+        assert each["written"] in Path("summary.md").read_text()
+    again = rehearse(LAUNCH + RESUMING, *triton, "--gpu", "T4", expect=0).json["runs"]
+    assert [each["written"] for each in again] == [each["written"] for each in runs]
+
+
+def test_a_write_that_cannot_be_diverted_is_refused_and_named():
+    os.mkfifo("queue")
+    Path("program.py").write_text("open('queue', 'w')")
+    shown = run("rehearse", "--gpu", "T4", "--", sys.executable, "program.py", expect=1).out
+    assert f"{Path('queue').absolute()} (it is a pipe or a disk)" in " ".join(shown.split())
+
+
+def test_a_script_that_verify_rehearses_changes_no_file(triton):
+    Path("model.pt").write_text("trained")
+    Path("program.py").write_text(LAUNCH + "assert open('model.pt').read()\nopen('model.pt', 'w')\nlaunch()")
+    run("verify", triton[1], "--kernels", "program.py", expect=0)
+    assert Path("model.pt").read_text() == "trained"
+
+
+LEAKING = """
+import os, sys
+print("connecting with", open("vault").read(), sys.argv)
+print("ERROR: no access for password=" + open("vault").read())
+launch()
+raise ValueError({})
+"""
+
+
+@pytest.mark.parametrize(
+    "message",
+    [
+        "os.environ.get",
+        "os.environ['HF_TOKEN'].rjust(310, 'x')",
+        "sys.argv",
+        "os.environ['DATABASE_URL']",
+        "'Authorization: Bearer ' + open('vault').read()",
+    ],
+)
+def test_no_report_has_a_secret(message, triton, monkeypatch):
+    Path("vault").write_text("swordfish-in-a-file")
+    monkeypatch.setenv("HF_TOKEN", "swordfish-in-a-variable")
+    monkeypatch.setenv("DATABASE_URL", "postgres://me:swordfish-in-a-url@db/x")
+    monkeypatch.setenv("PLAIN_NAME", "swordfish-under-any-name")
+    monkeypatch.setenv("GITHUB_ACTIONS", "true")
+    secrets = ("--password", "swordfish1", "--token=swordfish2", "-pswordfish3", "swordfish4")
+    Path("program.py").write_text(LAUNCH + LEAKING.format(message))
+    command = ("env", "ANY=swordfish5", sys.executable, "program.py", "--steps", "2", *secrets)
+    flags = ("rehearse", "--gpu", "T4", *triton, "--python", sys.executable)
+    result = run(*flags, "--junit", "r.xml", "--html", "r.html", "--summary", "r.md", "--json", "--", *command)
+    texts = [*result[1:], *run(*flags, "--", *command)[1:], *(path.read_text() for path in Path().glob("r.*"))]
+    assert [text for text in texts if "swordf" in text] == []
+    assert result.json["command"][1:] == [
+        *("ANY=***", sys.executable, "program.py", "--steps", "2"),
+        *("--password", "***", "--token=***", "***", "***"),
+    ]
+    assert "ValueError" in result.json["runs"][0]["problem"]

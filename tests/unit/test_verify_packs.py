@@ -52,7 +52,7 @@ FAULTS = [
     ("pack.record", member("pack.json", b"[]"), "cannot be read"),
     ("pack.record", member("pack.json", b'{"schema": 1, "name": "\xff"}'), "cannot be read"),
     ("pack.record", member("pack.json", b'{"x":' + b"[" * 100_000), "cannot be read"),
-    ("pack.record", member("pack.json", b'{"schema": 2}'), "Upgrade tritonpack"),
+    ("pack.record", member("pack.json", b'{"schema": 3}'), "Upgrade tritonpack"),
     ("pack.record", recording(variants="2"), "$.variants"),
     ("pack.record", recording(name="../x"), "not a project's name"),
     ("pack.record", recording(version="9" * 5000), "not a version"),
@@ -73,10 +73,19 @@ FAULTS = [
     ("pack.variants", holding({"variants/loose": b""}), "missing or unreadable"),
     ("pack.variants", holding(with_sums("d", {"fill.json": b"{}"})), "not one cubin"),
     ("pack.variants", holding(variant(image=b"\x7fELF")), "cut short"),
-    ("pack.variants", holding(variant(image=bytes(100))), "is no cubin"),
+    ("pack.variants", holding(variant(image=bytes(100))), "is no whole cubin"),
+    ("pack.variants", holding(variant(image=cubin(80, name="fill")[:300])), "cut short"),
+    ("pack.variants", holding(variant(image=cubin(80, name="other"))), "no kernel named fill"),
+    ("pack.variants", holding(variant(shared=None)), "missing required field `shared`"),
+    ("pack.variants", saying(triton="3.6.0"), "lacks global_scratch_align"),
+    ("pack.current", saying(schema=1, made_by="0.2.0"), "the loader of tritonpack 0.2.0"),
     ("pack.variants", holding(variant(target=None)), "fill.json cannot be read"),
     ("pack.variants", with_damaged_torch_cache, "the hash that names it"),
-    ("pack.targets", holding(variant(target={"arch": 90})), "its cubin is for sm_80 and its metadata is for sm_90"),
+    (
+        "pack.targets",
+        holding(variant(arch=90, image=cubin(80, name="fill"))),
+        "its cubin is for sm_80 and its metadata is for sm_90",
+    ),
     ("pack.targets", recording(gpus=[gpu()]), "sm_90, which the record does not name"),
     ("pack.loader", member(".pth", None), ".pth is missing"),
     ("pack.loader", replacing(".pth", b"\n", b"; import os\n"), "not the one line"),
@@ -138,10 +147,12 @@ def test_a_pack_serves_only_its_very_targets():
 
 def test_what_only_its_triton_can_answer_is_skipped_aloud():
     pack = edited(Pack().write(), "/__init__.py", lambda data: b"open('ran', 'w')\n" + data)
-    out = run("verify", pack, "--max-driver", "470", "--require-feature", "fp8", "--check", "full", expect=0).out
+    flags = ("--max-driver", "470", "--require-feature", "bf16", "--check", "full")
+    out = run("verify", pack, Wheel(line="12.1").write(Path()), *flags).out
     for check_id in ("fit.driver", "fit.feature", "compile.kernel"):
         assert f"skip {check_id}: " in out
-    assert "only packs" in run("verify", pack, "--require-proof", expect=2).err
+    for required in (("--require-proof",), ("--require-feature", "fp8")):
+        assert "only packs" in run("verify", pack, *required, expect=2).err
     assert "release.complete" in run("verify", pack, "--triton", "9.1.0", "--json", expect=0).with_status("skip")
     assert not Path("ran").exists()
 

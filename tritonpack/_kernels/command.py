@@ -11,6 +11,7 @@ from .._errors import MissingProgramError
 from .._system import interpreters, watched
 from .._system.interpreters import Interpreter
 from .rounds import Ending
+from .secrets import Secrets
 
 # A script that sets PYTHONPATH for one of these would take it out of the rehearsal.
 _PYTHON_PROGRAMS = ("python", "python3", "pytest", "torchrun")
@@ -30,6 +31,7 @@ class Command:
             if self.words[0] in ("python", "python3"):
                 self.words[0] = self._named
         self._program = self._find_program()
+        self.secrets = Secrets(words, self.env)
 
     def _find_program(self) -> str:
         name = self.words[0]
@@ -72,12 +74,19 @@ class Command:
             env[name] = os.pathsep.join(filter(None, (first, env.get(name))))
         return env
 
-    def run(self, env: Mapping[str, str], log: Path, timeout: float, has_news: Callable[[], bool]) -> Ending:
-        """Run it once, adding its output to `log`."""
+    def run(
+        self,
+        launcher: Sequence[str],
+        env: Mapping[str, str],
+        log: Path,
+        timeout: float,
+        has_news: Callable[[], bool],
+    ) -> Ending:
+        """Run it once, through any `launcher`, adding its output to `log`."""
         with log.open("a", encoding="utf-8", errors="replace") as file:
-            file.write(f"$ {shlex.join(self.words)}\n")
+            file.write(f"$ {shlex.join(self.secrets.command)}\n")
         try:
-            code = watched.run_until_silent([self._program, *self.words[1:]], env, log, timeout, has_news)
+            code = watched.run_until_silent([*launcher, self._program, *self.words[1:]], env, log, timeout, has_news)
         except OSError as error:
             if error.filename != self._program:
                 raise

@@ -84,7 +84,6 @@ class Request(_Event):
     """
 
     key: str
-    outside: str
     folder: str
     kernel: str
     target: str
@@ -107,9 +106,10 @@ class Choice(_Event):
 
 
 class TorchCache(_Event):
-    """A process has saved torch.compile's cache in a file."""
+    """A process has saved torch.compile's cache in a file. `settings` is a digest of Triton's."""
 
     version: str
+    settings: str
     path: str
 
 

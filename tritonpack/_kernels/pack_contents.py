@@ -11,6 +11,7 @@ import msgspec
 
 from .._errors import StorageError, UsageError
 from .._model.pack import SUMS_FILE, PackedGpu, PackedTriton, PackRecord, VariantSums
+from .._probes.in_pack.pack import folder_name
 from .._triton.versions import numbers
 from .._version import __version__
 from .._wheels.dist_info import MetadataFields
@@ -58,9 +59,10 @@ def gather(name: str, version: str, runs: Sequence[ProductRun]) -> PackContents:
     """The pack of every variant that these runs asked for."""
     distribution = require_packable(runs[0].findings)
     requests = _of_kind(events.Request, runs)
-    files = {}
-    for request in {request.key: request for request in requests}.values():
-        files.update(_variant_files(request))
+    if not requests:
+        notes = " ".join(dict.fromkeys(note for run in runs for note in run.findings.notes))
+        raise UsageError(f"There is no kernel to pack. {notes}", "Run the command without that, as it will be served.")
+    files = _variants(requests)
     compiled = {PurePosixPath(path).parent.name for path in files if path.endswith(".cubin")}
 
     # Where two processes measured the same choice, the first stands.
@@ -82,6 +84,7 @@ def gather(name: str, version: str, runs: Sequence[ProductRun]) -> PackContents:
         measured_on=measured_on or None,
         choices=len(choices),
         torch=_the_only("torch", (cache.version for cache in saved)) or None,
+        torch_settings=_the_only("set of Triton's variables", (cache.settings for cache in saved)) or None,
     )
     tags = MetadataFields((distribution.folder / "WHEEL").read_bytes()).all("Tag")
     return PackContents(record, tags, files)
@@ -117,22 +120,32 @@ def _sources(requests: Sequence[events.Request]) -> dict[str, list[str]]:
     return {kernel: sorted(sources[kernel]) for kernel in sorted(sources)}
 
 
-def _variant_files(request: events.Request) -> dict[str, bytes]:
-    """One variant's part of a pack, from its folder in the cache. It has no group if its compile failed."""
-    kept = Path(request.folder)
+def _variants(requests: Iterable[events.Request]) -> dict[str, bytes]:
+    """The files of every variant, by their paths in the pack."""
+    by_key: dict[str, dict[str, dict[str, bytes]]] = defaultdict(dict)
+    for key, folder in {(request.key, request.folder) for request in requests}:
+        by_key[key][folder] = _variant_files(key, Path(folder))
+    files = {}
+    for key, by_folder in by_key.items():
+        # The loader takes the first that fits, and one that cannot be compiled fits every call.
+        variants = sorted(by_folder.values(), key=lambda variant: (-len(variant), variant[SUMS_FILE]))
+        for number, variant in enumerate(variants, 1):
+            files.update({f"variants/{folder_name(key, number)}/{name}": data for name, data in variant.items()})
+    return dict(sorted(files.items()))
+
+
+def _variant_files(key: str, kept: Path) -> dict[str, bytes]:
+    """One variant's files, from its folder in the cache. It has no group if its compile failed."""
     if not kept.is_dir():
         raise StorageError(f"{kept} has gone from the cache.", "Run this again.")
     files = {}
+    inputs = {}
     for group in kept.glob("__grp__*"):
         names = [name for name in json.loads(group.read_bytes()) if name.endswith(_PACKED_SUFFIXES)]
         files.update({name: _without_folders(name, (kept / name).read_bytes()) for name in sorted(names)})
-    sums = VariantSums(
-        request.key,
-        outside=request.outside,
-        files={name: hashlib.sha256(data).hexdigest() for name, data in files.items()},
-    )
-    files[SUMS_FILE] = msgspec.json.encode(sums)
-    return {f"variants/{request.key}/{name}": data for name, data in files.items()}
+        inputs = json.loads((kept / "inputs").read_bytes())
+    hashes = {name: hashlib.sha256(data).hexdigest() for name, data in files.items()}
+    return files | {SUMS_FILE: msgspec.json.encode(VariantSums(key, hashes, **inputs))}
 
 
 def _without_folders(name: str, data: bytes) -> bytes:

@@ -1,9 +1,10 @@
 """Rehearsing the user's command on one GPU with one Triton."""
 
+import os
 import re
 import tempfile
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
@@ -13,7 +14,9 @@ from .._model.catalog import Catalog
 from .._model.rehearsal import Run, Variant
 from .._stand_in.machine import StandIn, newest_driver
 from .._stand_in.products import NamedGpu
-from .._system.store import Store
+from .._system.folders import held
+from .._system.isolation import Isolation
+from .._system.store import Store, key_of
 from .._triton.platform import Platform
 from . import results
 from .command import Command
@@ -61,15 +64,25 @@ class Rehearsal(NamedTuple):
         if triton is not None:
             setting = replace(setting, site=triton.site, stand_ins=triton.stand_ins)
             title += f" with Triton {triton.version}"
-        findings, ending, log = self._play(setting, "Rehearsing", title)
+        log = self._new_log("Rehearsing", title)
+        exempt = [log, self.store.folder("kernels"), *filter(None, [setting.site])]
+        with self.store.workspace() as copies:
+            isolation = Isolation(copies, self.folder, exempt)
+            findings, ending = self._play(setting, title, log, isolation.launcher)
+            isolation.require_started(self.command.words[0])
+            aside = self._folder_aside(title)
+            with held(aside.parent):
+                written = isolation.keep_aside(aside)
         version = _version(findings, triton)
         limit = gpu.description.shared_memory_per_block_on_request
         variants = list(results.variants_of(findings, gpu.name, version, limit))
-        return Rehearsed(results.run_of(findings, ending, gpu.name, version, log), variants, findings)
+        run = results.run_of(findings, ending, gpu.name, version, log)
+        return Rehearsed(results.with_writes(run, aside, written, isolation.refused_writes()), variants, findings)
 
     def on_real_gpu(self) -> Rehearsed:
-        """Run it for real, to see what it compiles and chooses."""
-        findings, ending, log = self._play(self._setting({}), "Running", _REAL_GPU)
+        """Run it for real, to see what it compiles and chooses. It keeps its writes."""
+        log = self._new_log("Running", _REAL_GPU)
+        findings, ending = self._play(self._setting({}), _REAL_GPU, log, launcher=list)
         run = results.run_of(findings, ending, _REAL_GPU, _version(findings, None), log)
         if ending.code != 0:
             run.hint = "It must run to its end, and exit 0. If it is only slow, raise --timeout."
@@ -82,28 +95,41 @@ class Rehearsal(NamedTuple):
         # Installed packs are ignored, unless the user is asking whether they would serve.
         return replace(setting, packs=self.command.env.get("TRITONPACK_PACKS") or "off")
 
-    def _play(self, setting: Setting, verb: str, title: str) -> tuple[Findings, Ending, Path]:
+    def _play(
+        self,
+        setting: Setting,
+        title: str,
+        log: Path,
+        launcher: Callable[[], list[str]],
+    ) -> tuple[Findings, Ending]:
         rounds = Rounds(setting)
-        log = self._new_log(title)
-        self.listener.step(f"{verb} on {title}. The command's output goes to {log}")
         env = self.command.environment(rounds.variables, rounds.first_on_paths, self.folder / "bin")
         progress = _Progress(title, rounds, self.listener)
 
         def run_command() -> Ending:
             progress.begin_round()
-            return self.command.run(env, log, self.timeout, progress.has_news)
+            return self.command.run(launcher(), env, log, self.timeout, progress.has_news)
 
-        return rounds.findings, rounds.play(run_command), log
+        return rounds.findings, rounds.play(run_command)
 
-    def _new_log(self, title: str) -> Path:
-        prefix = "rehearse-" + re.sub(r"[^\w.+]+", "-", title)[:60] + "-"
-        with (
-            self.store.writing(),
-            tempfile.NamedTemporaryFile(
-                prefix=prefix, suffix=".log", dir=self.store.folder("logs"), delete=False
-            ) as log,
-        ):
-            return Path(log.name)
+    def _new_log(self, verb: str, title: str) -> Path:
+        folder = self.store.folder("logs")
+        with self.store.writing():
+            descriptor, log = tempfile.mkstemp(prefix=f"rehearse-{_file_name(title)}-", suffix=".log", dir=folder)
+        os.close(descriptor)
+        self.listener.step(f"{verb} on {title}. The command's output goes to {log}")
+        return Path(log)
+
+    def _folder_aside(self, title: str) -> Path:
+        """The same rehearsal gets the same folder again, so that checkpoints do not pile up in the cache."""
+        folder = self.store.folder("written")
+        folder.chmod(0o700)
+        digest = key_of(ascii([os.getcwd(), title, self.command.secrets.command]))
+        return folder / f"{_file_name(title)}-{digest[:8]}"
+
+
+def _file_name(title: str) -> str:
+    return re.sub(r"[^\w.+]+", "-", title)[:60]
 
 
 def _version(findings: Findings, triton: OtherTriton | None) -> str:

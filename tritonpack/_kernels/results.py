@@ -1,7 +1,7 @@
 """From what a rehearsal found to what it reports."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -13,7 +13,9 @@ from .command import output_tail
 from .events import Request
 from .findings import Findings
 from .rounds import Ending
+from .secrets import errors_in
 
+_MAX_FILES_NAMED = 100
 _NO_TRITON = "No module named 'triton'"
 _NO_C_COMPILER = re.compile(r"Failed to find C compiler|Python\.h: No such file|'Python\.h' file not found")
 
@@ -81,19 +83,31 @@ def run_of(findings: Findings, ending: Ending, gpu: str, triton: str, log: Path)
     if ending.code == 0 and findings.round.uncaught:
         run.notes = [*run.notes, f"One of the command's processes ended early, at {findings.round.uncaught}"]
     tail = output_tail(log)
+    errors = errors_in(tail)
     has_kernels = bool(findings.variants) or any(isinstance(event, Request) for event in findings.for_pack)
     if not has_kernels:
         _require_tools([tail, *(test.reason for test in run.broken_tests)], log)
     if ending.code is None:
-        return replace(run, problem=ending.cause, hint=_HUNG_HINT, output_tail=tail)
+        return replace(run, problem=ending.cause, hint=_HUNG_HINT, output_tail=errors)
     if ending.code != 0:
         return replace(
-            run, problem=_early_end(findings, ending), hint=_early_hint(findings, ending, tail), output_tail=tail
+            run, problem=_early_end(findings, ending), hint=_early_hint(findings, ending, tail), output_tail=errors
         )
     if not findings.has_python:
-        return replace(run, problem="no Python of it could be followed", hint=_NO_PYTHON_HINT, output_tail=tail)
+        return replace(run, problem="no Python of it could be followed", hint=_NO_PYTHON_HINT, output_tail=errors)
     if not has_kernels:
-        return replace(run, problem="it launched no kernel", hint=_no_kernel_hint(run), output_tail=tail)
+        return replace(run, problem="it launched no kernel", hint=_no_kernel_hint(run), output_tail=errors)
+    return run
+
+
+def with_writes(run: Run, folder: Path, written: Sequence[str], refused: Sequence[str]) -> Run:
+    """A run, with the files that it has `written`, which were kept aside in `folder`, and those that it could not."""
+    names = [_relative(path) for path in written]
+    # What a person would look for comes before caches and temporary files.
+    names.sort(key=lambda name: (name.startswith("/"), "/." in f"/{name}"))
+    run = replace(run, written_files=names[:_MAX_FILES_NAMED], refused_writes=list(refused[:_MAX_FILES_NAMED]))
+    if written:
+        run.written = str(folder)
     return run
 
 
@@ -141,6 +155,12 @@ def _tests(findings: Findings, *endings: str) -> list[StoppedTest]:
 
 
 def _shortened(place: Place | None) -> Place | None:
-    if place is None or not Path(place.file).is_relative_to(Path.cwd()):
-        return place
-    return Place(Path(place.file).relative_to(Path.cwd()).as_posix(), place.line)
+    if place is None:
+        return None
+    return Place(_relative(place.file), place.line)
+
+
+def _relative(file: str) -> str:
+    if not Path(file).is_relative_to(Path.cwd()):
+        return file
+    return Path(file).relative_to(Path.cwd()).as_posix()

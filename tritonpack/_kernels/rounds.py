@@ -6,6 +6,7 @@ kernel's error, which the next round then passes over.
 
 import json
 import os
+import shutil
 import tempfile
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -22,7 +23,8 @@ JOB_VARIABLE = "TRITONPACK_REHEARSAL"
 STARTUP_FOLDER = PACKAGE / "_probes" / "rehearsal" / "startup"
 
 # Of the files that `_probes/rehearsal/kept.py` and `worker.py` keep. A new one gets new folders.
-_CACHE_LAYOUT = "v1"
+_CACHE_LAYOUT = "v2"
+_CACHE_VARIABLES = ("TRITON_CACHE_DIR", "TORCHINDUCTOR_CACHE_DIR")
 _MAX_ROUNDS_AHEAD = 2
 _MAX_ROUNDS_OF_ERRORS = 4
 _MAX_CRASHES = 20
@@ -92,6 +94,8 @@ class Rounds:
         try:
             while True:
                 self.findings.round = Round()
+                for variable in _CACHE_VARIABLES:  # A tuner may have saved a choice there.
+                    shutil.rmtree(self.variables[variable], ignore_errors=True)
                 self.job_file.write_text(json.dumps(self._job()))
                 ending = run_command()
                 self.catch_up()

@@ -6,11 +6,12 @@ FOLDER/pack.json                the record
 FOLDER/variants/KEY/sums        the key, and the SHA-256 of each file beside it. If the variant cannot be
 FOLDER/variants/KEY/NAME.json   compiled, there is no other file
 FOLDER/variants/KEY/NAME.cubin
+FOLDER/variants/KEY-2/          another variant with that key, which was compiled from other outside values
 FOLDER/choices/DIGEST           the configuration that an autotuner measured to be best
 FOLDER/torch/SHA256             what torch.compiler.save_cache_artifacts gave
 """
 
-from typing import Literal
+from typing import Final, Literal
 
 import msgspec
 
@@ -19,6 +20,7 @@ from .rehearsal import RehearsalReport
 FOLDER_PREFIX = "_triton_pack_"
 RECORD_FILE = "pack.json"
 SUMS_FILE = "sums"
+SCHEMA: Final = 2
 
 
 class PackedTriton(msgspec.Struct, kw_only=True, frozen=True):
@@ -46,9 +48,10 @@ class PackRecord(msgspec.Struct, kw_only=True):
 
     `kernels` gives the digests of each kernel's source.
     The `choices`, and the cache for that `torch`, serve only the product that they were `measured_on`.
+    That cache also needs the `torch_settings`, a digest of Triton's variables.
     """
 
-    schema: Literal[1] = 1
+    schema: Literal[1, 2] = SCHEMA
     name: str
     version: str
     made_by: str
@@ -59,17 +62,25 @@ class PackRecord(msgspec.Struct, kw_only=True):
     measured_on: str | None = None
     choices: int = 0
     torch: str | None = None
+    torch_settings: str | None = None
+
+    @property
+    def may_be_stale(self) -> bool:
+        """Whether its loader is one that can serve a kernel after a value that it reads has changed."""
+        return self.schema < SCHEMA
 
 
 class VariantSums(msgspec.Struct):
     """The file that vouches for a variant's other files.
 
-    `outside` is a digest of the values that its kernel reads from outside its source, which the key leaves out.
+    The last three are digests of what the key leaves out, as in `_probes/in_pack/inputs.py`.
     """
 
     key: str
     files: dict[str, str]
-    outside: str = ""
+    settings: str = ""
+    values: str = ""
+    ir: str = ""
 
 
 class PackReport(msgspec.Struct, kw_only=True):

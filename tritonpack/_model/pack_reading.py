@@ -10,7 +10,7 @@ from .._errors import BadWheelError
 from .._text import shorten
 from .._triton.platform import Gpu, Vendor, parse_gpus
 from .._triton.versions import meets
-from .pack import FOLDER_PREFIX, RECORD_FILE, PackRecord
+from .pack import FOLDER_PREFIX, RECORD_FILE, SCHEMA, PackRecord
 
 MAX_RECORD_BYTES = 16 << 20
 MAKE_IT_AGAIN = "Make it again with `tritonpack pack`."
@@ -30,8 +30,8 @@ def parse_pack_record(data: bytes) -> PackRecord:
     """Read a record whose names, versions and targets are all valid, or raise BadWheelError."""
     try:
         schema = msgspec.json.decode(data, type=_AnySchema).schema
-        if schema > 1:
-            message = f"{RECORD_FILE} has schema {schema}; this tritonpack reads schema 1"
+        if schema > SCHEMA:
+            message = f"{RECORD_FILE} has schema {schema}; this tritonpack reads up to schema {SCHEMA}"
             raise BadWheelError(message, "Upgrade tritonpack.")
         record = msgspec.json.decode(data, type=PackRecord)
     except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
@@ -44,6 +44,12 @@ def parse_pack_record(data: bytes) -> PackRecord:
 def requirement_of(record: PackRecord) -> str:
     """What a pack requires, such as `triton==3.6.0`."""
     return f"{record.triton.distribution}=={record.triton.version}"
+
+
+def why_stale(record: PackRecord) -> str:
+    """What is wrong with a pack that `may_be_stale`."""
+    maker = f"tritonpack {shorten(record.made_by, 20)}"
+    return f"{record.name} has the loader of {maker}, which can serve a kernel that computes with an old value"
 
 
 def requires(record: PackRecord, name: str, version: str) -> bool:

@@ -103,7 +103,9 @@ class Run(msgspec.Struct, kw_only=True):
     `problem` says why it fails beside its variants: it ended early, it hung, or it launched no kernel.
     `stopped_tests` failed an assertion of their own, which is no failure.
     `broken_tests` raised something else, which is.
-    `log` holds all of its output, and `output_tail` the end of it, if there is a problem.
+    `log` holds all of its output, and `output_tail` the errors at the end of it, if there is a problem.
+    The files that it wrote are in the folder `written`, each under its full path. `written_files` names the first 100.
+    `refused_writes` names the files that it tried to change in a way that could not be diverted.
     `compiled` counts the variants that no earlier rehearsal had kept. `notes` name what was not seen or not supported.
     """
 
@@ -119,12 +121,16 @@ class Run(msgspec.Struct, kw_only=True):
     compiled: int = 0
     log: str | None = None
     output_tail: str = ""
+    written: str | None = None
+    written_files: list[str] = []
+    refused_writes: list[str] = []
 
 
 class RehearsalReport(msgspec.Struct, kw_only=True):
     """The result of `rehearse`. With a `baseline`, a failure that is `in_baseline` leaves `ok` true.
 
     The baseline's other failures on these GPUs are `cured`, or else `unseen` where nothing shows that they are.
+    In `command`, `***` stands for each word that is not known to be harmless.
     `cured_tests` were broken in the baseline, and now are not, or did not run.
     """
 

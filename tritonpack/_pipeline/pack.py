@@ -46,7 +46,7 @@ def pack(words: Sequence[str], options: PackOptions, listener: Listener) -> Pack
         with storage_errors(f"write to {options.out}", _OUT_HINT), private_folder(options.out):
             pass  # Better now than after the command has run.
         results = _run(rehearsal, gpus)
-        report = PackReport(ok=False, rehearsal=report_of(words, gpus, results))
+        report = PackReport(ok=False, rehearsal=report_of(rehearsal.command, gpus, results))
         if not report.rehearsal.ok:
             return report
         products = [gpu.description.name for gpu in gpus] or [""]

@@ -12,6 +12,7 @@ from .._kernels.baseline import apply_baseline, read_baseline
 from .._kernels.command import Command
 from .._kernels.rehearsal import Rehearsal, Rehearsed
 from .._kernels.results import rehearsed_gpu
+from .._kernels.secrets import Secrets
 from .._model.catalog import Catalog
 from .._model.rehearsal import RehearsalReport
 from .._stages.fetch import Fetcher
@@ -48,10 +49,12 @@ def rehearse(words: Sequence[str], options: RehearseOptions, listener: Listener)
             results = list(_with_other_tritons(rehearsal, gpus, options))
         else:
             results = [rehearsal.on(gpu) for gpu in gpus]
-    report = report_of(words, gpus, results)
+    report = report_of(rehearsal.command, gpus, results)
     if baseline is None or options.baseline is None:
         return report
-    return apply_baseline(report, baseline, options.baseline)
+    # One that an earlier release wrote has the whole command, and may have secrets.
+    baseline.command = Secrets(baseline.command, {}).command
+    return apply_baseline(report, rehearsal.command.secrets.removed_from(baseline), options.baseline)
 
 
 def named_gpus(names: Sequence[str]) -> list[NamedGpu]:
@@ -85,18 +88,19 @@ def rehearsal_of(
         yield Rehearsal(command, Catalog(), store, folder, timeout or DEFAULT_TIMEOUT, listener, packing)
 
 
-def report_of(words: Sequence[str], gpus: Sequence[NamedGpu], results: Sequence[Rehearsed]) -> RehearsalReport:
-    """The report of these results."""
+def report_of(command: Command, gpus: Sequence[NamedGpu], results: Sequence[Rehearsed]) -> RehearsalReport:
+    """The report of these results, with no secret in it."""
     runs = [result.run for result in results]
     variants = [variant for result in results for variant in result.variants]
     is_whole = not any(run.problem or run.broken_tests for run in runs)
-    return RehearsalReport(
+    report = RehearsalReport(
         ok=is_whole and all(variant.status != "fail" for variant in variants),
-        command=list(words),
+        command=command.secrets.command,
         gpus=[rehearsed_gpu(gpu) for gpu in gpus],
         runs=runs,
         variants=variants,
     )
+    return command.secrets.removed_from(report)
 
 
 def _with_other_tritons(

@@ -39,7 +39,7 @@ class Outcome(NamedTuple):
 class Probe(NamedTuple):
     """A script to run under another interpreter.
 
-    `name` is a module of `_probes`. `isolated` hides the interpreter's installed packages.
+    `name` is a module of `_probes`. `isolated` hides the interpreter's installed packages. Any `launcher` starts it.
     """
 
     name: str
@@ -50,6 +50,7 @@ class Probe(NamedTuple):
     timeout: float = 300
     job: Mapping[str, object] = {}
     emulator: Emulator | None = None
+    launcher: Sequence[str] = ()
 
     def run(self, steps: Sequence[str], **job: object) -> dict[str, Outcome]:
         """Run the steps.
@@ -80,7 +81,7 @@ class Probe(NamedTuple):
         """Run the probe, which reports into `folder`. Returns its exit status; None if it hung."""
         cwd = self.scratch if self.isolated else Path.cwd()
         job_file = folder / "job"
-        whole_job = {**job, "steps": steps, "folder": str(folder), "cwd": str(cwd)}
+        whole_job = {"cwd": str(cwd), **job, "steps": steps, "folder": str(folder)}
         job_file.write_text(json.dumps(whole_job))
         results = folder / "results"
         results.touch()
@@ -92,7 +93,7 @@ class Probe(NamedTuple):
         if self.emulator is not None and self.emulator.name == WINE:
             # There, Python cannot start with a file as its output. It opens its log a moment later.
             first_log = Path(os.devnull)
-        command = self._command(job_file)
+        command = [*self.launcher, *self._command(job_file)]
         env = self._environment()
         with first_log.open("ab") as log, process.started(command, log, log, PACKAGE, env) as child:
             return self._wait(child, progress)

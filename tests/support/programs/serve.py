@@ -27,7 +27,10 @@ make_ir = ASTSource.make_ir
 
 
 def count_compile(source, *rest):
-    done["compiled"].append(source.name)
+    if sys._getframe(1).f_code.co_name == "compile":  # A pack may run the front end alone.
+        done["compiled"].append(source.name)
+    else:
+        done["checked"] = [*done.get("checked", ()), source.name]
     return make_ir(source, *rest)
 
 

@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterator, Sequence
 
 from ..._model.rehearsal import RehearsalReport, Run, StoppedTest, Variant
-from ..._text import count, shorten
+from ..._text import count, listing, shorten
 from .failures import failures, skips
 from .words import Entry, Kernel, Tone, distinct, first_few, grouped, series, tritons_of, where
 
@@ -26,6 +26,7 @@ def account(report: RehearsalReport, in_full: bool) -> list[Entry]:
     entries += _stopped_tests(report, in_full)
     entries += _notes(report)
     entries += _stand_ins(report)
+    entries += writes(report.runs, tritons)
     entries += _logs(report, in_full)
     entries += _work(report)
     return entries
@@ -85,7 +86,7 @@ def run_problems(runs: Sequence[Run], tritons: Sequence[str]) -> Iterator[Entry]
             lines.append(f"All of its output is in {first.log}")
         tail = first.output_tail.rstrip().lstrip("\n").splitlines()
         if tail:
-            lines.append(f"The end of its output on {where([first], tritons)}:")
+            lines.append(f"The errors at the end of its output on {where([first], tritons)}:")
         yield Entry("fail", f"On {where(alike, tritons)}: {problem}", lines, quoted=tail)
 
 
@@ -171,6 +172,16 @@ def _stand_ins(report: RehearsalReport) -> Iterator[Entry]:
         if set(guessed) - {"clocks"}:  # No kernel's fit depends on those, and the JSON still names them.
             names = series([gpu.name for gpu in gpus])
             yield Entry("dim", f"Guessed for {names}, for lack of a source: {', '.join(guessed)}.")
+
+
+def writes(runs: Sequence[Run], tritons: Sequence[str]) -> Iterator[Entry]:
+    """What the command tried to change, and where its files are."""
+    if refused := distinct(path for run in runs for path in run.refused_writes):
+        title = "Writes that could not be diverted were refused, with `Read-only file system`:"
+        yield Entry("warn", title, first_few(refused, _LISTED, False))
+    if names := distinct(name for run in runs for name in run.written_files):
+        title = f"Your files are unchanged. What the command wrote ({listing(names, 3)}) is kept, by full path, in:"
+        yield Entry("dim", title, [f"{where([run], tritons)}: {run.written}" for run in runs if run.written])
 
 
 def _logs(report: RehearsalReport, in_full: bool) -> Iterator[Entry]:

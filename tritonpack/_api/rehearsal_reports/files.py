@@ -7,7 +7,7 @@ from xml.etree.ElementTree import Element, SubElement
 from ..._model.rehearsal import RehearsalReport, Run, Variant
 from ..._text import printable
 from ..markup import markdown_block, markdown_table, markdown_text, xml_document
-from .account import account, conclusion, run_problems, why_it_stopped
+from .account import account, conclusion, run_problems, why_it_stopped, writes
 from .failures import failures, skips
 from .grid import grid_of, labels_of
 from .words import Entry, Kernel, grouped
@@ -30,8 +30,8 @@ def junit(report: RehearsalReport) -> bytes:
         suite.extend(_run_cases(run))
         for case in suite:
             case.set("classname", name)
-        if run.notes:
-            SubElement(suite, "system-out").text = printable("\n".join(run.notes))
+        if notes := [*run.notes, *(entry.text for entry in writes([run], tritons=()))]:
+            SubElement(suite, "system-out").text = printable("\n".join(notes))
         _add_totals(suite)
     _add_totals(root)
     return xml_document(root)

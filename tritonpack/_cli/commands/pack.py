@@ -5,6 +5,7 @@ from typing import Any
 
 from ..._api.pack import pack
 from ..._api.pack_summary import pack_summary
+from ..._api.rehearsal_reports.account import writes
 from ..._model.pack import PackReport
 from ..._text import count, size_text
 from ..console import Console
@@ -31,5 +32,7 @@ def _lines(report: PackReport) -> Iterator[str]:
         yield f"Note: {note}"
     if stopped := {test.test for run in runs for test in run.stopped_tests}:
         yield f"Note: {count(len(stopped), 'test')} stopped at an assertion, so later kernels may be missing."
+    for entry in writes(runs, tritons=()):
+        yield from entry.text.splitlines()
     yield f"{report.path} ({size_text(report.size)})"
     yield from (f"  {line}" for line in pack_summary(report.pack))

@@ -7,8 +7,6 @@ import inspect
 import sys
 from typing import Any, Dict, NamedTuple, Optional, Sequence, Tuple
 
-from . import outside_values
-
 _NAME_BYTES = 256
 
 
@@ -36,7 +34,7 @@ def triton_digest() -> str:
 
 def current_request() -> Optional[Request]:
     """The variant that Triton is asking its cache for. It tells the cache only a hash."""
-    names = _locals_of("compile", "src", "backend", "target")
+    names = locals_of("compile", "src", "backend", "target")
     if names is None:
         return None
     kernel = getattr(names["src"], "fn", None)
@@ -48,19 +46,9 @@ def current_request() -> Optional[Request]:
     )
 
 
-def outside_digest() -> str:
-    """Stands for the values that the variant which Triton is asking for takes from outside its source."""
-    names = _locals_of("compile", "src", "backend")
-    if names is None or not hasattr(names["src"], "fn"):
-        return ""
-    constants = getattr(names["src"], "constants", {}).values()
-    kernels = [names["src"].fn, *(value for value in constants if hasattr(value, "fn"))]
-    return digest(outside_values.read_by(kernels))
-
-
 def tuning_key(tuner: Any) -> Any:
     """The key for which an autotuner is about to choose, or None if it is not choosing."""
-    names = _locals_of("run", "self", "key")
+    names = locals_of("run", "self", "key")
     if names is None or names["self"] is not tuner:
         return None
     return names["key"]
@@ -68,7 +56,7 @@ def tuning_key(tuner: Any) -> Any:
 
 def tuned_call() -> Tuple[Sequence[Any], Dict[str, Any]]:
     """The arguments with which the autotuner that is choosing was called."""
-    names = _locals_of("run", "key", "args", "kwargs")
+    names = locals_of("run", "key", "args", "kwargs")
     assert names is not None
     return names["args"], names["kwargs"]
 
@@ -100,7 +88,7 @@ def product() -> str:
     return name.value.decode()
 
 
-def _locals_of(function: str, *names: str) -> Optional[Dict[str, Any]]:
+def locals_of(function: str, *names: str) -> Optional[Dict[str, Any]]:
     """The variables of the innermost call of a function of this name that has these."""
     frame = inspect.currentframe()
     while frame is not None:

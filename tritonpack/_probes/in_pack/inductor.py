@@ -2,11 +2,12 @@
 
 import functools
 import hashlib
+import importlib
 import os
 import sys
 from typing import Any, Optional, Set
 
-from . import identity, pack
+from . import identity, inputs, pack
 
 _SAVED = os.path.join(pack.FOLDER, "torch")
 
@@ -35,6 +36,10 @@ def _fill_cache() -> None:
         made_with = (record["torch"], record["measured_on"])
         if made_with != (torch.__version__, identity.product()):
             pack.say("%s holds torch.compile's cache only for torch %s on %s" % (record["name"], *made_with))
+            return
+        importlib.import_module("triton")
+        if record["torch_settings"] != inputs.settings_digest():
+            pack.say("%s holds torch.compile's cache for other variables or knobs of Triton's" % record["name"])
             return
         for name in sorted(os.listdir(_SAVED)):
             torch.compiler.load_cache_artifacts(_whole(name))

@@ -1,11 +1,12 @@
 """The files of this pack, read in place. Each look-up opens a file by its name, so none grows with the pack."""
 
 import hashlib
+import itertools
 import json
 import os
 import sys
 from contextlib import suppress
-from typing import Any, Dict, Optional
+from typing import Any, Callable, Dict, Iterator, Optional, Tuple
 
 FOLDER = os.path.dirname(os.path.abspath(__file__))
 NAME = os.path.basename(FOLDER)
@@ -30,29 +31,38 @@ def record() -> Dict[str, Any]:
         return dict(json.load(file))
 
 
-def sums_of(key: str) -> Optional[Dict[str, Any]]:
-    """What vouches for a variant, if the pack was made with it. It is empty if it cannot be read."""
-    try:
-        with open(os.path.join(FOLDER, "variants", key, "sums"), encoding="utf-8") as file:
-            return dict(json.load(file))
-    except FileNotFoundError:
-        return None
-    except (OSError, ValueError, TypeError):
-        return {}
+def sums_of(key: str) -> Iterator[Tuple[str, Dict[str, Any]]]:
+    """The folder of each variant that has this key, and what vouches for it. That is empty if it cannot be read."""
+    for number in itertools.count(1):
+        folder = os.path.join(FOLDER, "variants", folder_name(key, number))
+        try:
+            with open(os.path.join(folder, "sums"), encoding="utf-8") as file:
+                sums = dict(json.load(file))
+        except FileNotFoundError:
+            return
+        except (OSError, ValueError, TypeError):
+            sums = {}
+        yield folder, sums
+        if not sums:
+            return
 
 
-def variant(key: str, outside: str) -> Optional[Dict[str, str]]:
-    """A variant's files by their names, if all are whole. One that cannot be compiled has none.
+def folder_name(key: str, number: int) -> str:
+    """Variants share a key if they differ only in what it leaves out."""
+    if number == 1:
+        return key
+    return "%s-%d" % (key, number)
 
-    `outside` stands for the values that its kernel reads from other places.
-    """
-    sums = sums_of(key) or {}
-    if (sums.get("key"), sums.get("outside")) != (key, outside):
-        return None
-    with suppress(OSError, ValueError, LookupError, TypeError):
-        paths = {name: os.path.join(FOLDER, "variants", key, name) for name in sums["files"]}
-        if all(_sha256(paths[name]) == sums["files"][name] for name in paths):
-            return paths
+
+def variant(key: str, is_current: Callable[[Dict[str, Any]], bool]) -> Optional[Dict[str, str]]:
+    """A variant's files by their names, if all are whole. One that cannot be compiled has none."""
+    for folder, sums in sums_of(key):
+        if sums.get("key") != key or (sums.get("files") and not is_current(sums)):
+            continue
+        with suppress(OSError, ValueError, LookupError, TypeError):
+            paths = {name: os.path.join(folder, name) for name in sums["files"]}
+            if all(_sha256(paths[name]) == sums["files"][name] for name in paths):
+                return paths
     return None
 
 

@@ -8,7 +8,7 @@ import functools
 import threading
 from typing import Any, Callable, Dict, List, Optional
 
-from . import identity, pack
+from . import identity, inputs, pack
 
 _STAGES = ("ttir", "ttgir", "llir", "ptx")
 
@@ -71,7 +71,8 @@ class _Cache:
 
 def _packed_files(key: str) -> Optional[Dict[str, str]]:
     try:
-        return pack.variant(key, identity.outside_digest())
+        now = inputs.current(key)
+        return None if now is None else pack.variant(key, now.match)
     except Exception as error:  # The kernel's surroundings are the program's, and may hold anything.
         pack.say("%s cannot look up a variant: %r" % (pack.NAME, error))
         return None
@@ -86,11 +87,16 @@ def _why_missed(key: str) -> str:
 
 
 def _likely_reason(key: str, record: Dict[str, Any]) -> str:
-    sums = pack.sums_of(key)
-    if sums and sums.get("outside") != identity.outside_digest():
-        return "a global or a module's attribute that the kernel reads has changed"
-    if sums is not None:
+    namesakes = [sums for _, sums in pack.sums_of(key)]
+    now = inputs.current(key)
+    if now is not None and now.obstacle:
+        return "no compiled kernel can be trusted, since %s" % now.obstacle
+    if namesakes and (now is None or not all(namesakes) or any(map(now.match, namesakes))):
         return "its files are damaged"
+    if now is not None and any(sums.get("settings") == now.settings for sums in namesakes):
+        return "a value or a function that the kernel reads has changed"
+    if namesakes:
+        return "a variable or a knob that Triton's compiler reads has changed"
     if identity.triton_digest() != record["triton"]["digest"]:
         return "it was made with %(distribution)s %(version)s, and this Triton is another build" % record["triton"]
     request = identity.current_request()

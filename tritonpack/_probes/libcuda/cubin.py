@@ -98,14 +98,9 @@ def read_cubin(image: bytes) -> Cubin:
         raise CubinError("it is damaged: %s" % error) from None
 
 
-def capability_of(head: bytes) -> int:
-    """The GPU that a cubin is for, from its first bytes."""
-    if len(head) < _HEADER.size:
-        raise CubinError("it is cut short")
-    return _target(_header(head), {})[0]
-
-
 def _header(image: bytes) -> _Header:
+    if len(image) < _HEADER.size:
+        raise CubinError("it is cut short")
     header = _Header(*_HEADER.unpack_from(image))
     if header.magic != ELF_MAGIC or header.machine != _CUDA_MACHINE:
         raise CubinError("it is not an ELF file for CUDA")
@@ -113,6 +108,8 @@ def _header(image: bytes) -> _Header:
 
 
 def _sections(image: bytes, header: _Header) -> Dict[str, _Section]:
+    if len(image) < header.sections_at + header.section_count * _SECTION.size:
+        raise CubinError("it is cut short")
     rows = [
         _SECTION.unpack_from(image, header.sections_at + number * _SECTION.size)
         for number in range(header.section_count)

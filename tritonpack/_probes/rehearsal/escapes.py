@@ -13,7 +13,8 @@ from .events import Events
 from .stack import package_of, place
 
 _TAG = "_tritonpack_raised"
-_REASON_CHARACTERS = 300
+# tritonpack cuts it shorter, once it has taken any secrets out.
+_REASON_CHARACTERS = 20000
 _FOR_TESTS = re.compile(r"tests?|testing|conftest|test_\w+|_?assert\w*")
 
 

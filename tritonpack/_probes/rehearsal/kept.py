@@ -3,11 +3,12 @@
 import json
 import os
 import tempfile
-from typing import Any, Callable, Dict, Optional
+from typing import Any, Callable, Dict, NamedTuple, Optional
 
-from ..in_pack import identity
+from ..in_pack import identity, inputs
 
 GROUP_PREFIX = "__grp__"
+INPUTS_FILE = "inputs"
 _TIMINGS = ".autotune.json"
 
 
@@ -19,6 +20,20 @@ def write_whole(path: str, data: bytes) -> None:
     os.replace(draft, path)
 
 
+class Roots(NamedTuple):
+    """Where kernels are kept for later rehearsals, and where for this one alone."""
+
+    lasting: str
+    passing: str
+
+
+def _folder_for(roots: Roots, key: str, made_from: inputs.Inputs) -> str:
+    code = made_from.settings and (made_from.values() or made_from.ir())
+    if not code:
+        return os.path.join(roots.passing, key)
+    return os.path.join(roots.lasting, key + identity.digest(made_from.settings, code))
+
+
 def _do_nothing(*arguments: object) -> None:
     pass
 
@@ -26,20 +41,25 @@ def _do_nothing(*arguments: object) -> None:
 class KeptFiles:
     """The files of one key, with the methods of Triton's cache managers.
 
-    A kernel has a folder for each set of values that it has read from outside its source.
+    A kernel has a folder for each set of inputs that its key leaves out. If those cannot be known, it is kept
+    for this rehearsal alone.
     `on_request` hears that a kernel is wanted, and may have it compiled before Triton learns that it was missing.
     """
 
     def __init__(
         self,
-        root: str,
+        roots: Roots,
         key: str,
         on_request: Callable[["KeptFiles", str], None] = _do_nothing,
         on_missing_module: Callable[["KeptFiles"], None] = _do_nothing,
     ) -> None:
         self.key = key
-        self.outside = identity.outside_digest()
-        self.cache_dir = os.path.join(root, key + self.outside)
+        self.inputs = None
+        self.cache_dir = os.path.join(roots.lasting, key)
+        if roots.lasting != roots.passing:
+            self.inputs = inputs.current(key)
+        if self.inputs is not None:
+            self.cache_dir = _folder_for(roots, key, self.inputs)
         self.lock_path = self.path("lock")
         self._on_request = on_request
         self._on_missing_module = on_missing_module
@@ -89,4 +109,7 @@ class KeptFiles:
     def put_group(self, filename: str, group: Dict[str, str]) -> str:
         """Note that a kernel is complete, and which files it has."""
         sizes = {name: os.path.getsize(path) for name, path in group.items()}
+        if self.inputs is not None and self.inputs.settings:
+            digests = {"settings": self.inputs.settings, "values": self.inputs.values(), "ir": self.inputs.ir()}
+            self.put(json.dumps(digests), INPUTS_FILE)
         return self.put(json.dumps(sizes), GROUP_PREFIX + filename)

@@ -4,6 +4,8 @@ import functools
 import os
 from typing import Any
 
+from ..in_pack.patches import RENAMES_FILES
+
 
 def shorten(code_generator: Any) -> None:
     """Have Triton's code generator name each file from its top package down."""
@@ -15,6 +17,7 @@ def shorten(code_generator: Any) -> None:
             options["file_name"] = _within_package(options["file_name"])
         create(generator, *arguments, **options)
 
+    setattr(create_with_short_name, RENAMES_FILES, True)
     code_generator.CodeGenerator.__init__ = create_with_short_name
 
 

@@ -10,7 +10,7 @@ from typing import Any
 
 from ..in_pack import imports
 from ..protocol import Job
-from . import children, escapes, events, unittests
+from . import bytecode, children, escapes, events, unittests
 from .events import Events
 
 JOB_VARIABLE = "TRITONPACK_REHEARSAL"
@@ -53,7 +53,8 @@ def begin(job: Job) -> None:
     imports.after("threading", escapes.watch_threads)
     imports.after("multiprocessing.process", escapes.watch_processes)
     imports.after("unittest.runner", unittests.follow)
-    imports.before("torch", _keep_bytecode)
+    if sys.platform == "linux":
+        bytecode.keep_in(job["cache"] + "-bytecode")
     imports.before("torch", stage)
     imports.before(job["package"], stage)
 
@@ -62,19 +63,6 @@ def _end_at_once_if_ahead() -> None:
     """Tearing torch down takes seconds, and how such a process ends does not count."""
     if Events.is_ahead:
         os._exit(0)
-
-
-def _keep_bytecode() -> None:
-    """Where torch has no bytecode and Python may write none, compiling it would take most of each round."""
-    torch = sys.modules["torch"].__spec__
-    if torch is None or torch.cached is None or os.path.exists(torch.cached):
-        return
-    if sys.dont_write_bytecode or not os.access(os.path.dirname(str(torch.origin)), os.W_OK):
-        folder = Joined.job["cache"] + "-bytecode"
-        os.makedirs(folder, exist_ok=True)
-        os.utime(folder)  # For `cache prune`.
-        sys.pycache_prefix = folder
-        sys.dont_write_bytecode = sys.version_info < (3, 8)  # It would write beside the source.
 
 
 @functools.lru_cache(maxsize=None)

@@ -10,20 +10,25 @@ from ..in_pack import identity
 from ..protocol import Job
 from . import events
 from .compiling import Compiler
-from .kept import KeptFiles
+from .kept import KeptFiles, Roots
 from .launches import Launches
 from .variants import Call
 
 Run = Callable[..., Any]
 
 
-def cache_folder(job: Job) -> str:
+def cache_roots(job: Job) -> Roots:
     """Where kernels are kept. Triton's keys for its C modules leave out the Python, so each has its own."""
     version = getattr(sys.modules[job["package"]], "__version__", "")
-    folder = "-".join((job["cache"], version, sys.implementation.cache_tag, platform.machine()))
-    os.makedirs(folder, exist_ok=True)
-    os.utime(folder)  # For `cache prune`.
-    return folder
+    python = "-".join((version, sys.implementation.cache_tag, platform.machine()))
+    passing = os.path.join(job["scratch"], python)
+    # Only of upstream's package, from 3.0, can all that a kernel is compiled from be known.
+    if job["package"] != "triton" or not version or version.startswith("2."):
+        return Roots(passing, passing)
+    lasting = job["cache"] + "-" + python
+    os.makedirs(lasting, exist_ok=True)
+    os.utime(lasting)  # For `cache prune`.
+    return Roots(lasting, passing)
 
 
 def announce(triton: Any) -> None:
@@ -34,14 +39,23 @@ def announce(triton: Any) -> None:
 def tell_request(files: KeptFiles) -> None:
     """Report, for a pack, the variant that Triton is asking its cache for."""
     request = identity.current_request()
-    if request is not None:
-        place = {"key": files.key, "outside": files.outside, "folder": files.cache_dir}
+    if files.inputs is not None and files.inputs.obstacle:
+        events.note("Kernels were left out of the pack, since %s." % files.inputs.obstacle)
+    elif request is not None:
+        place = {"key": files.key, "folder": files.cache_dir}
         events.tell("request", triton=identity.triton_digest(), **place, **request._asdict())
+
+
+def tell_product() -> None:
+    """Name the real GPU, unless this process has not used one. Inductor's workers compile, and may not."""
+    cuda = getattr(sys.modules.get("torch"), "cuda", None)
+    if not hasattr(cuda, "is_initialized") or cuda.is_initialized():  # type: ignore[union-attr]
+        events.tell("product", name=identity.product())
 
 
 def replace_cache(cache: Any, job: Job, compiler: Compiler) -> None:
     """Give `triton.runtime.cache` the rehearsal's files, before another module takes the function from it."""
-    root = cache_folder(job)
+    roots = cache_roots(job)
 
     def on_request(files: KeptFiles, filename: str) -> None:
         compiler.request.key = files.key
@@ -50,7 +64,7 @@ def replace_cache(cache: Any, job: Job, compiler: Compiler) -> None:
         compiler.on_request(files, filename)
 
     def get_cache_manager(key: str) -> KeptFiles:
-        return KeptFiles(root, key, on_request, compiler.on_missing_module)
+        return KeptFiles(roots, key, on_request, compiler.on_missing_module)
 
     cache.get_cache_manager = get_cache_manager
 

@@ -12,7 +12,8 @@ Facts = Dict[str, Any]
 
 _OPTIONS = ("num_warps", "num_stages", "num_ctas")
 _TELLING_LINE = re.compile(r"(?m)^.*(\berror ?:|LLVM ERROR|Assertion `|Unsupported ).*$")
-_ERROR_CHARACTERS = 2000
+# tritonpack cuts it shorter, once it has taken any secrets out.
+_ERROR_CHARACTERS = 20000
 
 
 class Call(NamedTuple):

@@ -1,4 +1,4 @@
-"""`pack.*`: whether the installed packs can serve. One that cannot costs only a compile, so all are warnings."""
+"""`pack.*`: whether the installed packs can serve. One that cannot costs only a compile, so that is a warning."""
 
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
@@ -6,7 +6,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from ..._model.pack import PackRecord
-from ..._model.pack_reading import gpus_of, requirement_of, requires
+from ..._model.pack_reading import gpus_of, requirement_of, requires, why_stale
 from ..._system.probes import Outcome
 from ..._text import count, listing, shorten
 from ..._triton.platform import gpu_list, gpu_names
@@ -34,6 +34,7 @@ def check_packs(env: Environment, products: Sequence[str]) -> list[Observation]:
         return [_check_files(env)]
     return [
         _check_files(env),
+        _check_current(records),
         _check_triton(env, records),
         _check_gpus(env, records),
         _check_measured(env, records, products),
@@ -86,6 +87,13 @@ def _fault_of(pack: FoundPack, started: Outcome) -> _Fault | None:
         advice = "Install the pack in the environment itself: Python reads no .pth file from PYTHONPATH."
         return _Fault(f"Python does not start it from {pack.folder.parent}", advice)
     return None
+
+
+def _check_current(records: Sequence[PackRecord]) -> Observation:
+    if stale := [why_stale(record) for record in records if record.may_be_stale]:
+        advice = "Make the pack again with `tritonpack pack`. Until then, uninstall it or set TRITONPACK_PACKS=off."
+        return problem("pack.current", "; ".join(stale), (Note(advice),))
+    return fine("pack.current", f"the loader of {_names(records)} serves no stale kernel")
 
 
 def _check_triton(env: Environment, records: Sequence[PackRecord]) -> Observation:

@@ -1,6 +1,8 @@
 """Rehearsing the user's own kernels with a wheel, for each GPU."""
 
+import os
 import shlex
+import tempfile
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -9,12 +11,14 @@ from typing import NamedTuple
 from ..._errors import UsageError
 from ..._kernels.results import variants_of
 from ..._kernels.rounds import Ending, Rounds, Setting
+from ..._kernels.secrets import Secrets
 from ..._model.catalog import Catalog
 from ..._model.rehearsal import Variant
 from ..._model.report import KernelResult
 from ..._stand_in.gpu import ROOMY_GPU, GpuDescription
 from ..._stand_in.products import describe_gpu
 from ..._system import parallel
+from ..._system.isolation import Isolation
 from ..._system.probes import Outcome
 from ..._system.store import Store
 from ..._triton.platform import Gpu, Vendor
@@ -121,18 +125,32 @@ class UserKernels(NamedTuple):
         )
         rounds = Rounds(setting)
         probe = probe._replace(env={**probe.env, **rounds.variables})
+        copies = Path(tempfile.mkdtemp(dir=self.sandbox.folder))
+        isolation = None
+        if not is_cache and "windows" not in probe.job:
+            isolation = Isolation(copies, self.sandbox.folder, [setting.store.folder("kernels")])
 
         def run_probe() -> Ending:
-            outcomes = probe.run([str(gpu)], journal=str(rounds.events.path), **_job(source))
-            return self._ending(outcomes[str(gpu)])
+            home = tempfile.mkdtemp(dir=copies)
+            job = {"journal": str(rounds.events.path), **_job(source)}
+            own = probe._replace(env={**probe.env, "HOME": home, "TMPDIR": home})
+            if isolation is None:
+                job["cwd"] = home  # Nothing can divert the writes of a program for Windows.
+            else:
+                own = own._replace(launcher=isolation.launcher())
+            return self._ending(own.run([str(gpu)], **job)[str(gpu)])
 
         ending = rounds.play(run_probe)
+        if isolation is not None:
+            isolation.require_started(str(source.path))
         limit = None
         if gpu.vendor is Vendor.NVIDIA:
             limit = description.shared_memory_per_block_on_request
         variants = list(variants_of(rounds.findings, str(gpu), "", limit))
         broken = [f"{test.name}: {test.reason}" for test in rounds.findings.tests.values() if test.ending == "broken"]
-        return _GpuRun(self._errors(variants, is_cache), ending.cause or next(iter(broken), ""))
+        clean = Secrets(["python", *getattr(source, "arguments", ())], os.environ).removed_from_text
+        errors = {kernel: clean(error) for kernel, error in self._errors(variants, is_cache).items()}
+        return _GpuRun(errors, clean(ending.cause or next(iter(broken), "")))
 
     def _description(self, gpu: Gpu) -> GpuDescription:
         """A typical product of this architecture, if one is known."""

@@ -9,7 +9,7 @@ from packaging.utils import canonicalize_name, canonicalize_version
 from ..._errors import BadWheelError
 from ..._model.checks import failed, passed, skipped, unless_any
 from ..._model.pack import FOLDER_PREFIX, PackRecord
-from ..._model.pack_reading import gpus_of, requirement_of
+from ..._model.pack_reading import gpus_of, requirement_of, why_stale
 from ..._model.report import Check
 from ..._text import count, listing
 from ..._triton.modules import ImportGraph
@@ -33,6 +33,7 @@ def check_pack(pack: PackFiles, machine: Machine) -> tuple[list[Check], PackReco
         return [*found, failed("pack.record", error.message, error.hint)], None
     found += [
         unless_any("pack.record", [*_name_problems(pack, record), *_count_problems(pack, record)]),
+        unless_any("pack.current", [why_stale(record)] if record.may_be_stale else []),
         _check_targets(pack, record),
         _check_requirement(pack, record),
         _check_paths(pack, record),

@@ -11,22 +11,45 @@ import msgspec
 from ..._errors import BadWheelError
 from ..._model.pack import FOLDER_PREFIX, RECORD_FILE, SUMS_FILE, PackRecord, VariantSums
 from ..._model.pack_reading import MAKE_IT_AGAIN, MAX_RECORD_BYTES, parse_pack_record
-from ..._probes.libcuda.cubin import CubinError, capability_of
+from ..._probes.libcuda.cubin import CubinError, read_cubin
 from ..._text import shorten
+from ..._triton.versions import series
 from .contents import Contents
 
 _MAX_JSON_BYTES = 1 << 20
+_MAX_CUBIN_BYTES = 1 << 28
 _UNREADABLE_JSON = (BadWheelError, msgspec.DecodeError, UnicodeDecodeError, RecursionError)
 # A word that starts at the root of a POSIX system, or at a drive.
 _ABSOLUTE_PATH = re.compile(rb"""(?<=["'\s=])(/[\w.~-]|[A-Za-z]:[\\/])[^"'\s]*""")
 
 
 class _Target(msgspec.Struct):
+    backend: str
     arch: int | str
+    warp_size: int
 
 
 class _KernelMetadata(msgspec.Struct):
+    """What every Triton from 3.1 reads to launch a kernel."""
+
+    name: str
     target: _Target
+    shared: int
+    num_warps: int
+    num_ctas: int
+
+
+# What only some releases read: the first series that does, and the first that no longer does.
+_LATER_FIELDS = {
+    "cluster_dims": ((3, 1), (3, 6)),
+    "global_scratch_size": ((3, 3), (4, 0)),
+    "global_scratch_align": ((3, 3), (4, 0)),
+    "launch_cooperative_grid": ((3, 3), (4, 0)),
+    "tmem_size": ((3, 3), (4, 0)),
+    "launch_pdl": ((3, 4), (4, 0)),
+    "profile_scratch_size": ((3, 5), (4, 0)),
+    "profile_scratch_align": ((3, 5), (4, 0)),
+}
 
 
 @dataclass
@@ -98,7 +121,7 @@ class PackFiles:
         try:
             self._read_kernel(variant, f"variants/{key}/{cubin}", f"variants/{key}/{metadata}")
         except CubinError as error:
-            variant.damage = f"{cubin} is no cubin: {error}"
+            variant.damage = f"{cubin} is no whole cubin: {error}"
         except _UNREADABLE_JSON as error:
             variant.damage = f"{metadata} cannot be read: {error}"
         return variant
@@ -109,7 +132,7 @@ class PackFiles:
             sums = msgspec.json.decode(self.read(f"variants/{key}/{SUMS_FILE}"), type=VariantSums)
         except _UNREADABLE_JSON:
             return f"its {SUMS_FILE} file is missing or unreadable"
-        if sums.key != key:
+        if sums.key != key.partition("-")[0]:
             return f"its {SUMS_FILE} file is another variant's"
         for name in sorted({*sums.files, *files}):
             if name not in files:
@@ -122,13 +145,24 @@ class PackFiles:
         return None
 
     def _read_kernel(self, variant: Variant, cubin: str, metadata: str) -> None:
-        archive = self.wheel.archive
-        head = next(archive.chunks(archive.member(f"{self.folder}/{cubin}")), b"")
-        capability = capability_of(head)
+        image = read_cubin(self.read(cubin, _MAX_CUBIN_BYTES))
         text = self.read(metadata)
-        arch = msgspec.json.decode(text, type=_KernelMetadata).target.arch
-        variant.targets = {"cubin": f"sm_{capability}", "metadata": f"sm_{arch}"}
+        described = msgspec.json.decode(text, type=_KernelMetadata)
+        variant.targets = {"cubin": f"sm_{image.capability}", "metadata": f"sm_{described.target.arch}"}
         variant.paths = absolute_paths(text)
+        if described.name not in image.kernels:
+            variant.damage = f"its cubin has no kernel named {shorten(described.name, 80)}"
+        elif lacking := self._launch_fields - msgspec.json.decode(text).keys():
+            variant.damage = f"its metadata lacks {min(lacking)}, which its Triton reads at a launch"
+
+    @cached_property
+    def _launch_fields(self) -> set[str]:
+        """The fields of `_LATER_FIELDS` that the pack's Triton reads, if its series is one that was looked at."""
+        try:
+            triton = series(self.record().triton.version)
+        except BadWheelError:
+            return set()
+        return {name for name, (first, end) in _LATER_FIELDS.items() if first <= triton < end}
 
 
 def absolute_paths(text: bytes) -> list[str]:
