@@ -23,3 +23,11 @@ def installed_triton(tmp_path_factory):
         return folder / "site"
 
     return install
+
+
+@pytest.fixture(scope="session")
+def installed_torch(tmp_path_factory):
+    """A folder to put on PYTHONPATH."""
+    site = tmp_path_factory.mktemp("torch")
+    published.module("pip", "install", "-q", "--no-compile", "--target", site, "torch==2.13.0", "numpy")
+    return site

@@ -10,7 +10,6 @@ import pytest
 from tritonpack._model.catalog import Catalog
 from tritonpack._stand_in.products import describe_gpu
 
-from ..support import published
 from ..support.workflow import PROJECT
 
 RECORDED = json.loads((PROJECT / "tests/real/data/torch_on_h100.json").read_text())["seen"]
@@ -74,12 +73,10 @@ NOT_COMPARED = {
 
 
 @pytest.fixture(scope="module")
-def answers(tmp_path_factory):
-    site = tmp_path_factory.mktemp("torch")
-    published.module("pip", "install", "-q", "--no-compile", "--target", site, "torch==2.13.0", "numpy")
+def answers(installed_torch):
     gpu = describe_gpu("H100", Catalog()).description._asdict()
     program = PROJECT / "tests/support/torch_cuda_program.py"
-    variables = {"PYTHONPATH": str(site), "CUDA_VISIBLE_DEVICES": "", "GLOO_SOCKET_IFNAME": "lo"}
+    variables = {"PYTHONPATH": str(installed_torch), "CUDA_VISIBLE_DEVICES": "", "GLOO_SOCKET_IFNAME": "lo"}
     done = subprocess.run(
         [sys.executable, "-P", program, json.dumps(gpu)],
         env={**os.environ, **variables},

@@ -7,7 +7,7 @@ import importlib
 import os
 import re
 import sys
-from typing import Any, Dict, Optional, Set
+from typing import Any, Dict, Iterator, Optional, Set
 
 from ..in_pack import imports, inputs
 from ..protocol import Job
@@ -19,8 +19,6 @@ _FRAME = re.compile(r'\s*File ".*", line \d+, in ')
 _HIDDEN = "    ..."
 # Generated code may have a shorter line of the program's by chance.
 _SHORTEST_LINE = 24
-# Inductor copies a kernel of the program's own into a graph's code, under this decorator.
-_USERS_KERNEL = b"triton_heuristics.user_autotune("
 
 
 def record(job: Job, inductor: Any) -> None:
@@ -69,15 +67,24 @@ def _guard(manager: Any, hidden_lines: Set[bytes]) -> None:
     record_artifact = manager.record_artifact
 
     def record_unless_source(kind: Any, key: str, content: Any) -> None:
-        if isinstance(content, bytes) and any(text in content for text in (_USERS_KERNEL, *hidden_lines)):
+        if isinstance(content, bytes) and any(text in content for text in (*_own_kernels(), *hidden_lines)):
             events.note(
                 "A graph was left out of torch.compile's cache, since its code quotes the program's source, "
-                "as it does a Triton kernel of the program's own. Its kernels are packed."
+                "as it does a Triton kernel of the program's own. torch will compile that graph again."
             )
         else:
             record_artifact(kind, key, content)
 
     manager.record_artifact = staticmethod(record_unless_source)
+
+
+def _own_kernels() -> Iterator[bytes]:
+    """How each of the program's kernels in a graph begins. torch copies them into code, and into notes on its keys."""
+    module = sys.modules.get("torch._higher_order_ops.triton_kernel_wrap")
+    for kernel in module.kernel_side_table.id_to_kernel.values() if module else ():
+        while not hasattr(kernel, "src"):  # It is an autotuner.
+            kernel = kernel.fn
+        yield b"def %s(" % kernel.fn.__name__.encode()
 
 
 def _save(folder: str, settings: str) -> None:
