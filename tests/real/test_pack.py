@@ -15,6 +15,7 @@ from tritonpack._model.catalog import Catalog
 from tritonpack._resources import PACKAGE
 from tritonpack._stand_in.machine import StandIn, newest_driver
 from tritonpack._stand_in.products import describe_gpu
+from tritonpack._system.hashing import sha256_file
 from tritonpack._triton.platform import Platform
 
 from ..support import published
@@ -290,3 +291,11 @@ def test_a_failed_rehearsal_makes_no_wheel():
 def test_an_older_triton_is_refused(use_triton):
     use_triton("3.0.0")
     assert "Packs need Triton 3.1" in pack("fill[(1,)](X, 16)", expect=2)["errors"][0]["message"]
+
+
+def test_a_pack_that_is_replaced_is_kept():
+    first = pack("fill[(1,)](X, 16)")
+    command = ("python", "-c", "from library import *; fill[(1,)](X, 32)")
+    said = run("pack", "--name", "kernels", "--gpu", "RTX 4090", "--python", "env", "--", *command, expect=0).err
+    kept = Path(said.partition("which is kept as ")[2].splitlines()[0])
+    assert sha256_file(kept) == first["sha256"] != sha256_file(Path(first["path"]))

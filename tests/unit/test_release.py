@@ -148,3 +148,12 @@ def test_a_wheel_that_was_built_again_in_another_way_is_pointed_out(wheels, flag
     assert ("replaces a different wheel" in built.err) == ("--slim" in flags)
     check = run("verify", DIST, "--json", expect=0).checks["release.variants"]
     assert check["status"] == "warn" and said in check["message"]
+
+
+def test_a_wheel_that_is_replaced_is_kept(wheels):
+    [path] = Path(DIST).glob("*+cu118-*.whl")
+    before = path.read_bytes()
+    said = run("build", "--cuda", "11.8", "--check", "static", "--slim", expect=0).err
+    kept = Path(said.partition("which is kept as ")[2].splitlines()[0])
+    assert kept.read_bytes() == before != path.read_bytes()
+    assert "replaced" in run("cache", "list", expect=0).out

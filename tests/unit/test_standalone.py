@@ -103,13 +103,14 @@ def test_a_driver_module_with_flags_of_its_own_is_refused():
     assert "flags of its own" in said
 
 
-@pytest.mark.parametrize(("flag", "status"), [("-DNDEBUG", "warn"), ("-UNDEBUG", "pass")])
-def test_verify_warns_of_a_module_that_lost_its_assertions(flag, status):
+@pytest.mark.parametrize(("flag", "status"), [("-DNDEBUG", "fail"), ("-UNDEBUG", "pass")])
+def test_verify_fails_a_module_that_lost_its_assertions(flag, status):
     source = "#include <assert.h>\nvoid fill(int result) { assert(result == 0); }\n"
     wheel = standalone_wheel()
     wheel.files[f"{ROOT}/driver.c"] += source.encode()
     wheel.files[PREBUILT] = binaries.library(flag, source=source)
-    assert run("verify", wheel.write(HERE), "--json", expect=0).checks["payload.assertions"]["status"] == status
+    checks = run("verify", wheel.write(HERE), "--json", expect=int(status == "fail")).checks
+    assert checks["payload.assertions"]["status"] == status
 
 
 @pytest.mark.parametrize(
@@ -171,15 +172,16 @@ def test_doctor_asks_for_no_compiler(damaged, monkeypatch, tmp_path, gpu):
     assert re.search(f"{'FAIL' if damaged else 'pass'} +system.libcuda", shown)
 
 
-@pytest.mark.parametrize(("source", "status"), [(b"", "pass"), (b"void f(int ok) { assert(ok); }\n", "warn")])
-def test_doctor_warns_of_a_module_that_lost_its_assertions(source, status, monkeypatch, tmp_path):
+@pytest.mark.parametrize(("source", "status"), [(b"", "pass"), (b"void f(int ok) { assert(ok); }\n", "fail")])
+def test_doctor_fails_a_module_that_lost_its_assertions(source, status, monkeypatch, tmp_path):
     wheel = standalone_wheel()
     wheel.files[f"{ROOT}/driver.c"] += source
     monkeypatch.setenv("HOME", str(tmp_path))
     venv.create("env", symlinks=True)
     install(wheel)
-    check = run("doctor", "--python", "env", "--gpu", "A100", "--json", expect=0).checks["payload.assertions"]
-    assert check["status"] == status and bool(check["hint"]) == (status == "warn")
+    result = run("doctor", "--python", "env", "--gpu", "A100", "--json", expect=int(status == "fail"))
+    check = result.checks["payload.assertions"]
+    assert check["status"] == status and bool(check["hint"]) == (status == "fail")
 
 
 @pytest.mark.parametrize(

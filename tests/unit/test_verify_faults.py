@@ -317,7 +317,7 @@ def _():
     return Wheel().write(HERE)
 
 
-@fault("payload.assertions", status="warn")
+@fault("payload.assertions")
 def _():
     wheel = standalone_wheel()
     wheel.files[f"{ROOT}/driver.c"] += b"void fill(int result) { assert(result == 0); }\n"

@@ -1,9 +1,13 @@
 """What wheels that tritonpack has already built say of themselves, and whether one may be replaced."""
 
+import shutil
 from pathlib import Path
 
 from .._errors import BadWheelError, UsageError
+from .._events import Listener
 from .._model.build_record import BUILD_RECORD_FILE, BuildRecord, Stamp, parse_build_record
+from .._system.hashing import sha256_file
+from .._system.store import Store
 from .._wheels.core import CoreWheel
 from .._wheels.dist_info import DistInfo
 from .._wheels.zip_reader import ZipReader
@@ -24,6 +28,18 @@ def hidden_version(core: CoreWheel) -> str | None:
         return parse_build_record(core.dist_info.read(BUILD_RECORD_FILE)).core_version
     except BadWheelError:
         return None
+
+
+def save_before_replacing(path: Path, new_sha256: str, store: Store, listener: Listener) -> None:
+    """Copy any other wheel at this path into the cache. It may have been the input, or have needed a GPU."""
+    if not path.is_file():
+        return
+    sha256 = sha256_file(path)
+    if sha256 == new_sha256:
+        return
+    with store.writing():
+        copy = shutil.copyfile(path, store.folder("replaced", sha256[:12]) / path.name)
+    listener.warn(f"{path} replaces a different wheel of that name, which is kept as {copy}")
 
 
 def require_same_wheel(path: Path, record: BuildRecord) -> None:

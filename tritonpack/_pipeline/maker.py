@@ -31,7 +31,7 @@ from .._triton.platform import Gpu, Platform, Vendor, gpu_names
 from .._triton.versions import meets
 from .._wheels.core import CoreWheel, open_core
 from .._wheels.tags import WheelTarget
-from .earlier_wheels import require_same_wheel
+from .earlier_wheels import require_same_wheel, save_before_replacing
 from .planning.build_plan import wanted_machine
 from .planning.wheel_plan import WheelPlan
 from .ready_core import ReadyCore
@@ -231,8 +231,8 @@ class Maker:
             built.debug_symbols = str(out / name)
         with held(out):
             self._require_name_is_free(plan, record, built.file)  # Another build may have come first.
-            if not built.reused and path.is_file() and sha256_file(path) != built.sha256:
-                self.listener.warn(f"{path} replaces a different wheel of that name")
+            if not built.reused:
+                save_before_replacing(path, str(built.sha256), self.store, self.listener)
             for source, destination in moves.items():
                 source.replace(destination)
             checksums.update(out, hashes)

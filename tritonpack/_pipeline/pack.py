@@ -17,6 +17,8 @@ from .._stand_in.products import NamedGpu
 from .._system.folders import private_folder, storage_errors
 from .._system.hashing import sha256_file
 from .._system.machine import find_gpus
+from .._system.store import Store
+from .earlier_wheels import save_before_replacing
 from .rehearse import named_gpus, rehearsal_of, report_of
 
 _DEFAULT_VERSION = "0.1.0"
@@ -52,7 +54,7 @@ def pack(words: Sequence[str], options: PackOptions, listener: Listener) -> Pack
         products = [gpu.description.name for gpu in gpus] or [""]
         runs = [ProductRun(product, result.findings) for product, result in zip(products, results, strict=True)]
         contents = gather(options.name, version, runs)
-    path = _write(contents, options.out)
+    path = _write(contents, options.out, rehearsal.store, listener)
     return PackReport(
         ok=True,
         path=str(path),
@@ -75,10 +77,11 @@ def _packable(result: Rehearsed) -> Rehearsed:
     return result
 
 
-def _write(contents: PackContents, out: Path) -> Path:
+def _write(contents: PackContents, out: Path, store: Store, listener: Listener) -> Path:
     path = out / filename_of(contents)
     with storage_errors(f"write to {out}", _OUT_HINT), private_folder(out) as folder:
         write_pack(contents, folder / "draft")
+        save_before_replacing(path, sha256_file(folder / "draft"), store, listener)
         (folder / "draft").replace(path)
     return path
 

@@ -21,7 +21,7 @@ from .hashing import sha256_file
 _LAYOUT = "v1"
 # Apart, so that CI can share downloads between jobs and keep each job's cores by themselves.
 _FILE_FOLDERS = ("downloads", "cores")
-_WORK_FOLDERS = ("git", "compiler", "logs", "partial", "fixes", "wine", "scans", "kernels", "written")
+_WORK_FOLDERS = ("git", "compiler", "logs", "partial", "fixes", "wine", "scans", "kernels", "written", "replaced")
 _SECONDS_IN_A_DAY = 86400
 
 T = TypeVar("T")

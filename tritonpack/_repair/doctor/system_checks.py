@@ -180,7 +180,7 @@ def _check_assertions(env: Environment) -> Observation:
     cause = "its driver module was compiled without assertions"
     message = f"{cause}, so a kernel can run on what the driver has refused"
     if reinstall.own_core(env) is None:
-        return problem("payload.assertions", message, _needing_no_compiler(env), fatal=False)
+        return problem("payload.assertions", message, _needing_no_compiler(env))
     # A wheel that is made of the installed files would keep their modules.
     advice = Note("Build it again with --standalone, from the wheel that it was first made of.")
-    return problem("payload.assertions", message, (advice,), fatal=False)
+    return problem("payload.assertions", message, (advice,))

@@ -119,7 +119,7 @@ def _check_assertions(wheel: Contents) -> Check:
         return skipped(check_id, "its driver module or that module's source cannot be read")
     if lost := standalone.lost_assertions(source, module):
         message = f"its driver module was compiled without assertions, of which driver.c has {lost}"
-        return warned(check_id, message)
+        return failed(check_id, message)
     return passed(check_id)
 
 
