@@ -47,6 +47,7 @@ def _patches(namespace: Mapping[str, Any], owner: str) -> Iterator[str]:
             yield "%s.%s" % (owner, name)
 
 
+@functools.lru_cache(maxsize=None)
 def _is_the_programs(function: FunctionType) -> bool:
     file = _file_of(function)
     if file.startswith(_tritons_folders("")):

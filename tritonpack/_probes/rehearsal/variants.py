@@ -1,6 +1,7 @@
 """Describing a variant and its problem, from what any release of Triton has."""
 
 import hashlib
+import functools
 import inspect
 import re
 from contextlib import suppress
@@ -123,12 +124,17 @@ def _faulty_line(error: Optional[BaseException]) -> str:
 
 
 def _source(function: Any) -> Place:
-    """The line of its `def`, which long decorators may put far below its first."""
-    line = function.__code__.co_firstlineno
+    return place(function.__code__.co_filename, _line_of_def(function))
+
+
+@functools.lru_cache(maxsize=None)
+def _line_of_def(function: Any) -> int:
+    """Long decorators may put it far below the function's first line."""
+    line: int = function.__code__.co_firstlineno
     with suppress(OSError, StopIteration):
         lines, first = inspect.getsourcelines(function)
         line = next(number for number, text in enumerate(lines, first) if text.lstrip().startswith("def "))
-    return place(function.__code__.co_filename, line)
+    return line
 
 
 def _constant(value: Any) -> str:
