@@ -2,7 +2,7 @@
 
     python benchmarks/packs.py --standalone TRITON_WHEEL --rehearsed PACK --gpu H100 --out FOLDER
 
-PACK is fla_step.py's, made for TRITON_WHEEL on a machine with no GPU. Every timed run is in a fresh
+PACK is fla_step.py's, made for TRITON_WHEEL with `--gpu`. Every timed run is in a fresh
 environment, with empty caches and TRITONPACK_PACKS=strict, so a compile would end it. Prints a line for each.
 """
 
