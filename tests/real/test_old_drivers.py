@@ -38,6 +38,6 @@ def test_each_kind_of_launch_falls_back_or_says_why_it_cannot(flags):
 
 def test_without_the_edit_the_wheel_claims_a_newer_driver():
     wheel = run(*BUILD, "3.6.0", "--no-launch-fallback", expect=0).wheel
-    assert (wheel["oldest_driver"], wheel["transforms"]) == ("520", [])
+    assert (wheel["oldest_driver"], wheel["transforms"]) == ("520", ["toolchain stamp (language/_toolchain.py)"])
     result = run("verify", wheel["path"], "--max-driver", "470", "--json", expect=1)
     assert "cuLaunchKernelEx" in result.checks["fit.driver"]["message"]

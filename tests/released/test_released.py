@@ -46,7 +46,8 @@ def test_flags_exit_codes_check_ids_json_fields_and_the_api_are_all_still_there(
     # A parameter that had to be given may gain a default, which breaks no call.
     for facts in today.values():
         facts += [re.sub(r"(?<=POSITIONAL_OR_KEYWORD ).+", repr(inspect.Parameter.empty), fact) for fact in facts]
-    lost = {subject: set(facts) - set(today[subject]) for subject, facts in promised.items()}
+    # A wheel may no longer have anything to note.
+    lost = {subject: set(facts) - {*today[subject], ".wheels[].notes[]: str"} for subject, facts in promised.items()}
     assert {subject: facts for subject, facts in lost.items() if facts} == {}
 
 

@@ -1,7 +1,7 @@
 """Describing a variant and its problem, from what any release of Triton has."""
 
-import hashlib
 import functools
+import hashlib
 import inspect
 import re
 from contextlib import suppress

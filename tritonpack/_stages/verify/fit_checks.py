@@ -86,7 +86,7 @@ def _check_ptxas(wheel: Contents, verdict: Verdict) -> Check:
         return failed("fit.ptxas", message, _PROOF_DECIDES)
     tools = " and ".join(f"{name} {version}" for name, version in wheel.assemblers.items())
     if not verdict.measured:
-        message = f"{tools} has not been measured with this very Triton, so its GPUs are an estimate"
+        message = f"this very Triton has not been measured with {tools}, so its GPUs are an estimate"
         return warned("fit.ptxas", message, _PROOF_DECIDES)
     return passed("fit.ptxas", f"{tools}, for {gpu_list(verdict.served_of(Vendor.NVIDIA))}")
 
