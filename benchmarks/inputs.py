@@ -10,11 +10,11 @@ from pathlib import Path
 
 from isal import isal_zlib
 
+from tritonpack._build.plan.wheel_plan import WheelPlanner
+from tritonpack._catalog.catalog import Catalog
+from tritonpack._catalog.fetch import Fetcher
 from tritonpack._events import Listener
-from tritonpack._model.catalog import Catalog
-from tritonpack._pipeline.planning.targets import BuildTarget, WantedWheel
-from tritonpack._pipeline.planning.wheel_plan import WheelPlanner
-from tritonpack._stages.fetch import Fetcher
+from tritonpack._options.targets import BuildTarget, WantedWheel
 from tritonpack._system import archives
 from tritonpack._system.store import Store
 from tritonpack._triton.nvidia.versions import Cuda

@@ -3,7 +3,7 @@
 import triton
 from triton.backends.compiler import GPUTarget
 
-from tritonpack._probes.kernel import SIGNATURE, proof
+from tritonpack._guest.proof.kernel import SIGNATURE, proof
 
 if __name__ == "__main__":
     triton.compile(triton.compiler.ASTSource(proof, SIGNATURE), target=GPUTarget("cuda", 80, 32))

@@ -13,15 +13,15 @@ import time
 from pathlib import Path
 from unittest import mock
 
+from tritonpack._build.source.compile import CoreCompiler
+from tritonpack._build.source.revision import find_revision
+from tritonpack._build.source.tree import Tree
+from tritonpack._catalog.catalog import Catalog
+from tritonpack._catalog.fetch import Fetcher
+from tritonpack._catalog.source_inputs import plan_source
 from tritonpack._events import Listener
-from tritonpack._model.catalog import Catalog
-from tritonpack._model.options import RecipeChoice, SourceOptions
-from tritonpack._model.source_inputs import plan_source
-from tritonpack._pipeline.lock import LockOptions, lock
-from tritonpack._stages.fetch import Fetcher
-from tritonpack._stages.source.compile import CoreCompiler
-from tritonpack._stages.source.revision import find_revision
-from tritonpack._stages.source.tree import Tree
+from tritonpack._maintain.lock.run import LockOptions, lock
+from tritonpack._options.groups import RecipeChoice, SourceOptions
 from tritonpack._system.container import find_engine
 from tritonpack._system.store import Store
 from tritonpack._triton.platform import Platform

@@ -14,9 +14,9 @@ from pathlib import Path
 
 from elftools.elf.elffile import ELFFile
 
-from tritonpack._model.catalog import BUILT_IN, DRIVER_EXPORTS_FILE
-from tritonpack._model.documents import dump_json
-from tritonpack._triton.nvidia.exports import DriverExports, Step
+from tritonpack._catalog.catalog import BUILT_IN, DRIVER_EXPORTS_FILE
+from tritonpack._catalog.documents import dump_json
+from tritonpack._triton.nvidia.drivers import DriverExports, Step
 from tritonpack._triton.nvidia.files import read_header
 from tritonpack._triton.versions import numbers
 

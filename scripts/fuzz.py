@@ -4,7 +4,7 @@
     python scripts/fuzz.py zip|binary|log|code [SECONDS]
 
 An input that crashes or hangs is written to the working folder, named after its reader. Move it to
-tests/unit/fuzz_finds, where the tests will run it from then on. The files there with `made-up` in
+tests/unit/project/fuzz_finds, where the tests will run it from then on. The files there with `made-up` in
 their names were written to be hostile, and were not found by fuzzing.
 """
 

@@ -8,15 +8,15 @@ from pathlib import Path
 
 import msgspec
 
-from tritonpack._model.catalog import Catalog, CatalogEntry
-from tritonpack._model.checks import LEVEL_OF_GROUP, doctors_register, group_of, register
-from tritonpack._model.documents import dump_json
-from tritonpack._model.pinned import available_cores
-from tritonpack._model.rehearsal import RehearsalReport
-from tritonpack._model.report import VerifyReport
+from tritonpack._catalog.catalog import Catalog, CatalogEntry
+from tritonpack._catalog.documents import dump_json
+from tritonpack._catalog.pinned import available_cores
+from tritonpack._kernels.rehearse.schema import RehearsalReport
 from tritonpack._triton.features import FEATURES, feature_list
 from tritonpack._triton.measurements import Measurements, Support
 from tritonpack._triton.platform import WINDOWS, Platform, Vendor
+from tritonpack._verify.checks.register import LEVEL_OF_GROUP, doctors_register, group_of, register
+from tritonpack._verify.results import VerifyReport
 
 DOCS = Path(__file__).resolve().parent.parent / "docs"
 MARKER = "<!-- scripts/generate_docs.py writes everything below this line. -->"

@@ -15,8 +15,8 @@ from typing import TYPE_CHECKING
 
 from packaging.utils import parse_wheel_filename
 
+from tritonpack._catalog.catalog import Catalog
 from tritonpack._events import Listener
-from tritonpack._model.catalog import Catalog
 from tritonpack._system.http import Http
 from tritonpack._system.package_index import Link, PackageIndex
 from tritonpack._system.pip_config import PipConfig

@@ -10,19 +10,21 @@ from ._errors import TritonpackError
 from ._version import __version__
 
 if TYPE_CHECKING:
-    from ._api.build import build
-    from ._api.diff import diff
-    from ._api.doctor import doctor
-    from ._api.explain import explain
-    from ._api.pack import pack
-    from ._api.rehearse import rehearse
-    from ._api.verify import verify
-    from ._model.pack import PackReport
-    from ._model.rehearsal import RehearsalReport, Variant
-    from ._model.report import BuildReport, BuiltWheel, Check, Failure, Finding, VerifyReport, WheelReport
+    from ._build.api import build
+    from ._build.results import BuildReport, BuiltWheel, Failure
+    from ._explain import Explanation
+    from ._explain.api import explain
+    from ._kernels.pack.api import pack
+    from ._kernels.pack.run import PackReport
+    from ._kernels.rehearse.api import rehearse
+    from ._kernels.rehearse.schema import RehearsalReport, Variant
+    from ._release.diff.api import diff
+    from ._release.diff.results import Difference, Regression, SetDifference
     from ._repair.doctor import Diagnosis
-    from ._repair.explain import Explanation
-    from ._stages.diff.results import Difference, Regression, SetDifference
+    from ._repair.doctor.api import doctor
+    from ._report.results import Check, Finding
+    from ._verify.api import verify
+    from ._verify.results import VerifyReport, WheelReport
 
 __all__ = [
     "BuildReport",
@@ -51,23 +53,29 @@ __all__ = [
     "verify",
 ]
 
-# Every other name is a class of `_model.report`.
 _MODULE_OF = {
-    "build": "._api.build",
-    "verify": "._api.verify",
-    "rehearse": "._api.rehearse",
-    "RehearsalReport": "._model.rehearsal",
-    "Variant": "._model.rehearsal",
-    "pack": "._api.pack",
-    "PackReport": "._model.pack",
-    "diff": "._api.diff",
-    "Difference": "._stages.diff.results",
-    "Regression": "._stages.diff.results",
-    "SetDifference": "._stages.diff.results",
-    "doctor": "._api.doctor",
-    "Diagnosis": "._api.doctor",
-    "explain": "._api.explain",
-    "Explanation": "._api.explain",
+    "BuildReport": "._build.results",
+    "BuiltWheel": "._build.results",
+    "Check": "._report.results",
+    "Diagnosis": "._repair.doctor",
+    "Difference": "._release.diff.results",
+    "Explanation": "._explain",
+    "Failure": "._build.results",
+    "Finding": "._report.results",
+    "PackReport": "._kernels.pack.run",
+    "Regression": "._release.diff.results",
+    "RehearsalReport": "._kernels.rehearse.schema",
+    "SetDifference": "._release.diff.results",
+    "Variant": "._kernels.rehearse.schema",
+    "VerifyReport": "._verify.results",
+    "WheelReport": "._verify.results",
+    "build": "._build.api",
+    "diff": "._release.diff.api",
+    "doctor": "._repair.doctor.api",
+    "explain": "._explain.api",
+    "pack": "._kernels.pack.api",
+    "rehearse": "._kernels.rehearse.api",
+    "verify": "._verify.api",
 }
 
 if not TYPE_CHECKING:
@@ -76,7 +84,7 @@ if not TYPE_CHECKING:
         # Loaded on first use, so that the command line starts quickly.
         if name not in __all__:
             raise AttributeError(f"module 'tritonpack' has no attribute {name!r}")
-        module = import_module(_MODULE_OF.get(name, "._model.report"), __name__)
+        module = import_module(_MODULE_OF[name], __name__)
         return getattr(module, name)
 
     def __dir__() -> list[str]:

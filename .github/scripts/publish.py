@@ -24,13 +24,13 @@ from urllib.parse import unquote
 
 import msgspec
 
+from tritonpack._catalog.catalog import Catalog
+from tritonpack._catalog.documents import dump_json
+from tritonpack._catalog.site_listing import LISTING_FILE, Published, SiteListing, newest_first, read_listing
 from tritonpack._errors import UsageError
-from tritonpack._model.catalog import Catalog
-from tritonpack._model.documents import dump_json
-from tritonpack._stages.diff.pairing import purpose_in_site
-from tritonpack._stages.diff.policy import Policy, regression_ids
-from tritonpack._stages.index.listing import LISTING_FILE, Published, SiteListing, newest_first
-from tritonpack._stages.index.site import read_listing, write_site
+from tritonpack._release.diff.pairing import purpose_in_site
+from tritonpack._release.diff.policy import Policy, regression_ids
+from tritonpack._release.index.site import write_site
 from tritonpack._system.hashing import sha256_file
 
 BRANCH = "tritonpack-index"

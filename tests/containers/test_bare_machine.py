@@ -5,10 +5,10 @@ import shutil
 import subprocess
 from pathlib import Path
 
-from tritonpack._model.catalog import Catalog
+from tritonpack._catalog.catalog import Catalog
 from tritonpack._resources import PACKAGE
-from tritonpack._stand_in.gpu import ROOMY_GPU
-from tritonpack._stand_in.library import SONAME, stand_in_library
+from tritonpack._simulator.gpu_models import ROOMY_GPU
+from tritonpack._simulator.library import SONAME, stand_in_library
 
 from ..support import published
 from ..support.cli import run
@@ -24,11 +24,11 @@ LD_LIBRARY_PATH=/work $python /work/call.py
 """
 CALL = """
 import json
-from _probes import stand_ins
-from _probes.stand_in_driver import StandInDriver
+from _guest.common import stubs
+from _guest.cuda.driver import StandInDriver
 
 driver = StandInDriver.start(json.load(open("/work/job.json")))
-stand_ins.install(["torch"])
+stubs.install(["torch"])
 import triton, triton.language as tl
 
 @triton.jit
@@ -47,7 +47,7 @@ def call_a_kernel(image, folder):
     job = {"libcuda": SONAME, "exports": exports, "cuda_version": 12000, "gpu": ROOMY_GPU._asdict()}
     (folder / "job.json").write_text(json.dumps(job))
     (folder / "call.py").write_text(CALL)
-    shutil.copytree(PACKAGE / "_probes", folder / "_probes")
+    shutil.copytree(PACKAGE / "_guest", folder / "_guest")
     command = ["podman", "run", "--rm", "--network=none", f"--volume={folder}:/work:ro", image, "bash", "-c", SCRIPT]
     return subprocess.run(command, capture_output=True, text=True)
 

@@ -112,7 +112,7 @@ def test_a_changed_nvidia_file_fails_the_build(recipe):
 
 
 def test_a_pin_that_did_not_take_effect_fails_the_build(recipe, monkeypatch):
-    monkeypatch.setattr("tritonpack._stages.source.compile._PREPARE", "pip install --no-index /wheelhouse/[cns]*")
+    monkeypatch.setattr("tritonpack._build.source.compile._PREPARE", "pip install --no-index /wheelhouse/[cns]*")
     (error,) = build(recipe, *at_commit(recipe, {}), expect=4).json["errors"]
     assert "used wheel 0.37.1, not the pinned 0.45.1" in error["message"]
 

@@ -31,7 +31,7 @@ def prepare(version, image, layout, cuda_folder):
 def check_both_ways(commit, layout, monkeypatch):
     with monkeypatch.context() as patch:
         patch.setattr(
-            "tritonpack._stages.source.compile._PREPARE", "pip install --no-index /wheelhouse/cmake* /wheelhouse/ninja*"
+            "tritonpack._build.source.compile._PREPARE", "pip install --no-index /wheelhouse/cmake* /wheelhouse/ninja*"
         )
         (error,) = run(*BUILD, "--cuda", "11.8", expect=4).json["errors"]
     assert "dropped by setuptools 49.2.1" in error["message"] and "62.3" in error["hint"]

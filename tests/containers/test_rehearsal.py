@@ -10,7 +10,7 @@ import pytest
 from ..support.rehearsals import loadable
 from ..support.wheels import Wheel
 from ..support.workflow import PROJECT
-from ..unit.test_rehearse import LAUNCH
+from ..unit.kernels.rehearse.test_rehearse import LAUNCH
 
 PYTHON = "/opt/python/cp311-cp311/bin/python"
 RESUMING = """

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from tritonpack._model.catalog import Catalog
+from tritonpack._catalog.catalog import Catalog
 
 from ..support import published
 from ..support.cli import run, spawn

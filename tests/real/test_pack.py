@@ -11,10 +11,10 @@ from pathlib import Path
 
 import pytest
 
-from tritonpack._model.catalog import Catalog
+from tritonpack._catalog.catalog import Catalog
 from tritonpack._resources import PACKAGE
-from tritonpack._stand_in.machine import StandIn, newest_driver
-from tritonpack._stand_in.products import describe_gpu
+from tritonpack._simulator.gpu_models import describe_gpu
+from tritonpack._simulator.machine import StandIn, newest_driver
 from tritonpack._system.hashing import sha256_file
 from tritonpack._triton.platform import Platform
 

@@ -8,9 +8,9 @@ from pathlib import Path
 
 import pytest
 
-from tritonpack._model.catalog import Catalog
-from tritonpack._stand_in.machine import StandIn, newest_driver
-from tritonpack._stand_in.products import describe_gpu
+from tritonpack._catalog.catalog import Catalog
+from tritonpack._simulator.gpu_models import describe_gpu
+from tritonpack._simulator.machine import StandIn, newest_driver
 from tritonpack._system import archives
 from tritonpack._triton.platform import Platform
 
@@ -19,7 +19,7 @@ from ..support.workflow import PROJECT
 
 START = """
 import ctypes, json, runpy, sys
-from tritonpack._probes.stand_in_driver import StandInDriver
+from tritonpack._guest.cuda.driver import StandInDriver
 
 driver = StandInDriver.start(json.loads(sys.argv.pop()))
 """

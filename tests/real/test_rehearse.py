@@ -179,7 +179,7 @@ print("registers", fill[(1,)](X, 32).n_regs)
 
 def test_a_program_that_waits_for_the_compiler_goes_ahead_and_is_run_again(empty_cache, monkeypatch):
     """The first compile ends only once the second has begun, so they must run side by side."""
-    monkeypatch.setattr("tritonpack._kernels.rounds._workers", lambda: 2)
+    monkeypatch.setattr("tritonpack._kernels.rehearse.rounds._workers", lambda: 2)
     report = rehearse(SLOW_COMPILER, "--timeout", "60", expect=0)
     assert [variant["registers"] > 0 for variant in report["variants"]] == [True, True]
     assert Path(report["runs"][0]["log"]).read_text().count("registers") == 2
@@ -280,7 +280,7 @@ def test_a_failure_that_ends_in_an_assertion_is_still_one():
 
 
 def test_a_test_whose_child_went_ahead_is_run_again(empty_cache, monkeypatch):
-    monkeypatch.setattr("tritonpack._kernels.rounds._workers", lambda: 2)
+    monkeypatch.setattr("tritonpack._kernels.rehearse.rounds._workers", lambda: 2)
     Path("child.py").write_text(f"from library import *\n{SLOW_COMPILER}\nfill[(1, 70_000)](X, 16)")
     Path("test_child.py").write_text("import os, sys\ndef test(): assert os.system(sys.executable + ' child.py') == 0")
     run("rehearse", "--gpu", "T4", "--", sys.executable, "-m", "pytest", "test_child.py", expect=1)

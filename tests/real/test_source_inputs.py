@@ -4,11 +4,11 @@ from pathlib import Path
 
 import pytest
 
+from tritonpack._build.source.tree import Tree
+from tritonpack._catalog.catalog import Catalog
+from tritonpack._catalog.fetch import Fetcher
+from tritonpack._catalog.source_inputs import suitable
 from tritonpack._events import Listener
-from tritonpack._model.catalog import Catalog
-from tritonpack._model.source_inputs import suitable
-from tritonpack._stages.fetch import Fetcher
-from tritonpack._stages.source.tree import Tree
 from tritonpack._system import archives
 from tritonpack._system.store import Store
 from tritonpack._triton.platform import Platform

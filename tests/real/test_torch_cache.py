@@ -15,7 +15,7 @@ import json, sys
 
 if sys.argv[1] == "guarded":
     sys.path.append(sys.argv[2])
-    from _probes.rehearsal import events, torch_cache
+    from _guest.rehearsal import events, torch_cache
     events.note = lambda text: print(text, file=sys.stderr)
     torch_cache.keep_source_out()
 

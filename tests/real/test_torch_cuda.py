@@ -7,8 +7,8 @@ import sys
 
 import pytest
 
-from tritonpack._model.catalog import Catalog
-from tritonpack._stand_in.products import describe_gpu
+from tritonpack._catalog.catalog import Catalog
+from tritonpack._simulator.gpu_models import describe_gpu
 
 from ..support.workflow import PROJECT
 

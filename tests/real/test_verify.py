@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from tritonpack._model.catalog import Catalog
+from tritonpack._catalog.catalog import Catalog
 
 from ..support import binaries, published
 from ..support.cli import run

@@ -12,11 +12,11 @@ import sys
 import tempfile
 from pathlib import Path
 
+from tritonpack._catalog.catalog import Catalog
+from tritonpack._catalog.fetch import Fetcher
 from tritonpack._events import Listener
-from tritonpack._model.catalog import Catalog
-from tritonpack._stages.fetch import Fetcher
-from tritonpack._stages.proof import zig
 from tritonpack._system.store import Store
+from tritonpack._verify.proof import zig
 
 from ..support import binaries, world
 from ..support.wheels import CORE, PTXAS, ROOT, SECOND_PTXAS, Wheel

@@ -10,8 +10,8 @@ from pathlib import Path
 import pytest
 from msgspec.structs import replace
 
-from tritonpack._kernels.baseline import read_baseline
-from tritonpack._model.catalog import Catalog
+from tritonpack._catalog.catalog import Catalog
+from tritonpack._kernels.rehearse.baseline import read_baseline
 
 from ..support.cli import run
 from ..support.wheels import Wheel

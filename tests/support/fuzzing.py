@@ -7,15 +7,15 @@ from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
+from tritonpack._catalog.catalog import Catalog
 from tritonpack._errors import BadWheelError
-from tritonpack._model.catalog import Catalog
-from tritonpack._probes import read_python
-from tritonpack._repair.explain import explain
-from tritonpack._repair.explain.rules import load_rules
-from tritonpack._stages.verify.criteria import Criteria
-from tritonpack._stages.verify.wheel import verify_wheel
+from tritonpack._explain import explain
+from tritonpack._explain.rules import load_rules
+from tritonpack._guest.common import read_python
 from tritonpack._triton.code import TritonCode, read_source
 from tritonpack._triton.modules import Import, ImportGraph, Module
+from tritonpack._verify.criteria import Criteria
+from tritonpack._verify.wheel import verify_wheel
 from tritonpack._wheels.core import open_core
 from tritonpack._wheels.file_facts import gather
 

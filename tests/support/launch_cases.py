@@ -11,8 +11,8 @@ import resource
 import signal
 from types import SimpleNamespace
 
-from tritonpack._probes.stand_in_driver import StandInDriver
-from tritonpack._probes.stand_ins import Tensor
+from tritonpack._guest.common.stubs import Tensor
+from tritonpack._guest.cuda.driver import StandInDriver
 
 INTEGERS = ("i1", "i8", "i16", "i32", "i64", "u1", "u8", "u16", "u32", "u64")
 FLOATS = ("fp16", "bf16", "fp32", "f32", "fp64")

@@ -8,9 +8,9 @@ import tempfile
 import textwrap
 from pathlib import Path
 
-from tritonpack._model.catalog import Catalog
-from tritonpack._stand_in.gpu import ROOMY_GPU
-from tritonpack._stand_in.machine import DriverDescription, StandIn
+from tritonpack._catalog.catalog import Catalog
+from tritonpack._simulator.gpu_models import ROOMY_GPU
+from tritonpack._simulator.machine import DriverDescription, StandIn
 from tritonpack._system import archives
 from tritonpack._triton.nvidia.versions import Cuda
 from tritonpack._triton.platform import Platform
@@ -21,8 +21,8 @@ from .workflow import PROJECT
 
 _SCRIPT = """
 import json, sys
-from tritonpack._probes.stand_in_machine import StandInMachine
-from tritonpack._probes.stand_ins import Tensor
+from tritonpack._guest.cuda.machine import StandInMachine
+from tritonpack._guest.common.stubs import Tensor
 
 job = json.loads(sys.argv[1])
 machine = StandInMachine(job)

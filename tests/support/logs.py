@@ -3,7 +3,7 @@
 import io
 import re
 
-from tritonpack._repair.explain import explain
+from tritonpack._explain import explain
 
 LINES = {
     "libcuda.not-linkable": "/usr/bin/ld: cannot find -lcuda: No such file or directory",

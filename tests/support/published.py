@@ -5,11 +5,11 @@ import shutil
 import subprocess
 import sys
 
+from tritonpack._catalog.catalog import Catalog
+from tritonpack._catalog.fetch import Fetcher
+from tritonpack._catalog.manifest import Artifact
+from tritonpack._catalog.pinned import line_files, published_wheels
 from tritonpack._events import Listener
-from tritonpack._model.catalog import Catalog
-from tritonpack._model.origin import Artifact
-from tritonpack._model.pinned import line_files, published_wheels
-from tritonpack._stages.fetch import Fetcher
 from tritonpack._system import archives
 from tritonpack._system.store import Store
 from tritonpack._triton.nvidia.versions import Cuda

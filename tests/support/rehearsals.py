@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from tritonpack._model.rehearsal import FewerStages, Place, Problem, RehearsalReport, RehearsedGpu, Run, Variant
+from tritonpack._kernels.rehearse.schema import FewerStages, Place, Problem, RehearsalReport, RehearsedGpu, Run, Variant
 
 from . import cubins
 from .wheels import ROOT

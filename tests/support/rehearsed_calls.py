@@ -7,7 +7,7 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 from ctypes import byref, c_size_t, c_void_p
 
-from tritonpack._probes.stand_in_driver import StandInDriver
+from tritonpack._guest.cuda.driver import StandInDriver
 
 from .cubins import cubin
 from .driver_questions import Asker

@@ -154,7 +154,7 @@ def error_of(function, *arguments):
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
     sys.path.insert(0, str(HERE.parent.parent / "tritonpack"))
-    torch_cuda = importlib.import_module("_probes.torch_cuda")
+    torch_cuda = importlib.import_module("_guest.torch_cuda")
     del sys.path[0]
     notes = []
     torch_cuda.install(torch, json.loads(sys.argv[1]), notes.append)

@@ -3,14 +3,17 @@
 import argparse
 import re
 from collections.abc import Sequence
+from importlib import import_module
 from typing import Any, NamedTuple
 
-from .._api.flag import Option
 from .._errors import UsageError
+from .._events import listening
+from .._options.flag import Option, options_of
+from .._report.console import Console
+from .._system.cache_locks import keeping_what_is_used
 from .._text import suggestion
 from .._triton.features import FEATURES
-from .commands import EXAMPLES, SUMMARIES
-from .parser import Parser, own_words
+from .dispatch import EXAMPLES, MODULES, SUMMARIES, Parser, own_words
 
 _SEVERAL_VALUES = "A flag that takes several values takes them with spaces, with commas, or repeated."
 # What no flag's value looks like: a wheel, an address, a path, or a requirement.
@@ -180,3 +183,15 @@ def _hint_for(word: str, command: str, options: Sequence[Option]) -> str:
     if not word.startswith("--"):  # Any short flag is a near miss of too many long ones.
         return f"See `tritonpack {command} --help`."
     return suggestion(word.partition("=")[0], [*flags, "--json", "--help"])
+
+
+def run_command(name: str, words: list[str], console: Console) -> int:
+    """Read a command's arguments, run it, and return its exit code."""
+    command = import_module(f"..{MODULES[name]}", __package__)
+    options = list(options_of(command.run))
+    if hasattr(command, "FUNCTION"):
+        options = [*options_of(command.FUNCTION), *options]
+    values = read_arguments(name, options, words)
+    with listening(console), keeping_what_is_used():
+        exit_code: int = command.run(console, **values)
+    return exit_code

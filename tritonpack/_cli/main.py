@@ -8,8 +8,8 @@ from contextlib import contextmanager, suppress
 from types import FrameType
 
 from .._errors import MissingProgramError, TritonpackError, system_errors_explained
-from .console import Console
-from .parser import command_name, own_words
+from .._report.console import Console
+from .dispatch import command_name, own_words
 
 _INTERRUPTED = 130
 _BROKEN_PIPE = 141
@@ -71,7 +71,7 @@ def _run(argv: list[str], console: Console) -> int:
     """Call the command, and turn the system's own errors into ones with a hint."""
     name = command_name(argv)
     try:
-        from .dispatch import run_command  # Only now, so that `--help` needs no library.
+        from .arguments import run_command  # Only now, so that `--help` needs no library.
 
         with system_errors_explained():
             code = run_command(name, argv[1:], console)

@@ -3,6 +3,7 @@
 The libraries for this do not look in manylinux's /opt/python, and cannot ask an emulated Python.
 """
 
+import importlib.util
 import json
 import os
 import shutil
@@ -201,3 +202,43 @@ def named(name: str) -> Interpreter:
         problem = f"{name} is not a working Python 3.{_OLDEST_FOR_PROBES}+."
         raise UsageError(problem, "Check --interpreter.")
     return found
+
+
+class Chosen(NamedTuple):
+    """An interpreter, and the reason for taking it."""
+
+    path: str
+    because: str
+
+
+def choose(named: str | None) -> Chosen:
+    """The Python that `--interpreter` names, or else that of the active environment."""
+    if named is not None:
+        return Chosen(locate(named, "--interpreter"), "--interpreter names it")
+    # If Triton or torch is installed beside tritonpack, only an activated environment comes first.
+    ours_will_do = any(importlib.util.find_spec(name) for name in ("triton", "torch"))
+    for folder, because in _candidates(only_activated=ours_will_do):
+        if python := python_in(folder):
+            return Chosen(python, because)
+    on_path = shutil.which("python") or shutil.which("python3")
+    if on_path is None or ours_will_do:
+        return Chosen(sys.executable, "it runs tritonpack, and no environment is active")
+    return Chosen(os.path.abspath(on_path), "it is first on PATH, and no environment is active")
+
+
+def _candidates(only_activated: bool) -> Iterator[tuple[Path, str]]:
+    """The folders of environments, each with its reason, in the order in which uv takes them."""
+    if venv := os.environ.get("VIRTUAL_ENV"):
+        yield Path(venv), "VIRTUAL_ENV names it"
+    conda = os.environ.get("CONDA_PREFIX")
+    # conda activates its base by itself, so that does not count as the user's choice.
+    if conda and os.environ.get("CONDA_DEFAULT_ENV") != "base":
+        yield Path(conda), "CONDA_PREFIX names it"
+    if only_activated:
+        return
+    venv_name = os.environ.get("UV_PROJECT_ENVIRONMENT") or ".venv"
+    for folder in (Path.cwd(), *Path.cwd().parents):
+        if os.path.isfile(folder / venv_name / "pyvenv.cfg"):
+            yield folder / venv_name, "it is this project's"
+    if conda:
+        yield Path(conda), "CONDA_PREFIX names it"

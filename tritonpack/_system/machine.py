@@ -50,7 +50,7 @@ def find_gpus(tables: NvidiaTables | None = None) -> LocalGpus:
 def _ask_driver() -> Outcome:
     # In another process, because a broken driver can hang or crash whatever loads it.
     with tempfile.TemporaryDirectory() as folder:
-        probe = Probe("launch", sys.executable, os.environ, Path(folder), isolated=True, timeout=60)
+        probe = Probe("proof.launch", sys.executable, os.environ, Path(folder), isolated=True, timeout=60)
         return probe.run(["devices"])["devices"]
 
 

@@ -39,7 +39,7 @@ class Outcome(NamedTuple):
 class Probe(NamedTuple):
     """A script to run under another interpreter.
 
-    `name` is a module of `_probes`. `isolated` hides the interpreter's installed packages. Any `launcher` starts it.
+    `name` is a module of `_guest`. `isolated` hides the interpreter's installed packages. Any `launcher` starts it.
     """
 
     name: str
@@ -105,7 +105,7 @@ class Probe(NamedTuple):
             flags.append("-B")
         if self.isolated:
             flags.append("-S")
-        command = [self.interpreter, *flags, "-m", f"_probes.{self.name}", str(job_file)]
+        command = [self.interpreter, *flags, "-m", f"_guest.{self.name}", str(job_file)]
         if self.emulator is not None:
             return self.emulator.command(command)
         return command

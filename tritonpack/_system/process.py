@@ -6,7 +6,7 @@ import shutil
 import signal
 import subprocess
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO, Any, NamedTuple
@@ -118,3 +118,48 @@ def answer_of(command: Command, question: bytes, timeout: float) -> bytes | None
     except subprocess.TimeoutExpired:
         return None
     return answer if process.returncode == 0 else None
+
+
+_POLL_SECONDS = 0.05
+_MAX_SWEEPS = 20
+
+
+def run_until_silent(
+    command: Command,
+    env: Mapping[str, str],
+    log: Path,
+    timeout: float,
+    has_news: Callable[[], bool],
+) -> int | None:
+    """A program's exit status, or None once it has had neither output nor news for a whole timeout."""
+    with log.open("ab") as output, started(command, output, output, env=env) as child:
+        written = 0
+        deadline = time.monotonic() + timeout
+        while child.poll() is None and time.monotonic() < deadline:
+            stop_if_interrupted()
+            time.sleep(_POLL_SECONDS)
+            size = log.stat().st_size
+            if has_news() or size > written:
+                deadline = time.monotonic() + timeout
+            written = size
+        return child.returncode
+
+
+def kill_all_with(variable: str, value: str) -> None:
+    """Kill every process that was started with this in its environment. Only Linux can list them."""
+    entry = os.fsencode(f"{variable}={value}")
+    for _ in range(_MAX_SWEEPS):  # One of them may fork while the others are being killed.
+        marked = [int(folder.name) for folder in Path("/proc").glob("[0-9]*") if _has(folder, entry)]
+        if not marked:
+            return
+        for pid in marked:
+            with suppress(ProcessLookupError, PermissionError):
+                os.kill(pid, signal.SIGKILL)
+        time.sleep(_POLL_SECONDS)
+
+
+def _has(folder: Path, entry: bytes) -> bool:
+    try:
+        return entry in (folder / "environ").read_bytes().split(b"\0")
+    except OSError:  # It has ended, or is another user's.
+        return False

@@ -13,7 +13,8 @@ from typing import NamedTuple, TypeVar
 import msgspec
 import platformdirs
 
-from . import users
+from .._events import Listener
+from . import cache_locks
 from .folders import private_folder, storage_errors, sweep, write_atomically
 from .hashing import sha256_file
 
@@ -81,7 +82,7 @@ class Store:
     def folder(self, *names: str) -> Path:
         """A folder in the cache, made if need be and marked as used."""
         path = self.home.joinpath(*names)
-        users.sign_in(self.home)
+        cache_locks.sign_in(self.home)
         with self.writing():
             path.mkdir(parents=True, exist_ok=True)
             os.utime(path)
@@ -124,7 +125,7 @@ class Store:
         path = self._path(sha256)
         if not os.path.exists(path):
             return None
-        users.sign_in(self.home)
+        cache_locks.sign_in(self.home)
         with suppress(OSError):  # A read-only cache still serves what it has.
             os.utime(path)
         try:
@@ -205,7 +206,7 @@ class Store:
 
         What a running command has used stays.
         """
-        busy_since = users.in_use_since(self.home)
+        busy_since = cache_locks.in_use_since(self.home)
         items = self.items()
         cutoff = time.time() - unused_days * _SECONDS_IN_A_DAY
         stale = [item for item in items if item.last_used <= cutoff]
@@ -237,3 +238,15 @@ def _size(path: Path) -> int:
     for folder, _, names in os.walk(path):
         total += sum(Path(folder, name).lstat().st_size for name in names)
     return total
+
+
+def save_before_replacing(path: Path, new_sha256: str, store: Store, listener: Listener) -> None:
+    """Copy any other wheel at this path into the cache. It may have been the input, or have needed a GPU."""
+    if not path.is_file():
+        return
+    sha256 = sha256_file(path)
+    if sha256 == new_sha256:
+        return
+    with store.writing():
+        copy = shutil.copyfile(path, store.folder("replaced", sha256[:12]) / path.name)
+    listener.warn(f"{path} replaces a different wheel of that name, which is kept as {copy}")

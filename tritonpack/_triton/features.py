@@ -1,4 +1,4 @@
-"""The features that are measured for each GPU. `_probes/features.py` has the kernel of each."""
+"""The features that are measured for each GPU. `_guest/proof/features.py` has the kernel of each."""
 
 import re
 from collections.abc import Iterable, Mapping

@@ -8,9 +8,8 @@ from typing import NamedTuple
 from packaging.utils import canonicalize_name
 
 from .code import Needs
-from .expectations import Expectations
 from .features import feature_list
-from .measurements import Abilities, Measurements
+from .measurements import Abilities, Expectations, Measurements
 from .nvidia.tables import NvidiaTables
 from .nvidia.versions import Cuda, driver_meets
 from .payload import PTXAS, Part

@@ -10,14 +10,14 @@ import os
 import sys
 
 sys.path.append(os.environ["PROBES_FOLDER"])
-from _probes import stand_ins
-from _probes.stand_in_driver import StandInDriver
+from _guest.common import stubs
+from _guest.cuda.driver import StandInDriver
 
 with open(sys.argv[1]) as file:
     job = json.load(file)
 StandInDriver.start({**job, "rehearsing": True})
 os.environ["TRITON_LIBCUDA_PATH"] = os.path.dirname(job["libcuda"])
-stand_ins.install(["torch", "setuptools", "filelock"])
+stubs.install(["torch", "setuptools", "filelock"])
 
 import triton.testing  # noqa: E402
 from triton.compiler import ASTSource  # noqa: E402

@@ -1,6 +1,6 @@
 """`doctor`: inspect an environment, change nothing, and report everything at once."""
 
-from ..._model.options import EnvironmentChoice
+from ..._options.groups import EnvironmentChoice
 from .diagnosis import Diagnosis
 from .inspector import Inspector
 from .install_checks import check_journal

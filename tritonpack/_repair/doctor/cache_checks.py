@@ -13,11 +13,11 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from ..._stand_in.machine import StandIn, newest_driver
+from ..._explain.remedies.actions import Cure, Note, SetAside, SetVariable
+from ..._simulator.machine import StandIn, newest_driver
 from ..._system.folders import allows_programs
 from ..._text import listing, shorten
 from ..._triton.code import Behaviour
-from ..cures.actions import Cure, Note, SetAside, SetVariable
 from .environment import Environment
 from .observation import Observation, fine, problem, skip
 
@@ -203,7 +203,7 @@ def _try_modules(env: Environment, caches: list[Path], files: list[Path]) -> _Mo
         return _Modules([], {})
     folder = Path(tempfile.mkdtemp(dir=env.scratch))
     stand_in = StandIn(folder, env.platform, newest_driver(env.catalog))
-    probe = stand_in.host(env.probe("cached_modules"))
+    probe = stand_in.host(env.probe("doctor.cached_modules"))
     driver_module = probe.run(["wanted"])["wanted"].value
     if driver_module is None:
         return _Modules([], {})

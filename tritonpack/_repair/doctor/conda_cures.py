@@ -7,12 +7,9 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from ..._model.choice import best_line, choose_stack, fitting_lines
-from ..._system.conda import CondaPackage, CondaPrefix
-from ..._triton.nvidia.versions import Cuda
-from ..._triton.platform import LINUX
-from ..cures import conda_commands
-from ..cures.actions import (
+from ..._catalog.choice import best_line, choose_stack, fitting_lines
+from ..._explain.remedies import conda_commands
+from ..._explain.remedies.actions import (
     Action,
     Cure,
     InstallBuilt,
@@ -27,6 +24,9 @@ from ..cures.actions import (
     replaces_torch,
     wheel_of,
 )
+from ..._system.conda import CondaPackage, CondaPrefix
+from ..._triton.nvidia.versions import Cuda
+from ..._triton.platform import LINUX
 from .conda_owners import conda_owner
 from .environment import Environment
 from .observation import Observation

@@ -2,7 +2,7 @@
 
 from functools import partial
 
-from ..._model.catalog import Catalog
+from ..._catalog.catalog import Catalog
 from ..._system import parallel
 from ..._system.hashing import sha256_file
 from ..._wheels.dist_info import hex_digest

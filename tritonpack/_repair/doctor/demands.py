@@ -6,8 +6,8 @@ from pathlib import Path
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
-from ..._model.catalog import Catalog
-from ..._model.choice import Demand, releases_meeting, unmet
+from ..._catalog.catalog import Catalog
+from ..._catalog.choice import Demand, releases_meeting, unmet
 from ..._triton.versions import numbers
 from ..._wheels.installed import requiring
 

@@ -4,8 +4,8 @@ from typing import Literal
 
 import msgspec
 
-from ..._model.pack import PackRecord
-from ..._model.report import Check
+from ..._catalog.pack_record import PackRecord
+from ..._report.results import Check
 
 
 class InstalledPack(msgspec.Struct):

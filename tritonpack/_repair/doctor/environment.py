@@ -9,10 +9,10 @@ from typing import Any
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
+from ..._catalog.build_record import BUILD_RECORD_FILE, BuildRecord, parse_build_record
+from ..._catalog.catalog import Catalog
+from ..._catalog.choice import Demand, pinned_triton
 from ..._errors import BadWheelError, UsageError
-from ..._model.build_record import BUILD_RECORD_FILE, BuildRecord, parse_build_record
-from ..._model.catalog import Catalog
-from ..._model.choice import Demand, pinned_triton
 from ..._system import process
 from ..._system.conda import CondaPackage, CondaPrefix
 from ..._system.probes import Outcome, Probe
@@ -87,7 +87,7 @@ class Environment:
 
     def _describe_interpreter(self) -> Any:
         packages = ["triton", "torch", "tensorflow", "pip", *SMALL_PACKAGES]
-        outcome = self.run_probe("environment", "describe", packages=packages)
+        outcome = self.run_probe("doctor.environment", "describe", packages=packages)
         if not outcome.ok:
             said = shorten(" ".join(outcome.log.split()) or outcome.error, 200)
             message = f"{self.interpreter} is not a working Python 3.8+: {said}"
@@ -230,7 +230,7 @@ class Environment:
     def windows_choices(self) -> dict[str, str | None]:
         """What triton-windows would pick: a `toolkit`, a `compiler`, and the C++ `runtime`."""
         job = {"triton": str(self.triton), "safe": self.can_import}
-        return self.run_probe("windows_choices", "choices", **job).value or {}
+        return self.run_probe("doctor.windows_choices", "choices", **job).value or {}
 
     @cached_property
     def slots(self) -> dict[str, Slot]:

@@ -3,13 +3,13 @@
 import shutil
 from collections.abc import Iterable, Iterator
 
-from ..._model.choice import fitting_lines
+from ..._catalog.choice import fitting_lines
+from ..._explain.remedies.actions import Cure, Note, UnsetVariable, wheel_of
 from ..._triton.features import feature_list
 from ..._triton.nvidia.versions import Cuda
 from ..._triton.payload import PTXAS
 from ..._triton.platform import Gpu, Machine, Vendor
 from ..._triton.verdict import Obstacle, Verdict
-from ..cures.actions import Cure, Note, UnsetVariable, wheel_of
 from . import reinstall
 from .cache_checks import compiled_graphs
 from .environment import Environment

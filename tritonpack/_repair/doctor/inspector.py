@@ -6,17 +6,17 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 
+from ..._catalog.catalog import Catalog
 from ..._errors import UsageError
-from ..._model.catalog import Catalog
-from ..._model.options import EnvironmentChoice, split
-from ..._model.report import all_passed
-from ..._stand_in.products import describe_gpu
-from ..._system import environments, parallel
+from ..._explain.remedies.shells import Terminal, users_shell
+from ..._options.groups import EnvironmentChoice, split
+from ..._report.results import all_passed
+from ..._simulator.gpu_models import describe_gpu
+from ..._system import interpreters, parallel
 from ..._system.folders import scratch_folder
 from ..._system.machine import LocalGpus, find_gpus
 from ..._system.store import Store
 from ..._triton.platform import LINUX, WINDOWS, Gpu, Machine, Platform, Vendor, gpu_names
-from ..cures.shells import Terminal, users_shell
 from . import install_checks, neighbour_checks, run_checks
 from .cache_checks import check_caches
 from .conda_cures import in_condas_terms
@@ -42,7 +42,7 @@ class Inspector:
     """
 
     catalog: Catalog
-    chosen: environments.Chosen
+    chosen: interpreters.Chosen
     here: LocalGpus
     machine: Machine
     options: EnvironmentChoice
@@ -55,7 +55,7 @@ class Inspector:
             hint = "Run this on the machine that has the GPU."
             raise UsageError("There is no Triton for this system.", hint)
         catalog = Catalog()
-        chosen = environments.choose(options.interpreter)
+        chosen = interpreters.choose(options.interpreter)
         asked = options.machine.parse(catalog)
         here = _gpus_to_run_on(catalog, asked)
         machine = Machine(asked.gpus or here.machine.gpus, asked.driver or here.machine.driver)

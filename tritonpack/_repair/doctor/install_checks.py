@@ -3,12 +3,12 @@
 import os
 from pathlib import Path
 
+from ..._explain import local_remedy
+from ..._explain.remedies.actions import Cure, InstallPackage, Note, Pip, Run, RunTritonpack, SetAside
 from ..._system.probes import Outcome
 from ..._text import listing, shorten
 from ..._triton.code import Behaviour
 from .. import journal
-from ..cures.actions import Cure, InstallPackage, Note, Pip, Run, RunTritonpack, SetAside
-from ..explain import local_remedy
 from . import reinstall
 from .environment import SMALL_PACKAGES, Environment
 from .observation import Observation, fine, problem, skip
@@ -153,7 +153,7 @@ def check_import(env: Environment) -> Observation:
     """Import Triton in another process."""
     if not env.can_import:
         return skip("install.import", "there is no Triton that is safe to import")
-    outcome = env.run_probe("environment", "import")
+    outcome = env.run_probe("doctor.environment", "import")
     if outcome.ok:
         return fine("install.import", f"Triton {outcome.value} imports")
     message = f"`import triton` fails: {shorten(outcome.error)}"

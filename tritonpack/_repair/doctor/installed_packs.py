@@ -4,9 +4,15 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
 
+from ..._catalog.pack_record import (
+    FOLDER_PREFIX,
+    MAKE_IT_AGAIN,
+    MAX_RECORD_BYTES,
+    RECORD_FILE,
+    PackRecord,
+    parse_pack_record,
+)
 from ..._errors import BadWheelError
-from ..._model.pack import FOLDER_PREFIX, RECORD_FILE, PackRecord
-from ..._model.pack_reading import MAKE_IT_AGAIN, MAX_RECORD_BYTES, parse_pack_record
 from ..._wheels.installed import Distribution, installed_into
 
 

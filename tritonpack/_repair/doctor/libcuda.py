@@ -4,12 +4,12 @@ import os
 import shlex
 from pathlib import Path
 
+from ..._explain.remedies.actions import AddToPath, Cure, Note, Run, SetVariable
 from ..._system import process
 from ..._system.probes import Outcome
 from ..._text import shorten
 from ..._triton.code import Behaviour
 from ..._triton.payload import NEW_ROOT
-from ..cures.actions import AddToPath, Cure, Note, Run, SetVariable
 from .environment import Environment
 from .observation import Observation, problem
 
@@ -41,7 +41,7 @@ def find_driver(env: Environment) -> Path | None:
 
 def loader_finds_driver(env: Environment) -> bool:
     """Whether a program that asks for the driver by name gets it."""
-    return bool(env.run_probe("launch", "libcuda").value)
+    return bool(env.run_probe("proof.launch", "libcuda").value)
 
 
 def check_for_broken_driver(env: Environment) -> Observation | None:
@@ -59,7 +59,7 @@ def check_for_broken_driver(env: Environment) -> Observation | None:
     copies = _copies(env)
     if not copies:
         return None
-    by_name = env.run_probe("launch", "libcuda")
+    by_name = env.run_probe("proof.launch", "libcuda")
     if not by_name.ok:
         return _broken(env, by_name.error)
     if not by_name.value and find_driver(env) is None:
@@ -94,7 +94,7 @@ def _broken(env: Environment, error: str) -> Observation:
 
 
 def _load(env: Environment, copy: Path) -> Outcome:
-    return env.run_probe("launch", "libcuda", library=str(copy))
+    return env.run_probe("proof.launch", "libcuda", library=str(copy))
 
 
 def _copies(env: Environment) -> list[Path]:

@@ -2,10 +2,10 @@
 
 import os
 
-from ..._model.choice import unmet
+from ..._catalog.choice import unmet
+from ..._explain.remedies import conda_commands
+from ..._explain.remedies.actions import Cure, Note, Pip
 from ..._text import listing, shorten
-from ..cures import conda_commands
-from ..cures.actions import Cure, Note, Pip
 from . import reinstall
 from .environment import Environment
 from .observation import Observation, fine, problem, skip
@@ -46,7 +46,7 @@ def check_tensorflow(env: Environment) -> Observation:
         return skip("install.tensorflow", "TensorFlow is not installed")
     if not env.can_import:
         return skip("install.tensorflow", "there is no Triton that is safe to import")
-    probe = env.probe("neighbours")
+    probe = env.probe("doctor.neighbours")
     tensorflow_first = probe.run(["tensorflow", "triton"])
     if not tensorflow_first["tensorflow"].ok:
         error = shorten(tensorflow_first["tensorflow"].error)
@@ -71,7 +71,7 @@ def check_numpy(env: Environment) -> Observation:
         return skip("install.numpy", "NumPy is not installed")
     if not env.can_import:
         return skip("install.numpy", "there is no Triton that is safe to import")
-    outcome = env.run_probe("neighbours", "interpreter")
+    outcome = env.run_probe("doctor.neighbours", "interpreter")
     if outcome.ok:
         return fine("install.numpy", f"Triton's interpreter runs with NumPy {outcome.value}")
     error = shorten(outcome.error)

@@ -1,14 +1,14 @@
-"""What one check of an environment found. Each check is described in `_model/checks.toml`."""
+"""What one check of an environment found. Each check is described in `_verify/checks/register.toml`."""
 
 from collections.abc import Iterable
 from typing import Self
 
 import msgspec
 
-from ..._model.checks import doctors_register
-from ..._model.report import Check
-from ..cures.actions import Cure
-from ..cures.shells import Terminal
+from ..._explain.remedies.actions import Cure
+from ..._explain.remedies.shells import Terminal
+from ..._report.results import Check
+from ..._verify.checks.register import doctors_register
 
 
 class Observation(Check, frozen=True):

@@ -5,12 +5,11 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from ..._model.pack import PackRecord
-from ..._model.pack_reading import gpus_of, requirement_of, requires, why_stale
+from ..._catalog.pack_record import PackRecord, gpus_of, requirement_of, requires, why_stale
+from ..._explain.remedies.actions import Note
 from ..._system.probes import Outcome
 from ..._text import count, listing, shorten
 from ..._triton.platform import gpu_list, gpu_names
-from ..cures.actions import Note
 from .damage import damaged_files
 from .diagnosis import Diagnosis
 from .environment import SMALL_PACKAGES, Environment
@@ -59,7 +58,7 @@ def _warning(check_id: str, problems: Sequence[str], advice: str) -> Observation
 
 
 def _check_files(env: Environment) -> Observation:
-    started = env.run_probe("packs", "started", packs=[pack.folder.name for pack in env.packs])
+    started = env.run_probe("doctor.packs", "started", packs=[pack.folder.name for pack in env.packs])
     problems = []
     advice = []
     for pack in env.packs:
@@ -112,7 +111,7 @@ def _check_triton(env: Environment, records: Sequence[PackRecord]) -> Observatio
         not_compared = "there is no Triton that is safe to import"
     elif comparable:
         targets = sorted({target for record in comparable for target in _targets_in_use(env, record)})
-        digests = env.probe("packs").run(["triton", *targets], stand_ins=_STAND_INS)
+        digests = env.probe("doctor.packs").run(["triton", *targets], stand_ins=_STAND_INS)
         for record in comparable:
             problems += _other_builds(env, record, digests)
         for outcome in digests.values():
@@ -152,10 +151,10 @@ def _digest_with_torchs_ptxas(env: Environment, target: str) -> str | None:
     """A program that uses torch.compile may get torch's own ptxas for all its kernels."""
     if env.torch is None:
         return None
-    chosen = env.run_probe("environment", "torch-ptxas", torch=str(env.torch))
+    chosen = env.run_probe("doctor.environment", "torch-ptxas", torch=str(env.torch))
     if not chosen.value:
         return None
-    probe = env.probe("packs")
+    probe = env.probe("doctor.packs")
     probe = probe._replace(env={**probe.env, "TRITON_PTXAS_PATH": chosen.value})
     digest: str | None = probe.run([target], stand_ins=_STAND_INS)[target].value
     return digest

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from itertools import takewhile
 
-from ..cures.actions import (
+from ..._explain.remedies.actions import (
     Automatic,
     Cure,
     InstallTriton,

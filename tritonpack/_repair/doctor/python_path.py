@@ -4,7 +4,7 @@ import os
 from collections.abc import Sequence
 from pathlib import Path
 
-from ..cures.actions import Cure, Note, RunTritonpack, SetVariable, UnsetVariable, replaces_torch, wheel_of
+from ..._explain.remedies.actions import Cure, Note, RunTritonpack, SetVariable, UnsetVariable, replaces_torch, wheel_of
 from .environment import Environment
 from .observation import Observation
 

@@ -1,6 +1,6 @@
 """Cures that put another Triton in place of the one that an environment has.
 
-`cures/wheels.py` says which wheel suits a machine. This adds what only the installed Triton can
+`_explain/remedies/wheels.py` says which wheel suits a machine. This adds what only the installed Triton can
 tell: that it is a checkout, a fork or a nightly, who else owns its folder, and how it was built.
 """
 
@@ -10,12 +10,12 @@ from typing import Literal
 import msgspec
 from packaging.utils import canonicalize_name
 
-from ..._model.choice import best_line
+from ..._catalog.choice import best_line
+from ..._explain.remedies import wheels
+from ..._explain.remedies.actions import Cure, InstallBuilt, InstallPackage, Note, Pip, wheel_of, with_wheel
 from ..._triton.payload import NEW_ROOT, is_nvidia_file
 from ..._triton.platform import LINUX
 from ..._wheels.installed import Distribution
-from ..cures import wheels
-from ..cures.actions import Cure, InstallBuilt, InstallPackage, Note, Pip, wheel_of, with_wheel
 from .environment import SMALL_PACKAGES, Environment, core_version_of, record_of
 from .python_path import is_from_python_path, take_off
 from .wanted import meets_pin, situation_of

@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 
+from ..._explain.remedies.actions import Note
 from ..._system.machine import LocalGpus
 from ..._text import shorten
-from ..cures.actions import Note
 from .environment import Environment
 from .observation import Observation, fine, problem, skip
 
@@ -18,7 +18,7 @@ def check_launch(env: Environment, here: LocalGpus) -> Observation:
         return skip("gpu.launch", here.why_none)
     if not env.can_import:
         return skip("gpu.launch", "there is no Triton that is safe to import")
-    outcome = env.run_probe("launch", "launch", stand_ins=["torch"])
+    outcome = env.run_probe("proof.launch", "launch", stand_ins=["torch"])
     if outcome.ok:
         device = outcome.value["device"]
         return fine("gpu.launch", f"a kernel ran on {device} and gave the right numbers")
@@ -32,7 +32,7 @@ def check_torch_compile(env: Environment, here: LocalGpus, found: Sequence[Obser
     working = {check.id for check in found if check.status in ("pass", "warn")}
     if not working.issuperset(_NEEDED_BY_TORCH_COMPILE):
         return skip("torch.compile", "it needs a torch and a Triton that both work on this GPU")
-    outcome = env.run_probe("launch", "torch-function")
+    outcome = env.run_probe("proof.launch", "torch-function")
     if outcome.ok:
         return fine("torch.compile", f"a compiled function is within {outcome.value:.1e} of eager")
     return _failure("torch.compile", outcome.error)

@@ -4,12 +4,12 @@ import os
 import shutil
 from collections.abc import Iterator
 
+from ..._explain.remedies import conda_commands
+from ..._explain.remedies.actions import AddToPath, Cure, Note, Run, SetVariable, UnsetVariable
 from ..._system import interpreters, process
 from ..._text import shorten
 from ..._triton.code import Behaviour
 from ..._triton.nvidia import standalone
-from ..cures import conda_commands
-from ..cures.actions import AddToPath, Cure, Note, Run, SetVariable, UnsetVariable
 from . import libcuda, reinstall
 from .environment import Environment
 from .observation import Observation, fine, problem, skip

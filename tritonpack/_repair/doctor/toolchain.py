@@ -7,12 +7,12 @@ from enum import Enum
 from pathlib import Path
 from typing import NamedTuple
 
+from ..._explain.remedies.actions import AddToPath, Cure, Note
 from ..._system import process
 from ..._triton.code import Behaviour
 from ..._triton.nvidia.versions import Cuda
 from ..._triton.payload import HEADER_FILE
 from ..._triton.platform import WINDOWS
-from ..cures.actions import AddToPath, Cure, Note
 from .environment import Environment, line_of_ptxas
 
 _CONDAS_TARGETS = {"x86_64": "x86_64-linux", "aarch64": "sbsa-linux"}

@@ -5,13 +5,13 @@ import shutil
 from collections.abc import Iterator
 from pathlib import Path
 
+from ..._explain.remedies.actions import Cure, MakeExecutable, Note, Run, SetVariable, UnsetVariable
 from ..._system.conda import CondaPrefix
 from ..._system.folders import allows_programs
 from ..._triton.code import Behaviour
 from ..._triton.payload import HEADER_FILE, LIBDEVICE_FILE, PTXAS
 from ..._triton.platform import gpu_list
 from ..._wheels.file_facts import gather_file
-from ..cures.actions import Cure, MakeExecutable, Note, Run, SetVariable, UnsetVariable
 from . import conda_cures, reinstall
 from .environment import Environment
 from .fit_checks import check_fit, objection_to
@@ -171,7 +171,7 @@ def _check_inductor(env: Environment, tritons: Assembler) -> Observation:
     """Judge the ptxas that torch carries, which `torch.compile` prefers to Triton's."""
     if env.torch is None:
         return skip("ptxas.inductor", "torch is not installed")
-    chosen = env.run_probe("environment", "torch-ptxas", torch=str(env.torch))
+    chosen = env.run_probe("doctor.environment", "torch-ptxas", torch=str(env.torch))
     if not chosen.ok:
         reason = f"torch's choice of a ptxas could not be followed: {chosen.error}"
         return skip("ptxas.inductor", reason)

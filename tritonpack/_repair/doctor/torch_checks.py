@@ -5,14 +5,14 @@ import re
 from collections.abc import Iterator
 from dataclasses import replace
 
+from ..._explain import local_remedy
+from ..._explain.remedies.actions import Cure, Note, SetVariable
+from ..._explain.remedies.wheels import new_torch
 from ..._system.probes import Outcome
 from ..._text import shorten
 from ..._triton.nvidia.versions import Cuda
 from ..._triton.platform import gpu_list
 from ..._triton.torch_builds import OLDEST_FOR_INDUCTOR, TorchBuild
-from ..cures.actions import Cure, Note, SetVariable
-from ..cures.wheels import new_torch
-from ..explain import local_remedy
 from .conda_cures import put_back
 from .environment import Environment
 from .observation import Observation, fine, problem, skip
@@ -29,7 +29,7 @@ def check_torch(env: Environment) -> Iterator[Observation]:
     architectures = None
     # torch imports Triton if it is there.
     if env.imported.get("torch") == env.torch and not env.is_compromised:
-        outcome = env.run_probe("environment", "torch")
+        outcome = env.run_probe("doctor.environment", "torch")
         yield _check_import(env, outcome)
         if outcome.ok:
             architectures = outcome.value

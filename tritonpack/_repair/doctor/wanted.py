@@ -1,6 +1,6 @@
 """Which Triton an environment should have, given what is in it."""
 
-from ..._model.choice import Demand, Situation, unmet
+from ..._catalog.choice import Demand, Situation, unmet
 from ..._triton.versions import meets, numbers, series
 from ..._wheels.installed import Distribution
 from .demands import version_meeting

@@ -6,9 +6,9 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
+from ..._explain.remedies.actions import Cure, Note, UnsetVariable
 from ..._system import process
 from ..._text import shorten
-from ..cures.actions import Cure, Note, UnsetVariable
 from . import reinstall
 from .environment import Environment
 from .observation import Observation, fine, problem, skip
@@ -37,7 +37,7 @@ def check_windows(env: Environment) -> Iterator[Observation]:
     yield _check_runtime(env)
     yield _check_compiler(env)
     yield _check_python_files(env)
-    if env.run_probe("launch", "libcuda").ok:
+    if env.run_probe("proof.launch", "libcuda").ok:
         yield fine("system.libcuda", "nvcuda.dll loads")
     else:
         yield skip("system.libcuda", "no NVIDIA driver is here")

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from ..._errors import UsageError
 from ..._events import Listener
-from ..._model.report import Check
+from ..._report.results import Check
 from ..._system.folders import held, storage_errors
 from ..doctor import Inspector
 from ..doctor.environment import Environment

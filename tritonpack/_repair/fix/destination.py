@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ..._errors import UsageError
-from ..cures.actions import Action, Cure, MakeExecutable, Note, SetAside, wheel_of
+from ..._explain.remedies.actions import Action, Cure, MakeExecutable, Note, SetAside, wheel_of
 from ..doctor.conda_cures import in_condas_terms
 from ..doctor.environment import Environment
 from ..doctor.observation import Observation

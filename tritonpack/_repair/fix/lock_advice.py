@@ -7,10 +7,10 @@ from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import unquote
 
+from ..._explain.remedies.shells import Shell
 from ..._triton.platform import LINUX, WINDOWS, Platform
 from ..._wheels.markers import marker_for, system_marker_for
 from ..._wheels.tags import WheelTarget
-from ..cures.shells import Shell
 
 
 class _CondaPlatform(NamedTuple):

@@ -6,10 +6,10 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
+from ..._explain.remedies.actions import InstallBuilt, InstallTriton
+from ..._explain.remedies.shells import Terminal
 from ..._system.hashing import sha256_file
 from ..._text import decode, listing
-from ..cures.actions import InstallBuilt, InstallTriton
-from ..cures.shells import Terminal
 from ..doctor.environment import Environment
 from .lock_advice import LOCK_KINDS, KeptWheel, LockKind
 

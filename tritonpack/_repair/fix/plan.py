@@ -6,10 +6,10 @@ from pathlib import Path
 import msgspec
 from packaging.utils import canonicalize_name
 
-from ..._model.pack_reading import requires
+from ..._catalog.pack_record import requires
+from ..._explain.remedies import actions
 from ..._text import listing
 from ..._triton.versions import without_cuda_label
-from ..cures import actions
 from ..doctor.environment import Environment
 from .destination import Destination, who_shares_user_site
 

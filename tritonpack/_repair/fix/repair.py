@@ -6,8 +6,8 @@ from pathlib import Path
 
 from ..._errors import TritonpackError, UsageError
 from ..._events import Listener
+from ..._explain.remedies.actions import Automatic, InstallTriton, MakeExecutable, SetAside
 from ..._system.folders import held, storage_errors
-from ..cures.actions import Automatic, InstallTriton, MakeExecutable, SetAside
 from ..doctor import Diagnosis, Inspector
 from ..doctor.environment import Environment
 from ..doctor.install_checks import check_journal

@@ -7,9 +7,9 @@ from typing import Literal, Protocol
 
 import msgspec
 
-from ..._model.options import EnvironmentChoice
-from ..._model.report import Check
-from ..cures.actions import Automatic
+from ..._explain.remedies.actions import Automatic
+from ..._options.groups import EnvironmentChoice
+from ..._report.results import Check
 from ..doctor import Diagnosis
 from ..doctor.environment import Environment
 from .plan import PlannedStep

@@ -4,6 +4,9 @@ The number that a machine reports may mislead: JetPack 5 has no NVML to report o
 `cuda-compat` replaces libcuda.
 """
 
+from typing import Literal
+
+from ..._table import Table
 from ..platform import Platform
 from ..versions import numbers
 from .tables import NvidiaTables
@@ -37,3 +40,26 @@ def _milestones(tables: NvidiaTables, platform: Platform) -> dict[Cuda, str]:
         if driver := tables.oldest_driver(line, platform):
             milestones[line] = driver
     return milestones
+
+
+class Step(Table, frozen=True):
+    """The calls that one driver adds to those before it."""
+
+    driver: str
+    read_from: tuple[str, ...]
+    adds: tuple[str, ...]
+
+
+class DriverExports(Table, frozen=True):
+    """The contents of driver-exports.json, oldest driver first."""
+
+    schema: Literal[1]
+    steps: tuple[Step, ...]
+
+    def of(self, driver: str) -> list[str]:
+        """The calls that a driver is known to have."""
+        calls: list[str] = []
+        for step in self.steps:
+            if driver_meets(driver, step.driver):
+                calls += step.adds
+        return calls

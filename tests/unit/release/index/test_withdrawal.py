@@ -1,0 +1,228 @@
+"""`index --yank`, `--unyank` and `--remove`, and what `verify` makes of them."""
+
+import subprocess
+import sys
+from datetime import datetime
+from pathlib import Path
+
+import pytest
+
+from ....support.cli import run
+from ....support.server import static_site
+from ....support.sites import SITE, entries, index, landing_text, links, publish, snapshot
+from ....support.wheels import Wheel
+
+GOOD = "9.1.0+cu128"
+BAD = "9.1.1+cu128"
+NIGHTLY = "9.1.0+git1a2b3c4d"
+INSTALLERS = {"pip": ["pip", "install"], "uv": ["uv", "pip", "install", "--python", sys.executable]}
+
+
+@pytest.fixture
+def bad():
+    """The name of the newer of a site's two wheels."""
+    publish(GOOD)
+    return publish(BAD).name
+
+
+def install(installer, url, *arguments):
+    """The version that an installer took, or None, and what it said."""
+    target = Path(f"target-{len(list(Path().glob('target-*')))}")
+    target.mkdir()
+    options = ["--no-deps", "--no-cache-dir", "--no-compile", "--target", target, "--index-url", f"{url}/cu128/"]
+    command = [sys.executable, "-m", *INSTALLERS[installer], *options, *arguments]
+    said = subprocess.run(command, capture_output=True, text=True).stderr
+    versions = (path.stem.removeprefix("triton-") for path in target.glob("*.dist-info"))
+    return next(versions, None), said
+
+
+@pytest.mark.parametrize("installer", INSTALLERS)
+def test_installers_pass_over_a_yanked_wheel_unless_it_is_pinned(installer, bad):
+    assert index("--yank", bad, "--reason", "miscompiles on sm_90").json["yanked"] == [bad]
+    with static_site(SITE.absolute()) as url:
+        assert install(installer, url, "triton")[0] == GOOD
+        version, said = install(installer, url, f"triton=={BAD}")
+    assert version == BAD
+    assert "miscompiles on sm_90" in said
+
+
+def test_uv_excludes_what_is_newer_and_what_has_no_time(bad):
+    first, second = (entry["uploaded"] for entry in entries())
+    with static_site(SITE.absolute()) as url:
+        assert install("uv", url, "triton", "--exclude-newer", "2000-01-01")[0] is None
+        assert install("uv", url, "triton", "--exclude-newer", "2999-01-01")[0] == BAD
+        assert install("uv", url, "triton", "--exclude-newer", halfway(first, second))[0] == GOOD
+
+        # As a site from before upload times has it.
+        listing = SITE / "tritonpack-index.json"
+        listing.write_text(listing.read_text().replace(f'"{second}"', "null"))
+        index("--site-url", url)
+        assert install("uv", url, "triton", "--exclude-newer", "2999-01-01")[0] == GOOD
+        assert "--exclude-newer-package triton=false" in landing_text()
+        exempt = ["--exclude-newer", "2999-01-01", "--exclude-newer-package", "triton=false"]
+        assert install("uv", url, "triton", *exempt)[0] == BAD
+
+
+def halfway(earlier, later):
+    start = datetime.fromisoformat(earlier)
+    return (start + (datetime.fromisoformat(later) - start) / 2).isoformat()
+
+
+def test_a_yank_outlasts_adding_the_wheel_again_until_it_is_undone(bad):
+    before = snapshot()
+    index("--yank", bad, "--reason", "slow")
+    assert f"triton=={BAD}" not in landing_text()
+    assert f"triton=={GOOD}" in landing_text()
+    assert "stays so until --unyank" in index(Path("dist/12.8", bad)).err
+    assert links()[BAD].yanked_reason == "slow"
+    assert index("--unyank", bad).json["unyanked"] == [bad]
+    assert snapshot() == before
+
+
+def test_a_reason_stays_text(bad):
+    index("--yank", bad, "--reason", '"><script>alert(1)</script>\r\n&amp; \x1b[2J \udcff')
+    assert links()[BAD].yanked_reason == r'"><script>alert(1)</script> &amp; \x1b[2J \udcff'
+    assert "<script>alert" not in (SITE / "index.html").read_text()
+    assert "<script>alert(1)</script> &amp;" in landing_text()
+
+
+def test_a_removed_wheel_is_gone_and_its_name_keeps_its_bytes(bad):
+    assert "still gets the yanked wheel" in index("--yank", f"today/{bad}", "--reason", "slow").err
+    before = entries()
+    removal = index("--remove", bad)
+    assert removal.json["removed"] == [bad]
+    assert "can no longer be installed" in removal.err
+    assert list(links()) == [GOOD]
+    assert not list(SITE.rglob(f"{bad}*"))
+    assert index("--remove", bad).json["removed"] == []
+    other = Wheel(version=BAD)
+    other.files["triton/extra.py"] = b""
+    assert "other bytes" in index(other.write(Path("other")), expect=2).err
+    assert "--restore" in index("dist/12.8").err
+    assert list(links()) == [GOOD]
+    assert not list(SITE.rglob(f"{bad}*"))
+    assert index("dist/12.8", "--restore").json["added"] == [bad]
+    assert entries() == before
+    replacement = Path("dist/12.8", bad).rename(bad.replace("-cp", "-1-cp", 1))
+    assert "no good wheel" not in index(replacement, "--remove", bad).err
+
+
+def test_only_what_the_listing_names_is_deleted(bad):
+    data = Path("dist/12.8", bad).read_bytes()
+    own = [SITE / folder / bad for folder in ("customers/acme", "cu121/triton", "packs/triton")]
+    for file in own:
+        file.parent.mkdir(parents=True)
+        file.write_bytes(data)
+    index("--remove", bad)
+    assert sorted(SITE.rglob(bad)) == sorted(own)
+
+    # At the wheel's old path, other bytes are the user's. The same bytes are what a killed run left.
+    old_path = SITE / "cu128/triton" / bad
+    for content, stays in ((b"mine", True), (data, False)):
+        old_path.write_bytes(content)
+        index("--site-url", "https://wheels.example")
+        assert old_path.exists() == stays
+
+
+def test_a_page_of_the_users_is_not_replaced():
+    page = SITE / "cu128/index.html"
+    page.parent.mkdir(parents=True)
+    page.write_text("mine")
+    assert "not one of this site's pages" in index(Wheel(version=GOOD).write(Path("dist")), expect=2).err
+    assert snapshot() == {page: b"mine"}
+
+
+def test_removing_the_last_wheels_leaves_no_link(bad):
+    shown = run("index", "--out", SITE, "--remove", *SITE.glob("cu128/triton/*.whl"), expect=0).out
+    assert "no wheel left" in shown
+    assert "No wheel is on offer" in landing_text()
+    assert [path for path, content in snapshot().items() if b"<a " in content] == []
+
+
+def test_a_wheel_deleted_by_hand_is_named_until_it_is_restored_or_removed(bad):
+    (SITE / "cu128/triton" / bad).unlink()
+    result = index("--site-url", "https://wheels.example")
+    assert result.json["missing"] == [bad]
+    assert "--remove" in result.err
+    assert "is listed but absent" in run("verify", SITE, expect=1).out
+    assert index(Path("dist/12.8", bad)).json["missing"] == []
+    (SITE / "cu128/triton" / bad).unlink()
+    assert index("--remove", bad).json["missing"] == []
+
+
+def test_a_mistake_or_a_failure_changes_nothing(bad, monkeypatch):
+    def full_disk(*_, **__):
+        raise OSError(28, "No space left on device")
+
+    before = snapshot()
+    new = Wheel(version="9.1.2+cu128").write(Path("new"))
+    mistakes = {
+        f"Did you mean {bad}": [new, "--remove", bad.replace("x86_64", "x86-64")],
+        f"Did you mean {bad}?": ["--yank", BAD, "--reason", "slow"],
+        "Give a whole file name": ["--remove", bad, "nothing.whl"],
+        "lists no wheel cu121/": ["--remove", f"cu121/{bad}"],
+        "needs a reason": ["--yank", bad, "--reason", " "],
+        "Add --yank": ["--remove", bad, "--reason", "slow"],
+        "more than one of": ["--remove", bad, "--unyank", bad],
+        "both added and removed": [new, "--remove", new.name],
+        "nothing to do": [],
+        "not a file or folder": ["triton==9.1.0"],
+    }
+    for message, arguments in mistakes.items():
+        assert message in index(*arguments, expect=2).err
+    assert "is not a site" in index("--remove", bad, out="typo", expect=2).err
+    assert not Path("typo").exists()
+    assert "is an address" in index(new, out="https://wheels.example/site", expect=2).err
+    monkeypatch.setattr("tritonpack._release.index.pages.landing", full_disk)
+    assert "No space left" in index("--remove", bad, expect=2).err
+    assert "No space left" in index("--yank", bad, "--reason", "slow", expect=2).err
+    assert snapshot() == before
+
+
+def test_two_lines_may_have_one_file_name():
+    old = publish(NIGHTLY, line="12.1")
+    new = publish(NIGHTLY, line="12.8")
+    name = new.name
+    assert (SITE / "cu121/triton" / name).read_bytes() == old.read_bytes() != new.read_bytes()
+    shown = run("verify", SITE, expect=0).out
+    assert f"ok cu121/{name}" in shown and f"ok cu128/{name}" in shown
+    assert run("diff", new.parent, SITE, "--json", expect=1).json["wheels_added"] == [f"cu121/{name}"]
+    assert f"cu121/{name}, cu128/{name}" in index("--remove", name, expect=2).err
+    assert f"yanked  cu128/{name}" in run("index", "--out", SITE, "--yank", f"cu128/{name}", "--reason", "slow").out
+    assert not links(line="cu121")[NIGHTLY].is_yanked
+    index("--remove", f"cu121/{name}")
+    assert list(SITE.rglob("*.whl")) == [SITE / "cu128/triton" / name]
+    hosted = ["--base-url", "https://files.example"]
+    assert "would both be at" in index(old, new, *hosted, out="hosted", expect=2).err
+
+
+def test_verify_does_not_judge_a_yanked_wheel_or_count_on_it():
+    publish(GOOD)
+    name = publish("9.1.0+cu121", line="12.1").name
+    before = run("verify", SITE, "--cuda", "12.1,12.8", "--json", expect=0)
+    assert before.checks["release.pages"]["message"] == "the pages match the listing"
+    index("--yank", name, "--reason", "slow")
+    result = run("verify", SITE, "--json", expect=0)
+    assert result.wheel["version"] == GOOD
+    assert name in result.checks["release.pages"]["message"]
+    assert run("verify", SITE, "--cuda", "12.1,12.8", "--json", expect=1).with_status("fail") == {"release.complete"}
+    assert "1 yanked wheel" in run("verify", SITE, "--cuda", "12.1", expect=2).err
+
+
+def test_verify_finds_a_stale_page_and_a_yanked_wheel_that_is_not_served(bad):
+    def complaint(site):
+        return run("verify", site, "--json", expect=1).checks["release.pages"]["message"]
+
+    page = SITE / "cu128/triton/index.html"
+    unmarked = page.read_bytes()
+    index("--yank", bad, "--reason", "slow")
+    marked = page.read_bytes()
+    with static_site(SITE.absolute()) as url:
+        page.write_bytes(unmarked)
+        assert "still offers" in complaint(url)
+        index("--unyank", bad)
+        page.write_bytes(marked)
+        assert "the listing does not" in complaint(SITE)
+        index("--yank", bad, "--reason", "slow")
+        (page.parent / bad).write_bytes(b"x")
+        assert "has another hash" in complaint(url)

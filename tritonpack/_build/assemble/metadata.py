@@ -1,0 +1,110 @@
+"""The new wheel's name, version, METADATA and WHEEL."""
+
+import re
+from collections.abc import Iterable, Sequence
+
+from packaging.utils import canonicalize_name
+
+from ..._catalog.build_record import BuildRecord
+from ..._triton.nvidia.versions import Cuda
+from ..._triton.versions import numbers
+from ..._wheels.dist_info import MetadataFields
+
+NVIDIA_LICENSE = "LicenseRef-NVIDIA-CUDA-EULA"
+
+
+def labelled_version(core_version: str, cuda: Cuda) -> str:
+    """Add a CUDA line to a version, as in `3.6.0+cu118`.
+
+    Any label of the core's own follows it, less an earlier line.
+    """
+    public, _, _ = core_version.partition("+")
+    labels = [cuda.label, *own_labels(core_version)]
+    return f"{public}+{'.'.join(labels)}"
+
+
+def own_labels(version: str) -> list[str]:
+    """The parts of a version's local label, less any CUDA line."""
+    _, _, local = version.partition("+")
+    labels = []
+    for label in re.split(r"[._-]", local.lower()):
+        if label and not re.fullmatch(r"cu\d{3}", label):
+            labels.append(label)
+    return labels
+
+
+def distribution_stem(name: str, version: str) -> str:
+    """The start of a wheel's file name and of its `.dist-info` folder."""
+    escaped = canonicalize_name(name).replace("-", "_")
+    return f"{escaped}-{version}"
+
+
+def wheel_filename(name: str, version: str, build_number: int | None, tags: Iterable[str]) -> str:
+    """Name a wheel. `tags` may be single (`cp311-cp311-linux_x86_64`) or already compressed."""
+    fields = [distribution_stem(name, version)]
+    if build_number is not None:
+        fields.append(str(build_number))
+    fields.append(_compressed_tag(tags))
+    return "-".join(fields) + ".whl"
+
+
+def _compressed_tag(tags: Iterable[str]) -> str:
+    """One tag for all: its Pythons, its ABIs and its platforms, each joined by dots."""
+    rows = [tag.split("-") for tag in tags]
+    fields = []
+    for column in zip(*rows, strict=True):
+        values = ".".join(column).split(".")
+        fields.append(".".join(sorted(set(values))))
+    return "-".join(fields)
+
+
+def rewrite_metadata(
+    metadata: MetadataFields,
+    record: BuildRecord,
+    license_files: Sequence[str],
+) -> bytes:
+    """The core's METADATA with the new name, version, licences and requirements."""
+    if numbers(metadata.get("Metadata-Version")) < (2, 4):
+        metadata.set("Metadata-Version", "2.4")  # The first with License-Expression.
+    metadata.set("Name", record.name)
+    metadata.set("Version", record.version)
+
+    _drop_old_license_fields(metadata)
+    metadata.set("License-Expression", f"{_own_license(metadata, record)} AND {NVIDIA_LICENSE}")
+    metadata.set("License-File", *license_files)
+
+    required = metadata.all("Requires-Dist")
+    added = [requirement for requirement in record.extra_requires if requirement not in required]
+    metadata.set("Requires-Dist", *added, *required)
+    return metadata.encode()
+
+
+def _drop_old_license_fields(metadata: MetadataFields) -> None:
+    """They would say "MIT" alone, and may not stand beside License-Expression."""
+    metadata.set("License")
+    classifiers = [text for text in metadata.all("Classifier") if not text.startswith("License ::")]
+    metadata.set("Classifier", *classifiers)
+    dynamic = [field for field in metadata.all("Dynamic") if field.lower() != "license"]
+    metadata.set("Dynamic", *dynamic)
+
+
+def _own_license(metadata: MetadataFields, record: BuildRecord) -> str:
+    """The core's licence without NVIDIA's, in a form that AND can follow."""
+    declared = metadata.get("License-Expression").removesuffix(f" AND {NVIDIA_LICENSE}")
+    expression = declared or record.license
+    if " OR " in expression and not expression.startswith("("):
+        return f"({expression})"
+    return expression
+
+
+def rewrite_wheel_file(wheel: MetadataFields, record: BuildRecord, tags: Sequence[str]) -> bytes:
+    """The core's WHEEL with the new generator, build number and tags."""
+    if wheel.all("Tag") != list(tags):
+        wheel.set("Tag", *tags)
+    wheel.body = ""  # Upstream's 2.0.0 has its Build line down there.
+    wheel.set("Generator", record.builder)
+    if record.build_number is None:
+        wheel.set("Build")
+    else:
+        wheel.set("Build", str(record.build_number))
+    return wheel.encode()

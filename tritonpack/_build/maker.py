@@ -1,0 +1,268 @@
+"""Making one wheel from a ready core: assemble, verify, and only then give it its name."""
+
+import shutil
+from contextlib import AbstractContextManager, suppress
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import NamedTuple
+
+import msgspec
+
+from .._catalog.build_record import BuildRecord, Proven
+from .._catalog.fetch import Fetcher
+from .._errors import StorageError
+from .._events import Listener
+from .._options.groups import BuildOptions
+from .._resources import code_digest
+from .._system import hashing
+from .._system.folders import held, private_folder, storage_errors
+from .._system.hashing import sha256_file
+from .._system.store import Store, key_of, save_before_replacing
+from .._text import listing
+from .._triton.platform import Gpu, Platform, Vendor, gpu_names
+from .._triton.versions import meets
+from .._verify.checks.register import LEVEL_OF_GROUP, group_of
+from .._verify.criteria import Criteria
+from .._verify.results import WheelReport
+from .._verify.wheel import verify_wheel
+from .._wheels.core import CoreWheel, open_core
+from .._wheels.tags import WheelTarget
+from .assemble.metadata import wheel_filename
+from .assemble.wheel import assemble
+from .earlier_wheels import require_same_wheel
+from .plan.build_plan import wanted_machine
+from .plan.wheel_plan import WheelPlan
+from .records import ReadyCore, choose_transforms, drops_label, make_record, version_notes
+from .results import BuiltWheel
+from .transforms import Transformed, transformed
+from .transforms.c_compiler import CCompiler
+
+
+class _DebugSymbols(NamedTuple):
+    """The archive of what --slim strips from a core, in the cache."""
+
+    sha256: str
+    path: Path
+
+
+def writing_to(out: Path) -> AbstractContextManager[None]:
+    """Turn the system's errors into one that names the output folder."""
+    hint = "Free some space there, or choose another folder with --out."
+    return storage_errors(f"write to {out}", hint)
+
+
+@dataclass(frozen=True)
+class Maker:
+    """Makes the wheels of one build.
+
+    A wheel that passes leaves a receipt in the cache, so that the same build need not be repeated.
+    """
+
+    options: BuildOptions
+    fetcher: Fetcher
+    store: Store
+    listener: Listener
+    criteria: Criteria
+    epoch: int
+
+    def make(self, plan: WheelPlan, ready: ReadyCore) -> BuiltWheel:
+        """Make one wheel, unless an earlier run's is still good."""
+        artifact = ready.recorded.artifact
+        with open_core(ready.path, artifact.filename) as untouched:
+            if plan.core_kind == "wheel":
+                self._warn_if_altered(untouched)
+            symbols = self._debug_symbols(untouched, artifact.sha256)
+            with self._transformed(plan, untouched, artifact.sha256) as (core, transforms):
+                record = make_record(plan, ready, core, transforms, self.options, self.epoch)
+                return self._write(plan, record, core, symbols)
+
+    def _warn_if_altered(self, core: CoreWheel) -> None:
+        if files := core.dist_info.unaccounted():
+            warning = f"added to or removed from the core after it was built: {listing(files)}"
+            self.listener.warn(warning)
+
+    def _debug_symbols(self, core: CoreWheel, sha256: str) -> _DebugSymbols | None:
+        """The core's debug symbols, if they were asked for."""
+        if not self.options.debug_symbols:
+            return None
+        # Deferred: it brings importlib.metadata, which is slow to import.
+        from .transforms.slim import Slimmer
+
+        slimmer = Slimmer(self.store, self.listener, sha256, core.target.platform)
+        return _DebugSymbols(*slimmer.debug_symbols(core))
+
+    def _transformed(
+        self,
+        plan: WheelPlan,
+        core: CoreWheel,
+        sha256: str,
+    ) -> AbstractContextManager[Transformed]:
+        header = plan.toolchain["header"]
+        interpreter = self.criteria.interpreter
+        compiler = CCompiler(header, self.fetcher, self.store, self.listener, interpreter)
+        transforms = choose_transforms(plan, core, sha256, self.options, self.criteria.catalog)
+        return transformed(core, sha256, transforms, compiler, self.store, self.listener)
+
+    def _write(
+        self,
+        plan: WheelPlan,
+        record: BuildRecord,
+        core: CoreWheel,
+        symbols: _DebugSymbols | None,
+    ) -> BuiltWheel:
+        """Write the wheel as a draft, and move it to the output folder if it passes."""
+        criteria = self._criteria_for(plan)
+        filename = wheel_filename(record.name, record.version, record.build_number, core.tags)
+        self._require_name_is_free(plan, record, filename)
+        notes = version_notes(record.version, plan.entry.recipe.version, core.version)
+        with writing_to(self.options.out), private_folder(self.options.out) as drafts:
+            demands = (criteria.strictness, plan.entry.file_list, notes, plan.torch)
+            receipt = key_of("proof", code_digest(), record, filename, *demands)
+            draft = drafts / "draft"
+            built = self._earlier_result(receipt)
+            if built is None:
+                report = self._assemble_and_verify(record, core, draft, filename, criteria)
+                built = self._summary(plan, record, report, notes)
+            if built.ok:
+                self._publish(plan, record, built, draft, symbols)
+                self._keep_receipt(receipt, built)
+            return built
+
+    def _require_name_is_free(self, plan: WheelPlan, record: BuildRecord, filename: str) -> None:
+        """A wheel whose name does not say what it is made of takes the place of no other."""
+        hides_label = plan.core_kind == "release" and drops_label(record.version, plan.entry.recipe.version)
+        if self.options.wheel_version is not None or hides_label:
+            require_same_wheel(self.options.out / filename, record)
+
+    def _criteria_for(self, plan: WheelPlan) -> Criteria:
+        """What this wheel is held to."""
+        machine = wanted_machine(self.options, self.criteria.catalog)
+        if plan.machine.gpus:
+            gpus = sorted({*machine.gpus, *plan.machine.gpus})
+            machine = plan.machine._replace(gpus=tuple(gpus))
+        # A recipe promises GPUs for its own release and its nightlies, and not for a fork.
+        is_fork = plan.core_kind == "wheel" and not plan.verdict.measured
+        promised = [] if is_fork else plan.verdict.served_of(Vendor.NVIDIA)
+        return replace(self.criteria, entry=plan.entry, machine=machine, promised=promised)
+
+    def _earlier_result(self, receipt: str) -> BuiltWheel | None:
+        """The result of an earlier run, if the very wheel that passed then is still in place."""
+        if self.criteria.kernels:
+            return None
+        built = self.store.recall(receipt, BuiltWheel)
+        if built is None:
+            return None
+        path = self.options.out / built.file
+        if not path.is_file() or sha256_file(path) != built.sha256:
+            return None
+        self.listener.step(f"{built.file} is up to date")
+        return msgspec.structs.replace(built, reused=True, debug_symbols=None)
+
+    def _keep_receipt(self, receipt: str, built: BuiltWheel) -> None:
+        if not built.reused and _holds_next_time(built, self.criteria):
+            with suppress(StorageError):  # A read-only cache only costs the shortcut.
+                self.store.remember(receipt, built)
+
+    def _assemble_and_verify(
+        self,
+        record: BuildRecord,
+        core: CoreWheel,
+        draft: Path,
+        filename: str,
+        criteria: Criteria,
+    ) -> WheelReport:
+        """Write the wheel and check it.
+
+        If its record could not say what it does, it is written again with what the proof saw.
+        """
+        self.listener.step(f"Assembling {filename}")
+        assemble(record, core, self.fetcher.get, draft)
+        self.listener.step(f"Checking {filename} ({criteria.level})")
+        verified = verify_wheel(draft, criteria, filename)
+        if not verified.report.ok or not verified.proven or record.proven is not None:
+            return verified.report
+        record = msgspec.structs.replace(record, proven=Proven.of(verified.proven))
+        assemble(record, core, self.fetcher.get, draft)
+        return _verify_again(draft, filename, criteria, verified.report)
+
+    def _summary(self, plan: WheelPlan, record: BuildRecord, report: WheelReport, on_version: list[str]) -> BuiltWheel:
+        """A wheel's report, with what `build` adds: how it was made, and how it compares."""
+        notes = plan.notes() + on_version
+        path = self.options.out / report.file
+        if not report.ok and path.exists():
+            notes.append(f"{path} is from an earlier run, and was left as it is.")
+        built = BuiltWheel(
+            **msgspec.structs.asdict(report),
+            cuda=str(plan.target.cuda),
+            core=plan.core_kind,
+            transforms=[str(transform) for transform in record.transforms],
+            notes=notes,
+            torch=_torch_for(plan, record),
+        )
+        recipe = plan.entry.recipe
+        capabilities = recipe.measurements(plan.target.platform).upstream.gpus
+        if upstream_gpus := gpu_names(Gpu.sm(capability) for capability in capabilities):
+            built.compared_with = recipe.measured_as or recipe.version
+            built.gpus_gained = [gpu for gpu in report.gpus if gpu not in upstream_gpus]
+            built.gpus_lost = [gpu for gpu in upstream_gpus if gpu not in report.gpus]
+        return built
+
+    def _publish(
+        self,
+        plan: WheelPlan,
+        record: BuildRecord,
+        built: BuiltWheel,
+        draft: Path,
+        symbols: _DebugSymbols | None,
+    ) -> None:
+        """Give a wheel that has passed its name, and list it in SHA256SUMS."""
+        out = self.options.out
+        path = out / built.file
+        hashes = {built.file: str(built.sha256)}
+        moves = {}
+        if not built.reused:
+            moves[draft] = path
+        if symbols is not None:
+            name = built.file.removesuffix(".whl") + ".debug.zip"
+            copy = shutil.copyfile(symbols.path, draft.with_name("symbols"))
+            moves[copy] = out / name
+            hashes[name] = symbols.sha256
+            built.debug_symbols = str(out / name)
+        with held(out):
+            self._require_name_is_free(plan, record, built.file)  # Another build may have come first.
+            if not built.reused:
+                save_before_replacing(path, str(built.sha256), self.store, self.listener)
+            for source, destination in moves.items():
+                source.replace(destination)
+            hashing.update(out, hashes)
+        built.path = str(path)
+
+
+def _torch_for(plan: WheelPlan, record: BuildRecord) -> str | None:
+    """The torch to install a wheel with, unless the wheel was given a name or a version that torch does not pin."""
+    torch = plan.torch
+    if torch is None or record.name != plan.entry.recipe.name or not meets(record.version, torch.pin):
+        return None
+    return torch.version
+
+
+def _verify_again(draft: Path, filename: str, criteria: Criteria, first: WheelReport) -> WheelReport:
+    """Check a wheel whose record has changed. Its code has not, so what ran is not run again."""
+    static = replace(criteria, level="static", require_proof=False, interpreter=None, kernels=())
+    report = verify_wheel(draft, static, filename).report
+    ran = {check.id: check for check in first.checks if group_of(check.id) in LEVEL_OF_GROUP}
+    report.checks = [ran.get(check.id, check) for check in report.checks]
+    report.kernels = first.kernels
+    return report
+
+
+def _holds_next_time(built: BuiltWheel, criteria: Criteria) -> bool:
+    """Whether a later run would learn nothing by checking this wheel again."""
+    # The user's kernels may be edited, and a GPU's result says nothing of the next machine.
+    if criteria.kernels or criteria.level == "gpu":
+        return False
+    if criteria.level == "static":
+        return True
+    # A proof that was skipped may be possible next time, unless the wheel is for another platform.
+    proved = any(check.id == "compile.kernel" and check.status != "skip" for check in built.checks)
+    return proved or WheelTarget.of(built.file).platform != Platform.running()

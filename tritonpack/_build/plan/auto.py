@@ -1,0 +1,108 @@
+"""`build --cuda auto`: the CUDA line, and the Triton, for one machine."""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+from ..._catalog.catalog import Catalog, CatalogEntry
+from ..._catalog.choice import Choice, Situation, best_line, choose, choose_with_torch, pinned_triton, why_nothing
+from ..._catalog.pinned import entry_for_torch
+from ..._errors import MissingProgramError, UsageError
+from ..._events import Listener
+from ..._system.machine import find_gpus, installed_version
+from ..._triton.nvidia.versions import Cuda
+from ..._triton.platform import Machine, gpu_list
+from ..._triton.versions import series
+from .wheel_plan import WheelPlanner
+
+
+class AutoChoice(NamedTuple):
+    """The recipe and the CUDA line that suit a machine."""
+
+    entry: CatalogEntry
+    line: Cuda
+
+
+def described_or_this_machine(catalog: Catalog, described: Machine) -> Machine:
+    """The machine that the flags describe. If they name no GPU, this machine's are taken."""
+    if described.gpus:
+        return described
+    found = find_gpus(catalog.toolkit)
+    if not found.machine.gpus and described.driver is None:
+        raise MissingProgramError(
+            f"--cuda auto needs a GPU to look at, but {found.why_none}.",
+            "Describe the machine with --gpu sm_80 --driver 470, or name a CUDA line.",
+        )
+    driver = described.driver or found.machine.driver
+    return described._replace(gpus=found.machine.gpus, driver=driver)
+
+
+def choose_for_machine(
+    planner: WheelPlanner,
+    entry: CatalogEntry | None,
+    situation: Situation,
+    listener: Listener,
+) -> AutoChoice:
+    """Answer `--cuda auto`. With no recipe named, follow the installed torch, or else Triton."""
+    entry = entry or _entry_for_installed_torch(planner.catalog)
+    if entry is None:
+        chosen = _follow_installed_triton(planner.catalog, situation)
+    else:
+        chosen = AutoChoice(entry, _line_for(planner, entry, situation))
+    listener.step(f"--cuda auto chose CUDA {chosen.line} for {_describe(situation.machine)}")
+    return chosen
+
+
+def _entry_for_installed_torch(catalog: Catalog) -> CatalogEntry | None:
+    torch = installed_version("torch")
+    if torch is not None and pinned_triton(catalog, torch):
+        return entry_for_torch(catalog, torch)
+    return None
+
+
+def _follow_installed_triton(catalog: Catalog, situation: Situation) -> AutoChoice:
+    """Keep to the series of the installed Triton. If there is none, take the newest whose torch suits too."""
+    installed = installed_version(situation.platform.distribution)
+    if installed is None and (choice := choose_with_torch(catalog, situation)):
+        return AutoChoice(choice.entry, choice.line)
+    nearest = _nearest_that_works(catalog, replace(situation, triton=installed))
+    if installed and series(nearest.entry.recipe.version) != series(installed):
+        raise _no_line_works(installed, situation.machine, nearest)
+    return AutoChoice(nearest.entry, nearest.line)
+
+
+def _line_for(planner: WheelPlanner, entry: CatalogEntry, situation: Situation) -> Cuda:
+    """The best line for a recipe. If it has none, the error names a recipe that has."""
+    judge = planner.wheel_judge(entry, situation.platform)
+    line = best_line(planner.catalog, judge, situation.machine)
+    if line is None:
+        situation = replace(situation, triton=entry.recipe.version)
+        nearest = _nearest_that_works(planner.catalog, situation)
+        raise _no_line_works(judge.triton.version, situation.machine, nearest)
+    return line
+
+
+def _nearest_that_works(catalog: Catalog, situation: Situation) -> Choice:
+    choice = choose(catalog, situation)
+    if choice is None:
+        hint = "See `tritonpack matrix`."
+        if len(situation.machine.gpus) > 1:
+            hint = f"For several machines, name each like --machine V100:470. {hint}"
+        raise UsageError(why_nothing(catalog, situation), hint)
+    return choice
+
+
+def _no_line_works(triton: str, machine: Machine, nearest: Choice) -> UsageError:
+    pair = f"{nearest.entry.selector} --cuda {nearest.line}"
+    torches = " or ".join(nearest.entry.recipe.torch_versions) or "of its own time"
+    return UsageError(
+        f"No CUDA line makes Triton {triton} work on {_describe(machine)}.",
+        f"The nearest pair that does is {pair}, which needs torch {torches}.",
+    )
+
+
+def _describe(machine: Machine) -> str:
+    gpus = gpu_list(machine.gpus) if machine.gpus else "any GPU"
+    text = f"{gpus} with driver {machine.driver or 'unknown'}"
+    if machine.features:
+        text += f", for {', '.join(machine.features)}"
+    return text

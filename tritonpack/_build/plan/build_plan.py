@@ -1,0 +1,219 @@
+"""The plan for a whole build. This is where `build`'s options are read and handed to the steps."""
+
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import NamedTuple
+
+from ..._catalog.build_record import CoreKind
+from ..._catalog.catalog import Catalog, CatalogEntry
+from ..._catalog.choice import Situation
+from ..._catalog.fetch import Fetcher
+from ..._errors import UsageError
+from ..._events import Listener
+from ..._options.groups import BuildOptions, TargetChoice, core_kind, split
+from ..._options.targets import WantedWheel, platforms_or_default, pythons_or_running, wanted_wheels
+from ..._system.interpreters import Interpreter
+from ..._triton.fit import Triton
+from ..._triton.platform import LINUX, WINDOWS, Machine
+from ..._verify.criteria import Criteria
+from ..._wheels.tags import WheelTarget
+from ..results import Failure, FleetCell, as_failure
+from . import refusals
+from .auto import choose_for_machine, described_or_this_machine
+from .exact_version import check_exact_version
+from .fleet import Fleet, choose_for_fleet, fleet_machines
+from .from_wheel import follow_wheel
+from .torch_warnings import nightly_warnings
+from .wheel_plan import WheelPlan, WheelPlanner
+
+
+@dataclass(frozen=True)
+class BuildPlan:
+    """The wheels to make, and the criteria that they are held to.
+
+    `refused` holds the wheels that cannot work, when others can. `fleet` is empty without a fleet.
+    """
+
+    criteria: Criteria
+    wheels: list[WheelPlan]
+    refused: list[Failure]
+    fleet: list[FleetCell]
+
+
+class _Scope(NamedTuple):
+    """The recipes and the targets that are named, by flags, an interpreter or a `--from` wheel."""
+
+    entries: list[CatalogEntry]
+    targets: TargetChoice
+    named_core: Triton | None = None
+
+
+class _Planned(NamedTuple):
+    wheels: list[WheelPlan]
+    refused: list[Failure]
+
+
+def plan_build(options: BuildOptions, fetcher: Fetcher, listener: Listener) -> BuildPlan:
+    """Plan every wheel that was asked for, or raise if none can work."""
+    criteria = _criteria(options, fetcher)
+    catalog = criteria.catalog
+    kind = _core_kind(options)
+    refusals.check_output(options)
+    refusals.check_torches(options)
+    if catalog.system != LINUX:
+        refusals.check_for_windows(options, kind)
+    scope = _scope(options, kind, criteria)
+    for warning in nightly_warnings(catalog, split(options.choice.torch)):
+        listener.warn(warning)
+    is_auto = _is_auto(options)
+    refusals.check_machine_is_used(options, is_auto)
+    machine = wanted_machine(options, catalog)  # Raises for a misspelt GPU, before a core is fetched.
+
+    planner = WheelPlanner(
+        catalog,
+        core_kind=kind,
+        named_core=scope.named_core,
+        launch_fallback=options.launch_fallback,
+        standalone=options.standalone,
+        torches=options.choice.torches(catalog),
+        machine=machine,
+        is_own_source=options.source.nightly or options.source.checkout is not None,
+    )
+    # Several torches on one machine make a fleet too.
+    if options.fleet or (is_auto and len(scope.entries) > 1):
+        wanted, table = _fleet(options, scope, planner, listener)
+    else:
+        if is_auto:
+            planner = replace(planner, machine=described_or_this_machine(catalog, machine))
+            scope = _narrowed_to_machine(scope, planner, listener)
+        wanted = _wanted_in(scope, planner, options.everything)
+        table = []
+    planned = _plan_each(planner, wanted)
+    check_exact_version(planned.wheels, options, catalog)
+    return BuildPlan(criteria, planned.wheels, planned.refused, table)
+
+
+def wanted_machine(options: BuildOptions, catalog: Catalog) -> Machine:
+    """All that the user has asked a wheel to suit."""
+    gpus = [*options.machine.gpu, *options.require_gpu]
+    return replace(options.machine, gpu=gpus).parse(catalog)
+
+
+def _criteria(options: BuildOptions, fetcher: Fetcher) -> Criteria:
+    """What the wheels are held to, with the catalog of the system to build for."""
+    criteria = Criteria.of(options.checking, options.choice.catalog(), fetcher)
+    system = _implied_system(options, criteria.interpreter)
+    if system in (LINUX, WINDOWS):
+        return replace(criteria, catalog=criteria.catalog.on(system))
+    return criteria
+
+
+def _implied_system(options: BuildOptions, interpreter: Interpreter | None) -> str | None:
+    """The system of a `--from` wheel, or else of --interpreter. None if a flag names the system."""
+    if options.choice.system or options.choice.recipe:
+        return None
+    if core_kind(options.core) == "wheel":
+        return WheelTarget.of(Path(str(options.core)).name).platform.system
+    if interpreter is not None:
+        return interpreter.platform.system
+    return None
+
+
+def _core_kind(options: BuildOptions) -> CoreKind | None:
+    """What `--from` says, or implies: any flag of a source build means one."""
+    kind = core_kind(options.core)
+    source_flags = options.source.flags_given
+    if not source_flags:
+        return kind
+    if kind not in (None, "source"):
+        raise UsageError(
+            f"--{source_flags[0]} applies only to a build from source.",
+            "Use --from source, or leave it out.",
+        )
+    return "source"
+
+
+def _scope(options: BuildOptions, kind: CoreKind | None, criteria: Criteria) -> _Scope:
+    """What the flags name. A `--from` wheel, or else --interpreter, fills in the rest."""
+    targets = options.targets
+    if kind == "wheel":
+        wheel = follow_wheel(criteria.catalog, Path(str(options.core)), options.choice, targets)
+        return _Scope([wheel.entry], wheel.targets, wheel.triton)
+    if criteria.interpreter is not None:
+        pythons = targets.python or [str(criteria.interpreter.python)]
+        arches = targets.arch or [criteria.interpreter.platform.arch]
+        targets = replace(targets, python=pythons, arch=arches)
+    return _Scope(options.choice.entries(criteria.catalog), targets)
+
+
+def _is_auto(options: BuildOptions) -> bool:
+    """Whether `--cuda auto` was typed, or is implied by a machine with no line beside it."""
+    if options.targets.cuda:
+        return [text.lower() for text in split(options.targets.cuda)] == ["auto"]
+    return bool(options.machine.gpu or options.machine.driver) and not options.everything
+
+
+def _fleet(options: BuildOptions, scope: _Scope, planner: WheelPlanner, listener: Listener) -> Fleet:
+    catalog = planner.catalog
+    refusals.check_for_fleet(options, catalog.system)
+    machines = fleet_machines(catalog, options.fleet, planner.machine)
+    targets = scope.targets
+    if _is_auto(options):
+        targets = replace(targets, cuda=())
+    return choose_for_fleet(planner, scope.entries, planner.torches, targets, machines, listener)
+
+
+def _narrowed_to_machine(scope: _Scope, planner: WheelPlanner, listener: Listener) -> _Scope:
+    """The scope with the recipe and the line that `--cuda auto` chooses."""
+    catalog = planner.catalog
+    machine = planner.machine
+    python = pythons_or_running(scope.targets)[0]
+    platform = platforms_or_default(scope.targets, catalog.system)[0]
+    situation = Situation(machine=machine, python=python, platform=platform, launch_fallback=planner.launch_fallback)
+    entry = scope.entries[0] if scope.entries else None
+    chosen = choose_for_machine(planner, entry, situation, listener)
+
+    for torch in planner.torches:
+        if reason := catalog.torch_builds.why_unusable(torch, machine, catalog.toolkit, platform):
+            listener.warn(f"the wheel will suit this machine, but {reason}")
+    targets = replace(scope.targets, cuda=[str(chosen.line)])
+    return scope._replace(entries=[chosen.entry], targets=targets)
+
+
+def _wanted_in(scope: _Scope, planner: WheelPlanner, everything: bool) -> list[WantedWheel]:
+    catalog = planner.catalog
+    if not scope.entries:
+        return wanted_wheels(catalog, None, planner.core_kind, scope.targets, everything, planner.default_entry)
+    wanted = []
+    for entry in scope.entries:
+        wanted += wanted_wheels(catalog, entry, planner.core_kind, scope.targets, everything, planner.default_entry)
+    return wanted
+
+
+def _plan_each(planner: WheelPlanner, wanted: Sequence[WantedWheel]) -> _Planned:
+    """Plan each distinct wheel once. If all are refused, raise the first one's reason."""
+    plans: dict[Hashable, WheelPlan] = {}
+    errors = []
+    refused = []
+    for wheel in wanted:
+        try:
+            plan = planner.plan(wheel)
+        except UsageError as error:
+            errors.append(error)
+            refused.append(as_failure(error, wheel.title))
+        else:
+            plans.setdefault(_wheel_key(plan, planner.standalone), plan)
+    if errors and not plans:
+        raise errors[0]
+    return _Planned(list(plans.values()), refused)
+
+
+def _wheel_key(plan: WheelPlan, standalone: bool) -> Hashable:
+    """A value that is equal for plans that make the same wheel.
+
+    A stable-ABI wheel serves several Pythons, unless it gets modules that are compiled for one.
+    """
+    if standalone:
+        return (plan.core_key, plan.target.cuda, plan.target.python)
+    return (plan.core_key, plan.target.cuda)

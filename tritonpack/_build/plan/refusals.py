@@ -1,0 +1,68 @@
+"""Refusing options of `build` that make no sense, alone or together."""
+
+import re
+
+from ..._catalog.build_record import CoreKind
+from ..._catalog.recipe import DISTRIBUTION_NAME
+from ..._errors import UsageError
+from ..._options.groups import BuildOptions
+
+
+def check_output(options: BuildOptions) -> None:
+    """Raise if the files that were asked for cannot be written."""
+    if options.name is not None and not re.fullmatch(DISTRIBUTION_NAME, options.name):
+        raise UsageError(
+            f"{options.name!r} is not a distribution name.",
+            "Write it like pytorch-triton.",
+        )
+    if options.debug_symbols and not options.strips:
+        raise UsageError("Without --slim the debug symbols stay in the wheel.", "Add --slim.")
+    if options.out.exists() and not options.out.is_dir():
+        raise UsageError(f"{options.out} is a file.", "--out takes a folder.")
+
+
+def check_for_windows(options: BuildOptions, kind: CoreKind | None) -> None:
+    """Raise for what only a wheel for Linux can be given."""
+    if options.standalone:
+        reason = "triton-windows carries its own C compiler, and so needs none of the machine"
+        raise UsageError(f"--standalone is for Linux: {reason}.", "Leave it out.")
+    if options.strips:
+        flag = "--minimal" if options.minimal else "--slim"
+        reason = "triton-windows is published without debug information, CUPTI or disassemblers"
+        raise UsageError(f"{flag} is for Linux: {reason}.", "Leave it out.")
+    if kind == "source":
+        reason = "the compile runs in a manylinux container, which has no MSVC"
+        raise UsageError(
+            f"A source build is for Linux: {reason}.",
+            "Compile it yourself, and pass that to --from.",
+        )
+
+
+def check_machine_is_used(options: BuildOptions, is_auto: bool) -> None:
+    """Raise if --gpu or --driver would have no effect."""
+    if not (options.machine.gpu or options.machine.driver):
+        return
+    message = "--gpu and --driver describe the machine for --cuda auto."
+    if options.fleet:
+        raise UsageError(message, "Leave them out beside --machine.")
+    if not is_auto:
+        raise UsageError(message, "Add --cuda auto, or leave them out.")
+
+
+def check_for_fleet(options: BuildOptions, system: str) -> None:
+    """Raise for flags that would choose what a fleet's machines decide."""
+    if options.everything or len(options.targets.platforms(system)) > 1:
+        raise UsageError(
+            "A fleet has one CPU, and its own CUDA lines.",
+            "Leave out --all, and give one --arch.",
+        )
+
+
+def check_torches(options: BuildOptions) -> None:
+    """Refuse a torch wheel, which only `verify` reads."""
+    if any(".whl" in torch for torch in options.choice.torch):
+        raise UsageError(
+            "build's --torch takes a version such as 2.7.1, not a wheel.",
+            "Build the Triton that its METADATA requires with --triton, --name and --wheel-version. "
+            "`verify --torch WHEEL` then checks it.",
+        )

@@ -1,0 +1,239 @@
+"""The plan for one wheel, or the reason why it cannot work. Only recipes and manifests are read."""
+
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass
+
+from ..._catalog.build_record import CoreKind
+from ..._catalog.catalog import Catalog, CatalogEntry
+from ..._catalog.manifest import Artifact, ToolchainFile
+from ..._catalog.pinned import (
+    available_cores,
+    default_core_kind,
+    has_core,
+    published_for,
+    python_choices,
+    toolchain_for,
+)
+from ..._catalog.torch import MatchingTorch, matching_torch, torch_fit, torches_pinning
+from ..._errors import UsageError
+from ..._options.targets import BuildTarget, WantedWheel
+from ..._text import listing
+from ..._triton.fit import Judge, Triton
+from ..._triton.nvidia.standalone import refuse_triton_2
+from ..._triton.nvidia.versions import Cuda
+from ..._triton.payload import NEW_ROOT, Part
+from ..._triton.platform import Machine, Platform
+from ..._triton.verdict import Obstacle, Verdict
+from ..._triton.versions import Python, numbers
+from .torch_warnings import driver_warning
+
+# The parts of a toolchain that may come from another CUDA line, by their names in messages.
+_BORROWABLE: dict[Part, str] = {"header": "cuda.h", "libdevice": "libdevice"}
+_UNMEASURED = "Features such as fp8 were not measured for this wheel; --require-feature tries one."
+
+
+@dataclass(frozen=True, kw_only=True)
+class WheelPlan:
+    """How one wheel is to be made, and what it is expected to serve.
+
+    `title` is its name in messages, `published` is its core if upstream publishes that,
+    and `machine` is its share of a fleet. `name` and `version` are its Triton's own.
+    """
+
+    title: str
+    entry: CatalogEntry
+    target: BuildTarget
+    machine: Machine
+    core_kind: CoreKind
+    published: Artifact | None
+    toolchain: dict[Part, ToolchainFile]
+    verdict: Verdict
+    name: str
+    version: str
+    torch: MatchingTorch | None
+    torch_warning: str | None
+
+    @property
+    def core_key(self) -> Hashable:
+        """A value that is equal for plans that share a core."""
+        if self.published is not None:
+            return self.published
+        return (self.entry.path, self.target.python, self.target.platform)
+
+    def notes(self) -> list[str]:
+        """What a user of the wheel would not expect."""
+        notes = []
+        for part, name in _BORROWABLE.items():
+            line = self.toolchain[part].cuda
+            if line != str(self.target.cuda):
+                reason = f"{self.entry.title} cannot use that of {self.target.cuda}"
+                notes.append(f"{name} is CUDA {line}'s: {reason}.")
+        if self.verdict.measured and not self.verdict.abilities.features:
+            notes.append(_UNMEASURED)
+        if self.torch_warning is not None:
+            notes.append(self.torch_warning)
+        return notes
+
+
+@dataclass(frozen=True)
+class WheelPlanner:
+    """Plans wheels, with the choices that all those of one build share.
+
+    `core_kind` is None where each recipe's default is to be used, and `named_core` is the Triton
+    in a `--from` wheel. `torches` are the releases that --torch names, and `machine` is what every wheel must suit.
+    A build that `is_own_source` compiles another commit than its recipe's, which no torch release pins.
+    """
+
+    catalog: Catalog
+    core_kind: CoreKind | None = None
+    named_core: Triton | None = None
+    launch_fallback: bool = True
+    standalone: bool = False
+    torches: Sequence[str] = ()
+    machine: Machine = Machine()
+    is_own_source: bool = False
+
+    def core_judge(self, entry: CatalogEntry, platform: Platform) -> Judge:
+        """The judge of the `--from` wheel's Triton, or else of the recipe's own release."""
+        if self.named_core is not None:
+            return self.catalog.judge(self.named_core, entry)
+        return self.catalog.judge_release(entry, platform)
+
+    def wheel_judge(self, entry: CatalogEntry, platform: Platform) -> Judge:
+        """The same judge, which also knows whether this build leaves the launcher as it is."""
+        judge = self.core_judge(entry, platform)
+        if self.launch_fallback:
+            return judge
+        return judge.without_launch_fallback()
+
+    def default_entry(self, lines: Sequence[Cuda], python: Python, platform: Platform) -> CatalogEntry:
+        """The newest recipe whose wheels suit the machine, and whose torch has a build for these lines.
+
+        If there is none, it is the one that comes closest, whose plan will then say what is missing.
+        """
+        for line in lines:
+            self.catalog.line_folder(line)  # Raises for a line that is not pinned.
+
+        def preference(entry: CatalogEntry) -> tuple[int, ...]:
+            recipe = entry.recipe
+            own_lines = [line for line in lines if line in recipe.working_lines]
+            judge = self.wheel_judge(entry, platform)
+            torch_fits = [torch_fit(self.catalog, recipe.version, line, self.machine, platform) for line in own_lines]
+            return (
+                len(own_lines),
+                self.core_kind == "source" or bool(recipe.release),
+                has_core(entry, self.core_kind or default_core_kind(entry), python, platform),
+                not self.standalone or recipe.layout == NEW_ROOT,
+                sum(judge.with_line(line, self.machine).fits for line in own_lines),
+                0 if self.is_own_source else sum(torch_fits),
+            )
+
+        return max(reversed(self.catalog.entries), key=preference)
+
+    def plan(self, wanted: WantedWheel) -> WheelPlan:
+        """Plan one wheel, or raise the reason why it cannot work."""
+        entry, target, machine = wanted
+        if self.standalone and entry.recipe.layout != NEW_ROOT:
+            raise refuse_triton_2(entry.recipe.version)
+        verdict = self._verdict(entry, target)
+        toolchain = toolchain_for(self.catalog, target.cuda, target.platform, verdict)
+
+        kind = self.core_kind or default_core_kind(entry)
+        if not has_core(entry, kind, target.python, target.platform):
+            raise _no_core(entry, kind, target)
+        published = None
+        if kind == "release":
+            published = published_for(entry, target.python, target.platform)
+
+        name = entry.recipe.name
+        version = entry.recipe.version
+        if self.named_core is not None:
+            name = self.named_core.name
+            version = self.named_core.version
+        return WheelPlan(
+            title=wanted.title,
+            entry=entry,
+            target=target,
+            machine=machine,
+            core_kind=kind,
+            published=published,
+            toolchain=toolchain,
+            verdict=verdict,
+            name=name,
+            version=version,
+            torch=self._torch_for(version, wanted),
+            torch_warning=driver_warning(self.catalog, version, target),
+        )
+
+    def _torch_for(self, triton: str, wanted: WantedWheel) -> MatchingTorch | None:
+        releases = torches_pinning(self.catalog, triton)
+        if self.torches:
+            releases = [release for release in releases if release in self.torches]
+        machine = self.machine
+        if wanted.machine.gpus:
+            machine = wanted.machine
+        return matching_torch(self.catalog, releases, wanted.target.cuda, machine, wanted.target.platform)
+
+    def _verdict(self, entry: CatalogEntry, target: BuildTarget) -> Verdict:
+        """Judge the wheel. Only a certain failure is refused: an estimate is left to the proof."""
+        self.catalog.line_folder(target.cuda)  # Raises for a line that is not pinned.
+        if not entry.recipe.cuda:
+            raise UsageError(
+                f"{entry.path} lists no CUDA line.",
+                f'Run `tritonpack measure {entry.selector}`, or add measured_as = "VERSION".',
+            )
+        judge = self.wheel_judge(entry, target.platform)
+        verdict = judge.with_line(target.cuda)
+        refusal = verdict.objection(Obstacle.ASSEMBLER)
+        if refusal and refusal.certain:
+            reason = refusal.reason
+        elif self.named_core is None and str(target.cuda) not in entry.recipe.cuda:
+            reason = "its recipe does not list that line"
+        else:
+            return verdict
+        raise UsageError(
+            f"Triton {judge.triton.version} does not work with CUDA {target.cuda}: {reason}.",
+            _nearest_pairs_hint(self.catalog, entry, target.cuda),
+        )
+
+
+def _nearest_pairs_hint(catalog: Catalog, entry: CatalogEntry, cuda: Cuda) -> str:
+    """Suggest the working pairs that change only the CUDA line, or only the Triton."""
+    older_lines = [line for line in entry.recipe.working_lines if line < cuda]
+    newer_lines = [line for line in entry.recipe.working_lines if line > cuda]
+    pairs = [f"{entry.selector} --cuda {line}" for line in older_lines[-1:] + newer_lines[:1]]
+
+    version = numbers(entry.recipe.version)
+    others = [other for other in catalog.recommended if cuda in other.recipe.working_lines]
+    older = [other for other in others if numbers(other.recipe.version) < version]
+    newer = [other for other in others if numbers(other.recipe.version) > version]
+    pairs += [f"{other.selector} --cuda {cuda}" for other in older[-1:] + newer[:1]]
+
+    if not pairs:
+        return "See `tritonpack matrix`."
+    return f"Nearest pairs that work: {'; '.join(pairs)}."
+
+
+def _no_core(entry: CatalogEntry, kind: CoreKind, target: BuildTarget) -> UsageError:
+    """The error for a Python or a CPU for which the recipe has no core of this kind."""
+    if kind == "release":
+        core_name = "published wheel"
+        other_kind = "source"
+    else:
+        core_name = "source build"
+        other_kind = "release"
+    available = available_cores(entry, kind)
+    if not available:
+        return UsageError(
+            f"The recipe of {entry.title} has no {kind} section.",
+            f"Use --from {other_kind}.",
+        )
+    pythons = listing(python_choices(entry, kind), 12)
+    arches = " and ".join(sorted({platform.arch for _, platform in available}))
+    if kind == "source" and has_core(entry, "release", target.python, target.platform):
+        dropped = f"cibuildwheel and PyPA's images may have dropped {target.python}"
+        pythons += f" ({dropped}; --from release has it)"
+    return UsageError(
+        f"{entry.title} has no {core_name} for Python {target.python} on {target.platform.arch}.",
+        f"It has Python {pythons} on {arches}: choose with --python and --arch.",
+    )

@@ -1,0 +1,176 @@
+"""Deciding what is done to a base wheel, and what the new wheel's record and summary say of that."""
+
+from pathlib import Path
+from typing import NamedTuple
+
+import msgspec
+
+from .._catalog.build_record import (
+    SCHEMA,
+    BuildRecord,
+    Proven,
+    RecordedCore,
+    Rehash,
+    Slim,
+    Transform,
+    launch_fallback_edit,
+    toolchain_stamp,
+)
+from .._catalog.catalog import Catalog, CatalogEntry
+from .._catalog.pinned import published_wheels
+from .._errors import UsageError
+from .._options.groups import BuildOptions
+from .._triton.fit import Triton
+from .._triton.platform import Vendor
+from .._triton.versions import numbers, without_cuda_label
+from .._version import __version__
+from .._wheels.core import CoreWheel
+from .assemble.metadata import labelled_version, own_labels
+from .earlier_wheels import hidden_version
+from .plan.wheel_plan import WheelPlan
+from .transforms.minimal import already_minimal, lacking_amd, plan_minimal
+from .transforms.standalone import plan_standalone
+
+
+class ReadyCore(NamedTuple):
+    """A core on disk, and what the wheel's record will say of it.
+
+    `version_suffix` marks a nightly, or carries the label of a recipe such as `2.0.0+c8bfe3f548`.
+    """
+
+    recorded: RecordedCore
+    path: Path
+    version_suffix: str = ""
+
+
+def drops_label(version: str, original: str) -> bool:
+    """Whether a wheel's version lacks some of the original's label. A CUDA line does not count."""
+    return not _comparable_labels(original) <= _comparable_labels(version)
+
+
+def _comparable_labels(version: str) -> set[str]:
+    # A version's normal form has no zeros in front of a label that is all digits.
+    return {label.lstrip("0") for label in own_labels(version)}
+
+
+def version_notes(version: str, recipe_version: str, core_version: str) -> list[str]:
+    """A note for each label that the wheel's version drops, and one if it has other numbers."""
+    notes = []
+    if drops_label(version, core_version):
+        notes.append(_dropped(version, f"the core's {core_version}"))
+    if recipe_version != core_version and drops_label(version, recipe_version):
+        notes.append(_dropped(version, f"the recipe's {recipe_version}"))
+    if numbers(version) != numbers(core_version):
+        notes.append(f"Its version is {version}, but its code, and `triton.__version__`, are those of {core_version}.")
+    return notes
+
+
+def _dropped(version: str, original: str) -> str:
+    return f"Its version, {version}, drops the label of {original}. To keep that, put it in --wheel-version."
+
+
+def choose_transforms(
+    plan: WheelPlan,
+    core: CoreWheel,
+    sha256: str,
+    options: BuildOptions,
+    catalog: Catalog,
+) -> list[Transform]:
+    """What is to be done to the core whose file has this hash, in order."""
+    transforms: list[Transform] = []
+    if options.strips:
+        transforms.append(Slim(method=2))
+    # Only for the very file that the manifest pins. In another, a wrong hash may mean a change.
+    if plan.entry.recipe.misrecorded and _is_pinned(plan.entry, sha256):
+        transforms.append(Rehash(plan.entry.recipe.misrecorded))
+
+    if minimal := already_minimal(core):
+        transforms.append(minimal)
+    elif options.minimal:
+        transforms.append(plan_minimal(core))
+    if plan.core_kind == "source":
+        lacking = lacking_amd(core)
+        if lacking is not None:
+            transforms.append(lacking)
+
+    version = hidden_version(core) or core.version
+    judge = catalog.judge(Triton(core.name, version, core.target.platform, core.code.needs))
+    if options.launch_fallback and judge.gets_launch_fallback(plan.target.cuda):
+        transforms.append(launch_fallback_edit(core.target.platform))
+    if options.standalone and not core.code.prebuilt_modules:
+        transforms.append(plan_standalone(core, plan.target.python, catalog.c_compiler))
+    return [*transforms, toolchain_stamp(plan.toolchain)]
+
+
+def _is_pinned(entry: CatalogEntry, sha256: str) -> bool:
+    return any(wheel.sha256 == sha256 for wheel in published_wheels(entry))
+
+
+def make_record(
+    plan: WheelPlan,
+    ready: ReadyCore,
+    core: CoreWheel,
+    transforms: tuple[Transform, ...],
+    options: BuildOptions,
+    epoch: int,
+) -> BuildRecord:
+    """The record of a wheel, given its `core` as the `transforms` have left it."""
+    recipe = plan.entry.recipe
+    if plan.core_kind == "release":
+        _require_core_matches(plan.entry, core)
+    own_name = core.name if plan.core_kind == "wheel" else recipe.name
+    version = _version_of(core, ready.version_suffix)
+    core_version = hidden_version(core)
+    if options.wheel_version is not None:
+        core_version = core_version or without_cuda_label(version)
+        version = options.wheel_version
+    elif options.labelled:
+        version = labelled_version(version, plan.target.cuda)
+    toolchain = {}
+    for part, file in plan.toolchain.items():
+        toolchain[part] = msgspec.structs.replace(file, archive=file.archive.publishable())
+    return BuildRecord(
+        schema=SCHEMA,
+        builder=f"tritonpack {__version__}",
+        name=options.name or own_name,
+        version=version,
+        core_version=core_version,
+        build_number=options.build_number,
+        cuda=str(plan.target.cuda),
+        license=recipe.license,
+        extra_requires=recipe.extra_requires,
+        epoch=epoch,
+        core=ready.recorded,
+        transforms=transforms,
+        proven=_proven_by_measurement(plan, core),
+        toolchain=toolchain,
+    )
+
+
+def _require_core_matches(entry: CatalogEntry, core: CoreWheel) -> None:
+    """Raise unless a published wheel has the version and the layout that its recipe says."""
+    recipe = entry.recipe
+    layout = core.layout.usual_root
+    if numbers(core.version) != numbers(recipe.version) or layout != recipe.layout:
+        raise UsageError(
+            f"{entry.path} says {recipe.version} with {recipe.layout}, but its wheel is {core.version} with {layout}.",
+            "Correct the recipe's version or layout.",
+        )
+
+
+def _version_of(core: CoreWheel, suffix: str) -> str:
+    """The core's version. A suffix takes the place of whatever follows its numbers."""
+    if not suffix:
+        return core.version
+    return ".".join(str(number) for number in numbers(core.version)) + suffix
+
+
+def _proven_by_measurement(plan: WheelPlan, core: CoreWheel) -> Proven | None:
+    """What `measure` has already shown this wheel to do, if it was run on this very Triton."""
+    # A compiled core is not the one that was measured, however alike their versions.
+    if not plan.verdict.measured or plan.core_kind == "source":
+        return None
+    abilities = plan.verdict.abilities
+    if not core.code.needs.amd:
+        abilities = abilities.only(plan.verdict.served_of(Vendor.NVIDIA))
+    return Proven.of(abilities)

@@ -1,0 +1,169 @@
+"""`build`: plan, fetch, get each core, then make every wheel. One failure stops no other wheel."""
+
+import os
+from collections.abc import Hashable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import msgspec
+
+from .._catalog.catalog import Catalog
+from .._catalog.fetch import Fetcher
+from .._catalog.manifest import Artifact
+from .._errors import TritonpackError, UsageError
+from .._events import Listener
+from .._options.groups import BuildOptions
+from .._scan.shared import SharedScans
+from .._system import parallel
+from .._system.folders import private_folder
+from .._system.store import Store
+from .._triton.nvidia.versions import Cuda
+from .._verify.wheel import require_programs
+from .._wheels.tags import WheelTarget
+from .._wheels.zip_writer import EARLIEST_EPOCH
+from .cores import Cores
+from .maker import Maker, writing_to
+from .plan.build_plan import BuildPlan, plan_build
+from .plan.fleet import fleet_failures, table_of_made
+from .plan.wheel_plan import WheelPlan
+from .records import ReadyCore
+from .results import BuildReport, BuiltWheel, Failure, as_failure
+from .transforms.c_compiler import find_headers
+
+_MAX_EPOCH_DIGITS = 17
+
+
+def build(options: BuildOptions, listener: Listener) -> BuildReport:
+    """Make every wheel that was asked for."""
+    epoch = _source_date_epoch()
+    store = Store()
+    fetcher = Fetcher(store, listener, options.index_url, options.offline)
+    planned = plan_build(options, fetcher, listener)
+    catalog = planned.criteria.catalog
+    cores = Cores(options, catalog, fetcher, store, listener)
+    _require_programs(planned, options, cores)
+    if options.source.preflight:
+        return _preflight(planned, cores)
+    _require_writable(options.out)
+
+    fetcher.prefetch(_downloads(planned.wheels, catalog))
+    ready = _obtain_cores(planned.wheels, cores)
+    criteria = replace(planned.criteria, shared=SharedScans(store))
+    maker = Maker(options, fetcher, store, listener, criteria, epoch)
+    return _report(planned, _make_wheels(planned.wheels, ready, maker))
+
+
+def _source_date_epoch() -> int:
+    text = os.environ.get("SOURCE_DATE_EPOCH", "").strip()
+    if not text:
+        return EARLIEST_EPOCH
+    if not (text.isascii() and text.isdigit() and len(text) <= _MAX_EPOCH_DIGITS):
+        raise UsageError(
+            f"SOURCE_DATE_EPOCH is {text!r}.",
+            "Set it to whole seconds since 1970, or unset it.",
+        )
+    return int(text)
+
+
+def _require_programs(planned: BuildPlan, options: BuildOptions, cores: Cores) -> None:
+    """Raise now if a later stage would lack a program."""
+    targets = set()
+    for plan in planned.wheels:
+        if plan.core_kind == "source":
+            cores.from_source.check_can_compile(plan)
+        if options.strips:
+            # Deferred: it brings importlib.metadata, which is slow to import.
+            from .transforms.slim import require_objcopy
+
+            require_objcopy(plan.target.platform)
+        if options.standalone:
+            find_headers(plan.target.python, planned.criteria.interpreter)
+        else:
+            targets.add(WheelTarget(plan.target.python, False, plan.target.platform))
+    require_programs(planned.criteria, targets)
+
+
+def _require_writable(out: Path) -> None:
+    """Raise now, and not after an hour's compile, if nothing can be written to the folder."""
+    with writing_to(out), private_folder(out):
+        pass
+
+
+def _preflight(planned: BuildPlan, cores: Cores) -> BuildReport:
+    """Try the start of each core's compile."""
+    plan_of_core = {plan.core_key: plan for plan in planned.wheels}
+    preflights = []
+    errors = list(planned.refused)
+    for plan in plan_of_core.values():
+        try:
+            preflights.append(cores.from_source.preflight(plan))
+        except TritonpackError as error:
+            errors.append(as_failure(error, plan.title))
+    return BuildReport(
+        ok=not errors,
+        level=planned.criteria.level,
+        wheels=[],
+        errors=errors,
+        preflights=preflights,
+    )
+
+
+def _downloads(plans: Sequence[WheelPlan], catalog: Catalog) -> Iterator[tuple[Artifact, Path]]:
+    """Each file that the plans need, with the folder of the recipe or cuda.toml that names it."""
+    for plan in plans:
+        if plan.published is not None:
+            yield plan.published, plan.entry.path.parent
+        for file in plan.toolchain.values():
+            yield file.archive, catalog.line_folder(Cuda.parse(file.cuda))
+
+
+def _obtain_cores(plans: Sequence[WheelPlan], cores: Cores) -> dict[Hashable, ReadyCore | Failure]:
+    """Get each distinct core, one at a time, since a compile uses the whole machine."""
+    ready: dict[Hashable, ReadyCore | Failure] = {}
+    for plan in plans:
+        if plan.core_key not in ready:
+            try:
+                ready[plan.core_key] = cores.obtain(plan)
+            except TritonpackError as error:
+                ready[plan.core_key] = as_failure(error)
+    return ready
+
+
+def _make_wheels(
+    plans: Sequence[WheelPlan],
+    ready: Mapping[Hashable, ReadyCore | Failure],
+    maker: Maker,
+) -> list[BuiltWheel | Failure]:
+    """Make the wheels in parallel. One whose core could not be had gets that core's failure."""
+
+    def attempt(plan: WheelPlan) -> BuiltWheel | Failure:
+        core = ready[plan.core_key]
+        if isinstance(core, Failure):
+            return msgspec.structs.replace(core, target=plan.title)
+        try:
+            return maker.make(plan, core)
+        except TritonpackError as error:
+            return as_failure(error, plan.title)
+
+    return parallel.run_all(attempt, plans)
+
+
+def _report(planned: BuildPlan, results: Sequence[BuiltWheel | Failure]) -> BuildReport:
+    wheels = []
+    passed = []
+    errors = list(planned.refused)
+    for plan, result in zip(planned.wheels, results, strict=True):
+        if isinstance(result, Failure):
+            errors.append(result)
+            continue
+        wheels.append(result)
+        if result.ok:
+            passed.append(plan)
+    errors += fleet_failures(planned.fleet)
+    return BuildReport(
+        ok=not errors and all(wheel.ok for wheel in wheels),
+        level=planned.criteria.level,
+        wheels=wheels,
+        errors=errors,
+        fleet=table_of_made(planned.fleet, passed),
+    )

@@ -1,0 +1,240 @@
+"""Compiling a core in a container. The result is cached by everything that could change it."""
+
+import shutil
+from collections.abc import Collection
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
+
+import msgspec
+from packaging.utils import parse_wheel_filename
+from packaging.version import Version
+
+from ..._catalog.build_record import Compilation, RecordedCore
+from ..._catalog.fetch import Fetcher
+from ..._catalog.manifest import Artifact
+from ..._catalog.recipe import Source
+from ..._catalog.source_inputs import SourcePlan
+from ..._errors import SourceBuildError
+from ..._events import Listener
+from ..._resources import DATA
+from ..._system import archives, container, machine, parallel
+from ..._system.hashing import sha256_file
+from ..._system.store import Store, key_of
+from ..._triton.payload import Layout, needed_files
+from ..results import Preflight
+from . import build_log
+from .revision import Revision
+from .tree import Tree, patch_files
+from .tree_files import check_against_tree
+
+_SCRIPTS = DATA / "build_scripts" / "container"
+_PREPARE = "python /tritonpack/prepare.py"
+_REPAIR = "python /tritonpack/repair.py {wheel} {dest_dir}"
+_LAUNCHER = "sh;/tritonpack/compile_cached.sh"
+_RECORDED_TOOLS = ("python", "build", "auditwheel", "c++", "ccache")
+
+
+def job_count(gib_per_job: float) -> int:
+    """As many jobs as memory allows. Triton's default, twice the CPUs, exhausts most machines."""
+    memory_gib = machine.memory_bytes() / 2**30
+    memory_allows = round(memory_gib / gib_per_job)
+    return max(1, min(parallel.cpu_count(), memory_allows))
+
+
+def container_env(source: Source, jobs: int) -> dict[str, str]:
+    """Every variable that the compile gets."""
+    return {
+        "MAX_JOBS": str(jobs),
+        "CMAKE_BUILD_PARALLEL_LEVEL": str(jobs),
+        "CMAKE_C_COMPILER_LAUNCHER": _LAUNCHER,
+        "CMAKE_CXX_COMPILER_LAUNCHER": _LAUNCHER,
+        "CCACHE_DIR": "/compiler-cache",
+        "CCACHE_UMASK": "000",  # Docker writes as root, and the user must be able to prune.
+        "PIP_NO_INDEX": "1",
+        **source.env,
+    }
+
+
+class _Compiled(NamedTuple):
+    """A compiled wheel and the versions of the tools that made it, as the cache keeps them."""
+
+    wheel: Artifact
+    tools: dict[str, str]
+
+
+@dataclass(frozen=True)
+class CoreCompiler:
+    """Compiles one core."""
+
+    plan: SourcePlan
+    revision: Revision
+    fetcher: Fetcher
+    store: Store
+    listener: Listener
+    engine: str
+    image: str
+    jobs: int
+    offline: bool = False
+
+    def core(self) -> RecordedCore:
+        """Compile the core, unless the cache has it, and say how it was made."""
+        plan = self.plan
+        revision = self.revision
+        image = container.identity(self.engine, self.image, plan.platform.arch, self.offline)
+        patches = tuple(sha256_file(patch) for patch in patch_files(plan.entry))
+        inputs = [artifact for artifact, _ in plan.downloads]
+        input_hashes = [artifact.sha256 for artifact in inputs]
+        scripts = [sha256_file(script) for script in sorted(_SCRIPTS.glob("*.*"))]
+        key = key_of("core", revision.identity, patches, image, plan.settings, input_hashes, scripts)
+        compiled = self._compile_once(key)
+
+        archive = None
+        if revision.archive is not None:
+            archive = revision.archive.publishable()
+        compilation = Compilation(
+            repository=revision.repository,
+            commit=revision.commit,
+            ref=revision.ref,
+            archive=archive,
+            modified=revision.modified or bool(patches or plan.source.edits),
+            patches=patches,
+            image=image,
+            inputs=tuple(msgspec.structs.replace(artifact, path=None) for artifact in inputs),
+            tools=compiled.tools,
+        )
+        return RecordedCore("source", compiled.wheel, compilation)
+
+    def check_whole(self, wheel: Path, published: Collection[str]) -> None:
+        """Compare a core with its tree. `published` are the files of the nearest release."""
+        with self.store.workspace() as work:
+            self._export_patched(work / "tree")
+            check_against_tree(wheel, work / "tree", published, self.listener)
+
+    def preflight(self) -> Preflight:
+        """Start the real build, and stop it after its first compiled file. Only the log is kept."""
+        log = self._log_path("preflight")
+        env = container_env(self.plan.source, jobs=1) | {"TRITONPACK_PREFLIGHT": "1"}
+        with self.store.workspace() as work:
+            self._prepare(work)
+            exit_status = self._run(work, log, env)
+        compiled = build_log.preflight_file(log)
+        if compiled is None and exit_status != 0:
+            raise build_log.failure(log, jobs=1)
+        return Preflight(
+            python=str(self.plan.python),
+            arch=self.plan.platform.arch,
+            compiled=compiled,
+            log=str(log),
+        )
+
+    def _log_path(self, label: str) -> Path:
+        filename = f"{self.plan.python.tag}-{self.plan.platform.arch}-{label}.log"
+        return self.store.folder("logs") / filename
+
+    def _compile_once(self, key: str) -> _Compiled:
+        """The core that the cache has under this key, which is compiled first if need be."""
+        with self.store.lock(key):
+            earlier = self.store.recall(key, _Compiled)
+            if earlier is not None and self.store.get(earlier.wheel.sha256):
+                self.listener.step(f"Reusing the compiled core {earlier.wheel.filename}")
+                return earlier
+            compiled = self._compile(self._log_path(key[:12]))
+            self.store.remember(key, compiled)
+            return compiled
+
+    def _compile(self, log: Path) -> _Compiled:
+        """Run the container, check what it made, and put that in the cache."""
+        with self.store.workspace() as work:
+            tree = self._prepare(work)
+            exit_status = self._run(work, log, container_env(self.plan.source, self.jobs))
+            if exit_status != 0:
+                raise build_log.failure(log, self.jobs)
+            (wheel,) = (work / "output").glob("*.whl")
+            report = build_log.read_report(log)
+            tree.check_shipped(wheel, set(report.packaged), report.tools)
+            tools = self._check_pins(report.tools)
+            if not tools.get("ccache"):
+                self.listener.warn("No ccache ran in the container, so the next compile starts from nothing")
+            size = wheel.stat().st_size
+            sha256 = self.store.put(wheel, wheel.name, made_here=True)
+            return _Compiled(Artifact(filename=wheel.name, size=size, sha256=sha256), tools)
+
+    def _prepare(self, work: Path) -> Tree:
+        """Lay out in `work` all that the container mounts."""
+        self.fetcher.prefetch(self.plan.downloads)
+        shutil.copytree(_SCRIPTS, work / "scripts")
+        (work / "wheelhouse").mkdir()
+        (work / "inputs").mkdir()
+        for wheel in self.plan.requirements:
+            shutil.copyfile(self.fetcher.get(wheel), work / "wheelhouse" / wheel.filename)
+        tree = self._export_patched(work / "tree")
+        self._unpack_inputs(work, tree)
+        self._stage_toolchain(tree)
+        return tree
+
+    def _export_patched(self, root: Path) -> Tree:
+        self.revision.export(root)
+        tree = Tree(self.plan.entry, root)
+        tree.patch()
+        return tree
+
+    def _unpack_inputs(self, work: Path, tree: Tree) -> None:
+        """Unpack each prebuilt input, and copy into the tree what the recipe stages of it."""
+        for item, archive in self.plan.inputs:
+            file = self.fetcher.get(archive, self.plan.entry.path.parent)
+            unpacked = archives.unpack(file, archive.filename, work / "unpacked" / item.name)
+            mounted = work / "inputs" / item.name
+            unpacked.rename(mounted)
+            tree.stage_input(item, mounted)
+
+    def _stage_toolchain(self, tree: Tree) -> None:
+        """Put NVIDIA's files where setup.py would otherwise download them to."""
+        plan = self.plan
+        layout = Layout(plan.source.cuda_folder, plan.source.assemblers)
+        for slot in needed_files(layout, plan.platform).values():
+            file = plan.toolchain[slot.part]
+            archive = self.fetcher.get(file.archive, plan.toolchain_folder)
+            data = archives.read(archive, file.archive.filename, file.path)
+            tree.stage(slot.path, data, slot.executable)
+
+    def _run(self, work: Path, log: Path, env: dict[str, str]) -> int:
+        """Run the container on what `_prepare` laid out, and return its exit status."""
+        plan = self.plan
+        container.pull(self.engine, self.image, plan.platform.arch, self.offline)
+        jobs = env["MAX_JOBS"]
+        self.listener.step(f"Compiling for Python {plan.python} with {jobs} jobs; the log is {log}")
+        build = container.ContainerBuild(
+            engine=self.engine,
+            image=self.image,
+            python_tag=plan.python.tag,
+            arch=plan.platform.arch,
+            tree=work / "tree",
+            subfolder=plan.source.subfolder,
+            read_only={
+                "/inputs": work / "inputs",
+                "/wheelhouse": work / "wheelhouse",
+                "/tritonpack": work / "scripts",
+            },
+            writable={"/compiler-cache": self.store.folder("compiler", plan.platform.arch)},
+            env=env,
+            before_build=_PREPARE,
+            repair=_REPAIR,
+        )
+        return build.run(work / "output", log)
+
+    def _check_pins(self, installed: dict[str, str]) -> dict[str, str]:
+        """The versions worth recording, once they are known to be the pinned ones."""
+        used = {name.replace("_", "-"): version for name, version in installed.items()}
+        pinned: dict[str, Version] = {}
+        for wheel in self.plan.requirements:
+            project, version, _, _ = parse_wheel_filename(wheel.filename)
+            pinned[project] = version
+        for name, version in pinned.items():
+            if name not in used or Version(used[name]) != version:
+                raise SourceBuildError(
+                    f"The build used {name} {used.get(name, '(none)')}, not the pinned {version}.",
+                    "Something in the image or in setup.py overrides the recipe's pins.",
+                )
+        worth_recording = sorted({*pinned, *_RECORDED_TOOLS})
+        return {name: used[name] for name in worth_recording if used.get(name)}

@@ -1,0 +1,32 @@
+"""Changing single small files: a few words of one, or only its hash."""
+
+from ..._catalog.build_record import Edit, Rehash
+from ..._errors import BadWheelError
+from ..._triton.code import MAX_SOURCE_BYTES
+from ..._wheels.core import CoreWheel
+
+
+def edited_text(data: bytes, edit: Edit) -> bytes:
+    """A file's bytes after an edit, which fails unless each old text occurs exactly once."""
+    for old, new in edit.replacements:
+        count = data.count(old.encode())
+        if count != 1:
+            raise BadWheelError(
+                f"the edit {edit.name} needs {old!r} once in {edit.file}, which has it {count} times",
+                "This Triton's code differs from what the edit was written for.",
+            )
+        data = data.replace(old.encode(), new.encode())
+    return data
+
+
+def edit_core(core: CoreWheel, edit: Edit) -> CoreWheel:
+    """The core with one file edited."""
+    member = f"{core.code.package}/{edit.file}"
+    return core.with_files({member: edited_text(core.read(member, MAX_SOURCE_BYTES), edit)})
+
+
+def rehashed_core(core: CoreWheel, step: Rehash) -> CoreWheel:
+    """The core with these files written anew, unchanged, which gives them their true hashes."""
+    members = [f"{core.code.package}/{path}" for path in step.files]
+    contents = {member: core.archive.read(member, MAX_SOURCE_BYTES) for member in members}
+    return core.with_files(contents)

@@ -1,0 +1,183 @@
+"""A core without the parts that compiling and launching on NVIDIA's GPUs never use."""
+
+import re
+import shlex
+from typing import NamedTuple
+
+from ..._catalog.build_record import BUILD_RECORD_FILE, Edit, Minimal, parse_build_record
+from ..._resources import shipped_text
+from ..._shipped.left_out import message
+from ..._triton import amd
+from ..._triton.code import MAX_SOURCE_BYTES, Behaviour
+from ..._triton.optional_parts import SHARED_PTXAS, OptionalPart, optional_parts
+from ..._wheels.core import CoreWheel
+from .edit import edit_core
+
+# The module that the wheel gets, which says why a part is absent.
+_HELPER = "_left_out"
+_OWN_PTXAS = '"bin", binary)'
+_FILES_THAT_FIND_PTXAS = ("knobs.py", "backends/nvidia/compiler.py")
+
+
+class _Guard(NamedTuple):
+    """A check to put after `anchor`, where Triton reaches for a part.
+
+    It raises unless `variable` names another copy. `called` is the wheel's own name for the part.
+    """
+
+    file: str
+    anchor: str
+    called: str
+    variable: str
+
+
+_GUARDS = {
+    OptionalPart.DISASSEMBLERS: _Guard(
+        file="tools/disasm.py",
+        anchor="def path_to_cuobjdump():\n",
+        called="the disassemblers",
+        variable="TRITON_CUOBJDUMP_PATH",
+    ),
+    OptionalPart.AMD_CODE_GENERATOR: _Guard(
+        file=f"{amd.BACKEND}/compiler.py",
+        anchor="codegen_path() -> str:\n",
+        called="AMD's code generator",
+        variable="TRITON_AMD_CODEGEN_PATH",
+    ),
+}
+
+
+class _Rewrite(NamedTuple):
+    """A few words of one file, and what they become. `HELPER` stands for the helper module."""
+
+    file: str
+    old: str
+    new: str
+
+
+_WITHOUT_DISASSEMBLERS = (
+    _Rewrite(
+        "common/backend.py",
+        'find {binary}"',
+        'find {binary}" + HELPER.why_not_found(binary)',
+    ),
+    _Rewrite(
+        "backends/nvidia/compiler.py",
+        'find {binary}"',
+        'find {binary}" + HELPER.why_not_found(binary)',
+    ),
+    _Rewrite(
+        "knobs.py",
+        'find {self.binary}"',
+        'find {self.binary}" + HELPER.why_not_found(self.binary)',
+    ),
+    _Rewrite(
+        "knobs.py",
+        "k: getattr(self, k)",
+        "k: HELPER.listed_knob(self, k)",
+    ),
+    _Rewrite(
+        "compiler/compiler.py",
+        '"cubin":\n                sass',
+        '"cubin" and HELPER.can_dump_sass():\n                sass',
+    ),
+)
+
+
+def plan_minimal(core: CoreWheel) -> Minimal:
+    """Choose what goes from this core, and what stands in its place."""
+    left_out = optional_parts(core.code.paths)
+    helper = f"{core.code.import_name}.{_HELPER}"
+
+    edits = []
+    for part, guard in _GUARDS.items():
+        if part in left_out and _has_once(core, guard.file, guard.anchor):
+            edits.append(_guard_edit(guard, helper))
+    if OptionalPart.DISASSEMBLERS in left_out:
+        edits += _edits_for_disassemblers(core, helper)
+    if OptionalPart.SECOND_COPY in left_out and len(core.layout.assemblers) > 1:
+        if sharing := _edits_to_share_ptxas(core):
+            edits += sharing
+        else:
+            del left_out[OptionalPart.SECOND_COPY]
+
+    files = {f"{_HELPER}.py": shipped_text("left_out.py")}
+    profiler_command = None
+    if "profiler/__init__.py" in core.code.paths:
+        files["profiler/__init__.py"] = f"raise ImportError({message('the profiler')!r})\n"
+        profiler_command = f"{helper}:profiler"
+    if "FileCheck" in core.code.paths:
+        files["FileCheck"] = f"#!/bin/sh\necho {shlex.quote(message('FileCheck'))} >&2\nexit 1\n"
+    return Minimal(left_out, files, tuple(edits), profiler_command)
+
+
+def _guard_edit(guard: _Guard, helper: str) -> Edit:
+    check = f"    from {helper} import require\n    require({guard.called!r}, {guard.variable!r})\n"
+    return _edit(guard.file, guard.anchor, guard.anchor + check)
+
+
+def _edits_for_disassemblers(core: CoreWheel, helper: str) -> list[Edit]:
+    """Make what needs a disassembler say why it is absent, and let the rest go on without one."""
+    # An expression, so that the edit adds no line and tracebacks keep upstream's numbers.
+    imported = f"__import__({helper!r}).{_HELPER}"
+    return [
+        _edit(file, old, new.replace("HELPER", imported))
+        for file, old, new in _WITHOUT_DISASSEMBLERS
+        if _has_once(core, file, old)
+    ]
+
+
+def _edits_to_share_ptxas(core: CoreWheel) -> list[Edit]:
+    """Make the names of both assemblers lead to one file. Empty if this code cannot be edited so."""
+    files = [file for file in _FILES_THAT_FIND_PTXAS if _has_once(core, file, _OWN_PTXAS)]
+    return [_edit(file, _OWN_PTXAS, SHARED_PTXAS) for file in files]
+
+
+def _edit(file: str, old: str, new: str) -> Edit:
+    return Edit("minimal", file, ((old, new),))
+
+
+def _has_once(core: CoreWheel, file: str, words: str) -> bool:
+    member = f"{core.code.package}/{file}"
+    return core.holds(member) and core.read(member, MAX_SOURCE_BYTES).count(words.encode()) == 1
+
+
+def already_minimal(core: CoreWheel) -> Minimal | None:
+    """If the core is itself a minimal wheel, a transform that only records what it lacks."""
+    if f"{_HELPER}.py" not in core.code.paths or not core.dist_info.has(BUILD_RECORD_FILE):
+        return None
+    record = parse_build_record(core.dist_info.read(BUILD_RECORD_FILE))
+    return Minimal(dict.fromkeys(record.left_out, ()))
+
+
+def lacking_amd(core: CoreWheel) -> Minimal | None:
+    """If the core was compiled without AMD's code generator, a transform that only records that."""
+    is_lacking = f"{amd.BACKEND}/lib/{amd.CODE_GENERATOR}" not in core.code.paths
+    if is_lacking and core.code.has(Behaviour.LOADS_AMD_CODE_GENERATOR):
+        return Minimal({OptionalPart.AMD_CODE_GENERATOR: ()})
+    return None
+
+
+def minimal_core(core: CoreWheel, minimal: Minimal) -> CoreWheel:
+    """The core without the parts that `minimal` leaves out."""
+    package = core.code.package
+    written = {f"{package}/{path}": text.encode() for path, text in minimal.files.items()}
+    entry_points = f"{core.dist_info.folder}/entry_points.txt"
+    if minimal.profiler_command and core.holds(entry_points):
+        text = core.read(entry_points, MAX_SOURCE_BYTES)
+        written[entry_points] = _redirect_profiler(text, core, minimal.profiler_command)
+
+    removed = []
+    for paths in minimal.left_out.values():
+        removed += [f"{package}/{path}" for path in paths]
+    core = core.with_files(written, removed)
+    for edit in minimal.edits:
+        core = edit_core(core, edit)
+    return core
+
+
+def _redirect_profiler(entry_points: bytes, core: CoreWheel, command: str) -> bytes:
+    """The entry points, with each of the profiler's running `command` instead."""
+    profiler_function = rf"\b{core.code.import_name}\.profiler[\w.]*:\w+".encode()
+    # A function, so that a backslash in the command is not read as an escape.
+    return re.sub(profiler_function, lambda _: command.encode(), entry_points)

@@ -1,0 +1,1 @@
+"""Recipes, manifests and the other stored formats, and fetching what they pin."""

@@ -1,0 +1,272 @@
+"""Choosing the wheel, and the torch, that suit a machine.
+
+`doctor`, `explain` and `build --cuda auto` all ask here.
+"""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
+
+from .._errors import UsageError
+from .._text import listing
+from .._triton.fit import Judge, Triton
+from .._triton.nvidia.versions import Cuda
+from .._triton.platform import Machine, Platform, gpu_list
+from .._triton.torch_builds import TorchBuild
+from .._triton.verdict import Verdict
+from .._triton.versions import Python, meets, numbers, series
+from .catalog import Catalog, CatalogEntry, last_of_each_series
+from .pinned import has_core, python_choices
+from .torch import torch_fit
+
+
+class Demand(NamedTuple):
+    """The versions of Triton that an installed package accepts."""
+
+    package: str
+    specifier: str
+
+    def __str__(self) -> str:
+        return f"{self.package} requires triton{self.specifier}"
+
+
+def unmet(demands: Iterable[Demand], version: str) -> list[Demand]:
+    """The demands that a version of Triton does not meet."""
+    return [demand for demand in demands if not meets(version, demand.specifier)]
+
+
+@dataclass(frozen=True)
+class Situation:
+    """Whatever is known of a user's machine.
+
+    `triton` is the version wanted: torch's pin, if there is one. Any other Triton must meet the
+    `demands`. `line` is one that the user has chosen before, which is kept if it suits.
+    `outside_line` is that of a ptxas that their variables name, which another Triton had better
+    accept too. Without `launch_fallback`, the launcher is to be left as it is.
+    """
+
+    triton: str | None = None
+    machine: Machine = Machine()
+    python: Python | None = None
+    platform: Platform = field(default_factory=Platform.default)
+    torch: str | None = None
+    line: Cuda | None = None
+    outside_line: Cuda | None = None
+    demands: tuple[Demand, ...] = ()
+    launch_fallback: bool = True
+
+
+class Choice(NamedTuple):
+    """A wheel to build. It is known to suit the machine only if `measured`."""
+
+    entry: CatalogEntry
+    line: Cuda
+    measured: bool
+
+
+def choose(catalog: Catalog, situation: Situation) -> Choice | None:
+    """The wanted Triton if any line makes it work, or else the nearest one that works.
+
+    Among the others, one that loses no feature comes before a nearer one that does.
+    """
+    catalog = catalog.on(situation.platform.system)
+    wanted = None
+    if situation.triton:
+        wanted = catalog.of_series(situation.triton)
+    if wanted is not None:
+        choice = _with_best_line(catalog, wanted, situation)
+        if choice is not None:
+            return choice
+
+    fallback = None
+    for entry in _alternatives(catalog, situation):
+        choice = _with_best_line(catalog, entry, situation)
+        if choice is None:
+            continue
+        if _has_no_drawback(catalog, choice, situation):
+            return choice
+        if fallback is None:
+            fallback = choice
+    return fallback
+
+
+def choose_with_torch(catalog: Catalog, situation: Situation) -> Choice | None:
+    """The newest Triton that suits, and that is pinned by a torch which suits too."""
+    for entry in reversed(catalog.recommended):
+        choice = _with_best_line(catalog, entry, situation)
+        if choice and torch_fit(catalog, entry.recipe.version, choice.line, situation.machine, situation.platform):
+            return choice
+    return None
+
+
+def _alternatives(catalog: Catalog, situation: Situation) -> list[CatalogEntry]:
+    """The releases to try: upwards from the wanted version, and then the rest, newest first."""
+    allowed = releases_meeting(catalog, situation.demands)
+    wanted = numbers(situation.triton or "")
+    newer = [entry for entry in allowed if wanted and numbers(entry.recipe.version) > wanted]
+    rest = [entry for entry in reversed(allowed) if entry not in newer]
+    return newer + rest
+
+
+def _with_best_line(catalog: Catalog, entry: CatalogEntry, situation: Situation) -> Choice | None:
+    """One release with its best CUDA line, if it can work in this situation at all."""
+    python = situation.python
+    if python is not None and not has_core(entry, "release", python, situation.platform):
+        return None
+    judge = catalog.judge_release(entry, situation.platform)
+    if not situation.launch_fallback:
+        judge = judge.without_launch_fallback()
+    line = best_line(catalog, judge, situation.machine, situation.line)
+    if line is None:
+        return None
+    return Choice(entry, line, judge.with_line(line, situation.machine).measured)
+
+
+def _has_no_drawback(catalog: Catalog, choice: Choice, situation: Situation) -> bool:
+    """Whether a wheel loses no feature, and accepts any ptxas that the user's variables name."""
+    machine = situation.machine
+    judge = catalog.judge_release(choice.entry, situation.platform)
+    if losses_on(judge.with_line(choice.line, machine), machine):
+        return False
+    return situation.outside_line is None or judge.with_line(situation.outside_line, machine).fits
+
+
+def releases_meeting(catalog: Catalog, demands: Sequence[Demand]) -> list[CatalogEntry]:
+    """Of each series, the last published release that meets these demands, oldest first."""
+    allowed = [entry for entry in catalog.published if not unmet(demands, entry.recipe.version)]
+    return last_of_each_series(allowed)
+
+
+def upstream_suits(catalog: Catalog, situation: Situation) -> bool:
+    """Whether the published wheel would do."""
+    triton = Triton(situation.platform.distribution, situation.triton or "", situation.platform)
+    return catalog.judge(triton).as_published(situation.machine).fits
+
+
+def fitting_lines(catalog: Catalog, judge: Judge, machine: Machine) -> dict[Cuda, Verdict]:
+    """Every line that can be had for a Triton's platform and makes it fit the machine.
+
+    A feature that was not measured on that platform rules nothing out: the proof will try it.
+    """
+    measured = judge.measurements.upstream.seen().features
+    features = tuple(feature for feature in machine.features if feature in measured)
+    machine = machine._replace(features=features)
+    fitting = {}
+    for line in judge.measurements.lines:
+        verdict = judge.with_line(line, machine)
+        if verdict.fits and catalog.cuda_manifest(line).toolchain(judge.triton.platform):
+            fitting[line] = verdict
+    return fitting
+
+
+def best_line(catalog: Catalog, judge: Judge, machine: Machine, preferred: Cuda | None = None) -> Cuda | None:
+    """Of the lines that make a Triton fit and lose the fewest features there, the newest."""
+    fitting = fitting_lines(catalog, judge, machine)
+    if not fitting:
+        return None
+    if preferred in fitting:
+        return preferred
+    loss_counts = {line: len(losses_on(verdict, machine)) for line, verdict in fitting.items()}
+    fewest = min(loss_counts.values())
+    lines = [line for line, count in loss_counts.items() if count == fewest]
+    if machine.driver is None:
+        lines = _safest_for_unknown_driver(lines)
+    return max(lines)
+
+
+def _safest_for_unknown_driver(lines: list[Cuda]) -> list[Cuda]:
+    """CUDA 12 is the safest guess: upstream ships it, and newer drivers load it."""
+    majors = {line.major for line in lines}
+    from_12_on = {major for major in majors if major >= 12}
+    safest = min(from_12_on or majors)
+    return [line for line in lines if line.major == safest]
+
+
+def losses_on(verdict: Verdict, machine: Machine) -> list[str]:
+    """The features that are lost on the machine's GPUs."""
+    return [name for name, gpus in verdict.losses.items() if set(gpus) & set(machine.gpus)]
+
+
+def why_nothing(catalog: Catalog, situation: Situation) -> str:
+    """Say what would have to change for some wheel to suit, by lifting one limit at a time."""
+    machine = situation.machine
+    gpus = _gpus_and_features(machine)
+
+    if situation.demands:
+        choice = choose(catalog, replace(situation, demands=()))
+        if choice is not None:
+            version = choice.entry.recipe.version
+            in_the_way = listing(unmet(situation.demands, version))
+            return f"Triton {version} would serve {gpus}, but {in_the_way}. Change that package first."
+
+    if machine.driver is not None:
+        choice = choose(catalog, replace(situation, machine=machine._replace(driver=None)))
+        if choice is not None:
+            needed = catalog.toolkit.oldest_driver(choice.line, situation.platform)
+            return f"No wheel serves {gpus} on driver {machine.driver}: the driver must be {needed} or newer."
+
+    choice = choose(catalog, replace(situation, python=None))
+    if choice is not None:
+        pythons = listing(python_choices(choice.entry, "release"), 12)
+        return (
+            f"No wheel for Python {situation.python} serves {gpus}. {choice.entry.title} does, with Python {pythons}."
+        )
+
+    arch = situation.platform.arch
+    return f"No Triton release that tritonpack has measured serves {gpus} on {arch}."
+
+
+def _gpus_and_features(machine: Machine) -> str:
+    text = "any GPU"
+    if machine.gpus:
+        text = gpu_list(machine.gpus)
+    if machine.features:
+        text += f" with {', '.join(machine.features)}"
+    return text
+
+
+class Stack(NamedTuple):
+    """A torch release, its build, and the Triton wheel that it pins."""
+
+    torch: str
+    build: TorchBuild
+    wheel: Choice
+
+
+def choose_stack(catalog: Catalog, situation: Situation) -> Stack | None:
+    """The torch nearest to the user's that works on the machine, with the Triton that it pins."""
+    catalog = catalog.on(situation.platform.system)
+    machine = situation.machine
+    for release in _torches_to_try(catalog, situation.torch):
+        build = catalog.torch_builds.best(release, machine, catalog.toolkit, situation.platform)
+        if build is None or not all(build.has_code_for(gpu) for gpu in machine.gpus):
+            continue
+        pinned = catalog.torch_pin(release).entry
+        wheel = choose(catalog, replace(situation, triton=pinned.recipe.version))
+        if wheel is not None and wheel.entry == pinned:
+            return Stack(release, build, wheel)
+    return None
+
+
+def _torches_to_try(catalog: Catalog, torch: str | None) -> list[str]:
+    """The user's own release, then newer series upwards, and then the rest, newest first."""
+    installed = numbers(torch or "")
+    releases = sorted(catalog.torch_pins, key=numbers)
+    last_patches = {series(release): release for release in releases}.values()
+    same = [release for release in releases if numbers(release) == installed]
+    newer = [release for release in last_patches if installed and numbers(release) > installed]
+    rest = [release for release in reversed(last_patches) if release not in newer]
+    return same + newer + rest
+
+
+def pinned_triton(catalog: Catalog, torch: str | None) -> str | None:
+    """The Triton version that this torch release is for, if the recipes know it."""
+    if not torch or "dev" in torch:
+        return None
+    try:
+        pin = catalog.torch_pin(torch)
+    except UsageError:
+        return None
+    if pin.specifier.startswith("=="):
+        return pin.specifier.removeprefix("==")
+    return pin.entry.recipe.version

@@ -1,0 +1,122 @@
+"""Where an input comes from (`Origin`, which people write), and what `lock` pinned for it (`Artifact`)."""
+
+from pathlib import PurePosixPath
+from typing import Annotated, Literal
+
+from msgspec import Meta, structs
+
+from .._table import Table
+from .._triton.payload import Part
+from .._triton.platform import LINUX, WINDOWS, Platform
+
+Sha256 = Annotated[str, Meta(pattern="^[0-9a-f]{64}$")]
+FileName = Annotated[str, Meta(pattern=r"^(?!\.\.?$)[^/\\\x00]+$")]
+
+
+class Origin(Table, frozen=True, kw_only=True):
+    """A release on a package index, a URL, or a file beside the recipe."""
+
+    project: str | None = None
+    version: str | None = None
+    url: str | None = None
+    path: str | None = None
+    sha256: Sha256 | None = None
+
+    def __post_init__(self) -> None:
+        if [self.project, self.url, self.path].count(None) != 2:
+            raise ValueError("give exactly one of project, url and path")
+        if "" in (self.project, self.path):
+            raise ValueError("project or path is empty")
+        if (self.project is None) != (self.version is None):
+            raise ValueError("project and version go together")
+        if self.url is not None:
+            _check_url(self.url)
+
+    @property
+    def key(self) -> str:
+        """What a manifest files this under. Any change to the origin changes it."""
+        if self.sha256:
+            return f"{self._place}#sha256={self.sha256}"
+        return self._place
+
+    @property
+    def _place(self) -> str:
+        if self.project:
+            return f"{self.project}=={self.version}"
+        return self.url or self.path or ""
+
+
+def _check_url(url: str) -> None:
+    if not url.startswith(("https://", "http://")):
+        raise ValueError("url must start with https:// or http://; use path for a local file")
+    host = url.split("/")[2]
+    if "@" in host or "?" in url:
+        raise ValueError("url is copied into wheels, so it may hold no password or query; use ~/.netrc or path")
+
+
+class Artifact(Table, frozen=True, kw_only=True):
+    """One file, pinned. An index's address is never part of it."""
+
+    project: str | None = None
+    url: str | None = None
+    path: str | None = None
+    filename: FileName
+    size: int
+    sha256: Sha256
+
+    def publishable(self) -> "Artifact":
+        """This file as a wheel may name it: a path outside the recipe's folder becomes a name."""
+        if self.path is None or _stays_inside(self.path):
+            return self
+        return structs.replace(self, path=self.filename)
+
+
+def _stays_inside(path: str) -> bool:
+    return not path.startswith(("/", "~")) and ".." not in PurePosixPath(path).parts
+
+
+def inside_tree(path: str, key: str) -> None:
+    """Refuse a recipe's path that would leave the source tree."""
+    if not _stays_inside(path):
+        raise ValueError(f"{key} must be a relative path inside the tree, not {path!r}")
+
+
+class ToolchainFile(Table, frozen=True, kw_only=True):
+    """One of NVIDIA's files, and the archive that holds it."""
+
+    cuda: str
+    version: str
+    path: str
+    size: int
+    sha256: Sha256
+    license_path: str
+    archive: Artifact
+
+
+class CudaManifest(Table, frozen=True):
+    """One CUDA line's files for each CPU: `arches` on Linux, and `windows` on Windows.
+
+    `origins` are the keys of the archives that they were locked from.
+    """
+
+    schema: Literal[1]
+    origins: tuple[str, ...]
+    arches: dict[str, dict[Part, ToolchainFile]]
+    windows: dict[str, dict[Part, ToolchainFile]] = {}
+
+    def toolchain(self, platform: Platform) -> dict[Part, ToolchainFile] | None:
+        """The line's files for a platform, if NVIDIA publishes them."""
+        if platform.system == LINUX:
+            return self.arches.get(platform.arch)
+        if platform.system == WINDOWS:
+            return self.windows.get(platform.arch)
+        return None
+
+
+class RecipeManifest(Table, frozen=True):
+    """A recipe's pins, by the key of their origin. `unlocked` lists what could not be pinned."""
+
+    schema: Literal[1]
+    inputs: dict[str, tuple[Artifact, ...]] = {}
+    commits: dict[str, str] = {}
+    unlocked: tuple[str, ...] = ()

@@ -1,0 +1,168 @@
+"""A pack: a wheel of compiled kernels. Its layout, its record, and what `pack` reports.
+
+FOLDER.pth                      starts the loader
+FOLDER/*.py                     the loader, from `_guest/pack_runtime`
+FOLDER/pack.json                the record
+FOLDER/variants/KEY/sums        the key, and the SHA-256 of each file beside it. If the variant cannot be
+FOLDER/variants/KEY/NAME.json   compiled, there is no other file
+FOLDER/variants/KEY/NAME.cubin
+FOLDER/variants/KEY-2/          another variant with that key, which was compiled from other outside values
+FOLDER/choices/DIGEST           the configuration that an autotuner measured to be best
+FOLDER/torch/SHA256             what torch.compiler.save_cache_artifacts gave
+"""
+
+from collections.abc import Iterable, Iterator
+from typing import Final, Literal
+
+import msgspec
+from packaging.utils import InvalidName, canonicalize_name
+from packaging.version import InvalidVersion, Version
+
+from .._errors import BadWheelError
+from .._text import shorten
+from .._triton.platform import Gpu, Vendor, parse_gpus
+from .._triton.versions import meets
+
+FOLDER_PREFIX = "_triton_pack_"
+RECORD_FILE = "pack.json"
+SUMS_FILE = "sums"
+SCHEMA: Final = 2
+
+
+class PackedTriton(msgspec.Struct, kw_only=True, frozen=True):
+    """The Triton that a pack serves. `digest` stands for its build, as in `_guest/pack_runtime/identity.py`."""
+
+    distribution: str
+    version: str
+    digest: str
+
+
+class PackedGpu(msgspec.Struct, kw_only=True, frozen=True):
+    """A GPU that the command ran on. Its variants serve every product of its `target`.
+
+    `assembler` is a digest of the target and its ptxas's version.
+    """
+
+    product: str
+    target: str
+    assembler: str
+    variants: int
+
+
+class PackRecord(msgspec.Struct, kw_only=True):
+    """What a pack holds, and for whom.
+
+    `kernels` gives the digests of each kernel's source.
+    The `choices`, and the cache for that `torch`, serve only the product that they were `measured_on`.
+    That cache also needs the `torch_settings`, a digest of Triton's variables.
+    """
+
+    schema: Literal[1, 2] = SCHEMA
+    name: str
+    version: str
+    made_by: str
+    triton: PackedTriton
+    gpus: list[PackedGpu]
+    variants: int
+    kernels: dict[str, list[str]]
+    measured_on: str | None = None
+    choices: int = 0
+    torch: str | None = None
+    torch_settings: str | None = None
+
+    @property
+    def may_be_stale(self) -> bool:
+        """Whether its loader is one that can serve a kernel after a value that it reads has changed."""
+        return self.schema < SCHEMA
+
+
+class VariantSums(msgspec.Struct):
+    """The file that vouches for a variant's other files.
+
+    The last three are digests of what the key leaves out, as in `_guest/pack_runtime/inputs.py`.
+    """
+
+    key: str
+    files: dict[str, str]
+    settings: str = ""
+    values: str = ""
+    ir: str = ""
+
+
+MAX_RECORD_BYTES = 16 << 20
+MAKE_IT_AGAIN = "Make it again with `tritonpack pack`."
+_MAX_VERSION_LENGTH = 200
+
+
+class _AnySchema(msgspec.Struct):
+    schema: int
+
+
+def is_pack(members: Iterable[str]) -> bool:
+    """Whether a wheel with these files calls itself a pack."""
+    return any(name.startswith(FOLDER_PREFIX) for name in members)
+
+
+def parse_pack_record(data: bytes) -> PackRecord:
+    """Read a record whose names, versions and targets are all valid, or raise BadWheelError."""
+    try:
+        schema = msgspec.json.decode(data, type=_AnySchema).schema
+        if schema > SCHEMA:
+            message = f"{RECORD_FILE} has schema {schema}; this tritonpack reads up to schema {SCHEMA}"
+            raise BadWheelError(message, "Upgrade tritonpack.")
+        record = msgspec.json.decode(data, type=PackRecord)
+    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
+        raise BadWheelError(f"{RECORD_FILE} cannot be read: {shorten(str(error))}", MAKE_IT_AGAIN) from None
+    if problem := next(_invalid_values(record), None):
+        raise BadWheelError(f"in {RECORD_FILE}, {problem}", MAKE_IT_AGAIN)
+    return record
+
+
+def requirement_of(record: PackRecord) -> str:
+    """What a pack requires, such as `triton==3.6.0`."""
+    return f"{record.triton.distribution}=={record.triton.version}"
+
+
+def why_stale(record: PackRecord) -> str:
+    """What is wrong with a pack that `may_be_stale`."""
+    maker = f"tritonpack {shorten(record.made_by, 20)}"
+    return f"{record.name} has the loader of {maker}, which can serve a kernel that computes with an old value"
+
+
+def requires(record: PackRecord, name: str, version: str) -> bool:
+    """Whether an installer would take this distribution for the pack's Triton."""
+    is_named = canonicalize_name(name) == canonicalize_name(record.triton.distribution)
+    return is_named and meets(version, f"=={record.triton.version}")
+
+
+def gpus_of(record: PackRecord) -> frozenset[Gpu]:
+    """The GPUs that it serves. A variant's key names its target, so no later GPU finds it."""
+    return parse_gpus(gpu.target for gpu in record.gpus)
+
+
+def _invalid_values(record: PackRecord) -> Iterator[str]:
+    for name in (record.name, record.triton.distribution):
+        if not _is_name(name):
+            yield f"{shorten(name, 80)!r} is not a project's name"
+    for version in (record.version, record.triton.version):
+        if not _is_version(version):
+            yield f"{shorten(version, 80)!r} is not a version"
+    for packed in record.gpus:
+        gpu = Gpu.of_target(packed.target)
+        if gpu is None or gpu.vendor is not Vendor.NVIDIA or str(gpu) != packed.target:
+            yield f"{shorten(packed.target, 80)!r} is not a target such as sm_90"
+
+
+def _is_name(text: str) -> bool:
+    try:
+        canonicalize_name(text, validate=True)
+    except InvalidName:
+        return False
+    return text == text.strip()
+
+
+def _is_version(text: str) -> bool:
+    try:
+        return str(Version(text[:_MAX_VERSION_LENGTH])) == text
+    except InvalidVersion:
+        return False

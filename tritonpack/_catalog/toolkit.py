@@ -1,0 +1,64 @@
+"""recipes/cuda.toml: where each CUDA line's files come from, beside NVIDIA's GPUs and drivers."""
+
+import re
+from collections.abc import Callable
+from typing import Literal
+
+import msgspec
+
+from .._table import Table
+from .._triton.nvidia.products import ProductTable
+from .._triton.nvidia.tables import NvidiaTables
+from .._triton.nvidia.versions import Cuda
+from .manifest import Origin
+
+
+class LineOrigins(Table, frozen=True):
+    """For each part of one CUDA line, the archives to look in; `lock` takes the one for each CPU."""
+
+    ptxas: tuple[Origin, ...]
+    libdevice: tuple[Origin, ...]
+    header: tuple[Origin, ...]
+
+
+class Toolkit(NvidiaTables, frozen=True, kw_only=True):
+    """The contents of a cuda.toml."""
+
+    schema: Literal[1]
+    lines: dict[str, LineOrigins] = {}
+
+    def __post_init__(self) -> None:
+        for line in self.lines:
+            if not re.fullmatch(r"\d+\.\d+", line):
+                raise ValueError(f'lines: write CUDA lines like "11.8", not {line!r}')
+
+    def extended_by(self, other: "Toolkit") -> "Toolkit":
+        """Add another file's rows to these; where both have one, the other's wins."""
+        gpus = {row.capability: row for row in (*self.gpus, *other.gpus)}
+        return Toolkit(
+            schema=1,
+            drivers=self.drivers | other.drivers,
+            windows_drivers=self.windows_drivers | other.windows_drivers,
+            launch_ex_driver=other.launch_ex_driver or self.launch_ex_driver,
+            gpus=tuple(gpus[capability] for capability in sorted(gpus)),
+            lines=self.lines | other.lines,
+        )
+
+    def with_products(self, read: Callable[[], ProductTable]) -> "Toolkit":
+        """The same, knowing more GPUs by name. `read` is called only to look such a name up."""
+        return _ToolkitWithProducts(**msgspec.structs.asdict(self), read_products=read)
+
+    @property
+    def cuda_lines(self) -> list[Cuda]:
+        """Every line that it defines, oldest first."""
+        return sorted(map(Cuda.parse, self.lines))
+
+
+class _ToolkitWithProducts(Toolkit, frozen=True, kw_only=True):
+    """A subclass, since any field added to Toolkit would be a key that a cuda.toml may set."""
+
+    read_products: Callable[[], ProductTable]
+
+    def product_table(self) -> ProductTable:
+        """Every product that is known by name."""
+        return self.read_products()

@@ -1,0 +1,1 @@
+"""What all code that runs in another interpreter shares."""

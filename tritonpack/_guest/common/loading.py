@@ -1,0 +1,63 @@
+"""Importing the Triton under test, which a fork may have renamed."""
+
+import importlib
+import sys
+from typing import Any, List
+
+from . import stubs, windows
+from .protocol import Job
+
+_package = "triton"
+
+
+def load(job: Job) -> Any:
+    """Import Triton, from the job's `site` if it has one.
+
+    Only the packages in the job's `stand_ins` are stood in for.
+    """
+    global _package
+    _package = job.get("package", "triton")
+    find_in_site(job)
+    stubs.install(job.get("stand_ins", ()))
+    return part()
+
+
+def find_in_site(job: Job) -> None:
+    """Put the job's `site`, if it has one, first on the search path."""
+    if job.get("site") and job["site"] not in sys.path:
+        sys.path.insert(0, job["site"])
+    if job.get("windows"):
+        windows.prepare(job)
+        del job["windows"]
+
+
+def part(name: str = "") -> Any:
+    """The package, or one of its modules, such as `language`."""
+    if not name:
+        return importlib.import_module(_package)
+    return importlib.import_module(_package + "." + name)
+
+
+def first_part(*names: str) -> Any:
+    """The first of these modules that this Triton has, or None."""
+    for name in names:
+        try:
+            return part(name)
+        except ImportError:
+            continue
+    return None
+
+
+def driver_module() -> None:
+    """Build and load the C module that Triton needs before its first launch."""
+    for module in loaded_parts():
+        if "CudaUtils" in vars(module):
+            module.CudaUtils()
+            return
+    raise RuntimeError("this Triton has no CudaUtils")
+
+
+def loaded_parts() -> List[Any]:
+    """Every module of Triton's that has been imported."""
+    modules = dict(sys.modules)
+    return [modules[name] for name in modules if name.startswith(_package + ".") and modules[name]]

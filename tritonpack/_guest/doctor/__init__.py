@@ -1,0 +1,1 @@
+"""The probes with which `doctor` inspects an environment."""

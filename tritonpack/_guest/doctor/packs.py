@@ -1,0 +1,25 @@
+"""What decides whether packs serve here. Steps: `started`, `triton`, and any target, such as `sm_90`."""
+
+import sys
+from typing import Any
+
+from ..common import loading
+from ..common.protocol import Job, serve
+from ..pack_runtime import identity
+
+_WARP_SIZE = 32
+
+
+def run_step(job: Job, step: str) -> Any:
+    """The packs that Python has started, or a digest as a pack's record holds it."""
+    if step == "started":
+        return [name for name in job["packs"] if name in sys.modules]
+    loading.load(job)
+    if step == "triton":
+        return identity.triton_digest()
+    target = loading.part("backends.compiler").GPUTarget("cuda", int(step[len("sm_") :]), _WARP_SIZE)
+    return identity.digest(loading.part("compiler.compiler").make_backend(target).hash())
+
+
+if __name__ == "__main__":
+    serve(run_step)

@@ -1,0 +1,1 @@
+"""The probes that compile and launch kernels with the Triton under test."""

@@ -1,0 +1,1 @@
+"""`pack`: a wheel of the kernels that a command compiles."""

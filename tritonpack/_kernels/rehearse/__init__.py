@@ -1,0 +1,1 @@
+"""`rehearse`: the user's command on each simulated GPU."""

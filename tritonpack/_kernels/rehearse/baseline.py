@@ -1,0 +1,277 @@
+"""Telling a rehearsal's new failures from those that an earlier report has.
+
+Cache keys, line numbers, folders and a GPU's spelling all change while a failure stays the same, so none is compared.
+"""
+
+import json
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import msgspec
+from msgspec.structs import replace
+
+from ..._errors import UsageError
+from ..._text import decode
+from .schema import RehearsalReport, Run, StoppedTest, Variant
+
+_HOW_TO_MAKE = "Make one with `tritonpack rehearse --json ... > FILE`, and save a new report under another name."
+_ADDRESS = re.compile(r" at 0x[0-9a-fA-F]+")
+_EXCEPTION = re.compile(r"[\w.]+(?=:|$)")
+
+
+class _Target(NamedTuple):
+    """A GPU and a Triton. The Triton is empty where versions are not compared."""
+
+    product: str
+    triton: str
+
+
+class _Kernel(NamedTuple):
+    """A kernel on one target, with its file as the new report names it."""
+
+    target: _Target
+    name: str
+    file: str
+
+
+def read_baseline(path: Path) -> RehearsalReport:
+    """Read an earlier `--json` report, whichever shell saved it."""
+    document = _read_json(path)
+    if not isinstance(document, dict):
+        raise UsageError(f"The baseline {path} is not a report of rehearse.", _HOW_TO_MAKE)
+    schema = document.get("schema")
+    if isinstance(schema, int) and schema > 1:
+        message = f"The baseline {path} has schema {schema}; this tritonpack reads schema 1."
+        raise UsageError(message, "Upgrade tritonpack.")
+    if document.keys() == {"schema", "ok", "errors"}:
+        raise UsageError(f"The baseline {path} holds an error, and no report.", _HOW_TO_MAKE)
+    try:
+        return msgspec.convert(document, RehearsalReport)
+    except msgspec.ValidationError as error:
+        raise UsageError(f"The baseline {path} is not a report of rehearse: {error}.", _HOW_TO_MAKE) from None
+
+
+def _read_json(path: Path) -> object:
+    try:
+        text = decode(path.read_bytes())
+    except OSError as error:
+        raise UsageError(f"Cannot read the baseline {path}: {error.strerror}.", _HOW_TO_MAKE) from None
+    if not text.strip():
+        raise UsageError(f"The baseline {path} is empty.", _HOW_TO_MAKE)
+    try:
+        return json.loads(text)  # msgspec refuses the escapes of a file name that is not UTF-8.
+    except (ValueError, RecursionError) as error:
+        raise UsageError(f"The baseline {path} is not JSON: {error}.", _HOW_TO_MAKE) from None
+
+
+def apply_baseline(report: RehearsalReport, earlier: RehearsalReport, path: Path) -> RehearsalReport:
+    """The report with its known failures marked, and `ok` if it has no other.
+
+    A run's own problem is never excused, since the kernels after it were not seen.
+    """
+    comparison = _Comparison(report, earlier)
+    variants = [comparison.marked_variant(variant) for variant in report.variants]
+    runs = [comparison.marked_run(run) for run in report.runs]
+    known = [variant.in_baseline for variant in variants if variant.status == "fail"]
+    known += [test.in_baseline for run in runs for test in run.broken_tests]
+    is_excused = bool(known and variants) and all(known) and not any(run.problem for run in runs)
+    cured, unseen = comparison.former_failures(variants)
+    return replace(
+        report,
+        ok=report.ok or is_excused,
+        runs=runs,
+        variants=variants,
+        baseline=str(path),
+        cured=cured,
+        unseen=unseen,
+        cured_tests=comparison.cured_tests(),
+    )
+
+
+class _Comparison:
+    """A report and its baseline, with the kernels of each under the same names."""
+
+    def __init__(self, report: RehearsalReport, earlier: RehearsalReport) -> None:
+        self._report = report
+        self._earlier = earlier
+        self._by_triton = _has_several_tritons(report) or _has_several_tritons(earlier)
+        self._now = self._by_kernel(report.variants)
+        self._before: dict[_Kernel, list[Variant]] = defaultdict(list)
+        moved = _moved_files(earlier.variants, report.variants)
+        for variant in earlier.variants:
+            file = moved.get((variant.kernel, _file(variant)), _file(variant))
+            self._before[_Kernel(self._target(earlier, variant), variant.kernel, file)].append(variant)
+
+    def marked_variant(self, variant: Variant) -> Variant:
+        """A variant, with what the baseline says of it."""
+        if variant.status != "fail":
+            return variant
+        kernel = self._kernel(variant)
+        before = self._before[kernel]
+        alike = [old for old in before if _trouble(old) == _trouble(variant) and _setup(old) == _setup(variant)]
+        if not _blame_has_moved(variant, before, self._now[kernel]):
+            alike = [old for old in alike if old.status == "fail"]
+        if not alike:
+            return variant
+        needed = max(map(_needs, alike))
+        if _needs(variant) > needed:
+            return replace(variant, baseline_needs=needed)
+        return replace(variant, in_baseline=True)
+
+    def marked_run(self, run: Run) -> Run:
+        """A run, with the broken tests that the baseline has marked."""
+        before = self._broken_tests(self._earlier, self._target(self._report, run))
+        tests = []
+        for test in run.broken_tests:
+            errors = [_exception(old) for old in before if _is_same_test(old, test)]
+            tests.append(replace(test, in_baseline=_exception(test) in errors))
+        return replace(run, broken_tests=tests)
+
+    def former_failures(self, marked: Sequence[Variant]) -> tuple[list[Variant], list[Variant]]:
+        """The baseline's failures that are cured, and those of which this rehearsal shows nothing."""
+        now = self._by_kernel(marked)
+        runs = {self._target(self._report, run): run for run in self._report.runs}
+        cured = []
+        unseen = []
+        for kernel, before in self._before.items():
+            if kernel.target not in runs:
+                continue
+            is_same_work = self._report.command == self._earlier.command and not runs[kernel.target].problem
+            failing = [variant for variant in now[kernel] if variant.status == "fail"]
+            if not all(variant.in_baseline for variant in failing):
+                continue  # It has traded one failure for another.
+            statuses = {_setup(variant): variant.status for variant in now[kernel]}
+            statuses |= {_setup(variant): "fail" for variant in failing}
+            for old in before:
+                status = statuses.get(_setup(old))
+                if old.status != "fail" or status == "fail" or (status == "skipped" and failing):
+                    continue
+                if status or (now[kernel] and is_same_work):
+                    cured.append(old)
+                else:
+                    unseen.append(old)
+        return cured, unseen
+
+    def cured_tests(self) -> list[str]:
+        """The tests that were broken on one of these GPUs, and now are on none."""
+        broken = [test for run in self._report.runs for test in run.broken_tests]
+        cured = set()
+        for run in self._report.runs:
+            if run.problem:
+                continue
+            for old in self._broken_tests(self._earlier, self._target(self._report, run)):
+                if not any(_is_same_test(old, test) for test in broken):
+                    cured.add(old.test)
+        return sorted(cured)
+
+    def _target(self, report: RehearsalReport, part: Variant | Run) -> _Target:
+        product = next((gpu.product for gpu in report.gpus if gpu.name == part.gpu), part.gpu)
+        if self._by_triton:
+            return _Target(product, part.triton)
+        return _Target(product, "")
+
+    def _kernel(self, variant: Variant) -> _Kernel:
+        return _Kernel(self._target(self._report, variant), variant.kernel, _file(variant))
+
+    def _by_kernel(self, variants: Iterable[Variant]) -> dict[_Kernel, list[Variant]]:
+        found = defaultdict(list)
+        for variant in variants:
+            found[self._kernel(variant)].append(variant)
+        return found
+
+    def _broken_tests(self, report: RehearsalReport, target: _Target) -> list[StoppedTest]:
+        runs = [run for run in report.runs if self._target(report, run) == target]
+        return [test for run in runs for test in run.broken_tests]
+
+
+def _has_several_tritons(report: RehearsalReport) -> bool:
+    return len({run.triton for run in report.runs if run.triton}) > 1
+
+
+def _setup(variant: Variant) -> tuple[object, ...]:
+    """A variant's configuration, without what differs between processes or between Tritons."""
+    constants = {name: _ADDRESS.sub("", value) for name, value in variant.constants.items()}
+    # Only some Tritons list a constant among the arguments.
+    arguments = {name: kind for name, kind in variant.arguments.items() if name not in constants}
+    options = (variant.num_warps, variant.num_stages, variant.num_ctas or 1)
+    return options, frozenset(constants.items()), frozenset(arguments.items())
+
+
+def _trouble(variant: Variant) -> tuple[str, str | None] | None:
+    if variant.problem is None:
+        return None
+    return variant.problem.kind, variant.problem.resource
+
+
+def _needs(variant: Variant) -> int:
+    if variant.problem is None:
+        return 0
+    return variant.problem.needs or 0
+
+
+def _blame_has_moved(variant: Variant, before: Sequence[Variant], now: Sequence[Variant]) -> bool:
+    """Whether an autotuner that was left with nothing is now reported by another of its configurations."""
+    if not variant.autotuned:
+        return False
+    blamed = {_setup(old) for old in before if old.status == "fail" and old.arguments == variant.arguments}
+    return any(new.status == "skipped" and _setup(new) in blamed for new in now)
+
+
+def _file(variant: Variant) -> str:
+    if variant.source is None:
+        return ""
+    return variant.source.file
+
+
+def _moved_files(before: Sequence[Variant], now: Sequence[Variant]) -> dict[tuple[str, str], str]:
+    """For a kernel's name and old file, its new file: each path must end more like the other than any rival does."""
+    old_files = _files_by_kernel(before)
+    new_files = _files_by_kernel(now)
+    moved = {}
+    for kernel, files in old_files.items():
+        pairs = [(_shared_ending(old, new), old == new, old, new) for old in files for new in new_files[kernel]]
+        taken = set()
+        for shared, _, old, new in sorted(pairs, reverse=True):
+            if shared and new not in taken and (kernel, old) not in moved:
+                moved[kernel, old] = new
+                taken.add(new)
+    return moved
+
+
+def _files_by_kernel(variants: Sequence[Variant]) -> dict[str, set[str]]:
+    files = defaultdict(set)
+    for variant in variants:
+        files[variant.kernel].add(_file(variant))
+    return files
+
+
+def _parts(path: str) -> list[str]:
+    return re.split(r"[/\\]", path)
+
+
+def _shared_ending(one: str, other: str) -> int:
+    """How many of their last parts two paths share."""
+    shared = 0
+    for mine, theirs in zip(reversed(_parts(one)), reversed(_parts(other)), strict=False):
+        if mine != theirs:
+            break
+        shared += 1
+    return shared
+
+
+def _is_same_test(one: StoppedTest, other: StoppedTest) -> bool:
+    """A test's id starts with its path from pytest's root folder, which may be higher up in one report."""
+    file, _, name = one.test.partition("::")
+    other_file, _, other_name = other.test.partition("::")
+    shorter = min(len(_parts(file)), len(_parts(other_file)))
+    return name == other_name and _shared_ending(file, other_file) == shorter
+
+
+def _exception(test: StoppedTest) -> str:
+    """What a test raised, without the message, which may hold paths and values."""
+    if found := _EXCEPTION.match(test.reason):
+        return found[0]
+    return ""

@@ -1,0 +1,139 @@
+"""What the processes of a rehearsal report, through `_guest/rehearsal/events.py`."""
+
+import json
+from pathlib import Path
+from typing import Literal
+
+import msgspec
+
+from ..._errors import StorageError
+from .schema import Place, Variant
+
+
+class _Event(msgspec.Struct, tag_field="event", tag=str.lower):
+    pass
+
+
+class Python(_Event):
+    """A process has joined."""
+
+
+class Triton(_Event):
+    """A process has imported the Triton in `folder`."""
+
+    version: str
+    folder: str
+
+
+class Note(_Event):
+    """Something is not supported, or was not seen."""
+
+    text: str
+
+
+class Ahead(_Event):
+    """A process has stopped waiting for the compiler. Unless it is `in_test`, any test may have started it."""
+
+    in_test: bool
+
+
+class Compiled(_Event):
+    """A worker has compiled a variant, or has found that it cannot be compiled."""
+
+    key: str
+
+
+class Launch(_Event):
+    """How far a variant got.
+
+    Its error was `raised` to the program at the `site`, or else it `failed` and was passed over.
+    """
+
+    outcome: Literal["began", "compiled", "launched", "raised", "failed"]
+    site: str
+    variant: Variant
+
+
+class Unhandled(_Event):
+    """An error that was raised has ended a program, a thread or a test. `in_test` is as for `Ahead`."""
+
+    key: str
+    site: str
+    in_test: bool
+
+
+class Uncaught(_Event):
+    """An exception that is no kernel's has ended a program."""
+
+    reason: str
+
+
+class Test(_Event):
+    """A test has run. It ended `ahead` of the compiler, or at a `kernel`'s error, or by itself."""
+
+    name: str
+    ending: Literal["whole", "stopped", "broken", "kernel", "ahead"]
+    reason: str = ""
+    at: Place | None = None
+
+
+class Request(_Event):
+    """Triton has asked for a variant that is to be packed, which is kept in `folder`.
+
+    `_guest/pack_runtime/identity.py` makes the digests.
+    """
+
+    key: str
+    folder: str
+    kernel: str
+    target: str
+    triton: str
+    source: str
+    assembler: str
+
+
+class Product(_Event):
+    """A process has used a real GPU of this name."""
+
+    name: str
+
+
+class Choice(_Event):
+    """An autotuner has timed its configurations on a real GPU."""
+
+    tuning: str
+    text: str
+
+
+class TorchCache(_Event):
+    """A process has saved torch.compile's cache in a file. `settings` is a digest of Triton's."""
+
+    version: str
+    settings: str
+    path: str
+
+
+ForPack = Request | Product | Choice | TorchCache
+Event = Python | Triton | Note | Ahead | Compiled | Launch | Unhandled | Uncaught | Test | ForPack
+
+
+class EventFile:
+    """The file to which they are added, read as it grows."""
+
+    def __init__(self, path: Path) -> None:
+        path.touch()
+        self.path = path
+        self._read_bytes = 0
+
+    def read_new(self) -> list[Event]:
+        """The events since the last call. A line that is still being written waits for the next."""
+        with self.path.open("rb") as file:
+            file.seek(self._read_bytes)
+            lines = [line for line in file if line.endswith(b"\n")]
+        self._read_bytes += sum(map(len, lines))
+        try:
+            # msgspec's own parser refuses the escapes of a file name that is not UTF-8.
+            return [msgspec.convert(json.loads(line), Event) for line in lines]
+        except (ValueError, msgspec.ValidationError) as error:
+            hint = "If its disk is full, set TMPDIR to a folder with more room."
+            raise StorageError(f"The command's reports in {self.path} cannot be read: {error}.", hint) from None

@@ -1,0 +1,155 @@
+"""What all the runs of one command on one GPU add up to."""
+
+from dataclasses import dataclass, field
+
+from msgspec.structs import replace
+
+from . import events
+from .schema import Problem, Variant
+
+# A variant that was launched in several ways is reported by the one that says most.
+_TELLING = ("compiled", "raised", "launched", "unhandled", "failed")
+# These tests have to be run again.
+_CUT_SHORT = ("kernel", "ahead")
+
+
+@dataclass
+class Round:
+    """What one run of the command has shown, beside what the findings keep."""
+
+    went_ahead: bool = False
+    # These happened in a process that any of the tests may have started.
+    child_went_ahead: bool = False
+    child_failed: bool = False
+    uncaught: str = ""
+    last_launch: events.Launch | None = None
+    raised: dict[tuple[str, str], Variant] = field(default_factory=dict)
+    unhandled: set[tuple[str, str]] = field(default_factory=set)
+    tests: dict[str, events.Test] = field(default_factory=dict)
+
+
+class Findings:
+    """Variants by their keys, tests by their names, and the sites at which errors were raised."""
+
+    def __init__(self) -> None:
+        self.round = Round()
+        self.has_python = False
+        self.triton: events.Triton | None = None
+        self.variants: dict[str, Variant] = {}
+        self.tests: dict[str, events.Test] = {}
+        self.notes: list[str] = []
+        self.for_pack: list[events.ForPack] = []
+        self.compiled: set[str] = set()
+        self.crashing: list[str] = []
+        self.handled_sites: set[str] = set()
+        self._unhandled: set[tuple[str, str]] = set()
+        self._outcomes: dict[str, str] = {}
+
+    def add(self, event: events.Event) -> None:
+        """Take in one event of the current round."""
+        match event:
+            case events.Python():
+                self.has_python = True
+            case events.Triton():
+                self.triton = event
+            case events.Note() if event.text not in self.notes:
+                self.notes.append(event.text)
+            case events.Ahead():
+                self.round.went_ahead = True
+                self.round.child_went_ahead |= not event.in_test
+            case events.Compiled():
+                self.compiled.add(event.key)
+            case events.Launch():
+                self._add_launch(event)
+            case events.Unhandled():
+                self.round.unhandled.add((event.site, event.key))
+                self.round.child_failed |= not event.in_test
+            case events.Uncaught():
+                self.round.uncaught = event.reason
+            case events.Test():
+                self._add_test(event)
+            case events.Request() | events.Product() | events.Choice() | events.TorchCache():
+                self.for_pack.append(event)
+
+    def _add_launch(self, launch: events.Launch) -> None:
+        self.round.last_launch = launch
+        if launch.outcome == "raised":
+            self.round.raised[launch.site, launch.variant.key] = launch.variant
+        if launch.outcome != "began":
+            self._keep(launch.variant, launch.outcome)
+
+    def _add_test(self, test: events.Test) -> None:
+        # A command may run one test twice, and then the run that was not whole counts.
+        earlier = self.round.tests.get(test.name)
+        if earlier is None or earlier.ending == "whole" or test.ending in _CUT_SHORT:
+            self.round.tests[test.name] = test
+            self.tests[test.name] = test
+
+    def _keep(self, variant: Variant, outcome: str) -> None:
+        earlier = self._outcomes.get(variant.key)
+        if earlier is None or _TELLING.index(outcome) > _TELLING.index(earlier):
+            self._outcomes[variant.key] = outcome
+            self.variants[variant.key] = variant
+
+    def was_loaded(self, key: str) -> bool:
+        """Whether the program did more with a variant than to have it compiled."""
+        return self._outcomes[key] != "compiled"
+
+    def blame_raised_error(self) -> None:
+        """Put a failure of the command down to an error that was not seen to come out.
+
+        One that crosses from a pool's worker is known only by its words. One that the program logs
+        before it exits is the last thing that happened.
+        """
+        last = self.round.last_launch
+        if self.round.uncaught:
+            for site_and_key, variant in self.round.raised.items():
+                if variant.problem is not None and variant.problem.error.startswith(self.round.uncaught):
+                    self.round.unhandled.add(site_and_key)
+        elif last is not None and last.outcome == "raised":
+            self.round.unhandled.add((last.site, last.variant.key))
+
+    def blame_compile(self, crash: str) -> bool:
+        """Put a crash of the command down to the compile that it was in. Returns whether there was one."""
+        last = self.round.last_launch
+        if last is None or last.outcome != "began":
+            return False
+        self.crashing.append(last.variant.key)
+        self._keep(replace(last.variant, problem=Problem(kind="crash", error=crash)), "failed")
+        return True
+
+    def settle_errors(self) -> bool:
+        """Tell the round's handled errors from the others. Returns whether any of those is new."""
+        for (site, key), variant in self.round.raised.items():
+            if (site, key) in self.round.unhandled:
+                self._keep(replace(variant, status="fail"), "unhandled")
+            else:
+                self.handled_sites.add(site)
+        is_new = not self.round.unhandled <= self._unhandled
+        self._unhandled |= self.round.unhandled
+        self._reopen_tests(child_failed=is_new and self.round.child_failed)
+        return is_new
+
+    def _reopen_tests(self, child_failed: bool) -> None:
+        """A test that ran beside a child which went ahead, or that stopped beside one which failed, is run again."""
+        for name, test in self.round.tests.items():
+            if self.round.child_went_ahead:
+                self.tests[name] = replace(test, ending="ahead")
+            elif child_failed and test.ending != "whole":
+                self.tests[name] = replace(test, ending="kernel")
+
+    @property
+    def unhandled_sites(self) -> list[str]:
+        """Where errors are to be passed over. Where some are handled, as by a loop over sizes, each names its key."""
+        sites = set()
+        for site, key in self._unhandled:
+            if site in self.handled_sites:
+                sites.add(site + key)
+            else:
+                sites.add(site)
+        return sorted(sites)
+
+    @property
+    def seen_tests(self) -> list[str]:
+        """The tests that have been seen as the GPU would run them."""
+        return [name for name, test in self.tests.items() if test.ending not in _CUT_SHORT]

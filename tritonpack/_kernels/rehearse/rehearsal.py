@@ -1,0 +1,172 @@
+"""Rehearsing the user's command on one GPU with one Triton."""
+
+import os
+import re
+import tempfile
+import time
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import NamedTuple
+
+from ..._catalog.catalog import Catalog
+from ..._events import Listener
+from ..._simulator.gpu_models import NamedGpu
+from ..._simulator.machine import StandIn, newest_driver
+from ..._system.folders import held
+from ..._system.isolation import Isolation
+from ..._system.store import Store, key_of
+from ..._triton.platform import Platform
+from . import results
+from .findings import Findings
+from .rounds import Ending, Rounds, Setting
+from .schema import Run, Variant
+from .user_command import Command
+
+_SECONDS_BETWEEN_REPORTS = 10
+_REAL_GPU = "this machine's GPU"
+
+
+class OtherTriton(NamedTuple):
+    """A Triton that is unpacked in `site`. It imports `stand_ins`, which the command's Python may lack."""
+
+    version: str
+    site: Path
+    stand_ins: Sequence[str]
+
+
+class Rehearsed(NamedTuple):
+    """One GPU's results, and the `findings` that they were made from."""
+
+    run: Run
+    variants: list[Variant]
+    findings: Findings
+
+
+class Rehearsal(NamedTuple):
+    """A command, and all that its rehearsals share. `folder` is scratch space."""
+
+    command: Command
+    catalog: Catalog
+    store: Store
+    folder: Path
+    timeout: float
+    listener: Listener
+    packing: bool = False
+
+    def on(self, gpu: NamedGpu, triton: OtherTriton | None = None) -> Rehearsed:
+        """Rehearse it on one GPU, with the Triton that is installed unless another is given."""
+        driver_folder = Path(tempfile.mkdtemp(dir=self.folder))
+        stand_in = StandIn(driver_folder, Platform.running(), newest_driver(self.catalog), gpu.description)
+        stand_in.allow_linking()
+        setting = self._setting(stand_in.job)
+        title = gpu.name
+        if triton is not None:
+            setting = replace(setting, site=triton.site, stand_ins=triton.stand_ins)
+            title += f" with Triton {triton.version}"
+        log = self._new_log("Rehearsing", title)
+        exempt = [log, self.store.folder("kernels"), *filter(None, [setting.site])]
+        with self.store.workspace() as copies:
+            isolation = Isolation(copies, self.folder, exempt)
+            findings, ending = self._play(setting, title, log, isolation.launcher)
+            isolation.require_started(self.command.words[0])
+            aside = self._folder_aside(title)
+            with held(aside.parent):
+                written = isolation.keep_aside(aside)
+        version = _version(findings, triton)
+        limit = gpu.description.shared_memory_per_block_on_request
+        variants = list(results.variants_of(findings, gpu.name, version, limit))
+        run = results.run_of(findings, ending, gpu.name, version, log)
+        return Rehearsed(results.with_writes(run, aside, written, isolation.refused_writes()), variants, findings)
+
+    def on_real_gpu(self) -> Rehearsed:
+        """Run it for real, to see what it compiles and chooses. It keeps its writes."""
+        log = self._new_log("Running", _REAL_GPU)
+        findings, ending = self._play(self._setting({}), _REAL_GPU, log, launcher=list)
+        run = results.run_of(findings, ending, _REAL_GPU, _version(findings, None), log)
+        if ending.code != 0:
+            run.hint = "It must run to its end, and exit 0. If it is only slow, raise --timeout."
+        return Rehearsed(run, [], findings)
+
+    def _setting(self, stand_in: Mapping[str, object]) -> Setting:
+        setting = Setting(stand_in=stand_in, folder=self.folder, store=self.store, timeout=self.timeout)
+        if self.packing:
+            return replace(setting, packing=True)
+        # Installed packs are ignored, unless the user is asking whether they would serve.
+        return replace(setting, packs=self.command.env.get("TRITONPACK_PACKS") or "off")
+
+    def _play(
+        self,
+        setting: Setting,
+        title: str,
+        log: Path,
+        launcher: Callable[[], list[str]],
+    ) -> tuple[Findings, Ending]:
+        rounds = Rounds(setting)
+        env = self.command.environment(rounds.variables, rounds.first_on_paths, self.folder / "bin")
+        progress = _Progress(title, rounds, self.listener)
+
+        def run_command() -> Ending:
+            progress.begin_round()
+            return self.command.run(launcher(), env, log, self.timeout, progress.has_news)
+
+        return rounds.findings, rounds.play(run_command)
+
+    def _new_log(self, verb: str, title: str) -> Path:
+        folder = self.store.folder("logs")
+        with self.store.writing():
+            descriptor, log = tempfile.mkstemp(prefix=f"rehearse-{_file_name(title)}-", suffix=".log", dir=folder)
+        os.close(descriptor)
+        self.listener.step(f"{verb} on {title}. The command's output goes to {log}")
+        return Path(log)
+
+    def _folder_aside(self, title: str) -> Path:
+        """The same rehearsal gets the same folder again, so that checkpoints do not pile up in the cache."""
+        folder = self.store.folder("written")
+        folder.chmod(0o700)
+        digest = key_of(ascii([os.getcwd(), title, self.command.secrets.command]))
+        return folder / f"{_file_name(title)}-{digest[:8]}"
+
+
+def _file_name(title: str) -> str:
+    return re.sub(r"[^\w.+]+", "-", title)[:60]
+
+
+def _version(findings: Findings, triton: OtherTriton | None) -> str:
+    if triton is not None:
+        return triton.version
+    if findings.triton is not None:
+        return findings.triton.version
+    return ""
+
+
+class _Progress:
+    """Says now and then how far a rehearsal has got."""
+
+    def __init__(self, title: str, rounds: Rounds, listener: Listener) -> None:
+        self._title = title
+        self._rounds = rounds
+        self._listener = listener
+        self._said = ""
+        self._said_at = time.monotonic()
+        self._round = 0
+
+    def begin_round(self) -> None:
+        self._round += 1
+        if self._round > 1:
+            self._listener.step(f"  {self._title}: running it again, {self._rounds.why_again}")
+
+    def has_news(self) -> bool:
+        has_news = self._rounds.catch_up()
+        if time.monotonic() - self._said_at >= _SECONDS_BETWEEN_REPORTS:
+            self._say()
+        return has_news
+
+    def _say(self) -> None:
+        findings = self._rounds.findings
+        counts = {"variants seen": findings.variants, "compiled": findings.compiled, "tests run": findings.tests}
+        text = ", ".join(f"{what}: {len(found):,}" for what, found in counts.items() if found)
+        if text != self._said:
+            self._listener.step(f"  {self._title} so far, {text}")
+        self._said = text
+        self._said_at = time.monotonic()

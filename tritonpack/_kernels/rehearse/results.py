@@ -1,0 +1,166 @@
+"""From what a rehearsal found to what it reports."""
+
+import re
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from ..._errors import MissingProgramError
+from ..._simulator.gpu_models import NamedGpu
+from .events import Request
+from .findings import Findings
+from .rounds import Ending
+from .schema import Place, Problem, RehearsedGpu, Run, StoppedTest, Variant
+from .secrets import errors_in
+from .user_command import output_tail
+
+_MAX_FILES_NAMED = 100
+_NO_TRITON = "No module named 'triton'"
+_NO_C_COMPILER = re.compile(r"Failed to find C compiler|Python\.h: No such file|'Python\.h' file not found")
+
+_HUNG_HINT = (
+    "Kernels compute nothing here, so a loop that waits for a result never ends. If it is only slow, raise --timeout."
+)
+_EARLY_HINT = "It must run to its end. Its output says why it did not. Mind that kernels compute nothing here."
+_IMPORT_HINT = "If that module is in another environment, activate that one, or name it with --python."
+_NO_TESTS_HINT = "Check the tests' paths and -k: pytest ran no test."
+_BROKEN_TESTS_HINT = "Mend the tests that broke, which are listed below."
+_SKIPPED_HINT = "No test launched a kernel of its own. If all skip themselves on this GPU, leave it out of --gpu."
+# For a usage error, and for no test at all.
+_PYTESTS_CODES = (4, 5)
+_NO_PYTHON_HINT = "It must start a Python that reads PYTHONPATH: one without -I, -E or -S, and in no container."
+_NO_KERNEL_HINT = (
+    "It must launch a Triton kernel of its own, with TRITON_INTERPRET unset. Those of torch.compile are not seen."
+)
+
+
+def rehearsed_gpu(gpu: NamedGpu) -> RehearsedGpu:
+    """What the report says of a GPU."""
+    return RehearsedGpu(
+        name=gpu.name,
+        product=gpu.description.name,
+        target=str(gpu.gpu),
+        multiprocessors=gpu.description.multiprocessors,
+        shared_memory_limit=gpu.description.shared_memory_per_block_on_request,
+        typical=gpu.typical,
+        guessed=gpu.guessed,
+    )
+
+
+def variants_of(findings: Findings, gpu: str, triton: str, limit: int | None) -> Iterator[Variant]:
+    """Each variant, on a GPU whose blocks may have `limit` bytes of shared memory."""
+    for key, found in findings.variants.items():
+        variant = replace(
+            found,
+            gpu=gpu,
+            triton=triton,
+            shared_memory_limit=limit,
+            source=_shortened(found.source),
+            launched_from=_shortened(found.launched_from),
+        )
+        needs = variant.shared_memory or 0
+        if limit is not None and needs > limit and not findings.was_loaded(key):
+            error = f"it needs {needs:,} bytes of shared memory, of {limit:,}"
+            problem = Problem(kind="resources", error=error, resource="shared memory", needs=needs, allowed=limit)
+            variant = replace(variant, status="skipped", problem=problem)
+        yield variant
+
+
+def run_of(findings: Findings, ending: Ending, gpu: str, triton: str, log: Path) -> Run:
+    """The command's own result. Raises if this environment could run no kernel at all."""
+    run = Run(
+        gpu=gpu,
+        triton=triton,
+        exit_code=ending.code,
+        tests=len(findings.tests),
+        stopped_tests=_tests(findings, "stopped", "kernel"),
+        broken_tests=_tests(findings, "broken"),
+        notes=findings.notes,
+        compiled=len(findings.compiled),
+        log=str(log),
+    )
+    if ending.code == 0 and findings.round.uncaught:
+        run.notes = [*run.notes, f"One of the command's processes ended early, at {findings.round.uncaught}"]
+    tail = output_tail(log)
+    errors = errors_in(tail)
+    has_kernels = bool(findings.variants) or any(isinstance(event, Request) for event in findings.for_pack)
+    if not has_kernels:
+        _require_tools([tail, *(test.reason for test in run.broken_tests)], log)
+    if ending.code is None:
+        return replace(run, problem=ending.cause, hint=_HUNG_HINT, output_tail=errors)
+    if ending.code != 0:
+        return replace(
+            run, problem=_early_end(findings, ending), hint=_early_hint(findings, ending, tail), output_tail=errors
+        )
+    if not findings.has_python:
+        return replace(run, problem="no Python of it could be followed", hint=_NO_PYTHON_HINT, output_tail=errors)
+    if not has_kernels:
+        return replace(run, problem="it launched no kernel", hint=_no_kernel_hint(run), output_tail=errors)
+    return run
+
+
+def with_writes(run: Run, folder: Path, written: Sequence[str], refused: Sequence[str]) -> Run:
+    """A run, with the files that it has `written`, which were kept aside in `folder`, and those that it could not."""
+    names = [_relative(path) for path in written]
+    # What a person would look for comes before caches and temporary files.
+    names.sort(key=lambda name: (name.startswith("/"), "/." in f"/{name}"))
+    run = replace(run, written_files=names[:_MAX_FILES_NAMED], refused_writes=list(refused[:_MAX_FILES_NAMED]))
+    if written:
+        run.written = str(folder)
+    return run
+
+
+def _early_end(findings: Findings, ending: Ending) -> str:
+    """Why a command did not reach its end."""
+    if findings.round.uncaught:
+        return f"it ended early, at {findings.round.uncaught}"
+    return ending.cause
+
+
+def _early_hint(findings: Findings, ending: Ending, output: str) -> str:
+    if "ModuleNotFoundError" in findings.round.uncaught + output:
+        return _IMPORT_HINT
+    if ending.code in _PYTESTS_CODES and "pytest" in output and not findings.tests:
+        return _NO_TESTS_HINT
+    return _EARLY_HINT
+
+
+def _no_kernel_hint(run: Run) -> str:
+    if any(test.reason.startswith("ModuleNotFoundError") for test in run.broken_tests):
+        return _IMPORT_HINT
+    if run.broken_tests:
+        return _BROKEN_TESTS_HINT
+    if run.tests:
+        return _SKIPPED_HINT
+    return _NO_KERNEL_HINT
+
+
+def _require_tools(texts: list[str], log: Path) -> None:
+    if any(_NO_TRITON in text for text in texts):
+        hint = (
+            f"Install triton there, or name a release with --triton, or another environment with --python. See {log}."
+        )
+        raise MissingProgramError("The command's Python has no Triton.", hint)
+    if any(_NO_C_COMPILER.search(text) for text in texts):
+        hint = (
+            f"Install gcc and Python's headers (Debian: apt install gcc python3-dev), or a standalone wheel. See {log}."
+        )
+        raise MissingProgramError("Triton cannot compile the C modules with which it launches kernels.", hint)
+
+
+def _tests(findings: Findings, *endings: str) -> list[StoppedTest]:
+    tests = [test for _, test in sorted(findings.tests.items()) if test.ending in endings]
+    return [StoppedTest(test=test.name, reason=test.reason, at=_shortened(test.at)) for test in tests]
+
+
+def _shortened(place: Place | None) -> Place | None:
+    if place is None:
+        return None
+    return Place(_relative(place.file), place.line)
+
+
+def _relative(file: str) -> str:
+    if not Path(file).is_relative_to(Path.cwd()):
+        return file
+    return Path(file).relative_to(Path.cwd()).as_posix()

@@ -1,0 +1,165 @@
+"""Running a command on one stand-in GPU until all that it does there has been seen.
+
+Most commands are run once. One is run again if it went ahead of the compiler, or if it ended at a
+kernel's error, which the next round then passes over.
+"""
+
+import json
+import os
+import shutil
+import tempfile
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
+
+from ..._resources import PACKAGE
+from ..._system import machine, parallel, process
+from ..._system.store import Store
+from .events import EventFile
+from .findings import Findings, Round
+
+JOB_VARIABLE = "TRITONPACK_REHEARSAL"
+STARTUP_FOLDER = PACKAGE / "_guest" / "rehearsal" / "startup"
+
+# Of the files that `_guest/rehearsal/kept.py` and `worker.py` keep. A new one gets new folders.
+_CACHE_LAYOUT = "v2"
+_CACHE_VARIABLES = ("TRITON_CACHE_DIR", "TORCHINDUCTOR_CACHE_DIR")
+_MAX_ROUNDS_AHEAD = 2
+_MAX_ROUNDS_OF_ERRORS = 4
+_MAX_CRASHES = 20
+_BYTES_FOR_A_COMPILE = 1 << 30
+# A compile is given up before the command is, so that the hang is pinned on its kernel.
+_SHARE_FOR_A_COMPILE = 0.8
+
+
+class Ending(NamedTuple):
+    """How one run of the command ended. It has no exit `code` if it hung. `cause` is in words."""
+
+    code: int | None
+    cause: str = ""
+    crashed: bool = False
+
+
+@dataclass(frozen=True, kw_only=True)
+class Setting:
+    """What a command is rehearsed with.
+
+    `stand_in` is the stand-in's job, and is empty for the real GPU.
+    The Triton is in `site`, or else is the one installed. Its kernels are kept under `cache_name`.
+    `packs` is the value for TRITONPACK_PACKS. `folder` is scratch space: rehearsals that share it share the cores.
+    """
+
+    stand_in: Mapping[str, object]
+    folder: Path
+    store: Store
+    timeout: float
+    cache_name: str = "triton"
+    package: str = "triton"
+    site: Path | None = None
+    stand_ins: Sequence[str] = ()
+    compile_only: bool = False
+    raises_errors: bool = True
+    packing: bool = False
+    packs: str = "off"
+
+
+class Rounds:
+    """The runs of one command on one GPU. A process joins them by `variables` and `first_on_paths`."""
+
+    def __init__(self, setting: Setting) -> None:
+        self.findings = Findings()
+        self._setting = setting
+        self._folder = Path(tempfile.mkdtemp(dir=setting.folder))
+        self.events = EventFile(self._folder / "events")
+        self.job_file = self._folder / "job"
+        self.variables = {
+            JOB_VARIABLE: str(self.job_file),
+            "TRITON_CACHE_DIR": str(self._folder / "triton"),
+            "TORCHINDUCTOR_CACHE_DIR": str(self._folder / "inductor"),
+            "TRITONPACK_PACKS": setting.packs,
+            "PYTHONUNBUFFERED": "1",
+        }
+        self.first_on_paths = {"PYTHONPATH": str(STARTUP_FOLDER)}
+        if setting.stand_in:
+            driver_folder = str(Path(str(setting.stand_in["libcuda"])).parent)
+            self.variables["TRITON_LIBCUDA_PATH"] = driver_folder
+            self.first_on_paths["LD_LIBRARY_PATH"] = driver_folder
+        self.why_again = ""
+        self._rounds_ahead = 0
+        self._rounds_of_errors = 0
+
+    def play(self, run_command: Callable[[], Ending]) -> Ending:
+        """Run the command as often as it takes, and return how it ended the last time."""
+        try:
+            while True:
+                self.findings.round = Round()
+                for variable in _CACHE_VARIABLES:  # A tuner may have saved a choice there.
+                    shutil.rmtree(self.variables[variable], ignore_errors=True)
+                self.job_file.write_text(json.dumps(self._job()))
+                ending = run_command()
+                self.catch_up()
+                if not self._needs_another(ending):
+                    return ending
+        finally:
+            # Workers, and whatever else has left the command's process group.
+            process.kill_all_with(JOB_VARIABLE, str(self.job_file))
+
+    def catch_up(self) -> bool:
+        """Add the newest events to the findings. Returns whether there were any."""
+        new = self.events.read_new()
+        for event in new:
+            self.findings.add(event)
+        return bool(new)
+
+    def _needs_another(self, ending: Ending) -> bool:
+        findings = self.findings
+        if ending.code and not findings.round.went_ahead and not findings.round.unhandled:
+            findings.blame_raised_error()
+        has_new_errors = findings.settle_errors()
+        self.why_again = "to see the kernels after those that failed"
+        if ending.crashed or ending.code is None:
+            crashed_compiling = findings.blame_compile(ending.cause)
+            if crashed_compiling and ending.crashed:
+                return len(findings.crashing) < _MAX_CRASHES
+        if ending.code is None:
+            return False
+        if findings.round.went_ahead:
+            self.why_again = "now that its kernels are compiled"
+            self._rounds_ahead += 1
+            return True
+        self._rounds_of_errors += 1
+        return has_new_errors and self._rounds_of_errors <= _MAX_ROUNDS_OF_ERRORS
+
+    def _job(self) -> dict[str, object]:
+        setting = self._setting
+        return {
+            **setting.stand_in,
+            "rehearsing": True,
+            "package": setting.package,
+            "site": str(setting.site or ""),
+            "stand_ins": setting.stand_ins,
+            "packing": setting.packing,
+            "compile_only": setting.compile_only,
+            "variables": self.variables,
+            "first_on_paths": self.first_on_paths,
+            "events": str(self.events.path),
+            "scratch": str(self._folder),
+            "cache": str(setting.store.folder("kernels") / f"{_CACHE_LAYOUT}-{setting.cache_name}"),
+            "places": [str(setting.folder / f"worker-{number}") for number in range(_workers())],
+            "compile_seconds": max(1, int(setting.timeout * _SHARE_FOR_A_COMPILE)),
+            "may_go_ahead": self._rounds_ahead < _MAX_ROUNDS_AHEAD,
+            "tries_new_errors": setting.raises_errors and self._rounds_of_errors < _MAX_ROUNDS_OF_ERRORS,
+            "unhandled": self.findings.unhandled_sites,
+            "handled": sorted(self.findings.handled_sites),
+            "crashing": self.findings.crashing,
+            "seen_tests": self.findings.seen_tests,
+        }
+
+
+def _workers() -> int:
+    """One for each core, as far as half of the memory goes. The command needs the other half."""
+    if os.name == "nt":
+        return 0  # It cannot fork, so the command compiles by itself.
+    by_memory = machine.memory_bytes() // 2 // _BYTES_FOR_A_COMPILE
+    return max(1, min(parallel.cpu_count(), by_memory))

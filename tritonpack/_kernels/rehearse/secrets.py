@@ -1,0 +1,115 @@
+"""Keeping secrets out of reports, which people commit and upload.
+
+Nothing tells a password from another word. So of a command and its output, a report has only the parts that are known
+to be harmless. The messages that it must quote lose whatever is known, or looks, to be secret.
+"""
+
+import os
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import pairwise
+from typing import Any, TypeVar
+
+import msgspec
+
+from ..._text import redact
+
+HIDDEN = "***"
+_SECRET_NAME = r"[\w.-]*?(?:token|secret|passw|passphrase|credential|auth(?!or)|(?:api|access|private)[_-]?key)[\w.-]*"
+_SECRET_VARIABLE = re.compile(
+    rf"{_SECRET_NAME}|\w*_(key|pass|pwd|pat|dsn)(_\w*)?|\w*(cookie|webhook)\w*", re.IGNORECASE
+)
+_LOOKS_SECRET = (
+    # Python prints all of os.environ as the repr of one of its methods.
+    re.compile(r"(environ\()\{.*"),
+    re.compile(r"(\b(?:Bearer|Basic) +)[\w.~+/=-]{12,}"),
+    # A count, as in `max_tokens=512`, is no secret.
+    re.compile(rf"""((?<![\w.-]){_SECRET_NAME}["']? ?[=:] ?["']?)(?!\d{{1,5}}\b|:)[^\s"',;]{{4,}}""", re.IGNORECASE),
+    re.compile(
+        r"()\b(?:hf_|gh[opsur]_|github_pat_|glpat-|sk-|xox[a-z]-|pypi-|nvapi-|AKIA|eyJ)(?=[\w-]*[A-Z\d])[\w.-]{16,}"
+    ),
+)
+_FLAG = re.compile(r"--[A-Za-z][\w-]*|-[A-Za-z]|--")
+_HARMLESS_WORD = re.compile(r"\d{1,3}|-[a-z]{2,3}|python[\d.]*|pytest|torchrun|run|test|true|false|auto", re.IGNORECASE)
+# What follows these chooses a module or tests, which the report names anyway.
+_FLAGS_WITH_A_NAME = ("-m", "-k")
+_SHORTEST_SECRET = 4
+# A word of the command may be any setting, so only a long one is hidden wherever it turns up.
+_SHORTEST_ARGUMENT = 6
+_ERROR_LINE = re.compile(r'\s+File ".*", line \d+|.*\b(\w*(Error|Exception)|error|ERROR|fatal): ')
+# The other fields of a report are numbers, ids, or names from the source.
+_QUOTING_FIELDS = ("error", "reason", "problem", "notes", "output_tail", "refused_writes")
+_MAX_CHARACTERS = {"error": 2000, "reason": 300, "problem": 400}
+
+T = TypeVar("T")
+
+
+class Secrets:
+    """Those of one command and its environment. `command` is its words as a report may show them."""
+
+    def __init__(self, words: Sequence[str], env: Mapping[str, str]) -> None:
+        self._secrets = {value for name, value in env.items() if _SECRET_VARIABLE.fullmatch(name)}
+        self._arguments: set[str] = set()
+        self.command = list(self._shown(words))
+        for value in (*env.values(), *words):
+            self._secrets.update(re.findall(r"://[^/\s:]*:([^/\s]+)@", value))
+        self._secrets = {value for value in self._secrets if _may_be_secret(value)}
+
+    def _shown(self, words: Sequence[str]) -> Iterator[str]:
+        yield from words[:1]
+        for before, word in pairwise(words):
+            name, equals, value = word.partition("=")
+            if _FLAG.fullmatch(word) or before in _FLAGS_WITH_A_NAME:
+                yield word
+            elif equals and re.fullmatch(r"[\w.+-]+", name) and value.strip("="):
+                yield f"{name}={self._shown_value(name, value)}"
+            else:
+                yield self._shown_value(before if before.startswith("-") else "", word)
+
+    def _shown_value(self, name: str, value: str) -> str:
+        if _SECRET_VARIABLE.fullmatch(name.lstrip("-").replace("-", "_")):
+            self._secrets.add(value)
+        elif _HARMLESS_WORD.fullmatch(value) or os.path.exists(value.partition("::")[0]):
+            return value
+        elif len(value) >= _SHORTEST_ARGUMENT:
+            self._arguments.add(value)
+        return HIDDEN
+
+    def removed_from(self, report: T) -> T:
+        """A copy of a report, or of a part of one, in which every text is clean."""
+        return msgspec.convert(self._clean(msgspec.to_builtins(report), ""), type(report))
+
+    def _clean(self, value: Any, field: str) -> Any:
+        if isinstance(value, dict) and field == "constants":
+            return {name: self.removed_from_text(text, with_arguments=False) for name, text in value.items()}
+        if isinstance(value, dict):
+            return {name: self._clean(item, name) for name, item in value.items()}
+        if isinstance(value, list | tuple):
+            return [self._clean(item, field) for item in value]
+        if isinstance(value, str) and field in _QUOTING_FIELDS:
+            # It is cut only now, or half of a secret would not be known.
+            return self.removed_from_text(value)[: _MAX_CHARACTERS.get(field)]
+        if isinstance(value, str) and field in ("test", "written_files"):
+            return self.removed_from_text(value, with_arguments=False)
+        return value
+
+    def removed_from_text(self, text: str, with_arguments: bool = True) -> str:
+        """A message without the secrets, and unless told otherwise without the words of the command that are hidden."""
+        known = self._secrets | self._arguments if with_arguments else self._secrets
+        for secret in sorted(known, key=len, reverse=True):
+            for spelling in (secret, repr(secret)[1:-1]):
+                text = text.replace(spelling, HIDDEN)
+        for pattern in _LOOKS_SECRET:
+            text = pattern.sub(rf"\g<1>{HIDDEN}", text)
+        return redact(text)
+
+
+def errors_in(output: str) -> str:
+    """The lines of a command's output that name an error or a frame of its traceback."""
+    return "".join(f"{line}\n" for line in output.splitlines() if _ERROR_LINE.match(line))
+
+
+def _may_be_secret(value: str) -> bool:
+    """Many variables that are named for a secret only say where it is, or whether to use it."""
+    is_setting = _HARMLESS_WORD.fullmatch(value) or (value.startswith("/") and os.path.exists(value))
+    return len(value) >= _SHORTEST_SECRET and not is_setting

@@ -1,0 +1,1 @@
+"""The commands that keep recipes, manifests and the cache up to date."""

@@ -1,0 +1,202 @@
+"""`lock` and `resolve`: the commands that look things up."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal, NamedTuple
+
+import msgspec
+
+from ..._build.source import revision
+from ..._catalog.catalog import BUILT_IN, C_COMPILER_MANIFEST, Catalog, CatalogEntry
+from ..._catalog.documents import dump_json, load
+from ..._catalog.fetch import Fetcher
+from ..._catalog.file_list import FileList
+from ..._catalog.manifest import Artifact, RecipeManifest
+from ..._catalog.source_inputs import recipe_pins
+from ..._errors import UsageError
+from ..._events import Listener
+from ..._options.groups import RecipeChoice, SourceOptions, TargetChoice
+from ..._system import git
+from ..._system.folders import write_atomically
+from ..._system.store import Store
+from ..._text import changed_lines, decode
+from ..._triton.nvidia.versions import Cuda
+from ..._triton.platform import LINUX, WINDOWS
+from .file_lists import lock_file_list
+from .manifests import lock_c_compiler, lock_line, lock_recipe
+
+
+class LockedFile(msgspec.Struct):
+    """What became of one manifest. `changes` are the lines that differ from the file on disk."""
+
+    path: str
+    status: Literal["unchanged", "written", "drifted"]
+    unlocked: list[str]
+    changes: list[str]
+
+
+class LockReport(msgspec.Struct, kw_only=True):
+    """The result of `lock`. `file_lists` are the paths of the file lists that it wrote."""
+
+    schema: Literal[1] = 1
+    ok: bool
+    manifests: list[LockedFile]
+    file_lists: list[str] = []
+
+
+class Resolved(msgspec.Struct, kw_only=True):
+    """The result of `resolve`."""
+
+    schema: Literal[1] = 1
+    triton: str
+    ref: str | None
+    commit: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class LockOptions:
+    """What `lock` was asked. With `with_source` or any `overrides`, it pins source inputs too."""
+
+    choice: RecipeChoice = RecipeChoice()
+    targets: TargetChoice = TargetChoice()
+    overrides: SourceOptions = SourceOptions()
+    with_source: bool = False
+    check: bool = False
+    index_url: str | None = None
+
+    @property
+    def reaches_source(self) -> bool:
+        """Whether the hosts of the source and its inputs are to be asked."""
+        return self.with_source or self.overrides != SourceOptions()
+
+
+class _Document(NamedTuple):
+    """A manifest or a list of files, as it should be, and where it belongs."""
+
+    path: Path
+    content: object
+
+
+def lock(options: LockOptions, listener: Listener) -> LockReport:
+    """Pin the inputs of the recipes and CUDA lines that were named, or of all."""
+    # Everything is looked up before anything is written, so a failure changes nothing.
+    documents = list(_look_up(options, listener))
+    manifests = []
+    file_lists = []
+    for path, content in documents:
+        if isinstance(content, FileList):
+            write_atomically(path, dump_json(content))
+            file_lists.append(str(path))
+        else:
+            manifests.append(_compare_and_write(path, content, options.check))
+    ok = all(manifest.status != "drifted" for manifest in manifests)
+    return LockReport(ok=ok, manifests=manifests, file_lists=file_lists)
+
+
+def _look_up(options: LockOptions, listener: Listener) -> Iterator[_Document]:
+    """Every document that the options cover."""
+    catalog = options.choice.catalog()
+    store = Store()
+    fetcher = Fetcher(store, listener, options.index_url)
+    named = options.choice.entry(catalog)
+    lines = options.targets.lines
+    if options.reaches_source and named is None:
+        raise UsageError(
+            "Source inputs are large, so they are locked one recipe at a time.",
+            "Add --triton or --recipe.",
+        )
+    if named is not None:
+        entries = [named]
+        lines = lines or _users_own_lines(catalog)
+    elif lines:
+        entries = []
+    else:
+        entries = _every_recipe(catalog, options.choice)
+        listener.step("Locking the C compiler")
+        yield _Document(C_COMPILER_MANIFEST, lock_c_compiler(catalog, fetcher))
+        lines = catalog.toolkit.cuda_lines
+
+    for line in lines:
+        listener.step(f"Locking CUDA {line}")
+        yield _Document(catalog.cuda_manifest_path(line), lock_line(catalog, line, fetcher))
+    for entry in entries:
+        listener.step(f"Locking {entry.title}")
+        yield from _look_up_recipe(entry, options, fetcher, store, listener)
+
+
+def _users_own_lines(catalog: Catalog) -> list[Cuda]:
+    """The lines from a cuda.toml of the user's, which are locked along with a recipe."""
+    return [line for line in catalog.toolkit.cuda_lines if catalog.line_folder(line) != BUILT_IN]
+
+
+def _every_recipe(catalog: Catalog, choice: RecipeChoice) -> list[CatalogEntry]:
+    if choice.system:
+        return catalog.entries
+    return catalog.on(LINUX).entries + catalog.on(WINDOWS).entries
+
+
+def _look_up_recipe(
+    entry: CatalogEntry,
+    options: LockOptions,
+    fetcher: Fetcher,
+    store: Store,
+    listener: Listener,
+) -> Iterator[_Document]:
+    """A recipe's manifest and, if it is to be written anew, the list of its wheels' files."""
+    source = entry.recipe.source
+    overrides = options.overrides
+    pins = None
+    commit = None
+    if source and (overrides.nightly or overrides.checkout):
+        pins = revision.find_revision(entry, overrides, fetcher, store, listener).pins
+    elif source and options.reaches_source:
+        pins = recipe_pins(source)
+        commit = _tagged_commit(entry, overrides)
+    manifest = lock_recipe(entry, fetcher, pins, commit)
+    yield _Document(entry.manifest_path, manifest)
+
+    wheels = [wheel for origin in entry.recipe.release for wheel in manifest.inputs[origin.key]]
+    if wheels and not options.check and not _lists_files_of(wheels, entry.file_list_path):
+        yield _Document(entry.file_list_path, lock_file_list(entry, wheels, fetcher))
+
+
+def _tagged_commit(entry: CatalogEntry, overrides: SourceOptions) -> str | None:
+    """The commit of the recipe's tag, if the recipe gives none itself."""
+    if entry.recipe.commit or not entry.recipe.tag:
+        return None
+    return git.resolve(revision.repository_of(entry, overrides), entry.recipe.tag)
+
+
+def _lists_files_of(wheels: Sequence[Artifact], path: Path) -> bool:
+    """Whether the list at this path is of these very wheels, whose files cannot have changed."""
+    try:
+        file_list = load(path, FileList)
+    except UsageError:  # It is absent or damaged, and about to be written anew.
+        return False
+    return file_list.wheels.keys() == {wheel.sha256 for wheel in wheels}
+
+
+def _compare_and_write(path: Path, manifest: object, check: bool) -> LockedFile:
+    """Compare a manifest with the file on disk, and write it unless `check`."""
+    data = dump_json(manifest)
+    new_text = data.decode()
+    old_text = decode(path.read_bytes()) if path.is_file() else ""
+    unlocked = []
+    if isinstance(manifest, RecipeManifest):
+        unlocked = list(manifest.unlocked)
+    if old_text == new_text:
+        return LockedFile(str(path), "unchanged", unlocked, [])
+    changes = changed_lines(old_text, new_text)
+    if check:
+        return LockedFile(str(path), "drifted", unlocked, changes)
+    write_atomically(path, data)
+    return LockedFile(str(path), "written", unlocked, changes)
+
+
+def resolve(choice: RecipeChoice, source: SourceOptions) -> Resolved:
+    """Find the commit that a ref names now, or the recipe's own."""
+    catalog = choice.catalog()
+    entry = choice.entry(catalog) or catalog.entries[-1]
+    commit = revision.resolve_commit(entry, source, offline=False)
+    return Resolved(triton=entry.recipe.version, ref=source.ref, commit=commit)

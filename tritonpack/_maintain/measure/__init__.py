@@ -1,0 +1,1 @@
+"""`measure`: find which CUDA versions and GPUs a release works with."""

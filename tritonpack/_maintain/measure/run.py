@@ -1,0 +1,245 @@
+"""`measure`: find which CUDA lines and GPUs a release works with, and write that in its recipe."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal, NamedTuple
+
+import msgspec
+
+from ..._catalog.catalog import Catalog, CatalogEntry
+from ..._catalog.fetch import Fetcher
+from ..._catalog.manifest import Artifact
+from ..._catalog.pinned import published_wheels
+from ..._catalog.recipe import Measured, Recipe
+from ..._errors import MissingProgramError, UsageError
+from ..._events import Listener
+from ..._options.groups import RecipeChoice, split
+from ..._system import emulators, interpreters
+from ..._system.folders import scratch_folder, storage_errors, write_atomically
+from ..._system.interpreters import Interpreter
+from ..._system.store import Store
+from ..._text import changed_lines, decode
+from ..._triton.features import FEATURES, parse_feature
+from ..._triton.measurements import Support, Upstream
+from ..._triton.platform import LINUX, Platform
+from ..._triton.versions import Python
+from ..._verify.proof.sandbox import require_c_compiler
+from ..._verify.runners import find_interpreter
+from ..._wheels.tags import WheelTarget
+from ..matrix import Pair, pairs_of
+from .recipe_section import with_measurements
+from .trials import UnpackedRelease
+
+# No published wheel unpacks to more than this many times its size.
+_UNPACKED_FACTOR = 5
+_AARCH64 = "linux aarch64"
+
+
+@dataclass(frozen=True, kw_only=True)
+class MeasureOptions:
+    """What `measure` was asked. With `check`, nothing is written."""
+
+    choice: RecipeChoice = RecipeChoice()
+    check: bool = False
+    interpreter: str | None = None
+    feature: Sequence[str] = ()
+    index_url: str | None = None
+    offline: bool = False
+
+
+class MeasuredRecipe(msgspec.Struct, kw_only=True):
+    """What one recipe's wheel was seen to do. `changes` are the lines that differ from its file."""
+
+    path: str
+    wheel: str
+    status: Literal["unchanged", "written", "drifted"]
+    changes: list[str]
+    pairs: list[Pair]
+
+
+class MeasureReport(msgspec.Struct, kw_only=True):
+    """The result of `measure`."""
+
+    schema: Literal[1] = 1
+    ok: bool
+    recipes: list[MeasuredRecipe]
+
+
+class _RunnableWheel(NamedTuple):
+    """A recipe's published wheel, and a Python that can load it."""
+
+    entry: CatalogEntry
+    file: Artifact
+    interpreter: Interpreter
+
+    @property
+    def platform(self) -> Platform:
+        return WheelTarget.of(self.file.filename).platform
+
+
+def measure(options: MeasureOptions, listener: Listener) -> MeasureReport:
+    """Measure the recipe that was named, or else every one with a published wheel.
+
+    Each is written as soon as it is done.
+    """
+    catalog = options.choice.catalog()
+    store = Store()
+    interpreter = None
+    if options.interpreter:
+        interpreter = interpreters.named(options.interpreter)
+        if not catalog.named:
+            catalog = catalog.on(interpreter.platform.system)
+    features = _features_to_try(options.feature)
+    fetcher = Fetcher(store, listener, options.index_url, options.offline)
+    # All are found first, so that what cannot be measured is refused before any download.
+    wheels = [_runnable_wheel(entry, interpreter) for entry in _entries(options.choice, catalog)]
+    recipes = []
+    for wheel in wheels:
+        measured = _measure_wheel(wheel, features, catalog, store, fetcher, listener)
+        known = wheel.entry.recipe
+        if options.check and options.feature:
+            known = _about(known, features)
+        recipes.append(_settle(catalog, wheel, known, measured, options.check))
+    return MeasureReport(ok=all(recipe.status != "drifted" for recipe in recipes), recipes=recipes)
+
+
+def _features_to_try(named: Sequence[str]) -> list[str]:
+    if not named:
+        return list(FEATURES)
+    asked = {parse_feature(name) for name in split(named) if name.lower() != "none"}
+    return [name for name in FEATURES if name in asked]
+
+
+def _entries(choice: RecipeChoice, catalog: Catalog) -> list[CatalogEntry]:
+    if named := choice.entry(catalog):
+        return [named]
+    return [entry for entry in catalog.entries if entry.recipe.release]
+
+
+def _runnable_wheel(entry: CatalogEntry, named: Interpreter | None) -> _RunnableWheel:
+    """A published wheel that this machine can load, with the running Python if that will do."""
+    if not entry.recipe.release:
+        raise UsageError(
+            f"The recipe of {entry.title} has no published wheel to measure.",
+            'Build one, and name it in the recipe: release = [{ path = "FILE.whl" }].',
+        )
+    targets = {wheel: WheelTarget.of(wheel.filename) for wheel in published_wheels(entry)}
+    platform = named.platform if named else Platform.running()
+    candidates = [wheel for wheel, target in targets.items() if target.platform == platform]
+    candidates.sort(key=lambda wheel: not targets[wheel].serves(Python.running()))
+    reason = f"none is for {platform}"
+    for wheel in candidates:
+        found = find_interpreter(targets[wheel], named)
+        if isinstance(found, Interpreter):
+            require_c_compiler(found)
+            return _RunnableWheel(entry, wheel, found)
+        reason = found.reason
+
+    first = next(iter(targets.values()))
+    can_emulate = first.python is not None and emulators.can_emulate(first.platform)
+    hint = "Measure it on a machine that can load one."
+    if can_emulate and named is None and entry.recipe.system != LINUX:
+        hint = emulators.how_to_get(Python.running(), first.platform)
+    raise MissingProgramError(f"No wheel of {entry.title} can be run here: {reason}.", hint)
+
+
+def _measure_wheel(
+    wheel: _RunnableWheel,
+    features: Sequence[str],
+    catalog: Catalog,
+    store: Store,
+    fetcher: Fetcher,
+    listener: Listener,
+) -> Measured:
+    """Prove a wheel as it was published, and then with each CUDA line of its platform."""
+    filename = wheel.file.filename
+    path = fetcher.get(wheel.file, wheel.entry.path.parent)
+    all_lines = catalog.toolkit.cuda_lines
+    lines = [line for line in all_lines if catalog.cuda_manifest(line).toolchain(wheel.platform)]
+    with (
+        scratch_folder(store.home, _UNPACKED_FACTOR * wheel.file.size) as folder,
+        storage_errors(f"work in {folder.parent}", "Set TMPDIR to a folder with more room."),
+    ):
+        release = UnpackedRelease(path, filename, wheel.interpreter, folder, catalog, fetcher)
+        listener.step(f"Measuring {filename} as published")
+        upstream = release.measure_as_published(features)
+        supports = {}
+        for line in lines:
+            listener.step(f"Measuring {wheel.entry.title} with CUDA {line}")
+            supports[str(line)] = release.measure_with(line, lines, upstream.features)
+    return Measured(upstream, supports)
+
+
+def _about(recipe: Recipe, features: Sequence[str]) -> Recipe:
+    """A recipe as it would be had only these features been tried."""
+
+    def narrowed(upstream: Upstream, cuda: Mapping[str, Support]) -> Measured:
+        supports = {line: support.about(features) for line, support in cuda.items()}
+        return Measured(upstream.about(features), supports)
+
+    main = narrowed(recipe.upstream, recipe.cuda)
+    aarch64 = None
+    if recipe.aarch64 is not None:
+        aarch64 = narrowed(recipe.aarch64.upstream, recipe.aarch64.cuda)
+    return msgspec.structs.replace(recipe, upstream=main.upstream, cuda=main.cuda, aarch64=aarch64)
+
+
+def _settle(
+    catalog: Catalog,
+    wheel: _RunnableWheel,
+    known: Recipe,
+    measured: Measured,
+    check: bool,
+) -> MeasuredRecipe:
+    """Compare the measurements with the `known` ones, and write them unless `check`."""
+    path = wheel.entry.path
+    recipe = _updated(known, measured)
+    status: Literal["unchanged", "written", "drifted"] = "unchanged"
+    changes = []
+    if recipe != known and check:
+        status = "drifted"
+        changes = _drift(path, known, recipe)
+    elif recipe != known:
+        status = "written"
+        changes = _write(path, recipe)
+    return MeasuredRecipe(
+        path=str(path),
+        wheel=wheel.file.filename,
+        status=status,
+        changes=changes,
+        pairs=pairs_of(catalog, CatalogEntry(recipe, path), wheel.platform),
+    )
+
+
+def _updated(recipe: Recipe, measured: Measured) -> Recipe:
+    """A recipe with new measurements. Its main ones are of the first CPU that was measured."""
+    is_for_another_cpu = recipe.upstream.platform not in (None, _AARCH64)
+    if measured.upstream.platform == _AARCH64 and is_for_another_cpu and not recipe.measured_as:
+        return msgspec.structs.replace(recipe, aarch64=measured)
+    return msgspec.structs.replace(
+        recipe,
+        measured_as=None,
+        upstream=measured.upstream,
+        cuda=measured.cuda,
+    )
+
+
+def _drift(path: Path, known: Recipe, recipe: Recipe) -> list[str]:
+    """The lines of a recipe's file that new measurements would change."""
+    text = decode(path.read_bytes())
+    before = text
+    if known.upstream.gpus and not known.measured_as:
+        # Written afresh, so that features that were not tried make no difference.
+        before = with_measurements(text, known)
+    return changed_lines(before, with_measurements(text, recipe))
+
+
+def _write(path: Path, recipe: Recipe) -> list[str]:
+    """Write new measurements into a recipe's file, and return the lines that changed."""
+    data = path.read_bytes()
+    before = decode(data)
+    after = with_measurements(before, recipe)
+    line_end = "\r\n" if b"\r" in data else "\n"
+    write_atomically(path, after.replace("\n", line_end).encode())
+    return changed_lines(before, after)

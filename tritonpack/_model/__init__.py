@@ -1,1 +1,0 @@
-"""Plain data and pure decisions: recipes, manifests, plans and reports."""

@@ -1,0 +1,110 @@
+"""How a parameter becomes a flag. Its annotation holds a `Flag`, and its name and default are the flag's too."""
+
+import functools
+import inspect
+import os
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple, ParamSpec, TypeVar
+
+from .._errors import UsageError, system_errors_explained
+from .._system.cache_locks import keeping_what_is_used
+
+P = ParamSpec("P")
+R = TypeVar("R")
+
+
+@dataclass(frozen=True)
+class Flag:
+    """What the command line needs to know beside a parameter's name. One with no `value` is a switch.
+
+    `read` checks and converts a value, whether it was typed or passed. It raises ValueError with what is wrong.
+    A `trailing` option is another program's command line: every word after the first `--`, untouched.
+    """
+
+    value: str | None
+    help: str
+    spellings: tuple[str, ...] = ()
+    several: bool = False
+    positional: bool = False
+    trailing: bool = False
+    choices: Sequence[str] = ()
+    read: Callable[[str], object] | None = None
+    heading: str | None = None
+
+
+class Option(NamedTuple):
+    """A parameter that is also a flag."""
+
+    name: str
+    default: object
+    flag: Flag
+
+    @property
+    def spellings(self) -> tuple[str, ...]:
+        """How it is typed: `require_proof` is `--require-proof`, unless its flag says otherwise."""
+        return self.flag.spellings or ("--" + self.name.replace("_", "-"),)
+
+    @property
+    def is_required(self) -> bool:
+        """Whether it has no default."""
+        return self.default is inspect.Parameter.empty
+
+    def read(self, value: object) -> object:
+        """Check a value that was given for it."""
+        if self.flag.trailing:
+            return self._command_line(value)
+        choices = self.flag.choices
+        if choices and value not in choices:
+            raise UsageError(f"{self.spellings[0]} cannot be {value!r}.", f"Choose from: {', '.join(choices)}.")
+        if self.flag.read is None:
+            self._require_text(value)
+            return value
+        try:
+            return self.flag.read(str(value))
+        except ValueError as error:
+            raise UsageError(f"{self.spellings[0]} cannot be {value!r}.", str(error)) from None
+
+    def _command_line(self, value: object) -> list[str]:
+        """The words of a command, which no shell is going to split."""
+        hint = 'Pass a list of words, such as ["pytest", "tests"].'
+        if isinstance(value, str) or not isinstance(value, Sequence) or not value:
+            raise UsageError(f"{self.name} cannot be {value!r}.", hint)
+        for word in value:
+            if not isinstance(word, str | os.PathLike) or "\0" in os.fsdecode(word):
+                raise UsageError(f"{self.name} cannot hold {word!r}.", hint)
+        return [os.fsdecode(word) for word in value]
+
+    def _require_text(self, value: object) -> None:
+        """Refuse a list or a number where the flag takes one word, as only a program could pass."""
+        takes_one_word = self.flag.value is not None and not self.flag.several
+        if takes_one_word and not isinstance(value, str | os.PathLike):
+            raise UsageError(f"{self.name} cannot be {value!r}.", "Pass one string.")
+
+
+def options_of(function: Callable[..., Any]) -> Iterator[Option]:
+    """The parameters of a function that are flags."""
+    for parameter in inspect.signature(function).parameters.values():
+        for annotation in getattr(parameter.annotation, "__metadata__", ()):
+            if isinstance(annotation, Flag):
+                yield Option(parameter.name, parameter.default, annotation)
+
+
+def public(function: Callable[P, R]) -> Callable[P, R]:
+    """Have a function check its arguments as the command line does, and keep its files from a prune meanwhile."""
+
+    @functools.wraps(function)
+    def call(*arguments: P.args, **keywords: P.kwargs) -> R:
+        given = inspect.signature(function).bind(*arguments, **keywords)
+        for option in options_of(function):
+            if option.name not in given.arguments:
+                continue
+            value = given.arguments[option.name]
+            if value is None and not option.is_required:
+                given.arguments[option.name] = option.default
+            else:
+                given.arguments[option.name] = option.read(value)
+        with system_errors_explained(), keeping_what_is_used():
+            return function(*given.args, **given.kwargs)
+
+    return call

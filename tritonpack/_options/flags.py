@@ -1,0 +1,112 @@
+"""The options that several commands have, each defined once. One that a single command has is in its module."""
+
+from collections.abc import Sequence
+from typing import Annotated
+
+from .._report.results import LEVELS, Level
+from .flag import Flag
+from .values import Paths, StrPath, Texts, read_positive, read_size
+
+# Which Triton.
+Triton = Annotated[str | None, Flag("VERSION", "a built-in recipe, such as 3.3.1")]
+Torch = Annotated[Texts | None, Flag("VERSION", "the Triton that this torch pins", several=True)]
+Recipe = Annotated[StrPath | None, Flag("FILE", "a recipe of your own")]
+System = Annotated[str | None, Flag("linux|windows", "default: the running system", spellings=("--os",))]
+
+# Which of its wheels.
+Cuda = Annotated[Texts, Flag("LINE", "CUDA lines, such as 11.8 or cu118", several=True)]
+Python = Annotated[Texts, Flag("VERSION", "Python versions, such as 3.11 or 3.13t", several=True)]
+Arch = Annotated[Texts, Flag("CPU", "x86_64 or aarch64", several=True)]
+CoreKind = Annotated[
+    str | None,
+    Flag(
+        "release|source",
+        "which of a recipe's wheels are meant",
+        spellings=("--from",),
+        choices=("release", "source"),
+    ),
+]
+
+# For which machine.
+Gpu = Annotated[Texts, Flag("GPU", "the machine's GPUs, such as sm_90 or H100", several=True)]
+Driver = Annotated[
+    Texts | int,
+    Flag("VERSION", "the machine's driver, such as 470; of several, the oldest counts", several=True),
+]
+RequireGpu = Annotated[
+    Texts,
+    Flag("GPU", "fail unless these are served; also the GPUs for --require-feature and --kernels", several=True),
+]
+RequireFeature = Annotated[
+    Texts,
+    Flag("NAME", "require these features on each GPU, such as fp8 or tma", several=True),
+]
+
+# How hard to look at a wheel.
+Check = Annotated[
+    Level,
+    Flag(
+        "LEVEL",
+        "static runs nothing from the wheel, full also calls kernels over a stand-in driver, "
+        "gpu on a real one (default: %(default)s)",
+        choices=LEVELS,
+    ),
+]
+Kernels = Annotated[
+    Paths,
+    Flag(
+        "PATH",
+        "run the proof on your own kernels too: a script that launches them, or a Triton cache folder",
+        several=True,
+    ),
+]
+ProofInterpreter = Annotated[
+    StrPath | None,
+    Flag("PYTHON", "run the proof under this Python: native, for Windows (under Wine) or for aarch64 (under QEMU)"),
+]
+MaxSize = Annotated[int | None, Flag("SIZE", "the size budget, such as 100MB (default: 1GB)", read=read_size)]
+RequireProof = Annotated[bool, Flag(None, "run the proof, and fail if the wheel cannot run here")]
+Timeout = Annotated[int | None, Flag("SECONDS", "when a compile counts as hung (default: 300)", read=read_positive)]
+
+# Where files come from.
+IndexUrl = Annotated[str | None, Flag("URL", "the package index (default: pip's)")]
+Offline = Annotated[bool, Flag(None, "fail on a cache miss instead of downloading")]
+
+# Another source than the recipe's.
+SOURCE_HEADING = "another source than the recipe's"
+Commit = Annotated[str | None, Flag("SHA", "another commit, as a nightly", heading=SOURCE_HEADING)]
+Ref = Annotated[
+    str | None,
+    Flag("BRANCH", "a branch or tag; with --commit it is only recorded", heading=SOURCE_HEADING),
+]
+Repository = Annotated[StrPath | None, Flag("URL", "another git repository", heading=SOURCE_HEADING)]
+Checkout = Annotated[StrPath | None, Flag("FOLDER", "a local working tree, as it is", heading=SOURCE_HEADING)]
+
+# Which environment.
+Interpreter = Annotated[
+    StrPath | None,
+    Flag("PYTHON", "the environment, by its Python or its folder (default: the active one)"),
+]
+InterpreterAsPython = Annotated[StrPath | None, Flag("PYTHON", "the same as --interpreter")]
+GpuAndDriver = Annotated[str | None, Flag("GPU:DRIVER", "another machine than this one, such as V100:470")]
+Shell = Annotated[
+    str | None,
+    Flag("SHELL", "write commands for this one", choices=("sh", "fish", "csh", "powershell")),
+]
+
+# The user's own program.
+Command = Annotated[
+    Sequence[StrPath],
+    Flag(
+        "COMMAND",
+        "your program and its arguments, after `--`. This runs your code, once or more for each GPU",
+        trailing=True,
+    ),
+]
+
+# Reports as files.
+Junit = Annotated[StrPath | None, Flag("FILE", "write a JUnit report")]
+Html = Annotated[StrPath | None, Flag("FILE", "write a self-contained page for sign-off")]
+Summary = Annotated[StrPath | None, Flag("FILE", "append Markdown (default: $GITHUB_STEP_SUMMARY)")]
+
+DryRun = Annotated[bool, Flag(None, "show the plan and stop")]

@@ -1,0 +1,285 @@
+"""What the commands can be asked, as the user typed it."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TypeVar
+
+from .._catalog.build_record import CoreKind
+from .._catalog.catalog import Catalog, CatalogEntry
+from .._catalog.pinned import entry_for_torch
+from .._errors import UsageError
+from .._report.results import LEVELS, Level
+from .._triton.features import parse_feature
+from .._triton.nvidia.versions import Cuda, parse_driver
+from .._triton.platform import Machine, Platform, parse_system
+from .._triton.versions import Python, numbers
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True, kw_only=True)
+class RecipeChoice:
+    """The three flags that can name a recipe, and the system that it is for."""
+
+    triton: str | None = None
+    torch: Sequence[str] = ()
+    recipe: Path | None = None
+    system: str | None = None
+
+    def catalog(self) -> Catalog:
+        """The catalog, with any recipe of the user's own in it."""
+        system = None
+        if self.system:
+            system = parse_system(self.system)
+        catalog = Catalog(self.recipe, system)
+        if catalog.named is not None and catalog.named.recipe.system != catalog.system:
+            message = f"{self.recipe} is a recipe for {catalog.named.recipe.system}."
+            raise UsageError(message, "Leave out --os.")
+        return catalog
+
+    def torches(self, catalog: Catalog) -> list[str]:
+        """The torch releases that were named, each once."""
+        return _each_once(catalog.torch_release(torch) for torch in split(self.torch))
+
+    def entries(self, catalog: Catalog) -> list[CatalogEntry]:
+        """The recipes that were named. Only `--torch` can name several."""
+        flags_given = [self.triton is not None, bool(self.torch), self.recipe is not None]
+        if sum(flags_given) > 1:
+            message = "--triton, --torch and --recipe each choose the recipe."
+            raise UsageError(message, "Give one of them.")
+        if self.triton is not None:
+            return [catalog.find(self.triton)]
+        pinned = [entry_for_torch(catalog, torch) for torch in self.torches(catalog)]
+        if pinned:
+            return _each_once(pinned)
+        if catalog.named is not None:
+            return [catalog.named]
+        return []
+
+    def entry(self, catalog: Catalog) -> CatalogEntry | None:
+        """The recipe that was named, for a command that takes one."""
+        entries = self.entries(catalog)
+        if not entries:
+            return None
+        if len(entries) > 1:
+            titles = " and ".join(entry.title for entry in entries)
+            message = f"Those torch versions pin {titles}, and this takes one."
+            raise UsageError(message, "Run it once for each.")
+        return entries[0]
+
+
+@dataclass(frozen=True, kw_only=True)
+class TargetChoice:
+    """Which wheels of a release are meant. Each item may itself be comma-separated."""
+
+    cuda: Sequence[str] = ()
+    python: Sequence[str] = ()
+    arch: Sequence[str] = ()
+
+    def __bool__(self) -> bool:
+        return bool(self.cuda or self.python or self.arch)
+
+    @property
+    def lines(self) -> list[Cuda]:
+        """The CUDA lines named, each once."""
+        return _each_once(Cuda.parse(line) for line in split(self.cuda))
+
+    @property
+    def pythons(self) -> list[Python]:
+        """The Pythons named, each once."""
+        return _each_once(Python.parse(python) for python in split(self.python))
+
+    def platforms(self, system: str) -> list[Platform]:
+        """The CPUs named, each once, on a system."""
+        return _each_once(Platform.of(system, arch) for arch in split(self.arch))
+
+
+@dataclass(frozen=True, kw_only=True)
+class MachineChoice:
+    """The GPUs, driver and features that a wheel is wanted for. A `pair` is `GPU:DRIVER`."""
+
+    gpu: Sequence[str] = ()
+    driver: Sequence[str] = ()
+    feature: Sequence[str] = ()
+    pair: str | None = None
+
+    def parse(self, catalog: Catalog) -> Machine:
+        """The machine that they describe."""
+        gpu_names = split(self.gpu)
+        drivers = split(self.driver)
+        if self.pair is not None:
+            gpu_name, colon, driver = self.pair.rpartition(":")
+            if not colon:
+                hint = "Write its GPU and its driver, like V100:470."
+                raise UsageError(f"{self.pair!r} is not a machine.", hint)
+            gpu_names.append(gpu_name)
+            drivers.append(driver)
+        gpus = sorted({catalog.toolkit.parse_gpu(name) for name in gpu_names})
+        features = _each_once(parse_feature(name) for name in split(self.feature))
+        # A wheel that the oldest of several drivers loads suits them all.
+        oldest_driver = min(map(parse_driver, drivers), key=numbers, default=None)
+        return Machine(tuple(gpus), oldest_driver, tuple(features))
+
+
+def parse_machines(texts: Sequence[str], catalog: Catalog, features: tuple[str, ...] = ()) -> dict[str, Machine]:
+    """Read each `GPU:DRIVER`, by its name as typed."""
+    machines = {}
+    for text in split(texts):
+        machine = MachineChoice(pair=text).parse(catalog)
+        machines[text] = machine._replace(features=features)
+    return machines
+
+
+@dataclass(frozen=True, kw_only=True)
+class EnvironmentChoice:
+    """The environment for `doctor` or `fix`, its machine, and the shell to write commands for."""
+
+    interpreter: str | None = None
+    machine: MachineChoice = MachineChoice()
+    shell: str | None = None
+
+
+def core_kind(text: str | None) -> CoreKind | None:
+    """What `--from` names. Anything but its two words is the path of a wheel."""
+    if text is None:
+        return None
+    if text == "release":
+        return "release"
+    if text == "source":
+        return "source"
+    return "wheel"
+
+
+@dataclass(frozen=True, kw_only=True)
+class SourceOptions:
+    """The flags that override a recipe's source build."""
+
+    repository: str | None = None
+    commit: str | None = None
+    ref: str | None = None
+    checkout: Path | None = None
+    image: str | None = None
+    engine: str | None = None
+    jobs: int | None = None
+    preflight: bool = False
+
+    def __post_init__(self) -> None:
+        if self.checkout is not None and (self.repository or self.commit or self.ref):
+            hint = "Leave out --repository, --commit and --ref."
+            raise UsageError("--checkout builds a folder as it is.", hint)
+
+    @property
+    def flags_given(self) -> list[str]:
+        """The names of those that were given."""
+        return [name for name, value in vars(self).items() if value not in (None, False)]
+
+    @property
+    def nightly(self) -> bool:
+        """Whether another commit than the recipe's is wanted."""
+        return bool(self.commit or self.ref)
+
+
+@dataclass(frozen=True, kw_only=True)
+class CheckOptions:
+    """How hard `build` and `verify` look.
+
+    If it `may_prove`, a static check also runs the proof where only an estimate would meet a requirement.
+    """
+
+    check: str = "full"
+    may_prove: bool = False
+    requires_gpus: bool = False
+    max_size: int | None = None
+    timeout: float | None = None
+    require_proof: bool = False
+    interpreter: str | None = None
+    kernels: Sequence[Path] = ()
+
+
+@dataclass(frozen=True, kw_only=True)
+class BuildOptions:
+    """What `build` was asked.
+
+    `core` is its `--from`, and the GPUs and driver of `machine` are for `--cuda auto`.
+    Unless `labelled`, the wheel keeps its core's version, and is for one environment alone.
+    `wheel_version` is the whole version, in place of either.
+    """
+
+    choice: RecipeChoice = RecipeChoice()
+    targets: TargetChoice = TargetChoice()
+    machine: MachineChoice = MachineChoice()
+    fleet: Sequence[str] = ()
+    core: str | None = None
+    source: SourceOptions = SourceOptions()
+    everything: bool = False
+    name: str | None = None
+    wheel_version: str | None = None
+    build_number: int | None = None
+    slim: bool = False
+    minimal: bool = False
+    standalone: bool = False
+    debug_symbols: bool = False
+    launch_fallback: bool = True
+    labelled: bool = True
+    require_gpu: Sequence[str] = ()
+    checking: CheckOptions = CheckOptions()
+    out: Path = Path("dist")
+    offline: bool = False
+    index_url: str | None = None
+
+    @property
+    def strips(self) -> bool:
+        """Whether the core loses its debug information."""
+        return self.slim or self.minimal
+
+
+@dataclass(frozen=True, kw_only=True)
+class VerifyOptions:
+    """What `verify` was asked.
+
+    `choice.torch` and `torch_wheels` have pins to meet. `targets` and `core` say what a folder must hold.
+    """
+
+    choice: RecipeChoice = RecipeChoice()
+    torch_wheels: Sequence[str] = ()
+    targets: TargetChoice = TargetChoice()
+    machine: MachineChoice = MachineChoice()
+    fleet: Sequence[str] = ()
+    core: str | None = None
+    checking: CheckOptions = CheckOptions()
+    offline: bool = False
+    index_url: str | None = None
+    select: Sequence[str] = ()
+    ignore: Sequence[str] = ()
+
+
+def split(values: Sequence[str]) -> list[str]:
+    """Separate comma-separated values, ignoring a stray comma.
+
+    A value with nothing in it is kept, to be refused by whatever parses it.
+    """
+    items: list[str] = []
+    for value in values:
+        parts = [part.strip() for part in value.split(",")]
+        if value.strip(", "):
+            parts = [part for part in parts if part]
+        items += parts
+    return items
+
+
+def _each_once(items: Iterable[T]) -> list[T]:
+    """The items in their order, without repeats."""
+    distinct = []
+    for item in items:
+        if item not in distinct:
+            distinct.append(item)
+    return distinct
+
+
+def parse_level(text: str) -> Level:
+    """Read `--check`."""
+    for level in LEVELS:
+        if level == text:
+            return level
+    raise UsageError(f"{text!r} is not a level of checking.", f"Choose from: {', '.join(LEVELS)}.")

@@ -1,0 +1,152 @@
+"""Which wheels are meant by --cuda, --python, --arch and --all."""
+
+from collections.abc import Callable, Sequence
+from itertools import product
+from typing import NamedTuple
+
+from .._catalog.build_record import CoreKind
+from .._catalog.catalog import Catalog, CatalogEntry
+from .._catalog.pinned import available_cores, default_core_kind, has_core
+from .._errors import UsageError
+from .._text import listing
+from .._triton.nvidia.versions import Cuda
+from .._triton.platform import Machine, Platform
+from .._triton.versions import Python
+from .groups import TargetChoice
+
+DefaultEntry = Callable[[Sequence[Cuda], Python, Platform], CatalogEntry]
+
+
+class BuildTarget(NamedTuple):
+    """What tells one wheel of a release from the others."""
+
+    cuda: Cuda
+    python: Python
+    platform: Platform
+
+
+class WantedWheel(NamedTuple):
+    """A wheel that was asked for, which may not be possible. `machine` is its share of a fleet."""
+
+    entry: CatalogEntry
+    target: BuildTarget
+    machine: Machine = Machine()
+
+    @property
+    def title(self) -> str:
+        """Its name in messages."""
+        cuda, python, platform = self.target
+        return f"{self.entry.title}, CUDA {cuda}, Python {python}, {platform.arch}"
+
+
+def pythons_or_running(targets: TargetChoice) -> list[Python]:
+    """The Pythons that were named, or else the one that runs tritonpack."""
+    return targets.pythons or [Python.running()]
+
+
+def platforms_or_default(targets: TargetChoice, system: str) -> list[Platform]:
+    """The CPUs that were named, or else the usual one for the system."""
+    return targets.platforms(system) or [Platform.default(system)]
+
+
+def possible_targets(
+    catalog: Catalog,
+    entry: CatalogEntry,
+    kind: CoreKind,
+    lines: Sequence[Cuda],
+    pythons: Sequence[Python],
+    platforms: Sequence[Platform],
+) -> list[BuildTarget]:
+    """Every wheel that a recipe can make of these choices. An empty choice allows anything."""
+    working = [line for line in entry.recipe.working_lines if not lines or line in lines]
+    found = []
+    for python, platform in _cores_for(entry, kind, pythons):
+        for line in working:
+            has_tools = catalog.cuda_manifest(line).toolchain(platform)
+            if has_tools and (not platforms or platform in platforms):
+                found.append(BuildTarget(line, python, platform))
+    return found
+
+
+def _cores_for(
+    entry: CatalogEntry,
+    kind: CoreKind,
+    pythons: Sequence[Python],
+) -> list[tuple[Python, Platform]]:
+    """The Python and the platform of each core that a recipe has for these Pythons, or for any."""
+    available = available_cores(entry, kind)
+    if not pythons:
+        return available
+    # A stable-ABI core is listed under its oldest Python alone, so each Python has to be tried.
+    platforms = sorted({platform for _, platform in available})
+    pairs = product(pythons, platforms)
+    return [pair for pair in pairs if has_core(entry, kind, *pair)]
+
+
+def wanted_wheels(
+    catalog: Catalog,
+    entry: CatalogEntry | None,
+    kind: CoreKind | None,
+    targets: TargetChoice,
+    everything: bool,
+    default_entry: DefaultEntry,
+) -> list[WantedWheel]:
+    """The wheels that the flags ask of a recipe. Without one, each gets the default for its line."""
+    if everything and kind != "wheel":
+        return _every_wheel(catalog, entry, kind, targets, default_entry)
+    lines = _wanted_lines(catalog, entry, targets, everything)
+    pythons = pythons_or_running(targets)
+    platforms = platforms_or_default(targets, catalog.system)
+    wanted = []
+    for python, platform, line in product(pythons, platforms, lines):
+        own_entry = entry or default_entry([line], python, platform)
+        wanted.append(WantedWheel(own_entry, BuildTarget(line, python, platform)))
+    return wanted
+
+
+def _wanted_lines(
+    catalog: Catalog,
+    entry: CatalogEntry | None,
+    targets: TargetChoice,
+    everything: bool,
+) -> list[Cuda]:
+    if targets.lines:
+        return targets.lines
+    if entry is None:
+        choices = catalog.toolkit.cuda_lines
+    else:
+        choices = entry.recipe.working_lines
+        if everything and choices:
+            return choices
+    raise UsageError(
+        "Which CUDA line?",
+        f"Give --cuda with one of {listing(choices, 30)}; or --cuda auto; or --all.",
+    )
+
+
+def _every_wheel(
+    catalog: Catalog,
+    entry: CatalogEntry | None,
+    kind: CoreKind | None,
+    targets: TargetChoice,
+    default_entry: DefaultEntry,
+) -> list[WantedWheel]:
+    """Answer `--all`: every wheel of one recipe that the other flags leave open."""
+    if entry is None:
+        python = pythons_or_running(targets)[0]
+        platform = platforms_or_default(targets, catalog.system)[0]
+        entry = default_entry(targets.lines, python, platform)
+    found = possible_targets(
+        catalog,
+        entry,
+        kind or default_core_kind(entry),
+        targets.lines,
+        targets.pythons,
+        targets.platforms(catalog.system),
+    )
+    if not found:
+        raise UsageError(
+            f"{entry.title} has no wheel that matches.",
+            f"See `tritonpack matrix {entry.selector}`.",
+        )
+    return [WantedWheel(entry, target) for target in found]

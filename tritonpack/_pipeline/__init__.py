@@ -1,1 +1,0 @@
-"""What each command does, in order. The only layer that chains stages."""

@@ -1,0 +1,1 @@
+"""`index`, `diff` and `rebuild`: what a release manager does with finished wheels."""

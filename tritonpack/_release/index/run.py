@@ -1,0 +1,358 @@
+"""`index`: verify wheels and, only if all pass, add them to a site. Withdraw others in the same change."""
+
+import hashlib
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass, field
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+from typing import Literal, NamedTuple
+from urllib.parse import quote
+
+import msgspec
+from packaging.utils import canonicalize_name
+
+from ..._catalog.catalog import Catalog
+from ..._catalog.fetch import Fetcher
+from ..._catalog.pack_record import PackRecord, requirement_of
+from ..._catalog.site_listing import LISTING_FILE, Published, PublishedPack, SiteListing, read_listing
+from ..._errors import UsageError
+from ..._events import Listener
+from ..._options.groups import TargetChoice, parse_level
+from ..._scan.shared import SharedScans
+from ..._system.folders import held, storage_errors, write_atomically
+from ..._system.store import Store
+from ..._text import count, listing, redact
+from ..._triton.nvidia.versions import Cuda
+from ..._verify.criteria import Criteria
+from ..._verify.named_wheels import Finder, is_url
+from ..._verify.results import WheelReport
+from ..._verify.run import verify_all
+from ..._verify.wheel import Verified, require_programs
+from ..._wheels.dist_info import MetadataFields
+from . import nightlies
+from .promotion import why_yanked
+from .site import missing_wheels, write_site
+from .sources import Candidate, Sources
+from .withdrawal import Withdrawal, what_users_get
+
+
+@dataclass(frozen=True, kw_only=True)
+class IndexOptions:
+    """What `index` was asked. `version` and `targets` choose among another site's wheels."""
+
+    check: str = "static"
+    keep: int | None = None
+    site_url: str | None = None
+    base_url: str | None = None
+    sidecars: bool = False
+    restore: bool = False
+    version: str | None = None
+    targets: TargetChoice = field(default_factory=TargetChoice)
+    withdrawal: Withdrawal = field(default_factory=Withdrawal)
+
+    def __post_init__(self) -> None:
+        for url in (self.site_url, self.base_url):
+            if url and not _is_plain_url(url):
+                raise UsageError(
+                    f"{redact(url)} will be published, so it must be a plain http(s) URL.",
+                    "Start it with https://, and drop any password or query.",
+                )
+        if self.sidecars and self.base_url is None:
+            raise UsageError("--sidecars is for wheels that are hosted elsewhere.", "Add --base-url.")
+
+
+def _is_plain_url(url: str) -> bool:
+    """Whether it is an http(s) URL with nothing in it that may be a secret."""
+    return is_url(url) and redact(url) == url
+
+
+class SiteChange(msgspec.Struct):
+    """What became of a `wheel`, which is written `cu128/FILENAME` if another line has that name too."""
+
+    action: str
+    wheel: str
+
+
+class IndexReport(msgspec.Struct, kw_only=True):
+    """The result of `index`. If any wheel is `rejected`, the site was left as it was.
+
+    The lists hold file names, once for each line that has the name. The site links to the `missing`
+    wheels, and its folder lacks them. `changes` tells the lines apart.
+    """
+
+    schema: Literal[1] = 1
+    ok: bool
+    site: str
+    added: list[str] = []
+    removed: list[str] = []
+    yanked: list[str] = []
+    unyanked: list[str] = []
+    missing: list[str] = []
+    changes: list[SiteChange] = []
+    indexes: list[str] = []
+    rejected: list[WheelReport] = []
+
+
+class _Upload(NamedTuple):
+    """A wheel that has passed, with its entry for the listing."""
+
+    entry: Published
+    file: Path
+    metadata: bytes
+
+
+def index(names: Sequence[str], site: Path, options: IndexOptions, listener: Listener) -> IndexReport:
+    """Verify the wheels behind these names, add them to a site, and withdraw what `options` name."""
+    _require_something_to_do(names, site, options)
+    catalog = Catalog()
+    store = Store()
+    with ExitStack() as stack:
+        finder = Finder(options.targets, catalog.system, Fetcher(store, listener), store, stack)
+        candidates = Sources(finder, options.version, site, listener).candidates(names)
+        verified = _verified(candidates, catalog, options, listener)
+        if rejected := [wheel.report for wheel in verified if not wheel.report.ok]:
+            return IndexReport(ok=False, site=str(site), rejected=rejected)
+        _require_cuda_lines(verified)
+
+        hint = "Free some space there, or choose another folder with --out."
+        with storage_errors(f"write to {site}", hint):
+            site.mkdir(parents=True, exist_ok=True)
+            with held(site):
+                before = read_listing(site)
+                uploads = _uploads(candidates, verified, options)
+                if not options.restore:
+                    uploads = _without_removed(uploads, before, listener)
+                new = [upload.entry for upload in uploads]
+                offered = before.with_wheels(new)
+                withdrawn = options.withdrawal.applied_to(offered, site)
+                after = _finished(withdrawn, new, options)
+                _write(site, after, uploads, options, catalog)
+                missing = missing_wheels(site, after)
+
+    for warning in _warnings(before, after, new, options):
+        listener.warn(warning)
+    for warning in what_users_get(offered, withdrawn):
+        listener.warn(warning)
+    if missing:
+        listener.warn(
+            f"{site} links to {count(len(missing), 'wheel')} that its folder lacks: "
+            f"{listing((wheel.path for wheel in missing), 3)}. Add each again, or name it with --remove."
+        )
+    return _report(site, before, after, missing)
+
+
+def _require_something_to_do(names: Sequence[str], site: Path, options: IndexOptions) -> None:
+    if options.sidecars and any(is_url(name) or Path(name, LISTING_FILE).is_file() for name in names):
+        raise UsageError(
+            "--sidecars writes beside the wheels that you will upload, so it takes no site or URL.",
+            "Name the wheels' own files or folder.",
+        )
+    if names:
+        return
+    if not (options.withdrawal or options.keep or options.site_url):
+        raise UsageError(
+            "There is nothing to do.",
+            "Name wheels, a folder or a site to add, or use --yank, --unyank, --remove or --keep.",
+        )
+    if not (site / LISTING_FILE).is_file():
+        raise UsageError(f"{site} is not a site: it has no {LISTING_FILE}.", "Check --out.")
+
+
+def _verified(
+    candidates: Sequence[Candidate],
+    catalog: Catalog,
+    options: IndexOptions,
+    listener: Listener,
+) -> list[Verified]:
+    if not candidates:
+        return []
+    criteria = Criteria(catalog=catalog, level=parse_level(options.check), shared=SharedScans())
+    require_programs(criteria)
+    return verify_all([candidate.file for candidate in candidates], criteria, listener)
+
+
+def _require_cuda_lines(wheels: Sequence[Verified]) -> None:
+    tritons = [wheel.report for wheel in wheels if not wheel.is_pack]
+    without_ptxas = [report.file for report in tritons if "ptxas" not in report.tools]
+    if without_ptxas:
+        raise UsageError(
+            f"A site has an index for each CUDA line, and {listing(without_ptxas)} has none.",
+            "Publish wheels for AMD alone elsewhere.",
+        )
+
+
+def _uploads(candidates: Sequence[Candidate], verified: Sequence[Verified], options: IndexOptions) -> list[_Upload]:
+    """Each wheel once, uploaded now. Two different files may not claim one place."""
+    uploads: dict[str, _Upload] = {}
+    for candidate, wheel, time in zip(candidates, verified, _upload_times(candidates), strict=True):
+        entry = _published(wheel, time, options)
+        first = uploads.setdefault(entry.path, _Upload(entry, candidate.file, wheel.metadata))
+        if first.entry.sha256 != entry.sha256:
+            raise UsageError(
+                f"Two different wheels for {entry.index} are named {entry.filename}.",
+                "Leave one out.",
+            )
+    return list(uploads.values())
+
+
+def _without_removed(uploads: Sequence[_Upload], before: SiteListing, listener: Listener) -> list[_Upload]:
+    """Leave out the wheels that were removed, which a job that is run again would otherwise publish."""
+    removed = [upload for upload in uploads if before.has_removed(upload.entry)]
+    if removed:
+        paths = listing((upload.entry.path for upload in removed), 3)
+        listener.warn(f"not added, having been removed from this site: {paths}. To bring them back, add --restore.")
+    return [upload for upload in uploads if upload not in removed]
+
+
+def _upload_times(candidates: Sequence[Candidate]) -> Iterator[datetime]:
+    """Now, for all. Another site's wheels are a microsecond apart, to keep the order that they had there."""
+    now = datetime.now(UTC)
+    earlier = sorted({candidate.entry.upload_time for candidate in candidates if candidate.entry})
+    for candidate in candidates:
+        turn = len(earlier)
+        if candidate.entry is not None:
+            turn = earlier.index(candidate.entry.upload_time)
+        yield now + timedelta(microseconds=turn)
+
+
+def _finished(after: SiteListing, new: Sequence[Published], options: IndexOptions) -> SiteListing:
+    """A listing to which the `new` wheels were added, less those that are too old, and with its address."""
+    if both := [wheel.filename for wheel in new if wheel.path in after.removed]:
+        raise UsageError(
+            f"{listing(both)} would be both added and removed.",
+            "Take it out of the wheels to add, or out of --remove.",
+        )
+    if options.keep:
+        after = after.without(nightlies.too_old(after.wheels, options.keep))
+    if options.site_url:
+        after = msgspec.structs.replace(after, url=options.site_url.rstrip("/"))
+    return after
+
+
+def _write(
+    site: Path,
+    after: SiteListing,
+    uploads: Sequence[_Upload],
+    options: IndexOptions,
+    catalog: Catalog,
+) -> None:
+    if options.sidecars:
+        for upload in uploads:
+            write_atomically(Path(f"{upload.file}.metadata"), upload.metadata)
+    files = {upload.entry.path: (upload.file, upload.metadata) for upload in uploads}
+    write_site(site, after, files, catalog)
+
+
+def _warnings(
+    before: SiteListing,
+    after: SiteListing,
+    new: Sequence[Published],
+    options: IndexOptions,
+) -> Iterator[str]:
+    """What did not go as the user may have expected."""
+    new_paths = {wheel.path for wheel in new}
+    every_wheel = [*after.wheels, *new]
+    pruned = [wheel for wheel in new if wheel.path in after.removed]
+    if too_old := [wheel.name_among(every_wheel) for wheel in pruned if wheel.path not in before.removed]:
+        yield f"not added, being older than the nightlies that are kept: {listing(too_old, 3)}"
+    if again := [wheel.name_among(every_wheel) for wheel in pruned if wheel.path in before.removed]:
+        yield (
+            f"not added again: {listing(again, 3)}. A wheel that returns keeps its first upload time, "
+            "and --keep prunes it at once. Leave out --keep, or raise it."
+        )
+    if options.keep and not any(map(nightlies.is_nightly, after.wheels)):
+        yield "--keep has nothing to prune: a nightly's version has .dev or +git<hash>, and none here does"
+    for wheel in after.wheels:
+        if wheel.path in new_paths and wheel.yanked is not None:
+            yield f"{why_yanked(wheel)}, and stays so until --unyank"
+    for equals in nightlies.of_unknown_order(after.wheels):
+        if options.keep or any(wheel.path in new_paths for wheel in equals):
+            versions = listing(dict.fromkeys(wheel.version for wheel in equals))
+            yield (
+                f"in {equals[0].index}, no upload time says which is the newest of {versions}, "
+                "so --keep prunes all of them or none"
+            )
+
+
+def _report(site: Path, before: SiteListing, after: SiteListing, missing: Sequence[Published]) -> IndexReport:
+    reasons_before = {wheel.path: wheel.yanked for wheel in before.wheels}
+    marked = [wheel for wheel in after.wheels if wheel.yanked != reasons_before.get(wheel.path)]
+    changed = {
+        "added": [wheel for wheel in after.wheels if wheel.path not in reasons_before],
+        "removed": [wheel for wheel in before.wheels if wheel.path in after.removed],
+        "yanked": [wheel for wheel in marked if wheel.yanked is not None],
+        "unyanked": [wheel for wheel in marked if wheel.yanked is None],
+    }
+    every_wheel = [*before.wheels, *after.wheels]
+    changes = []
+    for action, wheels in changed.items():
+        names = sorted(wheel.name_among(every_wheel) for wheel in wheels)
+        changes += [SiteChange(action, name) for name in names]
+    return IndexReport(
+        ok=True,
+        site=str(site),
+        added=sorted(wheel.filename for wheel in changed["added"]),
+        removed=sorted(wheel.filename for wheel in changed["removed"]),
+        yanked=sorted(wheel.filename for wheel in changed["yanked"]),
+        unyanked=sorted(wheel.filename for wheel in changed["unyanked"]),
+        changes=changes,
+        missing=sorted(wheel.filename for wheel in missing),
+        indexes=list(dict.fromkeys(wheel.index for wheel in after.wheels)),
+    )
+
+
+def _published(wheel: Verified, uploaded: datetime, options: IndexOptions) -> Published:
+    """What the site's listing keeps of a wheel."""
+    report = wheel.report
+    url = None
+    if options.base_url is not None:
+        url = f"{options.base_url.rstrip('/')}/{quote(report.file)}"
+    # A wheel that is hosted elsewhere has its metadata beside it only with --sidecars.
+    metadata_sha256 = None
+    if url is None or options.sidecars:
+        metadata_sha256 = hashlib.sha256(wheel.metadata).hexdigest()
+    return Published(
+        filename=report.file,
+        project=canonicalize_name(str(report.name)),
+        version=str(report.version),
+        cuda=_line_of(wheel),
+        sha256=str(report.sha256),
+        metadata_sha256=metadata_sha256,
+        requires_python=MetadataFields(wheel.metadata).get("Requires-Python") or None,
+        url=url,
+        gpus=tuple(report.gpus),
+        oldest_driver=report.oldest_driver,
+        amd_gpus=tuple(report.amd_gpus),
+        losses={name: tuple(gpus) for name, gpus in report.losses.items()},
+        measured=not report.estimated,
+        pack=_published_pack(report.pack),
+        size=report.size,
+        standalone=report.standalone,
+        minimal=wheel.record is not None and wheel.record.trimming == "minimal",
+        uploaded=uploaded.strftime("%Y-%m-%dT%H:%M:%S.%fZ"),
+    )
+
+
+def _line_of(wheel: Verified) -> str:
+    """The CUDA line in whose index a wheel goes: its record's, or else its ptxas's.
+
+    A pack follows its Triton's label, if that has one, since pip tells its Triton by nothing else.
+    """
+    report = wheel.report
+    if report.pack is not None:
+        return str(Cuda.of_wheel(report.pack.triton.version) or "")
+    if wheel.record is not None:
+        return str(Cuda.parse(wheel.record.cuda))
+    return str(Cuda.parse(report.tools["ptxas"]))
+
+
+def _published_pack(record: PackRecord | None) -> PublishedPack | None:
+    if record is None:
+        return None
+    return PublishedPack(
+        requires=requirement_of(record),
+        products=tuple(gpu.product for gpu in record.gpus),
+        variants=record.variants,
+        measured_on=record.measured_on,
+    )

@@ -1,0 +1,41 @@
+"""What the results of several commands are made of. In `--json`, fields may be added but not changed."""
+
+from collections.abc import Iterable
+from typing import Literal
+
+import msgspec
+
+Status = Literal["pass", "warn", "fail", "skip"]
+Level = Literal["static", "full", "gpu"]
+LEVELS: tuple[Level, ...] = ("static", "full", "gpu")
+
+
+class Check(msgspec.Struct, frozen=True):
+    """One finding. For a problem, `symptom` is what a user would have seen and `hint` is the fix."""
+
+    id: str
+    status: Status
+    message: str
+    hint: str = ""
+    symptom: str = ""
+
+
+def all_passed(checks: Iterable[Check]) -> bool:
+    """Whether no check failed."""
+    return all(check.status != "fail" for check in checks)
+
+
+class Finding(msgspec.Struct, kw_only=True):
+    """One cause found in a log. `packaging` says whether the wheel is at fault; null is undetermined.
+
+    Where the log cannot decide, `candidates` are the causes that would each give this line.
+    """
+
+    id: str
+    line: str
+    line_number: int
+    count: int
+    cause: str
+    fix: str
+    packaging: bool | None
+    candidates: list[str] = []

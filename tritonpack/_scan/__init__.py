@@ -1,0 +1,1 @@
+"""Reading a Triton wheel once, for all that is later asked of its files."""

@@ -1,0 +1,82 @@
+"""Setting the stand-in up in a folder, and starting a process on it."""
+
+import os
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from .._catalog.catalog import Catalog
+from .._system.probes import Probe
+from .._triton.nvidia.versions import Cuda
+from .._triton.platform import WINDOWS, Platform
+from .._triton.versions import numbers
+from .gpu_models import ROOMY_GPU, GpuDescription
+from .library import SONAME, stand_in_library
+from .windows_library import DLL_NAME, stand_in_dll
+
+
+class DriverDescription(NamedTuple):
+    """One release of NVIDIA's driver: the calls that it has, and the CUDA that it reports."""
+
+    version: str
+    exports: Sequence[str]
+    cuda: Cuda
+
+
+def newest_driver(catalog: Catalog) -> DriverDescription:
+    """The newest driver that the catalog knows, which has every call."""
+    version = max(catalog.toolkit.drivers.values(), key=numbers)
+    newest_line = max(catalog.toolkit.cuda_lines)
+    return DriverDescription(version, catalog.driver_exports.of(version), newest_line)
+
+
+class StandIn:
+    """A driver with one GPU that runs nothing. Its library is written to `folder`.
+
+    It serves any interpreter of its platform, and whichever Triton that one imports.
+    """
+
+    def __init__(
+        self,
+        folder: Path,
+        platform: Platform,
+        driver: DriverDescription,
+        gpu: GpuDescription = ROOMY_GPU,
+    ) -> None:
+        self.driver = driver
+        self.gpu = gpu
+        self._on_windows = platform.system == WINDOWS
+        if self._on_windows:
+            self.libcuda = folder / DLL_NAME
+            self.libcuda.write_bytes(stand_in_dll(driver.exports))
+        else:
+            self.libcuda = folder / SONAME
+            self.libcuda.write_bytes(stand_in_library(driver.exports, platform.arch))
+
+    def allow_linking(self) -> None:
+        """Add the name that `-lcuda` looks for. A machine with only the driver may lack it."""
+        self.libcuda.with_name("libcuda.so").symlink_to(self.libcuda.name)
+
+    def variables(self, env: Mapping[str, str]) -> dict[str, str]:
+        """These variables, changed so that a process finds the stand-in before any real driver."""
+        if self._on_windows:
+            return dict(env)  # There it is enough that the probe loads the library by its path.
+        search_path = str(self.libcuda.parent)
+        if env.get("LD_LIBRARY_PATH"):
+            search_path += os.pathsep + env["LD_LIBRARY_PATH"]
+        return {**env, "LD_LIBRARY_PATH": search_path}
+
+    @property
+    def job(self) -> dict[str, object]:
+        """What a process gives to `StandInDriver.start`, to have the library's calls answered."""
+        cuda = self.driver.cuda
+        return {
+            "libcuda": str(self.libcuda),
+            "exports": self.driver.exports,
+            "cuda_version": cuda.major * 1000 + cuda.minor * 10,
+            "gpu": self.gpu._asdict(),
+        }
+
+    def host(self, probe: Probe) -> Probe:
+        """The same probe, to be run on the stand-in."""
+        return probe._replace(env=self.variables(probe.env), job={**probe.job, **self.job})

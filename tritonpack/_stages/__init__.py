@@ -1,1 +1,0 @@
-"""The steps that make, check and publish a wheel."""

@@ -1,1 +1,0 @@
-"""Judging wheels. `wheel.py` runs the checks of one wheel, `release.py` those of a set."""

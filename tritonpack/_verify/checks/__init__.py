@@ -1,0 +1,1 @@
+"""A module for each group of checks. `register.toml` describes every check."""

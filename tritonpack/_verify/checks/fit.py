@@ -1,0 +1,168 @@
+"""The `fit.*` checks: whether a wheel's pieces suit each other, and the GPUs and driver wanted."""
+
+from collections.abc import Iterator
+
+from ..._catalog.build_record import BuildRecord
+from ..._catalog.catalog import Catalog
+from ..._report.results import Check
+from ..._scan.contents import Contents
+from ..._text import shorten
+from ..._triton.fit import Triton
+from ..._triton.measurements import Abilities
+from ..._triton.nvidia.files import CudaHeader
+from ..._triton.nvidia.versions import Cuda
+from ..._triton.platform import Gpu, Machine, Vendor, gpu_list
+from ..._triton.verdict import Obstacle, Verdict, gpus_in_question
+from ..criteria import Criteria
+from .pin import assembler_damage
+from .register import failed, passed, skipped, unless_any, warned
+
+_PROOF_DECIDES = "Run with --check full on a machine that can load the wheel."
+_FOR_AMD = "Triton compiles for AMD without ROCm from 3.5 on, if `payload.backend` and `payload.amd` pass."
+
+
+def triton_in(wheel: Contents, record: BuildRecord | None) -> Triton:
+    """The Triton that a wheel holds."""
+    name = wheel.metadata.get("Name")
+    if record is not None and record.core.origin == "release":
+        # A published core keeps its own name, whatever `build --name` called the wheel.
+        name = record.core.artifact.filename.partition("-")[0]
+    return Triton(name, wheel.triton_version, wheel.target.platform, wheel.needs)
+
+
+def judge_wheel(
+    wheel: Contents,
+    record: BuildRecord | None,
+    catalog: Catalog,
+    machine: Machine = Machine(),
+    proven: Abilities | None = None,
+) -> Verdict:
+    """The verdict on a wheel with its own assemblers. `proven` is from a proof that just ran."""
+    abilities = _both_proofs(earlier_proof(wheel, record), proven)
+    judge = catalog.judge(triton_in(wheel, record))
+    lines = {name: line for name, line in wheel.lines.items() if not assembler_damage(wheel, name, catalog)}
+    return judge.verdict(lines, machine, abilities)
+
+
+def _both_proofs(earlier: Abilities | None, latest: Abilities | None) -> Abilities | None:
+    """The latest proof, with what the earlier one knows of features that were not tried again."""
+    if earlier is None:
+        return latest
+    if latest is None or not latest.gpus:
+        return earlier
+    earlier_features = earlier.only(latest.gpus).features
+    return Abilities(latest.gpus, {**earlier_features, **latest.features})
+
+
+def earlier_proof(wheel: Contents, record: BuildRecord | None) -> Abilities | None:
+    """What the record says was proven, as long as the wheel's files have not changed since."""
+    if record is None or record.proven is None:
+        return None
+    if record.contents != wheel.contents_digest:
+        return None
+    return record.proven.seen
+
+
+def check_fit(wheel: Contents, record: BuildRecord | None, verdict: Verdict, criteria: Criteria) -> Iterator[Check]:
+    """Every `fit.*` check that has something to look at."""
+    machine = criteria.machine
+    if wheel.assemblers:
+        yield _check_ptxas(wheel, verdict)
+        yield _check_label(wheel, record)
+    facts = wheel.in_slot("header")
+    if facts and facts.header and facts.header.version and facts.header.whole:
+        yield _check_header(wheel, facts.header)
+    yield _check_gpus(verdict, {*machine.gpus, *criteria.promised}, criteria.requires_gpus)
+    yield _check_driver(verdict, machine)
+    yield _check_features(verdict, machine)
+
+
+def _check_ptxas(wheel: Contents, verdict: Verdict) -> Check:
+    if refusal := verdict.objection(Obstacle.ASSEMBLER):
+        tool = f"{refusal.assembler} {wheel.assemblers[refusal.assembler]}"
+        message = f"{tool} does not work with Triton {wheel.triton_version}: {refusal.reason}"
+        if refusal.certain:
+            return failed("fit.ptxas", message)
+        return failed("fit.ptxas", message, _PROOF_DECIDES)
+    tools = " and ".join(f"{name} {version}" for name, version in wheel.assemblers.items())
+    if not verdict.measured:
+        message = f"this very Triton has not been measured with {tools}, so its GPUs are an estimate"
+        return warned("fit.ptxas", message, _PROOF_DECIDES)
+    return passed("fit.ptxas", f"{tools}, for {gpu_list(verdict.served_of(Vendor.NVIDIA))}")
+
+
+def _check_label(wheel: Contents, record: BuildRecord | None) -> Check:
+    line = Cuda.of_wheel(wheel.version)
+    if line is not None:
+        claim = f"it is labelled {line.label}"
+    elif record is not None:
+        line = record.line
+        claim = f"its record says CUDA {shorten(record.cuda, 20)}"
+    else:
+        return skipped("fit.label", "its version names no CUDA line")
+    of_other_lines = []
+    for name, version in wheel.assemblers.items():
+        if wheel.lines[name] != line:
+            of_other_lines.append(f"{name} is {version}")
+    return unless_any("fit.label", of_other_lines, f"{claim}, but")
+
+
+def _check_header(wheel: Contents, header: CudaHeader) -> Check:
+    name = f"cuda.h {header.version}"
+    if wheel.code.needs.tensor_map and not header.has_tensor_map:
+        message = f"{name} lacks CUtensorMap, which {wheel.code.driver_source} uses"
+        return failed("fit.header", message)
+    return passed("fit.header", name)
+
+
+def _check_gpus(verdict: Verdict, required: set[Gpu], needs_evidence: bool) -> Check:
+    if not required:
+        return skipped("fit.gpu", "needs --require-gpu")
+    if lacking := required - verdict.abilities.gpus:
+        message = f"it does not serve {gpu_list(lacking)}; it serves {gpu_list(verdict.served)}"
+        if not verdict.measured:
+            message = f"by estimate, {message}"
+        lacks_amd = any(gpu.vendor is Vendor.AMD for gpu in lacking)
+        if lacks_amd and not verdict.served_of(Vendor.AMD):
+            return failed("fit.gpu", message, _FOR_AMD)
+        return failed("fit.gpu", message)
+    names = gpu_list(required)
+    if not verdict.measured and needs_evidence:
+        return failed("fit.gpu", f"that it serves {names} is only an estimate", _PROOF_DECIDES)
+    if not verdict.measured:
+        return warned("fit.gpu", f"it should serve {names}, by estimate", _PROOF_DECIDES)
+    return passed("fit.gpu", f"it serves {names}")
+
+
+def _check_driver(verdict: Verdict, machine: Machine) -> Check:
+    if machine.driver is None:
+        return skipped("fit.driver", "needs --max-driver")
+    if machine.gpus and all(gpu.vendor is Vendor.AMD for gpu in machine.gpus):
+        return skipped("fit.driver", "it is NVIDIA's driver, and only AMD's GPUs are required")
+    gpus = verdict.served_of(Vendor.NVIDIA)
+    if machine.gpus:
+        gpus = [gpu for gpu in gpus if gpu in machine.gpus]
+    if not gpus:
+        return failed("fit.driver", "it serves none of the GPUs in question, on any driver")
+    if too_old := verdict.objection(Obstacle.DRIVER):
+        return failed("fit.driver", too_old.reason)
+    message = f"driver {machine.driver} loads and launches kernels for {gpu_list(gpus)}"
+    return passed("fit.driver", message)
+
+
+def _check_features(verdict: Verdict, machine: Machine) -> Check:
+    if not machine.features:
+        return skipped("fit.feature", "needs --require-feature")
+    gpus = gpus_in_question(machine.gpus, verdict.abilities.gpus)
+    if not gpus:
+        return failed("fit.feature", "it serves no GPU, with or without any feature")
+    lacks = [objection for objection in verdict.objections if objection.obstacle is Obstacle.FEATURE]
+    if lacks:
+        message = "; ".join(lack.reason for lack in lacks)
+        if all(lack.certain for lack in lacks):
+            return failed("fit.feature", message)
+        return failed("fit.feature", message, _PROOF_DECIDES)
+    features = f"{', '.join(machine.features)} on {gpu_list(gpus)}"
+    if not verdict.measured:
+        return failed("fit.feature", f"that it has {features} is only an estimate", _PROOF_DECIDES)
+    return passed("fit.feature", f"it has {features}")

@@ -1,0 +1,239 @@
+"""The `payload.*` checks: each piece that the code needs is there, and is what its name says."""
+
+from collections.abc import Collection, Iterator
+from posixpath import basename
+
+from ..._catalog.catalog import Catalog
+from ..._report.results import Check
+from ..._scan.contents import Contents
+from ..._text import listing
+from ..._triton import amd
+from ..._triton.code import MAX_SOURCE_BYTES, Behaviour
+from ..._triton.nvidia import standalone
+from ..._triton.optional_parts import AMD_CODE_GENERATOR, DISASSEMBLERS
+from ..._triton.payload import HEADER_FILE, NEW_FOLDER, PTXAS, SECOND_PTXAS, Layout, program_path
+from ..._triton.platform import LINUX, WINDOWS
+from ..._wheels.file_facts import FileFacts
+from ..._wheels.zip_reader import installs_executable
+from .pin import assembler_damage
+from .register import failed, passed, skipped, unless_any, warned
+
+
+def check_payload(wheel: Contents, left_out: Collection[str], catalog: Catalog) -> Iterator[Check]:
+    """The checks of each vendor's files that need no recipe.
+
+    `left_out` are the optional parts that the wheel's record says were removed.
+    """
+    if wheel.code.vendors:
+        yield _check_amd(wheel, left_out)
+    if wheel.code.layout is None:
+        return
+    yield _check_driver_source(wheel)
+    yield _check_prebuilt(wheel)
+    yield _check_assertions(wheel)
+    yield from _check_assembler(wheel, PTXAS, catalog)
+    if SECOND_PTXAS in wheel.slots:
+        yield from _check_assembler(wheel, SECOND_PTXAS, catalog)
+    else:
+        for aspect in ("present", "format", "arch", "executable"):
+            yield skipped(f"payload.{SECOND_PTXAS}.{aspect}", "this Triton has one assembler")
+    yield from _check_libdevice(wheel)
+    yield from _check_header(wheel)
+    yield _check_disassembler(wheel, wheel.code.layout, left_out)
+
+
+def _check_amd(wheel: Contents, left_out: Collection[str]) -> Check:
+    """Check the device libraries, and what else this Triton's backend for AMD loads or compiles."""
+    backend = wheel.code.amd_backend
+    if backend is None:
+        return skipped("payload.amd", "it has no AMD backend")
+    folder = f"{wheel.code.package}/{backend}"
+    if backend == amd.BACKEND:
+        libraries = f"{folder}/lib"
+        driver_files = [f"{folder}/{name}" for name in amd.DRIVER_FILES]
+    else:  # The older layout.
+        libraries = f"{folder}/lib/bitcode"
+        driver_files = []
+
+    problems: list[str] = []
+    for name in amd.DEVICE_LIBRARIES:
+        problems += _bitcode_problems(wheel, f"{libraries}/{name}")
+    if wheel.target.platform.system == LINUX:  # triton-windows works without HIP's headers.
+        absent = [path for path in driver_files if path not in wheel.archive.files]
+        problems += [f"{path} is missing" for path in absent]
+        loads_generator = wheel.code.has(Behaviour.LOADS_AMD_CODE_GENERATOR)
+        if loads_generator and AMD_CODE_GENERATOR not in left_out:
+            problems += _library_problems(wheel, f"{folder}/lib/{amd.CODE_GENERATOR}")
+    linker = wheel.archive.files.get(f"{folder}/{amd.LINKER}")
+    if linker is not None and not installs_executable(linker):
+        problems.append(f"{linker.filename} installs as not executable")
+    return unless_any("payload.amd", problems)
+
+
+def _bitcode_problems(wheel: Contents, path: str) -> Iterator[str]:
+    if path not in wheel.files:
+        yield f"{path} is missing"
+    elif problem := wheel.files[path].bitcode_problem:
+        yield f"{path} {problem}"
+
+
+def _library_problems(wheel: Contents, path: str) -> Iterator[str]:
+    if path not in wheel.binaries:
+        yield f"{path} is missing or cut short"
+    elif problem := wheel.wrong_platform(wheel.binaries[path]):
+        yield f"{path} {problem}"
+
+
+def _check_prebuilt(wheel: Contents) -> Check:
+    """Check the C modules that a standalone wheel loads in place of compiling them."""
+    check_id = "payload.prebuilt"
+    code = wheel.code
+    target = wheel.target
+    if not code.prebuilt_modules:
+        return skipped(check_id, "it compiles its C modules at the first launch")
+    if target.python is None or target.stable_abi:
+        message = "its tag admits several Pythons, but its modules are compiled for one"
+        return failed(check_id, message)
+    problems: list[str] = []
+    for name in code.prebuilt_modules:
+        module_path = standalone.module_path(name, target.python, target.platform)
+        problems += _library_problems(wheel, f"{code.package}/{module_path}")
+    signatures = f"{standalone.FOLDER}/signatures.py"
+    if standalone.LAUNCHER_MODULE in code.prebuilt_modules and signatures not in code.paths:
+        problems.append(f"{code.package}/{signatures} is missing")
+    return unless_any(check_id, problems)
+
+
+def _check_assertions(wheel: Contents) -> Check:
+    """Check that the prebuilt driver module has the assertions that Triton's own build keeps."""
+    check_id = "payload.assertions"
+    target = wheel.target
+    if standalone.DRIVER_MODULE not in wheel.code.prebuilt_modules:
+        return skipped(check_id, "it compiles its C modules at the first launch")
+    if target.python is None:
+        return skipped(check_id, "its tag names no Python")
+    module_path = standalone.module_path(standalone.DRIVER_MODULE, target.python, target.platform)
+    module = _small_file(wheel, module_path)
+    source = _small_file(wheel, standalone.DRIVER_SOURCE)
+    if module is None or source is None:
+        return skipped(check_id, "its driver module or that module's source cannot be read")
+    if lost := standalone.lost_assertions(source, module):
+        message = f"its driver module was compiled without assertions, of which driver.c has {lost}"
+        return failed(check_id, message)
+    return passed(check_id)
+
+
+def _small_file(wheel: Contents, path: str) -> bytes | None:
+    """The bytes of a file of the package, unless it is missing, damaged or too large."""
+    name = f"{wheel.code.package}/{path}"
+    if name not in wheel.files or wheel.files[name].size > MAX_SOURCE_BYTES:
+        return None
+    return wheel.archive.read(name, MAX_SOURCE_BYTES)
+
+
+def _check_present(wheel: Contents, check_id: str, path: str) -> Check:
+    if path not in wheel.archive.files:
+        return failed(check_id, f"{path} is missing")
+    return passed(check_id, path)
+
+
+def _check_driver_source(wheel: Contents) -> Check:
+    check_id = "payload.driver-source"
+    code = wheel.code
+    if code.driver_source is None:
+        return skipped(check_id, "this Triton keeps that source inside its Python code")
+    # By name alone, since a fork may paste a header in from wherever it keeps it.
+    shipped = {basename(path) for path in code.paths if path.startswith(f"{NEW_FOLDER}/")}
+    shipped.add(HEADER_FILE)
+    included = {name for file in code.files.values() for name in file.includes}
+    absent = sorted(name for name in included if basename(name) not in shipped)
+    if absent:
+        return failed(check_id, f"the C source includes {listing(absent)}, which is not shipped")
+    return _check_present(wheel, check_id, f"{code.package}/{code.driver_source}")
+
+
+def _check_assembler(wheel: Contents, name: str, catalog: Catalog) -> Iterator[Check]:
+    path = wheel.slots[name].path
+    yield _check_present(wheel, f"payload.{name}.present", path)
+    facts = wheel.files.get(path)
+    if facts is None:
+        return
+    yield _check_is_ptxas(f"payload.{name}.format", path, facts, assembler_damage(wheel, name, catalog))
+    if path in wheel.binaries:
+        yield _check_platform(wheel, f"payload.{name}.arch", path)
+    yield _check_executable(wheel, f"payload.{name}.executable", path)
+
+
+def _check_is_ptxas(check_id: str, path: str, facts: FileFacts, damage: str | None) -> Check:
+    binary = facts.binary
+    if binary is None or not (binary.whole and binary.is_program):
+        return failed(check_id, f"{path} ({facts.size} bytes) is not a whole program")
+    if not (facts.is_assembler and facts.tool_version):
+        return failed(check_id, f"{path} is a program, but not NVIDIA's PTX assembler")
+    if damage:
+        return failed(check_id, f"{path} is damaged: {damage}")
+    return passed(check_id, f"ptxas {facts.tool_version}")
+
+
+def _check_platform(wheel: Contents, check_id: str, path: str) -> Check:
+    binary = wheel.binaries[path]
+    if problem := wheel.wrong_platform(binary):
+        return failed(check_id, f"{path} {problem}")
+    return passed(check_id, binary.arch)
+
+
+def _check_executable(wheel: Contents, check_id: str, path: str) -> Check:
+    if wheel.target.platform.system == WINDOWS:
+        return skipped(check_id, "Windows has no executable bit")
+    member = wheel.archive.files[path]
+    if not installs_executable(member):
+        mode = oct(member.external_attr >> 16)
+        return failed(check_id, f"{path} has mode {mode}, which pip installs as not executable")
+    return passed(check_id)
+
+
+def _check_libdevice(wheel: Contents) -> Iterator[Check]:
+    path = wheel.slots["libdevice"].path
+    yield _check_present(wheel, "payload.libdevice.present", path)
+    facts = wheel.files.get(path)
+    if facts is None:
+        return
+    if facts.bitcode_problem:
+        yield failed("payload.libdevice.format", f"{path} {facts.bitcode_problem}")
+    else:
+        yield passed("payload.libdevice.format")
+
+
+def _check_header(wheel: Contents) -> Iterator[Check]:
+    path = wheel.slots["header"].path
+    yield _check_present(wheel, "payload.header.present", path)
+    facts = wheel.files.get(path)
+    if facts is None:
+        return
+    check_id = "payload.header.format"
+    if facts.header is None or facts.header.version is None:
+        yield failed(check_id, f"{path} is not CUDA's driver header: it has no CUDA_VERSION")
+    elif not facts.header.whole:
+        yield failed(check_id, f"{path} is cut short")
+    else:
+        yield passed(check_id, f"cuda.h {facts.header.version}")
+
+
+def _check_disassembler(wheel: Contents, layout: Layout, left_out: Collection[str]) -> Check:
+    check_id = "payload.disassembler"
+    if DISASSEMBLERS in left_out:
+        return skipped(check_id, f"--minimal left out {DISASSEMBLERS}")
+    if not wheel.code.has(Behaviour.CALLS_CUOBJDUMP):
+        return skipped(check_id, "this Triton does not bundle one")
+    platform = wheel.target.platform
+    cuobjdump = program_path(layout, "cuobjdump", platform)
+    nvdisasm = program_path(layout, "nvdisasm", platform)
+    members = wheel.archive.files
+    if cuobjdump not in members:
+        return warned(check_id, f"{cuobjdump} is missing")
+    present = [members[path] for path in (cuobjdump, nvdisasm) if path in members]
+    not_executable = [member.filename for member in present if not installs_executable(member)]
+    if not_executable and platform.system != WINDOWS:
+        message = f"{listing(not_executable)} installs as not executable"
+        return failed(check_id, message, "Store it with mode 0o100755.")
+    return passed(check_id, cuobjdump)

@@ -1,0 +1,91 @@
+"""What wheels are held to."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from .._catalog.catalog import Catalog, CatalogEntry
+from .._catalog.fetch import Fetcher
+from .._errors import UsageError
+from .._options.groups import CheckOptions, parse_level
+from .._report.results import Level
+from .._scan.shared import SharedScans
+from .._system import interpreters
+from .._system.interpreters import Interpreter
+from .._triton.platform import Gpu, Machine
+from .checks.register import Selection
+from .proof.user_kernels import KernelSource, find_kernels
+
+DEFAULT_MAX_SIZE = 10**9
+DEFAULT_TIMEOUT = 300.0
+
+
+@dataclass(frozen=True, kw_only=True)
+class Criteria:
+    """The demands on a wheel.
+
+    `machine` is what the user requires, and the `promised` GPUs are those that its recipe names.
+    If the user `requires_gpus` by name, an estimate does not meet that.
+    `entry` is the recipe whose manifest it must match. `interpreter` is the Python that the user
+    named for the proof, and `fetcher` gets a cross compiler if that Python needs one.
+    """
+
+    catalog: Catalog
+    level: Level = "static"
+    entry: CatalogEntry | None = None
+    machine: Machine = Machine()
+    promised: Sequence[Gpu] = ()
+    max_size: int = DEFAULT_MAX_SIZE
+    timeout: float = DEFAULT_TIMEOUT
+    selection: Selection = field(default_factory=Selection)
+    shared: SharedScans = field(default_factory=lambda: SharedScans(several=False))
+    require_proof: bool = False
+    requires_gpus: bool = False
+    interpreter: Interpreter | None = None
+    kernels: Sequence[KernelSource] = ()
+    fetcher: Fetcher | None = None
+
+    @classmethod
+    def of(cls, options: CheckOptions, catalog: Catalog, fetcher: Fetcher) -> "Criteria":
+        """Read the flags that `build` and `verify` share."""
+        level = parse_level(options.check)
+        if level == "static":
+            _refuse_flags_for_the_proof(options)
+        interpreter = None
+        if options.interpreter:
+            interpreter = interpreters.named(options.interpreter)
+        return cls(
+            catalog=catalog,
+            level=level,
+            max_size=options.max_size or DEFAULT_MAX_SIZE,
+            timeout=options.timeout or DEFAULT_TIMEOUT,
+            require_proof=options.require_proof,
+            requires_gpus=options.requires_gpus,
+            interpreter=interpreter,
+            kernels=[find_kernels(path) for path in options.kernels],
+            fetcher=fetcher,
+        )
+
+    @property
+    def strictness(self) -> object:
+        """What an earlier pass must share with these criteria to stand in for a new one."""
+        return (
+            self.level,
+            self.require_proof,
+            self.requires_gpus,
+            self.max_size,
+            self.machine,
+            self.promised,
+            self.interpreter,
+        )
+
+
+def _refuse_flags_for_the_proof(options: CheckOptions) -> None:
+    flags = {
+        "--require-proof": options.require_proof,
+        "--kernels": options.kernels,
+        "--interpreter": options.interpreter,
+    }
+    for flag, value in flags.items():
+        if value:
+            message = f"--check static runs no proof, which {flag} is for."
+            raise UsageError(message, "Add --check full.")

@@ -1,0 +1,105 @@
+"""`verify --torch`: reading the torch wheels that it names, and holding wheels to every torch."""
+
+import os
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path, PurePosixPath
+from urllib.parse import parse_qs, unquote, urlsplit
+
+from .._catalog.catalog import Catalog
+from .._catalog.fetch import Fetcher
+from .._catalog.torch import Torch
+from .._errors import BadWheelError, UsageError
+from .._options.groups import RecipeChoice, split
+from .._report.results import Check
+from .._text import redact
+from .._triton.platform import LINUX
+from .._wheels.peeking import read_metadata
+from .._wheels.tags import WheelTarget
+from .checks import torch as torch_checks
+from .named_wheels import NamedWheels
+from .results import WheelReport
+from .wheel import Verified
+
+_HINT = "--torch takes a version, or the path or URL of a torch wheel."
+
+
+@dataclass(frozen=True)
+class NamedTorches:
+    """The torches that were named as `wheels`, and in `choice` by their versions."""
+
+    choice: RecipeChoice
+    catalog: Catalog
+    wheels: Sequence[Torch]
+
+    def check(
+        self,
+        found: Sequence[NamedWheels],
+        verified: Mapping[Path, Verified],
+        packs: Sequence[WheelReport],
+    ) -> Iterator[Check]:
+        """One check for each system's Tritons, since a torch pins another on each, and one for packs."""
+        offers = [offer for named in found for offer in _offers(named, verified)]
+        tritons = [offer.report for offer in offers]
+        by_system: dict[str, list[torch_checks.Offer]] = {}
+        for offer in offers:
+            system = WheelTarget.of(offer.report.file).platform.system
+            by_system.setdefault(system, []).append(offer)
+        for system, of_system in sorted(by_system.items()):
+            reports = [offer.report for offer in of_system]
+            torches = self._releases(system)
+            for torch in self.wheels:
+                # One that pins only another system's wheels is for that system's check to meet.
+                if torch_checks.pins_any(torch, reports) or not torch_checks.pins_any(torch, tritons):
+                    torches.append(torch)
+            yield torch_checks.check_tritons(of_system, torches)
+        if packs:
+            yield torch_checks.check_packs(packs, [*self._releases(LINUX), *self.wheels])
+
+    def _releases(self, system: str) -> list[Torch]:
+        return [Torch.released(typed, self.catalog, system) for typed in split(self.choice.torch)]
+
+
+def _offers(named: NamedWheels, verified: Mapping[Path, Verified]) -> Iterator[torch_checks.Offer]:
+    """The Tritons behind one argument. On a site, a wheel's line is the index that lists it."""
+    listed = {entry.sha256: entry.line for entry in named.published or () if entry.has_line}
+    for file in named.wheels:
+        wheel = verified[file]
+        if not wheel.is_pack:
+            line = listed.get(wheel.report.sha256 or "", wheel.line)
+            yield torch_checks.Offer(wheel.report, line, is_on_site=named.published is not None)
+
+
+def read_torch_wheel(name: str, fetcher: Fetcher) -> Torch:
+    """Read the METADATA of the wheel at a path or URL."""
+    try:
+        if name.startswith(("http://", "https://")):
+            return _at_url(name, fetcher)
+        return _at_path(Path(name))
+    except BadWheelError as error:
+        message = f"{redact(name)} is not a usable torch wheel: {error.message}."
+        raise UsageError(message, _HINT) from None
+
+
+def _at_path(path: Path) -> Torch:
+    if not os.path.isfile(path):
+        raise UsageError(f"{redact(str(path))} is not a file.", _HINT)
+    with path.open("rb") as file:
+        return Torch.of_wheel(path.name, read_metadata(file))
+
+
+def _at_url(url: str, fetcher: Fetcher) -> Torch:
+    try:
+        parts = urlsplit(url)
+    except ValueError:
+        raise UsageError(f"{redact(url)} is not a URL.", _HINT) from None
+    filename = PurePosixPath(unquote(parts.path)).name
+    if not filename.endswith(".whl"):
+        raise UsageError(f"{redact(url)} is not the address of a wheel.", _HINT)
+    sha256 = parse_qs(parts.fragment).get("sha256", [""])[0].lower()
+    if sha256 and not re.fullmatch("[0-9a-f]{64}", sha256):
+        raise UsageError(f"{redact(url)} ends in something that is not a SHA-256.", "Correct or remove it.")
+    address, _, _ = url.partition("#")
+    metadata = fetcher.look_into_url(address, filename, sha256 or None, read_metadata)
+    return Torch.of_wheel(filename, metadata)
