@@ -13,7 +13,7 @@ import time
 from pathlib import Path
 from unittest import mock
 
-from tritonpack._build.source.compile import CoreCompiler
+from tritonpack._build.source.compile import SourceCompiler
 from tritonpack._build.source.revision import find_revision
 from tritonpack._build.source.tree import Tree
 from tritonpack._catalog.catalog import Catalog
@@ -57,7 +57,7 @@ def compile_once(recipe: Path, image: str) -> str:
     revision = find_revision(catalog.named, SourceOptions(), fetcher, store, listener)
     start = time.perf_counter()
     with mock.patch.object(Tree, "stage"):  # llvmlite ships none of NVIDIA's files.
-        core = CoreCompiler(plan, revision, fetcher, store, listener, find_engine(None), image, jobs=2).core()
+        core = SourceCompiler(plan, revision, fetcher, store, listener, find_engine(None), image, jobs=2).core()
     return f"{core.artifact.filename} in {time.perf_counter() - start:.1f} s"
 
 

@@ -10,7 +10,7 @@ import msgspec
 
 from tritonpack._catalog.catalog import Catalog, CatalogEntry
 from tritonpack._catalog.documents import dump_json
-from tritonpack._catalog.pinned import available_cores
+from tritonpack._catalog.pinned import available_base_wheels
 from tritonpack._kernels.rehearse.schema import RehearsalReport
 from tritonpack._triton.features import FEATURES, feature_list
 from tritonpack._triton.measurements import Measurements, Support
@@ -125,7 +125,7 @@ def measured_on(catalog: Catalog, platform: Platform) -> list[Measurements]:
 def pairs_table(catalog: Catalog, platform: Platform) -> Iterator[str]:
     """The GPUs that each pair serves, and the footnotes of that table."""
     measured = measured_on(catalog, platform)
-    lines = sorted({line for release in measured for line in release.lines})
+    lines = sorted({line for release in measured for line in release.cuda_versions})
     letter_of_error: dict[str, str] = {}
     other_headers: set[str] = set()
 
@@ -143,7 +143,7 @@ def pairs_table(catalog: Catalog, platform: Platform) -> Iterator[str]:
 
     rows = []
     for release in measured:
-        cells = [cell(release.lines[line]) for line in lines]
+        cells = [cell(release.cuda_versions[line]) for line in lines]
         rows.append([release.version, gpu_ranges(catalog, release.upstream.gpus), *cells])
     drivers = [str(catalog.toolkit.oldest_driver(line, platform)) for line in lines]
     rows.append(["Oldest driver", "", *drivers])
@@ -183,10 +183,10 @@ def losses_table(catalog: Catalog) -> Iterator[str]:
 
 
 def lines_by_loss(catalog: Catalog, entry: CatalogEntry) -> dict[str, list[str]]:
-    judge = catalog.judge_release(entry, Platform.linux("x86_64"))
+    compatibility = catalog.release_compatibility(entry, Platform.linux("x86_64"))
     lines = defaultdict(list)
     for line in entry.recipe.working_lines:
-        if loss := feature_list(judge.with_line(line).losses):
+        if loss := feature_list(compatibility.with_line(line).losses):
             lines[loss].append(str(line))
     return lines
 
@@ -194,7 +194,7 @@ def lines_by_loss(catalog: Catalog, entry: CatalogEntry) -> dict[str, list[str]]
 def cores_row(entry: CatalogEntry) -> list[str]:
     pythons = []
     cpus = set()
-    for python, platform in available_cores(entry, "release"):
+    for python, platform in available_base_wheels(entry, "release"):
         cpus.add(platform.arch)
         if str(python) not in pythons:
             pythons.append(str(python))

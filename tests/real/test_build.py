@@ -130,7 +130,7 @@ def test_the_manifests_are_what_the_index_gives():
     assert len(files) == len(list(Path(files[0]["path"]).parent.glob("*.json")))
 
 
-@pytest.mark.parametrize("line", Catalog().toolkit.cuda_lines, ids=str)
+@pytest.mark.parametrize("line", Catalog().toolkit.cuda_versions, ids=str)
 def test_the_table_of_gpus_agrees_with_each_ptxas(line):
     Path("ptxas").write_bytes(published.nvidia_file(str(line), "ptxas"))
     Path("ptxas").chmod(0o755)

@@ -14,7 +14,7 @@ import pytest
 from tritonpack._catalog.catalog import Catalog
 from tritonpack._resources import PACKAGE
 from tritonpack._simulator.gpu_models import describe_gpu
-from tritonpack._simulator.machine import StandIn, newest_driver
+from tritonpack._simulator.machine import Simulator, newest_driver
 from tritonpack._system.hashing import sha256_file
 from tritonpack._triton.platform import Platform
 
@@ -53,7 +53,7 @@ def job_of(gpu):
     if not folder.exists():
         folder.mkdir(parents=True)
         catalog = Catalog()
-        stand_in = StandIn(folder, Platform.running(), newest_driver(catalog), describe_gpu(gpu, catalog).description)
+        stand_in = Simulator(folder, Platform.running(), newest_driver(catalog), describe_gpu(gpu, catalog).description)
         stand_in.allow_linking()
         (folder / "job").write_text(json.dumps(stand_in.job))
     return folder / "job"

@@ -10,7 +10,7 @@ import pytest
 
 from tritonpack._catalog.catalog import Catalog
 from tritonpack._simulator.gpu_models import describe_gpu
-from tritonpack._simulator.machine import StandIn, newest_driver
+from tritonpack._simulator.machine import Simulator, newest_driver
 from tritonpack._system import archives
 from tritonpack._triton.platform import Platform
 
@@ -54,7 +54,7 @@ def h100():
 
 def run_on_h100(script, file):
     Path("driver").mkdir()
-    stand_in = StandIn(Path("driver").absolute(), Platform.running(), newest_driver(Catalog()), h100())
+    stand_in = Simulator(Path("driver").absolute(), Platform.running(), newest_driver(Catalog()), h100())
     job = json.dumps(stand_in.job | {"rehearsing": True})
     command = [sys.executable, "-c", START + script, str(file.absolute()), job]
     return subprocess.check_output(command, cwd=PROJECT, env=stand_in.variables(os.environ), text=True)

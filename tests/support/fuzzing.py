@@ -16,7 +16,7 @@ from tritonpack._triton.code import TritonCode, read_source
 from tritonpack._triton.modules import Import, ImportGraph, Module
 from tritonpack._verify.criteria import Criteria
 from tritonpack._verify.wheel import verify_wheel
-from tritonpack._wheels.core import open_core
+from tritonpack._wheels.base_wheel import open_base
 from tritonpack._wheels.file_facts import gather
 
 from . import binaries
@@ -33,7 +33,7 @@ def read_zip(data):
         path = Path(folder, "triton-9.1.0-cp311-cp311-manylinux2014_x86_64.whl")
         path.write_bytes(data)
         verify_wheel(path, _criteria())
-        with suppress(BadWheelError), open_core(path, "it") as core:
+        with suppress(BadWheelError), open_base(path, "it") as core:
             core.files()
 
 

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from tritonpack._catalog.catalog import Catalog
 from tritonpack._simulator.gpu_models import ROOMY_GPU
-from tritonpack._simulator.machine import DriverDescription, StandIn
+from tritonpack._simulator.machine import DriverDescription, Simulator
 from tritonpack._system import archives
 from tritonpack._triton.nvidia.versions import Cuda
 from tritonpack._triton.platform import Platform
@@ -54,7 +54,7 @@ def run(site, body, driver, rehearsed_on=None, **variables):
     """`body` is that of a generator. Returns what it yields, through JSON."""
     folder = Path(tempfile.mkdtemp(dir=".")).absolute()
     description = DriverDescription(driver, Catalog().driver_exports.of(driver), Cuda(12, 0))
-    stand_in = StandIn(folder, Platform.running(), description, rehearsed_on or ROOMY_GPU)
+    stand_in = Simulator(folder, Platform.running(), description, rehearsed_on or ROOMY_GPU)
     stand_in.allow_linking()
     (folder / "script.py").write_text(_SCRIPT % textwrap.indent(body, "    "))
     job = {**stand_in.job, "folder": str(folder), "site": str(site)}

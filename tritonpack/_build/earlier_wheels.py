@@ -4,7 +4,7 @@ from pathlib import Path
 
 from .._catalog.build_record import BUILD_RECORD_FILE, BuildRecord, Stamp, parse_build_record
 from .._errors import BadWheelError, UsageError
-from .._wheels.core import CoreWheel
+from .._wheels.base_wheel import BaseWheel
 from .._wheels.dist_info import DistInfo
 from .._wheels.zip_reader import ZipReader
 
@@ -18,7 +18,7 @@ def record_of_file(path: Path) -> BuildRecord | None:
         return None
 
 
-def hidden_version(core: CoreWheel) -> str | None:
+def hidden_version(core: BaseWheel) -> str | None:
     """The version that a core had before `--wheel-version` gave it another, if that was done."""
     try:
         return parse_build_record(core.dist_info.read(BUILD_RECORD_FILE)).core_version

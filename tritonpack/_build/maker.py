@@ -25,14 +25,14 @@ from .._verify.checks.register import LEVEL_OF_GROUP, group_of
 from .._verify.criteria import Criteria
 from .._verify.results import WheelReport
 from .._verify.wheel import verify_wheel
-from .._wheels.core import CoreWheel, open_core
+from .._wheels.base_wheel import BaseWheel, open_base
 from .._wheels.tags import WheelTarget
 from .assemble.metadata import wheel_filename
 from .assemble.wheel import assemble
 from .earlier_wheels import require_same_wheel
 from .plan.build_plan import wanted_machine
 from .plan.wheel_plan import WheelPlan
-from .records import ReadyCore, choose_transforms, drops_label, make_record, version_notes
+from .records import ReadyBase, choose_transforms, drops_label, make_record, version_notes
 from .results import BuiltWheel
 from .transforms import Transformed, transformed
 from .transforms.c_compiler import CCompiler
@@ -65,23 +65,23 @@ class Maker:
     criteria: Criteria
     epoch: int
 
-    def make(self, plan: WheelPlan, ready: ReadyCore) -> BuiltWheel:
+    def make(self, plan: WheelPlan, ready: ReadyBase) -> BuiltWheel:
         """Make one wheel, unless an earlier run's is still good."""
         artifact = ready.recorded.artifact
-        with open_core(ready.path, artifact.filename) as untouched:
-            if plan.core_kind == "wheel":
+        with open_base(ready.path, artifact.filename) as untouched:
+            if plan.base_kind == "wheel":
                 self._warn_if_altered(untouched)
             symbols = self._debug_symbols(untouched, artifact.sha256)
             with self._transformed(plan, untouched, artifact.sha256) as (core, transforms):
                 record = make_record(plan, ready, core, transforms, self.options, self.epoch)
                 return self._write(plan, record, core, symbols)
 
-    def _warn_if_altered(self, core: CoreWheel) -> None:
+    def _warn_if_altered(self, core: BaseWheel) -> None:
         if files := core.dist_info.unaccounted():
             warning = f"added to or removed from the core after it was built: {listing(files)}"
             self.listener.warn(warning)
 
-    def _debug_symbols(self, core: CoreWheel, sha256: str) -> _DebugSymbols | None:
+    def _debug_symbols(self, core: BaseWheel, sha256: str) -> _DebugSymbols | None:
         """The core's debug symbols, if they were asked for."""
         if not self.options.debug_symbols:
             return None
@@ -94,7 +94,7 @@ class Maker:
     def _transformed(
         self,
         plan: WheelPlan,
-        core: CoreWheel,
+        core: BaseWheel,
         sha256: str,
     ) -> AbstractContextManager[Transformed]:
         header = plan.toolchain["header"]
@@ -107,7 +107,7 @@ class Maker:
         self,
         plan: WheelPlan,
         record: BuildRecord,
-        core: CoreWheel,
+        core: BaseWheel,
         symbols: _DebugSymbols | None,
     ) -> BuiltWheel:
         """Write the wheel as a draft, and move it to the output folder if it passes."""
@@ -130,7 +130,7 @@ class Maker:
 
     def _require_name_is_free(self, plan: WheelPlan, record: BuildRecord, filename: str) -> None:
         """A wheel whose name does not say what it is made of takes the place of no other."""
-        hides_label = plan.core_kind == "release" and drops_label(record.version, plan.entry.recipe.version)
+        hides_label = plan.base_kind == "release" and drops_label(record.version, plan.entry.recipe.version)
         if self.options.wheel_version is not None or hides_label:
             require_same_wheel(self.options.out / filename, record)
 
@@ -141,8 +141,8 @@ class Maker:
             gpus = sorted({*machine.gpus, *plan.machine.gpus})
             machine = plan.machine._replace(gpus=tuple(gpus))
         # A recipe promises GPUs for its own release and its nightlies, and not for a fork.
-        is_fork = plan.core_kind == "wheel" and not plan.verdict.measured
-        promised = [] if is_fork else plan.verdict.served_of(Vendor.NVIDIA)
+        is_fork = plan.base_kind == "wheel" and not plan.verdict.measured
+        promised = [] if is_fork else plan.verdict.supported_of(Vendor.NVIDIA)
         return replace(self.criteria, entry=plan.entry, machine=machine, promised=promised)
 
     def _earlier_result(self, receipt: str) -> BuiltWheel | None:
@@ -166,7 +166,7 @@ class Maker:
     def _assemble_and_verify(
         self,
         record: BuildRecord,
-        core: CoreWheel,
+        core: BaseWheel,
         draft: Path,
         filename: str,
         criteria: Criteria,
@@ -194,7 +194,7 @@ class Maker:
         built = BuiltWheel(
             **msgspec.structs.asdict(report),
             cuda=str(plan.target.cuda),
-            core=plan.core_kind,
+            core=plan.base_kind,
             transforms=[str(transform) for transform in record.transforms],
             notes=notes,
             torch=_torch_for(plan, record),

@@ -9,7 +9,7 @@ from .._catalog.build_record import (
     SCHEMA,
     BuildRecord,
     Proven,
-    RecordedCore,
+    RecordedBase,
     Rehash,
     Slim,
     Transform,
@@ -24,7 +24,7 @@ from .._triton.fit import Triton
 from .._triton.platform import Vendor
 from .._triton.versions import numbers, without_cuda_label
 from .._version import __version__
-from .._wheels.core import CoreWheel
+from .._wheels.base_wheel import BaseWheel
 from .assemble.metadata import labelled_version, own_labels
 from .earlier_wheels import hidden_version
 from .plan.wheel_plan import WheelPlan
@@ -32,13 +32,13 @@ from .transforms.minimal import already_minimal, lacking_amd, plan_minimal
 from .transforms.standalone import plan_standalone
 
 
-class ReadyCore(NamedTuple):
+class ReadyBase(NamedTuple):
     """A core on disk, and what the wheel's record will say of it.
 
     `version_suffix` marks a nightly, or carries the label of a recipe such as `2.0.0+c8bfe3f548`.
     """
 
-    recorded: RecordedCore
+    recorded: RecordedBase
     path: Path
     version_suffix: str = ""
 
@@ -71,7 +71,7 @@ def _dropped(version: str, original: str) -> str:
 
 def choose_transforms(
     plan: WheelPlan,
-    core: CoreWheel,
+    core: BaseWheel,
     sha256: str,
     options: BuildOptions,
     catalog: Catalog,
@@ -88,14 +88,14 @@ def choose_transforms(
         transforms.append(minimal)
     elif options.minimal:
         transforms.append(plan_minimal(core))
-    if plan.core_kind == "source":
+    if plan.base_kind == "source":
         lacking = lacking_amd(core)
         if lacking is not None:
             transforms.append(lacking)
 
     version = hidden_version(core) or core.version
-    judge = catalog.judge(Triton(core.name, version, core.target.platform, core.code.needs))
-    if options.launch_fallback and judge.gets_launch_fallback(plan.target.cuda):
+    compatibility = catalog.compatibility(Triton(core.name, version, core.target.platform, core.code.needs))
+    if options.launch_fallback and compatibility.gets_launch_fallback(plan.target.cuda):
         transforms.append(launch_fallback_edit(core.target.platform))
     if options.standalone and not core.code.prebuilt_modules:
         transforms.append(plan_standalone(core, plan.target.python, catalog.c_compiler))
@@ -108,17 +108,17 @@ def _is_pinned(entry: CatalogEntry, sha256: str) -> bool:
 
 def make_record(
     plan: WheelPlan,
-    ready: ReadyCore,
-    core: CoreWheel,
+    ready: ReadyBase,
+    core: BaseWheel,
     transforms: tuple[Transform, ...],
     options: BuildOptions,
     epoch: int,
 ) -> BuildRecord:
     """The record of a wheel, given its `core` as the `transforms` have left it."""
     recipe = plan.entry.recipe
-    if plan.core_kind == "release":
+    if plan.base_kind == "release":
         _require_core_matches(plan.entry, core)
-    own_name = core.name if plan.core_kind == "wheel" else recipe.name
+    own_name = core.name if plan.base_kind == "wheel" else recipe.name
     version = _version_of(core, ready.version_suffix)
     core_version = hidden_version(core)
     if options.wheel_version is not None:
@@ -147,7 +147,7 @@ def make_record(
     )
 
 
-def _require_core_matches(entry: CatalogEntry, core: CoreWheel) -> None:
+def _require_core_matches(entry: CatalogEntry, core: BaseWheel) -> None:
     """Raise unless a published wheel has the version and the layout that its recipe says."""
     recipe = entry.recipe
     layout = core.layout.usual_root
@@ -158,19 +158,19 @@ def _require_core_matches(entry: CatalogEntry, core: CoreWheel) -> None:
         )
 
 
-def _version_of(core: CoreWheel, suffix: str) -> str:
+def _version_of(core: BaseWheel, suffix: str) -> str:
     """The core's version. A suffix takes the place of whatever follows its numbers."""
     if not suffix:
         return core.version
     return ".".join(str(number) for number in numbers(core.version)) + suffix
 
 
-def _proven_by_measurement(plan: WheelPlan, core: CoreWheel) -> Proven | None:
+def _proven_by_measurement(plan: WheelPlan, core: BaseWheel) -> Proven | None:
     """What `measure` has already shown this wheel to do, if it was run on this very Triton."""
     # A compiled core is not the one that was measured, however alike their versions.
-    if not plan.verdict.measured or plan.core_kind == "source":
+    if not plan.verdict.measured or plan.base_kind == "source":
         return None
     abilities = plan.verdict.abilities
     if not core.code.needs.amd:
-        abilities = abilities.only(plan.verdict.served_of(Vendor.NVIDIA))
+        abilities = abilities.only(plan.verdict.supported_of(Vendor.NVIDIA))
     return Proven.of(abilities)

@@ -21,12 +21,12 @@ from .._triton.nvidia.versions import Cuda
 from .._verify.wheel import require_programs
 from .._wheels.tags import WheelTarget
 from .._wheels.zip_writer import EARLIEST_EPOCH
-from .cores import Cores
+from .base_wheels import BaseWheels
 from .maker import Maker, writing_to
 from .plan.build_plan import BuildPlan, plan_build
 from .plan.fleet import fleet_failures, table_of_made
 from .plan.wheel_plan import WheelPlan
-from .records import ReadyCore
+from .records import ReadyBase
 from .results import BuildReport, BuiltWheel, Failure, as_failure
 from .transforms.c_compiler import find_headers
 
@@ -40,7 +40,7 @@ def build(options: BuildOptions, listener: Listener) -> BuildReport:
     fetcher = Fetcher(store, listener, options.index_url, options.offline)
     planned = plan_build(options, fetcher, listener)
     catalog = planned.criteria.catalog
-    cores = Cores(options, catalog, fetcher, store, listener)
+    cores = BaseWheels(options, catalog, fetcher, store, listener)
     _require_programs(planned, options, cores)
     if options.source.preflight:
         return _preflight(planned, cores)
@@ -65,11 +65,11 @@ def _source_date_epoch() -> int:
     return int(text)
 
 
-def _require_programs(planned: BuildPlan, options: BuildOptions, cores: Cores) -> None:
+def _require_programs(planned: BuildPlan, options: BuildOptions, cores: BaseWheels) -> None:
     """Raise now if a later stage would lack a program."""
     targets = set()
     for plan in planned.wheels:
-        if plan.core_kind == "source":
+        if plan.base_kind == "source":
             cores.from_source.check_can_compile(plan)
         if options.strips:
             # Deferred: it brings importlib.metadata, which is slow to import.
@@ -89,9 +89,9 @@ def _require_writable(out: Path) -> None:
         pass
 
 
-def _preflight(planned: BuildPlan, cores: Cores) -> BuildReport:
+def _preflight(planned: BuildPlan, cores: BaseWheels) -> BuildReport:
     """Try the start of each core's compile."""
-    plan_of_core = {plan.core_key: plan for plan in planned.wheels}
+    plan_of_core = {plan.base_key: plan for plan in planned.wheels}
     preflights = []
     errors = list(planned.refused)
     for plan in plan_of_core.values():
@@ -117,27 +117,27 @@ def _downloads(plans: Sequence[WheelPlan], catalog: Catalog) -> Iterator[tuple[A
             yield file.archive, catalog.line_folder(Cuda.parse(file.cuda))
 
 
-def _obtain_cores(plans: Sequence[WheelPlan], cores: Cores) -> dict[Hashable, ReadyCore | Failure]:
+def _obtain_cores(plans: Sequence[WheelPlan], cores: BaseWheels) -> dict[Hashable, ReadyBase | Failure]:
     """Get each distinct core, one at a time, since a compile uses the whole machine."""
-    ready: dict[Hashable, ReadyCore | Failure] = {}
+    ready: dict[Hashable, ReadyBase | Failure] = {}
     for plan in plans:
-        if plan.core_key not in ready:
+        if plan.base_key not in ready:
             try:
-                ready[plan.core_key] = cores.obtain(plan)
+                ready[plan.base_key] = cores.obtain(plan)
             except TritonpackError as error:
-                ready[plan.core_key] = as_failure(error)
+                ready[plan.base_key] = as_failure(error)
     return ready
 
 
 def _make_wheels(
     plans: Sequence[WheelPlan],
-    ready: Mapping[Hashable, ReadyCore | Failure],
+    ready: Mapping[Hashable, ReadyBase | Failure],
     maker: Maker,
 ) -> list[BuiltWheel | Failure]:
     """Make the wheels in parallel. One whose core could not be had gets that core's failure."""
 
     def attempt(plan: WheelPlan) -> BuiltWheel | Failure:
-        core = ready[plan.core_key]
+        core = ready[plan.base_key]
         if isinstance(core, Failure):
             return msgspec.structs.replace(core, target=plan.title)
         try:

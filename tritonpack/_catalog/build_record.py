@@ -18,7 +18,7 @@ from .manifest import Artifact, Sha256, ToolchainFile
 
 BUILD_RECORD_FILE = "tritonpack.json"
 SCHEMA: Literal[4] = 4
-CoreKind = Literal["release", "source", "wheel"]
+BaseKind = Literal["release", "source", "wheel"]
 # `rebuild` passes these to a compiler from any wheel's record, so none may name a file.
 _FLAG_PATTERN = r"^(-w|-[Og]\d|-fPIC|-fno-[a-z-]+|-D\w+(=\w+)?|-U\w+|--target=[\w.-]+)\Z"
 CompilerFlag = Annotated[str, msgspec.Meta(pattern=_FLAG_PATTERN)]
@@ -49,10 +49,10 @@ class Compilation(msgspec.Struct, frozen=True, omit_defaults=True, kw_only=True)
     tools: dict[str, str]
 
 
-class RecordedCore(msgspec.Struct, frozen=True, omit_defaults=True):
+class RecordedBase(msgspec.Struct, frozen=True, omit_defaults=True):
     """The wheel that the core came from. Only one compiled from source has a `compilation`."""
 
-    origin: CoreKind
+    origin: BaseKind
     artifact: Artifact
     compilation: Compilation | None = None
 
@@ -201,7 +201,7 @@ class BuildRecord(msgspec.Struct, frozen=True, omit_defaults=True, kw_only=True)
     license: str
     extra_requires: tuple[str, ...] = ()
     epoch: int
-    core: RecordedCore
+    core: RecordedBase
     transforms: tuple[Transform, ...] = ()
     toolchain: dict[Part, ToolchainFile]
     contents: Sha256 | None = None
@@ -233,7 +233,7 @@ class BuildRecord(msgspec.Struct, frozen=True, omit_defaults=True, kw_only=True)
         return self.core.compilation.commit
 
     @property
-    def line(self) -> Cuda | None:
+    def cuda_version(self) -> Cuda | None:
         """Its CUDA line, or None if `cuda` is not one."""
         try:
             return Cuda.parse(self.cuda)

@@ -10,9 +10,9 @@ from typing import NamedTuple
 from .._errors import UsageError
 from .._resources import DATA
 from .._text import listing
-from .._triton.fit import Judge, Triton
+from .._triton.fit import Compatibility, Triton
 from .._triton.nvidia.drivers import DriverExports
-from .._triton.nvidia.products import ProductTable
+from .._triton.nvidia.gpu_names import GpuNameTable
 from .._triton.nvidia.versions import Cuda
 from .._triton.payload import PARTS
 from .._triton.platform import LINUX, WINDOWS, Platform
@@ -189,18 +189,18 @@ class Catalog:
         # Overridden recipes count too: a user's own need not repeat what is known of upstream.
         return [entry.recipe for entry in _in_series(self._everything_read, version)]
 
-    def judge(self, triton: Triton, entry: CatalogEntry | None = None) -> Judge:
+    def compatibility(self, triton: Triton, entry: CatalogEntry | None = None) -> Compatibility:
         """The judge of any Triton. It goes by what `entry`, or the nearest recipe, has measured."""
         if entry is None:
             entry = self.on(triton.platform.system).of_series(triton.version)
         if entry is None:
             entry = self.on(LINUX).nearest(triton.version)
-        return Judge(triton, entry.recipe.measurements(triton.platform), self.toolkit)
+        return Compatibility(triton, entry.recipe.measurements(triton.platform), self.toolkit)
 
-    def judge_release(self, entry: CatalogEntry, platform: Platform) -> Judge:
+    def release_compatibility(self, entry: CatalogEntry, platform: Platform) -> Compatibility:
         """The judge of a recipe's own release, whose code need not be at hand."""
         name = entry.recipe.measurements(platform).name
-        return self.judge(Triton(name, entry.recipe.version, platform), entry)
+        return self.compatibility(Triton(name, entry.recipe.version, platform), entry)
 
     # CUDA lines, drivers and the C compiler
 
@@ -228,7 +228,7 @@ class Catalog:
         for file in reversed(self._toolkit_files):
             if str(cuda) in file.toolkit.lines:
                 return file.folder
-        hint = f"Choose from: {listing(self.toolkit.cuda_lines, 30)}."
+        hint = f"Choose from: {listing(self.toolkit.cuda_versions, 30)}."
         raise UsageError(f"CUDA {cuda} is not a line that tritonpack pins.", hint)
 
     def line_origins(self, cuda: Cuda) -> list[Origin]:
@@ -347,6 +347,6 @@ def _recipe_folders() -> list[Path]:
 
 
 @cache
-def _product_table() -> ProductTable:
+def _product_table() -> GpuNameTable:
     """Read the GPUs' product names, which most commands never need."""
-    return load(BUILT_IN / "tables" / "gpu-names.toml", ProductTable)
+    return load(BUILT_IN / "tables" / "gpu-names.toml", GpuNameTable)

@@ -9,14 +9,14 @@ from typing import NamedTuple
 
 from .._errors import UsageError
 from .._text import listing
-from .._triton.fit import Judge, Triton
+from .._triton.fit import Compatibility, Triton
 from .._triton.nvidia.versions import Cuda
 from .._triton.platform import Machine, Platform, gpu_list
 from .._triton.torch_builds import TorchBuild
 from .._triton.verdict import Verdict
 from .._triton.versions import Python, meets, numbers, series
 from .catalog import Catalog, CatalogEntry, last_of_each_series
-from .pinned import has_core, python_choices
+from .pinned import has_base_wheel, python_choices
 from .torch import torch_fit
 
 
@@ -50,7 +50,7 @@ class Situation:
     python: Python | None = None
     platform: Platform = field(default_factory=Platform.default)
     torch: str | None = None
-    line: Cuda | None = None
+    cuda_version: Cuda | None = None
     outside_line: Cuda | None = None
     demands: tuple[Demand, ...] = ()
     launch_fallback: bool = True
@@ -60,7 +60,7 @@ class Choice(NamedTuple):
     """A wheel to build. It is known to suit the machine only if `measured`."""
 
     entry: CatalogEntry
-    line: Cuda
+    cuda_version: Cuda
     measured: bool
 
 
@@ -94,7 +94,9 @@ def choose_with_torch(catalog: Catalog, situation: Situation) -> Choice | None:
     """The newest Triton that suits, and that is pinned by a torch which suits too."""
     for entry in reversed(catalog.recommended):
         choice = _with_best_line(catalog, entry, situation)
-        if choice and torch_fit(catalog, entry.recipe.version, choice.line, situation.machine, situation.platform):
+        if choice and torch_fit(
+            catalog, entry.recipe.version, choice.cuda_version, situation.machine, situation.platform
+        ):
             return choice
     return None
 
@@ -111,24 +113,24 @@ def _alternatives(catalog: Catalog, situation: Situation) -> list[CatalogEntry]:
 def _with_best_line(catalog: Catalog, entry: CatalogEntry, situation: Situation) -> Choice | None:
     """One release with its best CUDA line, if it can work in this situation at all."""
     python = situation.python
-    if python is not None and not has_core(entry, "release", python, situation.platform):
+    if python is not None and not has_base_wheel(entry, "release", python, situation.platform):
         return None
-    judge = catalog.judge_release(entry, situation.platform)
+    compatibility = catalog.release_compatibility(entry, situation.platform)
     if not situation.launch_fallback:
-        judge = judge.without_launch_fallback()
-    line = best_line(catalog, judge, situation.machine, situation.line)
+        compatibility = compatibility.without_launch_fallback()
+    line = best_cuda(catalog, compatibility, situation.machine, situation.cuda_version)
     if line is None:
         return None
-    return Choice(entry, line, judge.with_line(line, situation.machine).measured)
+    return Choice(entry, line, compatibility.with_line(line, situation.machine).measured)
 
 
 def _has_no_drawback(catalog: Catalog, choice: Choice, situation: Situation) -> bool:
     """Whether a wheel loses no feature, and accepts any ptxas that the user's variables name."""
     machine = situation.machine
-    judge = catalog.judge_release(choice.entry, situation.platform)
-    if losses_on(judge.with_line(choice.line, machine), machine):
+    compatibility = catalog.release_compatibility(choice.entry, situation.platform)
+    if losses_on(compatibility.with_line(choice.cuda_version, machine), machine):
         return False
-    return situation.outside_line is None or judge.with_line(situation.outside_line, machine).fits
+    return situation.outside_line is None or compatibility.with_line(situation.outside_line, machine).fits
 
 
 def releases_meeting(catalog: Catalog, demands: Sequence[Demand]) -> list[CatalogEntry]:
@@ -140,28 +142,30 @@ def releases_meeting(catalog: Catalog, demands: Sequence[Demand]) -> list[Catalo
 def upstream_suits(catalog: Catalog, situation: Situation) -> bool:
     """Whether the published wheel would do."""
     triton = Triton(situation.platform.distribution, situation.triton or "", situation.platform)
-    return catalog.judge(triton).as_published(situation.machine).fits
+    return catalog.compatibility(triton).as_published(situation.machine).fits
 
 
-def fitting_lines(catalog: Catalog, judge: Judge, machine: Machine) -> dict[Cuda, Verdict]:
+def compatible_cuda_versions(catalog: Catalog, compatibility: Compatibility, machine: Machine) -> dict[Cuda, Verdict]:
     """Every line that can be had for a Triton's platform and makes it fit the machine.
 
     A feature that was not measured on that platform rules nothing out: the proof will try it.
     """
-    measured = judge.measurements.upstream.seen().features
+    measured = compatibility.measurements.upstream.seen().features
     features = tuple(feature for feature in machine.features if feature in measured)
     machine = machine._replace(features=features)
     fitting = {}
-    for line in judge.measurements.lines:
-        verdict = judge.with_line(line, machine)
-        if verdict.fits and catalog.cuda_manifest(line).toolchain(judge.triton.platform):
+    for line in compatibility.measurements.cuda_versions:
+        verdict = compatibility.with_line(line, machine)
+        if verdict.fits and catalog.cuda_manifest(line).toolchain(compatibility.triton.platform):
             fitting[line] = verdict
     return fitting
 
 
-def best_line(catalog: Catalog, judge: Judge, machine: Machine, preferred: Cuda | None = None) -> Cuda | None:
+def best_cuda(
+    catalog: Catalog, compatibility: Compatibility, machine: Machine, preferred: Cuda | None = None
+) -> Cuda | None:
     """Of the lines that make a Triton fit and lose the fewest features there, the newest."""
-    fitting = fitting_lines(catalog, judge, machine)
+    fitting = compatible_cuda_versions(catalog, compatibility, machine)
     if not fitting:
         return None
     if preferred in fitting:
@@ -202,7 +206,7 @@ def why_nothing(catalog: Catalog, situation: Situation) -> str:
     if machine.driver is not None:
         choice = choose(catalog, replace(situation, machine=machine._replace(driver=None)))
         if choice is not None:
-            needed = catalog.toolkit.oldest_driver(choice.line, situation.platform)
+            needed = catalog.toolkit.oldest_driver(choice.cuda_version, situation.platform)
             return f"No wheel serves {gpus} on driver {machine.driver}: the driver must be {needed} or newer."
 
     choice = choose(catalog, replace(situation, python=None))

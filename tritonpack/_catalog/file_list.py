@@ -7,7 +7,7 @@ import posixpath
 from collections.abc import Mapping
 from typing import Literal
 
-from .._table import Table
+from .._schema import Schema
 from .._wheels.dist_info import installed_path, record_digest
 from .manifest import Sha256
 
@@ -19,7 +19,7 @@ Hashes = dict[str, str]
 _HashesByFolder = dict[str, Hashes]
 
 
-class FileList(Table, frozen=True):
+class FileList(Schema, frozen=True):
     """`shared` has the files that all wheels have alike, and `wheels` the rest of each wheel."""
 
     schema: Literal[1]

@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 
 from msgspec import Meta, structs
 
-from .._table import Table
+from .._schema import Schema
 from .._triton.payload import Part
 from .._triton.platform import LINUX, WINDOWS, Platform
 
@@ -13,7 +13,7 @@ Sha256 = Annotated[str, Meta(pattern="^[0-9a-f]{64}$")]
 FileName = Annotated[str, Meta(pattern=r"^(?!\.\.?$)[^/\\\x00]+$")]
 
 
-class Origin(Table, frozen=True, kw_only=True):
+class Origin(Schema, frozen=True, kw_only=True):
     """A release on a package index, a URL, or a file beside the recipe."""
 
     project: str | None = None
@@ -54,7 +54,7 @@ def _check_url(url: str) -> None:
         raise ValueError("url is copied into wheels, so it may hold no password or query; use ~/.netrc or path")
 
 
-class Artifact(Table, frozen=True, kw_only=True):
+class Artifact(Schema, frozen=True, kw_only=True):
     """One file, pinned. An index's address is never part of it."""
 
     project: str | None = None
@@ -81,7 +81,7 @@ def inside_tree(path: str, key: str) -> None:
         raise ValueError(f"{key} must be a relative path inside the tree, not {path!r}")
 
 
-class ToolchainFile(Table, frozen=True, kw_only=True):
+class ToolchainFile(Schema, frozen=True, kw_only=True):
     """One of NVIDIA's files, and the archive that holds it."""
 
     cuda: str
@@ -93,7 +93,7 @@ class ToolchainFile(Table, frozen=True, kw_only=True):
     archive: Artifact
 
 
-class CudaManifest(Table, frozen=True):
+class CudaManifest(Schema, frozen=True):
     """One CUDA line's files for each CPU: `arches` on Linux, and `windows` on Windows.
 
     `origins` are the keys of the archives that they were locked from.
@@ -113,7 +113,7 @@ class CudaManifest(Table, frozen=True):
         return None
 
 
-class RecipeManifest(Table, frozen=True):
+class RecipeManifest(Schema, frozen=True):
     """A recipe's pins, by the key of their origin. `unlocked` lists what could not be pinned."""
 
     schema: Literal[1]

@@ -10,12 +10,12 @@ from .._triton.platform import LINUX, Platform
 from .._triton.verdict import Verdict
 from .._triton.versions import Python, numbers
 from .._wheels.tags import WheelTarget
-from .build_record import CoreKind
+from .build_record import BaseKind
 from .catalog import Catalog, CatalogEntry
 from .manifest import Artifact, ToolchainFile
 
 
-def default_core_kind(entry: CatalogEntry) -> CoreKind:
+def default_base_kind(entry: CatalogEntry) -> BaseKind:
     """The published wheel if the recipe has one, else a compile."""
     if entry.recipe.release:
         return "release"
@@ -38,7 +38,7 @@ def _published_targets(entry: CatalogEntry) -> list[WheelTarget]:
     return [WheelTarget.of(wheel.filename) for wheel in published_wheels(entry)]
 
 
-def available_cores(entry: CatalogEntry, kind: CoreKind) -> list[tuple[Python, Platform]]:
+def available_base_wheels(entry: CatalogEntry, kind: BaseKind) -> list[tuple[Python, Platform]]:
     """The Pythons and platforms that have a core.
 
     A stable-ABI wheel counts once, for its oldest Python.
@@ -54,13 +54,13 @@ def available_cores(entry: CatalogEntry, kind: CoreKind) -> list[tuple[Python, P
     return list(itertools.product(pythons, platforms))
 
 
-def python_choices(entry: CatalogEntry, kind: CoreKind) -> list[str]:
+def python_choices(entry: CatalogEntry, kind: BaseKind) -> list[str]:
     """The Pythons that have a core, for people: `3.12+` is a stable-ABI wheel."""
     stable_abi = set()
     if kind == "release":
         stable_abi = {target.python for target in _published_targets(entry) if target.stable_abi}
     choices = []
-    for python, _ in available_cores(entry, kind):
+    for python, _ in available_base_wheels(entry, kind):
         text = str(python)
         if python in stable_abi:
             text += "+"
@@ -69,11 +69,11 @@ def python_choices(entry: CatalogEntry, kind: CoreKind) -> list[str]:
     return choices
 
 
-def has_core(entry: CatalogEntry, kind: CoreKind, python: Python, platform: Platform) -> bool:
+def has_base_wheel(entry: CatalogEntry, kind: BaseKind, python: Python, platform: Platform) -> bool:
     """Whether the recipe can give a core for this Python and platform."""
     if kind == "release":
         return published_for(entry, python, platform) is not None
-    return kind == "wheel" or (python, platform) in available_cores(entry, kind)
+    return kind == "wheel" or (python, platform) in available_base_wheels(entry, kind)
 
 
 def published_for(entry: CatalogEntry, python: Python, platform: Platform) -> Artifact | None:
@@ -81,7 +81,7 @@ def published_for(entry: CatalogEntry, python: Python, platform: Platform) -> Ar
     for_stable_abi = None
     for wheel in published_wheels(entry):
         target = WheelTarget.of(wheel.filename)
-        if target.platform != platform or not target.serves(python):
+        if target.platform != platform or not target.supports(python):
             continue
         if not target.stable_abi:
             return wheel
@@ -112,7 +112,7 @@ def line_files(catalog: Catalog, cuda: Cuda, platform: Platform) -> dict[Part, T
 
 
 def _no_tools_error(catalog: Catalog, cuda: Cuda, platform: Platform) -> UsageError:
-    every_line = catalog.toolkit.cuda_lines
+    every_line = catalog.toolkit.cuda_versions
     lines = [line for line in every_line if catalog.cuda_manifest(line).toolchain(platform)]
     if not lines:
         return UsageError(

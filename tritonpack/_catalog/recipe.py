@@ -8,7 +8,7 @@ from typing import Annotated, Any, Literal
 from msgspec import Meta
 
 from .._errors import UsageError
-from .._table import Table
+from .._schema import Schema
 from .._text import suggestion
 from .._triton.measurements import Measurements, Support, Upstream
 from .._triton.nvidia.versions import Cuda
@@ -25,7 +25,7 @@ _VariableName = Annotated[str, Meta(pattern=r"^[A-Za-z_]\w*$")]
 _OneLine = Annotated[str, Meta(pattern=r"\A[^\n\r\x00]*\Z")]
 
 
-class Pin(Table, frozen=True):
+class Pin(Schema, frozen=True):
     """A value that the source tree itself dictates, such as its LLVM revision.
 
     A commit may lack an `optional` one, and is then built without the inputs that name it.
@@ -59,7 +59,7 @@ class Input(Origin, frozen=True, kw_only=True):
             inside_tree(path, "stage")
 
 
-class SourceEdit(Table, frozen=True):
+class SourceEdit(Schema, frozen=True):
     """A one-line change, for when a patch's context is not worth keeping in step."""
 
     file: str
@@ -70,7 +70,7 @@ class SourceEdit(Table, frozen=True):
         inside_tree(self.file, "file")
 
 
-class Source(Table, frozen=True, kw_only=True):
+class Source(Schema, frozen=True, kw_only=True):
     """How to compile a core: a recipe's `[source]`, with its profiles filled in."""
 
     archive: Origin | None = None
@@ -103,14 +103,14 @@ class Source(Table, frozen=True, kw_only=True):
             raise ValueError(f"{error.message} {error.hint}") from None
 
 
-class Measured(Table, frozen=True):
+class Measured(Schema, frozen=True):
     """What was measured on a second CPU."""
 
     upstream: Upstream
     cuda: dict[str, Support]
 
 
-class Recipe(Table, frozen=True, kw_only=True):
+class Recipe(Schema, frozen=True, kw_only=True):
     """The contents of a recipe file; docs/recipes.md describes each key."""
 
     schema: Literal[1]
@@ -191,7 +191,7 @@ class Recipe(Table, frozen=True, kw_only=True):
         return sorted(Cuda.parse(line) for line, support in self.cuda.items() if support.gpus)
 
 
-class _Profile(Table, frozen=True):
+class _Profile(Schema, frozen=True):
     schema: Literal[1]
     source: Source
 

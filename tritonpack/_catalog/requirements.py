@@ -65,7 +65,7 @@ def best_link(
             if runs_here:
                 suits = not local_tags.isdisjoint(wheel_tags)
             else:
-                suits = made_for.serves(python) and made_for.platform == platform
+                suits = made_for.supports(python) and made_for.platform == platform
             if suits and _allows(link.requires_python, python):
                 ranked[_Rank(version, build, not made_for.stable_abi)] = link
 

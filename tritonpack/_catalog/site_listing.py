@@ -11,7 +11,7 @@ import msgspec
 from packaging.version import Version
 
 from .._errors import UsageError
-from .._table import Table
+from .._schema import Schema
 from .._text import listing
 from .._triton.nvidia.versions import Cuda
 from .documents import load
@@ -30,7 +30,7 @@ _UNKNOWN_TIME = datetime.min.replace(tzinfo=UTC)
 _WheelPath = Annotated[str, msgspec.Meta(pattern=r"\A\w+/\w[\w.-]*/\w[\w.+!-]*\Z")]
 
 
-class PublishedPack(Table, frozen=True, kw_only=True):
+class PublishedPack(Schema, frozen=True, kw_only=True):
     """What a site says of a pack: the Triton that it `requires`, and the `products` that it was made for."""
 
     requires: str
@@ -39,7 +39,7 @@ class PublishedPack(Table, frozen=True, kw_only=True):
     measured_on: str | None = None
 
 
-class Published(Table, frozen=True, kw_only=True):
+class Published(Schema, frozen=True, kw_only=True):
     """One wheel of a site. `gpus` is an estimate unless `measured`.
 
     `url` is set if it is hosted elsewhere, and `metadata_sha256` if its METADATA lies beside it.
@@ -88,20 +88,20 @@ class Published(Table, frozen=True, kw_only=True):
         return _COMMIT_LABEL.search(Version(self.version).local or "") is not None
 
     @property
-    def line(self) -> Cuda:
+    def cuda_version(self) -> Cuda:
         """Its CUDA line."""
         return Cuda.parse(self.cuda)
 
     @property
-    def has_line(self) -> bool:
+    def has_cuda(self) -> bool:
         """Whether it belongs to a CUDA line."""
         return self.pack is None or bool(self.cuda)
 
     @property
     def index(self) -> str:
         """The folder of the index that lists it."""
-        if self.has_line:
-            return self.line.label
+        if self.has_cuda:
+            return self.cuda_version.label
         return PACKS_INDEX
 
     @property
@@ -125,7 +125,7 @@ class Published(Table, frozen=True, kw_only=True):
         return self.url or urljoin(site, f"{self.folder}/{quote(self.filename)}")
 
 
-class History(Table, frozen=True):
+class History(Schema, frozen=True):
     """What a wheel keeps when it is added again."""
 
     uploaded: str | None = None
@@ -136,7 +136,7 @@ class History(Table, frozen=True):
             raise ValueError(f"the upload time {self.uploaded} has no time zone")
 
 
-class SiteListing(Table, frozen=True):
+class SiteListing(Schema, frozen=True):
     """Everything that a site publishes.
 
     `removed` remembers the wheels that were pruned or removed, so that they can never come back
@@ -256,9 +256,9 @@ def arrival_times(wheels: Iterable[Published]) -> dict[tuple[str, str], datetime
 
 def _by_line(wheel: Published) -> tuple[bool, Cuda | None]:
     """The packs of no line come last."""
-    if not wheel.has_line:
+    if not wheel.has_cuda:
         return True, None
-    return False, wheel.line
+    return False, wheel.cuda_version
 
 
 def changed_bytes(wheels: Sequence[Published]) -> UsageError:

@@ -127,7 +127,7 @@ def suitable(files: Sequence[Artifact], python: Python, platform: Platform) -> A
         if not file.filename.endswith(".whl"):
             return file
         target = WheelTarget.of(file.filename)
-        suits_python = target.python is None or target.serves(python)
+        suits_python = target.python is None or target.supports(python)
         if suits_python and target.platform in (ANY_PLATFORM, platform):
             return file
     return None

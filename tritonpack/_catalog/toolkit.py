@@ -6,14 +6,14 @@ from typing import Literal
 
 import msgspec
 
-from .._table import Table
-from .._triton.nvidia.products import ProductTable
+from .._schema import Schema
+from .._triton.nvidia.gpu_names import GpuNameTable
 from .._triton.nvidia.tables import NvidiaTables
 from .._triton.nvidia.versions import Cuda
 from .manifest import Origin
 
 
-class LineOrigins(Table, frozen=True):
+class CudaOrigins(Schema, frozen=True):
     """For each part of one CUDA line, the archives to look in; `lock` takes the one for each CPU."""
 
     ptxas: tuple[Origin, ...]
@@ -25,7 +25,7 @@ class Toolkit(NvidiaTables, frozen=True, kw_only=True):
     """The contents of a cuda.toml."""
 
     schema: Literal[1]
-    lines: dict[str, LineOrigins] = {}
+    lines: dict[str, CudaOrigins] = {}
 
     def __post_init__(self) -> None:
         for line in self.lines:
@@ -44,12 +44,12 @@ class Toolkit(NvidiaTables, frozen=True, kw_only=True):
             lines=self.lines | other.lines,
         )
 
-    def with_products(self, read: Callable[[], ProductTable]) -> "Toolkit":
+    def with_products(self, read: Callable[[], GpuNameTable]) -> "Toolkit":
         """The same, knowing more GPUs by name. `read` is called only to look such a name up."""
         return _ToolkitWithProducts(**msgspec.structs.asdict(self), read_products=read)
 
     @property
-    def cuda_lines(self) -> list[Cuda]:
+    def cuda_versions(self) -> list[Cuda]:
         """Every line that it defines, oldest first."""
         return sorted(map(Cuda.parse, self.lines))
 
@@ -57,8 +57,8 @@ class Toolkit(NvidiaTables, frozen=True, kw_only=True):
 class _ToolkitWithProducts(Toolkit, frozen=True, kw_only=True):
     """A subclass, since any field added to Toolkit would be a key that a cuda.toml may set."""
 
-    read_products: Callable[[], ProductTable]
+    read_products: Callable[[], GpuNameTable]
 
-    def product_table(self) -> ProductTable:
+    def gpu_name_table(self) -> GpuNameTable:
         """Every product that is known by name."""
         return self.read_products()

@@ -42,7 +42,7 @@ class MatchingTorch(NamedTuple):
         """Its version as an installer takes it, such as `2.7.1+cu118`."""
         if self.build.default:
             return self.release
-        return f"{self.release}+{self.build.line.label}"
+        return f"{self.release}+{self.build.cuda_version.label}"
 
 
 def torches_pinning(catalog: Catalog, triton: str) -> list[str]:
@@ -60,11 +60,11 @@ def matching_torch(
     """Of these releases, the newest with a build for the wheel's CUDA, or else with one for the same drivers."""
 
     def preference(torch: MatchingTorch) -> tuple[bool, tuple[int, ...], bool, Cuda]:
-        return torch.build.line == line, numbers(torch.release), torch.build.default, torch.build.line
+        return torch.build.cuda_version == line, numbers(torch.release), torch.build.default, torch.build.cuda_version
 
     found = _usable_builds(catalog, releases, machine, platform)
     if machine.driver is None:
-        found = (torch for torch in found if torch.build.line.major <= line.major)
+        found = (torch for torch in found if torch.build.cuda_version.major <= line.major)
     return max(found, key=preference, default=None)
 
 
@@ -80,7 +80,7 @@ def torch_fit(catalog: Catalog, triton: str, line: Cuda, machine: Machine, platf
     torch = matching_torch(catalog, releases, line, machine, platform)
     if torch is None:
         return TorchFit.NONE
-    if torch.build.line == line:
+    if torch.build.cuda_version == line:
         return TorchFit.SAME_CUDA
     return TorchFit.SAME_DRIVERS
 
@@ -152,7 +152,7 @@ class Torch:
         """Whether such a wheel is for the platform and Python of this torch's own."""
         if self.target is None or self.target.python is None:
             return True
-        return target.platform == self.target.platform and target.serves(self.target.python)
+        return target.platform == self.target.platform and target.supports(self.target.python)
 
     def is_version(self, version: str) -> bool:
         """Whether `torch.__version__` could be this. The builds of one version share their code."""
@@ -172,7 +172,7 @@ class Torch:
 
     def _python_beside(self, target: WheelTarget) -> Python:
         """A stable-ABI wheel serves several Pythons, and of those this torch's own counts."""
-        if self.target and self.target.python and target.serves(self.target.python):
+        if self.target and self.target.python and target.supports(self.target.python):
             return self.target.python
         return target.python or Python.running()
 

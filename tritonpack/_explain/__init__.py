@@ -6,7 +6,7 @@ from typing import BinaryIO, Literal
 import msgspec
 
 from .._report.results import Finding
-from .remedies.actions import Cure
+from .remedies.actions import Remedy
 from .remedies.shells import Terminal, users_shell
 from .rules import Rule
 from .scan import Reading, read
@@ -44,7 +44,7 @@ def _finding(rule: Rule, reading: Reading, adviser: Adviser, terminal: Terminal)
         line_number=sighting.line_number,
         count=sighting.count,
         cause=adviser.filled(rule, rule.cause),
-        fix=terminal.write(adviser.cure(rule)),
+        fix=terminal.write(adviser.remedy(rule)),
         packaging=rule.packaging,
         candidates=[adviser.filled(rule, text) for text in candidates],
     )
@@ -54,12 +54,12 @@ def _finding(rule: Rule, reading: Reading, adviser: Adviser, terminal: Terminal)
     return finding
 
 
-def local_remedy(log: str) -> Cure:
+def local_remedy(log: str) -> Remedy:
     """The cure for the first cause that is mended alike in any environment. It may be empty."""
     reading = read(io.BytesIO(log.encode(errors="replace")))
     # The caller ran Triton or its torch, whether or not the output says so.
     reading.machine.signs.add("triton-at-work")
     for rule in reading.causes:
         if rule.local:
-            return Adviser(reading).cure(rule)
+            return Adviser(reading).remedy(rule)
     return ()

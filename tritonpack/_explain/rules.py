@@ -4,10 +4,10 @@ from functools import cache
 from pathlib import Path
 
 from .._catalog.documents import load
-from .._table import Table
+from .._schema import Schema
 
 
-class Rule(Table, frozen=True):
+class Rule(Schema, frozen=True):
     """One kind of fault, with its lines, cause and fix. rules.toml describes each key."""
 
     id: str
@@ -28,7 +28,7 @@ class Rule(Table, frozen=True):
     assume_gpu: str | None = None
 
 
-class Rules(Table, frozen=True):
+class Rules(Schema, frozen=True):
     """The contents of rules.toml."""
 
     facts: dict[str, tuple[str, ...]]

@@ -12,7 +12,7 @@ from .._triton.nvidia.versions import parse_driver
 from .._triton.platform import LINUX, MACOS, WINDOWS, Gpu, Machine, Platform
 from . import installs
 from .remedies import actions
-from .remedies.actions import Cure, Note
+from .remedies.actions import Note, Remedy
 from .rules import Rule
 from .scan import Reading
 
@@ -71,19 +71,19 @@ class Adviser:
             elif line and only_for not in (LINUX, WINDOWS):
                 yield line
 
-    def cure(self, rule: Rule) -> Cure:
+    def remedy(self, rule: Rule) -> Remedy:
         """The steps that mend a rule's fault."""
         if self._reading.is_conjecture(rule):
             return (_ASK_FOR_MORE, installs.DOCTOR)
         lines = list(self.for_this_system(rule.fix.splitlines()))
         if self.system == MACOS and (not lines or _LINES_THAT_INSTALL.intersection(lines)):
             return (_NONE_FOR_MACOS,)
-        cure: Cure = ()
+        remedy: Remedy = ()
         for line in lines:
-            cure += self._steps(rule, self.filled(rule, line))
-        return cure
+            remedy += self._steps(rule, self.filled(rule, line))
+        return remedy
 
-    def _steps(self, rule: Rule, line: str) -> Cure:
+    def _steps(self, rule: Rule, line: str) -> Remedy:
         if line.startswith("# "):
             return (Note(line.removeprefix("# ")),)
         match shlex.split(line):
@@ -103,7 +103,7 @@ class Adviser:
                 return self._install_steps(rule, placeholder)
         raise AssertionError(line)
 
-    def _install_steps(self, rule: Rule, placeholder: str) -> Cure:
+    def _install_steps(self, rule: Rule, placeholder: str) -> Remedy:
         if "rocm" in self._machine.signs:
             return (_REINSTALL_FOR_ROCM,)
         situation = self._situation(rule)

@@ -7,14 +7,14 @@ from typing import Annotated, Literal
 
 import msgspec
 
-from .._catalog.build_record import CoreKind
+from .._catalog.build_record import BaseKind
 from .._catalog.catalog import Catalog, CatalogEntry
-from .._catalog.pinned import default_core_kind
+from .._catalog.pinned import default_base_kind
 from .._errors import UsageError
 from .._options import flags
 from .._options.choices import recipe_choice, target_choice
 from .._options.flag import Flag
-from .._options.groups import MachineChoice, RecipeChoice, TargetChoice, core_kind
+from .._options.groups import MachineChoice, RecipeChoice, TargetChoice, base_kind
 from .._options.targets import platforms_or_default, possible_targets
 from .._options.values import texts
 from .._report.console import Console, set_outputs, table
@@ -22,11 +22,11 @@ from .._text import qualified
 from .._triton.features import feature_list
 from .._triton.nvidia.versions import Cuda
 from .._triton.platform import Machine, Platform, Vendor, gpu_names
-from .._triton.verdict import Obstacle, Verdict
+from .._triton.verdict import Cause, Verdict
 from .._triton.versions import Python
 
 
-class Pair(msgspec.Struct, kw_only=True):
+class Combination(msgspec.Struct, kw_only=True):
     """One Triton with one CUDA line. It works unless it has an `error`."""
 
     triton: str
@@ -55,7 +55,7 @@ class Matrix(msgspec.Struct, kw_only=True):
     """The result of `matrix`. `include` is what GitHub's `strategy.matrix` takes."""
 
     schema: Literal[1] = 1
-    pairs: list[Pair]
+    pairs: list[Combination]
     include: list[Job]
 
 
@@ -73,8 +73,8 @@ def matrix(options: MatrixOptions, max_jobs: int | None = None) -> Matrix:
     """List the pairs of the recipe that was named, or of every one that has a core."""
     catalog = options.choice.catalog()
     targets = options.targets
-    kind = core_kind(options.core)
-    for line in targets.lines:
+    kind = base_kind(options.core)
+    for line in targets.cuda_versions:
         catalog.line_folder(line)  # Raises for a line that is not pinned.
     named = options.choice.entry(catalog)
     machine = options.machine.parse(catalog)
@@ -87,8 +87,8 @@ def matrix(options: MatrixOptions, max_jobs: int | None = None) -> Matrix:
     pairs = []
     jobs = []
     for entry in entries:
-        own_pairs = pairs_of(catalog, entry, platform, targets.lines, machine)
-        own_jobs = _jobs(catalog, entry, kind or default_core_kind(entry), targets, own_pairs)
+        own_pairs = pairs_of(catalog, entry, platform, targets.cuda_versions, machine)
+        own_jobs = _jobs(catalog, entry, kind or default_base_kind(entry), targets, own_pairs)
         # --python and --arch hide a recipe that has no core for them.
         if own_jobs or not (targets.python or targets.arch):
             pairs += own_pairs
@@ -107,29 +107,29 @@ def pairs_of(
     platform: Platform,
     lines: Sequence[Cuda] = (),
     machine: Machine = Machine(),
-) -> list[Pair]:
+) -> list[Combination]:
     """A recipe's pairs with these lines, or with all. Given a machine, only those that fit it."""
-    judge = catalog.judge_release(entry, platform)
+    compatibility = catalog.release_compatibility(entry, platform)
     pairs = []
-    for line in judge.measurements.lines:
+    for line in compatibility.measurements.cuda_versions:
         if lines and line not in lines:
             continue
-        verdict = judge.with_line(line, machine)
+        verdict = compatibility.with_line(line, machine)
         if verdict.fits or machine == Machine():
             oldest_driver = verdict.oldest_driver or catalog.toolkit.oldest_driver(line, platform)
             pairs.append(_pair(entry, line, verdict, oldest_driver))
     return pairs
 
 
-def _pair(entry: CatalogEntry, line: Cuda, verdict: Verdict, oldest_driver: str | None) -> Pair:
+def _pair(entry: CatalogEntry, line: Cuda, verdict: Verdict, oldest_driver: str | None) -> Combination:
     header = verdict.substitutes.get("header")
-    refusal = verdict.objection(Obstacle.ASSEMBLER)
-    return Pair(
+    refusal = verdict.incompatibility(Cause.ASSEMBLER)
+    return Combination(
         triton=entry.recipe.version,
         cuda=str(line),
         torch=entry.recipe.torch_versions,
-        gpus=gpu_names(verdict.served_of(Vendor.NVIDIA)),
-        amd_gpus=gpu_names(verdict.served_of(Vendor.AMD)),
+        gpus=gpu_names(verdict.supported_of(Vendor.NVIDIA)),
+        amd_gpus=gpu_names(verdict.supported_of(Vendor.AMD)),
         features={name: gpu_names(gpus) for name, gpus in verdict.abilities.features.items()},
         losses={name: gpu_names(gpus) for name, gpus in verdict.losses.items()},
         estimated=not verdict.measured,
@@ -142,9 +142,9 @@ def _pair(entry: CatalogEntry, line: Cuda, verdict: Verdict, oldest_driver: str 
 def _jobs(
     catalog: Catalog,
     entry: CatalogEntry,
-    kind: CoreKind,
+    kind: BaseKind,
     targets: TargetChoice,
-    pairs: Sequence[Pair],
+    pairs: Sequence[Combination],
 ) -> list[Job]:
     """A job for each of a recipe's cores, with the lines of those pairs that work."""
     lines = [Cuda.parse(pair.cuda) for pair in pairs if pair.error is None]
@@ -161,7 +161,7 @@ def _jobs(
     ]
 
 
-def show_pairs(pairs: Sequence[Pair]) -> Iterator[str]:
+def show_pairs(pairs: Sequence[Combination]) -> Iterator[str]:
     """Give each pair a row. A release is named only on its first."""
     rows = [["Triton", "torch", "CUDA", "driver", "GPUs (sm_)"]]
     named = set()
@@ -178,7 +178,7 @@ def show_pairs(pairs: Sequence[Pair]) -> Iterator[str]:
     return table(rows)
 
 
-def _gpus(pair: Pair) -> str:
+def _gpus(pair: Combination) -> str:
     numbers = " ".join(gpu.removeprefix("sm_") for gpu in pair.gpus)
     text = qualified(numbers, pair.estimated)
     if pair.header:
@@ -203,7 +203,7 @@ def run(
     torch: flags.Torch = None,
     recipe: flags.Recipe = None,
     system: flags.System = None,
-    core: flags.CoreKind = None,
+    core: flags.BaseKind = None,
     gpu: flags.Gpu = (),
     driver: flags.Driver = (),
     require_feature: flags.RequireFeature = (),

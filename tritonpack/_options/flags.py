@@ -17,7 +17,7 @@ System = Annotated[str | None, Flag("linux|windows", "default: the running syste
 Cuda = Annotated[Texts, Flag("LINE", "CUDA lines, such as 11.8 or cu118", several=True)]
 Python = Annotated[Texts, Flag("VERSION", "Python versions, such as 3.11 or 3.13t", several=True)]
 Arch = Annotated[Texts, Flag("CPU", "x86_64 or aarch64", several=True)]
-CoreKind = Annotated[
+BaseKind = Annotated[
     str | None,
     Flag(
         "release|source",

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeVar
 
-from .._catalog.build_record import CoreKind
+from .._catalog.build_record import BaseKind
 from .._catalog.catalog import Catalog, CatalogEntry
 from .._catalog.pinned import entry_for_torch
 from .._errors import UsageError
@@ -81,7 +81,7 @@ class TargetChoice:
         return bool(self.cuda or self.python or self.arch)
 
     @property
-    def lines(self) -> list[Cuda]:
+    def cuda_versions(self) -> list[Cuda]:
         """The CUDA lines named, each once."""
         return _each_once(Cuda.parse(line) for line in split(self.cuda))
 
@@ -140,7 +140,7 @@ class EnvironmentChoice:
     shell: str | None = None
 
 
-def core_kind(text: str | None) -> CoreKind | None:
+def base_kind(text: str | None) -> BaseKind | None:
     """What `--from` names. Anything but its two words is the path of a wheel."""
     if text is None:
         return None

@@ -9,7 +9,7 @@ from .values import StrPath
 _EACH_A_FILE = "--junit, --html and --summary each take a file name."
 
 
-def require_report_places(*reports: StrPath | None) -> None:
+def require_report_paths(*reports: StrPath | None) -> None:
     """Refuse a place where no report can be written. Those that were not asked for are None."""
     for report in reports:
         if report:

@@ -4,9 +4,9 @@ from collections.abc import Callable, Sequence
 from itertools import product
 from typing import NamedTuple
 
-from .._catalog.build_record import CoreKind
+from .._catalog.build_record import BaseKind
 from .._catalog.catalog import Catalog, CatalogEntry
-from .._catalog.pinned import available_cores, default_core_kind, has_core
+from .._catalog.pinned import available_base_wheels, default_base_kind, has_base_wheel
 from .._errors import UsageError
 from .._text import listing
 from .._triton.nvidia.versions import Cuda
@@ -52,7 +52,7 @@ def platforms_or_default(targets: TargetChoice, system: str) -> list[Platform]:
 def possible_targets(
     catalog: Catalog,
     entry: CatalogEntry,
-    kind: CoreKind,
+    kind: BaseKind,
     lines: Sequence[Cuda],
     pythons: Sequence[Python],
     platforms: Sequence[Platform],
@@ -70,23 +70,23 @@ def possible_targets(
 
 def _cores_for(
     entry: CatalogEntry,
-    kind: CoreKind,
+    kind: BaseKind,
     pythons: Sequence[Python],
 ) -> list[tuple[Python, Platform]]:
     """The Python and the platform of each core that a recipe has for these Pythons, or for any."""
-    available = available_cores(entry, kind)
+    available = available_base_wheels(entry, kind)
     if not pythons:
         return available
     # A stable-ABI core is listed under its oldest Python alone, so each Python has to be tried.
     platforms = sorted({platform for _, platform in available})
     pairs = product(pythons, platforms)
-    return [pair for pair in pairs if has_core(entry, kind, *pair)]
+    return [pair for pair in pairs if has_base_wheel(entry, kind, *pair)]
 
 
 def wanted_wheels(
     catalog: Catalog,
     entry: CatalogEntry | None,
-    kind: CoreKind | None,
+    kind: BaseKind | None,
     targets: TargetChoice,
     everything: bool,
     default_entry: DefaultEntry,
@@ -110,10 +110,10 @@ def _wanted_lines(
     targets: TargetChoice,
     everything: bool,
 ) -> list[Cuda]:
-    if targets.lines:
-        return targets.lines
+    if targets.cuda_versions:
+        return targets.cuda_versions
     if entry is None:
-        choices = catalog.toolkit.cuda_lines
+        choices = catalog.toolkit.cuda_versions
     else:
         choices = entry.recipe.working_lines
         if everything and choices:
@@ -127,7 +127,7 @@ def _wanted_lines(
 def _every_wheel(
     catalog: Catalog,
     entry: CatalogEntry | None,
-    kind: CoreKind | None,
+    kind: BaseKind | None,
     targets: TargetChoice,
     default_entry: DefaultEntry,
 ) -> list[WantedWheel]:
@@ -135,12 +135,12 @@ def _every_wheel(
     if entry is None:
         python = pythons_or_running(targets)[0]
         platform = platforms_or_default(targets, catalog.system)[0]
-        entry = default_entry(targets.lines, python, platform)
+        entry = default_entry(targets.cuda_versions, python, platform)
     found = possible_targets(
         catalog,
         entry,
-        kind or default_core_kind(entry),
-        targets.lines,
+        kind or default_base_kind(entry),
+        targets.cuda_versions,
         targets.pythons,
         targets.platforms(catalog.system),
     )

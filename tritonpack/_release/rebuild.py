@@ -23,7 +23,7 @@ from .._system.folders import scratch_folder, storage_errors
 from .._system.hashing import sha256_file
 from .._system.store import Store
 from .._text import listing
-from .._wheels.core import open_core
+from .._wheels.base_wheel import open_base
 from .._wheels.dist_info import DistInfo
 from .._wheels.zip_reader import ZipReader
 from .diff import compare
@@ -60,7 +60,7 @@ def rebuild(
     artifact = record.core.artifact
     core_path = _find_core(record, core_wheel, fetcher, store)
     with (
-        open_core(core_path, artifact.filename) as core,
+        open_base(core_path, artifact.filename) as core,
         transformed(core, artifact.sha256, record.transforms, compiler, store, listener) as result,
         scratch_folder(store.home, 2 * wheel.stat().st_size) as folder,
     ):

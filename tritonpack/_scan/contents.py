@@ -208,7 +208,7 @@ class Contents:
         return versions
 
     @cached_property
-    def lines(self) -> dict[str, Cuda]:
+    def cuda_versions(self) -> dict[str, Cuda]:
         """The CUDA line of each of `assemblers`."""
         return {name: Cuda.parse(version) for name, version in self.assemblers.items()}
 

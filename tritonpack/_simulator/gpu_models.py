@@ -8,9 +8,9 @@ from typing import Literal, NamedTuple, get_args
 from .._catalog.catalog import BUILT_IN, Catalog
 from .._catalog.documents import load
 from .._errors import UsageError
-from .._table import Table
+from .._schema import Schema
 from .._text import listing
-from .._triton.nvidia.products import name_key
+from .._triton.nvidia.gpu_names import name_key
 from .._triton.platform import Gpu, Vendor
 
 
@@ -92,7 +92,7 @@ class NamedGpu(NamedTuple):
     guessed: list[str]
 
 
-class _Architecture(Table, frozen=True):
+class _Architecture(Schema, frozen=True):
     capability: int
     shared_memory: int
     all_shared_memory: int
@@ -101,7 +101,7 @@ class _Architecture(Table, frozen=True):
     guessed: tuple[Literal["shared memory"], ...] = ()
 
 
-class _Product(Table, frozen=True):
+class _Product(Schema, frozen=True):
     name: str
     capability: int
     multiprocessors: int
@@ -114,7 +114,7 @@ class _Product(Table, frozen=True):
     guessed: tuple[_ProductValue, ...] = ()
 
 
-class _Limits(Table, frozen=True):
+class _Limits(Schema, frozen=True):
     """The contents of gpu-limits.toml."""
 
     schema: Literal[1]
@@ -174,7 +174,7 @@ def _read_gpu(text: str, catalog: Catalog) -> Gpu:
     usual = [row.gpu for row in catalog.toolkit.gpus]
     if gpu in usual or any(row.capability == gpu.number for row in _limits().architectures):
         return gpu
-    if any(row.target == str(gpu) for row in catalog.toolkit.product_table().products):
+    if any(row.target == str(gpu) for row in catalog.toolkit.gpu_name_table().products):
         return gpu
     message = f"{text!r} is not an architecture that tritonpack knows."
     raise UsageError(message, f"Choose from: {listing(usual, 30)}.")
@@ -185,7 +185,7 @@ def _suggestion(text: str, catalog: Catalog) -> str:
     if "," in text:
         return "Put spaces between GPUs, not commas. "
     names = [name for row in catalog.toolkit.gpus for name in row.names]
-    names += [name for row in catalog.toolkit.product_table().products for name in row.names]
+    names += [name for row in catalog.toolkit.gpu_name_table().products for name in row.names]
     by_key = {name_key(name): name for name in names}
     swapped = [key for key in by_key if sorted(key) == sorted(name_key(text))]
     close = swapped or difflib.get_close_matches(name_key(text), by_key, n=1, cutoff=0.7)
@@ -218,7 +218,7 @@ def _name_from_driver(text: str, gpu: Gpu, catalog: Catalog) -> str:
         return name
 
     name = re.sub("^(NVIDIA |GEFORCE )+", "", name.upper())
-    rows = [row for row in catalog.toolkit.product_table().products if row.target == str(gpu)]
+    rows = [row for row in catalog.toolkit.gpu_name_table().products if row.target == str(gpu)]
     known_names = [known for row in rows for known in row.names]
     for known in sorted(known_names, key=len, reverse=True):
         if _key(name).startswith(_key(known)):

@@ -26,11 +26,11 @@ class DriverDescription(NamedTuple):
 def newest_driver(catalog: Catalog) -> DriverDescription:
     """The newest driver that the catalog knows, which has every call."""
     version = max(catalog.toolkit.drivers.values(), key=numbers)
-    newest_line = max(catalog.toolkit.cuda_lines)
+    newest_line = max(catalog.toolkit.cuda_versions)
     return DriverDescription(version, catalog.driver_exports.of(version), newest_line)
 
 
-class StandIn:
+class Simulator:
     """A driver with one GPU that runs nothing. Its library is written to `folder`.
 
     It serves any interpreter of its platform, and whichever Triton that one imports.

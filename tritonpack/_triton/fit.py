@@ -14,7 +14,7 @@ from .nvidia.tables import NvidiaTables
 from .nvidia.versions import Cuda, driver_meets
 from .payload import PTXAS, Part
 from .platform import LINUX, Gpu, Machine, Platform, Vendor, gpu_list
-from .verdict import Objection, Obstacle, Verdict, gpus_in_question
+from .verdict import Cause, Incompatibility, Verdict, gpus_in_question
 from .versions import numbers, series, without_cuda_label
 
 # Tried when nothing else is known to work: every release compiles for it.
@@ -47,7 +47,7 @@ class _Evidence(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Judge:
+class Compatibility:
     """Judges one Triton by the measurements of the nearest release."""
 
     triton: Triton
@@ -67,20 +67,20 @@ class Judge:
         evidence = self._evidence(assemblers, seen)
         refusals = self._refusals(assemblers, evidence)
         expected = evidence.abilities
-        served = expected.only(self._gpus_not_using(refusals, expected.gpus))
+        supported = expected.only(self._gpus_not_using(refusals, expected.gpus))
         certainly_refused = [name for name, refusal in refusals.items() if refusal.certain]
         return Verdict(
             measured=evidence.measured,
-            abilities=served,
+            abilities=supported,
             worth_proving=frozenset(self._gpus_not_using(certainly_refused, expected.gpus)),
-            drivers=self._oldest_drivers(assemblers, served.gpus),
-            losses=self._losses(served),
+            drivers=self._oldest_drivers(assemblers, supported.gpus),
+            losses=self._losses(supported),
             substitutes=self._substitutes(assemblers),
-            objections=(
+            incompatibilities=(
                 *refusals.values(),
                 *self._gpu_objections(assemblers, machine, evidence, refusals),
-                *self._driver_objections(assemblers, machine, served),
-                *self._feature_objections(machine, served, evidence.measured),
+                *self._driver_objections(assemblers, machine, supported),
+                *self._feature_objections(machine, supported, evidence.measured),
             ),
         )
 
@@ -96,7 +96,7 @@ class Judge:
             return self.verdict(assemblers, machine, self._expectations.as_published())
         return self.verdict(assemblers, machine)
 
-    def as_built(self, line: Cuda) -> "Judge":
+    def as_built(self, line: Cuda) -> "Compatibility":
         """The judge of this Triton once `build` has edited it for a line."""
         if self.gets_launch_fallback(line):
             return self._with_needs(self.needs._replace(launch_ex=False))
@@ -106,7 +106,7 @@ class Judge:
         """Whether our edit would let it launch on a driver that loads this line's kernels."""
         return self.needs.launch_fallback and self.oldest_driver(line) != self._loading_driver(line)
 
-    def without_launch_fallback(self) -> "Judge":
+    def without_launch_fallback(self) -> "Compatibility":
         """The judge of a build that leaves the launcher as it is."""
         return self._with_needs(self.needs._replace(launch_fallback=False))
 
@@ -147,14 +147,14 @@ class Judge:
     def _evidence_of_measurements(self, assemblers: Mapping[str, Cuda]) -> _Evidence:
         if self._is_measured_release and assemblers and assemblers == self._upstream_assemblers:
             return _Evidence(self._expectations.as_published(), measured=True, proven=True)
-        lines_were_measured = all(line in self.measurements.lines for line in assemblers.values())
+        lines_were_measured = all(line in self.measurements.cuda_versions for line in assemblers.values())
         return _Evidence(
             self._expectations.with_assemblers(assemblers),
             measured=self._is_measured_release and lines_were_measured,
             proven=False,
         )
 
-    def _refusals(self, assemblers: Mapping[str, Cuda], evidence: _Evidence) -> dict[str, Objection]:
+    def _refusals(self, assemblers: Mapping[str, Cuda], evidence: _Evidence) -> dict[str, Incompatibility]:
         """The assemblers that it cannot work with at all, and why."""
         known_to_work = set()
         if evidence.proven:
@@ -166,20 +166,20 @@ class Judge:
                 refusals[name] = refusal
         return refusals
 
-    def _refusal(self, assembler: str, line: Cuda) -> Objection | None:
+    def _refusal(self, assembler: str, line: Cuda) -> Incompatibility | None:
         newest = self.needs.newest_cuda_major
         if newest is not None and line.major > newest:
             reason = f"its code refuses any ptxas newer than CUDA {newest}"
-            return Objection(Obstacle.ASSEMBLER, assembler, reason, certain=True)
+            return Incompatibility(Cause.ASSEMBLER, assembler, reason, certain=True)
         nearby = self.measurements.around(line)
         if not (self._is_same_compiler and nearby and all(support.error for support in nearby)):
             return None
         # Which ptxas it accepts is decided by its Python code, which is the same on every CPU.
-        certain = self._is_same_code and line in self.measurements.lines
+        certain = self._is_same_code and line in self.measurements.cuda_versions
         reason = nearby[0].error.rstrip(".")
         if not certain:
             reason += f" (an estimate, from Triton {self.measurements.version})"
-        return Objection(Obstacle.ASSEMBLER, assembler, reason, certain)
+        return Incompatibility(Cause.ASSEMBLER, assembler, reason, certain)
 
     def _oldest_drivers(self, assemblers: Mapping[str, Cuda], gpus: Iterable[Gpu]) -> dict[Gpu, str]:
         drivers = {}
@@ -188,11 +188,11 @@ class Judge:
                 drivers[gpu] = driver
         return drivers
 
-    def _losses(self, served: Abilities) -> dict[str, list[Gpu]]:
+    def _losses(self, supported: Abilities) -> dict[str, list[Gpu]]:
         """The features that upstream's wheel has on a served GPU, and this one lacks."""
-        upstream = self.measurements.upstream.seen().only(served.gpus)
+        upstream = self.measurements.upstream.seen().only(supported.gpus)
         losses = {}
-        for feature, gpus in served.features.items():
+        for feature, gpus in supported.features.items():
             if lost := upstream.features.get(feature, frozenset()) - gpus:
                 losses[feature] = sorted(lost)
         return losses
@@ -203,7 +203,7 @@ class Judge:
         if line is None:
             return {}
         substitutes: dict[Part, Cuda] = {}
-        measured_lines = self.measurements.lines
+        measured_lines = self.measurements.cuda_versions
         support = measured_lines.get(line)
         if support is not None and support.gpus:
             if support.libdevice:
@@ -222,52 +222,52 @@ class Judge:
         machine: Machine,
         evidence: _Evidence,
         refused: Collection[str],
-    ) -> Iterator[Objection]:
+    ) -> Iterator[Incompatibility]:
         """One for each wanted GPU that is not served, unless a refused assembler explains that."""
         for gpu in self._gpus_not_using(refused, machine.gpus):
             if gpu not in evidence.abilities.gpus:
                 line = assemblers.get(self._assembler_for(gpu))
                 yield self._why_unserved(gpu, line, evidence.measured)
 
-    def _why_unserved(self, gpu: Gpu, line: Cuda | None, measured: bool) -> Objection:
+    def _why_unserved(self, gpu: Gpu, line: Cuda | None, measured: bool) -> Incompatibility:
         """`line` is that of the GPU's assembler, or None if the wheel has no usable one."""
         assembler = self._assembler_for(gpu)
         shown = self.tables.describe(gpu)
         row = self.tables.row(gpu)
         if gpu.vendor is Vendor.AMD and not self.needs.amd:
             reason = f"it cannot compile for {gpu} by itself: it has no AMD backend, or needs ROCm's ld.lld"
-            return Objection(Obstacle.GPU, assembler, reason, certain=True)
+            return Incompatibility(Cause.GPU, assembler, reason, certain=True)
         if row is None:
             reason = f"it is not known to serve {gpu}"
-            return Objection(Obstacle.GPU, assembler, reason, certain=False)
+            return Incompatibility(Cause.GPU, assembler, reason, certain=False)
         if line is None:
             reason = f"{shown} needs {assembler}, which is unusable"
-            return Objection(Obstacle.GPU, assembler, reason, certain=True)
+            return Incompatibility(Cause.GPU, assembler, reason, certain=True)
         if not row.known_to(line):
             reason = f"CUDA {line}'s ptxas does not serve {shown}"
-            return Objection(Obstacle.GPU, assembler, reason, certain=True)
+            return Incompatibility(Cause.GPU, assembler, reason, certain=True)
         pair = f"Triton {self.triton.version} with CUDA {line}"
         if gpu < COMMON_GPU:
             failure = _mark_estimate(f"{pair} fails on tl.dot for {shown}", measured)
             reason = f"{failure}; simpler kernels may work"
-            return Objection(Obstacle.MATRIX_PRODUCT, assembler, reason, certain=measured)
+            return Incompatibility(Cause.MATMUL, assembler, reason, certain=measured)
         reason = _mark_estimate(f"{pair} does not serve {shown}", measured)
-        return Objection(Obstacle.GPU, assembler, reason, certain=measured)
+        return Incompatibility(Cause.GPU, assembler, reason, certain=measured)
 
     def _driver_objections(
-        self, assemblers: Mapping[str, Cuda], machine: Machine, served: Abilities
-    ) -> Iterator[Objection]:
+        self, assemblers: Mapping[str, Cuda], machine: Machine, supported: Abilities
+    ) -> Iterator[Incompatibility]:
         """One for each line that is too new for the driver, on the GPUs wanted or else served."""
         if machine.driver is None:
             return
-        lines = self._lines_by_gpu(assemblers, machine.gpus or served.gpus)
+        lines = self._lines_by_gpu(assemblers, machine.gpus or supported.gpus)
         for line in sorted(set(lines.values()), reverse=True):
             oldest = self.oldest_driver(line)
             if oldest is None or not driver_meets(machine.driver, oldest):
                 gpus = [gpu for gpu in lines if lines[gpu] == line]
                 reason = f"{self._driver_demand(line, gpus)}, not {machine.driver}"
                 assembler = self._assembler_for(gpus[0])
-                yield Objection(Obstacle.DRIVER, assembler, reason, certain=oldest is not None)
+                yield Incompatibility(Cause.DRIVER, assembler, reason, certain=oldest is not None)
 
     def _driver_demand(self, line: Cuda, gpus: list[Gpu]) -> str:
         """Say which driver this line's kernels need, and why."""
@@ -282,19 +282,19 @@ class Judge:
     def _feature_objections(
         self,
         machine: Machine,
-        served: Abilities,
+        supported: Abilities,
         measured: bool,
-    ) -> Iterator[Objection]:
+    ) -> Iterator[Incompatibility]:
         """One for each wanted feature that was not measured, or that a GPU in question lacks."""
-        gpus = gpus_in_question(machine.gpus, served.gpus)
+        gpus = gpus_in_question(machine.gpus, supported.gpus)
         for feature in machine.features:
-            if feature not in served.features:
+            if feature not in supported.features:
                 reason = f"{feature} has not been measured"
-                yield Objection(Obstacle.FEATURE, PTXAS, reason, certain=False)
-            elif lacking := [gpu for gpu in gpus if gpu not in served.features[feature]]:
+                yield Incompatibility(Cause.FEATURE, PTXAS, reason, certain=False)
+            elif lacking := [gpu for gpu in gpus if gpu not in supported.features[feature]]:
                 reason = _mark_estimate(f"it lacks {feature_list({feature: lacking})}", measured)
                 assembler = self._assembler_for(lacking[0])
-                yield Objection(Obstacle.FEATURE, assembler, reason, certain=measured)
+                yield Incompatibility(Cause.FEATURE, assembler, reason, certain=measured)
 
     # What the steps share.
 
@@ -315,7 +315,7 @@ class Judge:
         """The oldest driver that loads this line's kernels, whether or not it can launch them."""
         return self.tables.oldest_driver(line, self.triton.platform)
 
-    def _with_needs(self, needs: Needs) -> "Judge":
+    def _with_needs(self, needs: Needs) -> "Compatibility":
         return replace(self, triton=self.triton._replace(needs=needs))
 
     @property

@@ -9,7 +9,7 @@ from typing import NamedTuple, TypeVar
 
 import msgspec
 
-from .._table import Table
+from .._schema import Schema
 from . import amd
 from .code import Needs
 from .features import FEATURES
@@ -24,7 +24,7 @@ def _only_about(features: Sequence[str], lacks: Mapping[str, T]) -> dict[str, T]
     return {name: gpus for name, gpus in lacks.items() if name in features}
 
 
-class Support(Table, frozen=True):
+class Support(Schema, frozen=True):
     """The result of the proof with one CUDA line.
 
     `header` and `libdevice` name another line whose file it needs. `lacks` gives, for each of the
@@ -46,7 +46,7 @@ class Support(Table, frozen=True):
         return msgspec.structs.replace(self, lacks=_only_about(features, self.lacks))
 
 
-class Upstream(Table, frozen=True):
+class Upstream(Schema, frozen=True):
     """The published wheel that was measured, what its code asks for, and what its proof saw.
 
     `features` are those that some GPU has. `tried` is given only if some features were not tried.
@@ -125,15 +125,15 @@ class Measurements(NamedTuple):
     name: str
     version: str
     upstream: Upstream
-    lines: Mapping[Cuda, Support]
+    cuda_versions: Mapping[Cuda, Support]
     borrowed: bool = False
 
     def around(self, cuda: Cuda) -> list[Support]:
         """The result for this line, or else the nearest on each side within its major version."""
-        same_major = sorted(line for line in self.lines if line.major == cuda.major)
+        same_major = sorted(line for line in self.cuda_versions if line.major == cuda.major)
         below = [line for line in same_major if line <= cuda][-1:]
         above = [line for line in same_major if line >= cuda][:1]
-        return [self.lines[line] for line in sorted({*below, *above})]
+        return [self.cuda_versions[line] for line in sorted({*below, *above})]
 
 
 @dataclass(frozen=True)
@@ -166,12 +166,12 @@ class Expectations:
         measurements = self.measurements
         upstream = measurements.upstream
         nearby = [upstream.seen(support) for support in measurements.around(line) if support.gpus]
-        if nearby and line in measurements.lines:
+        if nearby and line in measurements.cuda_versions:
             return nearby[0]
         if nearby:
             estimate = _in_all(nearby)
-        elif measurements.lines:
-            estimate = _in_any([upstream.seen(support) for support in measurements.lines.values()])
+        elif measurements.cuda_versions:
+            estimate = _in_any([upstream.seen(support) for support in measurements.cuda_versions.values()])
         else:
             return self.as_published().only(())
         return estimate.only(self.tables.targets(line))

@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from .._table import Table
+from .._schema import Schema
 from .nvidia.tables import NvidiaTables
 from .nvidia.versions import Cuda, driver_meets
 from .platform import Gpu, Machine, Platform, Vendor, gpu_list
@@ -15,7 +15,7 @@ _JETSONS = (53, 62, 72, 87, 101)
 _RENAMED = {101: 110}
 
 
-class TorchBuild(Table, frozen=True, kw_only=True):
+class TorchBuild(Schema, frozen=True, kw_only=True):
     """A build of torch for one CUDA line.
 
     It has machine code for `gpus`, and PTX, which the driver compiles, for `ptx`. `torch` is a
@@ -31,7 +31,7 @@ class TorchBuild(Table, frozen=True, kw_only=True):
     measured: bool = False
 
     @property
-    def line(self) -> Cuda:
+    def cuda_version(self) -> Cuda:
         """Its CUDA."""
         return Cuda.parse(self.cuda)
 
@@ -49,7 +49,7 @@ class TorchBuild(Table, frozen=True, kw_only=True):
 
     def driver_lacking(self, machine: Machine, tables: NvidiaTables, platform: Platform) -> str | None:
         """The driver that it needs, if the machine's is older."""
-        oldest = tables.oldest_driver(self.line, platform)
+        oldest = tables.oldest_driver(self.cuda_version, platform)
         if oldest and machine.driver and not driver_meets(machine.driver, oldest):
             return oldest
         return None
@@ -66,7 +66,7 @@ def _runs_on(built: int, gpu: int) -> bool:
     return built // 10 == gpu // 10 and built <= gpu
 
 
-class TorchBuilds(Table, frozen=True):
+class TorchBuilds(Schema, frozen=True):
     """The contents of recipes/tables/torch-builds.toml."""
 
     schema: Literal[1]
@@ -84,7 +84,7 @@ class TorchBuilds(Table, frozen=True):
 
         def preference(build: TorchBuild) -> tuple[bool, bool, Cuda]:
             has_machine_code = all(build.has_code_for(gpu) for gpu in machine.gpus)
-            return has_machine_code, build.default, build.line
+            return has_machine_code, build.default, build.cuda_version
 
         suiting = [build for build in self.of(torch, platform) if build.suits(machine, tables, platform)]
         return max(suiting, key=preference, default=None)
@@ -103,8 +103,10 @@ class TorchBuilds(Table, frozen=True):
         """Why `best` found nothing among the builds on record."""
         builds = self.of(torch, platform)
         if serving := [build for build in builds if not build.unserved(machine)]:
-            oldest = min(serving, key=lambda build: build.line)
+            oldest = min(serving, key=lambda build: build.cuda_version)
             needed = oldest.driver_lacking(machine, tables, platform)
-            return f"torch {torch}'s oldest build for this GPU is {oldest.line.label}, which needs driver {needed}"
-        labels = ", ".join(build.line.label for build in builds)
+            return (
+                f"torch {torch}'s oldest build for this GPU is {oldest.cuda_version.label}, which needs driver {needed}"
+            )
+        labels = ", ".join(build.cuda_version.label for build in builds)
         return f"none of torch {torch}'s builds ({labels}) has code for {gpu_list(machine.gpus)}"

@@ -12,20 +12,20 @@ from .platform import Gpu, Vendor
 from .versions import numbers
 
 
-class Obstacle(Enum):
+class Cause(Enum):
     """What stands between a Triton and a running kernel."""
 
     ASSEMBLER = auto()  # Triton cannot work with that ptxas at all.
     GPU = auto()
-    MATRIX_PRODUCT = auto()  # A GPU before Ampere, on which simpler kernels may still compile.
+    MATMUL = auto()  # A GPU before Ampere, on which simpler kernels may still compile.
     DRIVER = auto()  # It cannot load the kernels, or lacks the call that launches them.
     FEATURE = auto()
 
 
-class Objection(NamedTuple):
+class Incompatibility(NamedTuple):
     """One reason why it does not fit. Unless `certain`, `reason` says that it is an estimate."""
 
-    obstacle: Obstacle
+    cause: Cause
     assembler: str
     reason: str
     certain: bool
@@ -47,16 +47,16 @@ class Verdict:
     drivers: Mapping[Gpu, str]
     losses: Mapping[str, list[Gpu]]
     substitutes: Mapping[Part, Cuda]
-    objections: tuple[Objection, ...]
+    incompatibilities: tuple[Incompatibility, ...]
 
     @property
-    def served(self) -> list[Gpu]:
+    def supported(self) -> list[Gpu]:
         """The GPUs of either vendor that it serves, in order."""
         return sorted(self.abilities.gpus)
 
-    def served_of(self, vendor: Vendor) -> list[Gpu]:
+    def supported_of(self, vendor: Vendor) -> list[Gpu]:
         """One vendor's GPUs that it serves, in order."""
-        return [gpu for gpu in self.served if gpu.vendor is vendor]
+        return [gpu for gpu in self.supported if gpu.vendor is vendor]
 
     @property
     def oldest_driver(self) -> str | None:
@@ -66,24 +66,24 @@ class Verdict:
     @property
     def fits(self) -> bool:
         """Whether nothing is known, or estimated, to stop it."""
-        return not self.objections
+        return not self.incompatibilities
 
-    def objection(self, *obstacles: Obstacle) -> Objection | None:
+    def incompatibility(self, *causes: Cause) -> Incompatibility | None:
         """The first objection of these kinds."""
-        for objection in self.objections:
-            if objection.obstacle in obstacles:
-                return objection
+        for incompatibility in self.incompatibilities:
+            if incompatibility.cause in causes:
+                return incompatibility
         return None
 
 
-def gpus_in_question(asked: tuple[Gpu, ...], served: frozenset[Gpu]) -> list[Gpu]:
+def gpus_in_question(asked: tuple[Gpu, ...], supported: frozenset[Gpu]) -> list[Gpu]:
     """The GPUs that a requirement applies to.
 
     They are those asked for, or else NVIDIA's that are served, or else AMD's.
     """
     if asked:
         return sorted(asked)
-    nvidia = [gpu for gpu in served if gpu.vendor is Vendor.NVIDIA]
+    nvidia = [gpu for gpu in supported if gpu.vendor is Vendor.NVIDIA]
     if nvidia:
         return sorted(nvidia)
-    return sorted(served)
+    return sorted(supported)

@@ -11,7 +11,7 @@ from .._options import flags, values
 from .._options.choices import recipe_choice, target_choice
 from .._options.flag import Flag, public
 from .._options.groups import CheckOptions, MachineChoice, VerifyOptions
-from .._options.report_paths import require_report_places
+from .._options.report_paths import require_report_paths
 from .._options.values import Paths, StrPath, Texts, optional_text, texts
 from .._report.results import Level
 from .._system.folders import append_text, write_atomically
@@ -61,7 +61,7 @@ def verify(
     cuda: flags.Cuda = (),
     python: flags.Python = (),
     arch: flags.Arch = (),
-    core: flags.CoreKind = None,
+    core: flags.BaseKind = None,
     select: Select = (),
     ignore: Ignore = (),
     index_url: flags.IndexUrl = None,
@@ -78,7 +78,7 @@ def verify(
     """
     if not paths or not all(isinstance(path, str | os.PathLike) for path in paths):
         raise UsageError(f"Cannot verify {paths!r}.", "Pass each wheel or folder as an argument of its own.")
-    require_report_places(junit, html, summary)
+    require_report_paths(junit, html, summary)
     may_prove = isinstance(check, _Unstated)
     if may_prove:
         check = _level_for(needs_proof=bool(require_proof or kernels or interpreter))

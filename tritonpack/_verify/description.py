@@ -46,8 +46,8 @@ def describe(wheel: Contents, verdict: Verdict, catalog: Catalog, record: BuildR
         unpacked_size=sum(member.file_size for member in wheel.archive.members),
         sha256=wheel.sha256,
         tools=_tools(wheel, catalog, record),
-        gpus=gpu_names(verdict.served_of(Vendor.NVIDIA)),
-        amd_gpus=gpu_names(verdict.served_of(Vendor.AMD)),
+        gpus=gpu_names(verdict.supported_of(Vendor.NVIDIA)),
+        amd_gpus=gpu_names(verdict.supported_of(Vendor.AMD)),
         backends=[vendor.name.lower() for vendor in wheel.code.vendors],
         features={name: gpu_names(gpus) for name, gpus in verdict.abilities.features.items()},
         losses={name: gpu_names(gpus) for name, gpus in verdict.losses.items()},
@@ -92,7 +92,7 @@ def _libdevice_version(sha256: str, catalog: Catalog, record: BuildRecord | None
     """Know libdevice by its hash, since the bitcode names no CUDA version."""
     if record is not None and record.toolchain["libdevice"].sha256 == sha256:
         return record.toolchain["libdevice"].version
-    for line in catalog.toolkit.cuda_lines:
+    for line in catalog.toolkit.cuda_versions:
         try:
             toolchains = catalog.cuda_manifest(line).arches.values()
         except UsageError:

@@ -183,14 +183,14 @@ class Finder:
         from .._catalog.site_listing import read_listing
 
         wheels = read_listing(folder).wheels
-        lines = self.targets.lines
+        lines = self.targets.cuda_versions
         pythons = self.targets.pythons
         platforms = self.targets.platforms(self.system)
         chosen = []
         for wheel in wheels:
             made_for = WheelTarget.of(wheel.filename)
-            suits_line = not lines or (wheel.has_line and wheel.line in lines)
-            suits_python = not pythons or any(made_for.serves(python) for python in pythons)
+            suits_line = not lines or (wheel.has_cuda and wheel.cuda_version in lines)
+            suits_python = not pythons or any(made_for.supports(python) for python in pythons)
             suits_platform = not platforms or made_for.platform in platforms
             if suits_line and suits_python and suits_platform:
                 chosen.append(wheel)

@@ -10,10 +10,10 @@ import msgspec
 
 from .._catalog.catalog import Catalog, CatalogEntry
 from .._catalog.fetch import Fetcher
-from .._catalog.pinned import default_core_kind
+from .._catalog.pinned import default_base_kind
 from .._errors import UsageError
 from .._events import Listener
-from .._options.groups import TargetChoice, VerifyOptions, core_kind, parse_machines, split
+from .._options.groups import TargetChoice, VerifyOptions, base_kind, parse_machines, split
 from .._options.targets import BuildTarget, possible_targets
 from .._report.results import Check, all_passed
 from .._scan.shared import SharedScans
@@ -238,7 +238,7 @@ def _check_set(
 def _every_combination(targets: TargetChoice, system: str) -> list[release.Wanted]:
     """The wheels that --cuda, --python and --arch ask for. A flag that is left out allows any."""
     anything: Sequence[None] = [None]
-    lines = targets.lines or anything
+    lines = targets.cuda_versions or anything
     pythons = targets.pythons or anything
     platforms = targets.platforms(system) or anything
     return [release.Wanted(*choices) for choices in product(lines, pythons, platforms)]
@@ -251,16 +251,16 @@ def _check_complete(
     options: VerifyOptions,
 ) -> Check:
     """Check that a folder holds every wheel of a recipe that the flags leave open."""
-    kind = core_kind(options.core)
+    kind = base_kind(options.core)
     if kind is None:
         compiled = any(wheel.record and wheel.record.core.origin == "source" for wheel in wheels)
-        kind = "source" if compiled else default_core_kind(entry)
+        kind = "source" if compiled else default_base_kind(entry)
     targets = options.targets
     expected = possible_targets(
         catalog,
         entry,
         kind,
-        targets.lines,
+        targets.cuda_versions,
         targets.pythons,
         targets.platforms(catalog.system),
     )
@@ -279,7 +279,7 @@ def _choices_with_no_wheel(
     lines = {target.cuda for target in possible}
     pythons = {target.python for target in possible}
     platforms = {target.platform for target in possible}
-    names = [f"CUDA {line}" for line in targets.lines if line not in lines]
+    names = [f"CUDA {line}" for line in targets.cuda_versions if line not in lines]
     names += [f"Python {python}" for python in targets.pythons if python not in pythons]
     names += [platform.arch for platform in targets.platforms(system) if platform not in platforms]
     return names

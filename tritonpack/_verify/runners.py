@@ -25,7 +25,7 @@ def find_interpreter(
     if named is not None:
         if named.platform != target.platform:
             return CannotRun(f"--interpreter is for {named.platform}, not {target.platform}")
-        if not target.serves(named.python):
+        if not target.supports(named.python):
             return CannotRun(f"--interpreter is Python {named.python}, not {target.python}")
         return named
     if target.platform != Platform.running() or target.platform.system not in (LINUX, WINDOWS):

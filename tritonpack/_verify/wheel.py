@@ -65,11 +65,11 @@ class Verified(NamedTuple):
     is_pack: bool = False
 
     @property
-    def line(self) -> Cuda | None:
+    def cuda_version(self) -> Cuda | None:
         """The CUDA line that its label names, or else its record. `fit.label` holds it to that."""
         labelled = Cuda.of_wheel(self.report.version or "")
         if labelled is None and self.record is not None:
-            return self.record.line
+            return self.record.cuda_version
         return labelled
 
 
@@ -232,7 +232,7 @@ def _judge(findings: _Findings, structure: Sequence[Check], criteria: Criteria) 
     wheel = findings.wheel
     record = findings.record
     catalog = criteria.catalog
-    verdict = fit.judge_wheel(wheel, record, catalog, criteria.machine, findings.abilities)
+    verdict = fit.wheel_compatibility(wheel, record, catalog, criteria.machine, findings.abilities)
 
     found = []
     if wheel.code.vendors and not wheel.slots:

@@ -25,7 +25,7 @@ class WheelTarget(NamedTuple):
         first_platform = platforms.split(".")[0]
         return cls(_python_of(interpreter, abi), abi == "abi3", _platform_of(first_platform))
 
-    def serves(self, python: Python) -> bool:
+    def supports(self, python: Python) -> bool:
         """Whether this Python can load the wheel."""
         if self.python is not None and self.stable_abi:
             return python.minor >= self.python.minor and not python.free_threaded
@@ -37,7 +37,7 @@ class WheelTarget(NamedTuple):
             return False
         if other.python is None:
             return self.python is None
-        return self.serves(other.python)
+        return self.supports(other.python)
 
 
 def _python_of(interpreter: str, abi: str) -> Python | None:

@@ -9,9 +9,9 @@ from pathlib import Path
 import pytest
 
 import tritonpack
-from tritonpack._build.records import ReadyCore
-from tritonpack._build.source_cores import SourceCores
-from tritonpack._catalog.build_record import Compilation, RecordedCore
+from tritonpack._build.records import ReadyBase
+from tritonpack._build.source.builds import SourceBuilds
+from tritonpack._catalog.build_record import Compilation, RecordedBase
 from tritonpack._catalog.catalog import Catalog
 from tritonpack._catalog.manifest import Artifact
 from tritonpack._repair.doctor.environment import Environment
@@ -97,10 +97,10 @@ def test_a_compiled_core_gets_it_too_and_another_commit_does_not_take_its_name(m
     def compiled(self, plan):
         artifact = Artifact(filename=core.name, size=core.stat().st_size, sha256=sha256_file(core))
         compilation = Compilation(commit=self.overrides.commit, image="", tools={})
-        return ReadyCore(RecordedCore("source", artifact, compilation), core, NIGHTLY.removeprefix("9.1.0"))
+        return ReadyBase(RecordedBase("source", artifact, compilation), core, NIGHTLY.removeprefix("9.1.0"))
 
-    monkeypatch.setattr(SourceCores, "check_can_compile", lambda self, plan: None)
-    monkeypatch.setattr(SourceCores, "compile", compiled)
+    monkeypatch.setattr(SourceBuilds, "check_can_compile", lambda self, plan: None)
+    monkeypatch.setattr(SourceBuilds, "compile", compiled)
     commit = "1a2b3c4d" * 5
     wheel = build("--triton", "9.1.0", "--commit", commit).wheel
     assert (wheel["version"], wheel["commit"]) == (EXACT, commit)
@@ -173,9 +173,9 @@ def test_doctor_takes_the_line_and_the_triton_from_the_record(is_release, tmp_pa
     venv.create("env", symlinks=True)
     subprocess.run([sys.executable, "-m", "installer", "--no-compile-bytecode", "--prefix", "env", wheel], check=True)
     env = Environment(Catalog(), tmp_path, str(tmp_path / "env/bin/python"), Machine())
-    assert str(situation_of(env).line) == "11.8"
+    assert str(situation_of(env).cuda_version) == "11.8"
     assert (env.upstream_owner is not None) == is_release
-    assert env.judge.triton.version == ("9.1.0" if is_release else NIGHTLY)
+    assert env.compatibility.triton.version == ("9.1.0" if is_release else NIGHTLY)
 
 
 def test_pip_takes_it_for_a_nightly_torchs_pin_and_not_the_usual_wheel():

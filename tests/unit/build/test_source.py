@@ -176,7 +176,7 @@ def test_every_python_that_upstream_serves_and_cibuildwheel_has_can_be_built():
     from importlib.resources import files
 
     from tritonpack._catalog.catalog import BUILT_IN, Catalog
-    from tritonpack._catalog.pinned import has_core
+    from tritonpack._catalog.pinned import has_base_wheel
     from tritonpack._triton.platform import Platform
     from tritonpack._triton.versions import Python
 
@@ -184,8 +184,8 @@ def test_every_python_that_upstream_serves_and_cibuildwheel_has_can_be_built():
     names = (row["identifier"].partition("-")[0] for row in listed["linux"]["python_configurations"])
     pythons, platform = {Python.parse(name) for name in names if name.startswith("cp")}, Platform.linux("x86_64")
     for entry in (entry for entry in Catalog().entries if entry.path.parent == BUILT_IN):
-        served = [python for python in pythons if has_core(entry, "release", python, platform)]
-        assert all(has_core(entry, "source", python, platform) for python in served), entry.title
+        served = [python for python in pythons if has_base_wheel(entry, "release", python, platform)]
+        assert all(has_base_wheel(entry, "source", python, platform) for python in served), entry.title
 
 
 @pytest.mark.parametrize(("checksums", "with_amd"), [(f'{{"almalinux-x64": "{"0" * 64}"}}', True), ("{}", False)])

@@ -9,7 +9,7 @@ import pytest
 
 from tritonpack._catalog.catalog import Catalog
 from tritonpack._simulator.gpu_models import describe_gpu
-from tritonpack._simulator.machine import StandIn, newest_driver
+from tritonpack._simulator.machine import Simulator, newest_driver
 from tritonpack._triton.platform import Platform
 
 from ...support.workflow import PROJECT
@@ -19,7 +19,7 @@ from ...support.workflow import PROJECT
 def seen(tmp_path_factory):
     catalog = Catalog()
     gpu = describe_gpu("RTX 4090", catalog).description
-    stand_in = StandIn(tmp_path_factory.mktemp("driver"), Platform.running(), newest_driver(catalog), gpu)
+    stand_in = Simulator(tmp_path_factory.mktemp("driver"), Platform.running(), newest_driver(catalog), gpu)
     job = json.dumps(stand_in.job | {"rehearsing": True})
     command = [sys.executable, "-m", "tests.support.rehearsed_calls", job]
     return json.loads(subprocess.check_output(command, cwd=PROJECT, env=stand_in.variables(os.environ)))

@@ -26,7 +26,7 @@ release = [{{ path = "{wheel}" }}]
 
 @pytest.fixture(autouse=True)
 def only_the_stand_in_lines(monkeypatch):
-    monkeypatch.setattr(Toolkit, "cuda_lines", property(lambda self: sorted(map(Cuda.parse, binaries.VERSIONS))))
+    monkeypatch.setattr(Toolkit, "cuda_versions", property(lambda self: sorted(map(Cuda.parse, binaries.VERSIONS))))
 
 
 def fork(text="", encoding="utf-8", newline="\n"):

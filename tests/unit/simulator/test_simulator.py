@@ -8,7 +8,7 @@ from pathlib import Path
 
 from tritonpack._catalog.catalog import Catalog
 from tritonpack._simulator.gpu_models import ROOMY_GPU
-from tritonpack._simulator.machine import DriverDescription, StandIn, newest_driver
+from tritonpack._simulator.machine import DriverDescription, Simulator, newest_driver
 from tritonpack._system.probes import Probe
 from tritonpack._triton.nvidia.versions import Cuda
 from tritonpack._triton.platform import Platform
@@ -66,7 +66,7 @@ class Driver: ...
 def stand_in(driver=None, gpu=ROOMY_GPU):
     folder = Path("stand-in").absolute()
     folder.mkdir()
-    return StandIn(folder, Platform.running(), driver or newest_driver(Catalog()), gpu)
+    return Simulator(folder, Platform.running(), driver or newest_driver(Catalog()), gpu)
 
 
 def run_python(machine, script):

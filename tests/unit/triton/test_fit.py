@@ -3,13 +3,13 @@
 import pytest
 
 from tritonpack._triton.code import Needs, TritonCode, read_source
-from tritonpack._triton.fit import Judge, Triton
+from tritonpack._triton.fit import Compatibility, Triton
 from tritonpack._triton.measurements import Abilities, Measurements, Support, Upstream
 from tritonpack._triton.nvidia.tables import GpuRow, NvidiaTables
 from tritonpack._triton.nvidia.versions import Cuda
 from tritonpack._triton.payload import Layout, needed_files
 from tritonpack._triton.platform import Gpu, Machine, Platform, gpu_list
-from tritonpack._triton.verdict import Obstacle
+from tritonpack._triton.verdict import Cause
 
 LINUX, ARM, WINDOWS = Platform("linux", "x86_64"), Platform("linux", "aarch64"), Platform("windows", "x86_64")
 TABLES = NvidiaTables(
@@ -39,7 +39,7 @@ MEASURED = Measurements(
 
 
 def judge(measurements=MEASURED, **changes):
-    return Judge(Triton("triton", "3.3.1", LINUX, NEEDS)._replace(**changes), measurements, TABLES)
+    return Compatibility(Triton("triton", "3.3.1", LINUX, NEEDS)._replace(**changes), measurements, TABLES)
 
 
 def machine(*capabilities, driver=None):
@@ -66,7 +66,7 @@ def machine(*capabilities, driver=None):
 )
 def test_only_the_very_release_that_was_measured_gets_a_measured_verdict(changes, measured):
     verdict = judge(**changes).with_line(Cuda(12, 8))
-    assert (verdict.measured, gpu_list(verdict.served)) == (measured, "sm_80, sm_90, sm_120")
+    assert (verdict.measured, gpu_list(verdict.supported)) == (measured, "sm_80, sm_90, sm_120")
 
 
 @pytest.mark.parametrize(
@@ -82,7 +82,7 @@ def test_only_the_very_release_that_was_measured_gets_a_measured_verdict(changes
 )
 def test_each_gpu_goes_by_its_own_assembler(first, second, measured, gpus):
     verdict = judge().verdict({"ptxas": Cuda.parse(first), "ptxas-blackwell": Cuda.parse(second)})
-    assert (verdict.measured, gpu_list(verdict.served)) == (measured, gpus)
+    assert (verdict.measured, gpu_list(verdict.supported)) == (measured, gpus)
 
 
 @pytest.mark.parametrize(
@@ -101,42 +101,42 @@ def test_each_gpu_goes_by_its_own_assembler(first, second, measured, gpus):
 )
 def test_a_refusal_is_certain_only_for_the_code_that_was_measured_or_read(changes, line, certain):
     verdict = judge(**changes).with_line(Cuda.parse(line))
-    refusal = verdict.objection(Obstacle.ASSEMBLER)
+    refusal = verdict.incompatibility(Cause.ASSEMBLER)
     assert (refusal and refusal.certain) is certain
     assert refusal is None or ("estimate" in refusal.reason) != certain
-    assert bool(verdict.served) == (certain is None) and bool(verdict.worth_proving) == (not certain)
+    assert bool(verdict.supported) == (certain is None) and bool(verdict.worth_proving) == (not certain)
 
 
 @pytest.mark.parametrize(
-    ("changes", "line", "wanted", "objections"),
+    ("changes", "line", "wanted", "incompatibilities"),
     [
         ({}, "12.1", machine(80, 90, driver="525"), []),
-        ({}, "12.1", machine(120), [(Obstacle.GPU, True)]),
-        ({}, "12.1", machine(70), [(Obstacle.MATRIX_PRODUCT, True)]),
-        ({}, "12.1", machine(61), [(Obstacle.GPU, False)]),
-        ({"version": "3.3.0"}, "12.1", machine(120), [(Obstacle.GPU, True)]),
-        ({"version": "3.3.0"}, "12.1", machine(70), [(Obstacle.MATRIX_PRODUCT, False)]),
-        ({}, "12.1", machine(80, driver="470"), [(Obstacle.DRIVER, True)]),
+        ({}, "12.1", machine(120), [(Cause.GPU, True)]),
+        ({}, "12.1", machine(70), [(Cause.MATMUL, True)]),
+        ({}, "12.1", machine(61), [(Cause.GPU, False)]),
+        ({"version": "3.3.0"}, "12.1", machine(120), [(Cause.GPU, True)]),
+        ({"version": "3.3.0"}, "12.1", machine(70), [(Cause.MATMUL, False)]),
+        ({}, "12.1", machine(80, driver="470"), [(Cause.DRIVER, True)]),
         ({}, "11.8", machine(80, driver="450"), []),
-        ({}, "11.8", machine(80, driver="450.36"), [(Obstacle.DRIVER, True)]),
+        ({}, "11.8", machine(80, driver="450.36"), [(Cause.DRIVER, True)]),
         ({}, "12.1", machine(80, driver="526"), []),
-        ({"platform": WINDOWS}, "12.1", machine(80, driver="526"), [(Obstacle.DRIVER, True)]),
-        ({"platform": WINDOWS}, "11.8", machine(80, driver="451"), [(Obstacle.DRIVER, True)]),
+        ({"platform": WINDOWS}, "12.1", machine(80, driver="526"), [(Cause.DRIVER, True)]),
+        ({"platform": WINDOWS}, "11.8", machine(80, driver="451"), [(Cause.DRIVER, True)]),
         ({"platform": WINDOWS}, "12.1", machine(80, driver="527.41"), []),
-        ({"needs": NEEDS._replace(launch_ex=True)}, "11.8", machine(80, driver="470"), [(Obstacle.DRIVER, True)]),
+        ({"needs": NEEDS._replace(launch_ex=True)}, "11.8", machine(80, driver="470"), [(Cause.DRIVER, True)]),
         ({"needs": NEEDS._replace(launch_ex=True, launch_fallback=True)}, "11.8", machine(80, driver="470"), []),
         ({"needs": NEEDS._replace(launch_ex=True)}, "11.8", machine(80, driver="520"), []),
     ],
     ids=str,
 )
-def test_what_stands_against_a_machine(changes, line, wanted, objections):
+def test_what_stands_against_a_machine(changes, line, wanted, incompatibilities):
     verdict = judge(**changes).with_line(Cuda.parse(line), wanted)
-    assert [(found.obstacle, found.certain) for found in verdict.objections] == objections
+    assert [(found.cause, found.certain) for found in verdict.incompatibilities] == incompatibilities
 
 
 def test_a_proof_outranks_every_expectation():
     verdict = judge(name="fork").verdict({"ptxas": Cuda(13, 0)}, machine(80), Abilities(frozenset([Gpu.sm(80)]), {}))
-    assert (verdict.measured, gpu_list(verdict.served), verdict.objections) == (True, "sm_80", ())
+    assert (verdict.measured, gpu_list(verdict.supported), verdict.incompatibilities) == (True, "sm_80", ())
 
 
 def test_the_published_wheel_needs_the_driver_of_the_assembler_that_a_gpu_goes_to():

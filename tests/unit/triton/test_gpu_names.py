@@ -78,12 +78,12 @@ def test_a_name_is_read_however_it_is_written(toolkit, target, name):
 
 
 def test_every_name_in_the_table_leads_to_its_own_row_alone(toolkit):
-    for row in toolkit.product_table().products:
+    for row in toolkit.gpu_name_table().products:
         assert {str(toolkit.parse_gpu(name)) for name in row.names} <= {row.target}
 
 
 def test_the_table_agrees_with_cuda_toml(toolkit):
-    without_rows = Toolkit(schema=1).with_products(toolkit.product_table)
+    without_rows = Toolkit(schema=1).with_products(toolkit.gpu_name_table)
     for row in toolkit.gpus:
         assert {without_rows.parse_gpu(name) for name in row.names} <= {row.gpu}
 

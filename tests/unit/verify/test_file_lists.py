@@ -108,8 +108,8 @@ def test_what_a_record_declares_passes_and_nothing_else_does(locked, flags):
     ],
 )
 def test_another_compile_of_that_version_is_held_to_its_source(locked, changes, status):
-    own_core = {CORE: binaries.library("-DELSEWHERE", source="int other;")}
-    assert verdict(repack(locked, Path("changed"), own_core | changes))[0] == status
+    own_base = {CORE: binaries.library("-DELSEWHERE", source="int other;")}
+    assert verdict(repack(locked, Path("changed"), own_base | changes))[0] == status
 
 
 def test_a_patched_release_can_be_built_from_and_one_that_lost_code_cannot(locked):

@@ -10,7 +10,7 @@ from ..._catalog.build_record import BUILD_RECORD_FILE, BuildRecord, dump_build_
 from ..._catalog.manifest import Artifact, ToolchainFile
 from ..._system import archives
 from ..._triton.payload import ASSEMBLERS, Slot, is_nvidia_file, needed_files
-from ..._wheels.core import CoreWheel
+from ..._wheels.base_wheel import BaseWheel
 from ..._wheels.dist_info import WheelFile, contents_digest, digest_of, hex_digest, record_digest, write_wheel
 from ..._wheels.zip_reader import ZipReader
 from ..._wheels.zip_writer import Content, ZipWriter
@@ -22,7 +22,7 @@ _NVIDIA_LICENSES = "NVIDIA/"
 
 def assemble(
     record: BuildRecord,
-    core: CoreWheel,
+    core: BaseWheel,
     locate: Callable[[Artifact], Path],
     output: Path,
 ) -> None:
@@ -104,7 +104,7 @@ def _renamed(name: str, old_stem: str, stem: str) -> str:
     return name
 
 
-def _slots(core: CoreWheel) -> list[Slot]:
+def _slots(core: BaseWheel) -> list[Slot]:
     """The places to fill. An assembler that the core merely carries becomes this line's too."""
     needed = needed_files(core.layout, core.target.platform)
     possible = needed_files(core.layout._replace(assemblers=ASSEMBLERS), core.target.platform)
@@ -142,7 +142,7 @@ def _kept_nvidia_files(files: Mapping[str, WheelFile], placed: Collection[str]) 
     return kept
 
 
-def _sha256(file: WheelFile, core: CoreWheel, name: str) -> str:
+def _sha256(file: WheelFile, core: BaseWheel, name: str) -> str:
     """A member's SHA-256 as RECORD gives it, or from its bytes where RECORD uses another hash."""
     if sha256 := hex_digest(file.digest):
         return sha256

@@ -4,7 +4,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from ..._catalog.catalog import Catalog, CatalogEntry
-from ..._catalog.choice import Choice, Situation, best_line, choose, choose_with_torch, pinned_triton, why_nothing
+from ..._catalog.choice import Choice, Situation, best_cuda, choose, choose_with_torch, pinned_triton, why_nothing
 from ..._catalog.pinned import entry_for_torch
 from ..._errors import MissingProgramError, UsageError
 from ..._events import Listener
@@ -19,7 +19,7 @@ class AutoChoice(NamedTuple):
     """The recipe and the CUDA line that suit a machine."""
 
     entry: CatalogEntry
-    line: Cuda
+    cuda_version: Cuda
 
 
 def described_or_this_machine(catalog: Catalog, described: Machine) -> Machine:
@@ -48,7 +48,7 @@ def choose_for_machine(
         chosen = _follow_installed_triton(planner.catalog, situation)
     else:
         chosen = AutoChoice(entry, _line_for(planner, entry, situation))
-    listener.step(f"--cuda auto chose CUDA {chosen.line} for {_describe(situation.machine)}")
+    listener.step(f"--cuda auto chose CUDA {chosen.cuda_version} for {_describe(situation.machine)}")
     return chosen
 
 
@@ -63,21 +63,21 @@ def _follow_installed_triton(catalog: Catalog, situation: Situation) -> AutoChoi
     """Keep to the series of the installed Triton. If there is none, take the newest whose torch suits too."""
     installed = installed_version(situation.platform.distribution)
     if installed is None and (choice := choose_with_torch(catalog, situation)):
-        return AutoChoice(choice.entry, choice.line)
+        return AutoChoice(choice.entry, choice.cuda_version)
     nearest = _nearest_that_works(catalog, replace(situation, triton=installed))
     if installed and series(nearest.entry.recipe.version) != series(installed):
         raise _no_line_works(installed, situation.machine, nearest)
-    return AutoChoice(nearest.entry, nearest.line)
+    return AutoChoice(nearest.entry, nearest.cuda_version)
 
 
 def _line_for(planner: WheelPlanner, entry: CatalogEntry, situation: Situation) -> Cuda:
     """The best line for a recipe. If it has none, the error names a recipe that has."""
-    judge = planner.wheel_judge(entry, situation.platform)
-    line = best_line(planner.catalog, judge, situation.machine)
+    compatibility = planner.wheel_judge(entry, situation.platform)
+    line = best_cuda(planner.catalog, compatibility, situation.machine)
     if line is None:
         situation = replace(situation, triton=entry.recipe.version)
         nearest = _nearest_that_works(planner.catalog, situation)
-        raise _no_line_works(judge.triton.version, situation.machine, nearest)
+        raise _no_line_works(compatibility.triton.version, situation.machine, nearest)
     return line
 
 
@@ -92,7 +92,7 @@ def _nearest_that_works(catalog: Catalog, situation: Situation) -> Choice:
 
 
 def _no_line_works(triton: str, machine: Machine, nearest: Choice) -> UsageError:
-    pair = f"{nearest.entry.selector} --cuda {nearest.line}"
+    pair = f"{nearest.entry.selector} --cuda {nearest.cuda_version}"
     torches = " or ".join(nearest.entry.recipe.torch_versions) or "of its own time"
     return UsageError(
         f"No CUDA line makes Triton {triton} work on {_describe(machine)}.",

@@ -5,13 +5,13 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import NamedTuple
 
-from ..._catalog.build_record import CoreKind
+from ..._catalog.build_record import BaseKind
 from ..._catalog.catalog import Catalog, CatalogEntry
 from ..._catalog.choice import Situation
 from ..._catalog.fetch import Fetcher
 from ..._errors import UsageError
 from ..._events import Listener
-from ..._options.groups import BuildOptions, TargetChoice, core_kind, split
+from ..._options.groups import BuildOptions, TargetChoice, base_kind, split
 from ..._options.targets import WantedWheel, platforms_or_default, pythons_or_running, wanted_wheels
 from ..._system.interpreters import Interpreter
 from ..._triton.fit import Triton
@@ -72,7 +72,7 @@ def plan_build(options: BuildOptions, fetcher: Fetcher, listener: Listener) -> B
 
     planner = WheelPlanner(
         catalog,
-        core_kind=kind,
+        base_kind=kind,
         named_core=scope.named_core,
         launch_fallback=options.launch_fallback,
         standalone=options.standalone,
@@ -113,16 +113,16 @@ def _implied_system(options: BuildOptions, interpreter: Interpreter | None) -> s
     """The system of a `--from` wheel, or else of --interpreter. None if a flag names the system."""
     if options.choice.system or options.choice.recipe:
         return None
-    if core_kind(options.core) == "wheel":
+    if base_kind(options.core) == "wheel":
         return WheelTarget.of(Path(str(options.core)).name).platform.system
     if interpreter is not None:
         return interpreter.platform.system
     return None
 
 
-def _core_kind(options: BuildOptions) -> CoreKind | None:
+def _core_kind(options: BuildOptions) -> BaseKind | None:
     """What `--from` says, or implies: any flag of a source build means one."""
-    kind = core_kind(options.core)
+    kind = base_kind(options.core)
     source_flags = options.source.flags_given
     if not source_flags:
         return kind
@@ -134,7 +134,7 @@ def _core_kind(options: BuildOptions) -> CoreKind | None:
     return "source"
 
 
-def _scope(options: BuildOptions, kind: CoreKind | None, criteria: Criteria) -> _Scope:
+def _scope(options: BuildOptions, kind: BaseKind | None, criteria: Criteria) -> _Scope:
     """What the flags name. A `--from` wheel, or else --interpreter, fills in the rest."""
     targets = options.targets
     if kind == "wheel":
@@ -177,17 +177,17 @@ def _narrowed_to_machine(scope: _Scope, planner: WheelPlanner, listener: Listene
     for torch in planner.torches:
         if reason := catalog.torch_builds.why_unusable(torch, machine, catalog.toolkit, platform):
             listener.warn(f"the wheel will suit this machine, but {reason}")
-    targets = replace(scope.targets, cuda=[str(chosen.line)])
+    targets = replace(scope.targets, cuda=[str(chosen.cuda_version)])
     return scope._replace(entries=[chosen.entry], targets=targets)
 
 
 def _wanted_in(scope: _Scope, planner: WheelPlanner, everything: bool) -> list[WantedWheel]:
     catalog = planner.catalog
     if not scope.entries:
-        return wanted_wheels(catalog, None, planner.core_kind, scope.targets, everything, planner.default_entry)
+        return wanted_wheels(catalog, None, planner.base_kind, scope.targets, everything, planner.default_entry)
     wanted = []
     for entry in scope.entries:
-        wanted += wanted_wheels(catalog, entry, planner.core_kind, scope.targets, everything, planner.default_entry)
+        wanted += wanted_wheels(catalog, entry, planner.base_kind, scope.targets, everything, planner.default_entry)
     return wanted
 
 
@@ -215,5 +215,5 @@ def _wheel_key(plan: WheelPlan, standalone: bool) -> Hashable:
     A stable-ABI wheel serves several Pythons, unless it gets modules that are compiled for one.
     """
     if standalone:
-        return (plan.core_key, plan.target.cuda, plan.target.python)
-    return (plan.core_key, plan.target.cuda)
+        return (plan.base_key, plan.target.cuda, plan.target.python)
+    return (plan.base_key, plan.target.cuda)

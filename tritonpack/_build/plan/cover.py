@@ -5,12 +5,12 @@ from itertools import combinations
 from typing import NamedTuple
 
 from ..._catalog.catalog import Catalog, CatalogEntry
-from ..._catalog.choice import fitting_lines, losses_on
+from ..._catalog.choice import compatible_cuda_versions, losses_on
 from ..._text import listing
-from ..._triton.fit import Judge
+from ..._triton.fit import Compatibility
 from ..._triton.nvidia.versions import Cuda
 from ..._triton.platform import Machine, gpu_list
-from ..._triton.verdict import Obstacle, Verdict
+from ..._triton.verdict import Cause, Verdict
 from ..._triton.versions import numbers
 from ..results import FleetCell
 
@@ -23,14 +23,14 @@ class Row(NamedTuple):
 
     torch: str | None
     entry: CatalogEntry
-    judge: Judge
+    compatibility: Compatibility
 
 
 class FleetWheel(NamedTuple):
     """One wheel of a fleet. `machine` sums up all that its machines ask of it."""
 
     entry: CatalogEntry
-    line: Cuda
+    cuda_version: Cuda
     machine: Machine
 
 
@@ -59,38 +59,38 @@ def cover(
     row_of_recipe = {row.entry.path: row for row in rows}
     wheels = []
     for row in row_of_recipe.values():
-        version = row.judge.triton.version
+        version = row.compatibility.triton.version
         cells = [cell for cell in table if cell.triton == version and cell.reason is None]
-        line_of = _fill_cells(catalog, row.judge, cells, machines, allowed)
+        line_of = _fill_cells(catalog, row.compatibility, cells, machines, allowed)
         for line in sorted(set(line_of.values())):
-            served = [machines[name] for name in line_of if line_of[name] == line]
-            wheels.append(FleetWheel(row.entry, line, _as_one_machine(served)))
+            supported = [machines[name] for name in line_of if line_of[name] == line]
+            wheels.append(FleetWheel(row.entry, line, _as_one_machine(supported)))
     return Cover(wheels, table)
 
 
 def _new_cell(catalog: Catalog, row: Row, name: str, machine: Machine) -> FleetCell:
     """A cell with no line yet. It has a reason already if its torch cannot run on the machine."""
-    cell = FleetCell(torch=row.torch, triton=row.judge.triton.version, machine=name)
+    cell = FleetCell(torch=row.torch, triton=row.compatibility.triton.version, machine=name)
     if row.torch is None:
         return cell
-    platform = row.judge.triton.platform
+    platform = row.compatibility.triton.platform
     cell.reason = catalog.torch_builds.why_unusable(row.torch, machine, catalog.toolkit, platform)
     if cell.reason is None:
         build = catalog.torch_builds.best(row.torch, machine, catalog.toolkit, platform)
         if build is not None:
-            cell.torch_build = build.line.label
+            cell.torch_build = build.cuda_version.label
     return cell
 
 
 def _fill_cells(
     catalog: Catalog,
-    judge: Judge,
+    compatibility: Compatibility,
     cells: Sequence[FleetCell],
     machines: Mapping[str, Machine],
     allowed: Sequence[Cuda],
 ) -> dict[str, Cuda]:
     """Give each cell of one Triton a line or a reason, and return the line of each machine."""
-    fitting = {cell.machine: fitting_lines(catalog, judge, machines[cell.machine]) for cell in cells}
+    fitting = {cell.machine: compatible_cuda_versions(catalog, compatibility, machines[cell.machine]) for cell in cells}
     lost_features = {}
     for name, verdicts in fitting.items():
         if lost := _count_lost_features(verdicts, machines[name], allowed):
@@ -101,7 +101,7 @@ def _fill_cells(
         machine = machines[cell.machine]
         line = line_of.get(cell.machine)
         if line is None:
-            cell.reason = _why_no_line(catalog, judge, machine, sorted(fitting[cell.machine]))
+            cell.reason = _why_no_line(catalog, compatibility, machine, sorted(fitting[cell.machine]))
         else:
             verdict = fitting[cell.machine][line]
             cell.cuda = str(line)
@@ -152,21 +152,21 @@ def _as_one_machine(machines: Sequence[Machine]) -> Machine:
     return Machine(tuple(gpus), min(drivers, key=numbers, default=None), machines[0].features)
 
 
-def _why_no_line(catalog: Catalog, judge: Judge, machine: Machine, left_out: Sequence[Cuda]) -> str:
+def _why_no_line(catalog: Catalog, compatibility: Compatibility, machine: Machine, left_out: Sequence[Cuda]) -> str:
     """What stops the line that comes closest. The lines `left_out` by --cuda would have suited."""
-    title = f"Triton {judge.triton.version}"
+    title = f"Triton {compatibility.triton.version}"
     if left_out:
         return f"{title} suits it only with CUDA {listing(left_out, 20)}, which --cuda leaves out"
 
     with_any_driver = machine._replace(driver=None)
-    if fitting := fitting_lines(catalog, judge, with_any_driver):
+    if fitting := compatible_cuda_versions(catalog, compatibility, with_any_driver):
         oldest = min(fitting)
         return f"{title} needs CUDA {oldest} for it, and so driver {fitting[oldest].oldest_driver}"
 
-    newest_first = reversed(list(judge.measurements.lines))
-    verdicts = [judge.with_line(line, with_any_driver) for line in newest_first]
-    for obstacle in (Obstacle.FEATURE, Obstacle.MATRIX_PRODUCT):
+    newest_first = reversed(list(compatibility.measurements.cuda_versions))
+    verdicts = [compatibility.with_line(line, with_any_driver) for line in newest_first]
+    for cause in (Cause.FEATURE, Cause.MATMUL):
         for verdict in verdicts:
-            if {objection.obstacle for objection in verdict.objections} == {obstacle}:
-                return f"no CUDA line will do: {verdict.objections[0].reason}"
+            if {incompatibility.cause for incompatibility in verdict.incompatibilities} == {cause}:
+                return f"no CUDA line will do: {verdict.incompatibilities[0].reason}"
     return f"{title} does not serve {gpu_list(machine.gpus)} with any CUDA line"

@@ -14,7 +14,7 @@ from ..._text import redact
 from ..._triton.nvidia.versions import Cuda
 from ..._triton.platform import Vendor, gpu_names
 from ..._verify.proof.zig import for_this_machine
-from ..._wheels.core import open_core
+from ..._wheels.base_wheel import open_base
 from ..assemble.metadata import labelled_version, wheel_filename
 from ..records import version_notes
 from ..results import PlannedInput, PlannedSource, PlannedWheel
@@ -27,7 +27,7 @@ def describe(plan: WheelPlan, options: BuildOptions, catalog: Catalog) -> Planne
     """A plan as a report holds it."""
     inputs = _inputs(plan, catalog, options.standalone)
     source = None
-    if plan.core_kind == "source":
+    if plan.base_kind == "source":
         source = _source(plan, options.source)
     return PlannedWheel(
         title=plan.title,
@@ -37,8 +37,8 @@ def describe(plan: WheelPlan, options: BuildOptions, catalog: Catalog) -> Planne
         python=str(plan.target.python),
         arch=plan.target.platform.arch,
         os=plan.target.platform.system,
-        core=plan.core_kind,
-        gpus=gpu_names(plan.verdict.served_of(Vendor.NVIDIA)),
+        core=plan.base_kind,
+        gpus=gpu_names(plan.verdict.supported_of(Vendor.NVIDIA)),
         losses={name: gpu_names(gpus) for name, gpus in plan.verdict.losses.items()},
         estimated=not plan.verdict.measured,
         oldest_driver=plan.verdict.oldest_driver,
@@ -62,8 +62,8 @@ def _filename(plan: WheelPlan, options: BuildOptions) -> str | None:
     if plan.published is not None:
         parts = plan.published.filename.removesuffix(".whl").split("-")
         return named_after(plan.entry.recipe.name, version=parts[1], tags=["-".join(parts[-3:])])
-    if plan.core_kind == "wheel":
-        with open_core(Path(str(options.core)), str(options.core)) as core:
+    if plan.base_kind == "wheel":
+        with open_base(Path(str(options.core)), str(options.core)) as core:
             return named_after(core.name, core.version, core.tags)
     return None
 
@@ -89,7 +89,7 @@ def _inputs(plan: WheelPlan, catalog: Catalog, standalone: bool) -> list[Planned
     inputs += [_input(part, file.archive) for part, file in plan.toolchain.items()]
     if standalone:
         inputs.append(_input("C compiler", for_this_machine(catalog.c_compiler)))
-    if plan.core_kind == "source":
+    if plan.base_kind == "source":
         inputs += _source_inputs(plan, catalog)
     return inputs
 

@@ -66,6 +66,6 @@ def _namesakes(plan: WheelPlan, options: BuildOptions, version: str) -> list[Pat
     found = []
     for path in sorted(options.out.glob(f"{start}-cp*.whl")):
         made_for = WheelTarget.of(path.name)
-        if made_for.serves(plan.target.python) and made_for.platform == plan.target.platform:
+        if made_for.supports(plan.target.python) and made_for.platform == plan.target.platform:
             found.append(path)
     return found

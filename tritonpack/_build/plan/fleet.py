@@ -6,7 +6,7 @@ from typing import NamedTuple
 import msgspec
 
 from ..._catalog.catalog import Catalog, CatalogEntry
-from ..._catalog.pinned import has_core
+from ..._catalog.pinned import has_base_wheel
 from ..._catalog.torch import torch_fit
 from ..._errors import UsageError
 from ..._events import Listener
@@ -54,7 +54,7 @@ def choose_for_fleet(
         alternatives = []
         for entry in entries or _newest_releases(catalog, targets, platform):
             alternatives.append([Row(None, entry, planner.wheel_judge(entry, platform))])
-    covers = [cover(catalog, rows, machines, targets.lines) for rows in alternatives]
+    covers = [cover(catalog, rows, machines, targets.cuda_versions) for rows in alternatives]
 
     def preference(found: Cover) -> tuple[int, int]:
         return -found.count_unserved(), _torch_score(catalog, found, machines, targets, platform)
@@ -65,7 +65,7 @@ def choose_for_fleet(
     wanted = []
     for wheel in best.wheels:
         for python in pythons:
-            target = BuildTarget(wheel.line, python, platform)
+            target = BuildTarget(wheel.cuda_version, python, platform)
             wanted.append(WantedWheel(wheel.entry, target, wheel.machine))
     _warn_where_no_torch_works(catalog, best.table, machines, platform, listener)
     return Fleet(wanted, best.table)
@@ -83,7 +83,7 @@ def _torch_score(
     for cell in found.table:
         if cell.cuda is not None:
             fit = torch_fit(catalog, cell.triton, Cuda.parse(cell.cuda), machines[cell.machine], platform)
-            score += fit if targets.lines else bool(fit)
+            score += fit if targets.cuda_versions else bool(fit)
     return score
 
 
@@ -108,7 +108,7 @@ def _newest_releases(catalog: Catalog, targets: TargetChoice, platform: Platform
     """The recommended recipes, newest first: only those published for the Python, if any is."""
     python = pythons_or_running(targets)[0]
     recommended = catalog.recommended[::-1]
-    published = [entry for entry in recommended if has_core(entry, "release", python, platform)]
+    published = [entry for entry in recommended if has_base_wheel(entry, "release", python, platform)]
     return published or recommended
 
 

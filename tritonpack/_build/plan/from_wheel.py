@@ -10,7 +10,7 @@ from ..._options.groups import RecipeChoice, TargetChoice
 from ..._text import suggestion
 from ..._triton.fit import Triton
 from ..._triton.versions import meets, series
-from ..._wheels.core import open_core
+from ..._wheels.base_wheel import open_base
 from ..._wheels.tags import WheelTarget
 from ..earlier_wheels import hidden_version
 
@@ -31,7 +31,7 @@ def follow_wheel(
 ) -> FollowedWheel:
     """Fill in the user's choices from a wheel, and raise for any that contradicts it."""
     _require_file(path)
-    with open_core(path, str(path)) as core:
+    with open_base(path, str(path)) as core:
         made_for = core.target
         layout = core.layout.usual_root
         version = core.version
@@ -68,7 +68,7 @@ def _check_targets(path: Path, made_for: WheelTarget, targets: TargetChoice, sys
             f"{path.name} is not a CPython wheel for {system}.",
             "tritonpack builds for Linux and for Windows.",
         )
-    serves_pythons = all(made_for.serves(python) for python in targets.pythons)
+    serves_pythons = all(made_for.supports(python) for python in targets.pythons)
     if not serves_pythons or targets.platforms(system) not in ([], [made_for.platform]):
         raise UsageError(
             f"{path.name} is for Python {made_for.python} on {made_for.platform.arch}.",

@@ -2,7 +2,7 @@
 
 import re
 
-from ..._catalog.build_record import CoreKind
+from ..._catalog.build_record import BaseKind
 from ..._catalog.recipe import DISTRIBUTION_NAME
 from ..._errors import UsageError
 from ..._options.groups import BuildOptions
@@ -21,7 +21,7 @@ def check_output(options: BuildOptions) -> None:
         raise UsageError(f"{options.out} is a file.", "--out takes a folder.")
 
 
-def check_for_windows(options: BuildOptions, kind: CoreKind | None) -> None:
+def check_for_windows(options: BuildOptions, kind: BaseKind | None) -> None:
     """Raise for what only a wheel for Linux can be given."""
     if options.standalone:
         reason = "triton-windows carries its own C compiler, and so needs none of the machine"

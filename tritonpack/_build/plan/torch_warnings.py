@@ -55,4 +55,4 @@ def why_no_torch(catalog: Catalog, triton: str, machine: Machine, platform: Plat
 def _oldest_cuda_major(catalog: Catalog, torch: str, platform: Platform) -> int | None:
     """The oldest CUDA that a torch is built for, if its builds are on record."""
     builds = catalog.torch_builds.of(torch, platform)
-    return min((build.line.major for build in builds), default=None)
+    return min((build.cuda_version.major for build in builds), default=None)

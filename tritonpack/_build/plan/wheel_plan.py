@@ -3,13 +3,13 @@
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 
-from ..._catalog.build_record import CoreKind
+from ..._catalog.build_record import BaseKind
 from ..._catalog.catalog import Catalog, CatalogEntry
 from ..._catalog.manifest import Artifact, ToolchainFile
 from ..._catalog.pinned import (
-    available_cores,
-    default_core_kind,
-    has_core,
+    available_base_wheels,
+    default_base_kind,
+    has_base_wheel,
     published_for,
     python_choices,
     toolchain_for,
@@ -18,12 +18,12 @@ from ..._catalog.torch import MatchingTorch, matching_torch, torch_fit, torches_
 from ..._errors import UsageError
 from ..._options.targets import BuildTarget, WantedWheel
 from ..._text import listing
-from ..._triton.fit import Judge, Triton
+from ..._triton.fit import Compatibility, Triton
 from ..._triton.nvidia.standalone import refuse_triton_2
 from ..._triton.nvidia.versions import Cuda
 from ..._triton.payload import NEW_ROOT, Part
 from ..._triton.platform import Machine, Platform
-from ..._triton.verdict import Obstacle, Verdict
+from ..._triton.verdict import Cause, Verdict
 from ..._triton.versions import Python, numbers
 from .torch_warnings import driver_warning
 
@@ -44,7 +44,7 @@ class WheelPlan:
     entry: CatalogEntry
     target: BuildTarget
     machine: Machine
-    core_kind: CoreKind
+    base_kind: BaseKind
     published: Artifact | None
     toolchain: dict[Part, ToolchainFile]
     verdict: Verdict
@@ -54,7 +54,7 @@ class WheelPlan:
     torch_warning: str | None
 
     @property
-    def core_key(self) -> Hashable:
+    def base_key(self) -> Hashable:
         """A value that is equal for plans that share a core."""
         if self.published is not None:
             return self.published
@@ -79,13 +79,13 @@ class WheelPlan:
 class WheelPlanner:
     """Plans wheels, with the choices that all those of one build share.
 
-    `core_kind` is None where each recipe's default is to be used, and `named_core` is the Triton
+    `base_kind` is None where each recipe's default is to be used, and `named_core` is the Triton
     in a `--from` wheel. `torches` are the releases that --torch names, and `machine` is what every wheel must suit.
     A build that `is_own_source` compiles another commit than its recipe's, which no torch release pins.
     """
 
     catalog: Catalog
-    core_kind: CoreKind | None = None
+    base_kind: BaseKind | None = None
     named_core: Triton | None = None
     launch_fallback: bool = True
     standalone: bool = False
@@ -93,18 +93,18 @@ class WheelPlanner:
     machine: Machine = Machine()
     is_own_source: bool = False
 
-    def core_judge(self, entry: CatalogEntry, platform: Platform) -> Judge:
+    def base_compatibility(self, entry: CatalogEntry, platform: Platform) -> Compatibility:
         """The judge of the `--from` wheel's Triton, or else of the recipe's own release."""
         if self.named_core is not None:
-            return self.catalog.judge(self.named_core, entry)
-        return self.catalog.judge_release(entry, platform)
+            return self.catalog.compatibility(self.named_core, entry)
+        return self.catalog.release_compatibility(entry, platform)
 
-    def wheel_judge(self, entry: CatalogEntry, platform: Platform) -> Judge:
+    def wheel_judge(self, entry: CatalogEntry, platform: Platform) -> Compatibility:
         """The same judge, which also knows whether this build leaves the launcher as it is."""
-        judge = self.core_judge(entry, platform)
+        compatibility = self.base_compatibility(entry, platform)
         if self.launch_fallback:
-            return judge
-        return judge.without_launch_fallback()
+            return compatibility
+        return compatibility.without_launch_fallback()
 
     def default_entry(self, lines: Sequence[Cuda], python: Python, platform: Platform) -> CatalogEntry:
         """The newest recipe whose wheels suit the machine, and whose torch has a build for these lines.
@@ -117,14 +117,14 @@ class WheelPlanner:
         def preference(entry: CatalogEntry) -> tuple[int, ...]:
             recipe = entry.recipe
             own_lines = [line for line in lines if line in recipe.working_lines]
-            judge = self.wheel_judge(entry, platform)
+            compatibility = self.wheel_judge(entry, platform)
             torch_fits = [torch_fit(self.catalog, recipe.version, line, self.machine, platform) for line in own_lines]
             return (
                 len(own_lines),
-                self.core_kind == "source" or bool(recipe.release),
-                has_core(entry, self.core_kind or default_core_kind(entry), python, platform),
+                self.base_kind == "source" or bool(recipe.release),
+                has_base_wheel(entry, self.base_kind or default_base_kind(entry), python, platform),
                 not self.standalone or recipe.layout == NEW_ROOT,
-                sum(judge.with_line(line, self.machine).fits for line in own_lines),
+                sum(compatibility.with_line(line, self.machine).fits for line in own_lines),
                 0 if self.is_own_source else sum(torch_fits),
             )
 
@@ -138,8 +138,8 @@ class WheelPlanner:
         verdict = self._verdict(entry, target)
         toolchain = toolchain_for(self.catalog, target.cuda, target.platform, verdict)
 
-        kind = self.core_kind or default_core_kind(entry)
-        if not has_core(entry, kind, target.python, target.platform):
+        kind = self.base_kind or default_base_kind(entry)
+        if not has_base_wheel(entry, kind, target.python, target.platform):
             raise _no_core(entry, kind, target)
         published = None
         if kind == "release":
@@ -155,7 +155,7 @@ class WheelPlanner:
             entry=entry,
             target=target,
             machine=machine,
-            core_kind=kind,
+            base_kind=kind,
             published=published,
             toolchain=toolchain,
             verdict=verdict,
@@ -182,9 +182,9 @@ class WheelPlanner:
                 f"{entry.path} lists no CUDA line.",
                 f'Run `tritonpack measure {entry.selector}`, or add measured_as = "VERSION".',
             )
-        judge = self.wheel_judge(entry, target.platform)
-        verdict = judge.with_line(target.cuda)
-        refusal = verdict.objection(Obstacle.ASSEMBLER)
+        compatibility = self.wheel_judge(entry, target.platform)
+        verdict = compatibility.with_line(target.cuda)
+        refusal = verdict.incompatibility(Cause.ASSEMBLER)
         if refusal and refusal.certain:
             reason = refusal.reason
         elif self.named_core is None and str(target.cuda) not in entry.recipe.cuda:
@@ -192,7 +192,7 @@ class WheelPlanner:
         else:
             return verdict
         raise UsageError(
-            f"Triton {judge.triton.version} does not work with CUDA {target.cuda}: {reason}.",
+            f"Triton {compatibility.triton.version} does not work with CUDA {target.cuda}: {reason}.",
             _nearest_pairs_hint(self.catalog, entry, target.cuda),
         )
 
@@ -214,7 +214,7 @@ def _nearest_pairs_hint(catalog: Catalog, entry: CatalogEntry, cuda: Cuda) -> st
     return f"Nearest pairs that work: {'; '.join(pairs)}."
 
 
-def _no_core(entry: CatalogEntry, kind: CoreKind, target: BuildTarget) -> UsageError:
+def _no_core(entry: CatalogEntry, kind: BaseKind, target: BuildTarget) -> UsageError:
     """The error for a Python or a CPU for which the recipe has no core of this kind."""
     if kind == "release":
         core_name = "published wheel"
@@ -222,7 +222,7 @@ def _no_core(entry: CatalogEntry, kind: CoreKind, target: BuildTarget) -> UsageE
     else:
         core_name = "source build"
         other_kind = "release"
-    available = available_cores(entry, kind)
+    available = available_base_wheels(entry, kind)
     if not available:
         return UsageError(
             f"The recipe of {entry.title} has no {kind} section.",
@@ -230,7 +230,7 @@ def _no_core(entry: CatalogEntry, kind: CoreKind, target: BuildTarget) -> UsageE
         )
     pythons = listing(python_choices(entry, kind), 12)
     arches = " and ".join(sorted({platform.arch for _, platform in available}))
-    if kind == "source" and has_core(entry, "release", target.python, target.platform):
+    if kind == "source" and has_base_wheel(entry, "release", target.python, target.platform):
         dropped = f"cibuildwheel and PyPA's images may have dropped {target.python}"
         pythons += f" ({dropped}; --from release has it)"
     return UsageError(

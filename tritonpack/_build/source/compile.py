@@ -10,7 +10,7 @@ import msgspec
 from packaging.utils import parse_wheel_filename
 from packaging.version import Version
 
-from ..._catalog.build_record import Compilation, RecordedCore
+from ..._catalog.build_record import Compilation, RecordedBase
 from ..._catalog.fetch import Fetcher
 from ..._catalog.manifest import Artifact
 from ..._catalog.recipe import Source
@@ -64,7 +64,7 @@ class _Compiled(NamedTuple):
 
 
 @dataclass(frozen=True)
-class CoreCompiler:
+class SourceCompiler:
     """Compiles one core."""
 
     plan: SourcePlan
@@ -77,7 +77,7 @@ class CoreCompiler:
     jobs: int
     offline: bool = False
 
-    def core(self) -> RecordedCore:
+    def core(self) -> RecordedBase:
         """Compile the core, unless the cache has it, and say how it was made."""
         plan = self.plan
         revision = self.revision
@@ -103,7 +103,7 @@ class CoreCompiler:
             inputs=tuple(msgspec.structs.replace(artifact, path=None) for artifact in inputs),
             tools=compiled.tools,
         )
-        return RecordedCore("source", compiled.wheel, compilation)
+        return RecordedBase("source", compiled.wheel, compilation)
 
     def check_whole(self, wheel: Path, published: Collection[str]) -> None:
         """Compare a core with its tree. `published` are the files of the nearest release."""

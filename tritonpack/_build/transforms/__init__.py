@@ -7,24 +7,24 @@ from typing import NamedTuple
 from ..._catalog.build_record import Edit, Minimal, Rehash, Slim, Stamp, Standalone, Transform
 from ..._events import Listener
 from ..._system.store import Store
-from ..._wheels.core import CoreWheel, open_core
+from ..._wheels.base_wheel import BaseWheel, open_base
 from .c_compiler import CCompiler
-from .edit import edit_core, rehashed_core
-from .minimal import minimal_core
-from .slim import slim_core
-from .standalone import standalone_core
+from .edit import edit_base, rehashed_base
+from .minimal import minimal_base
+from .slim import slim_base
+from .standalone import standalone_base
 
 
 class Transformed(NamedTuple):
     """The changed core, and its transforms as the wheel's record will list them."""
 
-    core: CoreWheel
+    core: BaseWheel
     done: tuple[Transform, ...]
 
 
 @contextmanager
 def transformed(
-    core: CoreWheel,
+    core: BaseWheel,
     sha256: str,
     transforms: Sequence[Transform],
     compiler: CCompiler,
@@ -37,16 +37,16 @@ def transformed(
         for transform in transforms:
             match transform:
                 case Slim():  # It starts from the core's file, so it comes first in any list.
-                    transform, path = slim_core(core, sha256, transform, store, listener)
-                    core = stack.enter_context(open_core(path, "the slim core"))
+                    transform, path = slim_base(core, sha256, transform, store, listener)
+                    core = stack.enter_context(open_base(path, "the slim core"))
                 case Edit():
-                    core = edit_core(core, transform)
+                    core = edit_base(core, transform)
                 case Rehash():
-                    core = rehashed_core(core, transform)
+                    core = rehashed_base(core, transform)
                 case Minimal():
-                    core = minimal_core(core, transform)
+                    core = minimal_base(core, transform)
                 case Standalone():
-                    transform, core = standalone_core(core, transform, compiler)
+                    transform, core = standalone_base(core, transform, compiler)
                 case Stamp():
                     core = core.with_files({f"{core.code.package}/{transform.file}": transform.text.encode()})
             done.append(transform)

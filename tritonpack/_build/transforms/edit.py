@@ -3,7 +3,7 @@
 from ..._catalog.build_record import Edit, Rehash
 from ..._errors import BadWheelError
 from ..._triton.code import MAX_SOURCE_BYTES
-from ..._wheels.core import CoreWheel
+from ..._wheels.base_wheel import BaseWheel
 
 
 def edited_text(data: bytes, edit: Edit) -> bytes:
@@ -19,13 +19,13 @@ def edited_text(data: bytes, edit: Edit) -> bytes:
     return data
 
 
-def edit_core(core: CoreWheel, edit: Edit) -> CoreWheel:
+def edit_base(core: BaseWheel, edit: Edit) -> BaseWheel:
     """The core with one file edited."""
     member = f"{core.code.package}/{edit.file}"
     return core.with_files({member: edited_text(core.read(member, MAX_SOURCE_BYTES), edit)})
 
 
-def rehashed_core(core: CoreWheel, step: Rehash) -> CoreWheel:
+def rehashed_base(core: BaseWheel, step: Rehash) -> BaseWheel:
     """The core with these files written anew, unchanged, which gives them their true hashes."""
     members = [f"{core.code.package}/{path}" for path in step.files]
     contents = {member: core.archive.read(member, MAX_SOURCE_BYTES) for member in members}

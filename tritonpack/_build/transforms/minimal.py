@@ -10,8 +10,8 @@ from ..._shipped.left_out import message
 from ..._triton import amd
 from ..._triton.code import MAX_SOURCE_BYTES, Behaviour
 from ..._triton.optional_parts import SHARED_PTXAS, OptionalPart, optional_parts
-from ..._wheels.core import CoreWheel
-from .edit import edit_core
+from ..._wheels.base_wheel import BaseWheel
+from .edit import edit_base
 
 # The module that the wheel gets, which says why a part is absent.
 _HELPER = "_left_out"
@@ -84,7 +84,7 @@ _WITHOUT_DISASSEMBLERS = (
 )
 
 
-def plan_minimal(core: CoreWheel) -> Minimal:
+def plan_minimal(core: BaseWheel) -> Minimal:
     """Choose what goes from this core, and what stands in its place."""
     left_out = optional_parts(core.code.paths)
     helper = f"{core.code.import_name}.{_HELPER}"
@@ -116,7 +116,7 @@ def _guard_edit(guard: _Guard, helper: str) -> Edit:
     return _edit(guard.file, guard.anchor, guard.anchor + check)
 
 
-def _edits_for_disassemblers(core: CoreWheel, helper: str) -> list[Edit]:
+def _edits_for_disassemblers(core: BaseWheel, helper: str) -> list[Edit]:
     """Make what needs a disassembler say why it is absent, and let the rest go on without one."""
     # An expression, so that the edit adds no line and tracebacks keep upstream's numbers.
     imported = f"__import__({helper!r}).{_HELPER}"
@@ -127,7 +127,7 @@ def _edits_for_disassemblers(core: CoreWheel, helper: str) -> list[Edit]:
     ]
 
 
-def _edits_to_share_ptxas(core: CoreWheel) -> list[Edit]:
+def _edits_to_share_ptxas(core: BaseWheel) -> list[Edit]:
     """Make the names of both assemblers lead to one file. Empty if this code cannot be edited so."""
     files = [file for file in _FILES_THAT_FIND_PTXAS if _has_once(core, file, _OWN_PTXAS)]
     return [_edit(file, _OWN_PTXAS, SHARED_PTXAS) for file in files]
@@ -137,12 +137,12 @@ def _edit(file: str, old: str, new: str) -> Edit:
     return Edit("minimal", file, ((old, new),))
 
 
-def _has_once(core: CoreWheel, file: str, words: str) -> bool:
+def _has_once(core: BaseWheel, file: str, words: str) -> bool:
     member = f"{core.code.package}/{file}"
     return core.holds(member) and core.read(member, MAX_SOURCE_BYTES).count(words.encode()) == 1
 
 
-def already_minimal(core: CoreWheel) -> Minimal | None:
+def already_minimal(core: BaseWheel) -> Minimal | None:
     """If the core is itself a minimal wheel, a transform that only records what it lacks."""
     if f"{_HELPER}.py" not in core.code.paths or not core.dist_info.has(BUILD_RECORD_FILE):
         return None
@@ -150,7 +150,7 @@ def already_minimal(core: CoreWheel) -> Minimal | None:
     return Minimal(dict.fromkeys(record.left_out, ()))
 
 
-def lacking_amd(core: CoreWheel) -> Minimal | None:
+def lacking_amd(core: BaseWheel) -> Minimal | None:
     """If the core was compiled without AMD's code generator, a transform that only records that."""
     is_lacking = f"{amd.BACKEND}/lib/{amd.CODE_GENERATOR}" not in core.code.paths
     if is_lacking and core.code.has(Behaviour.LOADS_AMD_CODE_GENERATOR):
@@ -158,7 +158,7 @@ def lacking_amd(core: CoreWheel) -> Minimal | None:
     return None
 
 
-def minimal_core(core: CoreWheel, minimal: Minimal) -> CoreWheel:
+def minimal_base(core: BaseWheel, minimal: Minimal) -> BaseWheel:
     """The core without the parts that `minimal` leaves out."""
     package = core.code.package
     written = {f"{package}/{path}": text.encode() for path, text in minimal.files.items()}
@@ -172,11 +172,11 @@ def minimal_core(core: CoreWheel, minimal: Minimal) -> CoreWheel:
         removed += [f"{package}/{path}" for path in paths]
     core = core.with_files(written, removed)
     for edit in minimal.edits:
-        core = edit_core(core, edit)
+        core = edit_base(core, edit)
     return core
 
 
-def _redirect_profiler(entry_points: bytes, core: CoreWheel, command: str) -> bytes:
+def _redirect_profiler(entry_points: bytes, core: BaseWheel, command: str) -> bytes:
     """The entry points, with each of the profiler's running `command` instead."""
     profiler_function = rf"\b{core.code.import_name}\.profiler[\w.]*:\w+".encode()
     # A function, so that a backslash in the command is not read as an escape.

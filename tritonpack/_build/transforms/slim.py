@@ -15,8 +15,8 @@ from ..._system.store import Store, key_of
 from ..._text import shorten
 from ..._triton.payload import ASSEMBLERS
 from ..._triton.platform import Platform
+from ..._wheels.base_wheel import BaseWheel
 from ..._wheels.binaries import ELF_MAGIC
-from ..._wheels.core import CoreWheel
 from ..._wheels.dist_info import WheelFile, digest_of, write_wheel
 from ..._wheels.file_facts import file_chunks
 from ..._wheels.zip_writer import Content, ZipWriter
@@ -31,8 +31,8 @@ _LEVEL_OF_METHOD_1 = 9
 _WORTH_DEFLATING_AGAIN = range(50_000, 40_000_000)
 
 
-def slim_core(
-    core: CoreWheel,
+def slim_base(
+    core: BaseWheel,
     sha256: str,
     slim: Slim,
     store: Store,
@@ -44,7 +44,7 @@ def slim_core(
         kept = store.get(slim.sha256)
         if kept is not None:
             return slim, kept
-    return Slimmer(store, listener, sha256, core.target.platform).slim_core(core, slim)
+    return Slimmer(store, listener, sha256, core.target.platform).slim_base(core, slim)
 
 
 def require_objcopy(platform: Platform) -> str:
@@ -69,14 +69,14 @@ class Slimmer:
         self._tools = f"{banner}; deflate {installed_version('deflate')}"
         self._core_sha256 = core_sha256
 
-    def slim_core(self, core: CoreWheel, slim: Slim) -> tuple[Slim, Path]:
+    def slim_base(self, core: BaseWheel, slim: Slim) -> tuple[Slim, Path]:
         """Strip the core, unless the cache has the result."""
         key = key_of("slim", slim.method, self._core_sha256, self._tools)
         name = f"{core.name}-{core.version} (slim core)"
         sha256, path = self._store.made_once(key, name, partial(self._slim, core, slim.method))
         return Slim(sha256, self._tools, slim.method), path
 
-    def debug_symbols(self, core: CoreWheel) -> tuple[str, Path]:
+    def debug_symbols(self, core: BaseWheel) -> tuple[str, Path]:
         """A zip to unpack over the installation, which puts each whole library where gdb looks."""
 
         def pack(output: Path) -> None:
@@ -90,7 +90,7 @@ class Slimmer:
         name = f"{core.name}-{core.version} (debug symbols)"
         return self._store.made_once(key_of("debug", 2, self._core_sha256), name, pack)
 
-    def _slim(self, core: CoreWheel, method: int, output: Path) -> None:
+    def _slim(self, core: BaseWheel, method: int, output: Path) -> None:
         self._listener.step("Stripping the core (once; further CUDA lines reuse it)")
         folder = output.parent
         copies = core.dist_info.copies()
@@ -119,7 +119,7 @@ class Slimmer:
         with output.open("wb") as file:
             write_wheel(ZipWriter(file), files, core.dist_info.folder)
 
-    def _strip(self, core: CoreWheel, name: str, method: int, folder: Path) -> Path:
+    def _strip(self, core: BaseWheel, name: str, method: int, folder: Path) -> Path:
         """Strip one library, and leave in it the link by which gdb finds its symbols."""
         library = _unpack(core, name, folder)
         symbols = library.with_name(f"{library.name}.debug")
@@ -164,7 +164,7 @@ def _debug_link(filename: str, crc: int) -> bytes:
     return name + padding + crc.to_bytes(4, "little")
 
 
-def _unpack(core: CoreWheel, name: str, folder: Path) -> Path:
+def _unpack(core: BaseWheel, name: str, folder: Path) -> Path:
     path = folder / name
     path.parent.mkdir(parents=True, exist_ok=True)
     with path.open("wb") as file:
@@ -182,7 +182,7 @@ def _deflated(path: Path, level: int) -> Content:
         return Content.deflated(view, level)
 
 
-def _deflated_again(core: CoreWheel, files: Mapping[str, WheelFile], folder: Path) -> dict[str, WheelFile]:
+def _deflated_again(core: BaseWheel, files: Mapping[str, WheelFile], folder: Path) -> dict[str, WheelFile]:
     """Those of the files that a better compressor makes smaller, compressed by it."""
     smaller: dict[str, WheelFile] = {}
     by_digest: dict[str, Content] = {}
@@ -207,7 +207,7 @@ def _on_disk(content: Content, path: Path) -> Content:
     return content._replace(chunks=partial(file_chunks, path))
 
 
-def _own_libraries(core: CoreWheel) -> list[str]:
+def _own_libraries(core: BaseWheel) -> list[str]:
     """The libraries that are Triton's to strip, the largest first."""
     paths = [path for path in sorted(core.code.paths) if _OWN_LIBRARY.fullmatch(path)]
     names = [f"{core.code.package}/{path}" for path in paths]
@@ -215,6 +215,6 @@ def _own_libraries(core: CoreWheel) -> list[str]:
     return sorted(libraries, key=lambda name: core.archive.files[name].file_size, reverse=True)
 
 
-def _is_elf(core: CoreWheel, name: str) -> bool:
+def _is_elf(core: BaseWheel, name: str) -> bool:
     first_chunk = next(core.archive.chunks(core.archive.files[name]), b"")
     return first_chunk.startswith(ELF_MAGIC)

@@ -8,9 +8,9 @@ from ..._resources import shipped_text
 from ..._triton.code import MAX_SOURCE_BYTES
 from ..._triton.nvidia import launcher_source, standalone
 from ..._triton.versions import Python
-from ..._wheels.core import CoreWheel
+from ..._wheels.base_wheel import BaseWheel
 from .c_compiler import CCompiler
-from .edit import edit_core
+from .edit import edit_base
 
 # No tag of Triton's is older than this glibc.
 _OLDEST_GLIBC = "2.17"
@@ -19,7 +19,7 @@ _OLDEST_GLIBC = "2.17"
 _FLAGS = ("-O2", "-w", "-g0", "-fPIC", "-UNDEBUG", "-fno-stack-protector", "-fno-strict-aliasing")
 
 
-def plan_standalone(core: CoreWheel, python: Python, compiler: tuple[Artifact, ...]) -> Standalone:
+def plan_standalone(core: BaseWheel, python: Python, compiler: tuple[Artifact, ...]) -> Standalone:
     """Choose the modules that this core needs, and the edit that makes it load them."""
     code = core.code
     platform = core.target.platform
@@ -50,15 +50,15 @@ def plan_standalone(core: CoreWheel, python: Python, compiler: tuple[Artifact, .
     )
 
 
-def standalone_core(
-    core: CoreWheel,
+def standalone_base(
+    core: BaseWheel,
     step: Standalone,
     compiler: CCompiler,
-) -> tuple[Standalone, CoreWheel]:
+) -> tuple[Standalone, BaseWheel]:
     """The transform with its modules' hashes, and the core with those modules."""
     package = core.code.package
     added = {f"{package}/{path}": text.encode() for path, text in step.files.items()}
-    core = edit_core(core.with_files(added), step.edit)
+    core = edit_base(core.with_files(added), step.edit)
     core = core.only_for(Python.parse(step.python))
 
     sources = {path: _read(core, source) for path, source in step.modules.items()}
@@ -68,5 +68,5 @@ def standalone_core(
     return msgspec.structs.replace(step, built=hashes), core.with_files(binaries)
 
 
-def _read(core: CoreWheel, path: str) -> bytes:
+def _read(core: BaseWheel, path: str) -> bytes:
     return core.read(f"{core.code.package}/{path}", MAX_SOURCE_BYTES)

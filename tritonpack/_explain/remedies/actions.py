@@ -132,46 +132,46 @@ class InstallCondaTorch(Run, frozen=True):
     """Have conda install another torch."""
 
 
-Cure = tuple[Action, ...]
+Remedy = tuple[Action, ...]
 
 
-def is_automatic(cure: Cure) -> bool:
+def is_automatic(remedy: Remedy) -> bool:
     """Whether `fix` can take every step of a cure, and there is one to take."""
-    if any(isinstance(step, Manual) for step in cure):
+    if any(isinstance(step, Manual) for step in remedy):
         return False
-    return any(isinstance(step, Automatic) for step in cure)
+    return any(isinstance(step, Automatic) for step in remedy)
 
 
-def replaces_torch(cure: Cure) -> bool:
+def replaces_torch(remedy: Remedy) -> bool:
     """Whether a cure installs another torch."""
-    return any(isinstance(step, InstallTorch | InstallCondaTorch) for step in cure)
+    return any(isinstance(step, InstallTorch | InstallCondaTorch) for step in remedy)
 
 
-def wheel_of(cure: Cure) -> InstallTriton | None:
+def wheel_of(remedy: Remedy) -> InstallTriton | None:
     """The wheel that a cure installs, if any."""
-    for step in cure:
+    for step in remedy:
         if isinstance(step, InstallTriton):
             return step
     return None
 
 
-def with_wheel(cure: Cure, wheel: InstallTriton) -> Cure:
+def with_wheel(remedy: Remedy, wheel: InstallTriton) -> Remedy:
     """The same cure, but installing this wheel in place of its own."""
-    return tuple(wheel if isinstance(step, InstallTriton) else step for step in cure)
+    return tuple(wheel if isinstance(step, InstallTriton) else step for step in remedy)
 
 
-def cure_for_all(cures: Iterable[Cure]) -> Cure | None:
+def remedy_for_all(remedies: Iterable[Remedy]) -> Remedy | None:
     """Of the cures that change which Triton is installed, the one that does for all.
 
     Only one can be taken, since a second would undo the first.
     """
-    changing = [cure for cure in cures if wheel_of(cure) or replaces_torch(cure)]
+    changing = [remedy for remedy in remedies if wheel_of(remedy) or replaces_torch(remedy)]
     return max(changing, key=_reach, default=None)
 
 
-def _reach(cure: Cure) -> tuple[bool, bool, bool]:
+def _reach(remedy: Remedy) -> tuple[bool, bool, bool]:
     """A key that sorts cures by how much they change: torch, the toolchain, the C modules."""
-    wheel = wheel_of(cure)
+    wheel = wheel_of(remedy)
     is_built = isinstance(wheel, InstallBuilt)
     is_standalone = isinstance(wheel, InstallBuilt) and wheel.standalone
-    return (replaces_torch(cure), is_built, is_standalone)
+    return (replaces_torch(remedy), is_built, is_standalone)

@@ -176,20 +176,20 @@ class Terminal:
     flags: Sequence[str] = ()
     fixing: bool = False
 
-    def write(self, *cures: actions.Cure) -> str:
+    def write(self, *remedies: actions.Remedy) -> str:
         """The first cure as commands, and each other as a comment."""
-        if not cures:
+        if not remedies:
             return ""
-        lines = list(self._lines(cures[0]))
-        for alternative in cures[1:]:
+        lines = list(self._lines(remedies[0]))
+        for alternative in remedies[1:]:
             lines.append("# Or instead:")
             lines += _commented_out(self._lines(alternative))
         return "\n".join(lines)
 
-    def _lines(self, cure: actions.Cure) -> Iterator[str]:
+    def _lines(self, remedy: actions.Remedy) -> Iterator[str]:
         if self.fixing:
-            cure = _leaving_the_rest_to_fix(cure)
-        for step in cure:
+            remedy = _leaving_the_rest_to_fix(remedy)
+        for step in remedy:
             if isinstance(step, actions.Note):
                 yield from (f"# {line}" for line in printable(step.text).splitlines())
             elif isinstance(step, actions.Automatic):
@@ -286,15 +286,15 @@ class Terminal:
         yield self.shell.command(*uv, "pip", "install", "--python", self.python, *build, requirement)
 
 
-def _leaving_the_rest_to_fix(cure: actions.Cure) -> actions.Cure:
+def _leaving_the_rest_to_fix(remedy: actions.Remedy) -> actions.Remedy:
     """Put one run of `fix` in place of the automatic steps that follow the user's last."""
-    manual = [index for index, step in enumerate(cure) if isinstance(step, actions.Manual)]
+    manual = [index for index, step in enumerate(remedy) if isinstance(step, actions.Manual)]
     if not manual:
-        return cure
+        return remedy
     end = manual[-1] + 1
-    if not actions.is_automatic(cure[end:]):
-        return cure
-    return (*cure[:end], actions.RunTritonpack(("fix",)))
+    if not actions.is_automatic(remedy[end:]):
+        return remedy
+    return (*remedy[:end], actions.RunTritonpack(("fix",)))
 
 
 def _commented_out(commands: Iterator[str]) -> Iterator[str]:

@@ -7,16 +7,16 @@ This goes by a `Situation` alone, whether that came from a log or from an enviro
 from dataclasses import replace
 
 from ..._catalog.catalog import Catalog, CatalogEntry
-from ..._catalog.choice import Choice, Situation, Stack, best_line, choose, choose_stack, upstream_suits, why_nothing
+from ..._catalog.choice import Choice, Situation, Stack, best_cuda, choose, choose_stack, upstream_suits, why_nothing
 from ..._triton.fit import Triton
 from ..._triton.platform import LINUX, gpu_list
 from ..._triton.versions import numbers
-from .actions import Cure, InstallBuilt, InstallPublished, InstallTorch, Note
+from .actions import InstallBuilt, InstallPublished, InstallTorch, Note, Remedy
 
 _ESTIMATE = Note("That this wheel suits is an estimate, until its build has proven it.")
 
 
-def new_wheel(catalog: Catalog, situation: Situation, standalone: bool = False) -> Cure:
+def new_wheel(catalog: Catalog, situation: Situation, standalone: bool = False) -> Remedy:
     """Build and install the wheel that suits. If torch pins another, torch has to move first."""
     catalog = catalog.on(situation.platform.system)
     version = _wanted_version(situation)
@@ -57,13 +57,13 @@ def _choose_by_nearest_recipe(catalog: Catalog, situation: Situation, version: s
     """Choose a CUDA line for a release that has no recipe of its own."""
     entry = catalog.nearest(version)
     triton = Triton(situation.platform.distribution, version, situation.platform)
-    line = best_line(catalog, catalog.judge(triton, entry), situation.machine, situation.line)
+    line = best_cuda(catalog, catalog.compatibility(triton, entry), situation.machine, situation.cuda_version)
     if line is None:
         return None
     return Choice(entry, line, measured=False)
 
 
-def built_wheel(choice: Choice, situation: Situation, standalone: bool, unlisted: str | None = None) -> Cure:
+def built_wheel(choice: Choice, situation: Situation, standalone: bool, unlisted: str | None = None) -> Remedy:
     """Build and install a chosen wheel. `unlisted` is a release that has no recipe of its own."""
     python = None
     if situation.python is not None:
@@ -72,7 +72,7 @@ def built_wheel(choice: Choice, situation: Situation, standalone: bool, unlisted
         name=choice.entry.recipe.name,
         version=unlisted or choice.entry.recipe.version,
         recipe=choice.entry.flag,
-        cuda=str(choice.line),
+        cuda=str(choice.cuda_version),
         system=situation.platform.system,
         python=python,
         standalone=standalone,
@@ -83,7 +83,7 @@ def built_wheel(choice: Choice, situation: Situation, standalone: bool, unlisted
     return (_ESTIMATE, wheel)
 
 
-def published_wheel(catalog: Catalog, situation: Situation) -> Cure:
+def published_wheel(catalog: Catalog, situation: Situation) -> Remedy:
     """Install the wanted Triton as upstream publishes it if that suits, and otherwise build it."""
     version = _wanted_version(situation)
     entry = catalog.on(situation.platform.system).of_series(situation.triton or "")
@@ -97,7 +97,7 @@ def published_wheel(catalog: Catalog, situation: Situation) -> Cure:
     return new_wheel(catalog, situation)
 
 
-def new_torch(catalog: Catalog, situation: Situation) -> Cure:
+def new_torch(catalog: Catalog, situation: Situation) -> Remedy:
     """Install the nearest torch that works on the machine, and then a Triton if it needs one."""
     stack = choose_stack(catalog, situation)
     if stack is None:
@@ -108,11 +108,11 @@ def new_torch(catalog: Catalog, situation: Situation) -> Cure:
     if stack.build.default:
         torch = InstallTorch(stack.torch)
     else:
-        torch = InstallTorch(stack.torch, backend=stack.build.line.label)
+        torch = InstallTorch(stack.torch, backend=stack.build.cuda_version.label)
     return (Note(why), torch, *_triton_after_torch(catalog, situation, stack))
 
 
-def _triton_after_torch(catalog: Catalog, situation: Situation, stack: Stack) -> Cure:
+def _triton_after_torch(catalog: Catalog, situation: Situation, stack: Stack) -> Remedy:
     """Install the Triton for a new torch; no step if the one that torch brings will do."""
     after = replace(situation, triton=stack.wheel.entry.recipe.version)
     if after.platform.system != LINUX:  # There torch brings no Triton with it.
@@ -131,10 +131,10 @@ def _why_no_torch(catalog: Catalog, situation: Situation) -> str:
     stack = choose_stack(catalog, with_any_driver)
     if stack is None:
         return f"No torch on record works on {gpus} with driver {machine.driver} under this Python."
-    needed = catalog.toolkit.oldest_driver(stack.build.line, situation.platform)
+    needed = catalog.toolkit.oldest_driver(stack.build.cuda_version, situation.platform)
     instead = f"Driver {needed} would allow {_title(stack)}."
     return f"No torch on record works with driver {machine.driver}. {instead}"
 
 
 def _title(stack: Stack) -> str:
-    return f"torch {stack.torch}+{stack.build.line.label}"
+    return f"torch {stack.torch}+{stack.build.cuda_version.label}"

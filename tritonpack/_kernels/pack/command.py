@@ -6,7 +6,7 @@ from typing import Any
 from ..._catalog.pack_record import PackRecord
 from ..._report.console import Console
 from ..._text import count, size_text
-from ..rehearse.report.account import writes
+from ..rehearse.report.summary import writes
 from ..rehearse.report.terminal import job_annotations, show_rehearsal
 from .api import pack
 from .run import PackReport

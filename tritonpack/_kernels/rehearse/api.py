@@ -9,7 +9,7 @@ from ..._options import flags
 from ..._options.choices import interpreter_choice
 from ..._options.flag import Flag, public
 from ..._options.groups import split
-from ..._options.report_paths import require_report_places, require_separate_files
+from ..._options.report_paths import require_report_paths, require_separate_files
 from ..._options.values import Paths, StrPath, Texts, names, optional_path, read_positive, texts
 from ..._system.folders import append_text, write_atomically
 from . import run as pipeline
@@ -57,7 +57,7 @@ def rehearse(
     gpus = split(texts(gpu))
     if not gpus:
         raise UsageError("No GPU is named.", 'Name one or more, as in gpu=["T4", "H100"].')
-    require_report_places(junit, html, summary)
+    require_report_paths(junit, html, summary)
     require_separate_files(baseline, junit, html, summary)
     asked = pipeline.RehearseOptions(
         gpus=gpus,

@@ -80,7 +80,7 @@ def _published(version: str, python: Interpreter, catalog: Catalog, fetcher: Fet
 
 def _suits(filename: str, python: Interpreter) -> bool:
     target = WheelTarget.of(filename)
-    return target.serves(python.python) and target.platform == python.platform
+    return target.supports(python.python) and target.platform == python.platform
 
 
 @contextmanager

@@ -12,14 +12,14 @@ from typing import NamedTuple
 from ..._catalog.catalog import Catalog
 from ..._events import Listener
 from ..._simulator.gpu_models import NamedGpu
-from ..._simulator.machine import StandIn, newest_driver
+from ..._simulator.machine import Simulator, newest_driver
 from ..._system.folders import held
 from ..._system.isolation import Isolation
 from ..._system.store import Store, key_of
 from ..._triton.platform import Platform
 from . import results
 from .findings import Findings
-from .rounds import Ending, Rounds, Setting
+from .rounds import ExitStatus, Rounds, Setting
 from .schema import Run, Variant
 from .user_command import Command
 
@@ -57,7 +57,7 @@ class Rehearsal(NamedTuple):
     def on(self, gpu: NamedGpu, triton: OtherTriton | None = None) -> Rehearsed:
         """Rehearse it on one GPU, with the Triton that is installed unless another is given."""
         driver_folder = Path(tempfile.mkdtemp(dir=self.folder))
-        stand_in = StandIn(driver_folder, Platform.running(), newest_driver(self.catalog), gpu.description)
+        stand_in = Simulator(driver_folder, Platform.running(), newest_driver(self.catalog), gpu.description)
         stand_in.allow_linking()
         setting = self._setting(stand_in.job)
         title = gpu.name
@@ -101,12 +101,12 @@ class Rehearsal(NamedTuple):
         title: str,
         log: Path,
         launcher: Callable[[], list[str]],
-    ) -> tuple[Findings, Ending]:
+    ) -> tuple[Findings, ExitStatus]:
         rounds = Rounds(setting)
         env = self.command.environment(rounds.variables, rounds.first_on_paths, self.folder / "bin")
         progress = _Progress(title, rounds, self.listener)
 
-        def run_command() -> Ending:
+        def run_command() -> ExitStatus:
             progress.begin_round()
             return self.command.run(launcher(), env, log, self.timeout, progress.has_news)
 

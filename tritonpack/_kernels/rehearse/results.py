@@ -10,7 +10,7 @@ from ..._errors import MissingProgramError
 from ..._simulator.gpu_models import NamedGpu
 from .events import Request
 from .findings import Findings
-from .rounds import Ending
+from .rounds import ExitStatus
 from .schema import Place, Problem, RehearsedGpu, Run, StoppedTest, Variant
 from .secrets import errors_in
 from .user_command import output_tail
@@ -67,7 +67,7 @@ def variants_of(findings: Findings, gpu: str, triton: str, limit: int | None) ->
         yield variant
 
 
-def run_of(findings: Findings, ending: Ending, gpu: str, triton: str, log: Path) -> Run:
+def run_of(findings: Findings, ending: ExitStatus, gpu: str, triton: str, log: Path) -> Run:
     """The command's own result. Raises if this environment could run no kernel at all."""
     run = Run(
         gpu=gpu,
@@ -111,14 +111,14 @@ def with_writes(run: Run, folder: Path, written: Sequence[str], refused: Sequenc
     return run
 
 
-def _early_end(findings: Findings, ending: Ending) -> str:
+def _early_end(findings: Findings, ending: ExitStatus) -> str:
     """Why a command did not reach its end."""
     if findings.round.uncaught:
         return f"it ended early, at {findings.round.uncaught}"
     return ending.cause
 
 
-def _early_hint(findings: Findings, ending: Ending, output: str) -> str:
+def _early_hint(findings: Findings, ending: ExitStatus, output: str) -> str:
     if "ModuleNotFoundError" in findings.round.uncaught + output:
         return _IMPORT_HINT
     if ending.code in _PYTESTS_CODES and "pytest" in output and not findings.tests:

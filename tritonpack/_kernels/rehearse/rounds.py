@@ -33,7 +33,7 @@ _BYTES_FOR_A_COMPILE = 1 << 30
 _SHARE_FOR_A_COMPILE = 0.8
 
 
-class Ending(NamedTuple):
+class ExitStatus(NamedTuple):
     """How one run of the command ended. It has no exit `code` if it hung. `cause` is in words."""
 
     code: int | None
@@ -89,7 +89,7 @@ class Rounds:
         self._rounds_ahead = 0
         self._rounds_of_errors = 0
 
-    def play(self, run_command: Callable[[], Ending]) -> Ending:
+    def play(self, run_command: Callable[[], ExitStatus]) -> ExitStatus:
         """Run the command as often as it takes, and return how it ended the last time."""
         try:
             while True:
@@ -112,7 +112,7 @@ class Rounds:
             self.findings.add(event)
         return bool(new)
 
-    def _needs_another(self, ending: Ending) -> bool:
+    def _needs_another(self, ending: ExitStatus) -> bool:
         findings = self.findings
         if ending.code and not findings.round.went_ahead and not findings.round.unhandled:
             findings.blame_raised_error()

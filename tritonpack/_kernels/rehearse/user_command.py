@@ -10,7 +10,7 @@ from pathlib import Path
 from ..._errors import MissingProgramError
 from ..._system import interpreters, process
 from ..._system.interpreters import Interpreter
-from .rounds import Ending
+from .rounds import ExitStatus
 from .secrets import Secrets
 
 # A script that sets PYTHONPATH for one of these would take it out of the rehearsal.
@@ -81,7 +81,7 @@ class Command:
         log: Path,
         timeout: float,
         has_news: Callable[[], bool],
-    ) -> Ending:
+    ) -> ExitStatus:
         """Run it once, through any `launcher`, adding its output to `log`."""
         with log.open("a", encoding="utf-8", errors="replace") as file:
             file.write(f"$ {shlex.join(self.secrets.command)}\n")
@@ -95,10 +95,10 @@ class Command:
                 message, "If it is a script, check its first line, or name what runs it."
             ) from None
         if code is None:
-            return Ending(None, f"it hung: no output, new kernel or test in {timeout:g} s")
+            return ExitStatus(None, f"it hung: no output, new kernel or test in {timeout:g} s")
         if code < 0:
-            return Ending(code, f"it was ended by a signal ({signal.strsignal(-code)})", crashed=True)
-        return Ending(code, f"it ended with exit status {code}")
+            return ExitStatus(code, f"it was ended by a signal ({signal.strsignal(-code)})", crashed=True)
+        return ExitStatus(code, f"it ended with exit status {code}")
 
 
 def output_tail(log: Path) -> str:

@@ -9,7 +9,7 @@ from ..._catalog.fetch import Fetcher
 from ..._catalog.manifest import Artifact, Origin, RecipeManifest
 from ..._catalog.recipe import Source
 from .artifacts import pin_origin, pin_requirement
-from .cuda_lines import lock_line as lock_line
+from .cuda_versions import lock_cuda as lock_cuda
 
 
 def lock_recipe(

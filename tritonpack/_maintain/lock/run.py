@@ -24,7 +24,7 @@ from ..._text import changed_lines, decode
 from ..._triton.nvidia.versions import Cuda
 from ..._triton.platform import LINUX, WINDOWS
 from .file_lists import lock_file_list
-from .manifests import lock_c_compiler, lock_line, lock_recipe
+from .manifests import lock_c_compiler, lock_cuda, lock_recipe
 
 
 class LockedFile(msgspec.Struct):
@@ -100,7 +100,7 @@ def _look_up(options: LockOptions, listener: Listener) -> Iterator[_Document]:
     store = Store()
     fetcher = Fetcher(store, listener, options.index_url)
     named = options.choice.entry(catalog)
-    lines = options.targets.lines
+    lines = options.targets.cuda_versions
     if options.reaches_source and named is None:
         raise UsageError(
             "Source inputs are large, so they are locked one recipe at a time.",
@@ -115,11 +115,11 @@ def _look_up(options: LockOptions, listener: Listener) -> Iterator[_Document]:
         entries = _every_recipe(catalog, options.choice)
         listener.step("Locking the C compiler")
         yield _Document(C_COMPILER_MANIFEST, lock_c_compiler(catalog, fetcher))
-        lines = catalog.toolkit.cuda_lines
+        lines = catalog.toolkit.cuda_versions
 
     for line in lines:
         listener.step(f"Locking CUDA {line}")
-        yield _Document(catalog.cuda_manifest_path(line), lock_line(catalog, line, fetcher))
+        yield _Document(catalog.cuda_manifest_path(line), lock_cuda(catalog, line, fetcher))
     for entry in entries:
         listener.step(f"Locking {entry.title}")
         yield from _look_up_recipe(entry, options, fetcher, store, listener)
@@ -127,7 +127,7 @@ def _look_up(options: LockOptions, listener: Listener) -> Iterator[_Document]:
 
 def _users_own_lines(catalog: Catalog) -> list[Cuda]:
     """The lines from a cuda.toml of the user's, which are locked along with a recipe."""
-    return [line for line in catalog.toolkit.cuda_lines if catalog.line_folder(line) != BUILT_IN]
+    return [line for line in catalog.toolkit.cuda_versions if catalog.line_folder(line) != BUILT_IN]
 
 
 def _every_recipe(catalog: Catalog, choice: RecipeChoice) -> list[CatalogEntry]:

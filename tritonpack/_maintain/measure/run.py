@@ -27,7 +27,7 @@ from ..._triton.versions import Python
 from ..._verify.proof.sandbox import require_c_compiler
 from ..._verify.runners import find_interpreter
 from ..._wheels.tags import WheelTarget
-from ..matrix import Pair, pairs_of
+from ..matrix import Combination, pairs_of
 from .recipe_section import with_measurements
 from .trials import UnpackedRelease
 
@@ -55,7 +55,7 @@ class MeasuredRecipe(msgspec.Struct, kw_only=True):
     wheel: str
     status: Literal["unchanged", "written", "drifted"]
     changes: list[str]
-    pairs: list[Pair]
+    pairs: list[Combination]
 
 
 class MeasureReport(msgspec.Struct, kw_only=True):
@@ -127,7 +127,7 @@ def _runnable_wheel(entry: CatalogEntry, named: Interpreter | None) -> _Runnable
     targets = {wheel: WheelTarget.of(wheel.filename) for wheel in published_wheels(entry)}
     platform = named.platform if named else Platform.running()
     candidates = [wheel for wheel, target in targets.items() if target.platform == platform]
-    candidates.sort(key=lambda wheel: not targets[wheel].serves(Python.running()))
+    candidates.sort(key=lambda wheel: not targets[wheel].supports(Python.running()))
     reason = f"none is for {platform}"
     for wheel in candidates:
         found = find_interpreter(targets[wheel], named)
@@ -155,7 +155,7 @@ def _measure_wheel(
     """Prove a wheel as it was published, and then with each CUDA line of its platform."""
     filename = wheel.file.filename
     path = fetcher.get(wheel.file, wheel.entry.path.parent)
-    all_lines = catalog.toolkit.cuda_lines
+    all_lines = catalog.toolkit.cuda_versions
     lines = [line for line in all_lines if catalog.cuda_manifest(line).toolchain(wheel.platform)]
     with (
         scratch_folder(store.home, _UNPACKED_FACTOR * wheel.file.size) as folder,

@@ -83,7 +83,7 @@ class UnpackedRelease:
         upstream = Upstream(
             name=wheel.metadata.get("Name"),
             platform=str(wheel.target.platform),
-            assemblers={name: str(line) for name, line in wheel.lines.items()},
+            assemblers={name: str(line) for name, line in wheel.cuda_versions.items()},
             second_ptxas_from=needs.second_ptxas_from,
             gpus=_capabilities(abilities.gpus),
             ptx_rule=needs.ptx_rule,
@@ -138,18 +138,18 @@ class UnpackedRelease:
         """Prove a copy of the wheel, made as `build` would make it with these lines' parts."""
         wheel = self._wheel
         catalog = self._catalog
-        judge = catalog.judge(triton_in(wheel, None))
-        assemblers = [parts["ptxas"]] if parts else list(wheel.lines.values())
+        compatibility = catalog.compatibility(triton_in(wheel, None))
+        assemblers = [parts["ptxas"]] if parts else list(wheel.cuda_versions.values())
         with private_folder(self._folder) as scratch:
             site = shutil.copytree(self._published, scratch / "site", copy_function=os.link)
             self._put_nvidia_files(site, parts)
-            if parts and judge.gets_launch_fallback(parts["ptxas"]):
+            if parts and compatibility.gets_launch_fallback(parts["ptxas"]):
                 self._add_launch_fallback(site)
-                judge = judge.as_built(parts["ptxas"])
+                compatibility = compatibility.as_built(parts["ptxas"])
             sandbox = Sandbox(
                 scratch,
                 unpacked_triton(wheel, catalog),
-                oldest_driver(judge, assemblers, catalog),
+                oldest_driver(compatibility, assemblers, catalog),
                 self._interpreter,
                 DEFAULT_TIMEOUT,
                 partial(cross_compiler, catalog, self._fetcher),

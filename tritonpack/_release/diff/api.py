@@ -8,7 +8,7 @@ from typing import Annotated
 from ..._events import current_listener
 from ..._options import flags
 from ..._options.flag import Flag, public
-from ..._options.report_paths import require_report_places
+from ..._options.report_paths import require_report_paths
 from ..._options.values import StrPath, Texts, texts
 from ..._system.folders import append_text
 from . import reports
@@ -65,7 +65,7 @@ def diff(
 
     Two wheels give a Difference, and two folders or sites a SetDifference.
     """
-    require_report_places(summary)
+    require_report_paths(summary)
     policy = Policy(fail_on, max_growth, regression_ids(texts(accept)))
     found = pipeline.diff(os.fspath(old), os.fspath(new), policy, current_listener(), index_url, offline)
     if summary:

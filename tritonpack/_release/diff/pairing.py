@@ -63,7 +63,7 @@ def covers(new: WheelTarget, old: WheelTarget) -> bool:
         return False
     if new.python is None or old.python is None:
         return new.python is None
-    return new.serves(old.python) and (new.stable_abi or not old.stable_abi)
+    return new.supports(old.python) and (new.stable_abi or not old.stable_abi)
 
 
 def successor_of(wheel: Side, old: Sequence[Side], new: Sequence[Side]) -> Side | None:
@@ -71,13 +71,13 @@ def successor_of(wheel: Side, old: Sequence[Side], new: Sequence[Side]) -> Side 
     candidates = [other for other in new if _could_replace(other, wheel)]
     candidates.sort(key=lambda other: other.purpose != wheel.purpose)
     for candidate in candidates:
-        if candidate.purpose.line == wheel.purpose.line:
+        if candidate.purpose.cuda_version == wheel.purpose.cuda_version:
             return candidate
 
     # A pack or an upstream wheel was not made for a line, so its successor may have another.
     peers = [other for other in old if _could_replace(other, wheel)]
     lines_lost = _lines(peers) - _lines(candidates)
-    arrivals = [other for other in candidates if other.purpose.line not in _lines(peers)]
+    arrivals = [other for other in candidates if other.purpose.cuda_version not in _lines(peers)]
     if len(lines_lost) != 1 or len(arrivals) != 1:
         return None
     if wheel.is_line_recorded and arrivals[0].is_line_recorded:
@@ -92,4 +92,4 @@ def _could_replace(new: Side, old: Side) -> bool:
 
 
 def _lines(wheels: Sequence[Side]) -> set[Cuda | None]:
-    return {wheel.purpose.line for wheel in wheels}
+    return {wheel.purpose.cuda_version for wheel in wheels}

@@ -64,7 +64,7 @@ def _pythons_of(target: WheelTarget) -> list[Python]:
     if target.python is not None and not target.stable_abi:
         return [target.python]
     pythons = [Python(minor) for minor in _MINORS]
-    return [python for python in pythons if target.python is None or target.serves(python)]
+    return [python for python in pythons if target.python is None or target.supports(python)]
 
 
 def _demands_by_python(old: Side, new: Side) -> Iterator[tuple[dict[str, _Demand], dict[str, _Demand]]]:

@@ -63,7 +63,7 @@ def _shared_names(wheels: WheelSet) -> set[str]:
 
 
 def _with_line(wheel: Side, shared: set[str]) -> Side:
-    line = wheel.purpose.line
+    line = wheel.purpose.cuda_version
     if line is None or wheel.report.file not in shared:
         return wheel
     report = msgspec.structs.replace(wheel.report, file=f"{line.label}/{wheel.report.file}")

@@ -15,7 +15,7 @@ from ..._scan.shared import SharedScans
 from ..._triton.nvidia.versions import Cuda
 from ..._triton.platform import LINUX
 from ..._triton.versions import numbers
-from ..._verify.checks.fit import judge_wheel
+from ..._verify.checks.fit import wheel_compatibility
 from ..._verify.checks.pin import check_provenance
 from ..._verify.description import describe, describe_pack
 from ..._verify.pack_contents import PackFiles
@@ -39,13 +39,13 @@ class Purpose(NamedTuple):
     """What a wheel is for, whatever its version."""
 
     project: str
-    line: Cuda | None
+    cuda_version: Cuda | None
     target: WheelTarget
 
     def __str__(self) -> str:
         parts = [self.project]
-        if self.line is not None:
-            parts.append(f"CUDA {self.line}")
+        if self.cuda_version is not None:
+            parts.append(f"CUDA {self.cuda_version}")
         if self.target.python is not None and self.target.stable_abi:
             parts.append(f"Python {self.target.python} and later")
         elif self.target.python is not None:
@@ -85,7 +85,7 @@ def _side_of(wheel: Contents, catalog: Catalog) -> Side:
         report = describe_pack(wheel, PackFiles(wheel).record())
     else:
         _, record = check_provenance(wheel)
-        report = describe(wheel, judge_wheel(wheel, record, catalog), catalog, record)
+        report = describe(wheel, wheel_compatibility(wheel, record, catalog), catalog, record)
     project = canonicalize_name(report.name or wheel.filename.partition("-")[0])
     return Side(
         report=report,
@@ -104,7 +104,7 @@ def _line(wheel: Contents, report: WheelReport, record: BuildRecord | None) -> C
     if report.pack is not None:
         # It only tells apart one project's packs for several Tritons.
         return Cuda.of_wheel(report.pack.triton.version)
-    return wheel.lines.get("ptxas")
+    return wheel.cuda_versions.get("ptxas")
 
 
 def _files(wheel: Contents) -> dict[str, File]:

@@ -46,7 +46,7 @@ class _Offer(NamedTuple):
 
     @property
     def anchor(self) -> str:
-        return f"{self.wheel.line.label}-{self.wheel.project}-{self.wheel.version}".replace("+", "-")
+        return f"{self.wheel.cuda_version.label}-{self.wheel.project}-{self.wheel.version}".replace("+", "-")
 
     def lost_on(self, gpu: str) -> list[str]:
         return [feature for feature, gpus in self.wheel.losses.items() if gpu in gpus]
@@ -113,7 +113,7 @@ def _by_line(offers: list[_Offer]) -> dict[Cuda, list[_Offer]]:
     """Each line's offers, newest first."""
     lines: dict[Cuda, list[_Offer]] = {}
     for offer in offers:
-        lines.setdefault(offer.wheel.line, []).insert(0, offer)
+        lines.setdefault(offer.wheel.cuda_version, []).insert(0, offer)
     return dict(sorted(lines.items()))
 
 
@@ -203,7 +203,7 @@ def _torch_drivers(torches: list[str], wheel: Published, platform: Platform, cat
     """The torches whose every known build needs a newer driver than the wheel, by that driver."""
     demanding: dict[str, list[str]] = {}
     for torch in torches:
-        lines = [build.line for build in catalog.torch_builds.of(torch, platform)]
+        lines = [build.cuda_version for build in catalog.torch_builds.of(torch, platform)]
         if not lines or wheel.oldest_driver is None:
             continue
         needed = catalog.toolkit.oldest_driver(min(lines), platform)
@@ -238,7 +238,7 @@ def _drivers_that_matter(offers: Sequence[_Offer], torch: str | None, catalog: C
     drivers = {offer.wheel.oldest_driver for offer in offers}
     if torch:
         for build in catalog.torch_builds.of(torch, platform):
-            drivers.add(catalog.toolkit.oldest_driver(build.line, platform))
+            drivers.add(catalog.toolkit.oldest_driver(build.cuda_version, platform))
     return sorted((driver for driver in drivers if driver), key=numbers)
 
 
@@ -254,7 +254,7 @@ def _best_offer(offers: Sequence[_Offer], gpu: str, driver: str) -> _Offer | Non
     """Of the offers that work, prefer a measured one, then fewer losses, then a newer line, then the newest."""
 
     def merit(offer: _Offer) -> tuple[bool, int, Cuda]:
-        return offer.wheel.measured, -len(offer.lost_on(gpu)), offer.wheel.line
+        return offer.wheel.measured, -len(offer.lost_on(gpu)), offer.wheel.cuda_version
 
     working = [offer for offer in reversed(offers) if _works_on(offer, gpu, driver)]
     return max(working, key=merit, default=None)

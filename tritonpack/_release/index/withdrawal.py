@@ -82,7 +82,7 @@ def _stands_in_for(other: Published, wheel: Published) -> bool:
         return False
     offered = WheelTarget.of(other.filename)
     wanted = WheelTarget.of(wheel.filename)
-    return offered.platform == wanted.platform and (wanted.python is None or offered.serves(wanted.python))
+    return offered.platform == wanted.platform and (wanted.python is None or offered.supports(wanted.python))
 
 
 def _is_gone(name: str, before: SiteListing, site: Path) -> bool:

@@ -13,8 +13,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from ..._explain.remedies.actions import Cure, Note, SetAside, SetVariable
-from ..._simulator.machine import StandIn, newest_driver
+from ..._explain.remedies.actions import Note, Remedy, SetAside, SetVariable
+from ..._simulator.machine import Simulator, newest_driver
 from ..._system.folders import allows_programs
 from ..._text import listing, shorten
 from ..._triton.code import Behaviour
@@ -82,14 +82,14 @@ def _check_place(env: Environment, check_id: str, variable: str, folder: Path) -
     if trouble is None and not _on_nfs(folder):
         return fine(check_id, str(folder))
     program = check_id.removeprefix("cache.")
-    cure = _use_better_place(variable, f"{program}-cache-{_user(env)}")
+    remedy = _use_better_place(variable, f"{program}-cache-{_user(env)}")
     if trouble is None:
         message = f"{folder} is on NFS, where parallel jobs get `Stale file handle`"
-        return problem(check_id, message, cure, fatal=False)
-    return problem(check_id, f"{folder} is unusable: {trouble}", cure)
+        return problem(check_id, message, remedy, fatal=False)
+    return problem(check_id, f"{folder} is unusable: {trouble}", remedy)
 
 
-def _use_better_place(variable: str, name: str) -> Cure:
+def _use_better_place(variable: str, name: str) -> Remedy:
     for parent in (os.path.expanduser("~/.cache"), "/var/tmp", "/tmp", tempfile.gettempdir()):
         place = Path(parent, name)
         if os.path.isabs(parent) and _trouble(place) is None and not _on_nfs(place):
@@ -168,8 +168,8 @@ def _stale_files_problem(stale: dict[Path, str], wanted: list[Path]) -> Observat
     if others := {file.parent.name for file in stale} - {first.parent.name}:
         message += f"; so are {listing(sorted(others), 2)}"
     entries = tuple(sorted({str(file.parent) for file in stale}))
-    cure = (SetAside(entries, cached=True),)
-    return problem("cache.contents", message, cure, fatal=bool(in_the_way))
+    remedy = (SetAside(entries, cached=True),)
+    return problem("cache.contents", message, remedy, fatal=bool(in_the_way))
 
 
 def _damage(file: Path, is_of_kernel: bool) -> str | None:
@@ -202,7 +202,7 @@ def _try_modules(env: Environment, caches: list[Path], files: list[Path]) -> _Mo
     if not env.can_import or env.code.layout is None or env.code.prebuilt_modules:
         return _Modules([], {})
     folder = Path(tempfile.mkdtemp(dir=env.scratch))
-    stand_in = StandIn(folder, env.platform, newest_driver(env.catalog))
+    stand_in = Simulator(folder, env.platform, newest_driver(env.catalog))
     probe = stand_in.host(env.probe("doctor.cached_modules"))
     driver_module = probe.run(["wanted"])["wanted"].value
     if driver_module is None:
@@ -221,7 +221,7 @@ def _try_modules(env: Environment, caches: list[Path], files: list[Path]) -> _Mo
     return _Modules(wanted, errors)
 
 
-def compiled_graphs(env: Environment) -> Cure:
+def compiled_graphs(env: Environment) -> Remedy:
     """Set aside Inductor's compiled graphs. They hold cubins, and their keys omit the ptxas."""
     places = [inductor_cache(env) / name for name in ("fxgraph", "aotautograd")]
     folders = tuple(str(place) for place in places if os.path.isdir(place))

@@ -16,7 +16,7 @@ def show_diagnosis(found: Diagnosis) -> Iterator[str]:
     yield from heading(found)
     yield from _packs(found)
     yield from check_table(found.checks)
-    yield from cures(found.checks, "To fix")
+    yield from remedies(found.checks, "To fix")
     failures = with_status(found.checks, "fail")
     warnings = with_status(found.checks, "warn")
     if failures:
@@ -64,15 +64,15 @@ def check_table(checks: Iterable[Check]) -> Iterator[str]:
     return table([(STATUS_WORDS[check.status], check.id, check.message) for check in checks], "  ")
 
 
-def cures(checks: Iterable[Check], title: str) -> Iterator[str]:
+def remedies(checks: Iterable[Check], title: str) -> Iterator[str]:
     """Show each cure once, those of failures first."""
     cured_by: dict[str, list[str]] = {}
     for check in sorted(checks, key=lambda check: check.status != "fail"):
         if check.hint:
             cured_by.setdefault(check.hint, []).append(check.id)
-    for cure, check_ids in cured_by.items():
+    for remedy, check_ids in cured_by.items():
         yield f"\n{title} {', '.join(check_ids)}:"
-        yield from indented(cure, "    ")
+        yield from indented(remedy, "    ")
 
 
 def what_was_not_tried(checks: Sequence[Check]) -> Iterator[str]:

@@ -18,7 +18,7 @@ from ..._system.conda import CondaPackage, CondaPrefix
 from ..._system.probes import Outcome, Probe
 from ..._text import shorten
 from ..._triton.code import TritonCode, read_source, shows_needs
-from ..._triton.fit import Judge, Triton
+from ..._triton.fit import Compatibility, Triton
 from ..._triton.nvidia.versions import Cuda
 from ..._triton.payload import Slot, needed_files
 from ..._triton.platform import Gpu, Machine, Platform, Vendor
@@ -179,7 +179,7 @@ class Environment:
         return releases[0]
 
     def _holds_release(self, owner: Distribution) -> bool:
-        versions = (owner.version, core_version_of(owner))
+        versions = (owner.version, base_version_of(owner))
         return all(self.is_release(owner.name, version) for version in versions)
 
     def is_release(self, name: str, version: str) -> bool:
@@ -245,17 +245,17 @@ class Environment:
         return self.triton.parent / self.slots[name].path
 
     @cached_property
-    def judge(self) -> Judge:
+    def compatibility(self) -> Compatibility:
         """The judge of the installed Triton. Only its owner tells a nightly from the release."""
         name = ""
         version = self.version
-        if len(self.owners) == 1 and series(core_version_of(self.owners[0])) == series(version):
+        if len(self.owners) == 1 and series(base_version_of(self.owners[0])) == series(version):
             name = self.owners[0].name
-            version = core_version_of(self.owners[0])
+            version = base_version_of(self.owners[0])
         if self.conda_distribution("triton") is not None:
             # conda compiles and patches its own, so the wheel's measurements are only an estimate.
             name = ""
-        return self.catalog.judge(Triton(name, version, self.platform, self.code.needs))
+        return self.catalog.compatibility(Triton(name, version, self.platform, self.code.needs))
 
     # The installed torch
 
@@ -329,7 +329,7 @@ class Environment:
     def own_line(self) -> Cuda | None:
         """The CUDA line that the installed wheel was built for, by its record or else its label."""
         if len(self.owners) == 1 and (record := record_of(self.owners[0])):
-            return record.line
+            return record.cuda_version
         return Cuda.of_wheel(self.own_version)
 
     @property
@@ -337,7 +337,7 @@ class Environment:
         """The version of the installed release, with its label; or else that of the code."""
         if self.upstream_owner is not None:
             return self.upstream_owner.version
-        return self.judge.triton.version
+        return self.compatibility.triton.version
 
     @cached_property
     def named_ptxas_line(self) -> Cuda | None:
@@ -356,7 +356,7 @@ def record_of(owner: Distribution) -> BuildRecord | None:
         return None
 
 
-def core_version_of(owner: Distribution) -> str:
+def base_version_of(owner: Distribution) -> str:
     """The version of an owner's Triton, whatever `build --wheel-version` called the wheel."""
     record = record_of(owner)
     if record is None or record.core_version is None:

@@ -3,13 +3,13 @@
 import shutil
 from collections.abc import Iterable, Iterator
 
-from ..._catalog.choice import fitting_lines
-from ..._explain.remedies.actions import Cure, Note, UnsetVariable, wheel_of
+from ..._catalog.choice import compatible_cuda_versions
+from ..._explain.remedies.actions import Note, Remedy, UnsetVariable, wheel_of
 from ..._triton.features import feature_list
 from ..._triton.nvidia.versions import Cuda
 from ..._triton.payload import PTXAS
 from ..._triton.platform import Gpu, Machine, Vendor
-from ..._triton.verdict import Obstacle, Verdict
+from ..._triton.verdict import Cause, Verdict
 from . import reinstall
 from .cache_checks import compiled_graphs
 from .environment import Environment
@@ -35,7 +35,7 @@ def objection_to(env: Environment, name: str, cuda: Cuda) -> str | None:
     verdict = _verdict(env, {name: cuda})
     if verdict.fits:
         return None
-    return verdict.objections[0].reason
+    return verdict.incompatibilities[0].reason
 
 
 def _verdict(env: Environment, lines: dict[str, Cuda]) -> Verdict:
@@ -44,14 +44,14 @@ def _verdict(env: Environment, lines: dict[str, Cuda]) -> Verdict:
     gpus = [gpu for gpu in env.machine.gpus if gpu.vendor is Vendor.AMD or assembler_for(gpu) in lines]
     if not gpus:
         # The driver need then only suit the main assembler, whose first GPU stands in.
-        served = env.judge.verdict(lines).served_of(Vendor.NVIDIA)
-        gpus = [gpu for gpu in served if assembler_for(gpu) == PTXAS][:1]
-    return env.judge.verdict(lines, Machine(tuple(gpus), env.machine.driver))
+        supported = env.compatibility.verdict(lines).supported_of(Vendor.NVIDIA)
+        gpus = [gpu for gpu in supported if assembler_for(gpu) == PTXAS][:1]
+    return env.compatibility.verdict(lines, Machine(tuple(gpus), env.machine.driver))
 
 
 def _check_pair(env: Environment, verdict: Verdict, assemblers: dict[str, Assembler]) -> Observation:
-    triton = f"Triton {env.judge.triton.version}"
-    if refusal := verdict.objection(Obstacle.ASSEMBLER):
+    triton = f"Triton {env.compatibility.triton.version}"
+    if refusal := verdict.incompatibility(Cause.ASSEMBLER):
         name = refusal.assembler
         assembler = assemblers[name]
         message = f"CUDA {assembler.cuda}'s {name} does not work with {triton}: {refusal.reason}"
@@ -64,22 +64,22 @@ def _check_pair(env: Environment, verdict: Verdict, assemblers: dict[str, Assemb
 
 
 def _check_gpus(env: Environment, verdict: Verdict, assemblers: dict[str, Assembler]) -> Observation:
-    if lack := verdict.objection(Obstacle.GPU, Obstacle.MATRIX_PRODUCT):
+    if lack := verdict.incompatibility(Cause.GPU, Cause.MATMUL):
         if lack.assembler in assemblers:
-            cure = _replace_assembler(env, lack.assembler, assemblers[lack.assembler])
+            remedy = _replace_assembler(env, lack.assembler, assemblers[lack.assembler])
         else:
-            cure = reinstall.with_new_toolchain(env)
-        is_unusable = lack.certain and lack.obstacle is Obstacle.GPU
-        return problem("fit.gpu", lack.reason, cure, fatal=is_unusable)
+            remedy = reinstall.with_new_toolchain(env)
+        is_unusable = lack.certain and lack.cause is Cause.GPU
+        return problem("fit.gpu", lack.reason, remedy, fatal=is_unusable)
     gpus = env.machine.gpus
     if not gpus:
         return skip("fit.gpu", "no GPU here; name one with --gpu")
-    served = [gpu for gpu in gpus if gpu in verdict.served]
-    if served:
-        return _check_served_gpus(env, verdict, served)
-    if fitting_lines(env.catalog, env.judge, Machine(gpus)):
+    supported = [gpu for gpu in gpus if gpu in verdict.supported]
+    if supported:
+        return _check_served_gpus(env, verdict, supported)
+    if compatible_cuda_versions(env.catalog, env.compatibility, Machine(gpus)):
         return skip("fit.gpu", "mend ptxas first")
-    triton = f"Triton {env.judge.triton.version}"
+    triton = f"Triton {env.compatibility.triton.version}"
     message = f"{triton} does not serve {_describe(env, gpus)} with any CUDA line"
     return problem("fit.gpu", message, reinstall.with_new_toolchain(env))
 
@@ -122,15 +122,15 @@ def _check_driver(env: Environment, verdict: Verdict, assemblers: dict[str, Asse
     driver = env.machine.driver
     if driver is None:
         return skip("fit.driver", "no driver here; name one with --driver")
-    if too_old := verdict.objection(Obstacle.DRIVER):
-        cure = _replace_assembler(env, too_old.assembler, assemblers[too_old.assembler])
-        return problem("fit.driver", too_old.reason, cure)
+    if too_old := verdict.incompatibility(Cause.DRIVER):
+        remedy = _replace_assembler(env, too_old.assembler, assemblers[too_old.assembler])
+        return problem("fit.driver", too_old.reason, remedy)
     return fine("fit.driver", f"driver {driver} loads and launches these kernels")
 
 
-def _replace_assembler(env: Environment, name: str, assembler: Assembler) -> Cure:
+def _replace_assembler(env: Environment, name: str, assembler: Assembler) -> Remedy:
     """Replace an unfit assembler. Dropping an override is enough if Triton's own would do."""
-    unset: Cure = ()
+    unset: Remedy = ()
     if assembler.variable:
         unset = (UnsetVariable(assembler.variable),)
 
@@ -145,7 +145,7 @@ def _replace_assembler(env: Environment, name: str, assembler: Assembler) -> Cur
         if line is not None and objection_to(env, name, line) is None:
             return back_to_own
 
-    cure = reinstall.bring_back(env, name)
-    if wheel_of(cure):
-        cure += compiled_graphs(env)
-    return (*cure, *unset)
+    remedy = reinstall.bring_back(env, name)
+    if wheel_of(remedy):
+        remedy += compiled_graphs(env)
+    return (*remedy, *unset)

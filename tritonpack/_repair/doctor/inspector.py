@@ -19,7 +19,7 @@ from ..._system.store import Store
 from ..._triton.platform import LINUX, WINDOWS, Gpu, Machine, Platform, Vendor, gpu_names
 from . import install_checks, neighbour_checks, run_checks
 from .cache_checks import check_caches
-from .conda_cures import in_condas_terms
+from .conda_remedies import in_condas_terms
 from .diagnosis import Diagnosis, InstalledPack
 from .environment import Environment
 from .observation import Observation

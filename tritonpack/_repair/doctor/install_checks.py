@@ -4,7 +4,7 @@ import os
 from pathlib import Path
 
 from ..._explain import local_remedy
-from ..._explain.remedies.actions import Cure, InstallPackage, Note, Pip, Run, RunTritonpack, SetAside
+from ..._explain.remedies.actions import InstallPackage, Note, Pip, Remedy, Run, RunTritonpack, SetAside
 from ..._system.probes import Outcome
 from ..._text import listing, shorten
 from ..._triton.code import Behaviour
@@ -19,8 +19,8 @@ from .wanted import meets_pin
 def check_journal(env: Environment) -> Observation:
     """Check that no `fix` has left the environment half changed."""
     if any(journal.is_unfinished(site) for site in env.sites):
-        cure = (RunTritonpack(("fix",)),)
-        return problem("install.journal", "a `fix` is running here, or was cut short", cure)
+        remedy = (RunTritonpack(("fix",)),)
+        return problem("install.journal", "a `fix` is running here, or was cut short", remedy)
     return fine("install.journal", "no `fix` is under way")
 
 
@@ -114,11 +114,11 @@ def check_shadowing(env: Environment) -> Observation:
     if hidden is None:
         return fine("install.shadowing", "nothing else is named triton or torch")
     if env.triton is not None and is_from_python_path(env, env.triton):
-        cure = take_off(env.triton)
+        remedy = take_off(env.triton)
     else:
-        cure = (Note("If that is not meant, take its folder off Python's search path."),)
+        remedy = (Note("If that is not meant, take its folder off Python's search path."),)
     message = f"{_place(env)} hides the installed {hidden}"
-    return problem("install.shadowing", message, cure, fatal=False)
+    return problem("install.shadowing", message, remedy, fatal=False)
 
 
 def _namesake(env: Environment, name: str, real: Path | None) -> Path | None:
@@ -160,7 +160,7 @@ def check_import(env: Environment) -> Observation:
     return problem("install.import", message, _cure_import(env, outcome))
 
 
-def _cure_import(env: Environment, failure: Outcome) -> Cure:
+def _cure_import(env: Environment, failure: Outcome) -> Remedy:
     if failure.missing_module in SMALL_PACKAGES:
         needed = {failure.missing_module, *env.catalog.known_undeclared(env.version)}
         missing = needed - env.imported.keys()
@@ -169,11 +169,11 @@ def _cure_import(env: Environment, failure: Outcome) -> Cure:
         return _torch_that_pins(env)
     leftovers = check_leftovers(env)
     if leftovers.status == "fail":
-        return leftovers.cures[0]
+        return leftovers.remedies[0]
     return local_remedy(failure.log + failure.error) or reinstall.restore(env)
 
 
-def _torch_that_pins(env: Environment) -> Cure:
+def _torch_that_pins(env: Environment) -> Remedy:
     """Install the torch that Triton 2 imports. Any other would replace this Triton with its own."""
     entry = env.catalog.of_series(env.version)
     if entry is None or not entry.recipe.torch_versions:

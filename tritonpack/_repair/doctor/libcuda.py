@@ -4,7 +4,7 @@ import os
 import shlex
 from pathlib import Path
 
-from ..._explain.remedies.actions import AddToPath, Cure, Note, Run, SetVariable
+from ..._explain.remedies.actions import AddToPath, Note, Remedy, Run, SetVariable
 from ..._system import process
 from ..._system.probes import Outcome
 from ..._text import shorten
@@ -84,13 +84,13 @@ def _broken(env: Environment, error: str) -> Observation:
     sound = find_driver(env)
     if sound is None:
         return problem("system.libcuda", message, (_GET_A_DRIVER, _CACHE_COMES_NEXT))
-    cure = (
+    remedy = (
         Note(f"{sound} does load."),
         AddToPath("LD_LIBRARY_PATH", str(sound.parent)),
         *link_driver(env, sound),
         _CACHE_COMES_NEXT,
     )
-    return problem("system.libcuda", message, cure)
+    return problem("system.libcuda", message, remedy)
 
 
 def _load(env: Environment, copy: Path) -> Outcome:
@@ -151,7 +151,7 @@ def _file_that_triton_seeks(env: Environment) -> str:
     return "libcuda.so"
 
 
-def link_driver(env: Environment, driver: Path) -> Cure:
+def link_driver(env: Environment, driver: Path) -> Remedy:
     """Let this Triton find the driver, without root."""
     folder = os.path.expanduser("~/.local/lib/libcuda")
     links = (

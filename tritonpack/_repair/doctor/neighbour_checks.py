@@ -4,7 +4,7 @@ import os
 
 from ..._catalog.choice import unmet
 from ..._explain.remedies import conda_commands
-from ..._explain.remedies.actions import Cure, Note, Pip
+from ..._explain.remedies.actions import Note, Pip, Remedy
 from ..._text import listing, shorten
 from . import reinstall
 from .environment import Environment
@@ -82,7 +82,7 @@ def check_numpy(env: Environment) -> Observation:
     return problem("install.numpy", message, _older_numpy(env), fatal=is_in_use)
 
 
-def _older_numpy(env: Environment) -> Cure:
+def _older_numpy(env: Environment) -> Remedy:
     scope = Note("Compiled kernels are not affected. Triton 3.7.1 takes this NumPy; an older Triton needs:")
     package = env.conda_package("numpy")
     if env.conda is not None and package is not None:

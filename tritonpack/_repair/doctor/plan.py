@@ -5,12 +5,12 @@ from itertools import takewhile
 
 from ..._explain.remedies.actions import (
     Automatic,
-    Cure,
     InstallTriton,
     Manual,
     Pip,
-    cure_for_all,
+    Remedy,
     is_automatic,
+    remedy_for_all,
     replaces_torch,
     wheel_of,
     with_wheel,
@@ -23,20 +23,20 @@ _NEEDED_BY_PROOF = ("system.compiler", "system.python-h")
 
 def agreeing_on_one_triton(found: Sequence[Observation]) -> list[Observation]:
     """Have every cure that installs a Triton install the same one, so that any order will do."""
-    best = cure_for_all(failure.cures[0] for failure in _curable_failures(found))
+    best = remedy_for_all(failure.remedies[0] for failure in _curable_failures(found))
     if best is None:
         return list(found)
     return [_agreeing_with(best, observation) for observation in found]
 
 
-def _agreeing_with(best: Cure, observation: Observation) -> Observation:
-    cures = observation.cures
-    if replaces_torch(best) and any(wheel_of(cure) for cure in cures):
-        return observation.with_cures(best if wheel_of(cure) else cure for cure in cures)
+def _agreeing_with(best: Remedy, observation: Observation) -> Observation:
+    remedies = observation.remedies
+    if replaces_torch(best) and any(wheel_of(remedy) for remedy in remedies):
+        return observation.with_cures(best if wheel_of(remedy) else remedy for remedy in remedies)
     wheel = wheel_of(best)
-    if wheel is None or not cures:
+    if wheel is None or not remedies:
         return observation
-    return observation.with_cures([with_wheel(cures[0], wheel), *cures[1:]])
+    return observation.with_cures([with_wheel(remedies[0], wheel), *remedies[1:]])
 
 
 def plan_for(found: Sequence[Observation]) -> dict[Automatic, list[str]]:
@@ -44,15 +44,15 @@ def plan_for(found: Sequence[Observation]) -> dict[Automatic, list[str]]:
 
     There is no step while the user has to replace a package.
     """
-    if any(_user_replaces_a_package(failure.cures[0]) for failure in _curable_failures(found)):
+    if any(_user_replaces_a_package(failure.remedies[0]) for failure in _curable_failures(found)):
         return {}
-    cures = _cures_to_take(found)
-    wheel = _wheel_to_install(cures)
+    remedies = _cures_to_take(found)
+    wheel = _wheel_to_install(remedies)
     plan: dict[Automatic, list[str]] = {}
     if wheel is not None:
         plan[wheel] = []
-    for check_id, cure in cures.items():
-        for step in cure:
+    for check_id, remedy in remedies.items():
+        for step in remedy:
             if isinstance(step, InstallTriton):
                 if wheel is not None:
                     plan[wheel].append(check_id)
@@ -69,45 +69,45 @@ def fixable(found: Sequence[Observation]) -> list[str]:
     return [
         failure.id
         for failure in _curable_failures(found)
-        if failure.id in planned and any(is_automatic(cure) for cure in failure.cures)
+        if failure.id in planned and any(is_automatic(remedy) for remedy in failure.remedies)
     ]
 
 
 def _curable_failures(found: Sequence[Observation]) -> list[Observation]:
-    return [check for check in found if check.status == "fail" and check.cures]
+    return [check for check in found if check.status == "fail" and check.remedies]
 
 
-def _user_replaces_a_package(cure: Cure) -> bool:
-    uninstalls = any(isinstance(step, Pip) and step.verb == "uninstall" for step in cure)
-    return uninstalls or replaces_torch(cure)
+def _user_replaces_a_package(remedy: Remedy) -> bool:
+    uninstalls = any(isinstance(step, Pip) and step.verb == "uninstall" for step in remedy)
+    return uninstalls or replaces_torch(remedy)
 
 
-def _cures_to_take(found: Sequence[Observation]) -> dict[str, Cure]:
+def _cures_to_take(found: Sequence[Observation]) -> dict[str, Remedy]:
     """What `fix` would do for each check. A failure that it can do nothing for has no step."""
-    cures = {failure.id: _automatic_part(failure.cures) for failure in _curable_failures(found)}
+    remedies = {failure.id: _automatic_part(failure.remedies) for failure in _curable_failures(found)}
     # `fix` takes a warning's cure too, where doctor prints one that needs nothing of the user.
     for check in found:
-        if check.status == "warn" and check.cures and is_automatic(check.cures[0]):
-            cures[check.id] = check.cures[0]
-    return cures
+        if check.status == "warn" and check.remedies and is_automatic(check.remedies[0]):
+            remedies[check.id] = check.remedies[0]
+    return remedies
 
 
-def _automatic_part(cures: Sequence[Cure]) -> Cure:
+def _automatic_part(remedies: Sequence[Remedy]) -> Remedy:
     """The first cure that needs nothing of the user; else the first one, up to a step of theirs."""
-    for cure in cures:
-        if is_automatic(cure):
-            return cure
-    start = tuple(takewhile(lambda step: not isinstance(step, Manual), cures[0]))
+    for remedy in remedies:
+        if is_automatic(remedy):
+            return remedy
+    start = tuple(takewhile(lambda step: not isinstance(step, Manual), remedies[0]))
     if is_automatic(start):
         return start
     return ()
 
 
-def _wheel_to_install(cures: dict[str, Cure]) -> InstallTriton | None:
+def _wheel_to_install(remedies: dict[str, Remedy]) -> InstallTriton | None:
     """The one wheel that does for all these cures, unless it could not be proven here."""
-    if any(cures.get(check_id) == () for check_id in _NEEDED_BY_PROOF):
+    if any(remedies.get(check_id) == () for check_id in _NEEDED_BY_PROOF):
         return None
-    best = cure_for_all(cures.values())
+    best = remedy_for_all(remedies.values())
     if best is None:
         return None
     return wheel_of(best)

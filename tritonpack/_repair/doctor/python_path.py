@@ -4,7 +4,15 @@ import os
 from collections.abc import Sequence
 from pathlib import Path
 
-from ..._explain.remedies.actions import Cure, Note, RunTritonpack, SetVariable, UnsetVariable, replaces_torch, wheel_of
+from ..._explain.remedies.actions import (
+    Note,
+    Remedy,
+    RunTritonpack,
+    SetVariable,
+    UnsetVariable,
+    replaces_torch,
+    wheel_of,
+)
 from .environment import Environment
 from .observation import Observation
 
@@ -18,7 +26,7 @@ def is_from_python_path(env: Environment, package: Path | None) -> bool:
     return any(_is_entry_for(entry, package) for entry in _entries())
 
 
-def take_off(package: Path) -> Cure:
+def take_off(package: Path) -> Remedy:
     """Take a package's folder off PYTHONPATH, and keep the rest."""
     why = Note(
         f"{_VARIABLE} names {package.parent}, so its {package.name} is imported whatever is installed.\n"
@@ -36,24 +44,24 @@ def only_what_is_imported(env: Environment, found: Sequence[Observation]) -> lis
     """Let no cure install a package that PYTHONPATH would hide."""
     rewritten = []
     for observation in found:
-        cures = [_uncovering(env, cure) for cure in observation.cures]
-        rewritten.append(observation.with_cures(cures))
+        remedies = [_uncovering(env, remedy) for remedy in observation.remedies]
+        rewritten.append(observation.with_cures(remedies))
     return rewritten
 
 
-def _uncovering(env: Environment, cure: Cure) -> Cure:
+def _uncovering(env: Environment, remedy: Remedy) -> Remedy:
     """The cure, after taking off PYTHONPATH whatever would hide the package that it installs."""
-    if replaces_torch(cure) and env.torch is not None and is_from_python_path(env, env.torch):
+    if replaces_torch(remedy) and env.torch is not None and is_from_python_path(env, env.torch):
         package = env.torch
-    elif wheel_of(cure) and env.triton is not None and is_from_python_path(env, env.triton):
+    elif wheel_of(remedy) and env.triton is not None and is_from_python_path(env, env.triton):
         package = env.triton
     else:
-        return cure
+        return remedy
     look_again = RunTritonpack(("doctor",))
     if any((site / package.name).exists() for site in env.sites):
         # The one that then comes to light has not been examined, and may be sound.
         return (*take_off(package), look_again)
-    return (*take_off(package), *cure, look_again)
+    return (*take_off(package), *remedy, look_again)
 
 
 def _entries() -> list[str]:

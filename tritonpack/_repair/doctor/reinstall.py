@@ -10,25 +10,25 @@ from typing import Literal
 import msgspec
 from packaging.utils import canonicalize_name
 
-from ..._catalog.choice import best_line
+from ..._catalog.choice import best_cuda
 from ..._explain.remedies import wheels
-from ..._explain.remedies.actions import Cure, InstallBuilt, InstallPackage, Note, Pip, wheel_of, with_wheel
+from ..._explain.remedies.actions import InstallBuilt, InstallPackage, Note, Pip, Remedy, wheel_of, with_wheel
 from ..._triton.payload import NEW_ROOT, is_nvidia_file
 from ..._triton.platform import LINUX
 from ..._wheels.installed import Distribution
-from .environment import SMALL_PACKAGES, Environment, core_version_of, record_of
+from .environment import SMALL_PACKAGES, Environment, base_version_of, record_of
 from .python_path import is_from_python_path, take_off
 from .wanted import meets_pin, situation_of
 
 
-def restore(env: Environment) -> Cure:
+def restore(env: Environment) -> Remedy:
     """Make the install whole. Upstream's wheel will do if the user had that, or should have."""
     if _is_other_than_upstreams(env) or _from_torchs_index(env):
         return with_new_toolchain(env)
     return _in_place(env, wheels.published_wheel(env.catalog, situation_of(env)))
 
 
-def with_new_toolchain(env: Environment, standalone: bool = False) -> Cure:
+def with_new_toolchain(env: Environment, standalone: bool = False) -> Remedy:
     """Build a wheel with the toolchain that the machine needs. One that was standalone stays so."""
     standalone = standalone or bool(env.code.prebuilt_modules)
     if _is_checkout(env):
@@ -43,7 +43,7 @@ def with_new_toolchain(env: Environment, standalone: bool = False) -> Cure:
     return _in_place(env, wheels.new_wheel(env.catalog, situation_of(env), standalone))
 
 
-def bring_back(env: Environment, slot: str) -> Cure:
+def bring_back(env: Environment, slot: str) -> Remedy:
     """Get a sound copy of one of NVIDIA's files. The same wheel will do only if it had one."""
     path = env.slots[slot].path
     if any(path in env.damage(owner) for owner in env.owners):
@@ -51,18 +51,18 @@ def bring_back(env: Environment, slot: str) -> Cure:
     return with_new_toolchain(env)
 
 
-def as_standalone(env: Environment) -> Cure:
+def as_standalone(env: Environment) -> Remedy:
     """Build a Triton that needs no compiler; no step at all where that cannot be done."""
-    cure = with_new_toolchain(env, standalone=True)
-    wheel = wheel_of(cure)
+    remedy = with_new_toolchain(env, standalone=True)
+    wheel = wheel_of(remedy)
     if not isinstance(wheel, InstallBuilt) or wheel.system != LINUX:
         return ()
     if env.catalog.nearest(wheel.version).recipe.layout != NEW_ROOT:
         return ()
-    return cure
+    return remedy
 
 
-def own_core(env: Environment) -> Distribution | None:
+def own_base(env: Environment) -> Distribution | None:
     """The installed fork or nightly, if it is the one to keep and only NVIDIA's files are amiss."""
     if env.code.layout is None:
         return None
@@ -89,7 +89,7 @@ def _is_checkout(env: Environment) -> bool:
     return env.triton is not None and not env.owners and env.triton.parent not in env.sites
 
 
-def _build_checkout_again(env: Environment) -> Cure:
+def _build_checkout_again(env: Environment) -> Remedy:
     assert env.triton is not None
     if is_from_python_path(env, env.triton):
         return (Note("If that is a checkout of yours, build it again."), *take_off(env.triton))
@@ -102,7 +102,7 @@ def _other_owners(env: Environment, name: str) -> tuple[str, ...]:
     return tuple(owner.name for owner in env.owners if canonicalize_name(owner.name) != kept)
 
 
-def _from_torchs_index(env: Environment) -> Cure:
+def _from_torchs_index(env: Environment) -> Remedy:
     """Install a Triton that only torch's own index has: a nightly, or another vendor's.
 
     There is no step if torch takes one of upstream's releases.
@@ -123,18 +123,18 @@ def _from_torchs_index(env: Environment) -> Cure:
     return (where, install)
 
 
-def _from_installed_files(env: Environment, standalone: bool) -> Cure:
+def _from_installed_files(env: Environment, standalone: bool) -> Remedy:
     """Give a fork or a nightly a new toolchain, since upstream's release would be other code."""
-    owner = own_core(env)
+    owner = own_base(env)
     if owner is None:
         return ()
-    line = best_line(env.catalog, env.judge, env.machine, env.own_line)
+    line = best_cuda(env.catalog, env.compatibility, env.machine, env.own_line)
     if line is None:
         return ()
     wheel = InstallBuilt(
         name=owner.name,
         version=owner.version,
-        recipe=env.catalog.nearest(core_version_of(owner)).flag,
+        recipe=env.catalog.nearest(base_version_of(owner)).flag,
         cuda=str(line),
         system=env.platform.system,
         standalone=standalone,
@@ -143,11 +143,11 @@ def _from_installed_files(env: Environment, standalone: bool) -> Cure:
     return (wheel,)
 
 
-def _in_place(env: Environment, cure: Cure) -> Cure:
+def _in_place(env: Environment, remedy: Remedy) -> Remedy:
     """Have a cure's wheel replace every other owner, and bring what it imports undeclared."""
-    wheel = wheel_of(cure)
+    wheel = wheel_of(remedy)
     if wheel is None:
-        return cure
+        return remedy
     # Two versions of one distribution may both be on record, and its name is needed only once.
     others = tuple(dict.fromkeys(_other_owners(env, wheel.name)))
     wheel = msgspec.structs.replace(wheel, replacing=others)
@@ -155,7 +155,7 @@ def _in_place(env: Environment, cure: Cure) -> Cure:
         wheel = msgspec.structs.replace(wheel, trimming=_trimming_to_keep(env))
     undeclared = env.catalog.known_undeclared(wheel.version)
     missing = [name for name in SMALL_PACKAGES if name in undeclared and name not in env.imported]
-    return (*with_wheel(cure, wheel), *map(InstallPackage, missing))
+    return (*with_wheel(remedy, wheel), *map(InstallPackage, missing))
 
 
 def _trimming_to_keep(env: Environment) -> Literal["slim", "minimal"] | None:

@@ -5,7 +5,7 @@ import shutil
 from collections.abc import Iterator
 
 from ..._explain.remedies import conda_commands
-from ..._explain.remedies.actions import AddToPath, Cure, Note, Run, SetVariable, UnsetVariable
+from ..._explain.remedies.actions import AddToPath, Note, Remedy, Run, SetVariable, UnsetVariable
 from ..._system import interpreters, process
 from ..._text import shorten
 from ..._triton.code import Behaviour
@@ -25,8 +25,8 @@ def check_user(env: Environment) -> Observation:
         return fine("system.user", env.user)
     cause = f"uid {os.getuid()} has no passwd entry and USER is not set"
     message = f"{cause}, so torch.compile can fail in getpwuid()"
-    cure = (SetVariable("USER", f"uid{os.getuid()}"),)
-    return problem("system.user", message, cure, fatal=env.torch is not None)
+    remedy = (SetVariable("USER", f"uid{os.getuid()}"),)
+    return problem("system.user", message, remedy, fatal=env.torch is not None)
 
 
 def check_system(env: Environment) -> Iterator[Observation]:
@@ -74,13 +74,13 @@ def _check_compiler(env: Environment, compiler: str | None) -> Observation:
 
 
 def _unusable_compiler(env: Environment, trouble: str) -> Observation:
-    cures = [_use_another_compiler(), _needing_no_compiler(env), _install_compiler(env)]
-    return problem("system.compiler", f"Triton cannot compile its C module: {trouble}", *cures)
+    remedies = [_use_another_compiler(), _needing_no_compiler(env), _install_compiler(env)]
+    return problem("system.compiler", f"Triton cannot compile its C module: {trouble}", *remedies)
 
 
-def _use_another_compiler() -> Cure:
+def _use_another_compiler() -> Remedy:
     """Reach a compiler that is already installed; no step at all if there is none."""
-    unset: Cure = ()
+    unset: Remedy = ()
     if "CC" in os.environ:
         unset = (UnsetVariable("CC"),)
     if shutil.which("gcc") or shutil.which("clang"):
@@ -91,18 +91,18 @@ def _use_another_compiler() -> Cure:
     return ()
 
 
-def _needing_no_compiler(env: Environment) -> Cure:
+def _needing_no_compiler(env: Environment) -> Remedy:
     """Build a standalone Triton, which takes the headers of any Python of this version."""
     if env.code.prebuilt_modules and _prebuilt_is_switched_off():
         return (UnsetVariable("TRITONPACK_PREBUILT"),)
-    cure = reinstall.as_standalone(env)
-    if not cure or (env.include / "Python.h").is_file() or interpreters.with_headers(env.python):
-        return cure
+    remedy = reinstall.as_standalone(env)
+    if not remedy or (env.include / "Python.h").is_file() or interpreters.with_headers(env.python):
+        return remedy
     fetch_headers = Run(("uv", "python", "install", f"3.{env.python.minor}"))
-    return (Note("That takes Python's headers, which this fetches."), fetch_headers, *cure)
+    return (Note("That takes Python's headers, which this fetches."), fetch_headers, *remedy)
 
 
-def _install_compiler(env: Environment) -> Cure:
+def _install_compiler(env: Environment) -> Remedy:
     if env.conda is None:
         return (_INSTALL_COMPILER, Run(("conda", "install", "-c", "conda-forge", "gcc")))
     return (_INSTALL_COMPILER, conda_commands.install(env.conda, ["gcc"]))
@@ -127,10 +127,10 @@ def _check_libcuda(env: Environment, compiler: str) -> Observation:
     trouble = _link_to_driver(env, compiler)
     if trouble is None:
         return fine("system.libcuda", f"{driver} links with {_link_flag(env)}")
-    cures = [libcuda.link_driver(env, driver)]
+    remedies = [libcuda.link_driver(env, driver)]
     if libcuda.loader_finds_driver(env):
-        cures.append(_needing_no_compiler(env))
-    return problem("system.libcuda", f"the driver is at {driver}, but {trouble}", *cures)
+        remedies.append(_needing_no_compiler(env))
+    return problem("system.libcuda", f"the driver is at {driver}, but {trouble}", *remedies)
 
 
 def _link_to_driver(env: Environment, compiler: str) -> str | None:
@@ -179,7 +179,7 @@ def _check_assertions(env: Environment) -> Observation:
         return fine("payload.assertions", "its driver module keeps its assertions")
     cause = "its driver module was compiled without assertions"
     message = f"{cause}, so a kernel can run on what the driver has refused"
-    if reinstall.own_core(env) is None:
+    if reinstall.own_base(env) is None:
         return problem("payload.assertions", message, _needing_no_compiler(env))
     # A wheel that is made of the installed files would keep their modules.
     advice = Note("Build it again with --standalone, from the wheel that it was first made of.")

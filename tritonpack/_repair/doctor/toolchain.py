@@ -7,7 +7,7 @@ from enum import Enum
 from pathlib import Path
 from typing import NamedTuple
 
-from ..._explain.remedies.actions import AddToPath, Cure, Note
+from ..._explain.remedies.actions import AddToPath, Note, Remedy
 from ..._system import process
 from ..._triton.code import Behaviour
 from ..._triton.nvidia.versions import Cuda
@@ -81,7 +81,7 @@ def environments_own(env: Environment, name: str) -> Path:
     return env.prefix / "bin" / name
 
 
-def activate(program: Path) -> Cure:
+def activate(program: Path) -> Remedy:
     """Put one of the environment's own programs on PATH."""
     advice = Note("Activate the environment. An editor, a notebook or a service that starts its Python needs this:")
     return (advice, AddToPath("PATH", str(program.parent)))

@@ -5,14 +5,14 @@ import shutil
 from collections.abc import Iterator
 from pathlib import Path
 
-from ..._explain.remedies.actions import Cure, MakeExecutable, Note, Run, SetVariable, UnsetVariable
+from ..._explain.remedies.actions import MakeExecutable, Note, Remedy, Run, SetVariable, UnsetVariable
 from ..._system.conda import CondaPrefix
 from ..._system.folders import allows_programs
 from ..._triton.code import Behaviour
 from ..._triton.payload import HEADER_FILE, LIBDEVICE_FILE, PTXAS
 from ..._triton.platform import gpu_list
 from ..._wheels.file_facts import gather_file
-from . import conda_cures, reinstall
+from . import conda_remedies, reinstall
 from .environment import Environment
 from .fit_checks import check_fit, objection_to
 from .observation import Observation, fine, problem, skip
@@ -85,7 +85,7 @@ def _source(env: Environment, name: str, assembler: Assembler) -> str:
     return "a toolkit's"
 
 
-def _make_it_run(env: Environment, name: str, assembler: Assembler) -> Cure:
+def _make_it_run(env: Environment, name: str, assembler: Assembler) -> Remedy:
     path = assembler.path
     if assembler.variable:
         return (UnsetVariable(assembler.variable),)
@@ -112,8 +112,8 @@ def _check_condas_assembler(env: Environment, prefix: CondaPrefix, name: str, as
     if assembler.trouble is Trouble.NOT_EXECUTABLE:
         return problem(check_id, f"{own} {assembler.trouble.value}", (MakeExecutable(str(own)),))
     if assembler.trouble is not None:
-        cure = conda_cures.bring(prefix, own, "cuda-nvcc-tools")
-        return problem(check_id, f"{assembler.path} (from PATH) {assembler.trouble.value}", cure)
+        remedy = conda_remedies.bring(prefix, own, "cuda-nvcc-tools")
+        return problem(check_id, f"{assembler.path} (from PATH) {assembler.trouble.value}", remedy)
     if shutil.which(name) is None:
         message = f"this Triton takes its {name} from PATH, which lacks {own.parent}"
         return problem(check_id, message, activate(own))
@@ -128,11 +128,11 @@ def _check_absent_second(env: Environment, name: str) -> Observation:
     if not gpus:
         reason = f"there is none, and only sm_{needs.second_ptxas_from} and later need one"
         return skip(check_id, reason)
-    cure = (
+    remedy = (
         Note("The environment's ptxas can stand in. Run doctor again afterwards, to have it judged."),
         Run(("ln", "-sf", PTXAS, str(environments_own(env, name)))),
     )
-    return problem(check_id, f"{gpu_list(gpus)} goes to {name}, which conda does not install", cure)
+    return problem(check_id, f"{gpu_list(gpus)} goes to {name}, which conda does not install", remedy)
 
 
 def _check_variables(env: Environment) -> Observation:
@@ -182,9 +182,9 @@ def _check_inductor(env: Environment, tritons: Assembler) -> Observation:
     if torchs.cuda is None:
         return same_ptxas
     message = f"torch.compile uses torch's own CUDA {torchs.cuda} ptxas, {torchs.path}"
-    if objection := objection_to(env, PTXAS, torchs.cuda):
-        cure = (SetVariable("TRITON_PTXAS_PATH", str(tritons.path)),)
-        return problem("ptxas.inductor", f"{message}, which does not suit: {objection}", cure)
+    if incompatibility := objection_to(env, PTXAS, torchs.cuda):
+        remedy = (SetVariable("TRITON_PTXAS_PATH", str(tritons.path)),)
+        return problem("ptxas.inductor", f"{message}, which does not suit: {incompatibility}", remedy)
     if tritons.cuda is None or objection_to(env, PTXAS, tritons.cuda):
         message += ", and so hides the problem with Triton's"
     return fine("ptxas.inductor", message)
@@ -227,9 +227,9 @@ def _check_header(env: Environment) -> Observation:
     return fine("payload.header", f"CUDA {header.version}: {path}")
 
 
-def _bring_header(env: Environment) -> Cure:
+def _bring_header(env: Environment) -> Remedy:
     header = condas_header(env)
     if env.conda is None or header is None:
         return reinstall.bring_back(env, "header")
     why = Note("Triton compiles against cuda.h before its first launch, and conda keeps that in another package.")
-    return (why, *conda_cures.bring(env.conda, header, "cuda-cudart-dev"))
+    return (why, *conda_remedies.bring(env.conda, header, "cuda-cudart-dev"))

@@ -6,14 +6,14 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from ..._explain import local_remedy
-from ..._explain.remedies.actions import Cure, Note, SetVariable
+from ..._explain.remedies.actions import Note, Remedy, SetVariable
 from ..._explain.remedies.wheels import new_torch
 from ..._system.probes import Outcome
 from ..._text import shorten
 from ..._triton.nvidia.versions import Cuda
 from ..._triton.platform import gpu_list
 from ..._triton.torch_builds import OLDEST_FOR_INDUCTOR, TorchBuild
-from .conda_cures import put_back
+from .conda_remedies import put_back
 from .environment import Environment
 from .observation import Observation, fine, problem, skip
 from .wanted import situation_of
@@ -49,11 +49,11 @@ def check_torch(env: Environment) -> Iterator[Observation]:
 def _check_import(env: Environment, outcome: Outcome) -> Observation:
     if outcome.ok:
         return fine("torch.import", f"torch {env.torch_version} imports")
-    cure = local_remedy(outcome.log + outcome.error) or _same_torch(env)
-    return problem("torch.import", f"`import torch` fails: {shorten(outcome.error)}", cure)
+    remedy = local_remedy(outcome.log + outcome.error) or _same_torch(env)
+    return problem("torch.import", f"`import torch` fails: {shorten(outcome.error)}", remedy)
 
 
-def _same_torch(env: Environment) -> Cure:
+def _same_torch(env: Environment) -> Remedy:
     package = env.conda_package("torch")
     if env.conda is not None and package is not None:
         return put_back(env.conda, package)
@@ -61,7 +61,7 @@ def _same_torch(env: Environment) -> Cure:
     return (Note(advice),)
 
 
-def _other_torch(env: Environment) -> Cure:
+def _other_torch(env: Environment) -> Remedy:
     return new_torch(env.catalog, replace(situation_of(env), torch=env.torch_version))
 
 
@@ -147,6 +147,6 @@ def _check_inductor(env: Environment) -> Observation:
         return fine("torch.inductor", f"torch.compile takes {gpu_list(gpus)}")
     refusal = f"torch.compile refuses GPUs before {OLDEST_FOR_INDUCTOR}"
     message = f"{refusal}, such as {gpu_list(too_old)}, with any Triton"
-    cure = (Note("This runs models without compiling them."), SetVariable("TORCHDYNAMO_DISABLE", "1"))
+    remedy = (Note("This runs models without compiling them."), SetVariable("TORCHDYNAMO_DISABLE", "1"))
     is_in_use = os.environ.get("TORCHDYNAMO_DISABLE") != "1"
-    return problem("torch.inductor", message, cure, fatal=is_in_use)
+    return problem("torch.inductor", message, remedy, fatal=is_in_use)

@@ -41,7 +41,7 @@ def situation_of(env: Environment) -> Situation:
         python=env.python,
         platform=env.platform,
         torch=torch,
-        line=env.own_line,
+        cuda_version=env.own_line,
         outside_line=env.named_ptxas_line,
         demands=demands,
     )

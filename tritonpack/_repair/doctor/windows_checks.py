@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from ..._explain.remedies.actions import Cure, Note, UnsetVariable
+from ..._explain.remedies.actions import Note, Remedy, UnsetVariable
 from ..._system import process
 from ..._text import shorten
 from . import reinstall
@@ -84,7 +84,7 @@ def _check_runtime(env: Environment) -> Observation:
     return fine("system.vc-runtime", found)
 
 
-def _newer_runtime(folder: Path) -> Cure:
+def _newer_runtime(folder: Path) -> Remedy:
     """Replace the runtime in a folder. Microsoft's installer reaches only the system's own."""
     if folder.name.lower() == "system32":
         return (_NEWER_RUNTIME,)
@@ -111,7 +111,7 @@ def _check_compiler(env: Environment) -> Observation:
     return problem("system.compiler", message, reinstall.restore(env))
 
 
-def _bring_tinycc(env: Environment) -> Cure:
+def _bring_tinycc(env: Environment) -> Remedy:
     """Get the compiler that triton-windows bundles. The same wheel will do if it had one."""
     for owner in env.owners:
         if any("/tcc/" in name for name in env.damage(owner)):

@@ -13,7 +13,7 @@ from ..doctor.plan import plan_for
 from ..journal import Journal, is_unfinished
 from .destination import Destination
 from .outcome import EFFECTS
-from .plan import TAKE_BACK, PlannedStep, checks_mended_by, describe
+from .plan import TAKE_BACK, PlannedStep, checks_fixed_by, describe
 from .repair import Repair
 from .report import Confirm, FixOptions, FixReport, WheelSource
 from .undo import site_to_undo, step_for_unfinished, undo_last
@@ -81,7 +81,7 @@ def _dry_run(inspector: Inspector, env: Environment, destination: Destination) -
 
 def _mends_every_failure(plan: list[PlannedStep], checks: list[Check]) -> bool:
     failed = {check.id for check in checks if check.status == "fail"}
-    mended = failed & checks_mended_by(plan)
+    mended = failed & checks_fixed_by(plan)
     if mended:
         # With a cause mended, the checks that only show its effect should pass too.
         mended.update(EFFECTS)

@@ -11,7 +11,7 @@ from ..._report.console import Console, one_line
 from ..._report.results import Check
 from ..._text import count
 from ..doctor import Diagnosis
-from ..doctor.command import check_table, cures, heading, what_was_not_tried, with_status
+from ..doctor.command import check_table, heading, remedies, what_was_not_tried, with_status
 from . import FixOptions, FixReport, fix
 from .plan import PlannedStep
 from .wheels import Wheels
@@ -82,12 +82,12 @@ def _steps_taken(report: FixReport) -> Iterator[str]:
 def _left_to_the_user(report: FixReport) -> Iterator[str]:
     if report.ok:
         if not report.plan:
-            yield from cures(with_status(report.checks, "warn"), "Only you can act on")
+            yield from remedies(with_status(report.checks, "warn"), "Only you can act on")
         return
     not_taken = report.declined if report.changed else report.plan
     planned = _checks_of(not_taken)
     failures = [check for check in with_status(report.checks, "fail") if check.id not in planned]
-    yield from cures(failures, "Only you can fix")
+    yield from remedies(failures, "Only you can fix")
 
 
 def _conclusion(report: FixReport) -> Iterator[str]:

@@ -9,8 +9,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ..._errors import UsageError
-from ..._explain.remedies.actions import Action, Cure, MakeExecutable, Note, SetAside, wheel_of
-from ..doctor.conda_cures import in_condas_terms
+from ..._explain.remedies.actions import Action, MakeExecutable, Note, Remedy, SetAside, wheel_of
+from ..doctor.conda_remedies import in_condas_terms
 from ..doctor.environment import Environment
 from ..doctor.observation import Observation
 from ..doctor.reinstall import restore
@@ -76,8 +76,8 @@ class Destination:
         reachable = []
         changed = []
         for observation in observations:
-            cures = tuple(self._reachable(cure, observation, env) for cure in observation.cures)
-            revised = observation.with_cures(cures)
+            remedies = tuple(self._reachable(remedy, observation, env) for remedy in observation.remedies)
+            revised = observation.with_cures(remedies)
             reachable.append(revised)
             if revised != observation:
                 changed.append(revised)
@@ -85,20 +85,20 @@ class Destination:
         for_conda = {observation.id: observation for observation in in_condas_terms(env, changed)}
         return [for_conda.get(observation.id, observation) for observation in reachable]
 
-    def _reachable(self, cure: Cure, observation: Observation, env: Environment) -> Cure:
-        outside = self._first_path_outside(cure)
+    def _reachable(self, remedy: Remedy, observation: Observation, env: Environment) -> Remedy:
+        outside = self._first_path_outside(remedy)
         if outside is not None:
             if observation.status != "fail" or not _is_in_triton(outside, env):
                 reason = Note(f"{outside} is outside {self.site}, so `fix` leaves it alone.")
                 return (reason, Note("`tritonpack doctor` gives the step to take by hand."))
             # Another's Triton is not ours to mend, but a whole one here can hide it.
-            cure = restore(env)
-        if wheel_of(cure) and self._is_hidden(env):
+            remedy = restore(env)
+        if wheel_of(remedy) and self._is_hidden(env):
             return self._why_hidden(env)
-        return cure
+        return remedy
 
-    def _first_path_outside(self, cure: Cure) -> Path | None:
-        for step in cure:
+    def _first_path_outside(self, remedy: Remedy) -> Path | None:
+        for step in remedy:
             for path in _changed_in_place(step):
                 if not self.holds(path):
                     return path
@@ -123,7 +123,7 @@ class Destination:
             return position <= search_path.index(own_site)
         return position < search_path.index(own_site)
 
-    def _why_hidden(self, env: Environment) -> Cure:
+    def _why_hidden(self, env: Environment) -> Remedy:
         assert env.triton is not None
         folder = env.triton.parent
         reason = f"{env.triton} comes first on the search path, so one in {self.site} would never be imported."

@@ -31,7 +31,7 @@ class PlannedStep(msgspec.Struct):
         return self.action not in (TAKE_BACK, ABANDON)
 
 
-def checks_mended_by(steps: Iterable[PlannedStep]) -> set[str]:
+def checks_fixed_by(steps: Iterable[PlannedStep]) -> set[str]:
     """The ids of the checks that any of these steps mends."""
     check_ids: set[str] = set()
     for step in steps:

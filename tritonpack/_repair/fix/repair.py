@@ -18,7 +18,7 @@ from . import outcome, undo
 from .destination import Destination, who_shares_user_site
 from .later_installs import distributions_in
 from .lock_files import what_would_undo
-from .plan import PlannedStep, checks_mended_by, describe
+from .plan import PlannedStep, checks_fixed_by, describe
 from .report import Confirm, FixReport, WheelSource
 from .site_packages import Changes
 
@@ -133,7 +133,7 @@ class Repair:
         failed: set[str] = set()
         for observations in earlier:
             failed.update(check.id for check in observations if check.status == "fail")
-        planned = checks_mended_by(step for step in self._report.plan if step.can_be_undone)
+        planned = checks_fixed_by(step for step in self._report.plan if step.can_be_undone)
         self._report.not_cured = outcome.not_cured(failed, planned - failed, last)
         if failed.intersection(self._report.not_cured):
             self._report.ok = False

@@ -63,8 +63,8 @@ def _note_on_empty(journal: Journal, dry_run: bool) -> str:
 
 def require_undoable(journal: Journal) -> None:
     """Refuse to put old files back where they no longer belong."""
-    obstacle = _obstacle(journal)
-    if obstacle is None:
+    cause = _obstacle(journal)
+    if cause is None:
         return
     if journal.has_moved:
         hint = "Undo it with the environment back at that path."
@@ -73,7 +73,7 @@ def require_undoable(journal: Journal) -> None:
     if not journal.finished:
         hint += " `tritonpack fix` keeps what is installed, closes that unfinished run, and checks the rest."
     hint += f" The old files are in {journal.folder}."
-    raise UsageError(f"That `fix` cannot be undone: {obstacle}.", hint)
+    raise UsageError(f"That `fix` cannot be undone: {cause}.", hint)
 
 
 def _obstacle(journal: Journal) -> str | None:
@@ -92,12 +92,12 @@ def notes_on_kept(journal: Journal) -> list[str]:
 
 def step_for_unfinished(journal: Journal) -> PlannedStep:
     """Plan to take back a run that was cut short or, if that cannot be done, to close it."""
-    obstacle = _obstacle(journal)
-    if obstacle is None:
+    cause = _obstacle(journal)
+    if cause is None:
         words = f"take back the `fix` that was cut short, from {journal.folder}. It had begun to: "
         return PlannedStep(TAKE_BACK, words + "; ".join(journal.summary), [JOURNAL_CHECK])
     words = "keep what is installed now, and close the `fix` that was cut short"
-    words += f", whose old files go to {journal.place_when_abandoned()}: {obstacle}"
+    words += f", whose old files go to {journal.place_when_abandoned()}: {cause}"
     return PlannedStep(ABANDON, words, [JOURNAL_CHECK])
 
 

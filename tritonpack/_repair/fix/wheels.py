@@ -30,7 +30,7 @@ from ..._verify.wheel import verify_wheel
 from ..._wheels import installed
 from ..._wheels.dist_info import MetadataFields
 from ..doctor.environment import Environment
-from ..doctor.reinstall import own_core
+from ..doctor.reinstall import own_base
 
 _BY_HAND = "`tritonpack doctor` gives the steps to take by hand."
 
@@ -139,7 +139,7 @@ class Wheels:
 
     def _pack(self, env: Environment, folder: Path) -> Path:
         """The installed Triton as a wheel again, less any of NVIDIA's files that are damaged."""
-        owner = own_core(env)
+        owner = own_base(env)
         assert owner is not None
         self._listener.step(f"Packing the installed {owner}")
         tags = MetadataFields((owner.folder / "WHEEL").read_bytes()).all("Tag")

@@ -6,7 +6,7 @@ The number that a machine reports may mislead: JetPack 5 has no NVML to report o
 
 from typing import Literal
 
-from ..._table import Table
+from ..._schema import Schema
 from ..platform import Platform
 from ..versions import numbers
 from .tables import NvidiaTables
@@ -42,7 +42,7 @@ def _milestones(tables: NvidiaTables, platform: Platform) -> dict[Cuda, str]:
     return milestones
 
 
-class Step(Table, frozen=True):
+class Step(Schema, frozen=True):
     """The calls that one driver adds to those before it."""
 
     driver: str
@@ -50,7 +50,7 @@ class Step(Table, frozen=True):
     adds: tuple[str, ...]
 
 
-class DriverExports(Table, frozen=True):
+class DriverExports(Schema, frozen=True):
     """The contents of driver-exports.json, oldest driver first."""
 
     schema: Literal[1]

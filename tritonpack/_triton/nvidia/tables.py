@@ -3,14 +3,14 @@
 import re
 
 from ..._errors import UsageError
-from ..._table import Table
+from ..._schema import Schema
 from ..._text import listing
 from ..platform import LINUX, WINDOWS, Gpu, Platform
-from .products import ProductRow, Products, ProductTable, name_key
+from .gpu_names import GpuNameTable, ProductRow, Products, name_key
 from .versions import Cuda
 
 
-class GpuRow(Table, frozen=True):
+class GpuRow(Schema, frozen=True):
     """One compute capability, some products that have it, and the lines whose ptxas accepts it."""
 
     capability: int
@@ -30,7 +30,7 @@ class GpuRow(Table, frozen=True):
         return not self.removed or cuda < Cuda.parse(self.removed)
 
 
-class NvidiaTables(Table, frozen=True, kw_only=True):
+class NvidiaTables(Schema, frozen=True, kw_only=True):
     """What holds for NVIDIA's GPUs and drivers, whatever the Triton. `drivers` are Linux's."""
 
     drivers: dict[str, str] = {}
@@ -79,9 +79,9 @@ class NvidiaTables(Table, frozen=True, kw_only=True):
         """The GPU whose product name starts `text`, such as a log's line; None if not sure."""
         return self._products().leading(text)
 
-    def product_table(self) -> ProductTable:
+    def gpu_name_table(self) -> GpuNameTable:
         """The products beyond those that the rows name. The catalog's subclass reads a file."""
-        return ProductTable(schema=1)
+        return GpuNameTable(schema=1)
 
     def _target(self, text: str) -> Gpu | None:
         gpu = Gpu.of_target(text)
@@ -105,7 +105,7 @@ class NvidiaTables(Table, frozen=True, kw_only=True):
 
     def _products(self) -> Products:
         own = [ProductRow(str(row.gpu), row.names) for row in self.gpus]
-        return Products(self.product_table(), own)
+        return Products(self.gpu_name_table(), own)
 
 
 def _plain(name: str) -> str:

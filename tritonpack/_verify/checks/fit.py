@@ -12,7 +12,7 @@ from ..._triton.measurements import Abilities
 from ..._triton.nvidia.files import CudaHeader
 from ..._triton.nvidia.versions import Cuda
 from ..._triton.platform import Gpu, Machine, Vendor, gpu_list
-from ..._triton.verdict import Obstacle, Verdict, gpus_in_question
+from ..._triton.verdict import Cause, Verdict, gpus_in_question
 from ..criteria import Criteria
 from .pin import assembler_damage
 from .register import failed, passed, skipped, unless_any, warned
@@ -30,7 +30,7 @@ def triton_in(wheel: Contents, record: BuildRecord | None) -> Triton:
     return Triton(name, wheel.triton_version, wheel.target.platform, wheel.needs)
 
 
-def judge_wheel(
+def wheel_compatibility(
     wheel: Contents,
     record: BuildRecord | None,
     catalog: Catalog,
@@ -39,9 +39,9 @@ def judge_wheel(
 ) -> Verdict:
     """The verdict on a wheel with its own assemblers. `proven` is from a proof that just ran."""
     abilities = _both_proofs(earlier_proof(wheel, record), proven)
-    judge = catalog.judge(triton_in(wheel, record))
-    lines = {name: line for name, line in wheel.lines.items() if not assembler_damage(wheel, name, catalog)}
-    return judge.verdict(lines, machine, abilities)
+    compatibility = catalog.compatibility(triton_in(wheel, record))
+    lines = {name: line for name, line in wheel.cuda_versions.items() if not assembler_damage(wheel, name, catalog)}
+    return compatibility.verdict(lines, machine, abilities)
 
 
 def _both_proofs(earlier: Abilities | None, latest: Abilities | None) -> Abilities | None:
@@ -78,7 +78,7 @@ def check_fit(wheel: Contents, record: BuildRecord | None, verdict: Verdict, cri
 
 
 def _check_ptxas(wheel: Contents, verdict: Verdict) -> Check:
-    if refusal := verdict.objection(Obstacle.ASSEMBLER):
+    if refusal := verdict.incompatibility(Cause.ASSEMBLER):
         tool = f"{refusal.assembler} {wheel.assemblers[refusal.assembler]}"
         message = f"{tool} does not work with Triton {wheel.triton_version}: {refusal.reason}"
         if refusal.certain:
@@ -88,7 +88,7 @@ def _check_ptxas(wheel: Contents, verdict: Verdict) -> Check:
     if not verdict.measured:
         message = f"this very Triton has not been measured with {tools}, so its GPUs are an estimate"
         return warned("fit.ptxas", message, _PROOF_DECIDES)
-    return passed("fit.ptxas", f"{tools}, for {gpu_list(verdict.served_of(Vendor.NVIDIA))}")
+    return passed("fit.ptxas", f"{tools}, for {gpu_list(verdict.supported_of(Vendor.NVIDIA))}")
 
 
 def _check_label(wheel: Contents, record: BuildRecord | None) -> Check:
@@ -96,13 +96,13 @@ def _check_label(wheel: Contents, record: BuildRecord | None) -> Check:
     if line is not None:
         claim = f"it is labelled {line.label}"
     elif record is not None:
-        line = record.line
+        line = record.cuda_version
         claim = f"its record says CUDA {shorten(record.cuda, 20)}"
     else:
         return skipped("fit.label", "its version names no CUDA line")
     of_other_lines = []
     for name, version in wheel.assemblers.items():
-        if wheel.lines[name] != line:
+        if wheel.cuda_versions[name] != line:
             of_other_lines.append(f"{name} is {version}")
     return unless_any("fit.label", of_other_lines, f"{claim}, but")
 
@@ -119,11 +119,11 @@ def _check_gpus(verdict: Verdict, required: set[Gpu], needs_evidence: bool) -> C
     if not required:
         return skipped("fit.gpu", "needs --require-gpu")
     if lacking := required - verdict.abilities.gpus:
-        message = f"it does not serve {gpu_list(lacking)}; it serves {gpu_list(verdict.served)}"
+        message = f"it does not serve {gpu_list(lacking)}; it serves {gpu_list(verdict.supported)}"
         if not verdict.measured:
             message = f"by estimate, {message}"
         lacks_amd = any(gpu.vendor is Vendor.AMD for gpu in lacking)
-        if lacks_amd and not verdict.served_of(Vendor.AMD):
+        if lacks_amd and not verdict.supported_of(Vendor.AMD):
             return failed("fit.gpu", message, _FOR_AMD)
         return failed("fit.gpu", message)
     names = gpu_list(required)
@@ -139,12 +139,12 @@ def _check_driver(verdict: Verdict, machine: Machine) -> Check:
         return skipped("fit.driver", "needs --max-driver")
     if machine.gpus and all(gpu.vendor is Vendor.AMD for gpu in machine.gpus):
         return skipped("fit.driver", "it is NVIDIA's driver, and only AMD's GPUs are required")
-    gpus = verdict.served_of(Vendor.NVIDIA)
+    gpus = verdict.supported_of(Vendor.NVIDIA)
     if machine.gpus:
         gpus = [gpu for gpu in gpus if gpu in machine.gpus]
     if not gpus:
         return failed("fit.driver", "it serves none of the GPUs in question, on any driver")
-    if too_old := verdict.objection(Obstacle.DRIVER):
+    if too_old := verdict.incompatibility(Cause.DRIVER):
         return failed("fit.driver", too_old.reason)
     message = f"driver {machine.driver} loads and launches kernels for {gpu_list(gpus)}"
     return passed("fit.driver", message)
@@ -156,7 +156,7 @@ def _check_features(verdict: Verdict, machine: Machine) -> Check:
     gpus = gpus_in_question(machine.gpus, verdict.abilities.gpus)
     if not gpus:
         return failed("fit.feature", "it serves no GPU, with or without any feature")
-    lacks = [objection for objection in verdict.objections if objection.obstacle is Obstacle.FEATURE]
+    lacks = [incompatibility for incompatibility in verdict.incompatibilities if incompatibility.cause is Cause.FEATURE]
     if lacks:
         message = "; ".join(lack.reason for lack in lacks)
         if all(lack.certain for lack in lacks):

@@ -55,14 +55,14 @@ def _verdicts_of_wheels_for(target: WheelTarget, machine: Machine, wheels: Seque
 
 def _installs_for(wheel: Verified, target: WheelTarget) -> bool:
     tagged = WheelTarget.of(wheel.report.file)
-    suits_python = target.python is None or tagged.serves(target.python)
+    suits_python = target.python is None or tagged.supports(target.python)
     return suits_python and tagged.platform == target.platform
 
 
 def _serves(verdict: Verdict, machine: Machine) -> bool:
     (gpu,) = machine.gpus
     if gpu.vendor is not Vendor.NVIDIA:
-        return gpu in verdict.served
+        return gpu in verdict.supported
     return gpu in verdict.drivers and driver_meets(str(machine.driver), verdict.drivers[gpu])
 
 

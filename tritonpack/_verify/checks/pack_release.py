@@ -45,7 +45,7 @@ def _versions_meeting(record: PackRecord, target: WheelTarget, tritons: Sequence
 
 def _install_together(first: WheelTarget, second: WheelTarget) -> bool:
     pythons = [target.python for target in (first, second) if target.python is not None]
-    share_a_python = any(first.serves(python) and second.serves(python) for python in pythons)
+    share_a_python = any(first.supports(python) and second.supports(python) for python in pythons)
     return share_a_python and first.platform == second.platform
 
 

@@ -44,11 +44,11 @@ def check_manifest(
         return skipped("payload.manifest", "needs --recipe or --triton")
     cuda = Cuda.of_wheel(wheel.version)
     if cuda is None and record is not None:
-        cuda = record.line
+        cuda = record.cuda_version
     if cuda is None:
         return _check_is_published(wheel, entry)
     try:
-        verdict = catalog.judge(triton, entry).with_line(cuda)
+        verdict = catalog.compatibility(triton, entry).with_line(cuda)
         toolchain = toolchain_for(catalog, cuda, triton.platform, verdict)
     except UsageError as error:
         return failed("payload.manifest", error.message, error.hint)

@@ -9,14 +9,14 @@ from pathlib import Path
 from ..._catalog.documents import load
 from ..._errors import UsageError
 from ..._report.results import Check, Level
-from ..._table import Table
+from ..._schema import Schema
 from ..._text import listing, suggestion
 
 LEVEL_OF_GROUP: dict[str, Level] = {"compile": "full", "gpu": "gpu"}
 NOT_SELECTED = "left out by --select or --ignore"
 
 
-class Definition(Table, frozen=True):
+class Definition(Schema, frozen=True):
     """One check, with the rule that it passes by."""
 
     rule: str
@@ -35,7 +35,7 @@ class WheelDefinition(Definition, frozen=True):
     nvidia: bool = False
 
 
-class _Register(Table, frozen=True):
+class _Register(Schema, frozen=True):
     verify: dict[str, WheelDefinition]
     doctor: dict[str, Definition]
 

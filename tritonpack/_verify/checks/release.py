@@ -48,8 +48,8 @@ class Wanted(NamedTuple):
     def met_by(self, wheel: Verified) -> bool:
         """Whether this wheel is one such."""
         target = WheelTarget.of(wheel.report.file)
-        suits_line = self.cuda is None or self.cuda == wheel.line
-        suits_python = self.python is None or target.serves(self.python)
+        suits_line = self.cuda is None or self.cuda == wheel.cuda_version
+        suits_python = self.python is None or target.supports(self.python)
         suits_platform = self.platform is None or self.platform == target.platform
         return suits_line and suits_python and suits_platform
 
@@ -133,8 +133,8 @@ def _versions_of_several_lines(wheels: Sequence[Verified]) -> Iterator[str]:
     """An exact version names no line, so its wheels may have been built for different ones."""
     lines: dict[str | None, set[Cuda]] = {}
     for wheel in wheels:
-        if wheel.line is not None:
-            lines.setdefault(wheel.report.version, set()).add(wheel.line)
+        if wheel.cuda_version is not None:
+            lines.setdefault(wheel.report.version, set()).add(wheel.cuda_version)
     for version, of_version in lines.items():
         if len(of_version) > 1:
             yield f"{version} mixes CUDA {' and '.join(map(str, sorted(of_version)))}"

@@ -15,7 +15,7 @@ from ..._system.emulators import QEMU
 from ..._system.interpreters import Interpreter
 from ..._triton import amd
 from ..._triton.features import FEATURES
-from ..._triton.fit import COMMON_GPU, Judge
+from ..._triton.fit import COMMON_GPU, Compatibility
 from ..._triton.measurements import Abilities
 from ..._triton.nvidia.versions import Cuda
 from ..._triton.optional_parts import PROFILER
@@ -68,10 +68,10 @@ def unpacked_triton(wheel: Contents, catalog: Catalog) -> UnpackedTriton:
     )
 
 
-def oldest_driver(judge: Judge, lines: Collection[Cuda], catalog: Catalog) -> DriverDescription:
+def oldest_driver(compatibility: Compatibility, lines: Collection[Cuda], catalog: Catalog) -> DriverDescription:
     """The oldest driver that a Triton claims to work with, given assemblers of these lines."""
-    line = min(lines, default=max(catalog.toolkit.cuda_lines))
-    version = judge.oldest_driver(line) or newest_driver(catalog).version
+    line = min(lines, default=max(catalog.toolkit.cuda_versions))
+    version = compatibility.oldest_driver(line) or newest_driver(catalog).version
     return DriverDescription(version, catalog.driver_exports.of(version), Cuda(line.major, 0))
 
 
@@ -90,9 +90,9 @@ def run_wheel(
 ) -> RunResult:
     """Run the wheel that is unpacked in `folder`, as far as the level of checking goes."""
     catalog = criteria.catalog
-    judge = catalog.judge(fit.triton_in(wheel, record))
-    expected = judge.verdict(wheel.lines, seen=fit.earlier_proof(wheel, record))
-    driver = oldest_driver(judge, wheel.lines.values(), catalog)
+    compatibility = catalog.compatibility(fit.triton_in(wheel, record))
+    expected = compatibility.verdict(wheel.cuda_versions, seen=fit.earlier_proof(wheel, record))
+    driver = oldest_driver(compatibility, wheel.cuda_versions.values(), catalog)
     sandbox = Sandbox(
         folder,
         unpacked_triton(wheel, catalog),
@@ -130,8 +130,8 @@ def _promised_gpus(wheel: Contents, expected: Verdict, criteria: Criteria) -> se
     """The GPUs for which the proof must pass."""
     promised = {*criteria.machine.gpus, *criteria.promised}
     if expected.measured:
-        promised.update(expected.served)
-    assemblers = [wheel.code.needs.assembler_for(gpu) for gpu in expected.served_of(Vendor.NVIDIA)]
+        promised.update(expected.supported)
+    assemblers = [wheel.code.needs.assembler_for(gpu) for gpu in expected.supported_of(Vendor.NVIDIA)]
     if PTXAS not in assemblers:
         # The main ptxas is missing or unfit: show the error that a user would get.
         promised.add(COMMON_GPU)

@@ -21,7 +21,7 @@ class Offer(NamedTuple):
     """A Triton wheel, and its CUDA line if it was made for one or a site lists it under one."""
 
     report: WheelReport
-    line: Cuda | None
+    cuda_version: Cuda | None
     is_on_site: bool
 
 
@@ -88,9 +88,9 @@ def _check_lines(offers: Sequence[Offer], torches: Sequence[Torch]) -> Check | N
     for torch in torches:
         line = Cuda.of_wheel(torch.version)
         meeting = _meeting(torch, offers)
-        if line is None or any(offer.line in (None, line) for offer in meeting):
+        if line is None or any(offer.cuda_version in (None, line) for offer in meeting):
             continue
-        others = listing(sorted({offer.line.label for offer in meeting if offer.line}))
+        others = listing(sorted({offer.cuda_version.label for offer in meeting if offer.cuda_version}))
         needs = _needs([torch], [_Candidate.of(offer.report) for offer in meeting])
         message = f"{needs}, which is here only for {others}"
         hint = f"Build it with --cuda {line} too."

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ..._errors import MissingProgramError
-from ..._simulator.machine import DriverDescription, StandIn
+from ..._simulator.machine import DriverDescription, Simulator
 from ..._system import process
 from ..._system.emulators import runs_under_wine
 from ..._system.interpreters import Interpreter
@@ -98,7 +98,7 @@ class Sandbox:
         self._on_windows = interpreter.platform.system == WINDOWS
         for name in ("home", "tmp", "libcuda"):
             (folder / name).mkdir()
-        self.stand_in = StandIn(folder / "libcuda", interpreter.platform, driver)
+        self.stand_in = Simulator(folder / "libcuda", interpreter.platform, driver)
         self.watcher = Watcher(folder, interpreter)
         self._machines_compiler: list[str] = []
         if not triton.standalone:

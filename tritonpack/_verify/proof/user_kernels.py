@@ -11,7 +11,7 @@ from typing import NamedTuple
 from ..._catalog.catalog import Catalog
 from ..._errors import UsageError
 from ..._kernels.rehearse.results import variants_of
-from ..._kernels.rehearse.rounds import Ending, Rounds, Setting
+from ..._kernels.rehearse.rounds import ExitStatus, Rounds, Setting
 from ..._kernels.rehearse.schema import Variant
 from ..._kernels.rehearse.secrets import Secrets
 from ..._simulator.gpu_models import ROOMY_GPU, GpuDescription, describe_gpu
@@ -129,7 +129,7 @@ class UserKernels(NamedTuple):
         if not is_cache and "windows" not in probe.job:
             isolation = Isolation(copies, self.sandbox.folder, [setting.store.folder("kernels")])
 
-        def run_probe() -> Ending:
+        def run_probe() -> ExitStatus:
             home = tempfile.mkdtemp(dir=copies)
             job = {"journal": str(rounds.events.path), **_job(source)}
             own = probe._replace(env={**probe.env, "HOME": home, "TMPDIR": home})
@@ -160,11 +160,11 @@ class UserKernels(NamedTuple):
         except UsageError:
             return ROOMY_GPU._replace(capability=gpu.number)
 
-    def _ending(self, outcome: Outcome) -> Ending:
+    def _ending(self, outcome: Outcome) -> ExitStatus:
         cause = self.sandbox.error_of(outcome)
         if outcome.hung:
-            return Ending(None, cause)
-        return Ending(int(not outcome.ok), cause, crashed=outcome.died)
+            return ExitStatus(None, cause)
+        return ExitStatus(int(not outcome.ok), cause, crashed=outcome.died)
 
     def _errors(self, variants: Sequence[Variant], is_cache: bool) -> dict[str, str]:
         """Each kernel's first failure.

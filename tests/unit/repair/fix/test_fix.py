@@ -1,4 +1,4 @@
-"""`fix`, with a stand-in Triton in an environment that has no pip. tests/real/test_cures.py uses real ones."""
+"""`fix`, with a stand-in Triton in an environment that has no pip. tests/real/test_remedies.py uses real ones."""
 
 import os
 import shutil

@@ -7,9 +7,9 @@ from xml.etree.ElementTree import Element, SubElement
 from ...._report.markup import markdown_block, markdown_table, markdown_text, xml_document
 from ...._text import printable
 from ..schema import RehearsalReport, Run, Variant
-from .account import account, conclusion, run_problems, why_it_stopped, writes
 from .failures import failures, skips
 from .grid import grid_of, labels_of
+from .summary import account, conclusion, run_problems, why_it_stopped, writes
 from .words import Entry, Kernel, grouped
 
 _SUMMARY_CHARACTERS = 200_000  # GitHub refuses a step's whole summary if it passes 1 MiB.

@@ -8,8 +8,8 @@ from pathlib import Path
 
 from ...._report.console import Annotation, one_line, table
 from ..schema import Place, RehearsalReport
-from .account import account, conclusion
 from .grid import Grid, grid_of
+from .summary import account, conclusion
 from .words import Entry
 
 _WIDTH_OF_A_LOG = 120

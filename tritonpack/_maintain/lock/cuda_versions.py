@@ -30,7 +30,7 @@ _ANY_ARCH = "any"
 _Toolchain = dict[Part, ToolchainFile]
 
 
-def lock_line(catalog: Catalog, cuda: Cuda, fetcher: Fetcher) -> CudaManifest:
+def lock_cuda(catalog: Catalog, cuda: Cuda, fetcher: Fetcher) -> CudaManifest:
     """Pin a CUDA line's three files, for each CPU that has them all.
 
     Windows's are added once they are asked for, and kept from then on.

@@ -5,22 +5,22 @@ from collections.abc import Collection
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from .._catalog import source_inputs
-from .._catalog.catalog import Catalog, CatalogEntry
-from .._catalog.fetch import Fetcher
-from .._events import Listener
-from .._options.groups import SourceOptions
-from .._system import container
-from .._system.store import Store
-from .plan.wheel_plan import WheelPlan
-from .records import ReadyCore
-from .results import Preflight
-from .source.compile import CoreCompiler, job_count
-from .source.revision import Revision, checkout_of, find_revision
+from ..._catalog import source_inputs
+from ..._catalog.catalog import Catalog, CatalogEntry
+from ..._catalog.fetch import Fetcher
+from ..._events import Listener
+from ..._options.groups import SourceOptions
+from ..._system import container
+from ..._system.store import Store
+from ..plan.wheel_plan import WheelPlan
+from ..records import ReadyBase
+from ..results import Preflight
+from .compile import SourceCompiler, job_count
+from .revision import Revision, checkout_of, find_revision
 
 
 @dataclass
-class SourceCores:
+class SourceBuilds:
     """Compiles the cores of one build. `overrides` are the flags that change a recipe's source."""
 
     overrides: SourceOptions
@@ -49,14 +49,14 @@ class SourceCores:
         """Try the start of a plan's compile."""
         return self._compiler(plan).preflight()
 
-    def compile(self, plan: WheelPlan) -> ReadyCore:
+    def compile(self, plan: WheelPlan) -> ReadyBase:
         """Compile a plan's core, unless the cache has it."""
         compiler = self._compiler(plan)
         core = compiler.core()
         path = self.fetcher.get(core.artifact)
         # Also for a core from the cache, which an earlier release may not have checked.
         compiler.check_whole(path, self._files_of_nearest_release(plan.entry))
-        return ReadyCore(core, path, _version_suffix(plan.entry, compiler.revision))
+        return ReadyBase(core, path, _version_suffix(plan.entry, compiler.revision))
 
     def _files_of_nearest_release(self, entry: CatalogEntry) -> Collection[str]:
         nearest = self.catalog.nearest_published(entry.recipe.version)
@@ -64,7 +64,7 @@ class SourceCores:
             return ()
         return nearest.file_list.in_every_wheel()
 
-    def _compiler(self, plan: WheelPlan) -> CoreCompiler:
+    def _compiler(self, plan: WheelPlan) -> SourceCompiler:
         _, python, platform = plan.target
         revision = self._revision(plan.entry)
         source_plan = source_inputs.plan_source(
@@ -78,7 +78,7 @@ class SourceCores:
         source = source_plan.source
         image = container.resolve_image(self.overrides.image or source.image, platform.arch)
         jobs = self.overrides.jobs or job_count(source.gib_per_job)
-        return CoreCompiler(
+        return SourceCompiler(
             source_plan,
             revision,
             self.fetcher,

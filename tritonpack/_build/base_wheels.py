@@ -5,7 +5,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from .._catalog.build_record import RecordedCore
+from .._catalog.build_record import RecordedBase
 from .._catalog.catalog import Catalog
 from .._catalog.fetch import Fetcher
 from .._catalog.manifest import Artifact
@@ -14,14 +14,14 @@ from .._options.groups import BuildOptions
 from .._system.hashing import sha256_file
 from .._system.store import Store
 from .plan.wheel_plan import WheelPlan
-from .records import ReadyCore
+from .records import ReadyBase
 
 if TYPE_CHECKING:
-    from .source_cores import SourceCores
+    from .source.builds import SourceBuilds
 
 
 @dataclass
-class Cores:
+class BaseWheels:
     """Gets the cores of one build."""
 
     options: BuildOptions
@@ -31,12 +31,12 @@ class Cores:
     listener: Listener
 
     @cached_property
-    def from_source(self) -> "SourceCores":
+    def from_source(self) -> "SourceBuilds":
         """The compiler of cores."""
         # Deferred: most builds compile nothing, and the source stage is slow to import.
-        from .source_cores import SourceCores
+        from .source.builds import SourceBuilds
 
-        return SourceCores(
+        return SourceBuilds(
             self.options.source,
             self.options.offline,
             self.catalog,
@@ -45,13 +45,13 @@ class Cores:
             self.listener,
         )
 
-    def obtain(self, plan: WheelPlan) -> ReadyCore:
+    def obtain(self, plan: WheelPlan) -> ReadyBase:
         """Get a plan's core."""
         if plan.published is not None:
             path = self.fetcher.get(plan.published, plan.entry.path.parent)
-            return ReadyCore(RecordedCore("release", plan.published.publishable()), path)
-        if plan.core_kind == "source":
+            return ReadyBase(RecordedBase("release", plan.published.publishable()), path)
+        if plan.base_kind == "source":
             return self.from_source.compile(plan)
         path = Path(str(self.options.core))
         artifact = Artifact(filename=path.name, size=path.stat().st_size, sha256=sha256_file(path))
-        return ReadyCore(RecordedCore("wheel", artifact), path)
+        return ReadyBase(RecordedBase("wheel", artifact), path)

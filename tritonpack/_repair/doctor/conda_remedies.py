@@ -7,17 +7,17 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from ..._catalog.choice import best_line, choose_stack, fitting_lines
+from ..._catalog.choice import best_cuda, choose_stack, compatible_cuda_versions
 from ..._explain.remedies import conda_commands
 from ..._explain.remedies.actions import (
     Action,
-    Cure,
     InstallBuilt,
     InstallCondaTorch,
     InstallPackage,
     InstallTriton,
     Note,
     Pip,
+    Remedy,
     Run,
     RunTritonpack,
     SetAside,
@@ -45,12 +45,12 @@ def in_condas_terms(env: Environment, found: Sequence[Observation]) -> list[Obse
         return list(found)
     rewritten = []
     for observation in found:
-        cures = _Rewriter(env, env.conda, observation.id).rewrite(observation.cures)
-        rewritten.append(observation.with_cures(cures))
+        remedies = _Rewriter(env, env.conda, observation.id).rewrite(observation.remedies)
+        rewritten.append(observation.with_cures(remedies))
     return rewritten
 
 
-def put_back(prefix: CondaPrefix, package: CondaPackage, damaged: Sequence[Path] = ()) -> Cure:
+def put_back(prefix: CondaPrefix, package: CondaPackage, damaged: Sequence[Path] = ()) -> Remedy:
     """Install a package again.
 
     A file that was changed in place is as damaged in conda's cache, which it is linked to.
@@ -63,7 +63,7 @@ def put_back(prefix: CondaPrefix, package: CondaPackage, damaged: Sequence[Path]
     return again
 
 
-def bring(prefix: CondaPrefix, file: Path, package_name: str) -> Cure:
+def bring(prefix: CondaPrefix, file: Path, package_name: str) -> Remedy:
     """Get one file: again from the package that installed it, or else from the named one."""
     if owner := prefix.owner_of(file):
         return put_back(prefix, owner, [file])
@@ -80,24 +80,24 @@ class _Rewriter:
         self._condas_triton = env.conda_package("triton")
         self._condas_torch = env.conda_package("torch")
 
-    def rewrite(self, cures: Sequence[Cure]) -> tuple[Cure, ...]:
+    def rewrite(self, remedies: Sequence[Remedy]) -> tuple[Remedy, ...]:
         """The check's cures, with none left that `fix` would take against conda."""
         rewritten = []
-        for cure in cures:
-            rewritten += self._replacements(self._reinstalling_recorded_packages(cure))
-        return tuple(self._noting_who_may_write(cure) for cure in rewritten if cure)
+        for remedy in remedies:
+            rewritten += self._replacements(self._reinstalling_recorded_packages(remedy))
+        return tuple(self._noting_who_may_write(remedy) for remedy in rewritten if remedy)
 
-    def _noting_who_may_write(self, cure: Cure) -> Cure:
-        programs = [step.words[0] for step in cure if isinstance(step, Run)]
+    def _noting_who_may_write(self, remedy: Remedy) -> Remedy:
+        programs = [step.words[0] for step in remedy if isinstance(step, Run)]
         if self._prefix.is_writable or self._prefix.tool not in programs:
-            return cure
+            return remedy
         why = f"{self._prefix.folder} is not yours to write to."
-        return (Note(f"{why} Have its owner do this, or do it in a clone of yours."), *cure)
+        return (Note(f"{why} Have its owner do this, or do it in a clone of yours."), *remedy)
 
-    def _reinstalling_recorded_packages(self, cure: Cure) -> Cure:
+    def _reinstalling_recorded_packages(self, remedy: Remedy) -> Remedy:
         """Leave to conda a missing package that it has on record."""
         steps: list[Action] = []
-        for step in cure:
+        for step in remedy:
             recorded = None
             if isinstance(step, InstallPackage):
                 recorded = self._prefix.owner_of(self._env.sites[0] / step.name / "__init__.py")
@@ -107,20 +107,20 @@ class _Rewriter:
                 steps += conda_commands.reinstall(self._prefix, recorded)
         return tuple(steps)
 
-    def _replacements(self, cure: Cure) -> list[Cure]:
+    def _replacements(self, remedy: Remedy) -> list[Remedy]:
         """The cures to offer in place of one, which may be that one itself, or none."""
-        if replaces_torch(cure):
-            return [self._other_torch(cure)]
-        wheel = wheel_of(cure)
+        if replaces_torch(remedy):
+            return [self._other_torch(remedy)]
+        wheel = wheel_of(remedy)
         if wheel is None:
-            return [tuple(self._package_by_conda(step) for step in cure)]
+            return [tuple(self._package_by_conda(step) for step in remedy)]
         if self._condas_triton is not None:
-            return self._instead_of_wheel(cure, wheel, self._condas_triton)
+            return self._instead_of_wheel(remedy, wheel, self._condas_triton)
         if conda_owner(self._env.sites[0], "triton") is not None:
             return [self._uncover_condas_triton()]
         if self._env.triton is None and self._condas_torch is not None:
-            return [self._suitable_triton(wheel), cure]
-        return [cure]
+            return [self._suitable_triton(wheel), remedy]
+        return [remedy]
 
     def _package_by_conda(self, step: Action) -> Action:
         """Have conda install a package that its own Triton imports."""
@@ -128,12 +128,12 @@ class _Rewriter:
             return conda_commands.install(self._prefix, [step.name])
         return step
 
-    def _uncover_condas_triton(self) -> Cure:
+    def _uncover_condas_triton(self) -> Remedy:
         """Remove a Triton that is imported in place of conda's, as one in ~/.local is."""
         why = Note(f"{self._env.triton} hides the Triton that conda installed, which may be sound.")
         return (why, *self._without_other_owners(), _LOOK_AGAIN)
 
-    def _instead_of_wheel(self, cure: Cure, wheel: InstallTriton, triton: CondaPackage) -> list[Cure]:
+    def _instead_of_wheel(self, remedy: Remedy, wheel: InstallTriton, triton: CondaPackage) -> list[Remedy]:
         """The cures for conda's own Triton: conda's, and the wheel once conda has let go of it."""
         if isinstance(wheel, InstallBuilt) and wheel.standalone:
             return []  # conda has a compiler, which is the smaller change.
@@ -142,7 +142,7 @@ class _Rewriter:
         by_wheel = (
             Note("A wheel, which brings its own ptxas, can take the place of conda's Triton once that is removed."),
             conda_commands.remove(self._prefix, triton),
-            *cure,
+            *remedy,
             # With a step of the user's last, those above are written out and not left to `fix`,
             # whose second run could not tell which version had been here.
             _LOOK_AGAIN,
@@ -152,49 +152,49 @@ class _Rewriter:
         by_conda = self._suitable_triton(wheel)
         if not by_conda:
             return [by_wheel]
-        stale_graphs = [step for step in cure if isinstance(step, SetAside)]
+        stale_graphs = [step for step in remedy if isinstance(step, SetAside)]
         return [(*by_conda, *stale_graphs), by_wheel]
 
-    def _same_triton(self, triton: CondaPackage) -> Cure:
+    def _same_triton(self, triton: CondaPackage) -> Remedy:
         distribution = self._env.conda_distribution("triton")
         assert distribution is not None
         damaged = [distribution.folder.parent / name for name in self._env.damage(distribution)]
         return (*self._without_other_owners(), *put_back(self._prefix, triton, damaged))
 
-    def _without_other_owners(self) -> Cure:
+    def _without_other_owners(self) -> Remedy:
         condas = self._env.conda_distribution("triton")
         others = tuple(owner.name for owner in self._env.owners if owner != condas)
         if not others:
             return ()
         return (Pip("uninstall", others),)
 
-    def _suitable_triton(self, wheel: InstallTriton) -> Cure:
+    def _suitable_triton(self, wheel: InstallTriton) -> Remedy:
         """Install conda-forge's build of a wheel's version; no step if no ptxas there suits."""
         env = self._env
-        judge = env.catalog.judge_release(env.catalog.nearest(wheel.version), env.platform)
-        best = best_line(env.catalog, judge, env.machine)
+        compatibility = env.catalog.release_compatibility(env.catalog.nearest(wheel.version), env.platform)
+        best = best_cuda(env.catalog, compatibility, env.machine)
         if env.platform.system != LINUX or best is None or best.major < _FIRST_MAJOR_WITH_PTXAS:
             return ()
-        fitting = fitting_lines(env.catalog, judge, env.machine)
+        fitting = compatible_cuda_versions(env.catalog, compatibility, env.machine)
         oldest = min(line for line in fitting if line.major == best.major)
-        unfit = [line for line in judge.measurements.lines if line > best and line not in fitting]
+        unfit = [line for line in compatibility.measurements.cuda_versions if line > best and line not in fitting]
         too_new = min([*unfit, Cuda(best.major + 1, 0)])
         specs = [f"triton={wheel.version}", f"cuda-version>={oldest},<{too_new}"]
         return (*self._without_other_owners(), conda_commands.install(self._prefix, specs))
 
-    def _other_torch(self, cure: Cure) -> Cure:
+    def _other_torch(self, remedy: Remedy) -> Remedy:
         if self._condas_torch is not None:
             return self._torch_by_conda()
         if self._condas_triton is None:
-            return cure
+            return remedy
         why = Note("That torch brings a Triton of its own, so conda's has to go first.")
-        return (why, conda_commands.remove(self._prefix, self._condas_triton), *cure)
+        return (why, conda_commands.remove(self._prefix, self._condas_triton), *remedy)
 
-    def _torch_by_conda(self) -> Cure:
+    def _torch_by_conda(self) -> Remedy:
         env = self._env
         stack = choose_stack(env.catalog, replace(situation_of(env), torch=env.torch_version))
         assert stack is not None
-        line = stack.build.line
+        line = stack.build.cuda_version
         specs = [f"pytorch={stack.torch}=cuda*", f"cuda-version>={line.major},<{line.major + 1}"]
         title = f"torch {stack.torch} for CUDA {line.major}"
         return (

@@ -30,7 +30,7 @@ _VALID_NAME = re.compile(r"\w[\w.-]*", re.ASCII)
 _VALID_TAG = re.compile(r"[\w.]+-[\w.]+-[\w.]+", re.ASCII)
 
 
-class CoreWheel:
+class BaseWheel:
     """A wheel that has a safe archive and valid metadata, and holds a Triton for NVIDIA."""
 
     def __init__(self, archive: ZipReader) -> None:
@@ -84,7 +84,7 @@ class CoreWheel:
         self.dist_info.require_unaltered(member, [data])
         return data
 
-    def with_files(self, replaced: Mapping[str, bytes], removed: Iterable[str] = ()) -> "CoreWheel":
+    def with_files(self, replaced: Mapping[str, bytes], removed: Iterable[str] = ()) -> "BaseWheel":
         """A copy of this core with files removed, and then small ones replaced or added.
 
         The archive is shared, and unchanged.
@@ -96,7 +96,7 @@ class CoreWheel:
         changed.layout = changed.code.layout or self.layout
         return changed
 
-    def only_for(self, python: Python) -> "CoreWheel":
+    def only_for(self, python: Python) -> "BaseWheel":
         """A copy of this core whose tags for the stable ABI are narrowed to one Python."""
         changed = copy.copy(self)
         if self.target.stable_abi:
@@ -129,10 +129,10 @@ def _require_valid_name_and_tags(name: str, tags: list[str]) -> None:
 
 
 @contextmanager
-def open_core(path: Path, shown_as: str) -> Iterator[CoreWheel]:
+def open_base(path: Path, shown_as: str) -> Iterator[BaseWheel]:
     """Open a core. `shown_as` is what errors call it."""
     try:
         with ZipReader(path) as archive:
-            yield CoreWheel(archive)
+            yield BaseWheel(archive)
     except BadWheelError as error:
         raise BadWheelError(f"Cannot use {shown_as}: {error.message}.", error.hint) from None

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Iterator
 from typing import Literal, NamedTuple
 
-from ..._table import Table
+from ..._schema import Schema
 from ..platform import Gpu, Vendor
 
 # Several times what any product's name takes, so that a log's long line stays cheap.
@@ -14,7 +14,7 @@ _MAX_VARIANTS = 8
 _DECORATION = re.compile(r"(?i)^\s*GPU ?\d+ ?:|\(UUID:[^)\n]*\)?|\((R|TM)\)")
 
 
-class ProductRow(Table, frozen=True):
+class ProductRow(Schema, frozen=True):
     """The products that have one target."""
 
     target: str
@@ -26,7 +26,7 @@ class ProductRow(Table, frozen=True):
             raise ValueError(f'target: write it like "sm_90" or "gfx942", not {self.target!r}')
 
 
-class ProductTable(Table, frozen=True):
+class GpuNameTable(Schema, frozen=True):
     """The contents of gpu-names.toml. `brands` are by vendor."""
 
     schema: Literal[1]
@@ -48,7 +48,7 @@ def name_key(text: str) -> str:
 class Products:
     """Looks up product names. Where `own` and the table both have a name, `own` wins."""
 
-    def __init__(self, table: ProductTable, own: Iterable[ProductRow] = ()) -> None:
+    def __init__(self, table: GpuNameTable, own: Iterable[ProductRow] = ()) -> None:
         self._table = table
         self._products = _by_key(table.products) | _by_key(own)
         self._architectures = {row.target: name_key(row.architecture) for row in table.products}

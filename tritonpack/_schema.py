@@ -3,5 +3,5 @@
 import msgspec
 
 
-class Table(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
+class Schema(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
     """Frozen, and strict about its keys, so that a misspelt one is an error."""
