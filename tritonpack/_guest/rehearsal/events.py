@@ -5,10 +5,11 @@
 
 import json
 import os
+from contextlib import suppress
 from typing import Any, Set
 
 # What a process that has gone ahead still has to say.
-_TRUE_WHEN_AHEAD = ("ahead", "compiled", "test")
+_TRUE_WHEN_AHEAD = ("ahead", "compiled", "test", "environment")
 
 
 class Events:
@@ -37,6 +38,20 @@ def note(text: str) -> None:
     if text not in Events.notes:
         Events.notes.add(text)
         tell("note", text=text)
+
+
+def watch_environment() -> None:
+    """Report the variables, and each that is set later, so that tritonpack can keep their secrets out of reports."""
+    environ: Any = type(os.environ)
+    set_variable = environ.__setitem__
+
+    def set_and_tell(variables: Any, name: Any, value: Any) -> None:
+        set_variable(variables, name, value)
+        with suppress(OSError):  # The process may outlive the rehearsal.
+            tell("environment", variables={os.fsdecode(name): os.fsdecode(value)})
+
+    tell("environment", variables=dict(os.environ))
+    environ.__setitem__ = set_and_tell
 
 
 def go_ahead(in_test: bool) -> None:

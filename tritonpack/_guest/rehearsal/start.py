@@ -37,6 +37,7 @@ def begin(job: Job) -> None:
     Joined.since = time.monotonic()
     Events.path = job["events"]
     events.tell("python")
+    events.watch_environment()
     if job.get("site") and job["site"] not in sys.path:
         sys.path.insert(0, job["site"])
 

@@ -18,6 +18,12 @@ class Python(_Event):
     """A process has joined."""
 
 
+class Environment(_Event):
+    """A process has these variables."""
+
+    variables: dict[str, str]
+
+
 class Triton(_Event):
     """A process has imported the Triton in `folder`."""
 
@@ -114,7 +120,7 @@ class TorchCache(_Event):
 
 
 ForPack = Request | Product | Choice | TorchCache
-Event = Python | Triton | Note | Ahead | Compiled | Launch | Unhandled | Uncaught | Test | ForPack
+Event = Python | Environment | Triton | Note | Ahead | Compiled | Launch | Unhandled | Uncaught | Test | ForPack
 
 
 class EventFile:

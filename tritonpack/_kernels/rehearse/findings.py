@@ -38,6 +38,7 @@ class Findings:
         self.variants: dict[str, Variant] = {}
         self.tests: dict[str, events.Test] = {}
         self.notes: list[str] = []
+        self.variables: set[tuple[str, str]] = set()
         self.for_pack: list[events.ForPack] = []
         self.compiled: set[str] = set()
         self.crashing: list[str] = []
@@ -50,6 +51,8 @@ class Findings:
         match event:
             case events.Python():
                 self.has_python = True
+            case events.Environment():
+                self.variables.update(event.variables.items())
             case events.Triton():
                 self.triton = event
             case events.Note() if event.text not in self.notes:

@@ -100,6 +100,8 @@ def report_of(command: Command, gpus: Sequence[NamedGpu], results: Sequence[Rehe
         runs=runs,
         variants=variants,
     )
+    for result in results:
+        command.secrets.add_variables(result.findings.variables)
     return command.secrets.removed_from(report)
 
 

@@ -4,11 +4,13 @@ Nothing tells a password from another word. So of a command and its output, a re
 to be harmless. The messages that it must quote lose whatever is known, or looks, to be secret.
 """
 
+import json
 import os
 import re
-from collections.abc import Iterator, Mapping, Sequence
-from itertools import pairwise
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import groupby, pairwise
 from typing import Any, TypeVar
+from urllib.parse import quote
 
 import msgspec
 
@@ -22,6 +24,7 @@ _SECRET_VARIABLE = re.compile(
 _LOOKS_SECRET = (
     # Python prints all of os.environ as the repr of one of its methods.
     re.compile(r"(environ\()\{.*"),
+    re.compile(r"""(Authorization["']?: ?["']?\w+ +)[^\s"']+""", re.IGNORECASE),
     re.compile(r"(\b(?:Bearer|Basic) +)[\w.~+/=-]{12,}"),
     # A count, as in `max_tokens=512`, is no secret.
     re.compile(rf"""((?<![\w.-]){_SECRET_NAME}["']? ?[=:] ?["']?)(?!\d{{1,5}}\b|:)[^\s"',;]{{4,}}""", re.IGNORECASE),
@@ -34,6 +37,7 @@ _HARMLESS_WORD = re.compile(r"\d{1,3}|-[a-z]{2,3}|python[\d.]*|pytest|torchrun|r
 # What follows these chooses a module or tests, which the report names anyway.
 _FLAGS_WITH_A_NAME = ("-m", "-k")
 _SHORTEST_SECRET = 4
+_FRAGMENT_LENGTH = 8
 # A word of the command may be any setting, so only a long one is hidden wherever it turns up.
 _SHORTEST_ARGUMENT = 6
 _ERROR_LINE = re.compile(r'\s+File ".*", line \d+|.*\b(\w*(Error|Exception)|error|ERROR|fatal): ')
@@ -48,12 +52,25 @@ class Secrets:
     """Those of one command and its environment. `command` is its words as a report may show them."""
 
     def __init__(self, words: Sequence[str], env: Mapping[str, str]) -> None:
-        self._secrets = {value for name, value in env.items() if _SECRET_VARIABLE.fullmatch(name)}
+        self._secrets: set[str] = set()
+        self._fragments: set[str] = set()
         self._arguments: set[str] = set()
         self.command = list(self._shown(words))
-        for value in (*env.values(), *words):
-            self._secrets.update(re.findall(r"://[^/\s:]*:([^/\s]+)@", value))
-        self._secrets = {value for value in self._secrets if _may_be_secret(value)}
+        self.add_variables([*env.items(), *(("", word) for word in words)])
+
+    def add_variables(self, variables: Iterable[tuple[str, str]]) -> None:
+        """Learn the secrets among these names and values."""
+        for name, value in variables:
+            if _SECRET_VARIABLE.fullmatch(name):
+                self._add(value)
+            for password in re.findall(r"://[^/\s:]*:([^/\s]+)@", value):
+                self._add(password)
+
+    def _add(self, secret: str) -> None:
+        for line in filter(_may_be_secret, secret.splitlines()):
+            for spelling in _spellings(line):
+                self._secrets.add(spelling)
+                self._fragments.update(_fragments(spelling))
 
     def _shown(self, words: Sequence[str]) -> Iterator[str]:
         yield from words[:1]
@@ -68,7 +85,7 @@ class Secrets:
 
     def _shown_value(self, name: str, value: str) -> str:
         if _SECRET_VARIABLE.fullmatch(name.lstrip("-").replace("-", "_")):
-            self._secrets.add(value)
+            self._add(value)
         elif _HARMLESS_WORD.fullmatch(value) or os.path.exists(value.partition("::")[0]):
             return value
         elif len(value) >= _SHORTEST_ARGUMENT:
@@ -95,13 +112,34 @@ class Secrets:
 
     def removed_from_text(self, text: str, with_arguments: bool = True) -> str:
         """A message without the secrets, and unless told otherwise without the words of the command that are hidden."""
-        known = self._secrets | self._arguments if with_arguments else self._secrets
+        text = self._without_fragments(text)
+        known = set(self._secrets)
+        if with_arguments:
+            known.update(spelling for argument in self._arguments for spelling in _spellings(argument))
         for secret in sorted(known, key=len, reverse=True):
-            for spelling in (secret, repr(secret)[1:-1]):
-                text = text.replace(spelling, HIDDEN)
+            text = text.replace(secret, HIDDEN)
         for pattern in _LOOKS_SECRET:
             text = pattern.sub(rf"\g<1>{HIDDEN}", text)
         return redact(text)
+
+    def _without_fragments(self, text: str) -> str:
+        """pytest and Python shorten a long value, and still show most of it."""
+        hidden: set[int] = set()
+        for start, fragment in enumerate(_fragments(text)):
+            if fragment in self._fragments:
+                hidden.update(range(start, start + _FRAGMENT_LENGTH))
+        runs = groupby(range(len(text)), key=hidden.__contains__)
+        return "".join(HIDDEN if is_hidden else "".join(text[at] for at in run) for is_hidden, run in runs)
+
+
+def _fragments(text: str) -> list[str]:
+    return [text[start : start + _FRAGMENT_LENGTH] for start in range(len(text) - _FRAGMENT_LENGTH + 1)]
+
+
+def _spellings(text: str) -> set[str]:
+    """A text as it is, and as Python, JSON and a URL escape it."""
+    data = os.fsencode(text)
+    return {text, repr(text)[1:-1], ascii(text)[1:-1], repr(data)[2:-1], json.dumps(text)[1:-1], quote(data, safe="")}
 
 
 def errors_in(output: str) -> str:

@@ -147,7 +147,9 @@ class UserKernels(NamedTuple):
             limit = description.shared_memory_per_block_on_request
         variants = list(variants_of(rounds.findings, str(gpu), "", limit))
         broken = [f"{test.name}: {test.reason}" for test in rounds.findings.tests.values() if test.ending == "broken"]
-        clean = Secrets(["python", *getattr(source, "arguments", ())], os.environ).removed_from_text
+        secrets = Secrets(["python", *getattr(source, "arguments", ())], os.environ)
+        secrets.add_variables(rounds.findings.variables)
+        clean = secrets.removed_from_text
         errors = {kernel: clean(error) for kernel, error in self._errors(variants, is_cache).items()}
         return _GpuRun(errors, clean(ending.cause or next(iter(broken), "")))
 

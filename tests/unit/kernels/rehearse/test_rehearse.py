@@ -232,12 +232,17 @@ raise ValueError({})
         "sys.argv",
         "os.environ['DATABASE_URL']",
         "'Authorization: Bearer ' + open('vault').read()",
+        "'Authorization: Bearer ' + open('vault').read()[:9]",
+        "os.environ['HF_TOKEN'][:12] + '...'",
+        "ascii(os.environ['PRIVATE_KEY'].split()[1])",
+        "os.environ.setdefault('LATE_TOKEN', open('vault').read())",
     ],
 )
 def test_no_report_has_a_secret(message, triton, monkeypatch):
     Path("vault").write_text("swordfish-in-a-file")
     monkeypatch.setenv("HF_TOKEN", "swordfish-in-a-variable")
     monkeypatch.setenv("DATABASE_URL", "postgres://me:swordfish-in-a-url@db/x")
+    monkeypatch.setenv("PRIVATE_KEY", "first-line\nswordfïsh")
     monkeypatch.setenv("PLAIN_NAME", "swordfish-under-any-name")
     monkeypatch.setenv("GITHUB_ACTIONS", "true")
     secrets = ("--password", "swordfish1", "--token=swordfish2", "-pswordfish3", "swordfish4")
