@@ -25,9 +25,9 @@ LD_LIBRARY_PATH=/work $python /work/call.py
 CALL = """
 import json
 from _guest.common import stubs
-from _guest.cuda.driver import StandInDriver
+from _guest.cuda.recording import RecordingDriver
 
-driver = StandInDriver.start(json.load(open("/work/job.json")))
+driver = RecordingDriver(json.load(open("/work/job.json")))
 stubs.install(["torch"])
 import triton, triton.language as tl
 
@@ -36,7 +36,7 @@ def store(out, value):
     tl.store(out, value)
 
 driver.argument_sizes = [8, 4]
-store[(3, 2)](stand_ins.Tensor(0x7000, tl.int32), 5)
+store[(3, 2)](stubs.Tensor(0x7000, tl.int32), 5)
 print(json.dumps([(launch.grid, [value.hex() for value in launch.arguments]) for launch in driver.launches]))
 """
 

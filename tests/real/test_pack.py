@@ -53,9 +53,11 @@ def job_of(gpu):
     if not folder.exists():
         folder.mkdir(parents=True)
         catalog = Catalog()
-        stand_in = Simulator(folder, Platform.running(), newest_driver(catalog), describe_gpu(gpu, catalog).description)
-        stand_in.allow_linking()
-        (folder / "job").write_text(json.dumps(stand_in.job))
+        simulator = Simulator(
+            folder, Platform.running(), newest_driver(catalog), describe_gpu(gpu, catalog).description
+        )
+        simulator.allow_linking()
+        (folder / "job").write_text(json.dumps(simulator.job))
     return folder / "job"
 
 

@@ -19,9 +19,9 @@ from ..support.workflow import PROJECT
 
 START = """
 import ctypes, json, runpy, sys
-from tritonpack._guest.cuda.driver import StandInDriver
+from tritonpack._guest.cuda.driver import SimulatedDriver
 
-driver = StandInDriver.start(json.loads(sys.argv.pop()))
+driver = SimulatedDriver(json.loads(sys.argv.pop()))
 """
 ASK = 'runpy.run_module("tests.support.driver_questions", run_name="__main__")'
 START_RUNTIME = """
@@ -35,15 +35,15 @@ def store(out):
     tl.store(out, 1.0)
 
 def launch(grid, **options):
-    machine.driver.last_refusal = None
+    machine.driver.thread.last_refusal = None
     kernel = store[grid](Tensor(0x7000, tl.float32), **options)
     return [kernel.n_regs, kernel.n_spills]
 
 machine.driver.on_unsupported = sys.exit
 yield launch((1,))
-yield attempt(launch, (1, 100000)), machine.driver.last_refusal
+yield attempt(launch, (1, 100000)), machine.driver.thread.last_refusal
 yield attempt(launch, (1,), num_warps=64)
-machine.driver.host_pointers.add(0x7000)
+machine.driver.thread.host_pointers.add(0x7000)
 yield attempt(launch, (1,))
 """
 
@@ -54,10 +54,10 @@ def h100():
 
 def run_on_h100(script, file):
     Path("driver").mkdir()
-    stand_in = Simulator(Path("driver").absolute(), Platform.running(), newest_driver(Catalog()), h100())
-    job = json.dumps(stand_in.job | {"rehearsing": True})
+    simulator = Simulator(Path("driver").absolute(), Platform.running(), newest_driver(Catalog()), h100())
+    job = json.dumps(simulator.job)
     command = [sys.executable, "-c", START + script, str(file.absolute()), job]
-    return subprocess.check_output(command, cwd=PROJECT, env=stand_in.variables(os.environ), text=True)
+    return subprocess.check_output(command, cwd=PROJECT, env=simulator.variables(os.environ), text=True)
 
 
 def answers(text):

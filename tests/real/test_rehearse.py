@@ -186,7 +186,7 @@ def test_a_program_that_waits_for_the_compiler_goes_ahead_and_is_run_again(empty
 
 
 @pytest.mark.parametrize("flags", [("-x",), ("-n", "2")], ids=["stops at the first", "xdist"])
-def test_a_suite_is_judged_test_by_test(flags):
+def test_a_suite_is_reported_test_by_test(flags):
     command = (sys.executable, "-m", "pytest", "suite.py", *flags)
     report = run("rehearse", "--gpu", "RTX 4090", "--json", "--", *command, expect=1).json
     (result,) = report["runs"]
@@ -302,7 +302,7 @@ def test_triton_2_0_reuses_the_first_variant_that_was_launched_and_no_other():
     assert report["variants"][0]["fits_with"] == {"num_stages": 3, "shared_memory": 3 * STAGE_BYTES}
 
 
-def test_verify_judges_a_script_and_a_cache_as_each_gpu_would(tmp_path, monkeypatch):
+def test_verify_checks_a_script_and_a_cache_as_each_gpu_would(tmp_path, monkeypatch):
     rehearsed = rehearse("multiply(5)", gpu=("A100",), expect=0)
     (kept,) = published._STORE.folder("kernels").glob(f"v2-triton-3.6.0-*/{rehearsed['variants'][0]['key']}*")
     shutil.copytree(kept, "real-cache/key")

@@ -14,7 +14,7 @@ from ..support.workflow import PROJECT
 
 RECORDED = json.loads((PROJECT / "tests/real/data/torch_on_h100.json").read_text())["seen"]
 
-# A real GPU refuses these. The stand-in computes them, and notes the mixing of devices.
+# A real GPU refuses these. The simulator computes them, and notes the mixing of devices.
 MIXED = {
     "g + h",
     "h @ g",
@@ -124,7 +124,7 @@ def test_new_memory_holds_zeros(answers):
     assert answers["fresh_memory"] == [0, 0, 0, 0]
 
 
-def test_small_products_are_computed_and_large_ones_are_not(answers):
+def test_small_matmuls_are_computed_and_large_ones_are_not(answers):
     assert answers["products"] == [4, 5, 5, 0, 0, 0]
     assert is_noted(answers, "large matrix products")
 

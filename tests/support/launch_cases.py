@@ -12,7 +12,7 @@ import signal
 from types import SimpleNamespace
 
 from tritonpack._guest.common.stubs import Tensor
-from tritonpack._guest.cuda.driver import StandInDriver
+from tritonpack._guest.cuda.recording import RecordingDriver
 
 INTEGERS = ("i1", "i8", "i16", "i32", "i64", "u1", "u8", "u16", "u32", "u64")
 FLOATS = ("fp16", "bf16", "fp32", "f32", "fp64")
@@ -27,7 +27,7 @@ ODD_POINTERS = (Tensor(HOST_MEMORY, None), Tensor(LOST_MEMORY, None), Tensor("te
 OVERFLOWS = (("*i8", -1), ("*i8", 2**64), ("fp16", 70000.0))
 
 
-class Driver(StandInDriver):
+class Driver(RecordingDriver):
     """It can also fail, and it notes what is asked of it besides launches."""
 
     def __init__(self, *arguments):
@@ -104,7 +104,7 @@ class Cases:
 
         self.minor = int(triton.__version__.split(".")[1])
         self.module = driver
-        self.driver = Driver.start(job)
+        self.driver = Driver(job)
         self.random = random.Random(seed)
         self.exports = job["exports"]
         self.utils = triton.runtime.driver.active.utils

@@ -1,4 +1,4 @@
-"""Running a test's own kernels on a real Triton, over the stand-in driver."""
+"""Running a test's own kernels on a real Triton, over the simulated driver."""
 
 import json
 import os
@@ -21,11 +21,13 @@ from .workflow import PROJECT
 
 _SCRIPT = """
 import json, sys
-from tritonpack._guest.cuda.machine import StandInMachine
+from tritonpack._guest.cuda.driver import SimulatedDriver
+from tritonpack._guest.cuda.machine import SimulatedMachine
+from tritonpack._guest.cuda.recording import RecordingDriver
 from tritonpack._guest.common.stubs import Tensor
 
 job = json.loads(sys.argv[1])
-machine = StandInMachine(job)
+machine = SimulatedMachine(job, SimulatedDriver(job) if job["rehearsing"] else RecordingDriver(job))
 import triton, triton.language as tl
 
 def attempt(function, *arguments, **options):
@@ -54,13 +56,13 @@ def run(site, body, driver, rehearsed_on=None, **variables):
     """`body` is that of a generator. Returns what it yields, through JSON."""
     folder = Path(tempfile.mkdtemp(dir=".")).absolute()
     description = DriverDescription(driver, Catalog().driver_exports.of(driver), Cuda(12, 0))
-    stand_in = Simulator(folder, Platform.running(), description, rehearsed_on or ROOMY_GPU)
-    stand_in.allow_linking()
+    simulator = Simulator(folder, Platform.running(), description, rehearsed_on or ROOMY_GPU)
+    simulator.allow_linking()
     (folder / "script.py").write_text(_SCRIPT % textwrap.indent(body, "    "))
-    job = {**stand_in.job, "folder": str(folder), "site": str(site)}
+    job = {**simulator.job, "folder": str(folder), "site": str(site)}
     job["rehearsing"] = rehearsed_on is not None
     job["stand_ins"] = ["filelock", "setuptools"]
-    env = stand_in.variables(os.environ) | {"HOME": str(folder), "PYTHONPATH": str(PROJECT)}
+    env = simulator.variables(os.environ) | {"HOME": str(folder), "PYTHONPATH": str(PROJECT)}
     env |= variables
     command = [sys.executable, "script.py", json.dumps(job)]
     done = subprocess.run(command, cwd=folder, env=env, capture_output=True, text=True)

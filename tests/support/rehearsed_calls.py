@@ -7,12 +7,12 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 from ctypes import byref, c_size_t, c_void_p
 
-from tritonpack._guest.cuda.driver import StandInDriver
+from tritonpack._guest.cuda.driver import SimulatedDriver
 
 from .cubins import cubin
 from .driver_questions import Asker
 
-driver = StandInDriver.start(json.loads(sys.argv[1]))
+driver = SimulatedDriver(json.loads(sys.argv[1]))
 unsupported = []
 driver.on_unsupported = unsupported.append
 images = {
@@ -27,7 +27,7 @@ asker = Asker(cuda, images)
 
 
 def launch(rows):
-    return [asker.launch("ours", grid=(1, rows, 1)), driver.last_refusal]
+    return [asker.launch("ours", grid=(1, rows, 1)), driver.thread.last_refusal]
 
 
 def pointer():
@@ -48,15 +48,15 @@ def in_a_fork():
 
 seen = {"device": asker.device(), "function": asker.function("ours")[:5]}
 seen["launches"] = [launch(1), in_a_thread(launch, 70000), launch(1), launch(100000), launch(1)]
-seen["recorded"] = driver.launches + driver.kernel_names
+seen["recorded"] = getattr(driver, "launches", [])
 seen["forked"] = in_a_fork()
-seen["architecture"] = [asker.load("for sm_90"), driver.last_refusal]
+seen["architecture"] = [asker.load("for sm_90"), driver.thread.last_refusal]
 seen["bad loads"] = [asker.load("text"), asker.load("damaged"), asker.load("ours", b"other")]
 seen["bad handle"] = asker.value("cuFuncGetAttribute", 0, c_void_p(1))
 seen["pointers"] = [pointer()]
-driver.host_pointers.add(0x7000)
+driver.thread.host_pointers.add(0x7000)
 seen["pointers"] += [pointer(), in_a_thread(pointer)]
-driver.host_pointers = set()
+driver.thread.host_pointers = set()
 seen["pointers"] += [pointer()]
 address = c_void_p(1)
 seen["runtime"] = [cuda.cuGetProcAddress_v2(b"cuInit", byref(address), 12000, 0, None), address.value]

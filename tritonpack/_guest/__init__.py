@@ -1,1 +1,1 @@
-"""Scripts run under another interpreter: Python 3.7+, and nothing imported from tritonpack."""
+"""Code that runs in another interpreter. It needs only Python 3.7, and imports nothing from the rest of tritonpack."""

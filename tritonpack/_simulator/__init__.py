@@ -1,5 +1,4 @@
 """A machine with no GPU, for a Triton to run on. It knows no wheel and no check.
 
-`machine.py` is the way in. The driver's answers come from `_guest/cuda/driver.py`,
-and in a rehearsal from `_guest/cuda/rehearsal_driver.py`. `products.py` describes a named GPU.
+Start at `machine.py`. `gpu_models.py` describes a named GPU, and `_guest/cuda/driver.py` answers the library's calls.
 """

@@ -1,4 +1,4 @@
-"""What the stand-in says of its GPU."""
+"""The limits of each GPU model, and finding a model by the name that a user types."""
 
 import difflib
 import re
@@ -18,7 +18,7 @@ class GpuDescription(NamedTuple):
     """One GPU's limits, as the driver and `torch.cuda` report them. Memory is in bytes.
 
     A field with a default is the same on every architecture, by NVIDIA's `arch_traits.h`.
-    The proof's driver reports `CurrentGpu.capability`, which a probe sets, to `capability` or to another.
+    The proof's driver reports `current_gpu.capability`, which a probe sets, to `capability` or to another.
     """
 
     name: str
@@ -52,9 +52,9 @@ class GpuDescription(NamedTuple):
     cluster_groups: tuple[int, ...] = ()
 
 
-# It is no real product. It has room for any kernel that is only there to prove a wheel.
+# It is no real model. It has room for any kernel that is only there to prove a wheel.
 ROOMY_GPU = GpuDescription(
-    name="Stand-in",
+    name="Simulated GPU",
     capability=90,
     multiprocessors=108,
     memory=80 << 30,
@@ -69,7 +69,7 @@ ROOMY_GPU = GpuDescription(
 )
 
 
-_ProductValue = Literal["multiprocessors", "memory", "L2 cache", "clocks"]
+_ModelValue = Literal["multiprocessors", "memory", "L2 cache", "clocks"]
 _ARCHITECTURE_VALUES = ("shared memory", "threads")
 # What `nvidia-smi -L` puts around a name.
 _DECORATION = re.compile(r"(?i)^\s*GPU ?\d+ ?:|\(UUID:.*|\((R|TM)\)")
@@ -81,7 +81,7 @@ _SPELLINGS = {"TI": "Ti", "LAPTOP": "Laptop", "PCIE": "PCIe", "ADA": "Ada"}
 class NamedGpu(NamedTuple):
     """The GPU that `name`, as it was typed, stands for.
 
-    It is `typical` if the name is an architecture's, so that a product was chosen for it.
+    It is `typical` if the name is an architecture's, so that a model was chosen for it.
     `guessed` names the values that have no source.
     """
 
@@ -101,7 +101,7 @@ class _Architecture(Schema, frozen=True):
     guessed: tuple[Literal["shared memory"], ...] = ()
 
 
-class _Product(Schema, frozen=True):
+class _GpuModel(Schema, frozen=True):
     name: str
     capability: int
     multiprocessors: int
@@ -111,7 +111,7 @@ class _Product(Schema, frozen=True):
     cluster_groups: tuple[int, ...] = ()
     also: tuple[str, ...] = ()
     source: str = ""
-    guessed: tuple[_ProductValue, ...] = ()
+    guessed: tuple[_ModelValue, ...] = ()
 
 
 class _Limits(Schema, frozen=True):
@@ -120,38 +120,38 @@ class _Limits(Schema, frozen=True):
     schema: Literal[1]
     architectures: tuple[_Architecture, ...]
     renamed: dict[str, int]
-    products: tuple[_Product, ...]
+    products: tuple[_GpuModel, ...]
 
 
 def describe_gpu(text: str, catalog: Catalog) -> NamedGpu:
-    """The GPU that `--gpu` names, as a product or as an architecture."""
+    """The GPU that `--gpu` names, as a model or as an architecture."""
     gpu = _read_gpu(text, catalog)
     limits = _limits()
     chip = limits.renamed.get(str(gpu), gpu.number)
     typical = Gpu.of_target(text) == gpu
 
-    nearest = _nearest(chip, [product.capability for product in limits.products])
-    candidates = [product for product in limits.products if product.capability == nearest]
+    nearest = _nearest(chip, [model.capability for model in limits.products])
+    candidates = [model for model in limits.products if model.capability == nearest]
     if typical:
         matches = candidates
     else:
-        matches = [product for product in candidates if _is_called(product, text)]
+        matches = [model for model in candidates if _is_called(model, text)]
 
     if matches and nearest == chip:
-        product = matches[0]
-        name = product.name
-        guessed: list[str] = list(product.guessed)
+        model = matches[0]
+        name = model.name
+        guessed: list[str] = list(model.guessed)
     else:
-        product = candidates[0]
+        model = candidates[0]
         name = _name_from_driver(text, gpu, catalog)
-        guessed = list(get_args(_ProductValue))
+        guessed = list(get_args(_ModelValue))
 
     architectures = {row.capability: row for row in limits.architectures}
     if chip not in architectures:
         guessed += _ARCHITECTURE_VALUES
     architecture = architectures[_nearest(chip, list(architectures))]
     guessed += [value for value in architecture.guessed if value not in guessed]
-    return NamedGpu(text, gpu, _description(name, gpu, product, architecture), typical, guessed)
+    return NamedGpu(text, gpu, _description(name, gpu, model, architecture), typical, guessed)
 
 
 @cache
@@ -205,12 +205,12 @@ def _key(name: str) -> str:
     return re.sub(r"^(nvidia|geforce|tesla|rtx|gtx)+", "", key)
 
 
-def _is_called(product: _Product, text: str) -> bool:
-    return _key(text) in map(_key, (product.name, *product.also))
+def _is_called(model: _GpuModel, text: str) -> bool:
+    return _key(text) in map(_key, (model.name, *model.also))
 
 
 def _name_from_driver(text: str, gpu: Gpu, catalog: Catalog) -> str:
-    """What the driver would call a product with no row. Libraries look for words in that."""
+    """What the driver would call a model with no row. Libraries look for words in that."""
     if Gpu.of_target(text) == gpu:
         return f"NVIDIA {gpu}"
     name = " ".join(_DECORATION.sub(" ", text).split())
@@ -242,16 +242,16 @@ def _edition(name: str, known: str) -> str:
 def _description(
     name: str,
     gpu: Gpu,
-    product: _Product,
+    model: _GpuModel,
     architecture: _Architecture,
 ) -> GpuDescription:
-    clock_mhz, memory_clock_mhz, memory_bus_bits = product.clocks
+    clock_mhz, memory_clock_mhz, memory_bus_bits = model.clocks
     return GpuDescription(
         name=name,
         capability=gpu.number,
-        multiprocessors=product.multiprocessors,
-        memory=product.memory_mib << 20,
-        l2_cache=product.l2_cache_kib << 10,
+        multiprocessors=model.multiprocessors,
+        memory=model.memory_mib << 20,
+        l2_cache=model.l2_cache_kib << 10,
         clock_khz=clock_mhz * 1000,
         memory_clock_khz=memory_clock_mhz * 1000,
         memory_bus_bits=memory_bus_bits,
@@ -259,5 +259,5 @@ def _description(
         shared_memory_per_multiprocessor=architecture.all_shared_memory,
         threads_per_multiprocessor=architecture.threads,
         blocks_per_multiprocessor=architecture.blocks,
-        cluster_groups=product.cluster_groups,
+        cluster_groups=model.cluster_groups,
     )

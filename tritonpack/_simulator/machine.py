@@ -1,4 +1,4 @@
-"""Setting the stand-in up in a folder, and starting a process on it."""
+"""Setting the simulator up in a folder, and starting a process on it."""
 
 import os
 from collections.abc import Mapping, Sequence
@@ -6,13 +6,13 @@ from pathlib import Path
 from typing import NamedTuple
 
 from .._catalog.catalog import Catalog
+from .._guest.common.job import DriverJob
 from .._system.probes import Probe
 from .._triton.nvidia.versions import Cuda
 from .._triton.platform import WINDOWS, Platform
 from .._triton.versions import numbers
 from .gpu_models import ROOMY_GPU, GpuDescription
-from .library import SONAME, stand_in_library
-from .windows_library import DLL_NAME, stand_in_dll
+from .library import DLL_NAME, SONAME, stand_in_library, windows_libcuda
 
 
 class DriverDescription(NamedTuple):
@@ -26,14 +26,14 @@ class DriverDescription(NamedTuple):
 def newest_driver(catalog: Catalog) -> DriverDescription:
     """The newest driver that the catalog knows, which has every call."""
     version = max(catalog.toolkit.drivers.values(), key=numbers)
-    newest_line = max(catalog.toolkit.cuda_versions)
-    return DriverDescription(version, catalog.driver_exports.of(version), newest_line)
+    newest_cuda = max(catalog.toolkit.cuda_versions)
+    return DriverDescription(version, catalog.driver_exports.of(version), newest_cuda)
 
 
 class Simulator:
     """A driver with one GPU that runs nothing. Its library is written to `folder`.
 
-    It serves any interpreter of its platform, and whichever Triton that one imports.
+    It works with any interpreter of its platform, and whichever Triton that one imports.
     """
 
     def __init__(
@@ -48,7 +48,7 @@ class Simulator:
         self._on_windows = platform.system == WINDOWS
         if self._on_windows:
             self.libcuda = folder / DLL_NAME
-            self.libcuda.write_bytes(stand_in_dll(driver.exports))
+            self.libcuda.write_bytes(windows_libcuda(driver.exports))
         else:
             self.libcuda = folder / SONAME
             self.libcuda.write_bytes(stand_in_library(driver.exports, platform.arch))
@@ -58,7 +58,7 @@ class Simulator:
         self.libcuda.with_name("libcuda.so").symlink_to(self.libcuda.name)
 
     def variables(self, env: Mapping[str, str]) -> dict[str, str]:
-        """These variables, changed so that a process finds the stand-in before any real driver."""
+        """These variables, changed so that a process finds the simulated driver before any real driver."""
         if self._on_windows:
             return dict(env)  # There it is enough that the probe loads the library by its path.
         search_path = str(self.libcuda.parent)
@@ -67,8 +67,8 @@ class Simulator:
         return {**env, "LD_LIBRARY_PATH": search_path}
 
     @property
-    def job(self) -> dict[str, object]:
-        """What a process gives to `StandInDriver.start`, to have the library's calls answered."""
+    def job(self) -> DriverJob:
+        """What a process gives to `SimulatedDriver`, which answers the library's calls."""
         cuda = self.driver.cuda
         return {
             "libcuda": str(self.libcuda),
@@ -78,5 +78,5 @@ class Simulator:
         }
 
     def host(self, probe: Probe) -> Probe:
-        """The same probe, to be run on the stand-in."""
+        """The same probe, to be run on the simulator."""
         return probe._replace(env=self.variables(probe.env), job={**probe.job, **self.job})

@@ -8,8 +8,9 @@ import tempfile
 import time
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
+from .._guest.common.job import Job
 from .._resources import PACKAGE
 from . import process
 from .emulators import WINE, Emulator
@@ -48,21 +49,22 @@ class Probe(NamedTuple):
     scratch: Path
     isolated: bool = False
     timeout: float = 300
-    job: Mapping[str, object] = {}
+    job: Job = {}
     emulator: Emulator | None = None
     launcher: Sequence[str] = ()
 
-    def run(self, steps: Sequence[str], **job: object) -> dict[str, Outcome]:
+    def run(self, steps: Sequence[str], /, **job: Any) -> dict[str, Outcome]:
         """Run the steps.
 
         A crash fails its own step, and the rest run in a new process. A hang fails all the rest.
         """
         outcomes: list[Outcome] = []
+        whole_job = cast(Job, {**self.job, **job})
         while len(outcomes) < len(steps):
-            outcomes += self._run_once(steps[len(outcomes) :], {**self.job, **job})
+            outcomes += self._run_once(steps[len(outcomes) :], whole_job)
         return dict(zip(steps, outcomes, strict=True))
 
-    def _run_once(self, steps: Sequence[str], job: Mapping[str, object]) -> list[Outcome]:
+    def _run_once(self, steps: Sequence[str], job: Job) -> list[Outcome]:
         """Run steps in one process, until they are done or it dies."""
         folder = Path(tempfile.mkdtemp(dir=self.scratch))
         code = self._run_process(folder, steps, job)
@@ -77,17 +79,17 @@ class Probe(NamedTuple):
         how = signal.strsignal(-code) if code < 0 else f"exit status {code}"
         return [*outcomes, death._replace(error=f"the process crashed ({how})")]
 
-    def _run_process(self, folder: Path, steps: Sequence[str], job: Mapping[str, object]) -> int | None:
+    def _run_process(self, folder: Path, steps: Sequence[str], job: Job) -> int | None:
         """Run the probe, which reports into `folder`. Returns its exit status; None if it hung."""
         cwd = self.scratch if self.isolated else Path.cwd()
         job_file = folder / "job"
-        whole_job = {"cwd": str(cwd), **job, "steps": steps, "folder": str(folder)}
+        whole_job: Job = {"cwd": str(cwd), **job, "steps": steps, "folder": str(folder)}
         job_file.write_text(json.dumps(whole_job))
         results = folder / "results"
         results.touch()
         progress = [results]
         if "journal" in job:
-            progress.append(Path(str(job["journal"])))
+            progress.append(Path(job["journal"]))
 
         first_log = folder / "0.log"
         if self.emulator is not None and self.emulator.name == WINE:

@@ -2,7 +2,7 @@
 
     serve.py JOB CODE
 
-JOB is a stand-in's. Timings are scripted: each configuration is faster than the one before.
+JOB is a simulator's. Timings are scripted: each configuration is faster than the one before.
 """
 
 import json
@@ -11,11 +11,11 @@ import sys
 
 sys.path.append(os.environ["PROBES_FOLDER"])
 from _guest.common import stubs
-from _guest.cuda.driver import StandInDriver
+from _guest.cuda.driver import SimulatedDriver
 
 with open(sys.argv[1]) as file:
     job = json.load(file)
-StandInDriver.start({**job, "rehearsing": True})
+SimulatedDriver(job)
 os.environ["TRITON_LIBCUDA_PATH"] = os.path.dirname(job["libcuda"])
 stubs.install(["torch", "setuptools", "filelock"])
 

@@ -3,10 +3,9 @@
 import pytest
 
 from tritonpack._catalog.catalog import Catalog
-from tritonpack._guest.cuda.c_values import CLUSTER, COOPERATIVE, LaunchConfig
+from tritonpack._guest.cuda.api import CLUSTER, COOPERATIVE, DriverError, LaunchConfig
 from tritonpack._guest.cuda.cubin import Kernel
 from tritonpack._guest.cuda.device import attributes
-from tritonpack._guest.cuda.errors import DriverError
 from tritonpack._guest.cuda.functions import Function
 from tritonpack._guest.cuda.tensor_maps import TiledMap, check_tiled_map
 from tritonpack._simulator.gpu_models import describe_gpu

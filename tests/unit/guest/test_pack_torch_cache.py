@@ -9,7 +9,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from tritonpack._guest.pack_runtime import identity, inductor, inputs, pack
+from tritonpack._guest.pack_runtime import identity, inputs, pack, start
 
 SAVED = Path("torch", hashlib.sha256(b"saved").hexdigest())
 
@@ -23,14 +23,14 @@ def machine(monkeypatch):
     Path("pack.json").write_text(json.dumps(record))
     monkeypatch.setitem(sys.modules, "triton", SimpleNamespace())
     monkeypatch.setattr(os, "environ", dict(os.environ))
-    machine = SimpleNamespace(loaded=[], product="H100", __version__="2.11.0", compile_fx=lambda graph: graph)
+    machine = SimpleNamespace(loaded=[], gpu_model="H100", __version__="2.11.0", compile_fx=lambda graph: graph)
     machine.compiler = SimpleNamespace(load_cache_artifacts=machine.loaded.append)
     monkeypatch.setitem(sys.modules, "torch", machine)
     monkeypatch.setattr(pack, "FOLDER", ".")
-    monkeypatch.setattr(inductor, "_SAVED", "torch")
-    monkeypatch.setattr(identity, "product", lambda: machine.product)
+    monkeypatch.setattr(start, "_TORCH_CACHE", "torch")
+    monkeypatch.setattr(identity, "gpu_model", lambda: machine.gpu_model)
     monkeypatch.setenv("TRITONPACK_PACKS", "log")
-    inductor.serve(machine)
+    start.serve_inductor(machine)
     return machine
 
 
@@ -45,12 +45,12 @@ def test_it_is_given_once_to_each_folder_that_the_program_chooses(machine, monke
 @pytest.mark.parametrize(
     ("change", "said"),
     [
-        (lambda machine: setattr(machine, "product", "H200"), "only for torch 2.11.0 on H100"),
+        (lambda machine: setattr(machine, "gpu_model", "H200"), "only for torch 2.11.0 on H100"),
         (lambda machine: setattr(machine, "__version__", "2.12.0"), "only for torch 2.11.0 on H100"),
         (lambda machine: SAVED.write_bytes(b"cut"), "is damaged"),
         (lambda machine: os.environ.update(TRITON_F32_DEFAULT="ieee"), "other variables"),
     ],
-    ids=["product", "torch", "damage", "variable"],
+    ids=["gpu_model", "torch", "damage", "variable"],
 )
 def test_anything_else_means_an_ordinary_compile(machine, change, said, capsys):
     change(machine)

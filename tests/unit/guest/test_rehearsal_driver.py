@@ -19,10 +19,10 @@ from ...support.workflow import PROJECT
 def seen(tmp_path_factory):
     catalog = Catalog()
     gpu = describe_gpu("RTX 4090", catalog).description
-    stand_in = Simulator(tmp_path_factory.mktemp("driver"), Platform.running(), newest_driver(catalog), gpu)
-    job = json.dumps(stand_in.job | {"rehearsing": True})
+    simulator = Simulator(tmp_path_factory.mktemp("driver"), Platform.running(), newest_driver(catalog), gpu)
+    job = json.dumps(simulator.job)
     command = [sys.executable, "-m", "tests.support.rehearsed_calls", job]
-    return json.loads(subprocess.check_output(command, cwd=PROJECT, env=stand_in.variables(os.environ)))
+    return json.loads(subprocess.check_output(command, cwd=PROJECT, env=simulator.variables(os.environ)))
 
 
 def test_it_has_one_gpu_which_is_the_one_named(seen):
@@ -69,6 +69,6 @@ def test_the_cuda_runtime_is_given_no_call(seen):
     assert seen["runtime"] == [500, None]
 
 
-def test_what_is_not_imitated_fails_and_is_named(seen):
+def test_what_is_not_simulated_fails_and_is_named(seen):
     names = ["cuGraphCreate", "cuModuleLoadData of PTX or a fatbin", "cuDeviceGetAttribute(21)"]
     assert seen["unsupported"] == [801, "error 801", "error 1", names]

@@ -1,4 +1,4 @@
-"""From the name that a user types to the GPU that the stand-in shows."""
+"""From the name that a user types to the GPU that the simulator shows."""
 
 import tomllib
 
@@ -25,7 +25,7 @@ UNKNOWN_PRODUCT = ["multiprocessors", "memory", "L2 cache", "clocks"]
         (["B200"], "NVIDIA B200", 148, 232448),
     ],
 )
-def test_a_product_is_found_however_it_is_typed(typed, name, multiprocessors, shared_memory):
+def test_a_gpu_model_is_found_however_it_is_typed(typed, name, multiprocessors, shared_memory):
     for text in typed:
         named = describe_gpu(text, CATALOG)
         gpu = named.description
@@ -58,7 +58,7 @@ def test_each_row_has_a_source_or_is_all_guesses_and_its_groups_add_up():
         ("sm_101", "NVIDIA Thor", 101),
     ],
 )
-def test_an_architecture_means_its_typical_product(typed, name, capability):
+def test_an_architecture_means_its_typical_model(typed, name, capability):
     named = describe_gpu(typed, CATALOG)
     assert (named.typical, named.description.name, named.description.capability) == (True, name, capability)
 
@@ -74,7 +74,7 @@ def test_an_architecture_means_its_typical_product(typed, name, capability):
         ("sm_88", "NVIDIA sm_88", 101376),
     ],
 )
-def test_a_product_with_no_row_has_its_architectures_limits_and_guesses_the_rest(typed, name, shared_memory):
+def test_a_gpu_model_with_no_row_has_its_architectures_limits_and_guesses_the_rest(typed, name, shared_memory):
     named = describe_gpu(typed, CATALOG)
     assert (named.description.name, named.description.shared_memory_per_block_on_request) == (name, shared_memory)
     assert named.guessed == UNKNOWN_PRODUCT

@@ -1,4 +1,4 @@
-"""The stand-in by itself: with no wheel, no sandbox and no check."""
+"""The simulator by itself: with no wheel, no sandbox and no check."""
 
 import json
 import os
@@ -18,9 +18,9 @@ from ...support.workflow import PROJECT
 
 START = """
 import json, sys
-from tritonpack._guest.cuda.driver import StandInDriver
+from tritonpack._guest.cuda.driver import SimulatedDriver
 
-StandInDriver.start(json.loads(sys.argv[1]))
+SimulatedDriver(json.loads(sys.argv[1]))
 """
 ASK = """
 import ctypes, gc, json
@@ -63,8 +63,8 @@ class Driver: ...
 """
 
 
-def stand_in(driver=None, gpu=ROOMY_GPU):
-    folder = Path("stand-in").absolute()
+def simulator(driver=None, gpu=ROOMY_GPU):
+    folder = Path("simulator").absolute()
     folder.mkdir()
     return Simulator(folder, Platform.running(), driver or newest_driver(Catalog()), gpu)
 
@@ -88,7 +88,7 @@ def install(files):
 def test_a_plain_process_sees_the_driver_and_the_gpu_that_were_described():
     driver = DriverDescription("470", Catalog().driver_exports.of("470"), Cuda(11, 4))
     gpu = ROOMY_GPU._replace(multiprocessors=40, shared_memory_per_block_on_request=65536)
-    assert run_python(stand_in(driver, gpu), START + ASK) == {
+    assert run_python(simulator(driver, gpu), START + ASK) == {
         "status": 0,
         "cuda": 11040,
         "multiprocessors": 40,
@@ -98,12 +98,12 @@ def test_a_plain_process_sees_the_driver_and_the_gpu_that_were_described():
 
 
 def test_a_process_that_does_not_start_the_driver_finds_it_not_initialized():
-    assert run_python(stand_in(), ASK)["status"] == 3
+    assert run_python(simulator(), ASK)["status"] == 3
 
 
 def test_an_installed_triton_launches_a_kernel_on_it():
     probe = Probe("proof.compile", sys.executable, install(triton_files()), Path.cwd())
-    launch = stand_in().host(probe).run(["call:sm_80"])["call:sm_80"]
+    launch = simulator().host(probe).run(["call:sm_80"])["call:sm_80"]
     assert (launch.error, launch.value) == ("", "cuLaunchKernel")
 
 
@@ -112,6 +112,6 @@ def test_it_does_not_change_the_key_that_doctor_looks_a_cached_module_up_by():
     Path("users-own").mkdir()
     Path("users-own/libcuda.so.1").touch()
     env["LD_LIBRARY_PATH"] = os.path.abspath("users-own")
-    probe = stand_in().host(Probe("doctor.cached_modules", sys.executable, env, Path.cwd()))
+    probe = simulator().host(Probe("doctor.cached_modules", sys.executable, env, Path.cwd()))
     wanted = probe.run(["wanted"])["wanted"]
     assert (wanted.error, wanted.value) == ("", "users-own/cuda_utils.so")

@@ -58,14 +58,14 @@ def test_what_each_driver_offers(driver, call, offered):
 
 
 @pytest.mark.parametrize(("line", "status"), [("11.8", "fail"), ("12.8", "pass")])
-def test_the_stand_in_is_as_old_as_the_driver_that_the_wheel_claims(line, status):
+def test_the_simulated_driver_is_as_old_as_the_driver_that_the_wheel_claims(line, status):
     newer = "        cuda.cuTensorMapEncodeTiled\n        cuda.cuLaunchKernel("
     wheel = Wheel(line=line).edit(f"{ROOT}/driver.py", "        cuda.cuLaunchKernel(", newer)
     wheel.files[HEADER] = binaries.header()
     assert run("verify", wheel.write(HERE), *FULL).checks["compile.launch"]["status"] == status
 
 
-def test_a_declared_requirement_is_stood_in_for():
+def test_a_declared_requirement_is_stubbed():
     wheel = Wheel().edit(f"{ROOT}/driver.py", "import os", "import os, absent")
     wheel.metadata += "Requires-Dist: absent\n"
     assert not run("verify", wheel.write(HERE), *FULL, expect=0).with_status("warn")

@@ -9,7 +9,7 @@ import sys
 import traceback
 from typing import Any, Callable, Dict
 
-Job = Dict[str, Any]
+from .job import Job
 
 
 def serve(run_step: Callable[[Job, str], Any]) -> None:
@@ -26,7 +26,7 @@ def serve(run_step: Callable[[Job, str], Any]) -> None:
             result = {"ok": True, "value": run_step(job, step)}
         except BaseException as error:  # Triton calls sys.exit() on some errors.
             traceback.print_exc()
-            result = describe(error)
+            result = _describe(error)
         sys.stdout.flush()
         sys.stderr.flush()
         with open(os.path.join(job["folder"], "results"), "a", encoding="utf-8") as file:
@@ -46,8 +46,8 @@ def _redirect_output(path: str) -> None:
         sys.stderr = stream
 
 
-def describe(error: BaseException) -> Dict[str, Any]:
-    """The result of a step that raised, told by the exception that started it."""
+def _describe(error: BaseException) -> Dict[str, Any]:
+    """The result of a step that raised, from the exception at the root of its chain."""
     while error.__cause__ is not None:
         error = error.__cause__
     result: Dict[str, Any] = {"ok": False, "error": "%s: %s" % (type(error).__name__, error)}

@@ -10,12 +10,16 @@ from typing import Any, Callable, Dict, Iterable, List, Optional
 _ITEM_SIZES = {"float16": 2, "bfloat16": 2, "float32": 4, "int8": 1, "int32": 4}
 
 
-class CurrentGpu:
-    """The GPU that the stand-ins for torch and the driver show. Triton keeps kernels by `index`."""
+class _CurrentGpu:
+    """The GPU that torch's stub and the simulated driver show. Triton caches kernels by `index`."""
 
-    index = 0
-    capability = 80
-    stream = 0
+    def __init__(self) -> None:
+        self.index = 0
+        self.capability = 80
+        self.stream = 0
+
+
+current_gpu = _CurrentGpu()
 
 
 class _Anything(ModuleType):
@@ -32,46 +36,47 @@ class _Anything(ModuleType):
 class _Finder:
     """Asked last, so that a package that is really installed is always the one used."""
 
-    names: List[str] = []
-    used: List[str] = []
+    def __init__(self) -> None:
+        self.names: List[str] = []
+        self.used: List[str] = []
 
-    @classmethod
-    def find_spec(cls, name: str, path: object, target: object = None) -> Optional[ModuleSpec]:
+    def find_spec(self, name: str, path: object, target: object = None) -> Optional[ModuleSpec]:
         parent = sys.modules.get(name.rpartition(".")[0])
-        is_part_of_stand_in = isinstance(parent, _Anything) and not name.startswith("torch.")
-        if name in cls.names or is_part_of_stand_in:
-            return ModuleSpec(name, cls, is_package=True)  # type: ignore[arg-type]
+        is_part_of_stub = isinstance(parent, _Anything) and not name.startswith("torch.")
+        if name in self.names or is_part_of_stub:
+            return ModuleSpec(name, self, is_package=True)  # type: ignore[arg-type]
         return None
 
-    @classmethod
-    def create_module(cls, spec: ModuleSpec) -> ModuleType:
-        cls.used.append(spec.name)
+    def create_module(self, spec: ModuleSpec) -> ModuleType:
+        self.used.append(spec.name)
         module = _Anything(spec.name)
         if spec.name in _CONTENTS:
             vars(module).update(_CONTENTS[spec.name]())
         return module
 
-    @staticmethod
-    def exec_module(module: ModuleType) -> None:
+    def exec_module(self, module: ModuleType) -> None:
         pass
 
 
+_finder = _Finder()
+
+
 def install(names: Iterable[str]) -> None:
-    """Stand in for those of these packages that are not installed, and for no other."""
-    _Finder.names += [name for name in names if name not in _Finder.names]
-    if _Finder not in sys.meta_path:
-        sys.meta_path.append(_Finder)
+    """Provide a stub for each of these packages that is not installed."""
+    _finder.names += [name for name in names if name not in _finder.names]
+    if _finder not in sys.meta_path:
+        sys.meta_path.append(_finder)
 
 
 def used() -> List[str]:
-    """The packages that have been stood in for so far."""
-    return list(_Finder.used)
+    """The packages whose stubs have been imported so far."""
+    return list(_finder.used)
 
 
 def withdraw(name: str) -> bool:
-    """Stop standing in for a package. Returns whether its stand-in had been imported."""
-    _Finder.names = [other for other in _Finder.names if other != name]
-    if name not in _Finder.used:
+    """Remove a package's stub. Returns whether the stub had been imported."""
+    _finder.names = [other for other in _finder.names if other != name]
+    if name not in _finder.used:
         return False
     del sys.modules[name]
     return True
@@ -111,10 +116,10 @@ class Function:
 def _torch() -> Dict[str, Any]:
     cuda = SimpleNamespace(
         is_available=lambda: True,
-        current_device=lambda: CurrentGpu.index,
+        current_device=lambda: current_gpu.index,
         set_device=lambda device: None,
-        current_stream=lambda device=None: SimpleNamespace(cuda_stream=CurrentGpu.stream),
-        get_device_capability=lambda device=None: divmod(CurrentGpu.capability, 10),
+        current_stream=lambda device=None: SimpleNamespace(cuda_stream=current_gpu.stream),
+        get_device_capability=lambda device=None: divmod(current_gpu.capability, 10),
     )
     return {
         **{name: dtype(name, size) for name, size in _ITEM_SIZES.items()},

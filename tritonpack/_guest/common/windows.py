@@ -1,4 +1,4 @@
-"""What a proof needs on Windows, where no script can stand in for a program."""
+"""What a proof needs on Windows, where a program cannot be replaced with a script."""
 
 import itertools
 import os
@@ -6,7 +6,7 @@ import subprocess
 import sysconfig
 from typing import Any, Dict, List
 
-from .protocol import Job
+from .job import Job, WindowsSettings
 
 _LONG_PATH = "\\\\?\\"
 _compiles = itertools.count()
@@ -25,16 +25,16 @@ def _pass_for_site_packages(site: str) -> None:
     """triton-windows looks for its own compiler in site-packages."""
     real_paths = sysconfig.get_paths
 
-    def get_paths(*arguments: Any, **options: Any) -> Dict[str, str]:
-        return dict(real_paths(*arguments, **options), platlib=site)
+    def get_paths(*args: Any, **kwargs: Any) -> Dict[str, str]:
+        return dict(real_paths(*args, **kwargs), platlib=site)
 
     sysconfig.get_paths = get_paths
 
 
-def _watch_programs(site: str, settings: Dict[str, Any]) -> None:
+def _watch_programs(site: str, settings: WindowsSettings) -> None:
     real_start = subprocess.Popen.__init__
 
-    def start(process: Any, command: Any, *arguments: Any, **options: Any) -> None:
+    def start(process: Any, command: Any, *args: Any, **kwargs: Any) -> None:
         if not isinstance(command, str):
             program = os.path.normcase(os.path.abspath(command[0]))
             name = os.path.basename(program)
@@ -42,7 +42,7 @@ def _watch_programs(site: str, settings: Dict[str, Any]) -> None:
                 command = _listing_headers(command, settings["includes"], settings["wine"])
             elif name.startswith("ptxas") and program.startswith(os.path.normcase(site)):
                 _log_assembler(command, settings["assembled"])
-        real_start(process, command, *arguments, **options)
+        real_start(process, command, *args, **kwargs)
 
     subprocess.Popen.__init__ = start  # type: ignore[method-assign, assignment]
 

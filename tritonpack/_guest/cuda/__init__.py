@@ -1,4 +1,4 @@
-"""What NVIDIA's driver answers and what it refuses, for `stand_in_driver.py`.
+"""A simulation of NVIDIA's driver: what it answers, and what it refuses.
 
 The numbers of attributes and errors are those of cuda.h.
 """

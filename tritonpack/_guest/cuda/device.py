@@ -1,9 +1,8 @@
 """A GPU's attributes, from its description."""
 
-from typing import Any, Dict, Mapping
+from typing import Dict
 
-# The fields of a `GpuDescription`.
-Gpu = Mapping[str, Any]
+from ..common.job import Gpu
 
 FIRST_WITH_CLUSTERS = 90
 FIRST_WITH_TENSOR_MAPS = 90
@@ -39,7 +38,7 @@ _SAME_ON_EVERY_GPU = {
     30: 512,  # And of a surface
     51: 32,  # And of a texture's pitch
 }
-# How the stand-in's machine is set up: one GPU on Linux, with no display and nothing shared.
+# How the simulated machine is set up: one GPU on Linux, with no display and nothing shared.
 _SETUP = {
     17: 0,  # No time limit on kernels
     20: 0,  # The default compute mode

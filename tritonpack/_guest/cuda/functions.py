@@ -2,11 +2,11 @@
 
 from typing import Dict, Optional, Sequence, Tuple
 
-from . import errors
-from .c_values import CLUSTER, COOPERATIVE, LaunchConfig
+from ..common.job import Gpu
+from . import api
+from .api import CLUSTER, COOPERATIVE, DriverError, LaunchConfig, Refusal, require_between, require_multiple, rounded_up
 from .cubin import Kernel
-from .device import FIRST_WITH_CLUSTERS, Gpu, reserved_shared_memory
-from .errors import DriverError, Refusal, require_between, require_multiple, rounded_up
+from .device import FIRST_WITH_CLUSTERS, reserved_shared_memory
 
 _DYNAMIC_SHARED_MEMORY = 8
 _CARVEOUT = 9
@@ -64,7 +64,7 @@ class Function:
     def set_attribute(self, attribute: int, value: int) -> None:
         """As cuFuncSetAttribute."""
         if attribute not in self._settings:
-            raise DriverError(errors.INVALID_VALUE)
+            raise DriverError(api.INVALID_VALUE)
         if attribute == _DYNAMIC_SHARED_MEMORY:
             on_request = self._gpu["shared_memory_per_block_on_request"]
             most = on_request - self._kernel.static_shared_memory
@@ -166,7 +166,7 @@ class Function:
     def _check_registers(self, block: Sequence[int]) -> None:
         needs = rounded_up(self._warps(_product(block)), _PARTS) * self._registers_of_a_warp()
         most = self._gpu["registers_per_block"]
-        require_between("registers", needs, 0, most, errors.LAUNCH_OUT_OF_RESOURCES)
+        require_between("registers", needs, 0, most, api.LAUNCH_OUT_OF_RESOURCES)
 
     def _cluster(self, config: LaunchConfig) -> Optional[Tuple[int, ...]]:
         """The cluster that the launch or the kernel asks for."""
@@ -175,11 +175,11 @@ class Function:
             return self._kernel.required_cluster
         for axis, size, required in zip(_AXES, asked, self._kernel.required_cluster or ()):
             resource = "cluster %s (as compiled)" % axis
-            require_between(resource, size, required, required, errors.INVALID_CLUSTER_SIZE)
+            require_between(resource, size, required, required, api.INVALID_CLUSTER_SIZE)
         return asked
 
     def _check_cluster(self, cluster: Sequence[int], grid: Sequence[int]) -> None:
-        code = errors.INVALID_CLUSTER_SIZE
+        code = api.INVALID_CLUSTER_SIZE
         require_between("blocks in a cluster", _product(cluster), 1, self._largest_cluster(), code)
         for axis, length, size in zip(_AXES, grid, cluster):
             require_multiple("grid " + axis, length, size, code)
@@ -196,4 +196,4 @@ class Function:
         allowed = self._blocks_at_once(config)
         if needs > allowed:
             refusal = Refusal("blocks in a cooperative launch", needs, allowed)
-            raise DriverError(errors.COOPERATIVE_LAUNCH_TOO_LARGE, refusal)
+            raise DriverError(api.COOPERATIVE_LAUNCH_TOO_LARGE, refusal)

@@ -6,9 +6,10 @@ of 32 bytes with no swizzle. It also refuses a box that no multiprocessor could 
 
 from typing import List, NamedTuple
 
-from . import errors
-from .device import FIRST_WITH_TENSOR_MAPS, Gpu
-from .errors import DriverError, require_between, require_multiple, rounded_up
+from ..common.job import Gpu
+from . import api
+from .api import DriverError, require_between, require_multiple, rounded_up
+from .device import FIRST_WITH_TENSOR_MAPS
 
 LARGEST_RANK = 5
 # By CUtensorMapDataType.
@@ -42,7 +43,7 @@ class TiledMap(NamedTuple):
 def check_tiled_map(tiled: TiledMap, gpu: Gpu) -> None:
     """Raise the error that the driver gives this map, if any. Its rank is already checked."""
     if gpu["capability"] < FIRST_WITH_TENSOR_MAPS:
-        raise DriverError(errors.NOT_SUPPORTED)
+        raise DriverError(api.NOT_SUPPORTED)
     _check_options(tiled, gpu)
     _check_tensor(tiled)
     _check_box(tiled)

@@ -1,4 +1,4 @@
-"""Try the C modules in a Triton cache, over the stand-in driver.
+"""Try the C modules in a Triton cache, over the simulated driver.
 
 Steps: `wanted`, and the path of each module.
 """
@@ -9,8 +9,9 @@ from contextlib import suppress
 from typing import Any, Callable, List, Optional
 
 from ..common import loading, stubs
-from ..common.protocol import Job, serve
-from ..cuda.driver import StandInDriver
+from ..common.job import Job
+from ..common.protocol import serve
+from ..cuda.recording import RecordingDriver
 
 
 class _AskedError(BaseException):
@@ -19,8 +20,7 @@ class _AskedError(BaseException):
 
 def run_step(job: Job, step: str) -> Optional[str]:
     """Say where this Triton looks for its driver module, or load one module as it would."""
-    if StandInDriver.running is None:
-        StandInDriver.start(job)
+    RecordingDriver.running(job)
     if step == "wanted":
         return _wanted(os.path.dirname(job["libcuda"]))
     _load(step)
@@ -37,23 +37,23 @@ def _load(path: str) -> None:
             module.load_binary("kernel", b"", None, None)
 
 
-def _wanted(stand_in_folder: str) -> Optional[str]:
+def _wanted(simulator_folder: str) -> Optional[str]:
     """The driver module's path within a cache, found by letting Triton ask its cache for it."""
     # From 3.9 libcuda's folders are part of the key, so Triton's search must find the user's own.
-    _remove_from_library_path(stand_in_folder)
+    _remove_from_library_path(simulator_folder)
     stubs.install(["torch", "setuptools", "numpy", "filelock"])
-    loading.first_part("backends.nvidia.driver")
-    loading.first_part("runtime.cache")
-    for module in loading.loaded_parts():
+    loading.first_module("backends.nvidia.driver")
+    loading.first_module("runtime.cache")
+    for module in loading.loaded_modules():
         contents = vars(module)
         if "libcuda_dirs" in contents:
-            contents["libcuda_dirs"] = _with_fallback(module.libcuda_dirs, stand_in_folder)
+            contents["libcuda_dirs"] = _with_fallback(module.libcuda_dirs, simulator_folder)
         for name in ("FileCacheManager", "CacheManager"):
             if isinstance(contents.get(name), type):
                 contents[name].get_file = _stop
                 contents[name].has_file = _stop
     try:
-        loading.driver_module()
+        loading.load_driver_module()
     except _AskedError as asked:
         return str(asked)
     return None

@@ -10,10 +10,11 @@ import os
 import site
 import sys
 import sysconfig
-from typing import Any, Dict, List, Optional
+from typing import Any, Dict, Optional, Sequence
 
-from ..common.protocol import Job, serve
-from .extract_function import lift
+from ..common.job import Job
+from ..common.protocol import serve
+from .extract_function import extract_function
 
 _INDUCTOR_FILES = ("runtime/compile_tasks.py", "codecache.py")
 _CHOOSES_PTXAS = "_set_triton_ptxas_path"
@@ -30,7 +31,7 @@ def run_step(job: Job, step: str) -> Any:
     return _describe(job["packages"])
 
 
-def _describe(packages: List[str]) -> Dict[str, Any]:
+def _describe(packages: Sequence[str]) -> Dict[str, Any]:
     paths = _install_paths()
     return {
         "executable": sys.executable,
@@ -42,7 +43,7 @@ def _describe(packages: List[str]) -> Dict[str, Any]:
         "user_scheme": _user_install_paths(),
         "externally_managed": _is_externally_managed(),
         "path": sys.path,
-        "packages": {name: _place_of(name) for name in packages},
+        "packages": {name: _location_of(name) for name in packages},
         "user": _user(),
         "markers": {
             "python_version": "%d.%d" % sys.version_info[:2],
@@ -72,7 +73,7 @@ def _is_externally_managed() -> bool:
     return not in_virtual_environment and os.path.isfile(marker)
 
 
-def _place_of(name: str) -> Optional[str]:
+def _location_of(name: str) -> Optional[str]:
     """The folder or the file that an import would take."""
     spec = importlib.util.find_spec(name)
     if spec is None:
@@ -92,9 +93,9 @@ def _user() -> Optional[str]:
 
 def _architectures(torch: Any) -> Optional[str]:
     """The GPUs that torch has code for. Its public call gives none on a machine with no GPU."""
-    core = getattr(torch, "_C", None)
-    if core is not None and hasattr(core, "_cuda_getArchFlags"):
-        flags: Optional[str] = core._cuda_getArchFlags()
+    native = getattr(torch, "_C", None)
+    if native is not None and hasattr(native, "_cuda_getArchFlags"):
+        flags: Optional[str] = native._cuda_getArchFlags()
         if flags:
             return flags
     cuda = getattr(torch, "cuda", None)
@@ -110,7 +111,7 @@ def _inductors_ptxas(torch_folder: str) -> Optional[str]:
         if not os.path.isfile(path):
             continue
         pathlib = importlib.import_module("pathlib")
-        choose = lift(path, _CHOOSES_PTXAS, {"Path": pathlib.Path})
+        choose = extract_function(path, _CHOOSES_PTXAS, {"Path": pathlib.Path})
         if choose is not None:
             choose()
             break

@@ -7,7 +7,7 @@ from typing import Any, Callable, Dict, Optional
 _USUAL_IMPORTS = ("functools", "os", "shutil", "sys", "sysconfig", "warnings")
 
 
-def lift(path: str, name: str, scope: Dict[str, Any]) -> Optional[Callable[[], Any]]:
+def extract_function(path: str, name: str, scope: Dict[str, Any]) -> Optional[Callable[[], Any]]:
     """The function of this name, if the file has one. It sees the usual modules and `scope`."""
     with open(path, "rb") as file:
         tree = ast.parse(file.read())

@@ -5,7 +5,8 @@ import os
 from typing import Any
 
 from ..common import loading, stubs
-from ..common.protocol import Job, serve
+from ..common.job import Job
+from ..common.protocol import serve
 
 # The interpreter looks for Triton's language among a kernel's globals.
 tl: Any = None
@@ -23,9 +24,9 @@ def _interpret_a_kernel() -> Any:
     global tl
     os.environ["TRITON_INTERPRET"] = "1"
     stubs.install(["torch"])
-    tl = loading.part("language")
-    loading.part("runtime.interpreter")  # Without one, this would be a launch on the GPU.
-    kernel = loading.part().jit(_loop)
+    tl = loading.import_module("language")
+    loading.import_module("runtime.interpreter")  # Without one, this would be a launch on the GPU.
+    kernel = loading.import_module().jit(_loop)
     kernel[(1,)](3)
     return importlib.import_module("numpy").__version__
 

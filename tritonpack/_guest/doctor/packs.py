@@ -4,7 +4,8 @@ import sys
 from typing import Any
 
 from ..common import loading
-from ..common.protocol import Job, serve
+from ..common.job import Job
+from ..common.protocol import serve
 from ..pack_runtime import identity
 
 _WARP_SIZE = 32
@@ -17,8 +18,8 @@ def run_step(job: Job, step: str) -> Any:
     loading.load(job)
     if step == "triton":
         return identity.triton_digest()
-    target = loading.part("backends.compiler").GPUTarget("cuda", int(step[len("sm_") :]), _WARP_SIZE)
-    return identity.digest(loading.part("compiler.compiler").make_backend(target).hash())
+    target = loading.import_module("backends.compiler").GPUTarget("cuda", int(step[len("sm_") :]), _WARP_SIZE)
+    return identity.digest(loading.import_module("compiler.compiler").make_backend(target).hash())
 
 
 if __name__ == "__main__":

@@ -8,8 +8,9 @@ import os
 import runpy
 from typing import Any, Callable, Dict, Optional
 
-from ..common.protocol import Job, serve
-from .extract_function import lift
+from ..common.job import Job
+from ..common.protocol import serve
+from .extract_function import extract_function
 
 
 def run_step(job: Job, step: str) -> Dict[str, Optional[str]]:
@@ -40,7 +41,7 @@ def _runtime() -> str:
 
 
 def _compiler(build_file: str, utilities: Dict[str, Any]) -> Any:
-    get_cc = lift(build_file, "get_cc", utilities)
+    get_cc = extract_function(build_file, "get_cc", utilities)
     if get_cc is None:
         return None
     return get_cc()

@@ -25,7 +25,7 @@ def digest(*parts: object) -> str:
 
 
 def triton_digest() -> str:
-    """Stands for libtriton and the compiler's Python files, as Triton's own keys do."""
+    """A digest of libtriton and the compiler's Python files, as Triton's own keys do."""
     module = importlib.import_module("triton.runtime.cache")
     if not hasattr(module, "triton_key"):  # Through 3.4.
         module = importlib.import_module("triton.compiler.compiler")
@@ -62,11 +62,11 @@ def tuned_call() -> Tuple[Sequence[Any], Dict[str, Any]]:
 
 
 def tuning_digest(tuner: Any, key: Any, configs: Sequence[Any]) -> str:
-    """Stands for one choice among these configurations, on this very product."""
+    """A digest of one choice among these configurations, on this very GPU model."""
     kernel = tuner.fn
     while not hasattr(kernel, "cache_key"):
         kernel = kernel.fn
-    return digest(triton_digest(), product(), kernel.cache_key, key, [str(config) for config in configs])
+    return digest(triton_digest(), gpu_model(), kernel.cache_key, key, [str(config) for config in configs])
 
 
 def choice_text(number: int, config: Any) -> str:
@@ -74,7 +74,7 @@ def choice_text(number: int, config: Any) -> str:
     return "%d %s" % (number, config)
 
 
-def product() -> str:
+def gpu_model() -> str:
     """The name of the current GPU."""
     if "torch" in sys.modules:  # Triton would ask it too, but only after compiling a C module.
         ordinal = sys.modules["torch"].cuda.current_device()

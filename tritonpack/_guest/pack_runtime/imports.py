@@ -66,7 +66,7 @@ def _run_with_actions(loader: Any, module: Any) -> None:
 
 
 class _Loader:
-    """Stands for another loader until the module's code is run."""
+    """Wraps another loader until the module's code is run."""
 
     def __init__(self, loader: Any, run: Callable[[Any, Any], None]) -> None:
         self._loader = loader

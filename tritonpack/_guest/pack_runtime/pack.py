@@ -32,7 +32,7 @@ def record() -> Dict[str, Any]:
 
 
 def sums_of(key: str) -> Iterator[Tuple[str, Dict[str, Any]]]:
-    """The folder of each variant that has this key, and what vouches for it. That is empty if it cannot be read."""
+    """The folder of each variant that has this key, and its checksums, which are empty if unreadable."""
     for number in itertools.count(1):
         folder = os.path.join(FOLDER, "variants", folder_name(key, number))
         try:

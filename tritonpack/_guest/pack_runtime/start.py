@@ -1,15 +1,136 @@
-"""Joining Triton and Inductor once the program has imported them."""
+"""Attaching the pack to Triton's compiler, its autotuner and Inductor, once the program has imported them."""
 
+import functools
+import hashlib
+import importlib
 import os
 import sys
-from typing import Any
+from typing import Any, Callable, List, Optional, Set
 
-from . import choices, imports, inductor, pack, variants
+from . import identity, imports, inputs, pack, variants
+
+_CHOSEN = "_chosen_by_a_pack"
+
+_TORCH_CACHE = os.path.join(pack.FOLDER, "torch")
+
+
+def serve_autotuner(autotuner: Any) -> None:
+    """Give Triton's `Autotuner` the choice that was measured on this GPU model, so that it times nothing.
+
+    Only the methods that it calls for a new key are wrapped, so a warm launch costs no more.
+    """
+    prune = autotuner.prune_configs
+    bench = autotuner._bench
+    check_disk_cache = getattr(autotuner, "check_disk_cache", None)
+
+    @functools.wraps(prune)
+    def prune_to_choice(tuner: Any, *args: Any, **kwargs: Any) -> Any:
+        setattr(tuner, _CHOSEN, None)
+        configs = prune(tuner, *args, **kwargs)
+        if pack.mode() == "off" or getattr(tuner, _CHOSEN) is not None:
+            return configs
+        configs = list(configs)
+        chosen = _choice(tuner, configs)
+        if chosen is None:
+            return configs
+        setattr(tuner, _CHOSEN, chosen)
+        return [chosen]
+
+    @functools.wraps(bench)
+    def bench_unless_chosen(self: Any, *args: Any, config: Any, **kwargs: Any) -> Any:
+        if config is getattr(self, _CHOSEN, None):
+            return [float("nan")] * 3  # It was not timed, and has no rival.
+        return bench(self, *args, config=config, **kwargs)
+
+    def skip_disk_if_chosen(tuner: Any, key: Any, configs: Any, choose: Callable[[], None]) -> Any:
+        if getattr(tuner, _CHOSEN, None) is None and check_disk_cache is not None:
+            return check_disk_cache(tuner, key, configs, choose)
+        choose()
+        return True
+
+    autotuner.prune_configs = prune_to_choice
+    autotuner._bench = bench_unless_chosen
+    autotuner.check_disk_cache = skip_disk_if_chosen
+
+
+def serve_inductor(module: Any) -> None:
+    """Give torch.compile the cache that was saved with the pack.
+
+    That waits for the first compile, since until then the program may still choose Inductor's folder.
+    """
+    if not os.path.isdir(_TORCH_CACHE):
+        return
+    compile_fx = module.compile_fx
+    filled_folders: Set[Optional[str]] = set()
+
+    @functools.wraps(compile_fx)
+    def fill_cache_and_compile(*args: Any, **kwargs: Any) -> Any:
+        if pack.mode() != "off" and os.environ.get("TORCHINDUCTOR_CACHE_DIR") not in filled_folders:
+            _fill_cache()
+            filled_folders.add(os.environ.get("TORCHINDUCTOR_CACHE_DIR"))
+        return compile_fx(*args, **kwargs)
+
+    module.compile_fx = fill_cache_and_compile
 
 
 def spec_for(finder: Any, name: str, path: Any, target: Any) -> Any:
     """The module that Python would have found, which this pack then serves."""
     return imports.found_after(finder, name, path, target, _run_and_serve)
+
+
+def _choice(tuner: Any, configs: List[Any]) -> Optional[Any]:
+    key = identity.tuning_key(tuner)
+    if key is None or len(configs) < 2:
+        return None
+    try:
+        text = pack.choice(identity.tuning_digest(tuner, key, configs))
+        for number, config in enumerate(configs):
+            if text == identity.choice_text(number, config):
+                _require_that_it_loads(tuner, config)
+                return config
+        measured_on = pack.record()["measured_on"]
+        pack.say(
+            "%s has no choice for %s, %s on %s; its own are from %s"
+            % (pack.NAME, tuner.base_fn.__name__, key, identity.gpu_model(), measured_on)
+        )
+    except Exception as error:  # The autotuner can always time them.
+        pack.say("%s cannot use its choice: %s" % (pack.NAME, error))
+    return None
+
+
+def _require_that_it_loads(tuner: Any, config: Any) -> None:
+    """Arguments that are not in the autotuner's key may keep a choice from fitting. The launch needs this anyway."""
+    args, kwargs = identity.tuned_call()
+    kwargs = {**kwargs, **config.all_kwargs()}
+    if config.pre_hook is not None:
+        config.pre_hook({**tuner.nargs, **kwargs})
+    tuner.fn.run(*args, **{**kwargs, "warmup": True})._init_handles()
+
+
+def _fill_cache() -> None:
+    torch = sys.modules["torch"]
+    try:
+        record = pack.record()
+        made_with = (record["torch"], record["measured_on"])
+        if made_with != (torch.__version__, identity.gpu_model()):
+            pack.say("%s holds torch.compile's cache only for torch %s on %s" % (record["name"], *made_with))
+            return
+        importlib.import_module("triton")
+        if record["torch_settings"] != inputs.settings_digest():
+            pack.say("%s holds torch.compile's cache for other variables or knobs of Triton's" % record["name"])
+            return
+        for name in sorted(os.listdir(_TORCH_CACHE)):
+            torch.compiler.load_cache_artifacts(_read_verified(name))
+    except Exception as error:  # Inductor can always compile.
+        pack.say("%s cannot give torch.compile its cache: %s" % (pack.NAME, error))
+
+
+def _read_verified(name: str) -> bytes:
+    with open(os.path.join(_TORCH_CACHE, name), "rb") as file:
+        data = file.read()
+    if hashlib.sha256(data).hexdigest() != name:
+        raise ValueError("torch/%s is damaged" % name)
+    return data
 
 
 def _run_and_serve(loader: Any, module: Any) -> None:
@@ -18,7 +139,7 @@ def _run_and_serve(loader: Any, module: Any) -> None:
         if module.__name__ == "triton":
             _serve_triton(module)
         else:
-            inductor.serve(module)
+            serve_inductor(module)
     except Exception as error:  # It may be a release with other names, which this pack could not serve anyway.
         if pack.mode() == "strict":
             raise
@@ -32,4 +153,4 @@ def _serve_triton(triton: Any) -> None:
         raise RuntimeError("packs need Triton 3.1 or newer")
     variants.serve(sys.modules["triton.compiler.compiler"])
     if os.path.isdir(os.path.join(pack.FOLDER, "choices")):
-        choices.serve(triton.runtime.Autotuner)
+        serve_autotuner(triton.runtime.Autotuner)

@@ -87,15 +87,15 @@ def _why_missed(key: str) -> str:
 
 
 def _likely_reason(key: str, record: Dict[str, Any]) -> str:
-    namesakes = [sums for _, sums in pack.sums_of(key)]
+    with_same_key = [sums for _, sums in pack.sums_of(key)]
     now = inputs.current(key)
-    if now is not None and now.obstacle:
-        return "no compiled kernel can be trusted, since %s" % now.obstacle
-    if namesakes and (now is None or not all(namesakes) or any(map(now.match, namesakes))):
+    if now is not None and now.why_unknown:
+        return "no compiled kernel can be trusted, since %s" % now.why_unknown
+    if with_same_key and (now is None or not all(with_same_key) or any(map(now.match, with_same_key))):
         return "its files are damaged"
-    if now is not None and any(sums.get("settings") == now.settings for sums in namesakes):
+    if now is not None and any(sums.get("settings") == now.settings for sums in with_same_key):
         return "a value or a function that the kernel reads has changed"
-    if namesakes:
+    if with_same_key:
         return "a variable or a knob that Triton's compiler reads has changed"
     if identity.triton_digest() != record["triton"]["digest"]:
         return "it was made with %(distribution)s %(version)s, and this Triton is another build" % record["triton"]
@@ -119,11 +119,11 @@ def _supply_other_stages(compiler: Any, thread: Any) -> None:
     create = compiler.CompiledKernel.__init__
 
     @functools.wraps(create)
-    def create_from_pack(kernel: Any, *arguments: Any, **options: Any) -> None:
-        create(kernel, *arguments, **options)
-        files = next((value for value in arguments if isinstance(value, dict)), {})
+    def create_from_pack(kernel: Any, *args: Any, **kwargs: Any) -> None:
+        create(kernel, *args, **kwargs)
+        files = next((value for value in args if isinstance(value, dict)), {})
         if files and all(str(path).startswith(pack.FOLDER + "/") for path in files.values()):
-            compile_all = functools.partial(_every_stage, compiler, thread, arguments[0], kernel.metadata)
+            compile_all = functools.partial(_every_stage, compiler, thread, args[0], kernel.metadata)
             kernel.asm = _Stages(kernel.asm, compile_all)
 
     compiler.CompiledKernel.__init__ = create_from_pack

@@ -9,16 +9,27 @@ import struct
 from typing import Any, Dict, List, Optional
 
 from ..common import loading
-from ..common.protocol import Job, serve
-from ..common.stubs import CurrentGpu, Tensor
-from ..cuda.driver import FUNCTION, Launch, StandInDriver
-from ..cuda.machine import StandInMachine
-from .extras import NotTriedError
+from ..common.job import Job
+from ..common.protocol import serve
+from ..common.stubs import Tensor, current_gpu
+from ..cuda.machine import SimulatedMachine
+from ..cuda.recording import FUNCTION, Launch, RecordingDriver
+from .extras import Machine, NotTriedError
 
 _GRID = (3, 5, 2)
 _WARPS = 4
 _ADDRESSES = (0x7F0100000100, 0x7F0200000200, 0x7F0300000300)
-_machine: Optional[StandInMachine] = None
+# The module that has each extra's function.
+_EXTRAS = {
+    "use_arguments": "parameters",
+    "use_descriptors": "parameters",
+    "use_aot": "tools",
+    "use_profiler": "tools",
+    "use_interpreter": "tools",
+    "use_gluon": "extras",
+    "use_libdevice": "extras",
+}
+_machine: Optional[Machine] = None
 
 
 def run_step(job: Job, step: str) -> Any:
@@ -26,12 +37,12 @@ def run_step(job: Job, step: str) -> Any:
     machine = _started_machine(job)
     action, _, gpu = step.partition(":")
     if action == "import":
-        return machine.stood_in_for_import
+        return machine.stubbed_for_import
     if action == "driver":
-        return loading.driver_module()
+        return loading.load_driver_module()
     if gpu:
         machine.use(gpu)
-    if action.startswith("use_"):
+    if action in _EXTRAS:
         return _use_extra(action, job, machine, gpu)
     if action == "call":
         return _call_kernel(machine.driver)
@@ -44,23 +55,23 @@ def run_step(job: Job, step: str) -> Any:
     return SUITE[action]()
 
 
-def _started_machine(job: Job) -> StandInMachine:
+def _started_machine(job: Job) -> Machine:
     global _machine
     if _machine is None:
-        _machine = StandInMachine(job)
+        _machine = SimulatedMachine(job, RecordingDriver(job))
     return _machine
 
 
-def _use_extra(probe: str, job: Job, machine: StandInMachine, gpu: str) -> Dict[str, str]:
-    """Run one of the `use_*` probes, which cannot be imported before Triton is."""
+def _use_extra(name: str, job: Job, machine: Machine, gpu: str) -> Dict[str, str]:
+    """Call one of the `use_*` functions, whose modules cannot be imported before Triton is."""
     try:
-        module = importlib.import_module("." + probe, __package__)
-        return {"done": module.use(job, machine, gpu)}
+        module = importlib.import_module("." + _EXTRAS[name], __package__)
+        return {"done": getattr(module, name)(job, machine, gpu)}
     except NotTriedError as reason:
         return {"not_tried": str(reason)}
 
 
-def _call_kernel(driver: StandInDriver) -> str:
+def _call_kernel(driver: RecordingDriver) -> str:
     """Call the proof kernel as a user would. Returns the driver's call that launched it."""
     import torch
 
@@ -82,7 +93,7 @@ def _call_kernel(driver: StandInDriver) -> str:
 
 
 def _require_as_asked(launch: Launch, kernel_names: List[str], sent: List[bytes]) -> None:
-    """Hold what reached the driver against what the call asked for."""
+    """Compare what reached the driver with what the call asked for."""
 
     def require(what: str, got: Any, wanted: Any) -> None:
         if got != wanted:
@@ -93,7 +104,7 @@ def _require_as_asked(launch: Launch, kernel_names: List[str], sent: List[bytes]
     require("kernel", (launch.function, names), (FUNCTION, ["proof"]))
     require("grid", launch.grid, _GRID)
     require("block", launch.block, (32 * _WARPS, 1, 1))
-    require("stream", launch.stream, CurrentGpu.stream)
+    require("stream", launch.stream, current_gpu.stream)
     for number, (got, wanted) in enumerate(zip(launch.arguments, sent), start=1):
         require("argument %d" % number, got.hex(), wanted.hex())
 
@@ -102,10 +113,10 @@ def _compile_for_nvidia(triton: Any) -> bytes:
     """Compile the proof kernel without the driver module, by whichever call this Triton offers."""
     from .kernel import SIGNATURE, proof
 
-    capability = CurrentGpu.capability
+    capability = current_gpu.capability
     by_position = dict(enumerate(SIGNATURE.values()))
     source = getattr(triton.compiler, "ASTSource", None)
-    backends = loading.first_part("backends.compiler")
+    backends = loading.first_module("backends.compiler")
     if source is None:  # 2.0 to 2.2
         compiled = triton.compile(proof, signature=by_position, cc=capability)
     elif backends is None:  # 2.3

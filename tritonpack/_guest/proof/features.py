@@ -11,8 +11,8 @@ import torch
 from ..common import loading
 from ..common.stubs import Tensor
 
-triton = loading.part()
-tl = loading.part("language")
+triton = loading.import_module()
+tl = loading.import_module("language")
 
 
 def _first_in_language(*names: str) -> Any:
@@ -30,7 +30,7 @@ make_descriptor = _first_in_language("make_tensor_descriptor", "_experimental_ma
 
 
 @triton.jit
-def _product(a, b, out):
+def _matmul(a, b, out):
     rows = tl.arange(0, 64)
     inner = tl.arange(0, 32)
     left = tl.load(a + rows[:, None] * 32 + inner[None, :])
@@ -82,9 +82,9 @@ def _specialized_loop(a, b, out, depth):
     tl.store(out + tl.arange(0, 128)[:, None] * 16 + tl.arange(0, 16)[None, :], total)
 
 
-def _compile(kernel: Any, *arguments: Any, **options: Any) -> bool:
+def _compile(kernel: Any, *args: Any, **kwargs: Any) -> bool:
     """Compile as a call would, with each type standing for a tensor of it."""
-    kernel.warmup(*map(_as_argument, arguments), grid=(1,), **options)
+    kernel.warmup(*map(_as_argument, args), grid=(1,), **kwargs)
     return True
 
 
@@ -107,8 +107,8 @@ def _fp8() -> bool:
     e5m2 = _first_in_language("float8e5")
     if e4m3 is None or e5m2 is None:
         return False
-    _compile(_product, e4m3, e4m3, e5m2)
-    return _compile(_product, e5m2, e5m2, e4m3)
+    _compile(_matmul, e4m3, e4m3, e5m2)
+    return _compile(_matmul, e5m2, e5m2, e4m3)
 
 
 def _pipelining() -> bool:
@@ -135,9 +135,9 @@ def _warp_specialization() -> bool:
 # Each returns False if this Triton cannot be asked for the feature, and raises if compiling fails.
 SUITE: Dict[str, Callable[[], bool]] = {
     "fp8": _fp8,
-    "bf16": lambda: _compile(_product, torch.bfloat16, torch.bfloat16, torch.bfloat16),
-    "tf32": lambda: _compile(_product, torch.float32, torch.float32, torch.float32),
-    "int8": lambda: _compile(_product, torch.int8, torch.int8, torch.int32),
+    "bf16": lambda: _compile(_matmul, torch.bfloat16, torch.bfloat16, torch.bfloat16),
+    "tf32": lambda: _compile(_matmul, torch.float32, torch.float32, torch.float32),
+    "int8": lambda: _compile(_matmul, torch.int8, torch.int8, torch.int32),
     "atomics": lambda: _compile(_atomics, torch.float16, torch.float32, torch.int32),
     "pipelining": _pipelining,
     "tma": _tma,

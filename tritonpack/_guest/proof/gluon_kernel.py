@@ -2,8 +2,8 @@
 
 from ..common import loading
 
-gluon = loading.part("experimental.gluon")
-gl = loading.part("experimental.gluon.language")
+gluon = loading.import_module("experimental.gluon")
+gl = loading.import_module("experimental.gluon.language")
 
 # mypy: disable-error-code="no-untyped-def, untyped-decorator"
 # Triton reads a kernel's annotations as the types of its arguments.

@@ -5,12 +5,12 @@ from typing import List
 
 from ..common import loading
 
-triton = loading.part()
-tl = loading.part("language")
+triton = loading.import_module()
+tl = loading.import_module("language")
 # libdevice's functions have moved twice.
-libdevice = loading.first_part("language.extra.cuda.libdevice", "language.libdevice", "language.math")
-# This place serves both vendors, but in its first releases only with a driver.
-any_libdevice = loading.first_part("language.extra.libdevice")
+libdevice = loading.first_module("language.extra.cuda.libdevice", "language.libdevice", "language.math")
+# This module supports both vendors, but in its first releases only with a driver.
+any_libdevice = loading.first_module("language.extra.libdevice")
 
 # 64 rows is the least for which Hopper and Blackwell use their own matrix instructions.
 ROWS = 64
@@ -48,11 +48,11 @@ def expected(a: List[float], b: List[float]) -> List[float]:
     shift = SHIFT + (WIDE >> 40)
     results = []
     for row in range(ROWS):
-        products = [_product_at(a, b, row, column) for column in range(COLUMNS)]
+        products = [_matmul_at(a, b, row, column) for column in range(COLUMNS)]
         results.append(sum(map(math.asinh, products)) * SCALE + shift)
     return results
 
 
-def _product_at(a: List[float], b: List[float], row: int, column: int) -> float:
-    """One element of the product of two matrices, each stored row by row."""
+def _matmul_at(a: List[float], b: List[float], row: int, column: int) -> float:
+    """One element of the matmul of two matrices, each stored row by row."""
     return sum(a[row * INNER + step] * b[step * COLUMNS + column] for step in range(INNER))

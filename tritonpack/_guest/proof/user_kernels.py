@@ -9,11 +9,13 @@ import sys
 from typing import Any, Dict, List
 
 from ..common import loading
-from ..common.protocol import Job, serve
-from ..common.stubs import CurrentGpu
-from ..cuda.machine import StandInMachine
-from ..rehearsal import children, escapes, start
-from ..rehearsal.variants import Call
+from ..common.job import Job
+from ..common.protocol import serve
+from ..common.stubs import current_gpu
+from ..cuda.driver import SimulatedDriver
+from ..cuda.machine import SimulatedMachine
+from ..rehearsal import session, unhandled_errors
+from ..rehearsal.launches import Call
 
 # What a compile was asked for, as against what it worked out for the GPU that it was made on.
 _OPTIONS = (
@@ -29,18 +31,19 @@ _OPTIONS = (
 
 def run_step(job: Job, gpu: str) -> None:
     """Rehearse the job's `script` or `cached` list on one GPU."""
-    start.join()
-    rehearsal = start.Joined.job
-    os.environ.update(children.in_rehearsal(rehearsal, os.environ))
-    machine = StandInMachine({**job, "gpu": rehearsal["gpu"], "rehearsing": True})
+    session.join()
+    rehearsal = session.current().job
+    os.environ.update(session.child_environment(rehearsal, os.environ))
+    job["gpu"] = rehearsal["gpu"]
+    machine = SimulatedMachine(job, SimulatedDriver(job))
     machine.use(gpu)
     if "script" in job:
-        _run_script(job["script"])
+        _run_script(list(job["script"]))
     for number, path in enumerate(job.get("cached", ())):
         name = os.path.splitext(os.path.basename(path))[0]
         folder = os.path.join(job["folder"], str(number))
         compile_it = functools.partial(_compile_cached, machine.triton, folder)
-        start.stage().launches.call(Call(name, None, compile_it, [path], {"warmup": True}))
+        session.runtime().launches.call(Call(name, None, compile_it, [path], {"warmup": True}))
 
 
 def _run_script(command: List[str]) -> None:
@@ -48,11 +51,11 @@ def _run_script(command: List[str]) -> None:
     sys.path.insert(1, os.path.dirname(command[0]))
     try:
         runpy.run_path(command[0], run_name="__main__")
-    except SystemExit as leaving:
-        if leaving.code:
+    except SystemExit as stop:
+        if stop.code:
             raise
     except Exception as error:
-        escapes.report_uncaught(error)
+        unhandled_errors.report_uncaught(error)
         raise
 
 
@@ -63,7 +66,7 @@ def _compile_cached(triton: Any, folder: str, path: str, warmup: bool) -> Any:
         metadata = json.load(file)
     options = {name: metadata[name] for name in _OPTIONS if metadata.get(name) is not None}
     if not hasattr(triton.compiler, "ASTSource"):  # 2.0 to 2.2
-        return triton.compile(path, cc=CurrentGpu.capability, **options)
+        return triton.compile(path, cc=current_gpu.capability, **options)
     driver = getattr(triton.runtime.driver, "active", triton.runtime.driver)
     target = driver.get_current_target()
     if os.path.exists(stem + ".source") and hasattr(triton.compiler, "make_backend"):
@@ -77,7 +80,7 @@ def _compile_cached(triton: Any, folder: str, path: str, warmup: bool) -> Any:
 def _run_first_stage(triton: Any, path: str, target: Any, options: Dict[str, Any]) -> None:
     """Take a file through the stage that Triton skips when it is given IR."""
     backend = triton.compiler.make_backend(target)
-    context = loading.part("_C.libtriton").ir.context()
+    context = loading.import_module("_C.libtriton").ir.context()
     source = triton.compiler.IRSource(path, context, backend)
     stages: Dict[str, Any] = {}
     backend.add_stages(stages, backend.parse_options(options), source.language)

@@ -1,4 +1,4 @@
-"""Telling tritonpack what happens: every process adds JSON lines to one file.
+"""Reporting to tritonpack: every process appends JSON lines to one file.
 
 `_kernels/rehearse/events.py` reads them, and describes each kind.
 """
@@ -8,25 +8,39 @@ import os
 from contextlib import suppress
 from typing import Any, Set
 
-# What a process that has gone ahead still has to say.
+# The events that still count once a process is ahead of the compiler.
 _TRUE_WHEN_AHEAD = ("ahead", "compiled", "test", "environment")
 
 
-class Events:
-    """Where this process reports. Once it `is_ahead` of the compiler, what it sees does not count."""
+class _Stream:
+    """Where this process reports. Once the process `is_ahead` of the compiler, what it sees does not count."""
 
-    path = ""
-    is_ahead = False
-    notes: Set[str] = set()
+    def __init__(self) -> None:
+        self.path = ""
+        self.is_ahead = False
+        self.notes: Set[str] = set()
 
 
-def tell(event: str, **fields: Any) -> None:
+_stream = _Stream()
+
+
+def send_to(path: str) -> None:
+    """Append this process's events to a file."""
+    _stream.path = path
+
+
+def is_ahead() -> bool:
+    """Whether this process has stopped waiting for the compiler."""
+    return _stream.is_ahead
+
+
+def emit(event: str, **fields: Any) -> None:
     """Report one event."""
-    if Events.is_ahead and event not in _TRUE_WHEN_AHEAD:
+    if _stream.is_ahead and event not in _TRUE_WHEN_AHEAD:
         return
     line = json.dumps({"event": event, **fields}) + "\n"
     # One write to a file that is opened to append, so that the lines of two processes do not mix.
-    file = os.open(Events.path, os.O_WRONLY | os.O_APPEND)
+    file = os.open(_stream.path, os.O_WRONLY | os.O_APPEND)
     try:
         os.write(file, line.encode())
     finally:
@@ -35,9 +49,9 @@ def tell(event: str, **fields: Any) -> None:
 
 def note(text: str) -> None:
     """Say, once, that something is not supported or was not seen."""
-    if text not in Events.notes:
-        Events.notes.add(text)
-        tell("note", text=text)
+    if text not in _stream.notes:
+        _stream.notes.add(text)
+        emit("note", text=text)
 
 
 def watch_environment() -> None:
@@ -45,16 +59,16 @@ def watch_environment() -> None:
     environ: Any = type(os.environ)
     set_variable = environ.__setitem__
 
-    def set_and_tell(variables: Any, name: Any, value: Any) -> None:
+    def set_and_emit(variables: Any, name: Any, value: Any) -> None:
         set_variable(variables, name, value)
         with suppress(OSError):  # The process may outlive the rehearsal.
-            tell("environment", variables={os.fsdecode(name): os.fsdecode(value)})
+            emit("environment", variables={os.fsdecode(name): os.fsdecode(value)})
 
-    tell("environment", variables=dict(os.environ))
-    environ.__setitem__ = set_and_tell
+    emit("environment", variables=dict(os.environ))
+    environ.__setitem__ = set_and_emit
 
 
 def go_ahead(in_test: bool) -> None:
     """Stop waiting for the compiler. The command will be run again, to see what it truly does."""
-    Events.is_ahead = True
-    tell("ahead", in_test=in_test)
+    _stream.is_ahead = True
+    emit("ahead", in_test=in_test)

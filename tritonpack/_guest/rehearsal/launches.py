@@ -1,22 +1,31 @@
-"""Following each launch through Triton's own code, and reporting how it ends.
+"""Following each launch through Triton's own code, and reporting its variant and outcome.
 
 An error is raised to the program as it would be on the GPU, so that an autotuner or a fallback can
 handle it. Where an earlier run saw that nothing does, it is reported and passed over instead, so
 that the kernels after it are seen too.
 """
 
+import functools
+import hashlib
+import inspect
+import re
 import threading
 from contextlib import suppress
-from typing import Any, Callable, Dict, Set, Tuple
+from typing import Any, Callable, Dict, Mapping, NamedTuple, Optional, Sequence, Set, Tuple
 
-from ..common.protocol import Job
-from ..cuda.rehearsal_driver import RehearsalDriver
+from ..common.job import RehearsalJob
+from ..cuda.driver import SimulatedDriver
 from ..torch_cuda import is_on_host
-from . import escapes, events, variants
-from .compiling import Compiler, CrashError, NotYetError
-from .events import Events
-from .stack import Stack
-from .variants import Call, Facts
+from . import events, unhandled_errors
+from .cache import CompilePendingError, Compiler, CrashError
+from .stack import Location, Stack, location
+
+Facts = Dict[str, Any]
+
+_OPTIONS = ("num_warps", "num_stages", "num_ctas")
+_ERROR_LINE = re.compile(r"(?m)^.*(\berror ?:|LLVM ERROR|Assertion `|Unsupported ).*$")
+# tritonpack cuts it shorter, once it has taken any secrets out.
+_ERROR_CHARACTERS = 20000
 
 # What Triton's autotuner drops a configuration for.
 _DROPPED = ("OutOfResources", "CompileTimeAssertionFailure", "PTXASError")
@@ -24,11 +33,92 @@ _DROPPED = ("OutOfResources", "CompileTimeAssertionFailure", "PTXASError")
 _STATUS = {"began": "fail", "compiled": "ok", "launched": "ok", "raised": "skipped", "failed": "fail"}
 _ASSUMED_UNHANDLED = (
     "So many launches failed that the later errors were not raised to the program. "
-    "One that it would have handled is then counted as a failure too."
+    "An error that the program would have handled is then counted as a failure too."
 )
 
 
-class _Later:
+class Call(NamedTuple):
+    """A kernel as the program called it.
+
+    It has no Python `function` if it is made from IR. `run` is Triton's own method, unless it is compiled already.
+    """
+
+    name: str
+    function: Any
+    run: Optional[Callable[..., Any]] = None
+    args: Sequence[Any] = ()
+    kwargs: Mapping[str, Any] = {}
+
+    def compile(self, **changes: Any) -> Any:
+        """Have it compiled, and not launched."""
+        assert self.run is not None
+        return self.run(*self.args, **{**self.kwargs, **changes, "warmup": True})
+
+    def launch(self) -> Any:
+        """Do what the program asked for."""
+        assert self.run is not None
+        return self.run(*self.args, **self.kwargs)
+
+
+def fact(compiled: Any, name: str) -> Any:
+    """One item of a compiled kernel's metadata, which before 2.3 is a dictionary."""
+    metadata = getattr(compiled, "metadata", None)
+    if isinstance(metadata, dict):
+        return metadata.get(name)
+    return getattr(metadata, name, None)
+
+
+def describe_call(call: Call) -> Facts:
+    """What can be said of a variant before it is compiled."""
+    facts: Facts = _whole_numbers({name: call.kwargs.get(name) for name in _OPTIONS})
+    facts.update(kernel=call.name, constants={}, arguments={})
+    if call.function is None:
+        facts["source"] = location(call.args[0], 1)
+        return facts
+    facts["source"] = _source(call.function)
+    for number, parameter in enumerate(inspect.signature(call.function).parameters.values()):
+        value = call.kwargs.get(parameter.name, parameter.default)
+        if number < len(call.args):
+            value = call.args[number]
+        if value is parameter.empty:
+            continue
+        if "constexpr" in str(parameter.annotation):
+            facts["constants"][parameter.name] = _constant(value)
+        else:
+            facts["arguments"][parameter.name] = _kind(value)
+    return facts
+
+
+def describe_compiled(compiled: Any) -> Facts:
+    """What the compiler made of it, and the driver too if it was loaded."""
+    facts = {name: fact(compiled, name) for name in _OPTIONS}
+    facts["shared_memory"] = fact(compiled, "shared")
+    facts["registers"] = getattr(compiled, "n_regs", None)
+    facts["spills"] = getattr(compiled, "n_spills", None)
+    return _whole_numbers(facts)
+
+
+def key_of(facts: Facts) -> str:
+    """A name for a variant to which Triton has given none."""
+    return hashlib.sha256(ascii(facts).encode()).hexdigest()[:32]
+
+
+def describe_error(error: BaseException, kind: str, output: str, refusal: Optional[Tuple[str, int, int]]) -> Facts:
+    """A variant's problem. `output` is the compiler's, and `refusal` the limit that the driver held to."""
+    text = _text_of(error) + _faulty_line(error)
+    error_line = _ERROR_LINE.search(output)
+    if error_line and error_line.group().strip() not in text:
+        text += "\n" + error_line.group().strip()
+    if type(error).__name__ == "OutOfResources":
+        kind = "resources"
+        refusal = (vars(error)["name"], vars(error)["required"], vars(error)["limit"])
+    problem: Facts = {"kind": kind, "error": text[:_ERROR_CHARACTERS]}
+    if refusal is not None:
+        problem.update(zip(("resource", "needs", "allowed"), refusal))
+    return problem
+
+
+class _PendingKernel:
     """What a launch returns while its kernel is still being compiled. Using it waits for that."""
 
     def __init__(self, launch: Callable[[], Any]) -> None:
@@ -46,14 +136,14 @@ class _Thread(threading.local):
 
 
 class Launches:
-    """Every launch of one process."""
+    """Follows every launch of one process through Triton's own code."""
 
-    def __init__(self, job: Job, compiler: Compiler, driver: RehearsalDriver) -> None:
+    def __init__(self, job: RehearsalJob, compiler: Compiler, driver: SimulatedDriver) -> None:
         self._job = job
         self._compiler = compiler
         self._driver = driver
         self._thread = _Thread()
-        self._told: Set[Tuple[str, str, str]] = set()
+        self._emitted: Set[Tuple[str, str, str]] = set()
         self._described: Dict[str, Facts] = {}
 
     def call(self, call: Call) -> Any:
@@ -62,28 +152,30 @@ class Launches:
             return call.launch()
         try:
             return self._compile_and_launch(call, may_go_on_without=True)
-        except NotYetError:
-            return _Later(lambda: self._compile_and_launch(call, may_go_on_without=False))
+        except CompilePendingError:
+            return _PendingKernel(lambda: self._compile_and_launch(call, may_go_on_without=False))
 
     def use(self, call: Call, compiled: Any, action: Callable[[], Any]) -> Any:
         """Load or launch a kernel that is compiled, by `action`."""
         if self._thread.is_launching:
             return action()
-        values = (*call.values, *call.options.values())
-        self._driver.host_pointers = {getattr(value, "base", value).data_ptr() for value in values if is_on_host(value)}
-        self._driver.last_refusal = None
+        values = (*call.args, *call.kwargs.values())
+        self._driver.thread.host_pointers = {
+            getattr(value, "base", value).data_ptr() for value in values if is_on_host(value)
+        }
+        self._driver.thread.last_refusal = None
         self._thread.is_launching = True
         try:
             result = action()
         except Exception as error:
-            problem = variants.describe_error(error, "launch", "", self._driver.last_refusal)
+            problem = describe_error(error, "launch", "", self._driver.thread.last_refusal)
             if self._is_raised(call, compiled, error, problem):
                 raise
             return compiled
         finally:
             self._thread.is_launching = False
-        escapes.Now.last_raised = None
-        self._tell("launched", call, compiled)
+        unhandled_errors.state.last_raised = None
+        self._emit("launched", call, compiled)
         return result
 
     def _compile_and_launch(self, call: Call, may_go_on_without: bool) -> Any:
@@ -93,16 +185,16 @@ class Launches:
         try:
             compiled = self._compile(call, may_go_on_without)
         except CrashError as crash:
-            self._tell("failed", call, None, problem=variants.describe_error(crash, "crash", request.output, None))
+            self._emit("failed", call, None, problem=describe_error(crash, "crash", request.output, None))
             return None
         except Exception as error:
-            if self._is_raised(call, None, error, variants.describe_error(error, "compile", request.output, None)):
+            if self._is_raised(call, None, error, describe_error(error, "compile", request.output, None)):
                 raise
             return None
         if compiled is None or hasattr(compiled, "result"):
             return call.launch()  # A hook of the program's has refused the compile, or put it off.
-        if call.options.get("warmup") or self._job["compile_only"]:
-            self._tell("compiled", call, compiled)
+        if call.kwargs.get("warmup") or self._job["compile_only"]:
+            self._emit("compiled", call, compiled)
             return compiled
         return self.use(call, compiled, call.launch)
 
@@ -119,35 +211,35 @@ class Launches:
         self._compiler.request.key = None
         if self._key(call, None) in self._job["crashing"]:
             return False
-        self._tell("began", call, None)
+        self._emit("began", call, None)
         return True
 
     def _is_raised(self, call: Call, compiled: Any, error: Exception, problem: Facts) -> bool:
-        """Report an error, and say whether the program is to meet it."""
+        """Report an error, and say whether to raise it to the program."""
         stack = Stack()
         site = stack.site(call.name, error)
         key = self._key(call, compiled)
         is_dropped = type(error).__name__ in _DROPPED and "_bench" in stack.autotuner_methods()
         if site not in self._job["unhandled"] and site + key not in self._job["unhandled"]:
-            may_be_tried = self._job["tries_new_errors"] and not Events.is_ahead
+            may_be_tried = self._job["tries_new_errors"] and not events.is_ahead()
             if may_be_tried or is_dropped or site in self._job["handled"]:
-                escapes.mark(error, key, site)
-                self._tell("raised", call, compiled, site, problem=problem)
+                unhandled_errors.mark(error, key, site)
+                self._emit("raised", call, compiled, site, problem=problem)
                 return True
             events.note(_ASSUMED_UNHANDLED)
         advice = {}
-        if (key, "failed", site) not in self._told:
+        if (key, "failed", site) not in self._emitted:
             advice = self._fewer_stages(call, compiled, problem)
-        self._tell("failed", call, compiled, site, problem=problem, **advice)
+        self._emit("failed", call, compiled, site, problem=problem, **advice)
         return False
 
     def _fewer_stages(self, call: Call, compiled: Any, problem: Facts) -> Facts:
         """The most stages with which a variant fits in shared memory, found by compiling."""
-        if problem.get("resource") != "shared memory" or call.run is None or Events.is_ahead:
+        if problem.get("resource") != "shared memory" or call.run is None or events.is_ahead():
             return {}
-        for stages in range(variants.fact(compiled, "num_stages") - 1, 0, -1):
+        for stages in range(fact(compiled, "num_stages") - 1, 0, -1):
             with suppress(Exception, CrashError):
-                needs = variants.fact(self._compile(call, num_stages=stages), "shared")
+                needs = fact(self._compile(call, num_stages=stages), "shared")
                 if needs <= problem["allowed"]:
                     return {"tried_fewer_stages": True, "fits_with": {"num_stages": stages, "shared_memory": needs}}
         return {"tried_fewer_stages": True}
@@ -157,20 +249,77 @@ class Launches:
             key = self._compiler.request.key
         else:
             key = getattr(compiled, "hash", None)
-        return key or variants.key_of(variants.describe_call(call))
+        return key or key_of(describe_call(call))
 
-    def _tell(self, outcome: str, call: Call, compiled: Any, site: str = "", **more: Any) -> None:
-        escapes.Now.test_is_past_a_failure |= outcome == "failed"
+    def _emit(self, outcome: str, call: Call, compiled: Any, site: str = "", **more: Any) -> None:
+        unhandled_errors.state.test_is_past_a_failure |= outcome == "failed"
         key = self._key(call, compiled)
-        if (key, outcome, site) in self._told:
+        if (key, outcome, site) in self._emitted:
             return
-        self._told.add((key, outcome, site))
+        self._emitted.add((key, outcome, site))
         # A compiled kernel is launched without its constants, so its first description is kept.
-        facts = dict(self._described.setdefault(key, variants.describe_call(call)))
-        facts.update(variants.describe_compiled(compiled))
+        facts = dict(self._described.setdefault(key, describe_call(call)))
+        facts.update(describe_compiled(compiled))
         stack = Stack()
         facts["autotuned"] = bool(stack.autotuner_methods())
-        facts["launched_from"] = stack.launched_from(self._job["package"], escapes.Now.test_file)
-        facts["test"] = escapes.Now.test
+        facts["launched_from"] = stack.launched_from(self._job["package"], unhandled_errors.state.test_file)
+        facts["test"] = unhandled_errors.state.test
         facts.update(more, key=key, gpu="", triton="", status=_STATUS[outcome])
-        events.tell("launch", outcome=outcome, site=site, variant=facts)
+        events.emit("launch", outcome=outcome, site=site, variant=facts)
+
+
+def _whole_numbers(facts: Facts) -> Facts:
+    """An option may be missing, or be anything that a program has passed."""
+    return {name: value for name, value in facts.items() if type(value) is int}
+
+
+def _text_of(error: BaseException) -> str:
+    """The message of the exception at the root of the chain, without the source that Triton quotes."""
+    while error.__cause__ is not None:
+        error = error.__cause__
+    if type(error).__name__ == "CrashError":
+        return str(error)
+    message = getattr(error, "error_message", None) or str(error)
+    return "%s: %s" % (type(error).__name__, str(message).strip())
+
+
+def _faulty_line(error: Optional[BaseException]) -> str:
+    """The line of a kernel, or of the innermost function that it calls, at which Triton's front end stopped."""
+    found = ""
+    while error is not None:
+        with suppress(AttributeError, IndexError):
+            found = "\n  at: " + error.src.splitlines()[error.node.lineno - 1].strip()  # type: ignore[attr-defined]
+        error = error.__cause__
+    return found
+
+
+def _source(function: Any) -> Location:
+    return location(function.__code__.co_filename, _line_of_def(function))
+
+
+@functools.lru_cache(maxsize=None)
+def _line_of_def(function: Any) -> int:
+    """Long decorators may put it far below the function's first line."""
+    line: int = function.__code__.co_firstlineno
+    with suppress(OSError, StopIteration):
+        lines, first = inspect.getsourcelines(function)
+        line = next(number for number, text in enumerate(lines, first) if text.lstrip().startswith("def "))
+    return line
+
+
+def _constant(value: Any) -> str:
+    if type(value).__name__ == "constexpr":
+        value = value.value
+    if callable(value) and hasattr(value, "fn"):
+        return str(value.fn.__name__)
+    return str(value)
+
+
+def _kind(value: Any) -> str:
+    if hasattr(value, "dtype"):
+        return "*" + str(value.dtype).replace("torch.", "")
+    if isinstance(value, tuple):
+        return "(%s)" % ", ".join(map(_kind, value))
+    if value is None:
+        return "None"
+    return type(value).__name__

@@ -4,54 +4,54 @@ import functools
 import sys
 from typing import Any, Callable, Dict, Optional
 
-from ..common.protocol import Job
+from ..common.job import RehearsalJob
 from ..pack_runtime import identity, imports
-from . import events, source_names, torch_cache, triton_hooks
-from .kept import KeptFiles
+from . import events, torch_cache, triton_hooks
+from .cache import CacheEntry
 
 _PENDING = "_tritonpack_tuning"
 
 
-def begin(job: Job) -> None:
+def begin(job: RehearsalJob) -> None:
     """Watch this process's Triton and torch, whenever it imports them."""
-    imports.after("triton.compiler.code_generator", source_names.shorten)
+    imports.after("triton.compiler.code_generator", triton_hooks.shorten_source_names)
     imports.after("triton", functools.partial(_on_triton, job))
     imports.after("torch._inductor.compile_fx", functools.partial(torch_cache.record, job))
     torch_cache.keep_source_out()
 
 
-def _on_triton(job: Job, triton: Any) -> None:
-    triton_hooks.announce(triton)
+def _on_triton(job: RehearsalJob, triton: Any) -> None:
+    triton_hooks.emit_triton(triton)
     roots = triton_hooks.cache_roots(job)
     compiler: Any = sys.modules.get("triton.compiler.compiler")
     if not hasattr(compiler, "get_cache_manager"):
         return  # It is too old for packs, which tritonpack will say.
     own_cache = compiler.get_cache_manager
-    compiler.get_cache_manager = lambda key: _CopyingCache(own_cache(key), KeptFiles(roots, key))
+    compiler.get_cache_manager = lambda key: _CopyingCache(own_cache(key), CacheEntry(roots, key))
     _note_choices(triton.runtime.Autotuner)
 
 
 class _CopyingCache:
     """The program's own cache, where Inductor looks for files, kept in step with tritonpack's."""
 
-    def __init__(self, own: Any, kept: KeptFiles) -> None:
+    def __init__(self, own: Any, entry: CacheEntry) -> None:
         self._own = own
-        self._kept = kept
+        self._entry = entry
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._own, name)
 
     def get_group(self, filename: str) -> Optional[Dict[str, str]]:
-        triton_hooks.tell_request(self._kept)
-        triton_hooks.tell_product()
-        kept = self._kept.whole_group(filename)
-        if kept is None:
+        triton_hooks.emit_request(self._entry)
+        triton_hooks.emit_gpu_model()
+        group = self._entry.complete_group(filename)
+        if group is None:
             return None  # Whatever the program's own cache has may be stale.
-        return _copy(kept, filename, self._own)
+        return _copy(group, filename, self._own)
 
     def put_group(self, filename: str, group: Dict[str, str]) -> Any:
-        _copy(group, filename, self._kept)
-        events.tell("compiled", key=self._kept.key)
+        _copy(group, filename, self._entry)
+        events.emit("compiled", key=self._entry.key)
         return self._own.put_group(filename, group)
 
 
@@ -69,28 +69,28 @@ def _note_choices(autotuner: Any) -> None:
     run = autotuner.run
 
     @functools.wraps(prune)
-    def prune_and_note(tuner: Any, *arguments: Any, **options: Any) -> Any:
-        configs = list(prune(tuner, *arguments, **options))
+    def prune_and_note(tuner: Any, *args: Any, **kwargs: Any) -> Any:
+        configs = list(prune(tuner, *args, **kwargs))
         key = identity.tuning_key(tuner)
         if key is not None and len(configs) > 1:
             setattr(tuner, _PENDING, (key, configs))
         return configs
 
     @functools.wraps(run)
-    def run_and_tell(self: Any, *values: Any, **options: Any) -> Any:
-        result = run(self, *values, **options)
+    def run_and_emit(self: Any, *args: Any, **kwargs: Any) -> Any:
+        result = run(self, *args, **kwargs)
         key, configs = vars(self).pop(_PENDING, (None, ()))
         for number, config in enumerate(configs):
             if config is self.cache.get(key):
                 tuning = identity.tuning_digest(self, key, configs)
-                events.tell("choice", tuning=tuning, text=identity.choice_text(number, config))
+                events.emit("choice", tuning=tuning, text=identity.choice_text(number, config))
         return result
 
     def always_measure(tuner: Any, key: Any, configs: Any, measure: Callable[[], None]) -> bool:
-        """Triton's own file of timings does not say which product they are from."""
+        """Triton's own file of timings does not say which GPU model they are from."""
         measure()
         return False
 
     autotuner.prune_configs = prune_and_note
-    autotuner.run = run_and_tell
+    autotuner.run = run_and_emit
     autotuner.check_disk_cache = always_measure

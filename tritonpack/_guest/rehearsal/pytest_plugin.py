@@ -4,8 +4,8 @@ from typing import Any, Iterator, List
 
 import pytest
 
-from . import escapes, events
-from .start import Joined
+from . import events, unhandled_errors
+from . import session as rehearsal  # pytest's hooks have a `session` of their own.
 
 _TESTS_FAILED = 1
 _NO_TESTS = 5
@@ -20,7 +20,7 @@ def pytest_configure(config: Any) -> None:
 @pytest.hookimpl(trylast=True)
 def pytest_collection_modifyitems(config: Any, items: List[Any]) -> None:
     """Leave out the tests that an earlier run has seen as the GPU would."""
-    seen = set(Joined.job["seen_tests"])
+    seen = set(rehearsal.current().job["seen_tests"])
     config.hook.pytest_deselected(items=[item for item in items if item.nodeid in seen])
     items[:] = [item for item in items if item.nodeid not in seen]
 
@@ -28,31 +28,29 @@ def pytest_collection_modifyitems(config: Any, items: List[Any]) -> None:
 @pytest.hookimpl(hookwrapper=True)
 def pytest_runtest_protocol(item: Any) -> Iterator[None]:
     """Report each test from the process that runs it."""
-    escapes.begin_test(item.nodeid, getattr(getattr(item, "module", None), "__file__", None))
+    unhandled_errors.begin_test(item.nodeid, getattr(getattr(item, "module", None), "__file__", None))
     yield
-    escapes.end_test()
+    unhandled_errors.end_test()
 
 
 def pytest_exception_interact(node: Any, call: Any, report: Any) -> None:
-    """Hear why a test failed, or why a file's tests could not be collected."""
+    """Report why a test failed, or why a file's tests could not be collected."""
     error = call.excinfo.value
-    if report.when != "collect":
-        escapes.stop_test(error)
-        return
-    escapes.begin_test(node.nodeid, None)
-    escapes.stop_test(error.__cause__ or error)
-    escapes.end_test()
+    if report.when == "collect":
+        unhandled_errors.fail_outside_test(node.nodeid, error.__cause__ or error)
+    else:
+        unhandled_errors.stop_test(error)
 
 
 @pytest.hookimpl(optionalhook=True)
 def pytest_handlecrashitem(crashitem: str) -> None:
-    """Hear from pytest-xdist of a test whose process died."""
-    events.tell("test", name=crashitem, ending="broken", reason="its process crashed")
+    """Report a test whose pytest-xdist worker died."""
+    events.emit("test", name=crashitem, outcome="broken", reason="its process crashed")
 
 
 @pytest.hookimpl(trylast=True)
 def pytest_sessionfinish(session: Any) -> None:
     """Let whatever the command runs after pytest run too. Each test has been reported."""
-    all_were_seen = session.exitstatus == _NO_TESTS and Joined.job["seen_tests"]
+    all_were_seen = session.exitstatus == _NO_TESTS and rehearsal.current().job["seen_tests"]
     if session.exitstatus == _TESTS_FAILED or all_were_seen:
         session.exitstatus = 0

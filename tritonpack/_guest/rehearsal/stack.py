@@ -7,14 +7,14 @@ import sys
 from types import FrameType
 from typing import Any, Dict, Iterator, List, Optional
 
-Place = Dict[str, Any]
+Location = Dict[str, Any]
 
-_PROBES = os.path.dirname(os.path.dirname(os.path.abspath(__file__))) + os.sep
+_GUEST = os.path.dirname(os.path.dirname(os.path.abspath(__file__))) + os.sep
 _STANDARD_LIBRARY = os.path.dirname(os.__file__) + os.sep
 _FOLDERS_OF_PACKAGES = ("site-packages", "dist-packages")
 
 
-def place(file: str, line: int) -> Place:
+def location(file: str, line: int) -> Location:
     """A line of source, as events name it."""
     return {"file": os.path.abspath(file), "line": line}
 
@@ -28,7 +28,7 @@ class Stack:
     """The calls that this thread is in, innermost first, without the rehearsal's own."""
 
     def __init__(self) -> None:
-        self._frames = [frame for frame in _frames() if not _file(frame).startswith(_PROBES)]
+        self._frames = [frame for frame in _frames() if not _file(frame).startswith(_GUEST)]
 
     def site(self, kernel: str, error: BaseException) -> str:
         """A name for this kind of error at this very spot, by which the next run knows it again."""
@@ -47,13 +47,13 @@ class Stack:
         frames = [frame for frame in self._frames if _file(frame).endswith("autotuner.py")]
         return [frame for frame in frames if hasattr(frame.f_locals.get("self"), "configs")]
 
-    def launched_from(self, triton: str, test_file: Optional[str]) -> Optional[Place]:
+    def launched_from(self, triton: str, test_file: Optional[str]) -> Optional[Location]:
         """The line that tells a user most: one of the test's, or of their own code, or of a library."""
         outside = [frame for frame in self._frames if package_of(frame) != triton]
         in_test = [frame for frame in outside if _file(frame) == test_file]
         own = [frame for frame in outside if not _is_installed(_file(frame))]
         for frame in in_test + own + outside:
-            return place(_file(frame), frame.f_lineno)
+            return location(_file(frame), frame.f_lineno)
         return None
 
 

@@ -9,10 +9,10 @@ import re
 import sys
 from typing import Any, Dict, Iterator, Optional, Set
 
-from ..common.protocol import Job
+from ..common.job import RehearsalJob
 from ..pack_runtime import imports, inputs
 from . import events, triton_hooks
-from .kept import write_whole
+from .cache import write_atomically
 
 _FRAME = re.compile(r'\s*File ".*", line \d+, in ')
 # torch reads a line of code after each frame.
@@ -21,16 +21,16 @@ _HIDDEN = "    ..."
 _SHORTEST_LINE = 24
 
 
-def record(job: Job, inductor: Any) -> None:
+def record(job: RehearsalJob, inductor: Any) -> None:
     """Save the cache when this process ends, if it has compiled anything."""
     settings: Dict[str, str] = {}
     compile_fx = inductor.compile_fx
 
     @functools.wraps(compile_fx)
-    def note_settings_and_compile(*arguments: Any, **options: Any) -> Any:
+    def note_settings_and_compile(*args: Any, **kwargs: Any) -> Any:
         importlib.import_module("triton")
         settings.setdefault("digest", inputs.settings_digest())
-        return compile_fx(*arguments, **options)
+        return compile_fx(*args, **kwargs)
 
     def save() -> None:
         if settings:
@@ -89,12 +89,12 @@ def _own_kernels() -> Iterator[bytes]:
 
 def _save(folder: str, settings: str) -> None:
     torch = sys.modules["torch"]
-    triton_hooks.tell_product()
+    triton_hooks.emit_gpu_model()
     if not hasattr(torch.compiler, "save_cache_artifacts"):
         events.note("torch %s cannot save torch.compile's cache, so only its kernels are packed." % torch.__version__)
         return
     saved = torch.compiler.save_cache_artifacts()
     if saved is not None:
         path = os.path.join(folder, hashlib.sha256(saved[0]).hexdigest())
-        write_whole(path, saved[0])
-        events.tell("torchcache", version=str(torch.__version__), settings=settings, path=path)
+        write_atomically(path, saved[0])
+        events.emit("torchcache", version=str(torch.__version__), settings=settings, path=path)

@@ -1,70 +1,72 @@
-"""The few places where a rehearsal stands between the program and Triton."""
+"""The patches that a rehearsal makes to Triton: its cache, launches, benchmarks and source file names."""
 
 import functools
 import os
 import platform
 import sys
-from typing import Any, Callable, Mapping, Sequence
+from typing import Any, Callable, Mapping, Optional, Sequence
 
-from ..common.protocol import Job
+from ..common.job import RehearsalJob
 from ..pack_runtime import identity
+from ..pack_runtime.inputs import RENAMES_FILES
 from . import events
-from .compiling import Compiler
-from .kept import KeptFiles, Roots
-from .launches import Launches
-from .variants import Call
+from .cache import CacheEntry, CacheRoots, Compiler
+from .launches import Call, Launches
+from .stack import Stack
 
 Run = Callable[..., Any]
 
+_MILLISECONDS = 1.0
 
-def cache_roots(job: Job) -> Roots:
-    """Where kernels are kept. Triton's keys for its C modules leave out the Python, so each has its own."""
+
+def cache_roots(job: RehearsalJob) -> CacheRoots:
+    """Where kernels are cached. Triton's keys for its C modules leave out the Python, so each has its own."""
     version = getattr(sys.modules[job["package"]], "__version__", "")
     python = "-".join((version, sys.implementation.cache_tag, platform.machine()))
-    passing = os.path.join(job["scratch"], python)
+    temporary = os.path.join(job["scratch"], python)
     # Only of upstream's package, from 3.0, can all that a kernel is compiled from be known.
     if job["package"] != "triton" or not version or version.startswith("2."):
-        return Roots(passing, passing)
-    lasting = job["cache"] + "-" + python
-    os.makedirs(lasting, exist_ok=True)
-    os.utime(lasting)  # For `cache prune`.
-    return Roots(lasting, passing)
+        return CacheRoots(temporary, temporary)
+    persistent = job["cache"] + "-" + python
+    os.makedirs(persistent, exist_ok=True)
+    os.utime(persistent)  # For `cache prune`.
+    return CacheRoots(persistent, temporary)
 
 
-def announce(triton: Any) -> None:
+def emit_triton(triton: Any) -> None:
     """Report the Triton that was imported."""
-    events.tell("triton", version=triton.__version__, folder=os.path.dirname(triton.__file__))
+    events.emit("triton", version=triton.__version__, folder=os.path.dirname(triton.__file__))
 
 
-def tell_request(files: KeptFiles) -> None:
+def emit_request(files: CacheEntry) -> None:
     """Report, for a pack, the variant that Triton is asking its cache for."""
     request = identity.current_request()
-    if files.inputs is not None and files.inputs.obstacle:
-        events.note("Kernels were left out of the pack, since %s." % files.inputs.obstacle)
+    if files.inputs is not None and files.inputs.why_unknown:
+        events.note("Kernels were left out of the pack, since %s." % files.inputs.why_unknown)
     elif request is not None:
-        place = {"key": files.key, "folder": files.cache_dir}
-        events.tell("request", triton=identity.triton_digest(), **place, **request._asdict())
+        entry = {"key": files.key, "folder": files.cache_dir}
+        events.emit("request", triton=identity.triton_digest(), **entry, **request._asdict())
 
 
-def tell_product() -> None:
+def emit_gpu_model() -> None:
     """Name the real GPU, unless this process has not used one. Inductor's workers compile, and may not."""
     cuda = getattr(sys.modules.get("torch"), "cuda", None)
     if not hasattr(cuda, "is_initialized") or cuda.is_initialized():  # type: ignore[union-attr]
-        events.tell("product", name=identity.product())
+        events.emit("gpumodel", name=identity.gpu_model())
 
 
-def replace_cache(cache: Any, job: Job, compiler: Compiler) -> None:
+def replace_cache(cache: Any, job: RehearsalJob, compiler: Compiler) -> None:
     """Give `triton.runtime.cache` the rehearsal's files, before another module takes the function from it."""
     roots = cache_roots(job)
 
-    def on_request(files: KeptFiles, filename: str) -> None:
+    def on_request(files: CacheEntry, filename: str) -> None:
         compiler.request.key = files.key
         if job["packing"]:
-            tell_request(files)
+            emit_request(files)
         compiler.on_request(files, filename)
 
-    def get_cache_manager(key: str) -> KeptFiles:
-        return KeptFiles(roots, key, on_request, compiler.on_missing_module)
+    def get_cache_manager(key: str) -> CacheEntry:
+        return CacheEntry(roots, key, on_request, compiler.on_missing_module)
 
     cache.get_cache_manager = get_cache_manager
 
@@ -73,9 +75,9 @@ def follow_calls(triton: Any, launches: Launches, prepare: Callable[[], None]) -
     """Send every call of a kernel through `launches`. `prepare` comes first, and its errors are no kernel's."""
     jit_function = triton.runtime.JITFunction
 
-    def follow(kernel: Any, run: Run, values: Sequence[Any], options: Mapping[str, Any]) -> Any:
+    def follow(kernel: Any, run: Run, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
         prepare()
-        return launches.call(Call(kernel.fn.__name__, kernel.fn, run, values, options))
+        return launches.call(Call(kernel.fn.__name__, kernel.fn, run, args, kwargs))
 
     if "run" not in vars(jit_function):
         _follow_each_kernel(jit_function, follow, triton.__version__)
@@ -83,46 +85,10 @@ def follow_calls(triton: Any, launches: Launches, prepare: Callable[[], None]) -
     run = jit_function.run
 
     @functools.wraps(run)
-    def followed_run(self: Any, *values: Any, **options: Any) -> Any:
-        return follow(self, functools.partial(run, self), values, options)
+    def followed_run(self: Any, *args: Any, **kwargs: Any) -> Any:
+        return follow(self, functools.partial(run, self), args, kwargs)
 
     jit_function.run = followed_run
-
-
-def _follow_each_kernel(jit_function: Any, follow: Callable[..., Any], version: str) -> None:
-    """Through 2.1, each kernel has a `run` of its own."""
-    create = jit_function.__init__
-
-    def create_and_follow(kernel: Any, *arguments: Any, **options: Any) -> None:
-        create(kernel, *arguments, **options)
-        run = kernel.run
-        kernel.run = lambda *values, **settings: follow_one(kernel, run, values, settings)
-
-    def follow_one(kernel: Any, run: Run, values: Sequence[Any], options: Mapping[str, Any]) -> Any:
-        if version.startswith("2.0."):
-            run = _forgetting_trials(kernel, run, options)
-        return follow(kernel, run, values, options)
-
-    jit_function.__init__ = create_and_follow
-
-
-def _forgetting_trials(kernel: Any, run: Run, asked: Mapping[str, Any]) -> Run:
-    """Triton 2.0 reuses one variant for all stages and warps. A compile of the rehearsal's must not become that one."""
-
-    def run_and_forget(*values: Any, **options: Any) -> Any:
-        is_trial = options.get("warmup") and not asked.get("warmup")
-        if not is_trial:
-            return run(*values, **options)
-        before = {device: dict(variants) for device, variants in kernel.cache.items()}
-        if options.get("num_stages") != asked.get("num_stages"):
-            kernel.cache.clear()
-        try:
-            return run(*values, **options)
-        finally:
-            kernel.cache.clear()
-            kernel.cache.update(before)
-
-    return run_and_forget
 
 
 def follow_compiled(compiled_kernel: Any, launches: Launches) -> None:
@@ -130,20 +96,110 @@ def follow_compiled(compiled_kernel: Any, launches: Launches) -> None:
     load = compiled_kernel._init_handles
     launcher_for = compiled_kernel.__getitem__
 
-    def use(compiled: Any, values: Any, action: Callable[[], Any]) -> Any:
+    def use(compiled: Any, args: Any, action: Callable[[], Any]) -> Any:
         kernel = getattr(getattr(compiled, "src", None), "fn", None)
         if kernel is None:  # It was compiled from IR, or by a Triton 2.
             return action()
-        return launches.use(Call(kernel.fn.__name__, kernel.fn, None, values), compiled, action)
+        return launches.use(Call(kernel.fn.__name__, kernel.fn, None, args), compiled, action)
 
     def followed_load(compiled: Any) -> None:
         use(compiled, (), lambda: load(compiled))
 
     def followed_launcher_for(compiled: Any, grid: Any) -> Callable[..., None]:
-        def launch(*values: Any, **options: Any) -> None:
-            use(compiled, values, lambda: launcher_for(compiled, grid)(*values, **options))
+        def launch(*args: Any, **kwargs: Any) -> None:
+            use(compiled, args, lambda: launcher_for(compiled, grid)(*args, **kwargs))
 
         return launch
 
     compiled_kernel._init_handles = followed_load
     compiled_kernel.__getitem__ = followed_launcher_for
+
+
+def replace_benchmarks(testing: Any) -> None:
+    """Replace each `do_bench` of `triton.testing` with one that runs its function once, and gives a fixed time."""
+    for name, function in dict(vars(testing)).items():
+        if name.startswith("do_bench"):
+            setattr(testing, name, _running_once(function))
+
+
+def shorten_source_names(code_generator: Any) -> None:
+    """Have Triton's code generator name each file from its top package down.
+
+    That keeps this machine's folders out of cubins. A kernel's key does not cover its file's name.
+    """
+    create = code_generator.CodeGenerator.__init__
+
+    @functools.wraps(create)
+    def create_with_short_name(generator: Any, *args: Any, **kwargs: Any) -> None:
+        if kwargs.get("file_name"):
+            kwargs["file_name"] = _within_package(kwargs["file_name"])
+        create(generator, *args, **kwargs)
+
+    setattr(create_with_short_name, RENAMES_FILES, True)
+    code_generator.CodeGenerator.__init__ = create_with_short_name
+
+
+def _follow_each_kernel(jit_function: Any, follow: Callable[..., Any], version: str) -> None:
+    """Through 2.1, each kernel has a `run` of its own."""
+    create = jit_function.__init__
+
+    def create_and_follow(kernel: Any, *args: Any, **kwargs: Any) -> None:
+        create(kernel, *args, **kwargs)
+        run = kernel.run
+        kernel.run = lambda *args, **kwargs: follow_one(kernel, run, args, kwargs)
+
+    def follow_one(kernel: Any, run: Run, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+        if version.startswith("2.0."):
+            run = _forgetting_trials(kernel, run, kwargs)
+        return follow(kernel, run, args, kwargs)
+
+    jit_function.__init__ = create_and_follow
+
+
+def _forgetting_trials(kernel: Any, run: Run, asked: Mapping[str, Any]) -> Run:
+    """Triton 2.0 reuses one variant for all stages and warps. A compile of the rehearsal's must not become that one."""
+
+    def run_and_forget(*args: Any, **kwargs: Any) -> Any:
+        is_trial = kwargs.get("warmup") and not asked.get("warmup")
+        if not is_trial:
+            return run(*args, **kwargs)
+        before = {device: dict(variants) for device, variants in kernel.cache.items()}
+        if kwargs.get("num_stages") != asked.get("num_stages"):
+            kernel.cache.clear()
+        try:
+            return run(*args, **kwargs)
+        finally:
+            kernel.cache.clear()
+            kernel.cache.update(before)
+
+    return run_and_forget
+
+
+def _running_once(benchmark: Callable[..., Any]) -> Callable[..., Any]:
+    @functools.wraps(benchmark)
+    def run_once(
+        fn: Callable[[], Any],
+        *args: Any,
+        quantiles: Optional[Sequence[float]] = None,
+        return_mode: str = "mean",
+        **kwargs: Any,
+    ) -> Any:
+        if not Stack().autotuner_methods():
+            events.note("do_bench ran its function once, and returned made-up times.")
+        fn()
+        if quantiles is not None and len(quantiles) > 1:
+            return [_MILLISECONDS] * len(quantiles)
+        if return_mode == "all":
+            return [_MILLISECONDS]
+        return _MILLISECONDS
+
+    return run_once
+
+
+def _within_package(file: str) -> str:
+    folder, name = os.path.split(os.path.abspath(file))
+    while os.path.isfile(os.path.join(folder, "__init__.py")) and os.path.basename(folder):
+        folder, package = os.path.split(folder)
+        name = package + "/" + name
+    # It must lead to no file, or ptxas writes that file's date into the cubin.
+    return ".../" + name

@@ -27,9 +27,9 @@ T = TypeVar("T")
 
 
 class ProductRun(NamedTuple):
-    """What a command did on a stand-in for this product. A real GPU's is empty: it names itself."""
+    """What a command did on one simulated GPU model. For a real GPU the model is empty, since events name it."""
 
-    product: str
+    gpu_model: str
     findings: Findings
 
 
@@ -72,7 +72,7 @@ def gather(name: str, version: str, runs: Sequence[ProductRun]) -> PackContents:
     files.update({f"torch/{Path(cache.path).name}": Path(cache.path).read_bytes() for cache in saved})
 
     digest = _the_only("Triton", (request.triton for request in requests))
-    measured_on = _the_only("kind of GPU", (product.name for product in _of_kind(events.Product, runs)))
+    measured_on = _the_only("kind of GPU", (model.name for model in _of_kind(events.GpuModel, runs)))
     record = PackRecord(
         name=name,
         version=version,
@@ -107,9 +107,9 @@ def _gpus(runs: Sequence[ProductRun], compiled: set[str], measured_on: str) -> l
         requests = [request for request in _of_kind(events.Request, [run]) if request.key in compiled]
         for target in {request.target for request in requests}:
             own = [request for request in requests if request.target == target]
-            product = run.product or measured_on or target
+            model = run.gpu_model or measured_on or target
             count = len({request.key for request in own})
-            gpus.add(PackedGpu(product=product, target=target, assembler=own[0].assembler, variants=count))
+            gpus.add(PackedGpu(product=model, target=target, assembler=own[0].assembler, variants=count))
     return sorted(gpus, key=lambda gpu: (numbers(gpu.target.removeprefix("sm_")), gpu.product))
 
 
@@ -134,16 +134,16 @@ def _variants(requests: Iterable[events.Request]) -> dict[str, bytes]:
     return dict(sorted(files.items()))
 
 
-def _variant_files(key: str, kept: Path) -> dict[str, bytes]:
+def _variant_files(key: str, folder: Path) -> dict[str, bytes]:
     """One variant's files, from its folder in the cache. It has no group if its compile failed."""
-    if not kept.is_dir():
-        raise StorageError(f"{kept} has gone from the cache.", "Run this again.")
+    if not folder.is_dir():
+        raise StorageError(f"{folder} has gone from the cache.", "Run this again.")
     files = {}
     inputs = {}
-    for group in kept.glob("__grp__*"):
+    for group in folder.glob("__grp__*"):
         names = [name for name in json.loads(group.read_bytes()) if name.endswith(_PACKED_SUFFIXES)]
-        files.update({name: _without_folders(name, (kept / name).read_bytes()) for name in sorted(names)})
-        inputs = json.loads((kept / "inputs").read_bytes())
+        files.update({name: _without_folders(name, (folder / name).read_bytes()) for name in sorted(names)})
+        inputs = json.loads((folder / "inputs").read_bytes())
     hashes = {name: hashlib.sha256(data).hexdigest() for name, data in files.items()}
     return files | {SUMS_FILE: msgspec.json.encode(VariantSums(key, hashes, **inputs))}
 

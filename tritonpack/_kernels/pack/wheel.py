@@ -48,12 +48,12 @@ def _stem(record: PackRecord) -> str:
 
 
 def _metadata(record: PackRecord) -> bytes:
-    products = re.sub(r"\s+", " ", ", ".join(gpu.product for gpu in record.gpus))
+    models = re.sub(r"\s+", " ", ", ".join(gpu.product for gpu in record.gpus))
     lines = [
         "Metadata-Version: 2.4",
         f"Name: {record.name}",
         f"Version: {record.version}",
-        f"Summary: Triton kernels, ready compiled for {products}",
+        f"Summary: Triton kernels, ready compiled for {models}",
         f"Requires-Dist: {record.triton.distribution}=={record.triton.version}",
     ]
     return "".join(f"{line}\n" for line in lines).encode()

@@ -78,7 +78,7 @@ class Test(_Event):
     """A test has run. It ended `ahead` of the compiler, or at a `kernel`'s error, or by itself."""
 
     name: str
-    ending: Literal["whole", "stopped", "broken", "kernel", "ahead"]
+    outcome: Literal["whole", "stopped", "broken", "kernel", "ahead"]
     reason: str = ""
     at: Place | None = None
 
@@ -98,7 +98,7 @@ class Request(_Event):
     assembler: str
 
 
-class Product(_Event):
+class GpuModel(_Event):
     """A process has used a real GPU of this name."""
 
     name: str
@@ -119,12 +119,12 @@ class TorchCache(_Event):
     path: str
 
 
-ForPack = Request | Product | Choice | TorchCache
+ForPack = Request | GpuModel | Choice | TorchCache
 Event = Python | Environment | Triton | Note | Ahead | Compiled | Launch | Unhandled | Uncaught | Test | ForPack
 
 
 class EventFile:
-    """The file to which they are added, read as it grows."""
+    """The file to which events are appended, read as it grows."""
 
     def __init__(self, path: Path) -> None:
         path.touch()

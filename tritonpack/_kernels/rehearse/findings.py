@@ -7,8 +7,8 @@ from msgspec.structs import replace
 from . import events
 from .schema import Problem, Variant
 
-# A variant that was launched in several ways is reported by the one that says most.
-_TELLING = ("compiled", "raised", "launched", "unhandled", "failed")
+# A variant that was launched in several ways is reported by the last of these outcomes that it had.
+_BY_PRECEDENCE = ("compiled", "raised", "launched", "unhandled", "failed")
 # These tests have to be run again.
 _CUT_SHORT = ("kernel", "ahead")
 
@@ -71,7 +71,7 @@ class Findings:
                 self.round.uncaught = event.reason
             case events.Test():
                 self._add_test(event)
-            case events.Request() | events.Product() | events.Choice() | events.TorchCache():
+            case events.Request() | events.GpuModel() | events.Choice() | events.TorchCache():
                 self.for_pack.append(event)
 
     def _add_launch(self, launch: events.Launch) -> None:
@@ -84,13 +84,13 @@ class Findings:
     def _add_test(self, test: events.Test) -> None:
         # A command may run one test twice, and then the run that was not whole counts.
         earlier = self.round.tests.get(test.name)
-        if earlier is None or earlier.ending == "whole" or test.ending in _CUT_SHORT:
+        if earlier is None or earlier.outcome == "whole" or test.outcome in _CUT_SHORT:
             self.round.tests[test.name] = test
             self.tests[test.name] = test
 
     def _keep(self, variant: Variant, outcome: str) -> None:
         earlier = self._outcomes.get(variant.key)
-        if earlier is None or _TELLING.index(outcome) > _TELLING.index(earlier):
+        if earlier is None or _BY_PRECEDENCE.index(outcome) > _BY_PRECEDENCE.index(earlier):
             self._outcomes[variant.key] = outcome
             self.variants[variant.key] = variant
 
@@ -99,9 +99,9 @@ class Findings:
         return self._outcomes[key] != "compiled"
 
     def blame_raised_error(self) -> None:
-        """Put a failure of the command down to an error that was not seen to come out.
+        """Attribute a failure of the command to an error that was not seen to go unhandled.
 
-        One that crosses from a pool's worker is known only by its words. One that the program logs
+        One that crosses from a pool's worker is known only by its message. One that the program logs
         before it exits is the last thing that happened.
         """
         last = self.round.last_launch
@@ -113,7 +113,7 @@ class Findings:
             self.round.unhandled.add((last.site, last.variant.key))
 
     def blame_compile(self, crash: str) -> bool:
-        """Put a crash of the command down to the compile that it was in. Returns whether there was one."""
+        """Attribute a crash of the command to the compile that it was in. Returns whether there was one."""
         last = self.round.last_launch
         if last is None or last.outcome != "began":
             return False
@@ -137,9 +137,9 @@ class Findings:
         """A test that ran beside a child which went ahead, or that stopped beside one which failed, is run again."""
         for name, test in self.round.tests.items():
             if self.round.child_went_ahead:
-                self.tests[name] = replace(test, ending="ahead")
-            elif child_failed and test.ending != "whole":
-                self.tests[name] = replace(test, ending="kernel")
+                self.tests[name] = replace(test, outcome="ahead")
+            elif child_failed and test.outcome != "whole":
+                self.tests[name] = replace(test, outcome="kernel")
 
     @property
     def unhandled_sites(self) -> list[str]:
@@ -155,4 +155,4 @@ class Findings:
     @property
     def seen_tests(self) -> list[str]:
         """The tests that have been seen as the GPU would run them."""
-        return [name for name, test in self.tests.items() if test.ending not in _CUT_SHORT]
+        return [name for name, test in self.tests.items() if test.outcome not in _CUT_SHORT]

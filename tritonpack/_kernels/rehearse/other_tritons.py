@@ -51,7 +51,7 @@ def find_tritons(names: Sequence[str], python: Interpreter, catalog: Catalog, fe
 def _find(name: str, python: Interpreter, catalog: Catalog, fetcher: Fetcher) -> FoundWheel:
     if os.path.isfile(name):
         wheel = FoundWheel(Path(name).name, Path(name))
-        if not _suits(wheel.filename, python):
+        if not _is_compatible(wheel.filename, python):
             message = f"{wheel.filename} is not a wheel for the command's Python, {python.python} on {python.platform}."
             raise UsageError(message, "Name a wheel for that Python, or another environment with --python.")
         return wheel
@@ -72,13 +72,13 @@ def _published(version: str, python: Interpreter, catalog: Catalog, fetcher: Fet
         link = best_link(links, parse_requirement(f"triton=={version}"), python.python, python.platform)
         return FoundWheel(link.filename, fetcher.get_from(link.url, link.filename, link.sha256))
     for artifact in published_wheels(entry):
-        if _suits(artifact.filename, python):
+        if _is_compatible(artifact.filename, python):
             return FoundWheel(artifact.filename, fetcher.get(artifact, entry.path.parent))
     message = f"{entry.title} has no published wheel for the command's Python, {python.python} on {python.platform}."
     raise UsageError(message, "Name another environment with --python, or a wheel.")
 
 
-def _suits(filename: str, python: Interpreter) -> bool:
+def _is_compatible(filename: str, python: Interpreter) -> bool:
     target = WheelTarget.of(filename)
     return target.supports(python.python) and target.platform == python.platform
 

@@ -4,13 +4,14 @@ import os
 import re
 import tempfile
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
 from ..._catalog.catalog import Catalog
 from ..._events import Listener
+from ..._guest.common.job import DriverJob
 from ..._simulator.gpu_models import NamedGpu
 from ..._simulator.machine import Simulator, newest_driver
 from ..._system.folders import held
@@ -55,11 +56,11 @@ class Rehearsal(NamedTuple):
     packing: bool = False
 
     def on(self, gpu: NamedGpu, triton: OtherTriton | None = None) -> Rehearsed:
-        """Rehearse it on one GPU, with the Triton that is installed unless another is given."""
+        """Rehearse the command on one GPU, with the Triton that is installed unless another is given."""
         driver_folder = Path(tempfile.mkdtemp(dir=self.folder))
-        stand_in = Simulator(driver_folder, Platform.running(), newest_driver(self.catalog), gpu.description)
-        stand_in.allow_linking()
-        setting = self._setting(stand_in.job)
+        simulator = Simulator(driver_folder, Platform.running(), newest_driver(self.catalog), gpu.description)
+        simulator.allow_linking()
+        setting = self._setting(simulator.job)
         title = gpu.name
         if triton is not None:
             setting = replace(setting, site=triton.site, stand_ins=triton.stand_ins)
@@ -68,28 +69,28 @@ class Rehearsal(NamedTuple):
         exempt = [log, self.store.folder("kernels"), *filter(None, [setting.site])]
         with self.store.workspace() as copies:
             isolation = Isolation(copies, self.folder, exempt)
-            findings, ending = self._play(setting, title, log, isolation.launcher)
-            isolation.require_started(self.command.words[0])
+            findings, exit_status = self._play(setting, title, log, isolation.launcher)
+            isolation.require_started(self.command.argv[0])
             aside = self._folder_aside(title)
             with held(aside.parent):
                 written = isolation.keep_aside(aside)
         version = _version(findings, triton)
         limit = gpu.description.shared_memory_per_block_on_request
         variants = list(results.variants_of(findings, gpu.name, version, limit))
-        run = results.run_of(findings, ending, gpu.name, version, log)
+        run = results.run_of(findings, exit_status, gpu.name, version, log)
         return Rehearsed(results.with_writes(run, aside, written, isolation.refused_writes()), variants, findings)
 
     def on_real_gpu(self) -> Rehearsed:
-        """Run it for real, to see what it compiles and chooses. It keeps its writes."""
+        """Run the command for real, to see what it compiles and chooses. It keeps its writes."""
         log = self._new_log("Running", _REAL_GPU)
-        findings, ending = self._play(self._setting({}), _REAL_GPU, log, launcher=list)
-        run = results.run_of(findings, ending, _REAL_GPU, _version(findings, None), log)
-        if ending.code != 0:
-            run.hint = "It must run to its end, and exit 0. If it is only slow, raise --timeout."
+        findings, exit_status = self._play(self._setting({}), _REAL_GPU, log, launcher=list)
+        run = results.run_of(findings, exit_status, _REAL_GPU, _version(findings, None), log)
+        if exit_status.code != 0:
+            run.hint = "The command must run to its end, and exit 0. If it is only slow, raise --timeout."
         return Rehearsed(run, [], findings)
 
-    def _setting(self, stand_in: Mapping[str, object]) -> Setting:
-        setting = Setting(stand_in=stand_in, folder=self.folder, store=self.store, timeout=self.timeout)
+    def _setting(self, driver: DriverJob) -> Setting:
+        setting = Setting(driver=driver, folder=self.folder, store=self.store, timeout=self.timeout)
         if self.packing:
             return replace(setting, packing=True)
         # Installed packs are ignored, unless the user is asking whether they would serve.

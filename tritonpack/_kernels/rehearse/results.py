@@ -1,4 +1,4 @@
-"""From what a rehearsal found to what it reports."""
+"""Turning a rehearsal's findings into the runs and variants of its report."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -20,18 +20,24 @@ _NO_TRITON = "No module named 'triton'"
 _NO_C_COMPILER = re.compile(r"Failed to find C compiler|Python\.h: No such file|'Python\.h' file not found")
 
 _HUNG_HINT = (
-    "Kernels compute nothing here, so a loop that waits for a result never ends. If it is only slow, raise --timeout."
+    "Kernels compute nothing here, so a loop that waits for a result never ends. "
+    "If the command is only slow, raise --timeout."
 )
-_EARLY_HINT = "It must run to its end. Its output says why it did not. Mind that kernels compute nothing here."
+_EARLY_HINT = (
+    "The command must run to its end, and its output says why it did not. Kernels compute nothing in a rehearsal."
+)
 _IMPORT_HINT = "If that module is in another environment, activate that one, or name it with --python."
 _NO_TESTS_HINT = "Check the tests' paths and -k: pytest ran no test."
-_BROKEN_TESTS_HINT = "Mend the tests that broke, which are listed below."
+_BROKEN_TESTS_HINT = "Fix the tests that broke, which are listed below."
 _SKIPPED_HINT = "No test launched a kernel of its own. If all skip themselves on this GPU, leave it out of --gpu."
 # For a usage error, and for no test at all.
 _PYTESTS_CODES = (4, 5)
-_NO_PYTHON_HINT = "It must start a Python that reads PYTHONPATH: one without -I, -E or -S, and in no container."
+_NO_PYTHON_HINT = (
+    "The command must start a Python that reads PYTHONPATH: one without -I, -E or -S, and in no container."
+)
 _NO_KERNEL_HINT = (
-    "It must launch a Triton kernel of its own, with TRITON_INTERPRET unset. Those of torch.compile are not seen."
+    "The command must launch a Triton kernel of its own, with TRITON_INTERPRET unset. "
+    "The kernels of torch.compile are not seen."
 )
 
 
@@ -67,12 +73,12 @@ def variants_of(findings: Findings, gpu: str, triton: str, limit: int | None) ->
         yield variant
 
 
-def run_of(findings: Findings, ending: ExitStatus, gpu: str, triton: str, log: Path) -> Run:
+def run_of(findings: Findings, exit_status: ExitStatus, gpu: str, triton: str, log: Path) -> Run:
     """The command's own result. Raises if this environment could run no kernel at all."""
     run = Run(
         gpu=gpu,
         triton=triton,
-        exit_code=ending.code,
+        exit_code=exit_status.code,
         tests=len(findings.tests),
         stopped_tests=_tests(findings, "stopped", "kernel"),
         broken_tests=_tests(findings, "broken"),
@@ -80,18 +86,21 @@ def run_of(findings: Findings, ending: ExitStatus, gpu: str, triton: str, log: P
         compiled=len(findings.compiled),
         log=str(log),
     )
-    if ending.code == 0 and findings.round.uncaught:
+    if exit_status.code == 0 and findings.round.uncaught:
         run.notes = [*run.notes, f"One of the command's processes ended early, at {findings.round.uncaught}"]
     tail = output_tail(log)
     errors = errors_in(tail)
     has_kernels = bool(findings.variants) or any(isinstance(event, Request) for event in findings.for_pack)
     if not has_kernels:
         _require_tools([tail, *(test.reason for test in run.broken_tests)], log)
-    if ending.code is None:
-        return replace(run, problem=ending.cause, hint=_HUNG_HINT, output_tail=errors)
-    if ending.code != 0:
+    if exit_status.code is None:
+        return replace(run, problem=exit_status.cause, hint=_HUNG_HINT, output_tail=errors)
+    if exit_status.code != 0:
         return replace(
-            run, problem=_early_end(findings, ending), hint=_early_hint(findings, ending, tail), output_tail=errors
+            run,
+            problem=_early_end(findings, exit_status),
+            hint=_early_hint(findings, exit_status, tail),
+            output_tail=errors,
         )
     if not findings.has_python:
         return replace(run, problem="no Python of it could be followed", hint=_NO_PYTHON_HINT, output_tail=errors)
@@ -111,17 +120,17 @@ def with_writes(run: Run, folder: Path, written: Sequence[str], refused: Sequenc
     return run
 
 
-def _early_end(findings: Findings, ending: ExitStatus) -> str:
+def _early_end(findings: Findings, exit_status: ExitStatus) -> str:
     """Why a command did not reach its end."""
     if findings.round.uncaught:
         return f"it ended early, at {findings.round.uncaught}"
-    return ending.cause
+    return exit_status.cause
 
 
-def _early_hint(findings: Findings, ending: ExitStatus, output: str) -> str:
+def _early_hint(findings: Findings, exit_status: ExitStatus, output: str) -> str:
     if "ModuleNotFoundError" in findings.round.uncaught + output:
         return _IMPORT_HINT
-    if ending.code in _PYTESTS_CODES and "pytest" in output and not findings.tests:
+    if exit_status.code in _PYTESTS_CODES and "pytest" in output and not findings.tests:
         return _NO_TESTS_HINT
     return _EARLY_HINT
 
@@ -149,15 +158,15 @@ def _require_tools(texts: list[str], log: Path) -> None:
         raise MissingProgramError("Triton cannot compile the C modules with which it launches kernels.", hint)
 
 
-def _tests(findings: Findings, *endings: str) -> list[StoppedTest]:
-    tests = [test for _, test in sorted(findings.tests.items()) if test.ending in endings]
+def _tests(findings: Findings, *outcomes: str) -> list[StoppedTest]:
+    tests = [test for _, test in sorted(findings.tests.items()) if test.outcome in outcomes]
     return [StoppedTest(test=test.name, reason=test.reason, at=_shortened(test.at)) for test in tests]
 
 
-def _shortened(place: Place | None) -> Place | None:
-    if place is None:
+def _shortened(location: Place | None) -> Place | None:
+    if location is None:
         return None
-    return Place(_relative(place.file), place.line)
+    return Place(_relative(location.file), location.line)
 
 
 def _relative(file: str) -> str:

@@ -1,4 +1,4 @@
-"""Running a command on one stand-in GPU until all that it does there has been seen.
+"""Running a command on one simulated GPU until all that it does there has been seen.
 
 Most commands are run once. One is run again if it went ahead of the compiler, or if it ended at a
 kernel's error, which the next round then passes over.
@@ -8,11 +8,12 @@ import json
 import os
 import shutil
 import tempfile
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
+from ..._guest.common.job import DriverJob, RehearsalJob
 from ..._resources import PACKAGE
 from ..._system import machine, parallel, process
 from ..._system.store import Store
@@ -22,7 +23,7 @@ from .findings import Findings, Round
 JOB_VARIABLE = "TRITONPACK_REHEARSAL"
 STARTUP_FOLDER = PACKAGE / "_guest" / "rehearsal" / "startup"
 
-# Of the files that `_guest/rehearsal/kept.py` and `worker.py` keep. A new one gets new folders.
+# The version of the files that `_guest/rehearsal/cache.py` and `pool.py` write. A new version gets new folders.
 _CACHE_LAYOUT = "v2"
 _CACHE_VARIABLES = ("TRITON_CACHE_DIR", "TORCHINDUCTOR_CACHE_DIR")
 _MAX_ROUNDS_AHEAD = 2
@@ -34,7 +35,7 @@ _SHARE_FOR_A_COMPILE = 0.8
 
 
 class ExitStatus(NamedTuple):
-    """How one run of the command ended. It has no exit `code` if it hung. `cause` is in words."""
+    """How one run of the command ended. It has no exit `code` if it hung. `cause` is for people to read."""
 
     code: int | None
     cause: str = ""
@@ -45,12 +46,12 @@ class ExitStatus(NamedTuple):
 class Setting:
     """What a command is rehearsed with.
 
-    `stand_in` is the stand-in's job, and is empty for the real GPU.
-    The Triton is in `site`, or else is the one installed. Its kernels are kept under `cache_name`.
+    `driver` describes the simulated driver, and is empty for the real GPU.
+    The Triton is in `site`, or else is the one installed. Its kernels are cached under `cache_name`.
     `packs` is the value for TRITONPACK_PACKS. `folder` is scratch space: rehearsals that share it share the cores.
     """
 
-    stand_in: Mapping[str, object]
+    driver: DriverJob
     folder: Path
     store: Store
     timeout: float
@@ -81,8 +82,8 @@ class Rounds:
             "PYTHONUNBUFFERED": "1",
         }
         self.first_on_paths = {"PYTHONPATH": str(STARTUP_FOLDER)}
-        if setting.stand_in:
-            driver_folder = str(Path(str(setting.stand_in["libcuda"])).parent)
+        if setting.driver:
+            driver_folder = str(Path(setting.driver["libcuda"]).parent)
             self.variables["TRITON_LIBCUDA_PATH"] = driver_folder
             self.first_on_paths["LD_LIBRARY_PATH"] = driver_folder
         self.why_again = ""
@@ -97,10 +98,10 @@ class Rounds:
                 for variable in _CACHE_VARIABLES:  # A tuner may have saved a choice there.
                     shutil.rmtree(self.variables[variable], ignore_errors=True)
                 self.job_file.write_text(json.dumps(self._job()))
-                ending = run_command()
+                exit_status = run_command()
                 self.catch_up()
-                if not self._needs_another(ending):
-                    return ending
+                if not self._needs_another(exit_status):
+                    return exit_status
         finally:
             # Workers, and whatever else has left the command's process group.
             process.kill_all_with(JOB_VARIABLE, str(self.job_file))
@@ -112,17 +113,17 @@ class Rounds:
             self.findings.add(event)
         return bool(new)
 
-    def _needs_another(self, ending: ExitStatus) -> bool:
+    def _needs_another(self, exit_status: ExitStatus) -> bool:
         findings = self.findings
-        if ending.code and not findings.round.went_ahead and not findings.round.unhandled:
+        if exit_status.code and not findings.round.went_ahead and not findings.round.unhandled:
             findings.blame_raised_error()
         has_new_errors = findings.settle_errors()
         self.why_again = "to see the kernels after those that failed"
-        if ending.crashed or ending.code is None:
-            crashed_compiling = findings.blame_compile(ending.cause)
-            if crashed_compiling and ending.crashed:
+        if exit_status.crashed or exit_status.code is None:
+            crashed_compiling = findings.blame_compile(exit_status.cause)
+            if crashed_compiling and exit_status.crashed:
                 return len(findings.crashing) < _MAX_CRASHES
-        if ending.code is None:
+        if exit_status.code is None:
             return False
         if findings.round.went_ahead:
             self.why_again = "now that its kernels are compiled"
@@ -131,11 +132,10 @@ class Rounds:
         self._rounds_of_errors += 1
         return has_new_errors and self._rounds_of_errors <= _MAX_ROUNDS_OF_ERRORS
 
-    def _job(self) -> dict[str, object]:
+    def _job(self) -> RehearsalJob:
         setting = self._setting
         return {
-            **setting.stand_in,
-            "rehearsing": True,
+            **setting.driver,
             "package": setting.package,
             "site": str(setting.site or ""),
             "stand_ins": setting.stand_ins,
@@ -146,7 +146,7 @@ class Rounds:
             "events": str(self.events.path),
             "scratch": str(self._folder),
             "cache": str(setting.store.folder("kernels") / f"{_CACHE_LAYOUT}-{setting.cache_name}"),
-            "places": [str(setting.folder / f"worker-{number}") for number in range(_workers())],
+            "worker_slots": [str(setting.folder / f"worker-{number}") for number in range(_workers())],
             "compile_seconds": max(1, int(setting.timeout * _SHARE_FOR_A_COMPILE)),
             "may_go_ahead": self._rounds_ahead < _MAX_ROUNDS_AHEAD,
             "tries_new_errors": setting.raises_errors and self._rounds_of_errors < _MAX_ROUNDS_OF_ERRORS,

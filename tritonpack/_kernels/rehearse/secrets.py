@@ -49,14 +49,14 @@ T = TypeVar("T")
 
 
 class Secrets:
-    """Those of one command and its environment. `command` is its words as a report may show them."""
+    """The secrets of one command and its environment. `command` is its argv as a report may show them."""
 
-    def __init__(self, words: Sequence[str], env: Mapping[str, str]) -> None:
+    def __init__(self, argv: Sequence[str], env: Mapping[str, str]) -> None:
         self._secrets: set[str] = set()
         self._fragments: set[str] = set()
         self._arguments: set[str] = set()
-        self.command = list(self._shown(words))
-        self.add_variables([*env.items(), *(("", word) for word in words)])
+        self.command = list(self._shown(argv))
+        self.add_variables([*env.items(), *(("", word) for word in argv)])
 
     def add_variables(self, variables: Iterable[tuple[str, str]]) -> None:
         """Learn the secrets among these names and values."""
@@ -72,9 +72,9 @@ class Secrets:
                 self._secrets.add(spelling)
                 self._fragments.update(_fragments(spelling))
 
-    def _shown(self, words: Sequence[str]) -> Iterator[str]:
-        yield from words[:1]
-        for before, word in pairwise(words):
+    def _shown(self, argv: Sequence[str]) -> Iterator[str]:
+        yield from argv[:1]
+        for before, word in pairwise(argv):
             name, equals, value = word.partition("=")
             if _FLAG.fullmatch(word) or before in _FLAGS_WITH_A_NAME:
                 yield word

@@ -21,20 +21,20 @@ _TAIL_BYTES = 4000
 class Command:
     """A command as it was typed, in the current environment or in that of the Python `named`."""
 
-    def __init__(self, words: Sequence[str], named: str | None) -> None:
-        self.words = list(words)
+    def __init__(self, argv: Sequence[str], named: str | None) -> None:
+        self.argv = list(argv)
         self.env = dict(os.environ)
         self._named = None
         if named is not None:
             self._named = interpreters.locate(named, "--python")
             self.env["PATH"] = os.pathsep.join([os.path.dirname(self._named), *os.get_exec_path()])
-            if self.words[0] in ("python", "python3"):
-                self.words[0] = self._named
+            if self.argv[0] in ("python", "python3"):
+                self.argv[0] = self._named
         self._program = self._find_program()
-        self.secrets = Secrets(words, self.env)
+        self.secrets = Secrets(argv, self.env)
 
     def _find_program(self) -> str:
-        name = self.words[0]
+        name = self.argv[0]
         if found := self._which(name):
             return found
         hint = "Activate the environment that has it, or name that with --python."
@@ -50,7 +50,7 @@ class Command:
         return shutil.which(name, path=self.env.get("PATH"))
 
     def interpreter(self) -> Interpreter:
-        """The Python that it most likely runs."""
+        """The Python that the command most likely runs."""
         program = Path(self._program).absolute()
         if self._named is None and program.name.startswith("python"):
             return interpreters.named(str(program))
@@ -63,7 +63,7 @@ class Command:
     def environment(
         self, variables: Mapping[str, str], first_on_paths: Mapping[str, str], shims: Path
     ) -> dict[str, str]:
-        """Its environment with these changes, and with programs in `shims` that keep PYTHONPATH's."""
+        """The command's environment with these changes, and with programs in `shims` that keep PYTHONPATH's."""
         env = {**self.env, **variables}
         env.pop("TRITON_ALWAYS_COMPILE", None)
         shims.mkdir(exist_ok=True)
@@ -82,15 +82,15 @@ class Command:
         timeout: float,
         has_news: Callable[[], bool],
     ) -> ExitStatus:
-        """Run it once, through any `launcher`, adding its output to `log`."""
+        """Run the command once, through any `launcher`, adding its output to `log`."""
         with log.open("a", encoding="utf-8", errors="replace") as file:
             file.write(f"$ {shlex.join(self.secrets.command)}\n")
         try:
-            code = process.run_until_silent([*launcher, self._program, *self.words[1:]], env, log, timeout, has_news)
+            code = process.run_until_silent([*launcher, self._program, *self.argv[1:]], env, log, timeout, has_news)
         except OSError as error:
             if error.filename != self._program:
                 raise
-            message = f"Cannot start {self.words[0]}: {error.strerror}."
+            message = f"Cannot start {self.argv[0]}: {error.strerror}."
             raise MissingProgramError(
                 message, "If it is a script, check its first line, or name what runs it."
             ) from None

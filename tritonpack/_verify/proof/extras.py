@@ -1,6 +1,6 @@
 """The extras: what a Triton offers besides one plain call of a kernel.
 
-Each is used once, by a probe of its own.
+Each is used once, in a step of its own.
 """
 
 from collections.abc import Collection, Sequence

@@ -13,7 +13,7 @@ from . import extras
 from .extras import Extra, ExtraResult
 from .sandbox import Sandbox
 
-_MAX_PROCESSES = 4  # Each one pays for importing Triton and hashing its core.
+_MAX_PROCESSES = 4  # Each one pays for importing Triton and hashing libtriton.
 _FOREIGN_PTXAS = "a cubin came out, but the wheel's own ptxas was not asked for this GPU"
 # As Triton reports a status such as 0xC0000005, where no script watches ptxas.
 _WINDOWS_CRASH = re.compile(r"error code (32212\d{5}|-10737\d{5})")
@@ -25,13 +25,13 @@ class Proof:
     """What a proof saw. An error is empty where a step passed, and absent where it did not run."""
 
     import_error: str = ""
-    # The packages that the import got stand-ins for.
+    # The packages that the import got stubs for.
     stood_in: Sequence[str] = ()
     kernel_errors: dict[Gpu, str] = field(default_factory=dict)
     # The GPUs whose error is a crash or a hang of the compiler's, or a crash of ptxas's.
     compiler_died: set[Gpu] = field(default_factory=set)
     assembler_died: set[Gpu] = field(default_factory=set)
-    # Whether the driver module was tried. A wheel that has no place for cuda.h has none.
+    # Whether the driver module was tried. A wheel that has no slot for cuda.h has none.
     header_tried: bool = False
     header_error: str = ""
     launch_errors: dict[Gpu, str] = field(default_factory=dict)
@@ -113,7 +113,7 @@ def _kernel_step(gpu: Gpu) -> str:
 def _run(sandbox: Sandbox, steps: Sequence[str]) -> dict[str, Outcome]:
     """Share the steps among a few processes, each of which first imports the wheel."""
     count = min(parallel.cpu_count(), _MAX_PROCESSES, len(steps))
-    probe = sandbox.stand_in_probe("proof.compile")
+    probe = sandbox.simulated_probe("proof.compile")
     shares = [["import", *steps[start::count]] for start in range(count)]
     outcomes: dict[str, Outcome] = {}
     for outcomes_of_share in parallel.run_all(probe.run, shares, count):
@@ -160,7 +160,7 @@ def _header_error(sandbox: Sandbox, header: str, compile_error: str) -> str:
     included = sandbox.watcher.included_cuda_headers()
     if outside := included - {bundled}:
         return f"the compiler took cuda.h from {listing(sorted(outside))}, not from {header}"
-    # A compile that stops lists no headers, so only its words can show that cuda.h was not found.
+    # A compile that stops lists no headers, so only its message can show that cuda.h was not found.
     has_other_cause = bool(compile_error) and not _HEADER_NOT_FOUND.search(compile_error)
     if bundled.is_file() and not included and not has_other_cause:
         return f"{header} is shipped, but the wheel's code never passes it to the compiler"

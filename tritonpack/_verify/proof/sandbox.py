@@ -1,24 +1,29 @@
-"""An unpacked wheel on a machine that appears to have no CUDA toolkit."""
+"""An unpacked wheel on a machine that appears to have no CUDA toolkit, with its use of programs logged."""
 
 import os
 import re
 import shlex
+import signal
 import site
+import sys
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 from ..._errors import MissingProgramError
+from ..._guest.common.job import Job
+from ..._resources import PACKAGE
 from ..._simulator.machine import DriverDescription, Simulator
 from ..._system import process
-from ..._system.emulators import runs_under_wine
+from ..._system.emulators import host_path, runs_under_wine
 from ..._system.interpreters import Interpreter
 from ..._system.probes import Outcome, Probe
 from ..._text import shorten
 from ..._triton.payload import Slot
-from ..._triton.platform import WINDOWS
+from ..._triton.platform import WINDOWS, Gpu
 from . import zig
-from .watching import Watcher
+
+_TARGET_FLAG = re.compile(r"(?:--gpu-name|-arch)[= ]sm_(\d{2,3})")
 
 # An allow-list: no TRITON_*, CUDA*, include path or CI secret reaches the wheel's code.
 _KEPT_VARIABLES = re.compile(
@@ -26,7 +31,7 @@ _KEPT_VARIABLES = re.compile(
     r"|CONDA_(PREFIX|BUILD_SYSROOT)|NIX_(CC|CFLAGS|LDFLAGS|BINTOOLS)\w*"
     r"|SYSTEMROOT|SYSTEMDRIVE|WINDIR|COMSPEC|PATHEXT|USERNAME|PROCESSOR_ARCHITECTURE"
 )
-_TELLING_LINE = re.compile(
+_ERROR_LINE = re.compile(
     r": (fatal )?error:|\b(fatal|error) +:"  # As a C compiler says it, and as ptxas does.
     r"|LLVM ERROR|Assertion `|cannot find -l"
 )
@@ -36,6 +41,88 @@ _OR_STATIC = "or use --check static."
 _INSTALL_PYTHON = f"Name a full install of Python, which has the folder include, {_OR_STATIC}"
 _INSTALL_GCC = f"Install gcc and Python's headers (Debian: apt install gcc python3-dev), {_OR_STATIC}"
 _INSTALL_LINKER = f"Install a complete C toolchain (Debian: apt install build-essential), {_OR_STATIC}"
+
+
+class Watcher:
+    """Records which assemblers and headers a wheel really uses. `cc` is Triton's compiler.
+
+    On Linux, scripts in `folder` replace the programs and keep logs. On Windows the probe writes the
+    same logs: see `_guest/common/windows.py`.
+    """
+
+    def __init__(self, folder: Path, interpreter: Interpreter) -> None:
+        self._interpreter = interpreter
+        self.cc = folder / "cc"
+        self.header_logs = folder / "includes"
+        self.assembler_logs = folder / "assembled"
+        self._real_assemblers = folder / "real"
+        self._crash_log = folder / "crashes"
+        self._crash_log.touch()
+        for subfolder in (self.header_logs, self.assembler_logs, self._real_assemblers):
+            subfolder.mkdir()
+
+    def watch_compiler(self, compiler: Sequence[str], libcuda: Path) -> None:
+        """Make `cc` run this machine's compiler, and list the headers that it reads."""
+        list_headers = f"-MD -MF {_quoted(self.header_logs)}/$$"
+        # -O0 only saves time. An undeclared function is an error, as it is for users of GCC 14.
+        options = f"-O0 -Werror=implicit-function-declaration -L{_quoted(libcuda.parent)}"
+        _write_script(self.cc, f'exec {shlex.join(compiler)} "$@" {list_headers} {options}')
+
+    def watch_cross_compiler(self, zig: Path, libcuda: Path) -> None:
+        """Make `cc` run the pinned compiler, and list the headers that it reads."""
+        script = [sys.executable, "-I", "-S", str(PACKAGE / "_guest/proof/cross_cc.py")]
+        command = [*script, str(zig), str(libcuda), str(self.header_logs)]
+        _write_script(self.cc, f'exec {shlex.join(command)} "$@"')
+
+    def watch_assembler(self, program: Path) -> None:
+        """Replace an assembler with a logging script. Triton 2.x runs ptxas from C++, where nothing else sees it."""
+        if not (program.is_file() and os.access(program, os.X_OK)):
+            return
+        real = program.rename(self._real_assemblers / program.name)
+        log = _quoted(self.assembler_logs / "calls")
+        command = shlex.join(self._command_for(real))
+        # The shell gives 128 more than the number of a signal. ptxas's own errors give 1 or 255.
+        note_crash = f'[ $code -gt 128 ] && [ $code -lt 160 ] && echo "$code $*" >> {_quoted(self._crash_log)}'
+        _write_script(program, f'echo "$*" >> {log}\n{command} "$@"\ncode=$?\n{note_crash}\nexit $code')
+
+    def _command_for(self, assembler: Path) -> list[str]:
+        emulator = self._interpreter.emulator
+        if emulator is None:
+            return [str(assembler)]
+        # ptxas needs libgcc_s, which a cross C library lacks and the Python's own environment has.
+        libraries = Path(self._interpreter.path).resolve().parent.parent / "lib"
+        return ["/usr/bin/env", f"LD_LIBRARY_PATH={libraries}", *emulator.words, str(assembler)]
+
+    def take_assembled_gpus(self) -> set[Gpu]:
+        """The GPUs that the wheel's own assemblers were asked for since the last call."""
+        calls = ""
+        for log in self.assembler_logs.iterdir():
+            calls += log.read_text(errors="replace")
+            log.unlink()
+        return {Gpu.sm(int(number)) for number in _TARGET_FLAG.findall(calls)}
+
+    def assembler_crashes(self) -> dict[Gpu, str]:
+        """The GPUs for which one of the wheel's assemblers was ended by a signal, and which."""
+        crashes = {}
+        for line in self._crash_log.read_text(errors="replace").splitlines():
+            code, _, arguments = line.partition(" ")
+            for number in _TARGET_FLAG.findall(arguments):
+                crashes[Gpu.sm(int(number))] = f"ptxas crashed ({signal.strsignal(int(code) - 128)})"
+        return crashes
+
+    def included_cuda_headers(self) -> set[Path]:
+        """Every cuda.h that the C compiler really read, wherever it found it."""
+        logs = [log.read_text(errors="replace") for log in self.header_logs.iterdir()]
+        emulator = self._interpreter.emulator
+        paths = [Path(host_path(name, emulator)) for name in self._files_in("\n".join(logs))]
+        return {path.resolve() for path in paths if path.name == "cuda.h"}
+
+    def _files_in(self, log: str) -> list[str]:
+        if self._interpreter.platform.system != WINDOWS:
+            return log.split()
+        # TinyCC lists one path on each line, and does not escape its spaces.
+        names = [line.strip(" \\").replace("\\ ", " ") for line in log.splitlines()]
+        return [name.replace("/", "\\") for name in names]
 
 
 def require_c_compiler(interpreter: Interpreter) -> list[str]:
@@ -53,12 +140,6 @@ def require_c_compiler(interpreter: Interpreter) -> list[str]:
     return [compiler, *named[1:]]
 
 
-def _require_headers(interpreter: Interpreter, hint: str) -> None:
-    if not interpreter.has_headers:
-        message = f"--check full needs Python.h, which is not in {interpreter.include}."
-        raise MissingProgramError(message, hint)
-
-
 def users_package_variables() -> dict[str, str]:
     """The variables with which a probe that is not isolated finds the user's own packages."""
     return {"PYTHONUSERBASE": site.getuserbase(), "PYTHONPATH": os.environ.get("PYTHONPATH", "")}
@@ -67,8 +148,8 @@ def users_package_variables() -> dict[str, str]:
 class UnpackedTriton(NamedTuple):
     """The Triton to run. `slots` have their paths in site-packages.
 
-    Only the packages in `stand_ins` are stood in for. A Triton that is `standalone` gets no
-    compiler, no program on PATH and no help in finding the driver.
+    Only the packages in `stand_ins` get stubs. A Triton that is `standalone`
+    gets no compiler, no program on PATH and no help in finding the driver.
     """
 
     package: str
@@ -98,7 +179,7 @@ class Sandbox:
         self._on_windows = interpreter.platform.system == WINDOWS
         for name in ("home", "tmp", "libcuda"):
             (folder / name).mkdir()
-        self.stand_in = Simulator(folder / "libcuda", interpreter.platform, driver)
+        self.simulator = Simulator(folder / "libcuda", interpreter.platform, driver)
         self.watcher = Watcher(folder, interpreter)
         self._machines_compiler: list[str] = []
         if not triton.standalone:
@@ -107,9 +188,9 @@ class Sandbox:
             self._watch_programs(fetch_cross_compiler)
 
     def _watch_programs(self, fetch_cross_compiler: Callable[[], Path]) -> None:
-        libcuda = self.stand_in.libcuda
+        libcuda = self.simulator.libcuda
         if self._machines_compiler:
-            self.stand_in.allow_linking()
+            self.simulator.allow_linking()
             self.watcher.watch_compiler(self._machines_compiler, libcuda)
         elif not self.triton.standalone:
             zig.unpack(fetch_cross_compiler(), self.folder)
@@ -129,12 +210,12 @@ class Sandbox:
             message = f"The C compiler cannot link a library: {shorten(result.complaint)}"
             raise MissingProgramError(message, _INSTALL_LINKER)
 
-    def stand_in_probe(self, name: str, isolated: bool = True, **variables: str) -> Probe:
-        """A probe of the wheel on a machine whose only driver is the stand-in."""
+    def simulated_probe(self, name: str, isolated: bool = True, **variables: str) -> Probe:
+        """A probe of the wheel on a machine whose only driver is the simulated one."""
         if not self._on_windows:
             variables["CC"] = str(self.watcher.cc)
         probe = self.probe(name, isolated, **variables)
-        job = {
+        job: Job = {
             **probe.job,
             "standalone": self.triton.standalone,
             "emulated": self._is_emulated(),
@@ -143,7 +224,7 @@ class Sandbox:
         }
         if "header" in self.triton.slots:
             job["header"] = self.triton.slots["header"].path
-        return self.stand_in.host(probe._replace(job=job))
+        return self.simulator.host(probe._replace(job=job))
 
     def probe(self, name: str, isolated: bool = True, **variables: str) -> Probe:
         """A probe of the wheel that sees only the allowed variables, and these."""
@@ -152,7 +233,7 @@ class Sandbox:
         env |= {"HOME": home, "TMPDIR": str(self.folder / "tmp"), **variables}
         if self.triton.standalone:
             env |= {"PATH": home, "CC": "no-compiler-is-allowed-here"}
-        job: dict[str, object] = {
+        job: Job = {
             "site": str(self.site),
             "package": self.triton.package,
             "stand_ins": self.triton.stand_ins,
@@ -191,19 +272,34 @@ class Sandbox:
         return shorten(_PTX_FILE.sub("", text).rstrip(": "))
 
 
+def _quoted(path: Path) -> str:
+    return shlex.quote(str(path))
+
+
+def _write_script(path: Path, body: str) -> None:
+    path.write_text(f"#!/bin/sh\n{body}\n")
+    path.chmod(0o755)
+
+
+def _require_headers(interpreter: Interpreter, hint: str) -> None:
+    if not interpreter.has_headers:
+        message = f"--check full needs Python.h, which is not in {interpreter.include}."
+        raise MissingProgramError(message, hint)
+
+
 def _cause_of(outcome: Outcome) -> str:
-    """A compiler's own words if it left any, since they say more than the exception does."""
+    """A compiler's own message if it left one, since that says more than the exception does."""
     error = _one_line(outcome.error)
     output = outcome.log.partition("Traceback (most recent call last)")[0]
-    telling = _first_telling_line(output + outcome.error)
+    error_line = _first_error_line(output + outcome.error)
     if outcome.died:
-        return f"{error}: {telling}"
-    return telling or error
+        return f"{error}: {error_line}"
+    return error_line or error
 
 
-def _first_telling_line(text: str) -> str:
+def _first_error_line(text: str) -> str:
     for line in map(str.strip, text.splitlines()):
-        if _TELLING_LINE.search(line):
+        if _ERROR_LINE.search(line):
             return line
     return ""
 

@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from ..._catalog.catalog import Catalog
 from ..._errors import UsageError
+from ..._guest.common.job import Job
 from ..._kernels.rehearse.results import variants_of
 from ..._kernels.rehearse.rounds import ExitStatus, Rounds, Setting
 from ..._kernels.rehearse.schema import Variant
@@ -109,9 +110,9 @@ class UserKernels(NamedTuple):
         is_cache = isinstance(source, CacheFolder)
         description = self._description(gpu)
         # A script's imports are the interpreter's own, so its packages are not hidden.
-        probe = self.sandbox.stand_in_probe("proof.user_kernels", is_cache, **users_package_variables())
+        probe = self.sandbox.simulated_probe("proof.user_kernels", is_cache, **users_package_variables())
         setting = Setting(
-            stand_in={**self.sandbox.stand_in.job, "gpu": description._asdict()},
+            driver={**self.sandbox.simulator.job, "gpu": description._asdict()},
             folder=self.sandbox.folder,
             store=Store(),
             timeout=probe.timeout,
@@ -131,30 +132,30 @@ class UserKernels(NamedTuple):
 
         def run_probe() -> ExitStatus:
             home = tempfile.mkdtemp(dir=copies)
-            job = {"journal": str(rounds.events.path), **_job(source)}
+            job: Job = {"journal": str(rounds.events.path), **_job(source)}
             own = probe._replace(env={**probe.env, "HOME": home, "TMPDIR": home})
             if isolation is None:
                 job["cwd"] = home  # Nothing can divert the writes of a program for Windows.
             else:
                 own = own._replace(launcher=isolation.launcher())
-            return self._ending(own.run([str(gpu)], **job)[str(gpu)])
+            return self._exit_status(own.run([str(gpu)], **job)[str(gpu)])
 
-        ending = rounds.play(run_probe)
+        exit_status = rounds.play(run_probe)
         if isolation is not None:
             isolation.require_started(str(source.path))
         limit = None
         if gpu.vendor is Vendor.NVIDIA:
             limit = description.shared_memory_per_block_on_request
         variants = list(variants_of(rounds.findings, str(gpu), "", limit))
-        broken = [f"{test.name}: {test.reason}" for test in rounds.findings.tests.values() if test.ending == "broken"]
+        broken = [f"{test.name}: {test.reason}" for test in rounds.findings.tests.values() if test.outcome == "broken"]
         secrets = Secrets(["python", *getattr(source, "arguments", ())], os.environ)
         secrets.add_variables(rounds.findings.variables)
         clean = secrets.removed_from_text
         errors = {kernel: clean(error) for kernel, error in self._errors(variants, is_cache).items()}
-        return _GpuRun(errors, clean(ending.cause or next(iter(broken), "")))
+        return _GpuRun(errors, clean(exit_status.cause or next(iter(broken), "")))
 
     def _description(self, gpu: Gpu) -> GpuDescription:
-        """A typical product of this architecture, if one is known."""
+        """A typical GPU model of this architecture, if one is known."""
         if gpu.vendor is Vendor.AMD:
             return ROOMY_GPU
         try:
@@ -162,7 +163,7 @@ class UserKernels(NamedTuple):
         except UsageError:
             return ROOMY_GPU._replace(capability=gpu.number)
 
-    def _ending(self, outcome: Outcome) -> ExitStatus:
+    def _exit_status(self, outcome: Outcome) -> ExitStatus:
         cause = self.sandbox.error_of(outcome)
         if outcome.hung:
             return ExitStatus(None, cause)
@@ -194,7 +195,7 @@ class UserKernels(NamedTuple):
         return text
 
 
-def _job(source: KernelSource) -> dict[str, object]:
+def _job(source: KernelSource) -> Job:
     if isinstance(source, Script):
         return {"script": [str(source.path.resolve()), *source.arguments]}
     return {"cached": [str(file) for file in source.kernels]}

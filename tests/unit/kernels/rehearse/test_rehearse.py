@@ -76,7 +76,7 @@ def test_a_shell_script_that_sets_pythonpath_is_still_followed(triton):
     assert len(report["variants"]) == 1
 
 
-def test_unittest_is_judged_test_by_test(triton):
+def test_unittest_is_reported_test_by_test(triton):
     code = (
         LAUNCH
         + """

@@ -6,7 +6,7 @@ import os
 import sys
 from typing import Any
 
-# Under this name, no module of the user's can clash with the probes.
+# Under this name, no module of the user's can clash with tritonpack's.
 _PACKAGE = "_tritonpack_guest"
 _HERE = os.path.dirname(os.path.abspath(__file__))
 
@@ -18,9 +18,9 @@ def _run(spec: Any) -> None:
 
 
 def _join_rehearsal() -> None:
-    probes = os.path.dirname(os.path.dirname(_HERE))
-    _run(importlib.util.spec_from_file_location(_PACKAGE, os.path.join(probes, "__init__.py")))
-    importlib.import_module(_PACKAGE + ".rehearsal.start").join()
+    guest = os.path.dirname(os.path.dirname(_HERE))
+    _run(importlib.util.spec_from_file_location(_PACKAGE, os.path.join(guest, "__init__.py")))
+    importlib.import_module(_PACKAGE + ".rehearsal.session").join()
 
 
 def _run_the_one_that_this_hides() -> None:

@@ -1,0 +1,218 @@
+"""Finding the kernel errors that the program does not handle, and the outcome of each test."""
+
+import functools
+import os
+import re
+import sys
+import traceback
+from types import FrameType
+from typing import Any, Callable, Dict, Optional, Sequence
+
+from . import events
+from .stack import location, package_of
+
+_TAG = "_tritonpack_raised"
+# tritonpack cuts it shorter, once it has taken any secrets out.
+_REASON_CHARACTERS = 20000
+_FOR_TESTS = re.compile(r"tests?|testing|conftest|test_\w+|_?assert\w*")
+
+
+class TestState:
+    """The running test, and the error of this process's last launch, if that launch had one."""
+
+    def __init__(self) -> None:
+        self.test: Optional[str] = None
+        self.test_file: Optional[str] = None
+        self.test_process = 0
+        # What a test does after a launch that should have raised is not the test's fault.
+        self.test_is_past_a_failure = False
+        self.test_result: Dict[str, Any] = {}
+        self.last_raised: Optional[Dict[str, str]] = None
+        self.last_message = ""
+
+
+state = TestState()
+
+
+def mark(error: BaseException, key: str, site: str) -> None:
+    """Mark a kernel's error, so that it is recognised wherever it ends up."""
+    state.last_raised = {"key": key, "site": site}
+    state.last_message = str(error).partition("\n")[0]
+    setattr(error, _TAG, state.last_raised)
+
+
+def report_uncaught(error: BaseException) -> None:
+    """Report the exception that ends the program."""
+    if not _report_kernel_error(error):
+        events.emit("uncaught", reason=_reason(error))
+
+
+def watch_main_thread() -> None:
+    """Report an exception that ends the program."""
+    show = sys.excepthook
+
+    def report_and_show(kind: Any, error: BaseException, trace: Any) -> None:
+        report_uncaught(error)
+        show(kind, error, trace)
+
+    sys.excepthook = report_and_show
+
+
+def watch_threads(threading: Any) -> None:
+    """Report an exception that ends a thread. Python 3.7 has no way to.
+
+    `threading.excepthook` would not do, since pytest and many programs replace it.
+    """
+    make_hook = getattr(threading, "_make_invoke_excepthook", None)
+    if make_hook is not None:
+        threading._make_invoke_excepthook = lambda: functools.partial(_report_thread_error, make_hook())
+
+
+def watch_processes(process: Any) -> None:
+    """Report a multiprocessing child that fails, which prints its own traceback."""
+    run = process.BaseProcess._bootstrap
+
+    @functools.wraps(run)
+    def run_and_report(*args: Any, **kwargs: Any) -> Any:
+        state.last_raised = None
+        code = run(*args, **kwargs)
+        if code and state.last_raised:
+            events.emit("unhandled", in_test=is_running_a_test(), **state.last_raised)
+        return code
+
+    process.BaseProcess._bootstrap = run_and_report
+
+
+def begin_test(name: str, file: Optional[str]) -> None:
+    """Attribute the events that follow to this test."""
+    state.test = name
+    state.test_file = file
+    state.test_process = os.getpid()
+    state.test_is_past_a_failure = False
+    state.test_result = {"outcome": "whole"}
+
+
+def is_running_a_test() -> bool:
+    """Whether this process reports the test that is running. A child that was forked from it does not."""
+    return state.test is not None and state.test_process == os.getpid()
+
+
+def stop_test(error: BaseException) -> None:
+    """Note the exception that the running test did not get past."""
+    result: Dict[str, Any] = {"outcome": "broken", "reason": _reason(error)}
+    frames = list(traceback.walk_tb(error.__traceback__))
+    in_test = [(frame, line) for frame, line in frames if frame.f_code.co_filename == state.test_file]
+    for frame, line in (in_test or frames)[-1:]:
+        result["at"] = location(frame.f_code.co_filename, line)
+    if isinstance(error, SyntaxError) and error.filename and error.lineno:
+        result["at"] = location(error.filename, error.lineno)
+    is_own = _is_tests_own_assertion(error, [frame for frame, _ in frames])
+    # After a fallback has launched, the error that led to it is only the assertion's context.
+    has_recovered = is_own and state.last_raised is None
+    if not has_recovered and (_report_kernel_error(error) or _report_if_quoted(error)):
+        result["outcome"] = "kernel"
+    elif is_own or state.test_is_past_a_failure:
+        result["outcome"] = "stopped"
+    if state.test_result.get("outcome") in ("whole", "stopped"):
+        state.test_result = result
+
+
+def end_test() -> None:
+    """Report the running test."""
+    if events.is_ahead():
+        state.test_result = {"outcome": "ahead"}
+    events.emit("test", name=state.test, **state.test_result)
+    state.test = None
+    state.test_file = None
+
+
+def fail_outside_test(name: str, error: BaseException) -> None:
+    """Report a failed collection or set-up as a test of its own."""
+    begin_test(name, None)
+    stop_test(error)
+    end_test()
+
+
+def follow_unittest(runner: Any) -> None:
+    """Have unittest's own runner report each test, and let no failure end the run. pytest does not use that runner."""
+
+    class Result(runner.TextTestResult):  # type: ignore[misc]
+        def startTest(self, test: Any) -> None:
+            self.failfast = False
+            module = sys.modules.get(type(test).__module__)
+            begin_test(test.id(), getattr(module, "__file__", None))
+            super().startTest(test)
+
+        def stopTest(self, test: Any) -> None:
+            super().stopTest(test)
+            end_test()
+
+        def addError(self, test: Any, raised: Any) -> None:
+            _report_unittest_error(test, raised)
+            super().addError(test, raised)
+
+        def addFailure(self, test: Any, raised: Any) -> None:
+            _report_unittest_error(test, raised)
+            super().addFailure(test, raised)
+
+        def addSubTest(self, test: Any, subtest: Any, raised: Any) -> None:
+            if raised is not None:
+                _report_unittest_error(test, raised)
+            super().addSubTest(test, subtest, raised)
+
+        def wasSuccessful(self) -> bool:
+            return True
+
+    runner.TextTestRunner.resultclass = Result
+
+
+def _report_thread_error(show: Callable[[Any], None], thread: Any) -> None:
+    if _report_kernel_error(sys.exc_info()[1]) and is_running_a_test():
+        state.test_result = {"outcome": "kernel"}
+    show(thread)
+
+
+def _is_tests_own_assertion(error: BaseException, frames: Sequence[FrameType]) -> bool:
+    """Whether a test or its helper has checked something. A library's assertion may be a GPU's true verdict."""
+    if not isinstance(error, AssertionError) and type(error).__name__ != "Failed":  # That is pytest's.
+        return False
+    callers = [frame for frame in frames if package_of(frame) not in ("_pytest", "unittest")]
+    if not callers or callers[-1].f_code.co_filename == state.test_file:
+        return True
+    code = callers[-1].f_code
+    module = str(callers[-1].f_globals.get("__name__"))
+    if os.path.basename(os.path.dirname(code.co_filename)) in ("test", "tests"):
+        return True
+    return any(_FOR_TESTS.fullmatch(word) for word in (*module.split("."), code.co_name))
+
+
+def _report_kernel_error(error: Optional[BaseException]) -> bool:
+    """Report the kernel's error that this exception is, or that it was raised for."""
+    seen = set()
+    while error is not None and id(error) not in seen:
+        if hasattr(error, _TAG):
+            events.emit("unhandled", in_test=is_running_a_test(), **getattr(error, _TAG))
+            return True
+        seen.add(id(error))
+        error = error.__cause__ or error.__context__
+    return False
+
+
+def _report_if_quoted(error: BaseException) -> bool:
+    """Report the last launch's error if this exception only repeats its message."""
+    if state.last_raised is None or not state.last_message or state.last_message not in str(error):
+        return False
+    events.emit("unhandled", in_test=is_running_a_test(), **state.last_raised)
+    return True
+
+
+def _reason(error: BaseException) -> str:
+    first_line = str(error).strip().partition("\n")[0]
+    return ("%s: %s" % (type(error).__name__, first_line)).rstrip(": ")[:_REASON_CHARACTERS]
+
+
+def _report_unittest_error(test: Any, raised: Any) -> None:
+    if state.test is None:  # The set-up of a class or a module runs between tests.
+        fail_outside_test(test.id(), raised[1])
+    else:
+        stop_test(raised[1])
