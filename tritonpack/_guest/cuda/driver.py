@@ -148,9 +148,6 @@ class SimulatedDriver:
     def _launch(self, call: str, function: int, config: LaunchConfig, arguments: int) -> None:
         self._function(function).check_launch(config)
 
-    def _encode(self, tiled: TiledMap) -> None:
-        check_tiled_map(tiled, self._gpu)
-
     def _put_error_string(self, code: int, address: int, which: int) -> None:
         if unsigned(code) not in self._error_strings:
             put(address, 0, ctypes.c_size_t)
@@ -331,7 +328,7 @@ class SimulatedDriver:
             promotion=signed(promotion),
             fill=signed(fill),
         )
-        self._encode(tiled)
+        check_tiled_map(tiled, self._gpu)
         ctypes.memmove(out, TENSOR_MAP, len(TENSOR_MAP))
 
     def cuTensorMapEncodeIm2col(self, out: int) -> None:

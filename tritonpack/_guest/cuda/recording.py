@@ -6,11 +6,10 @@ from typing import Dict, List, NamedTuple, Sequence, Tuple
 from ..common.job import DriverJob
 from ..common.stubs import current_gpu
 from . import api
-from .api import LaunchConfig, array, put
+from .api import LaunchConfig, array, put, unsigned
 from .cubin import ELF_MAGIC, Kernel
-from .driver import SimulatedDriver
+from .driver import TENSOR_MAP, SimulatedDriver
 from .functions import Function
-from .tensor_maps import TiledMap
 
 FUNCTION = 0xF000  # The handle of every kernel.
 _MODULE = 0xD000
@@ -58,9 +57,6 @@ class RecordingDriver(SimulatedDriver):
     def _function(self, handle: int) -> Function:
         return Function(Kernel(registers=32), current_gpu.capability, self._gpu)
 
-    def _encode(self, tiled: TiledMap) -> None:
-        self.tensor_maps.append(TensorMap(tiled.address, tiled.shape, tiled.strides, tiled.box))
-
     def _launch(self, call: str, function: int, config: LaunchConfig, arguments: int) -> None:
         addresses = array(arguments, ctypes.c_size_t, len(self.argument_sizes))
         values = [ctypes.string_at(at, size) for at, size in zip(addresses, self.argument_sizes)]
@@ -91,3 +87,16 @@ class RecordingDriver(SimulatedDriver):
 
     def cuFuncSetAttribute(self, function: int, attribute: int, value: int) -> None:
         pass
+
+    def cuTensorMapEncodeTiled(  # type: ignore[override]  # It reads fewer of the arguments.
+        self, out: int, kind: int, rank: int, address: int, shape: int, strides: int, block: int
+    ) -> None:
+        rank = unsigned(rank)
+        tensor_map = TensorMap(
+            address,
+            array(shape, ctypes.c_uint64, rank),
+            array(strides, ctypes.c_uint64, rank - 1),
+            array(block, ctypes.c_uint32, rank),
+        )
+        self.tensor_maps.append(tensor_map)
+        ctypes.memmove(out, TENSOR_MAP, len(TENSOR_MAP))
