@@ -10,20 +10,19 @@ from ._errors import TritonpackError
 from ._version import __version__
 
 if TYPE_CHECKING:
-    from ._build.api import build
+    from ._build.command import build
     from ._build.results import BuildReport, BuiltWheel, Failure
     from ._explain import Explanation
-    from ._explain.api import explain
-    from ._kernels.pack.api import pack
-    from ._kernels.pack.run import PackReport
-    from ._kernels.rehearse.api import rehearse
+    from ._explain.command import explain
+    from ._kernels.pack.command import PackReport, pack
+    from ._kernels.rehearse.command import rehearse
     from ._kernels.rehearse.schema import RehearsalReport, Variant
-    from ._release.diff.api import diff
+    from ._release.diff.command import diff
     from ._release.diff.results import Difference, Regression, SetDifference
     from ._repair.doctor import Diagnosis
-    from ._repair.doctor.api import doctor
+    from ._repair.doctor.command import doctor
     from ._report.results import Check, Finding
-    from ._verify.api import verify
+    from ._verify.command import verify
     from ._verify.results import VerifyReport, WheelReport
 
 __all__ = [
@@ -53,39 +52,40 @@ __all__ = [
     "verify",
 ]
 
-_MODULE_OF = {
-    "BuildReport": "._build.results",
-    "BuiltWheel": "._build.results",
-    "Check": "._report.results",
-    "Diagnosis": "._repair.doctor",
-    "Difference": "._release.diff.results",
-    "Explanation": "._explain",
-    "Failure": "._build.results",
-    "Finding": "._report.results",
-    "PackReport": "._kernels.pack.run",
-    "Regression": "._release.diff.results",
-    "RehearsalReport": "._kernels.rehearse.schema",
-    "SetDifference": "._release.diff.results",
-    "Variant": "._kernels.rehearse.schema",
-    "VerifyReport": "._verify.results",
-    "WheelReport": "._verify.results",
-    "build": "._build.api",
-    "diff": "._release.diff.api",
-    "doctor": "._repair.doctor.api",
-    "explain": "._explain.api",
-    "pack": "._kernels.pack.api",
-    "rehearse": "._kernels.rehearse.api",
-    "verify": "._verify.api",
-}
+_DEFINITIONS = (
+    "tritonpack._build.command.build",
+    "tritonpack._build.results.BuildReport",
+    "tritonpack._build.results.BuiltWheel",
+    "tritonpack._build.results.Failure",
+    "tritonpack._explain.Explanation",
+    "tritonpack._explain.command.explain",
+    "tritonpack._kernels.pack.command.PackReport",
+    "tritonpack._kernels.pack.command.pack",
+    "tritonpack._kernels.rehearse.command.rehearse",
+    "tritonpack._kernels.rehearse.schema.RehearsalReport",
+    "tritonpack._kernels.rehearse.schema.Variant",
+    "tritonpack._release.diff.command.diff",
+    "tritonpack._release.diff.results.Difference",
+    "tritonpack._release.diff.results.Regression",
+    "tritonpack._release.diff.results.SetDifference",
+    "tritonpack._repair.doctor.Diagnosis",
+    "tritonpack._repair.doctor.command.doctor",
+    "tritonpack._report.results.Check",
+    "tritonpack._report.results.Finding",
+    "tritonpack._verify.command.verify",
+    "tritonpack._verify.results.VerifyReport",
+    "tritonpack._verify.results.WheelReport",
+)
 
 if not TYPE_CHECKING:
 
     def __getattr__(name: str) -> object:
         # Loaded on first use, so that the command line starts quickly.
-        if name not in __all__:
-            raise AttributeError(f"module 'tritonpack' has no attribute {name!r}")
-        module = import_module(_MODULE_OF[name], __name__)
-        return getattr(module, name)
+        for definition in _DEFINITIONS:
+            module, _, defined = definition.rpartition(".")
+            if defined == name:
+                return getattr(import_module(module), name)
+        raise AttributeError(f"module 'tritonpack' has no attribute {name!r}")
 
     def __dir__() -> list[str]:
         return list(__all__)

@@ -40,11 +40,12 @@ RUNS = (
     "fix --python env --machine A100:470 --dry-run",
     "fix --python env --undo",
 )
+_UNDOCUMENTED_INDEX_FIELDS = (".added", ".removed", ".yanked", ".unyanked")
 _DESCRIBE_API = """
 import inspect, json, tritonpack
 def describe(thing):
     if inspect.isfunction(thing):
-        return [f"{p.name} {p.kind.name} {p.default!r}" for p in inspect.signature(thing).parameters.values()]
+        return [f"{p.name} {p.kind.name}" for p in inspect.signature(thing).parameters.values()]
     if isinstance(thing, type):
         thing = thing("message") if issubclass(thing, Exception) else thing
         return [name for name in dir(thing) if not name.startswith("_") and not hasattr(Exception, name)]
@@ -56,15 +57,15 @@ print(json.dumps({name: describe(getattr(tritonpack, name)) for name in tritonpa
 def environment(folder):
     """The variables that point tritonpack at a release's recipes, cache and index."""
     kept = {name: value for name, value in os.environ.items() if not name.startswith(("PIP_", "TRITON"))}
-    places = {"TRITONPACK_RECIPES": "recipes", "TRITONPACK_CACHE_DIR": "cache", "PIP_INDEX_URL": "index"}
-    return kept | {name: str(folder / place) for name, place in places.items()} | {"PIP_CONFIG_FILE": os.devnull}
+    folders = {"TRITONPACK_RECIPES": "recipes", "TRITONPACK_CACHE_DIR": "cache", "PIP_INDEX_URL": "index"}
+    return kept | {name: str(folder / each) for name, each in folders.items()} | {"PIP_CONFIG_FILE": os.devnull}
 
 
 def describe(python, folder, runs=RUNS):
     """The surface of the tritonpack under `python`, as lists of facts. `folder` is a copy of a release's files."""
 
-    def call(*arguments):
-        return subprocess.run([python, *arguments], cwd=folder, env=environment(folder), capture_output=True, text=True)
+    def call(*args):
+        return subprocess.run([python, *args], cwd=folder, env=environment(folder), capture_output=True, text=True)
 
     def usage(*command):
         return " ".join(call("-m", "tritonpack", *command, "--help").stdout.partition("\n\n")[0].split())
@@ -79,6 +80,17 @@ def describe(python, folder, runs=RUNS):
         done = call("-m", "tritonpack", *line.split(), "--json")
         surface[line] = [f"exit {done.returncode}", *sorted(set(_fields(json.loads(done.stdout), "")))]
     return surface
+
+
+def promised(folder):
+    """What a release's captured surface still binds: not a parameter's default, for which the manual gives `None`."""
+    captured = json.loads(Path(folder, "surface.json").read_text())
+    for subject, facts in captured.items():
+        if subject.startswith("api "):
+            captured[subject] = [" ".join(fact.split()[:2]) for fact in facts]
+        elif subject.startswith("index "):
+            captured[subject] = [fact for fact in facts if not fact.startswith(_UNDOCUMENTED_INDEX_FIELDS)]
+    return captured
 
 
 def _install(wheel, site):

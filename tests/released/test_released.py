@@ -1,8 +1,6 @@
 """Today's code opens and honours what each release wrote. `capture.py` made the folders beside this file."""
 
-import inspect
 import json
-import re
 import shutil
 import sys
 from pathlib import Path
@@ -41,11 +39,8 @@ def release(request, tmp_path, monkeypatch):
 
 @pytest.mark.slow
 def test_flags_exit_codes_check_ids_json_fields_and_the_api_are_all_still_there(release):
-    promised = json.loads(Path("surface.json").read_text())
+    promised = surface.promised(release)
     today = surface.describe(sys.executable, release, [line for line in surface.RUNS if line in promised])
-    # A parameter that had to be given may gain a default, which breaks no call.
-    for facts in today.values():
-        facts += [re.sub(r"(?<=POSITIONAL_OR_KEYWORD ).+", repr(inspect.Parameter.empty), fact) for fact in facts]
     # A wheel may no longer have anything to note.
     lost = {subject: set(facts) - {*today[subject], ".wheels[].notes[]: str"} for subject, facts in promised.items()}
     assert {subject: facts for subject, facts in lost.items() if facts} == {}
@@ -133,7 +128,7 @@ def test_its_listing_keeps_its_times_yanks_and_removals():
     old = json.loads(file.read_text())
     run("index", "--out", "withdrawn", "--site-url", "https://wheels.example", expect=0)
     assert json.loads(file.read_text()) == old | {"url": "https://wheels.example"}
-    assert run("index", STANDALONE, "--out", "withdrawn", "--json", expect=0).json["added"] == []
+    assert run("index", STANDALONE, "--out", "withdrawn", "--json", expect=0).json["changes"] == []
     assert 'data-yanked="slow"' in Path("withdrawn/cu128/triton/index.html").read_text()
 
 

@@ -29,13 +29,13 @@ from .._wheels.base_wheel import BaseWheel, open_base
 from .._wheels.tags import WheelTarget
 from .assemble.metadata import wheel_filename
 from .assemble.wheel import assemble
-from .earlier_wheels import require_same_wheel
 from .plan.build_plan import wanted_machine
 from .plan.wheel_plan import WheelPlan
-from .records import ReadyBase, choose_transforms, drops_label, make_record, version_notes
+from .records import ReadyBase, choose_transforms, drops_label, make_record, require_same_wheel, version_notes
 from .results import BuiltWheel
 from .transforms import Transformed, transformed
-from .transforms.c_compiler import CCompiler
+from .transforms.slim import Slimmer
+from .transforms.standalone import CCompiler
 
 
 class _DebugSymbols(NamedTuple):
@@ -85,9 +85,6 @@ class Maker:
         """The core's debug symbols, if they were asked for."""
         if not self.options.debug_symbols:
             return None
-        # Deferred: it brings importlib.metadata, which is slow to import.
-        from .transforms.slim import Slimmer
-
         slimmer = Slimmer(self.store, self.listener, sha256, core.target.platform)
         return _DebugSymbols(*slimmer.debug_symbols(core))
 

@@ -1,12 +1,15 @@
-"""`build`: plan, fetch, get each core, then make every wheel. One failure stops no other wheel."""
+"""Running a build: plan, fetch, get each base wheel, then make every wheel. One failure stops no other wheel."""
 
 import os
 from collections.abc import Hashable, Iterator, Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import msgspec
 
+from .._catalog.build_record import RecordedBase
 from .._catalog.catalog import Catalog
 from .._catalog.fetch import Fetcher
 from .._catalog.manifest import Artifact
@@ -16,21 +19,62 @@ from .._options.groups import BuildOptions
 from .._scan.shared import SharedScans
 from .._system import parallel
 from .._system.folders import private_folder
+from .._system.hashing import sha256_file
 from .._system.store import Store
 from .._triton.nvidia.versions import Cuda
 from .._verify.wheel import require_programs
 from .._wheels.tags import WheelTarget
 from .._wheels.zip_writer import EARLIEST_EPOCH
-from .base_wheels import BaseWheels
 from .maker import Maker, writing_to
 from .plan.build_plan import BuildPlan, plan_build
 from .plan.fleet import fleet_failures, table_of_made
 from .plan.wheel_plan import WheelPlan
 from .records import ReadyBase
 from .results import BuildReport, BuiltWheel, Failure, as_failure
-from .transforms.c_compiler import find_headers
+from .transforms.slim import require_objcopy
+from .transforms.standalone import find_headers
+
+if TYPE_CHECKING:
+    from .source.compile import SourceBuilds
 
 _MAX_EPOCH_DIGITS = 17
+
+
+@dataclass
+class BaseWheels:
+    """Gets the cores of one build."""
+
+    options: BuildOptions
+    catalog: Catalog
+    fetcher: Fetcher
+    store: Store
+    listener: Listener
+
+    @cached_property
+    def from_source(self) -> "SourceBuilds":
+        """The compiler of cores."""
+        # Deferred: most builds compile nothing, and the source stage is slow to import.
+        from .source.compile import SourceBuilds
+
+        return SourceBuilds(
+            self.options.source,
+            self.options.offline,
+            self.catalog,
+            self.fetcher,
+            self.store,
+            self.listener,
+        )
+
+    def obtain(self, plan: WheelPlan) -> ReadyBase:
+        """Get a plan's core."""
+        if plan.published is not None:
+            path = self.fetcher.get(plan.published, plan.entry.path.parent)
+            return ReadyBase(RecordedBase("release", plan.published.publishable()), path)
+        if plan.base_kind == "source":
+            return self.from_source.compile(plan)
+        path = Path(str(self.options.core))
+        artifact = Artifact(filename=path.name, size=path.stat().st_size, sha256=sha256_file(path))
+        return ReadyBase(RecordedBase("wheel", artifact), path)
 
 
 def build(options: BuildOptions, listener: Listener) -> BuildReport:
@@ -72,9 +116,6 @@ def _require_programs(planned: BuildPlan, options: BuildOptions, cores: BaseWhee
         if plan.base_kind == "source":
             cores.from_source.check_can_compile(plan)
         if options.strips:
-            # Deferred: it brings importlib.metadata, which is slow to import.
-            from .transforms.slim import require_objcopy
-
             require_objcopy(plan.target.platform)
         if options.standalone:
             find_headers(plan.target.python, planned.criteria.interpreter)

@@ -1,1 +1,1 @@
-"""Parsing arguments and showing results. The only layer that prints."""
+"""The command line: finding the command, parsing its arguments, and turning an error into an exit code."""

@@ -1,9 +1,10 @@
-"""Reading a command's arguments by its options, with the same habits for every command."""
+"""Parsing a command's arguments from its options, in the same way for every command."""
 
 import argparse
 import re
 from collections.abc import Sequence
 from importlib import import_module
+from types import ModuleType
 from typing import Any, NamedTuple
 
 from .._errors import UsageError
@@ -13,32 +14,49 @@ from .._report.console import Console
 from .._system.cache_locks import keeping_what_is_used
 from .._text import suggestion
 from .._triton.features import FEATURES
-from .dispatch import EXAMPLES, MODULES, SUMMARIES, Parser, own_words
+from .dispatch import EXAMPLES, MODULES, SUMMARIES, Parser, own_args
 
 _SEVERAL_VALUES = "A flag that takes several values takes them with spaces, with commas, or repeated."
 # What no flag's value looks like: a wheel, an address, a path, or a requirement.
 _LIKE_A_WHEELS_NAME = re.compile(r".*(\.whl|[/\\=<>].*|triton.*)|\.\.?", re.IGNORECASE)
 _LIKE_A_VALUE = re.compile(r"\d|\w\.\w|\*")
-_ALWAYS_WITH_A_DIGIT = ("LINE", "VERSION", "CPU", "GPU:DRIVER", "VERSION|WHEEL|URL")
+_ALWAYS_WITH_A_DIGIT = ("VERSION", "CPU", "GPU:DRIVER", "VERSION|WHEEL|URL")
 _CHECK_GROUPS = ("zip", "wheel", "payload", "pack", "fit", "compile", "gpu", "release")
 _LIKE_A_TORCH_WHEEL = re.compile(r"(.*[/\\])?torch-[^/\\]*\.whl([?#].*)?", re.IGNORECASE)
 
 
 class _Group(NamedTuple):
-    """The words that followed one use of a flag. The list is the very one among the parsed values."""
+    """The values that followed one use of a flag. The list is shared with the parsed result, so edits reach that."""
 
     option: Option
-    words: list[str]
+    values: list[str]
 
 
-def read_arguments(command: str, options: Sequence[Option], words: list[str]) -> dict[str, Any]:
+def run_command(name: str, argv: list[str], console: Console) -> int:
+    """Read a command's arguments, run it, and return its exit code."""
+    command = import_module(f"..{MODULES[name]}", __package__)
+    values = read_arguments(name, command_options(command), argv)
+    with listening(console), keeping_what_is_used():
+        exit_code: int = command.run(console, **values)
+    return exit_code
+
+
+def command_options(command: ModuleType) -> list[Option]:
+    """Every option of a command: those of its public `FUNCTION`, if it has one, and those of its `run`."""
+    options = list(options_of(command.run))
+    if hasattr(command, "FUNCTION"):
+        return [*options_of(command.FUNCTION), *options]
+    return options
+
+
+def read_arguments(command: str, options: Sequence[Option], argv: list[str]) -> dict[str, Any]:
     """The value of each option, by its name."""
     parser = _parser_for(command, options)
     trailing = next((option for option in options if option.flag.trailing), None)
     if trailing:
-        values, unknown = _parse_with_command(parser, trailing, words)
+        values, unknown = _parse_with_command(parser, trailing, argv)
     else:
-        namespace, unknown = parser.parse_known_args(words)
+        namespace, unknown = parser.parse_known_args(argv)
         values = vars(namespace)
     if unknown:
         raise UsageError(f"{command} does not take {' '.join(unknown)}.", _hint_for(unknown[0], command, options))
@@ -46,7 +64,7 @@ def read_arguments(command: str, options: Sequence[Option], words: list[str]) ->
     lists = [option for option in options if option.flag.several and not option.flag.positional]
     for option in options:
         if option.flag.several and option.flag.positional:
-            groups = [_Group(other, words) for other in lists for words in values[other.name] or ()]
+            groups = [_Group(other, given) for other in lists for given in values[other.name] or ()]
             values[option.name] = _take_back_positionals(values[option.name], groups, option.is_required)
             if option.is_required and not values[option.name]:
                 parser.error(f"the following arguments are required: {option.flag.value}")
@@ -55,12 +73,12 @@ def read_arguments(command: str, options: Sequence[Option], words: list[str]) ->
     return values
 
 
-def _parse_with_command(parser: Parser, trailing: Option, words: list[str]) -> tuple[dict[str, Any], list[str]]:
-    """The values and the unknown words of a line that ends in another program's, which argparse must never see."""
-    ours = own_words(words)
-    theirs = words[len(ours) + 1 :]
+def _parse_with_command(parser: Parser, trailing: Option, argv: list[str]) -> tuple[dict[str, Any], list[str]]:
+    """Parse a command line that ends in another program's argv, which argparse must never see."""
+    ours = own_args(argv)
+    theirs = argv[len(ours) + 1 :]
     # Said first, or argparse would complain of the other program's flags as if they were ours.
-    if "--" not in words and not {"-h", "--help"} & set(words):
+    if "--" not in argv and not {"-h", "--help"} & set(argv):
         parser.error("the command to run must come last, after `--`")
     namespace, unknown = parser.parse_known_args(ours)
     if not theirs:
@@ -141,26 +159,26 @@ def _take_back_positionals(own: list[str], groups: Sequence[_Group], required: b
     found = list(own)
     for group in groups:
         end = _end_of_values(group, has_others=bool(own))
-        found += group.words[end:]
-        del group.words[end:]
-    spare = [group for group in groups if len(group.words) > 1]
+        found += group.values[end:]
+        del group.values[end:]
+    spare = [group for group in groups if len(group.values) > 1]
     if required and not found and spare:
         # A folder's name can be any word, so it is the one that is least like a value.
-        found.append(min(reversed(spare), key=_ends_like_a_value).words.pop())
+        found.append(min(reversed(spare), key=_ends_like_a_value).values.pop())
     return found
 
 
 def _ends_like_a_value(group: _Group) -> bool:
-    word = group.words[-1]
+    word = group.values[-1]
     return word in FEATURES or word in _CHECK_GROUPS or _LIKE_A_VALUE.search(word) is not None
 
 
 def _end_of_values(group: _Group, has_others: bool) -> int:
     """How many of the words are the flag's own. The first always is."""
-    for position in range(1, len(group.words)):
-        if _is_positional(group.words[position], group.option, has_others):
+    for position in range(1, len(group.values)):
+        if _is_positional(group.values[position], group.option, has_others):
             return position
-    return len(group.words)
+    return len(group.values)
 
 
 def _is_positional(word: str, after: Option, has_others: bool) -> bool:
@@ -183,15 +201,3 @@ def _hint_for(word: str, command: str, options: Sequence[Option]) -> str:
     if not word.startswith("--"):  # Any short flag is a near miss of too many long ones.
         return f"See `tritonpack {command} --help`."
     return suggestion(word.partition("=")[0], [*flags, "--json", "--help"])
-
-
-def run_command(name: str, words: list[str], console: Console) -> int:
-    """Read a command's arguments, run it, and return its exit code."""
-    command = import_module(f"..{MODULES[name]}", __package__)
-    options = list(options_of(command.run))
-    if hasattr(command, "FUNCTION"):
-        options = [*options_of(command.FUNCTION), *options]
-    values = read_arguments(name, options, words)
-    with listening(console), keeping_what_is_used():
-        exit_code: int = command.run(console, **values)
-    return exit_code

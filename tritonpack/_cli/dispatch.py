@@ -16,7 +16,7 @@ MODULES = {
     "pack": "_kernels.pack.command",
     "diff": "_release.diff.command",
     "matrix": "_maintain.matrix",
-    "lock": "_maintain.lock.command",
+    "lock": "_maintain.lock.run",
     "measure": "_maintain.measure.command",
     "resolve": "_maintain.resolve",
     "index": "_release.index.command",
@@ -29,7 +29,7 @@ MODULES = {
 
 SUMMARIES = {
     "build": "make a wheel for a CUDA line, and prove it",
-    "verify": "judge any Triton wheel, or a folder or site as a release",
+    "verify": "check any Triton wheel, or a folder or site as a release",
     "rehearse": "run your program or tests as each GPU would see them, with no GPU",
     "pack": "make a wheel of your program's kernels, ready compiled",
     "diff": "show what changed between two wheels, folders or sites, and what it costs users",
@@ -39,7 +39,7 @@ SUMMARIES = {
     "resolve": "print the commit that a branch or tag names now",
     "index": "add verified wheels to a static site that pip installs from, or withdraw them",
     "doctor": "find what is wrong with an installed Triton and torch",
-    "fix": "mend an installed Triton, so that torch.compile works",
+    "fix": "repair an installed Triton, so that torch.compile works",
     "explain": "find the root cause in an error log",
     "rebuild": "assemble a wheel again from its record, and compare the bytes",
     "cache": "list, prune or locate the cache",
@@ -56,7 +56,7 @@ _EPILOG = """start with:
   tritonpack build --cuda 11.8
 
 exit codes:
-  0 done   1 a check failed, or wheels differ   2 usage, a bad recipe, or a pair that cannot work
+  0 done   1 a check failed, or wheels differ   2 usage, a bad recipe, or a combination that cannot work
   3 a download failed   4 the source build failed   5 a needed program or GPU is missing"""
 
 
@@ -72,11 +72,11 @@ class Parser(argparse.ArgumentParser):
         raise UsageError(f"{message[0].upper()}{message[1:]}.", hint)
 
 
-def own_words(words: Sequence[str]) -> list[str]:
-    """The words before the first `--`. None after it is a flag of ours."""
-    if "--" in words:
-        return list(words[: words.index("--")])
-    return list(words)
+def own_args(argv: Sequence[str]) -> list[str]:
+    """The arguments before the first `--`. The rest belong to the user's command."""
+    if "--" in argv:
+        return list(argv[: argv.index("--")])
+    return list(argv)
 
 
 def command_name(argv: list[str]) -> str:

@@ -9,7 +9,7 @@ from types import FrameType
 
 from .._errors import MissingProgramError, TritonpackError, system_errors_explained
 from .._report.console import Console
-from .dispatch import command_name, own_words
+from .dispatch import command_name, own_args
 
 _INTERRUPTED = 130
 _BROKEN_PIPE = 141
@@ -21,21 +21,11 @@ def program() -> int:
     return main()
 
 
-def _open_closed_streams() -> None:
-    """Put the null device where a standard stream is closed, lest the next file opened should become that stream."""
-    for number, name, mode in ((0, "stdin", "r"), (1, "stdout", "w"), (2, "stderr", "w")):
-        if getattr(sys, name) is None:
-            null = os.open(os.devnull, os.O_RDWR)
-            os.dup2(null, number)
-            os.set_inheritable(number, True)
-            setattr(sys, name, os.fdopen(number, mode, encoding="utf-8", closefd=False))
-
-
 def main(argv: Sequence[str] | None = None) -> int:
     """Run one command, and return its exit code."""
     if argv is None:
         argv = sys.argv[1:]
-    console = Console(as_json="--json" in own_words(argv))
+    console = Console(as_json="--json" in own_args(argv))
     try:
         with _signals_as_interrupts():
             return _run(list(argv), console)
@@ -51,6 +41,16 @@ def main(argv: Sequence[str] | None = None) -> int:
         return _BROKEN_PIPE
     finally:
         console.close()
+
+
+def _open_closed_streams() -> None:
+    """Put the null device where a standard stream is closed, so that no file opened later becomes that stream."""
+    for number, name, mode in ((0, "stdin", "r"), (1, "stdout", "w"), (2, "stderr", "w")):
+        if getattr(sys, name) is None:
+            null = os.open(os.devnull, os.O_RDWR)
+            os.dup2(null, number)
+            os.set_inheritable(number, True)
+            setattr(sys, name, os.fdopen(number, mode, encoding="utf-8", closefd=False))
 
 
 @contextmanager

@@ -1,30 +1,62 @@
-"""`tritonpack explain`, and its output."""
+"""`explain`: opening a log, which may be gzipped, and showing its causes."""
 
+import gzip
+import io
+import sys
+import tempfile
 import textwrap
+import zlib
 from collections.abc import Iterator
-from typing import Any
+from pathlib import Path
+from typing import Annotated, Any, BinaryIO, cast
 
+from .._errors import UsageError
+from .._options import flags
+from .._options.flag import Flag, public
+from .._options.values import StrPath, optional_text
 from .._report.console import Console, indented, one_line
 from .._report.results import Finding
+from .._text import size_text
 from . import Explanation
-from .api import explain
+from . import explain as search_log
+
+# A small file can inflate to a log that would take hours. One that is not compressed has no limit.
+MAX_INFLATED_BYTES = 10**9
+_CHUNK_BYTES = 1 << 20
+_GZIP_START = b"\x1f\x8b"
+# How other archives start, and the command that prints each.
+# Read as text, they would seem to hold no cause.
+_OTHER_ARCHIVES = {
+    b"PK\x03\x04": "unzip -p",
+    b"\xfd7zXZ": "xzcat",
+    b"\x28\xb5\x2f\xfd": "zstdcat",
+    b"BZh9": "bzcat",
+}
 
 _WIDTH = 100
 _AT_FAULT = {True: "the wheel's contents", False: "not the wheel's contents", None: "undetermined"}
 
 
-def show_finding(finding: Finding, title: str) -> Iterator[str]:
-    """Show one cause, the line that gave it away, and the fix."""
-    place = f"line {finding.line_number}"
-    if finding.count > 1:
-        place += f", {finding.count} times"
-    yield f"{title}: {finding.id} (at fault: {_AT_FAULT[finding.packaging]})"
-    yield f"  {place}: {one_line(finding.line)}"
-    yield from textwrap.wrap(finding.cause, _WIDTH, initial_indent="  ", subsequent_indent="  ")
-    for candidate in finding.candidates:
-        yield from textwrap.wrap(candidate, _WIDTH, initial_indent="  - ", subsequent_indent="    ")
-    yield "  To fix it:"
-    yield from indented(finding.fix, "    ")
+@public
+def explain(
+    log: Annotated[
+        StrPath | None, Flag("FILE|-", "default: standard input, if that is not a terminal", positional=True)
+    ] = None,
+    *,
+    text: str | None = None,
+    shell: flags.Shell = None,
+) -> Explanation:
+    """Find the known causes in a log, the root one first, as `tritonpack explain` does.
+
+    `log` is the log's file. A program that has the log itself passes it as `text`.
+    """
+    if text is None:
+        return _explain_file(optional_text(log), shell)
+    if log is not None:
+        raise UsageError("There are two logs to explain.", "Pass a file as `log`, or its content as `text`.")
+    if not isinstance(text, str):
+        raise UsageError("`text` must be a string.", "Decode it, or pass the log's file as `log`.")
+    return search_log(io.BytesIO(text.encode(errors="replace")), shell)
 
 
 FUNCTION = explain
@@ -35,6 +67,84 @@ def run(console: Console, **options: Any) -> int:
     explanation = explain(**options)
     console.show(explanation, _show(explanation))
     return 0
+
+
+def show_finding(finding: Finding, title: str) -> Iterator[str]:
+    """Show one cause, the line that gave it away, and the fix."""
+    location = f"line {finding.line_number}"
+    if finding.count > 1:
+        location += f", {finding.count} times"
+    yield f"{title}: {finding.id} (at fault: {_AT_FAULT[finding.packaging]})"
+    yield f"  {location}: {one_line(finding.line)}"
+    yield from textwrap.wrap(finding.cause, _WIDTH, initial_indent="  ", subsequent_indent="  ")
+    for candidate in finding.candidates:
+        yield from textwrap.wrap(candidate, _WIDTH, initial_indent="  - ", subsequent_indent="    ")
+    yield "  To fix it:"
+    yield from indented(finding.fix, "    ")
+
+
+def _explain_file(name: str | None, shell: str | None) -> Explanation:
+    """Explain the log in a file, or on standard input for `-`. It may be gzipped."""
+    if name is None and sys.stdin.isatty():
+        raise UsageError("Which log?", "Name its file, or pipe it in.")
+    if name is None or name == "-":
+        return _explain_stream(cast(io.BufferedReader, sys.stdin.buffer), "The log", shell)
+    try:
+        with Path(name).open("rb") as log:
+            return _explain_stream(log, name, shell)
+    except OSError as error:
+        hint = "Name a log file, or use - for standard input."
+        raise UsageError(f"Cannot read {name}: {error.strerror}.", hint) from None
+
+
+def _explain_stream(log: io.BufferedReader, title: str, shell: str | None) -> Explanation:
+    head = log.peek(len(_GZIP_START))
+    for start, command in _OTHER_ARCHIVES.items():
+        if head.startswith(start):
+            raise UsageError(f"{title} is compressed, and not with gzip.", _pipe_hint(command))
+    if not head.startswith(_GZIP_START):
+        return search_log(log, shell)
+    if log.seekable():
+        return _explain_gzip(log, title, shell)
+    # A gzipped log is read twice, and a pipe can be read only once.
+    with tempfile.TemporaryFile() as copy:
+        while chunk := log.read(_CHUNK_BYTES):
+            copy.write(chunk)
+            _check_size(copy.tell(), title)
+        copy.seek(0)
+        return _explain_gzip(copy, title, shell)
+
+
+def _explain_gzip(log: BinaryIO, title: str, shell: str | None) -> Explanation:
+    start = log.tell()
+    _check_gzip(log, title)
+    log.seek(start)
+    with gzip.open(log) as inflated:
+        return search_log(cast(BinaryIO, inflated), shell)
+
+
+def _check_gzip(log: BinaryIO, title: str) -> None:
+    """Refuse a damaged or huge log early. Inflating it is far quicker than searching it."""
+    try:
+        with gzip.open(log) as inflated:
+            size = 0
+            while chunk := inflated.read(_CHUNK_BYTES):
+                size += len(chunk)
+                _check_size(size, title)
+    except (EOFError, gzip.BadGzipFile, zlib.error):
+        hint = f"Fetch it again. {_pipe_hint('zcat')} That reads as much as is whole."
+        raise UsageError(f"{title} is gzipped, and is cut short or damaged.", hint) from None
+
+
+def _check_size(size: int, title: str) -> None:
+    if size > MAX_INFLATED_BYTES:
+        limit = size_text(MAX_INFLATED_BYTES)
+        message = f"{title} inflates to more than {limit}, the limit for a gzipped log."
+        raise UsageError(message, _pipe_hint("zcat"))
+
+
+def _pipe_hint(command: str) -> str:
+    return f"Pipe its text in: `{command} FILE | tritonpack explain`."
 
 
 def _show(found: Explanation) -> Iterator[str]:

@@ -50,12 +50,13 @@ def cache(action: str, unused_days: float) -> CacheReport:
     return CacheReport(path=str(store.root), items=items, in_use=in_use)
 
 
-Action = Annotated[str, Flag("ACTION", "what to do", positional=True, choices=("list", "prune", "path"))]
-Days = Annotated[int, Flag("N", "prune what was not used for N days (default: %(default)s)", read=read_count)]
-All = Annotated[bool, Flag(None, "prune everything")]
-
-
-def run(console: Console, *, action: Action, days: Days = 30, all: All = False) -> int:
+def run(
+    console: Console,
+    *,
+    action: Annotated[str, Flag("ACTION", "what to do", positional=True, choices=("list", "prune", "path"))],
+    days: Annotated[int, Flag("N", "prune what was not used for N days (default: %(default)s)", read=read_count)] = 30,
+    all: Annotated[bool, Flag(None, "prune everything")] = False,
+) -> int:
     """List, prune or locate the cache."""
     if all:
         days = 0

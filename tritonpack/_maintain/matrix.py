@@ -2,7 +2,6 @@
 
 import json
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from typing import Annotated, Literal
 
 import msgspec
@@ -12,8 +11,8 @@ from .._catalog.catalog import Catalog, CatalogEntry
 from .._catalog.pinned import default_base_kind
 from .._errors import UsageError
 from .._options import flags
-from .._options.choices import recipe_choice, target_choice
 from .._options.flag import Flag
+from .._options.flags import recipe_choice, target_choice
 from .._options.groups import MachineChoice, RecipeChoice, TargetChoice, base_kind
 from .._options.targets import platforms_or_default, possible_targets
 from .._options.values import texts
@@ -24,6 +23,8 @@ from .._triton.nvidia.versions import Cuda
 from .._triton.platform import Machine, Platform, Vendor, gpu_names
 from .._triton.verdict import Cause, Verdict
 from .._triton.versions import Python
+
+_GITHUB_MATRIX_LIMIT = 256
 
 
 class Combination(msgspec.Struct, kw_only=True):
@@ -59,25 +60,13 @@ class Matrix(msgspec.Struct, kw_only=True):
     include: list[Job]
 
 
-@dataclass(frozen=True, kw_only=True)
-class MatrixOptions:
-    """Which pairs and jobs to list: only those that suit `machine`."""
-
-    choice: RecipeChoice = RecipeChoice()
-    targets: TargetChoice = TargetChoice()
-    machine: MachineChoice = MachineChoice()
-    core: str | None = None
-
-
-def matrix(options: MatrixOptions, max_jobs: int | None = None) -> Matrix:
-    """List the pairs of the recipe that was named, or of every one that has a core."""
-    catalog = options.choice.catalog()
-    targets = options.targets
-    kind = base_kind(options.core)
+def matrix(choice: RecipeChoice, targets: TargetChoice, wanted: MachineChoice, kind: BaseKind | None) -> Matrix:
+    """List the pairs that suit the `wanted` machine, for the named recipe or for every one that has a core."""
+    catalog = choice.catalog()
     for line in targets.cuda_versions:
         catalog.line_folder(line)  # Raises for a line that is not pinned.
-    named = options.choice.entry(catalog)
-    machine = options.machine.parse(catalog)
+    named = choice.entry(catalog)
+    machine = wanted.parse(catalog)
     platform = platforms_or_default(targets, catalog.system)[0]
     if named is not None:
         entries = [named]
@@ -93,12 +82,39 @@ def matrix(options: MatrixOptions, max_jobs: int | None = None) -> Matrix:
         if own_jobs or not (targets.python or targets.arch):
             pairs += own_pairs
             jobs += own_jobs
-    if max_jobs is not None and not 0 < len(jobs) <= max_jobs:
-        raise UsageError(
-            f"That makes {len(jobs)} jobs; there must be from 1 to {max_jobs}.",
-            "Change the filters.",
-        )
     return Matrix(pairs=pairs, include=jobs)
+
+
+def run(
+    console: Console,
+    *,
+    cuda: flags.Cuda = (),
+    python: flags.Python = (),
+    arch: flags.Arch = (),
+    triton: flags.Triton = None,
+    torch: flags.Torch = None,
+    recipe: flags.Recipe = None,
+    system: flags.System = None,
+    core: flags.BaseKind = None,
+    gpu: flags.Gpu = (),
+    driver: flags.Driver = (),
+    require_feature: flags.RequireFeature = (),
+    github_output: Annotated[
+        bool, Flag(None, "also append `matrix`, one job per core and at most 256, to $GITHUB_OUTPUT")
+    ] = False,
+) -> int:
+    """List what works with what."""
+    machine = MachineChoice(gpu=texts(gpu), driver=texts(driver), feature=texts(require_feature))
+    found = matrix(
+        recipe_choice(triton, torch, recipe, system), target_choice(cuda, python, arch), machine, base_kind(core)
+    )
+    if github_output:
+        if not 0 < len(found.include) <= _GITHUB_MATRIX_LIMIT:
+            message = f"That makes {len(found.include)} jobs; there must be from 1 to {_GITHUB_MATRIX_LIMIT}."
+            raise UsageError(message, "Change the filters.")
+        set_outputs(matrix=json.dumps({"include": msgspec.to_builtins(found.include)}))
+    console.show(found, _show(found))
+    return 0
 
 
 def pairs_of(
@@ -119,6 +135,23 @@ def pairs_of(
             oldest_driver = verdict.oldest_driver or catalog.toolkit.oldest_driver(line, platform)
             pairs.append(_pair(entry, line, verdict, oldest_driver))
     return pairs
+
+
+def show_pairs(pairs: Sequence[Combination]) -> Iterator[str]:
+    """Give each pair a row. A release is named only on its first."""
+    rows = [["Triton", "torch", "CUDA", "driver", "GPUs (sm_)"]]
+    named = set()
+    for pair in pairs:
+        release = ["", ""]
+        if pair.triton not in named:
+            release = [pair.triton, ", ".join(pair.torch)]
+            named.add(pair.triton)
+        if pair.error:
+            rows.append([*release, pair.cuda, "", f"refused: {pair.error}"])
+        else:
+            driver_branch = str(pair.oldest_driver).partition(".")[0]
+            rows.append([*release, pair.cuda, f"{driver_branch}+", _gpus(pair)])
+    return table(rows)
 
 
 def _pair(entry: CatalogEntry, line: Cuda, verdict: Verdict, oldest_driver: str | None) -> Combination:
@@ -161,23 +194,6 @@ def _jobs(
     ]
 
 
-def show_pairs(pairs: Sequence[Combination]) -> Iterator[str]:
-    """Give each pair a row. A release is named only on its first."""
-    rows = [["Triton", "torch", "CUDA", "driver", "GPUs (sm_)"]]
-    named = set()
-    for pair in pairs:
-        release = ["", ""]
-        if pair.triton not in named:
-            release = [pair.triton, ", ".join(pair.torch)]
-            named.add(pair.triton)
-        if pair.error:
-            rows.append([*release, pair.cuda, "", f"refused: {pair.error}"])
-        else:
-            driver_branch = str(pair.oldest_driver).partition(".")[0]
-            rows.append([*release, pair.cuda, f"{driver_branch}+", _gpus(pair)])
-    return table(rows)
-
-
 def _gpus(pair: Combination) -> str:
     numbers = " ".join(gpu.removeprefix("sm_") for gpu in pair.gpus)
     text = qualified(numbers, pair.estimated)
@@ -186,43 +202,6 @@ def _gpus(pair: Combination) -> str:
     if pair.losses:
         text += f"  lacks {feature_list(pair.losses)}"
     return text
-
-
-_GITHUB_MATRIX_LIMIT = 256
-
-GithubOutput = Annotated[bool, Flag(None, "also append `matrix`, one job per core and at most 256, to $GITHUB_OUTPUT")]
-
-
-def run(
-    console: Console,
-    *,
-    cuda: flags.Cuda = (),
-    python: flags.Python = (),
-    arch: flags.Arch = (),
-    triton: flags.Triton = None,
-    torch: flags.Torch = None,
-    recipe: flags.Recipe = None,
-    system: flags.System = None,
-    core: flags.BaseKind = None,
-    gpu: flags.Gpu = (),
-    driver: flags.Driver = (),
-    require_feature: flags.RequireFeature = (),
-    github_output: GithubOutput = False,
-) -> int:
-    """List what works with what."""
-    asked = MatrixOptions(
-        choice=recipe_choice(triton, torch, recipe, system),
-        targets=target_choice(cuda, python, arch),
-        machine=MachineChoice(gpu=texts(gpu), driver=texts(driver), feature=texts(require_feature)),
-        core=core,
-    )
-    if github_output:
-        found = matrix(asked, _GITHUB_MATRIX_LIMIT)
-        set_outputs(matrix=json.dumps({"include": msgspec.to_builtins(found.include)}))
-    else:
-        found = matrix(asked)
-    console.show(found, _show(found))
-    return 0
 
 
 def _show(found: Matrix) -> Iterator[str]:

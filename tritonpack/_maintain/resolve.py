@@ -1,16 +1,25 @@
-"""`tritonpack resolve`."""
+"""`tritonpack resolve`: the commit that a branch or tag names now, or the recipe's own."""
 
-from typing import Annotated
+from typing import Annotated, Literal
 
+import msgspec
+
+from .._build.source.revision import resolve_commit
 from .._options import flags
-from .._options.choices import recipe_choice
 from .._options.flag import Flag
+from .._options.flags import recipe_choice
 from .._options.groups import SourceOptions
 from .._options.values import optional_text
 from .._report.console import Console, set_outputs
-from .lock.run import resolve
 
-GithubOutput = Annotated[bool, Flag(None, "also append `commit` and `triton` to $GITHUB_OUTPUT")]
+
+class Resolved(msgspec.Struct, kw_only=True):
+    """The result of `resolve`."""
+
+    schema: Literal[1] = 1
+    triton: str
+    ref: str | None
+    commit: str
 
 
 def run(
@@ -23,11 +32,14 @@ def run(
     commit: flags.Commit = None,
     ref: flags.Ref = None,
     repository: flags.Repository = None,
-    github_output: GithubOutput = False,
+    github_output: Annotated[bool, Flag(None, "also append `commit` and `triton` to $GITHUB_OUTPUT")] = False,
 ) -> int:
     """Print a ref's commit."""
     source = SourceOptions(repository=optional_text(repository), commit=commit, ref=ref)
-    resolved = resolve(recipe_choice(triton, torch, recipe, system), source)
+    choice = recipe_choice(triton, torch, recipe, system)
+    catalog = choice.catalog()
+    entry = choice.entry(catalog) or catalog.entries[-1]
+    resolved = Resolved(triton=entry.recipe.version, ref=ref, commit=resolve_commit(entry, source, offline=False))
     if github_output:
         set_outputs(commit=resolved.commit, triton=resolved.triton)
     console.show(resolved, [resolved.commit])

@@ -66,7 +66,7 @@ class Option(NamedTuple):
             raise UsageError(f"{self.spellings[0]} cannot be {value!r}.", str(error)) from None
 
     def _command_line(self, value: object) -> list[str]:
-        """The words of a command, which no shell is going to split."""
+        """A command's argv, which no shell is going to split."""
         hint = 'Pass a list of words, such as ["pytest", "tests"].'
         if isinstance(value, str) or not isinstance(value, Sequence) or not value:
             raise UsageError(f"{self.name} cannot be {value!r}.", hint)
@@ -94,8 +94,8 @@ def public(function: Callable[P, R]) -> Callable[P, R]:
     """Have a function check its arguments as the command line does, and keep its files from a prune meanwhile."""
 
     @functools.wraps(function)
-    def call(*arguments: P.args, **keywords: P.kwargs) -> R:
-        given = inspect.signature(function).bind(*arguments, **keywords)
+    def call(*args: P.args, **kwargs: P.kwargs) -> R:
+        given = inspect.signature(function).bind(*args, **kwargs)
         for option in options_of(function):
             if option.name not in given.arguments:
                 continue

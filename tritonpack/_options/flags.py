@@ -1,11 +1,13 @@
-"""The options that several commands have, each defined once. One that a single command has is in its module."""
+"""The flags that several commands share, and their conversion to the groups that the commands work with."""
 
 from collections.abc import Sequence
 from typing import Annotated
 
+from .._errors import UsageError
 from .._report.results import LEVELS, Level
 from .flag import Flag
-from .values import Paths, StrPath, Texts, read_positive, read_size
+from .groups import EnvironmentChoice, MachineChoice, RecipeChoice, TargetChoice
+from .values import Paths, StrPath, Texts, optional_path, optional_text, read_positive, read_size, texts
 
 # Which Triton.
 Triton = Annotated[str | None, Flag("VERSION", "a built-in recipe, such as 3.3.1")]
@@ -14,7 +16,7 @@ Recipe = Annotated[StrPath | None, Flag("FILE", "a recipe of your own")]
 System = Annotated[str | None, Flag("linux|windows", "default: the running system", spellings=("--os",))]
 
 # Which of its wheels.
-Cuda = Annotated[Texts, Flag("LINE", "CUDA lines, such as 11.8 or cu118", several=True)]
+Cuda = Annotated[Texts, Flag("VERSION", "CUDA lines, such as 11.8 or cu118", several=True)]
 Python = Annotated[Texts, Flag("VERSION", "Python versions, such as 3.11 or 3.13t", several=True)]
 Arch = Annotated[Texts, Flag("CPU", "x86_64 or aarch64", several=True)]
 BaseKind = Annotated[
@@ -35,7 +37,7 @@ Driver = Annotated[
 ]
 RequireGpu = Annotated[
     Texts,
-    Flag("GPU", "fail unless these are served; also the GPUs for --require-feature and --kernels", several=True),
+    Flag("GPU", "fail unless these are supported; also the GPUs for --require-feature and --kernels", several=True),
 ]
 RequireFeature = Annotated[
     Texts,
@@ -43,15 +45,8 @@ RequireFeature = Annotated[
 ]
 
 # How hard to look at a wheel.
-Check = Annotated[
-    Level,
-    Flag(
-        "LEVEL",
-        "static runs nothing from the wheel, full also calls kernels over a stand-in driver, "
-        "gpu on a real one (default: %(default)s)",
-        choices=LEVELS,
-    ),
-]
+LEVELS_HELP = "static runs nothing from the wheel, full also calls kernels over a simulated driver, gpu on a real one"
+Check = Annotated[Level, Flag("LEVEL", f"{LEVELS_HELP} (default: %(default)s)", choices=LEVELS)]
 Kernels = Annotated[
     Paths,
     Flag(
@@ -109,4 +104,44 @@ Junit = Annotated[StrPath | None, Flag("FILE", "write a JUnit report")]
 Html = Annotated[StrPath | None, Flag("FILE", "write a self-contained page for sign-off")]
 Summary = Annotated[StrPath | None, Flag("FILE", "append Markdown (default: $GITHUB_STEP_SUMMARY)")]
 
+Out = Annotated[StrPath, Flag("FOLDER", "default: %(default)s", spellings=("--out", "-o"))]
 DryRun = Annotated[bool, Flag(None, "show the plan and stop")]
+
+
+def recipe_choice(triton: Triton, torch: Torch, recipe: Recipe, system: System) -> RecipeChoice:
+    """Which Triton is meant."""
+    return RecipeChoice(triton=triton, torch=texts(torch or None), recipe=optional_path(recipe), system=system)
+
+
+def target_choice(cuda: Cuda, python: Python, arch: Arch) -> TargetChoice:
+    """Which of its wheels are meant."""
+    for version in texts(python):
+        if "/" in version or "\\" in version:
+            raise UsageError(f"--python takes a version, not {version}.", "Name an interpreter with --interpreter.")
+    return TargetChoice(cuda=texts(cuda), python=texts(python), arch=texts(arch))
+
+
+def interpreter_choice(interpreter: Interpreter, python: InterpreterAsPython) -> str | None:
+    """The interpreter, by whichever of its two flags it was named."""
+    if interpreter is None:
+        return optional_text(python)
+    if python is not None:
+        raise UsageError("--python is another name for --interpreter.", "Give one of them.")
+    return optional_text(interpreter)
+
+
+def environment_choice(
+    *,
+    interpreter: Interpreter,
+    python: InterpreterAsPython,
+    gpu: Gpu,
+    driver: Driver,
+    machine: GpuAndDriver,
+    shell: Shell,
+) -> EnvironmentChoice:
+    """Which environment `doctor` or `fix` is to look at, and for which machine."""
+    return EnvironmentChoice(
+        interpreter=interpreter_choice(interpreter, python),
+        machine=MachineChoice(gpu=texts(gpu), driver=texts(driver), pair=machine),
+        shell=shell,
+    )

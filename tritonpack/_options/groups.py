@@ -1,4 +1,4 @@
-"""What the commands can be asked, as the user typed it."""
+"""Groups of options that several commands share, and the recipes, targets and machines that they name."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -9,7 +9,7 @@ from .._catalog.build_record import BaseKind
 from .._catalog.catalog import Catalog, CatalogEntry
 from .._catalog.pinned import entry_for_torch
 from .._errors import UsageError
-from .._report.results import LEVELS, Level
+from .._report.results import Level
 from .._triton.features import parse_feature
 from .._triton.nvidia.versions import Cuda, parse_driver
 from .._triton.platform import Machine, Platform, parse_system
@@ -97,7 +97,7 @@ class TargetChoice:
 
 @dataclass(frozen=True, kw_only=True)
 class MachineChoice:
-    """The GPUs, driver and features that a wheel is wanted for. A `pair` is `GPU:DRIVER`."""
+    """The GPUs, driver and features that a wheel is wanted for. `pair` is like `V100:470`."""
 
     gpu: Sequence[str] = ()
     driver: Sequence[str] = ()
@@ -182,13 +182,9 @@ class SourceOptions:
 
 @dataclass(frozen=True, kw_only=True)
 class CheckOptions:
-    """How hard `build` and `verify` look.
+    """How thoroughly `build` and `verify` check a wheel."""
 
-    If it `may_prove`, a static check also runs the proof where only an estimate would meet a requirement.
-    """
-
-    check: str = "full"
-    may_prove: bool = False
+    check: Level = "full"
     requires_gpus: bool = False
     max_size: int | None = None
     timeout: float | None = None
@@ -234,26 +230,6 @@ class BuildOptions:
         return self.slim or self.minimal
 
 
-@dataclass(frozen=True, kw_only=True)
-class VerifyOptions:
-    """What `verify` was asked.
-
-    `choice.torch` and `torch_wheels` have pins to meet. `targets` and `core` say what a folder must hold.
-    """
-
-    choice: RecipeChoice = RecipeChoice()
-    torch_wheels: Sequence[str] = ()
-    targets: TargetChoice = TargetChoice()
-    machine: MachineChoice = MachineChoice()
-    fleet: Sequence[str] = ()
-    core: str | None = None
-    checking: CheckOptions = CheckOptions()
-    offline: bool = False
-    index_url: str | None = None
-    select: Sequence[str] = ()
-    ignore: Sequence[str] = ()
-
-
 def split(values: Sequence[str]) -> list[str]:
     """Separate comma-separated values, ignoring a stray comma.
 
@@ -275,11 +251,3 @@ def _each_once(items: Iterable[T]) -> list[T]:
         if item not in distinct:
             distinct.append(item)
     return distinct
-
-
-def parse_level(text: str) -> Level:
-    """Read `--check`."""
-    for level in LEVELS:
-        if level == text:
-            return level
-    raise UsageError(f"{text!r} is not a level of checking.", f"Choose from: {', '.join(LEVELS)}.")

@@ -1,4 +1,4 @@
-"""Options' values as people type them and programs pass them."""
+"""Converting and checking options' values, as people type them and programs pass them."""
 
 import os
 import re
@@ -7,7 +7,7 @@ from pathlib import Path
 
 from packaging.version import InvalidVersion, Version
 
-from .._errors import UsageError
+from .._errors import StorageError, UsageError
 from .._text import redact
 from .groups import split
 
@@ -20,6 +20,8 @@ _MAX_VERSION_LENGTH = 100  # It has to fit in a file's name.
 _ADDRESS = re.compile(r"[A-Za-z][A-Za-z0-9+.-]+:/")
 _SIZE_UNITS = {"": 1, "k": 10**3, "m": 10**6, "g": 10**9, "ki": 2**10, "mi": 2**20, "gi": 2**30}
 
+_EACH_A_FILE = "--junit, --html and --summary each take a file name."
+
 
 def texts(values: object) -> list[str]:
     """None, one value or several, as a list."""
@@ -30,15 +32,13 @@ def texts(values: object) -> list[str]:
     return [str(values)]
 
 
-def names(values: Paths) -> list[str]:
-    """One name or several. Commas separate them, unless they are part of the name of something that exists."""
-    found = []
-    for text in texts(values):
-        if os.path.exists(text):
-            found.append(text)
-        else:
-            found += split([text])
-    return found
+def names(values: Paths | None) -> list[str]:
+    """One name or several. Commas separate the names in a string, and a path object is always one name."""
+    if isinstance(values, os.PathLike):
+        return [os.fspath(values)]
+    if isinstance(values, Iterable) and not isinstance(values, str):
+        return [name for value in values for name in names(value)]
+    return split(texts(values))
 
 
 def paths(values: Paths) -> list[Path]:
@@ -82,10 +82,18 @@ def read_size(text: str) -> int:
     return max(1, int(float(found[1]) * _SIZE_UNITS[found[2] or ""]))
 
 
+def read_percent(text: str) -> float:
+    """A percentage, with or without its sign."""
+    found = re.fullmatch(r"(\d{1,9}(?:\.\d+)?) ?%?", text.strip(), re.ASCII)
+    if not found:
+        raise ValueError("Give a percentage, such as 10 or 2.5.")
+    return float(found[1])
+
+
 def read_version(text: str) -> str:
     """A version, in the normal form that a wheel's file name must have."""
     if len(text) > _MAX_VERSION_LENGTH:
-        raise ValueError(f"It may have at most {_MAX_VERSION_LENGTH} characters.")
+        raise ValueError(f"A version may have at most {_MAX_VERSION_LENGTH} characters.")
     try:
         return str(Version(text))
     except InvalidVersion:
@@ -102,5 +110,41 @@ def read_count(text: str) -> int:
 def read_positive(text: str) -> int:
     """A whole number from 1 up."""
     if read_count(text) == 0:
-        raise ValueError("It must be at least 1.")
+        raise ValueError("The number must be at least 1.")
     return int(text)
+
+
+def require_report_paths(*reports: StrPath | None) -> None:
+    """Refuse a path where no report can be written. Those that were not asked for are None."""
+    for report in reports:
+        if report:
+            _require_writable(Path(report))
+
+
+def require_separate_files(*files: StrPath | None) -> None:
+    """Refuse one file for two purposes, since one would overwrite the other."""
+    seen = set()
+    for file in files:
+        if not file or _is_stream(Path(file)):
+            continue
+        real_path = os.path.realpath(file)
+        if real_path in seen:
+            raise UsageError(f"{file} is named twice.", "Give each report, and the baseline, a file of its own.")
+        seen.add(real_path)
+
+
+def _require_writable(report: Path) -> None:
+    if report.suffix == ".whl" or report.is_dir():
+        raise UsageError(f"{report} cannot be a report's file.", _EACH_A_FILE)
+    if report.exists() and os.access(report, os.W_OK):
+        return
+    folder = next(parent for parent in report.absolute().parents if parent.exists())
+    if not folder.is_dir():
+        raise StorageError(f"Cannot write {report}: {folder} is not a folder.", "Choose another path.")
+    if not os.access(folder, os.W_OK):
+        raise StorageError(f"Cannot write {report}: {folder} is not writable.", "Choose another path.")
+
+
+def _is_stream(file: Path) -> bool:
+    """Whether it is something like /dev/stdout, which takes one text after another."""
+    return file.exists() and not file.is_file()

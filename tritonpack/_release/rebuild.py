@@ -8,7 +8,7 @@ import msgspec
 
 from .._build.assemble.wheel import assemble
 from .._build.transforms import transformed
-from .._build.transforms.c_compiler import CCompiler
+from .._build.transforms.standalone import CCompiler
 from .._catalog.build_record import BUILD_RECORD_FILE, BuildRecord, Slim, Standalone, Transform, parse_build_record
 from .._catalog.catalog import Catalog
 from .._catalog.fetch import Fetcher
@@ -27,6 +27,8 @@ from .._wheels.base_wheel import open_base
 from .._wheels.dist_info import DistInfo
 from .._wheels.zip_reader import ZipReader
 from .diff import compare
+
+_FILES_SHOWN = 15
 
 
 class Rebuilt(msgspec.Struct, kw_only=True):
@@ -82,6 +84,22 @@ def rebuild(
     )
 
 
+def run(
+    console: Console,
+    *,
+    wheel: Annotated[str, Flag("WHEEL", "a wheel that tritonpack built", positional=True)],
+    core: Annotated[
+        str | None, Flag("WHEEL", "the wheel that it was made from, if unpublished", spellings=("--from",))
+    ] = None,
+    index_url: flags.IndexUrl = None,
+    offline: flags.Offline = False,
+) -> int:
+    """Assemble a wheel again and compare it."""
+    result = rebuild(Path(wheel), optional_path(core), index_url, offline, console)
+    console.show(result, _show(result))
+    return int(not result.identical)
+
+
 def _read_record(wheel: Path) -> BuildRecord:
     if not wheel.is_file():
         raise UsageError(f"{wheel} is not a file.", "Check the path.")
@@ -97,7 +115,7 @@ def _read_record(wheel: Path) -> BuildRecord:
         raise BadWheelError(f"Cannot rebuild {wheel}: {error.message}.", error.hint) from None
     raise UsageError(
         f"{wheel.name} has no {BUILD_RECORD_FILE}: tritonpack did not build it.",
-        "`tritonpack verify` can judge it.",
+        "`tritonpack verify` can check it.",
     )
 
 
@@ -118,13 +136,13 @@ def _find_core(record: BuildRecord, named: Path | None, fetcher: Fetcher, store:
     if named is not None:
         if not named.is_file() or sha256_file(named) != artifact.sha256:
             raise UsageError(
-                f"{named} is not this wheel's core.",
+                f"{named} is not this wheel's base wheel.",
                 f"That is {artifact.filename}, SHA-256 {artifact.sha256}.",
             )
         return named
     if record.core.origin == "release" or store.has(artifact.sha256):
         return fetcher.get(artifact)
-    message = f"Its core, {artifact.filename}, was never published and is not in the cache."
+    message = f"The base wheel, {artifact.filename}, was never published and is not in the cache."
     if record.core.origin == "wheel":
         raise FetchError(message, "Pass it with --from.")
     raise FetchError(message, "Rebuild where it was compiled, or use --from.")
@@ -141,31 +159,11 @@ def _why_transforms_differ(recorded: Sequence[Transform], repeated: Sequence[Tra
     notes = []
     for then, now in zip(recorded, repeated, strict=True):
         if isinstance(then, Slim) and isinstance(now, Slim) and then.sha256 != now.sha256:
-            notes.append(f"It was slimmed with {then.tools}; this machine has {now.tools}.")
+            notes.append(f"The wheel was slimmed with {then.tools}; this machine has {now.tools}.")
         elif isinstance(then, Standalone) and then != now:
             reason = f"this machine may have other headers for Python {then.python}"
-            notes.append(f"Its C modules came out differently: {reason}.")
+            notes.append(f"The C modules came out differently: {reason}.")
     return notes
-
-
-_FILES_SHOWN = 15
-
-Wheel = Annotated[str, Flag("WHEEL", "a wheel that tritonpack built", positional=True)]
-Core = Annotated[str | None, Flag("WHEEL", "the wheel that it was made from, if unpublished", spellings=("--from",))]
-
-
-def run(
-    console: Console,
-    *,
-    wheel: Wheel,
-    core: Core = None,
-    index_url: flags.IndexUrl = None,
-    offline: flags.Offline = False,
-) -> int:
-    """Assemble a wheel again and compare it."""
-    result = rebuild(Path(wheel), optional_path(core), index_url, offline, console)
-    console.show(result, _show(result))
-    return int(not result.identical)
 
 
 def _show(result: Rebuilt) -> Iterator[str]:

@@ -1,29 +1,143 @@
-"""`tritonpack verify`."""
+"""`verify`: its options, its public function and its output."""
 
 import os
+import re
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Annotated, Any
 
 from .._catalog.catalog import Catalog
-from .._options.flag import Flag
+from .._errors import UsageError
+from .._events import current_listener
+from .._options import flags, values
+from .._options.flag import Flag, public
+from .._options.flags import recipe_choice, target_choice
+from .._options.groups import CheckOptions, MachineChoice
+from .._options.values import Paths, StrPath, Texts, optional_text, require_report_paths, texts
 from .._report.console import Console
-from .api import verify
+from .._report.results import LEVELS, Level
+from .._system.folders import append_text, write_atomically
+from . import reports
+from .named_wheels import is_url
 from .reports import conclusion, scope
 from .results import VerifyReport, title_among
+from .run import VerifyOptions, verify_named
 from .terminal import job_annotations, notable_checks, show_checks, show_wheel, what_it_is, where_it_runs
+
+_PATH_OR_URL = re.compile(r"\.whl|[/\\]")
+
+
+@public
+def verify(
+    *paths: Annotated[
+        StrPath, Flag("WHEEL|FOLDER|SITE|URL|REQUIREMENT", "what to check", positional=True, several=True)
+    ],
+    check: Annotated[
+        Level | None,
+        Flag("LEVEL", f"{flags.LEVELS_HELP} (default: static, unless another flag needs the proof)", choices=LEVELS),
+    ] = None,
+    require_proof: flags.RequireProof = False,
+    require_gpu: flags.RequireGpu = (),
+    require_feature: flags.RequireFeature = (),
+    max_driver: Annotated[
+        Texts | int | None, Flag("VERSION", "fail if it needs a newer driver than this", several=True)
+    ] = None,
+    machine: Annotated[Texts, Flag("GPU:DRIVER", "fail unless some wheel supports each of these", several=True)] = (),
+    kernels: flags.Kernels = (),
+    interpreter: flags.ProofInterpreter = None,
+    max_size: flags.MaxSize = None,
+    timeout: flags.Timeout = None,
+    triton: flags.Triton = None,
+    torch: Annotated[
+        Paths | None,
+        Flag("VERSION|WHEEL|URL", "fail unless each torch's pin is met, and each wheel meets one", several=True),
+    ] = None,
+    recipe: flags.Recipe = None,
+    system: flags.System = None,
+    cuda: flags.Cuda = (),
+    python: flags.Python = (),
+    arch: flags.Arch = (),
+    core: flags.BaseKind = None,
+    select: Annotated[Texts, Flag("ID", "only these checks, by id, prefix or glob", several=True)] = (),
+    ignore: Annotated[Texts, Flag("ID", "not these checks", several=True)] = (),
+    index_url: flags.IndexUrl = None,
+    offline: flags.Offline = False,
+    junit: flags.Junit = None,
+    html: flags.Html = None,
+    summary: flags.Summary = None,
+) -> VerifyReport:
+    """Judge wheels, folders, sites, URLs or requirements, as `tritonpack verify` does.
+
+    `require_proof`, `kernels` and `interpreter` make `check` "full" unless it is given.
+    So do `require_gpu`, `require_feature` and `machine`, for a wheel that has not been measured.
+    A bad wheel is a report whose `ok` is false. TritonpackError is for bad arguments and missing programs.
+    """
+    if not paths or not all(isinstance(path, str | os.PathLike) for path in paths):
+        raise UsageError(f"Cannot verify {paths!r}.", "Pass each wheel or folder as an argument of its own.")
+    require_report_paths(junit, html, summary)
+    needs_proof = require_proof or kernels or interpreter
+    checking = CheckOptions(
+        check=check or ("full" if needs_proof else "static"),
+        requires_gpus=bool(texts(require_gpu)),
+        max_size=max_size,
+        timeout=timeout,
+        require_proof=require_proof,
+        interpreter=optional_text(interpreter),
+        kernels=values.paths(kernels),
+    )
+    torches = _each_torch(torch)
+    torch_wheels = [name for name in torches if _PATH_OR_URL.search(name)]
+    torch_versions = [name for name in torches if name not in torch_wheels]
+    asked = VerifyOptions(
+        choice=recipe_choice(triton, torch_versions, recipe, system),
+        torch_wheels=torch_wheels,
+        targets=target_choice(cuda, python, arch),
+        machine=MachineChoice(gpu=texts(require_gpu), driver=texts(max_driver), feature=texts(require_feature)),
+        fleet=texts(machine),
+        core=core,
+        checking=checking,
+        may_prove=check is None,
+        offline=offline,
+        index_url=index_url,
+        select=texts(select),
+        ignore=texts(ignore),
+    )
+    report = verify_named([os.fspath(path) for path in paths], asked, current_listener())
+    if junit:
+        write_atomically(Path(junit), reports.junit(report))
+    if html:
+        write_atomically(Path(html), reports.html(report))
+    if summary:
+        append_text(Path(summary), reports.markdown(report))
+    return report
+
 
 FUNCTION = verify
 
-Verbose = Annotated[bool, Flag(None, "list passed and skipped checks too", spellings=("--verbose", "-v"))]
 
-
-def run(console: Console, *, paths: list[str], verbose: Verbose = False, **options: Any) -> int:
+def run(
+    console: Console,
+    *,
+    paths: list[str],
+    verbose: Annotated[bool, Flag(None, "list passed and skipped checks too", spellings=("--verbose", "-v"))] = False,
+    **options: Any,
+) -> int:
     """Judge wheels."""
     options["summary"] = options["summary"] or os.environ.get("GITHUB_STEP_SUMMARY")
     report = verify(*paths, **options)
     console.show(report, _show(report, verbose))
     console.annotate(job_annotations(report.wheels, report.checks))
     return int(not report.ok)
+
+
+def _each_torch(torch: Paths | None) -> list[str]:
+    names = []
+    for text in texts(torch or None):
+        if is_url(text):
+            names += re.split(r",(?=https?://)", text)  # A signed address may have commas of its own.
+        else:
+            names += values.names(text)
+    return names
 
 
 def _show(report: VerifyReport, verbose: bool) -> Iterator[str]:

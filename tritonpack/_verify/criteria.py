@@ -1,4 +1,4 @@
-"""What wheels are held to."""
+"""The criteria that wheels are checked against."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from .._catalog.catalog import Catalog, CatalogEntry
 from .._catalog.fetch import Fetcher
 from .._errors import UsageError
-from .._options.groups import CheckOptions, parse_level
+from .._options.groups import CheckOptions
 from .._report.results import Level
 from .._scan.shared import SharedScans
 from .._system import interpreters
@@ -47,15 +47,14 @@ class Criteria:
     @classmethod
     def of(cls, options: CheckOptions, catalog: Catalog, fetcher: Fetcher) -> "Criteria":
         """Read the flags that `build` and `verify` share."""
-        level = parse_level(options.check)
-        if level == "static":
+        if options.check == "static":
             _refuse_flags_for_the_proof(options)
         interpreter = None
         if options.interpreter:
             interpreter = interpreters.named(options.interpreter)
         return cls(
             catalog=catalog,
-            level=level,
+            level=options.check,
             max_size=options.max_size or DEFAULT_MAX_SIZE,
             timeout=options.timeout or DEFAULT_TIMEOUT,
             require_proof=options.require_proof,
@@ -67,7 +66,7 @@ class Criteria:
 
     @property
     def strictness(self) -> object:
-        """What an earlier pass must share with these criteria to stand in for a new one."""
+        """What an earlier pass must share with these criteria for its result to be reused."""
         return (
             self.level,
             self.require_proof,

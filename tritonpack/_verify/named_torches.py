@@ -1,11 +1,9 @@
-"""`verify --torch`: reading the torch wheels that it names, and holding wheels to every torch."""
+"""`verify --torch`: reading the torch wheels that it names, and checking wheels against every torch."""
 
 import os
-import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from pathlib import Path, PurePosixPath
-from urllib.parse import parse_qs, unquote, urlsplit
+from pathlib import Path
 
 from .._catalog.catalog import Catalog
 from .._catalog.fetch import Fetcher
@@ -18,7 +16,7 @@ from .._triton.platform import LINUX
 from .._wheels.peeking import read_metadata
 from .._wheels.tags import WheelTarget
 from .checks import torch as torch_checks
-from .named_wheels import NamedWheels
+from .named_wheels import NamedWheels, is_url, split_wheel_url
 from .results import WheelReport
 from .wheel import Verified
 
@@ -74,7 +72,7 @@ def _offers(named: NamedWheels, verified: Mapping[Path, Verified]) -> Iterator[t
 def read_torch_wheel(name: str, fetcher: Fetcher) -> Torch:
     """Read the METADATA of the wheel at a path or URL."""
     try:
-        if name.startswith(("http://", "https://")):
+        if is_url(name):
             return _at_url(name, fetcher)
         return _at_path(Path(name))
     except BadWheelError as error:
@@ -91,15 +89,10 @@ def _at_path(path: Path) -> Torch:
 
 def _at_url(url: str, fetcher: Fetcher) -> Torch:
     try:
-        parts = urlsplit(url)
+        address, filename, sha256 = split_wheel_url(url)
     except ValueError:
         raise UsageError(f"{redact(url)} is not a URL.", _HINT) from None
-    filename = PurePosixPath(unquote(parts.path)).name
     if not filename.endswith(".whl"):
         raise UsageError(f"{redact(url)} is not the address of a wheel.", _HINT)
-    sha256 = parse_qs(parts.fragment).get("sha256", [""])[0].lower()
-    if sha256 and not re.fullmatch("[0-9a-f]{64}", sha256):
-        raise UsageError(f"{redact(url)} ends in something that is not a SHA-256.", "Correct or remove it.")
-    address, _, _ = url.partition("#")
-    metadata = fetcher.look_into_url(address, filename, sha256 or None, read_metadata)
+    metadata = fetcher.look_into_url(address, filename, sha256, read_metadata)
     return Torch.of_wheel(filename, metadata)

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from urllib.parse import parse_qs, unquote, urljoin, urlsplit
 
 from .._catalog.fetch import Fetcher
-from .._catalog.site_listing import LISTING_FILE, Published
+from .._catalog.site_listing import LISTING_FILE, Published, read_listing
 from .._errors import FetchError, UsageError
 from .._options.groups import TargetChoice
 from .._options.targets import platforms_or_default, pythons_or_running
@@ -58,6 +58,16 @@ class Site(NamedTuple):
 def is_url(name: str) -> bool:
     """Whether it names something on the web."""
     return name.startswith(("http://", "https://"))
+
+
+def split_wheel_url(url: str) -> tuple[str, str, str | None]:
+    """A URL without its fragment, its file name, and the SHA-256 that the fragment may give."""
+    parts = urlsplit(url)
+    sha256 = parse_qs(parts.fragment).get("sha256", [""])[0].lower()
+    if sha256 and not re.fullmatch("[0-9a-f]{64}", sha256):
+        raise UsageError(f"{redact(url)} ends in something that is not a SHA-256.", "Correct or remove it.")
+    address, _, _ = url.partition("#")
+    return address, PurePosixPath(unquote(parts.path)).name, sha256 or None
 
 
 def wheels_in(folder: Path) -> list[Path]:
@@ -131,16 +141,7 @@ class Finder:
 
     def wheel_at(self, url: str) -> NamedWheels:
         """Fetch one wheel, which must have the hash that its URL may end in."""
-        parts = urlsplit(url)
-        sha256 = parse_qs(parts.fragment).get("sha256", [""])[0].lower()
-        if sha256 and not re.fullmatch("[0-9a-f]{64}", sha256):
-            raise UsageError(
-                f"{redact(url)} ends in something that is not a SHA-256.",
-                "Correct or remove it.",
-            )
-        address, _, _ = url.partition("#")
-        filename = PurePosixPath(unquote(parts.path)).name
-        return NamedWheels(redact(url), [self.fetch(address, filename, sha256 or None)])
+        return NamedWheels(redact(url), [self.fetch(*split_wheel_url(url))])
 
     def site(self, name: str) -> Site | None:
         """Read a site's listing, if that is what the name stands for. No wheel is fetched."""
@@ -172,16 +173,13 @@ class Finder:
             listing = self.fetch(urljoin(base_url, LISTING_FILE), LISTING_FILE)
         except FetchError as error:
             hint = "Name a wheel's URL, the top of a site that `index` wrote, or a requirement with --index-url."
-            if line := _LINES_INDEX.search(base_url):
-                hint = f"That looks like one line's index. Name the top of a site: {redact(base_url[: line.start()])}/"
+            if index := _LINES_INDEX.search(base_url):
+                hint = f"That looks like the index of one CUDA version. Name the top of a site: {redact(base_url[: index.start()])}/"
             raise FetchError(error.message, hint) from None
         return Site(redact(url), base_url, None, self._listed_wheels(redact(url), listing.parent))
 
     def _listed_wheels(self, name: str, folder: Path) -> list[Published]:
         """Those wheels in a site's listing that --cuda, --python and --arch leave."""
-        # Deferred: it brings jinja2, which is slow to import.
-        from .._catalog.site_listing import read_listing
-
         wheels = read_listing(folder).wheels
         lines = self.targets.cuda_versions
         pythons = self.targets.pythons

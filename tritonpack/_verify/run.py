@@ -1,7 +1,7 @@
 """`verify`: each wheel on its own, then each folder or site as a whole."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from itertools import product
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -13,7 +13,7 @@ from .._catalog.fetch import Fetcher
 from .._catalog.pinned import default_base_kind
 from .._errors import UsageError
 from .._events import Listener
-from .._options.groups import TargetChoice, VerifyOptions, base_kind, parse_machines, split
+from .._options.groups import CheckOptions, MachineChoice, RecipeChoice, TargetChoice, base_kind, parse_machines, split
 from .._options.targets import BuildTarget, possible_targets
 from .._report.results import Check, all_passed
 from .._scan.shared import SharedScans
@@ -32,7 +32,29 @@ if TYPE_CHECKING:
     from .named_torches import NamedTorches
 
 
-def verify(names: Sequence[str], options: VerifyOptions, listener: Listener) -> VerifyReport:
+@dataclass(frozen=True, kw_only=True)
+class VerifyOptions:
+    """What `verify` was asked.
+
+    `choice.torch` and `torch_wheels` have pins to meet. `targets` and `core` say what a folder must hold.
+    With `may_prove`, a static check also runs the proof where only an estimate would meet a requirement.
+    """
+
+    choice: RecipeChoice = RecipeChoice()
+    torch_wheels: Sequence[str] = ()
+    targets: TargetChoice = TargetChoice()
+    machine: MachineChoice = MachineChoice()
+    fleet: Sequence[str] = ()
+    core: str | None = None
+    checking: CheckOptions = CheckOptions()
+    may_prove: bool = False
+    offline: bool = False
+    index_url: str | None = None
+    select: Sequence[str] = ()
+    ignore: Sequence[str] = ()
+
+
+def verify_named(names: Sequence[str], options: VerifyOptions, listener: Listener) -> VerifyReport:
     """Judge these wheels, folders, sites, URLs and requirements."""
     choice = options.choice
     catalog = choice.catalog()
@@ -65,7 +87,7 @@ def verify(names: Sequence[str], options: VerifyOptions, listener: Listener) -> 
         files = _distinct_files(found)
         criteria = replace(criteria, shared=SharedScans(several=len(files) > 1))
         verified = dict(zip(files, verify_all(files, criteria, listener), strict=True))
-        if options.checking.may_prove and criteria.level == "static":
+        if options.may_prove and criteria.level == "static":
             unproven = [file for file in files if _needs_proof(verified[file], criteria, fleet)]
             if unproven:
                 listener.step("No measurement shows what is required, so the proof is run")
@@ -133,7 +155,7 @@ def _named_torches(
 
     wheels = [read_torch_wheel(name, fetcher) for name in options.torch_wheels]
     if wheels and options.fleet:
-        listener.warn("--machine is not judged for a torch wheel, whose metadata names no GPU or driver")
+        listener.warn("--machine is not checked for a torch wheel, whose metadata names no GPU or driver")
     return NamedTorches(options.choice, catalog, wheels)
 
 
@@ -146,7 +168,7 @@ def _packs(wheels: Sequence[Verified]) -> list[WheelReport]:
 
 
 def _selection(options: VerifyOptions) -> Selection:
-    """The checks to judge by. Whatever is required is among them, whatever else is selected."""
+    """The checks to run. Whatever is required is among them, whatever else is selected."""
     select = split(options.select)
     if select and options.checking.require_proof:
         select += ["compile.kernel", "compile.launch"]

@@ -10,7 +10,7 @@ import pytest
 
 import tritonpack
 from tritonpack._build.records import ReadyBase
-from tritonpack._build.source.builds import SourceBuilds
+from tritonpack._build.source.compile import SourceBuilds
 from tritonpack._catalog.build_record import Compilation, RecordedBase
 from tritonpack._catalog.catalog import Catalog
 from tritonpack._catalog.manifest import Artifact

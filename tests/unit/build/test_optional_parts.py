@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from tritonpack._build.assemble.sbom import render_sbom
+from tritonpack._build.assemble.metadata import render_sbom
 from tritonpack._catalog.build_record import Minimal, dump_build_record, parse_build_record
 from tritonpack._triton import optional_parts
 from tritonpack._triton.optional_parts import AMD_CODE_GENERATOR, PROFILER, OptionalPart

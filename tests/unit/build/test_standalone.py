@@ -12,7 +12,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from tritonpack._build.transforms.c_compiler import _python_headers
+from tritonpack._build.transforms.standalone import _python_headers
 from tritonpack._system import interpreters
 from tritonpack._triton.nvidia import launch_fallback, launcher_source, standalone
 from tritonpack._triton.platform import Platform

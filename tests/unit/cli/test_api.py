@@ -151,6 +151,12 @@ def test_a_stray_comma_among_paths_does_not_name_the_working_folder():
     assert values.paths(["a.py,", "b.py, c.py"]) == [Path("a.py"), Path("b.py"), Path("c.py")]
 
 
+def test_commas_separate_names_whatever_is_on_the_disk_but_never_split_a_path_object():
+    Path("a,b").mkdir()
+    assert values.names("a,b") == ["a", "b"]
+    assert values.names(Path("a,b")) == values.names([Path("a,b")]) == ["a,b"]
+
+
 @pytest.mark.parametrize("words", [("--cuda", "11.8", "12.8"), ("--require-gpu", "H100", "A100")])
 def test_values_with_no_wheel_after_them_ask_for_one(words):
     assert "name a wheel too" in run("verify", *words, expect=2).err

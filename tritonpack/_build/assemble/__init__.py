@@ -1,1 +1,1 @@
-"""Giving a core a toolchain. `wheel.py` does it; `metadata.py` and `sbom.py` describe it."""
+"""Giving a core a toolchain. `wheel.py` does it; `metadata.py` describes the result."""

@@ -1,16 +1,22 @@
-"""The new wheel's name, version, METADATA and WHEEL."""
+"""The new wheel's name, version, METADATA, WHEEL and CycloneDX bill of materials."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+from urllib.parse import quote
 
 from packaging.utils import canonicalize_name
 
-from ..._catalog.build_record import BuildRecord
+from ..._catalog.build_record import BuildRecord, Minimal, Transform
+from ..._catalog.documents import dump_json
+from ..._catalog.manifest import ToolchainFile
 from ..._triton.nvidia.versions import Cuda
 from ..._triton.versions import numbers
 from ..._wheels.dist_info import MetadataFields
 
 NVIDIA_LICENSE = "LicenseRef-NVIDIA-CUDA-EULA"
+
+SBOM_FILE = "sboms/tritonpack.cdx.json"
 
 
 def labelled_version(core_version: str, cuda: Cuda) -> str:
@@ -48,16 +54,6 @@ def wheel_filename(name: str, version: str, build_number: int | None, tags: Iter
     return "-".join(fields) + ".whl"
 
 
-def _compressed_tag(tags: Iterable[str]) -> str:
-    """One tag for all: its Pythons, its ABIs and its platforms, each joined by dots."""
-    rows = [tag.split("-") for tag in tags]
-    fields = []
-    for column in zip(*rows, strict=True):
-        values = ".".join(column).split(".")
-        fields.append(".".join(sorted(set(values))))
-    return "-".join(fields)
-
-
 def rewrite_metadata(
     metadata: MetadataFields,
     record: BuildRecord,
@@ -79,6 +75,71 @@ def rewrite_metadata(
     return metadata.encode()
 
 
+def rewrite_wheel_file(wheel: MetadataFields, record: BuildRecord, tags: Sequence[str]) -> bytes:
+    """The core's WHEEL with the new generator, build number and tags."""
+    if wheel.all("Tag") != list(tags):
+        wheel.set("Tag", *tags)
+    wheel.body = ""  # Upstream's 2.0.0 has its Build line down there.
+    wheel.set("Generator", record.builder)
+    if record.build_number is None:
+        wheel.set("Build")
+    else:
+        wheel.set("Build", str(record.build_number))
+    return wheel.encode()
+
+
+def render_sbom(
+    record: BuildRecord,
+    core_version: str,
+    placed: Mapping[str, ToolchainFile],
+    kept: Mapping[str, str],
+) -> bytes:
+    """Write the SBOM, which holds no time and no random serial.
+
+    `placed` are the NVIDIA files that assembly put in, and `kept` has the hashes of those that
+    came with the core. Both are by path.
+    """
+    components = [_core(record, core_version)]
+    for path, file in sorted(placed.items()):
+        components.append(_nvidia_file(path, file.sha256) | _origin(file))
+    for path, sha256 in sorted(kept.items()):
+        components.append(_nvidia_file(path, sha256))
+
+    purl = f"pkg:pypi/{record.name.lower()}@{quote(record.version)}"
+    builder, _, builder_version = record.builder.partition(" ")
+    tool = {"type": "application", "name": builder, "version": builder_version}
+    references = [component["bom-ref"] for component in components]
+    return dump_json(
+        {
+            "bomFormat": "CycloneDX",
+            "specVersion": "1.6",
+            "version": 1,
+            "metadata": {
+                "tools": {"components": [tool]},
+                "component": {
+                    "type": "library",
+                    "bom-ref": purl,
+                    "name": record.name,
+                    "version": record.version,
+                    "purl": purl,
+                },
+            },
+            "components": components,
+            "dependencies": [{"ref": purl, "dependsOn": references}],
+        }
+    )
+
+
+def _compressed_tag(tags: Iterable[str]) -> str:
+    """One tag for all: its Pythons, its ABIs and its platforms, each joined by dots."""
+    rows = [tag.split("-") for tag in tags]
+    fields = []
+    for column in zip(*rows, strict=True):
+        values = ".".join(column).split(".")
+        fields.append(".".join(sorted(set(values))))
+    return "-".join(fields)
+
+
 def _drop_old_license_fields(metadata: MetadataFields) -> None:
     """They would say "MIT" alone, and may not stand beside License-Expression."""
     metadata.set("License")
@@ -97,14 +158,64 @@ def _own_license(metadata: MetadataFields, record: BuildRecord) -> str:
     return expression
 
 
-def rewrite_wheel_file(wheel: MetadataFields, record: BuildRecord, tags: Sequence[str]) -> bytes:
-    """The core's WHEEL with the new generator, build number and tags."""
-    if wheel.all("Tag") != list(tags):
-        wheel.set("Tag", *tags)
-    wheel.body = ""  # Upstream's 2.0.0 has its Build line down there.
-    wheel.set("Generator", record.builder)
-    if record.build_number is None:
-        wheel.set("Build")
-    else:
-        wheel.set("Build", str(record.build_number))
-    return wheel.encode()
+def _core(record: BuildRecord, version: str) -> dict[str, Any]:
+    core = record.core
+    component: dict[str, Any] = {
+        "type": "library",
+        "bom-ref": "core",
+        "name": "triton",
+        "version": version,
+        "hashes": _hashes(core.artifact.sha256),
+        "licenses": [{"expression": record.license}],
+        "properties": _properties(origin=core.origin, file=core.artifact.filename),
+    }
+    if pedigree := _pedigree(record):
+        component["pedigree"] = pedigree
+    return component
+
+
+def _pedigree(record: BuildRecord) -> dict[str, Any]:
+    """The commit that the core came from, and what was done to it since."""
+    pedigree: dict[str, Any] = {}
+    if record.commit is not None:
+        pedigree["commits"] = [{"uid": record.commit}]
+    # Wheels of schema 1 had no such note, and must rebuild to the bytes that they had.
+    if record.transforms and record.schema > 1:
+        changes = "; ".join(_describe(step, record) for step in record.transforms)
+        pedigree["notes"] = f"Altered after it was built: {changes}."
+    return pedigree
+
+
+def _describe(step: Transform, record: BuildRecord) -> str:
+    """Parts are named as the record stores them, so that rewording one changes no wheel's bytes."""
+    if isinstance(step, Minimal) and not step.files:
+        keys = sorted(record.key_for(part) for part in step.left_out)
+        return f"without {', '.join(keys)}"
+    return str(step)
+
+
+def _nvidia_file(path: str, sha256: str) -> dict[str, Any]:
+    return {
+        "type": "file",
+        "bom-ref": path,
+        "name": path,
+        "supplier": {"name": "NVIDIA"},
+        "hashes": _hashes(sha256),
+        "licenses": [{"expression": NVIDIA_LICENSE}],
+    }
+
+
+def _origin(file: ToolchainFile) -> dict[str, Any]:
+    archive = file.archive
+    return {
+        "version": file.version,
+        "properties": _properties(archive=archive.filename, archive_sha256=archive.sha256),
+    }
+
+
+def _hashes(sha256: str) -> list[dict[str, str]]:
+    return [{"alg": "SHA-256", "content": sha256}]
+
+
+def _properties(**values: str) -> list[dict[str, str]]:
+    return [{"name": f"tritonpack:{name}", "value": value} for name, value in values.items()]

@@ -14,8 +14,7 @@ from ..._wheels.base_wheel import BaseWheel
 from ..._wheels.dist_info import WheelFile, contents_digest, digest_of, hex_digest, record_digest, write_wheel
 from ..._wheels.zip_reader import ZipReader
 from ..._wheels.zip_writer import Content, ZipWriter
-from .metadata import distribution_stem, rewrite_metadata, rewrite_wheel_file
-from .sbom import SBOM_FILE, render_sbom
+from .metadata import SBOM_FILE, distribution_stem, render_sbom, rewrite_metadata, rewrite_wheel_file
 
 _NVIDIA_LICENSES = "NVIDIA/"
 

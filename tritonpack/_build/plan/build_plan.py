@@ -14,18 +14,21 @@ from ..._events import Listener
 from ..._options.groups import BuildOptions, TargetChoice, base_kind, split
 from ..._options.targets import WantedWheel, platforms_or_default, pythons_or_running, wanted_wheels
 from ..._system.interpreters import Interpreter
+from ..._text import listing
 from ..._triton.fit import Triton
+from ..._triton.nvidia.versions import Cuda
 from ..._triton.platform import LINUX, WINDOWS, Machine
+from ..._triton.versions import meets
 from ..._verify.criteria import Criteria
 from ..._wheels.tags import WheelTarget
+from ..assemble.metadata import distribution_stem
+from ..records import name_is_taken, record_of_file
 from ..results import Failure, FleetCell, as_failure
-from . import refusals
 from .auto import choose_for_machine, described_or_this_machine
-from .exact_version import check_exact_version
 from .fleet import Fleet, choose_for_fleet, fleet_machines
 from .from_wheel import follow_wheel
-from .torch_warnings import nightly_warnings
-from .wheel_plan import WheelPlan, WheelPlanner
+from .refusals import check_for_fleet, check_for_windows, check_machine_is_used, check_output, check_torches
+from .wheel_plan import WheelPlan, WheelPlanner, nightly_warnings
 
 
 @dataclass(frozen=True)
@@ -59,15 +62,15 @@ def plan_build(options: BuildOptions, fetcher: Fetcher, listener: Listener) -> B
     criteria = _criteria(options, fetcher)
     catalog = criteria.catalog
     kind = _core_kind(options)
-    refusals.check_output(options)
-    refusals.check_torches(options)
+    check_output(options)
+    check_torches(options)
     if catalog.system != LINUX:
-        refusals.check_for_windows(options, kind)
+        check_for_windows(options, kind)
     scope = _scope(options, kind, criteria)
     for warning in nightly_warnings(catalog, split(options.choice.torch)):
         listener.warn(warning)
     is_auto = _is_auto(options)
-    refusals.check_machine_is_used(options, is_auto)
+    check_machine_is_used(options, is_auto)
     machine = wanted_machine(options, catalog)  # Raises for a misspelt GPU, before a core is fetched.
 
     planner = WheelPlanner(
@@ -90,7 +93,7 @@ def plan_build(options: BuildOptions, fetcher: Fetcher, listener: Listener) -> B
         wanted = _wanted_in(scope, planner, options.everything)
         table = []
     planned = _plan_each(planner, wanted)
-    check_exact_version(planned.wheels, options, catalog)
+    _check_exact_version(planned.wheels, options, catalog)
     return BuildPlan(criteria, planned.wheels, planned.refused, table)
 
 
@@ -98,6 +101,62 @@ def wanted_machine(options: BuildOptions, catalog: Catalog) -> Machine:
     """All that the user has asked a wheel to suit."""
     gpus = [*options.machine.gpu, *options.require_gpu]
     return replace(options.machine, gpu=gpus).parse(catalog)
+
+
+def _check_exact_version(plans: Sequence[WheelPlan], options: BuildOptions, catalog: Catalog) -> None:
+    """Raise if the version would be untrue, or would give two wheels one file name."""
+    version = options.wheel_version
+    if version is None:
+        return
+    _require_one_pair(plans, version)
+    _require_torch_pins(version, options, catalog)
+    for plan in plans:
+        _require_true_label(version, plan.target.cuda)
+        for path in _namesakes(plan, options, version):
+            record = record_of_file(path)
+            if record is not None and record.cuda != str(plan.target.cuda):
+                raise name_is_taken(path, f"it is for CUDA {record.cuda}")
+
+
+def _require_one_pair(plans: Sequence[WheelPlan], version: str) -> None:
+    pairs = dict.fromkeys(f"{plan.entry.title} with CUDA {plan.target.cuda}" for plan in plans)
+    if len(pairs) > 1:
+        raise UsageError(
+            f"--wheel-version {version} would give one name to {listing(pairs)}.",
+            "Name one Triton and one --cuda line. Build each other one into an --out of its own.",
+        )
+
+
+def _require_torch_pins(version: str, options: BuildOptions, catalog: Catalog) -> None:
+    for torch in options.choice.torches(catalog):
+        _, pin = catalog.torch_pin(torch)
+        if not meets(version, pin):
+            raise UsageError(
+                f"--wheel-version is {version}, but torch {torch} needs triton{pin}.",
+                "Change the version, or name the Triton with --triton.",
+            )
+
+
+def _require_true_label(version: str, line: Cuda) -> None:
+    labelled = Cuda.of_wheel(version)
+    if labelled not in (None, line):
+        raise UsageError(
+            f"--wheel-version {version} names CUDA {labelled}, but the wheel is for CUDA {line}.",
+            f"Label it {line.label}, or leave the line out of the version.",
+        )
+
+
+def _namesakes(plan: WheelPlan, options: BuildOptions, version: str) -> list[Path]:
+    """The wheels in --out that have this one's name, version, build number, Python and CPU."""
+    start = distribution_stem(options.name or plan.name, version)
+    if options.build_number is not None:
+        start += f"-{options.build_number}"
+    found = []
+    for path in sorted(options.out.glob(f"{start}-cp*.whl")):
+        made_for = WheelTarget.of(path.name)
+        if made_for.supports(plan.target.python) and made_for.platform == plan.target.platform:
+            found.append(path)
+    return found
 
 
 def _criteria(options: BuildOptions, fetcher: Fetcher) -> Criteria:
@@ -156,7 +215,7 @@ def _is_auto(options: BuildOptions) -> bool:
 
 def _fleet(options: BuildOptions, scope: _Scope, planner: WheelPlanner, listener: Listener) -> Fleet:
     catalog = planner.catalog
-    refusals.check_for_fleet(options, catalog.system)
+    check_for_fleet(options, catalog.system)
     machines = fleet_machines(catalog, options.fleet, planner.machine)
     targets = scope.targets
     if _is_auto(options):

@@ -1,24 +1,58 @@
-"""`build --machine`: the fewest wheels that serve each torch on each machine."""
+"""`build --machine`: the fewest wheels that support each torch on each machine."""
 
 from collections.abc import Mapping, Sequence
+from itertools import combinations
 from typing import NamedTuple
 
 import msgspec
 
 from ..._catalog.catalog import Catalog, CatalogEntry
+from ..._catalog.choice import compatible_cuda_versions, losses_on
 from ..._catalog.pinned import has_base_wheel
 from ..._catalog.torch import torch_fit
 from ..._errors import UsageError
 from ..._events import Listener
 from ..._options.groups import TargetChoice, parse_machines
 from ..._options.targets import BuildTarget, WantedWheel, platforms_or_default, pythons_or_running
+from ..._text import listing
+from ..._triton.fit import Compatibility
 from ..._triton.nvidia.versions import Cuda
 from ..._triton.platform import Machine, Platform, gpu_list
+from ..._triton.verdict import Cause, Verdict
+from ..._triton.versions import numbers
 from ..results import Failure, FleetCell
 from .auto import described_or_this_machine
-from .cover import Cover, Row, cover
-from .torch_warnings import why_no_torch
-from .wheel_plan import WheelPlan, WheelPlanner
+from .wheel_plan import WheelPlan, WheelPlanner, why_no_torch
+
+# For each machine by name, the lines that suit it, and how many features it loses with each.
+_LostFeatures = Mapping[str, Mapping[Cuda, int]]
+
+
+class Row(NamedTuple):
+    """One row of a fleet's table: a Triton to build, and the torch that it is for, if any."""
+
+    torch: str | None
+    entry: CatalogEntry
+    compatibility: Compatibility
+
+
+class FleetWheel(NamedTuple):
+    """One wheel of a fleet. `machine` sums up all that its machines ask of it."""
+
+    entry: CatalogEntry
+    cuda_version: Cuda
+    machine: Machine
+
+
+class Cover(NamedTuple):
+    """The wheels for a fleet, and a table with a cell for each row on each machine."""
+
+    wheels: list[FleetWheel]
+    table: list[FleetCell]
+
+    def count_unserved(self) -> int:
+        """How many cells get no wheel."""
+        return sum(cell.reason is not None for cell in self.table)
 
 
 class Fleet(NamedTuple):
@@ -54,7 +88,7 @@ def choose_for_fleet(
         alternatives = []
         for entry in entries or _newest_releases(catalog, targets, platform):
             alternatives.append([Row(None, entry, planner.wheel_judge(entry, platform))])
-    covers = [cover(catalog, rows, machines, targets.cuda_versions) for rows in alternatives]
+    covers = [_fewest_wheels(catalog, rows, machines, targets.cuda_versions) for rows in alternatives]
 
     def preference(found: Cover) -> tuple[int, int]:
         return -found.count_unserved(), _torch_score(catalog, found, machines, targets, platform)
@@ -69,6 +103,149 @@ def choose_for_fleet(
             wanted.append(WantedWheel(wheel.entry, target, wheel.machine))
     _warn_where_no_torch_works(catalog, best.table, machines, platform, listener)
     return Fleet(wanted, best.table)
+
+
+def fleet_failures(table: Sequence[FleetCell]) -> list[Failure]:
+    """An error for each cell that can have no wheel."""
+    return [_failure(cell) for cell in table if cell.reason]
+
+
+def table_of_made(table: Sequence[FleetCell], made: Sequence[WheelPlan]) -> list[FleetCell]:
+    """The table to report, in which a cell keeps its wheel only if that is among those `made`."""
+    made_pairs = {(plan.version, str(plan.target.cuda)) for plan in made}
+    reported = []
+    for cell in table:
+        if not cell.reason and (cell.triton, cell.cuda) not in made_pairs:
+            cell = msgspec.structs.replace(cell, cuda=None, reason="its wheel could not be made")
+        reported.append(cell)
+    return reported
+
+
+def _fewest_wheels(
+    catalog: Catalog,
+    rows: Sequence[Row],
+    machines: Mapping[str, Machine],
+    allowed: Sequence[Cuda],
+) -> Cover:
+    """Choose the wheels, from the `allowed` lines if any are named, and say what each cell gets."""
+    table = []
+    for row in rows:
+        table += [_new_cell(catalog, row, name, machine) for name, machine in machines.items()]
+    # Torches that pin the same Triton share its wheels.
+    row_of_recipe = {row.entry.path: row for row in rows}
+    wheels = []
+    for row in row_of_recipe.values():
+        version = row.compatibility.triton.version
+        cells = [cell for cell in table if cell.triton == version and cell.reason is None]
+        line_of = _fill_cells(catalog, row.compatibility, cells, machines, allowed)
+        for line in sorted(set(line_of.values())):
+            supported = [machines[name] for name in line_of if line_of[name] == line]
+            wheels.append(FleetWheel(row.entry, line, _as_one_machine(supported)))
+    return Cover(wheels, table)
+
+
+def _new_cell(catalog: Catalog, row: Row, name: str, machine: Machine) -> FleetCell:
+    """A cell with no line yet. It has a reason already if its torch cannot run on the machine."""
+    cell = FleetCell(torch=row.torch, triton=row.compatibility.triton.version, machine=name)
+    if row.torch is None:
+        return cell
+    platform = row.compatibility.triton.platform
+    cell.reason = catalog.torch_builds.why_unusable(row.torch, machine, catalog.toolkit, platform)
+    if cell.reason is None:
+        build = catalog.torch_builds.best(row.torch, machine, catalog.toolkit, platform)
+        if build is not None:
+            cell.torch_build = build.cuda_version.label
+    return cell
+
+
+def _fill_cells(
+    catalog: Catalog,
+    compatibility: Compatibility,
+    cells: Sequence[FleetCell],
+    machines: Mapping[str, Machine],
+    allowed: Sequence[Cuda],
+) -> dict[str, Cuda]:
+    """Give each cell of one Triton a line or a reason, and return the line of each machine."""
+    fitting = {cell.machine: compatible_cuda_versions(catalog, compatibility, machines[cell.machine]) for cell in cells}
+    lost_features = {}
+    for name, verdicts in fitting.items():
+        if lost := _count_lost_features(verdicts, machines[name], allowed):
+            lost_features[name] = lost
+    line_of = _fewest_lines(lost_features)
+
+    for cell in cells:
+        machine = machines[cell.machine]
+        line = line_of.get(cell.machine)
+        if line is None:
+            cell.reason = _why_no_line(catalog, compatibility, machine, sorted(fitting[cell.machine]))
+        else:
+            verdict = fitting[cell.machine][line]
+            cell.cuda = str(line)
+            cell.losses = losses_on(verdict, machine)
+            cell.estimated = not verdict.measured
+    return line_of
+
+
+def _count_lost_features(
+    verdicts: Mapping[Cuda, Verdict],
+    machine: Machine,
+    allowed: Sequence[Cuda],
+) -> dict[Cuda, int]:
+    lines = [line for line in verdicts if not allowed or line in allowed]
+    return {line: len(losses_on(verdicts[line], machine)) for line in lines}
+
+
+def _fewest_lines(lost_features: _LostFeatures) -> dict[str, Cuda]:
+    """A line for each machine: as few lines as can be, then the fewest losses, then the newest."""
+
+    def total_lost(line_of: Mapping[str, Cuda]) -> int:
+        return sum(lost_features[name][line] for name, line in line_of.items())
+
+    every_line = {line for lost in lost_features.values() for line in lost}
+    newest_first = sorted(every_line, reverse=True)
+    for count in range(1, len(newest_first) + 1):
+        attempts = [_assign(lines, lost_features) for lines in combinations(newest_first, count)]
+        complete = [line_of for line_of in attempts if len(line_of) == len(lost_features)]
+        if complete:
+            return min(complete, key=total_lost)
+    return {}
+
+
+def _assign(lines: Sequence[Cuda], lost_features: _LostFeatures) -> dict[str, Cuda]:
+    """Give each machine the line that loses it the least. One that none suits is left out."""
+    line_of = {}
+    for name, lost in lost_features.items():
+        suitable = [line for line in lines if line in lost]
+        if suitable:
+            line_of[name] = min(suitable, key=lost.__getitem__)
+    return line_of
+
+
+def _as_one_machine(machines: Sequence[Machine]) -> Machine:
+    """A machine with the GPUs of all of these, and the oldest of their drivers."""
+    gpus = sorted({gpu for machine in machines for gpu in machine.gpus})
+    drivers = [machine.driver for machine in machines if machine.driver]
+    return Machine(tuple(gpus), min(drivers, key=numbers, default=None), machines[0].features)
+
+
+def _why_no_line(catalog: Catalog, compatibility: Compatibility, machine: Machine, left_out: Sequence[Cuda]) -> str:
+    """What stops the line that comes closest. The lines `left_out` by --cuda would have suited."""
+    title = f"Triton {compatibility.triton.version}"
+    if left_out:
+        return f"{title} suits it only with CUDA {listing(left_out, 20)}, which --cuda leaves out"
+
+    with_any_driver = machine._replace(driver=None)
+    if fitting := compatible_cuda_versions(catalog, compatibility, with_any_driver):
+        oldest = min(fitting)
+        return f"{title} needs CUDA {oldest} for it, and so driver {fitting[oldest].oldest_driver}"
+
+    newest_first = reversed(list(compatibility.measurements.cuda_versions))
+    verdicts = [compatibility.with_line(line, with_any_driver) for line in newest_first]
+    for cause in (Cause.FEATURE, Cause.MATMUL):
+        for verdict in verdicts:
+            if {incompatibility.cause for incompatibility in verdict.incompatibilities} == {cause}:
+                return f"no CUDA line will do: {verdict.incompatibilities[0].reason}"
+    return f"{title} does not serve {gpu_list(machine.gpus)} with any CUDA line"
 
 
 def _torch_score(
@@ -128,11 +305,6 @@ def _warn_where_no_torch_works(
             listener.warn(f"{subject} works on {cell.machine}: {reason}")
 
 
-def fleet_failures(table: Sequence[FleetCell]) -> list[Failure]:
-    """An error for each cell that can have no wheel."""
-    return [_failure(cell) for cell in table if cell.reason]
-
-
 def _failure(cell: FleetCell) -> Failure:
     package = f"torch {cell.torch}" if cell.torch else f"Triton {cell.triton}"
     return Failure(
@@ -141,14 +313,3 @@ def _failure(cell: FleetCell) -> Failure:
         hint="Leave that pair out, or change its driver or its torch.",
         exit_code=UsageError.exit_code,
     )
-
-
-def table_of_made(table: Sequence[FleetCell], made: Sequence[WheelPlan]) -> list[FleetCell]:
-    """The table to report, in which a cell keeps its wheel only if that is among those `made`."""
-    made_pairs = {(plan.version, str(plan.target.cuda)) for plan in made}
-    reported = []
-    for cell in table:
-        if not cell.reason and (cell.triton, cell.cuda) not in made_pairs:
-            cell = msgspec.structs.replace(cell, cuda=None, reason="its wheel could not be made")
-        reported.append(cell)
-    return reported

@@ -24,7 +24,7 @@ def check_output(options: BuildOptions) -> None:
 def check_for_windows(options: BuildOptions, kind: BaseKind | None) -> None:
     """Raise for what only a wheel for Linux can be given."""
     if options.standalone:
-        reason = "triton-windows carries its own C compiler, and so needs none of the machine"
+        reason = "triton-windows carries its own C compiler, so the machine needs none"
         raise UsageError(f"--standalone is for Linux: {reason}.", "Leave it out.")
     if options.strips:
         flag = "--minimal" if options.minimal else "--slim"

@@ -1,6 +1,6 @@
-"""The plan for one wheel, or the reason why it cannot work. Only recipes and manifests are read."""
+"""The plan for one wheel, with its warnings, or the reason why it cannot work. Only recipes and manifests are read."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass
 
 from ..._catalog.build_record import BaseKind
@@ -25,7 +25,6 @@ from ..._triton.payload import NEW_ROOT, Part
 from ..._triton.platform import Machine, Platform
 from ..._triton.verdict import Cause, Verdict
 from ..._triton.versions import Python, numbers
-from .torch_warnings import driver_warning
 
 # The parts of a toolchain that may come from another CUDA line, by their names in messages.
 _BORROWABLE: dict[Part, str] = {"header": "cuda.h", "libdevice": "libdevice"}
@@ -162,7 +161,7 @@ class WheelPlanner:
             name=name,
             version=version,
             torch=self._torch_for(version, wanted),
-            torch_warning=driver_warning(self.catalog, version, target),
+            torch_warning=_driver_warning(self.catalog, version, target),
         )
 
     def _torch_for(self, triton: str, wanted: WantedWheel) -> MatchingTorch | None:
@@ -195,6 +194,55 @@ class WheelPlanner:
             f"Triton {compatibility.triton.version} does not work with CUDA {target.cuda}: {reason}.",
             _nearest_pairs_hint(self.catalog, entry, target.cuda),
         )
+
+
+def nightly_warnings(catalog: Catalog, torches: Sequence[str]) -> Iterator[str]:
+    """Say of each nightly torch that it is taken for a release, whose pin is not its own."""
+    for torch in torches:
+        if "dev" in torch.lower().partition("+")[0]:
+            yield (
+                f"torch {torch} is a nightly, and is taken for release {catalog.torch_release(torch)}. "
+                "A nightly pins a Triton of its own: give that with --triton, --name and --wheel-version."
+            )
+
+
+def why_no_torch(catalog: Catalog, triton: str, machine: Machine, platform: Platform) -> str | None:
+    """Why none of the torches that pin a Triton works on a machine, if that is so."""
+    reasons = [
+        catalog.torch_builds.why_unusable(torch, machine, catalog.toolkit, platform)
+        for torch in torches_pinning(catalog, triton)
+    ]
+    if reasons and all(reasons):
+        return reasons[0]
+    return None
+
+
+def _driver_warning(catalog: Catalog, triton: str, target: BuildTarget) -> str | None:
+    """Say so if every torch that pins a Triton needs a newer driver than its wheel is made for."""
+    major = target.cuda.major
+    pinning = torches_pinning(catalog, triton)
+    oldest_majors = [_oldest_cuda_major(catalog, torch, target.platform) for torch in pinning]
+    if not pinning or any(oldest is None or oldest <= major for oldest in oldest_majors):
+        return None
+    warning = (
+        f"No torch that pins Triton {triton} has a CUDA {major} build, "
+        "so torch will not run on the oldest drivers that this wheel serves."
+    )
+    suitable = []
+    for torch, (entry, _) in catalog.torch_pins.items():
+        has_build = _oldest_cuda_major(catalog, torch, target.platform) == major
+        if has_build and target.cuda in entry.recipe.working_lines:
+            suitable.append(torch)
+    if suitable:
+        newest = max(suitable, key=numbers)
+        warning += f" For torch.compile on an old driver, build with --torch {newest}."
+    return warning
+
+
+def _oldest_cuda_major(catalog: Catalog, torch: str, platform: Platform) -> int | None:
+    """The oldest CUDA that a torch is built for, if its builds are on record."""
+    builds = catalog.torch_builds.of(torch, platform)
+    return min((build.cuda_version.major for build in builds), default=None)
 
 
 def _nearest_pairs_hint(catalog: Catalog, entry: CatalogEntry, cuda: Cuda) -> str:

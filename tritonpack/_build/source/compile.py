@@ -1,8 +1,9 @@
-"""Compiling a core in a container. The result is cached by everything that could change it."""
+"""Compiling a base wheel in a container. The result is cached by everything that could change it."""
 
+import shlex
 import shutil
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
@@ -10,50 +11,33 @@ import msgspec
 from packaging.utils import parse_wheel_filename
 from packaging.version import Version
 
+from ..._catalog import source_inputs
 from ..._catalog.build_record import Compilation, RecordedBase
+from ..._catalog.catalog import Catalog, CatalogEntry
 from ..._catalog.fetch import Fetcher
 from ..._catalog.manifest import Artifact
 from ..._catalog.recipe import Source
 from ..._catalog.source_inputs import SourcePlan
 from ..._errors import SourceBuildError
 from ..._events import Listener
+from ..._options.groups import SourceOptions
 from ..._resources import DATA
 from ..._system import archives, container, machine, parallel
 from ..._system.hashing import sha256_file
 from ..._system.store import Store, key_of
 from ..._triton.payload import Layout, needed_files
+from ..plan.wheel_plan import WheelPlan
+from ..records import ReadyBase
 from ..results import Preflight
 from . import build_log
-from .revision import Revision
-from .tree import Tree, patch_files
-from .tree_files import check_against_tree
+from .revision import Revision, checkout_of, find_revision
+from .tree import Tree, check_against_tree, patch_files
 
 _SCRIPTS = DATA / "build_scripts" / "container"
 _PREPARE = "python /tritonpack/prepare.py"
 _REPAIR = "python /tritonpack/repair.py {wheel} {dest_dir}"
 _LAUNCHER = "sh;/tritonpack/compile_cached.sh"
 _RECORDED_TOOLS = ("python", "build", "auditwheel", "c++", "ccache")
-
-
-def job_count(gib_per_job: float) -> int:
-    """As many jobs as memory allows. Triton's default, twice the CPUs, exhausts most machines."""
-    memory_gib = machine.memory_bytes() / 2**30
-    memory_allows = round(memory_gib / gib_per_job)
-    return max(1, min(parallel.cpu_count(), memory_allows))
-
-
-def container_env(source: Source, jobs: int) -> dict[str, str]:
-    """Every variable that the compile gets."""
-    return {
-        "MAX_JOBS": str(jobs),
-        "CMAKE_BUILD_PARALLEL_LEVEL": str(jobs),
-        "CMAKE_C_COMPILER_LAUNCHER": _LAUNCHER,
-        "CMAKE_CXX_COMPILER_LAUNCHER": _LAUNCHER,
-        "CCACHE_DIR": "/compiler-cache",
-        "CCACHE_UMASK": "000",  # Docker writes as root, and the user must be able to prune.
-        "PIP_NO_INDEX": "1",
-        **source.env,
-    }
 
 
 class _Compiled(NamedTuple):
@@ -105,7 +89,7 @@ class SourceCompiler:
         )
         return RecordedBase("source", compiled.wheel, compilation)
 
-    def check_whole(self, wheel: Path, published: Collection[str]) -> None:
+    def check_complete(self, wheel: Path, published: Collection[str]) -> None:
         """Compare a core with its tree. `published` are the files of the nearest release."""
         with self.store.workspace() as work:
             self._export_patched(work / "tree")
@@ -238,3 +222,126 @@ class SourceCompiler:
                 )
         worth_recording = sorted({*pinned, *_RECORDED_TOOLS})
         return {name: used[name] for name in worth_recording if used.get(name)}
+
+
+@dataclass
+class SourceBuilds:
+    """Compiles the cores of one build. `overrides` are the flags that change a recipe's source."""
+
+    overrides: SourceOptions
+    offline: bool
+    catalog: Catalog
+    fetcher: Fetcher
+    store: Store
+    listener: Listener
+    _engine: str = field(default="", init=False)
+    _revisions: dict[Path, Revision] = field(default_factory=dict, init=False)
+
+    def check_can_compile(self, plan: WheelPlan) -> None:
+        """Find the container engine, and refuse whatever can be refused before a download."""
+        source_inputs.requirements(plan.entry)
+        if not self._engine:
+            self._engine = container.find_engine(self.overrides.engine)
+        if self.overrides.nightly or self.overrides.checkout:
+            return  # What another revision needs is not known until its source is read.
+        source = source_inputs.source_of(plan.entry)
+        if not source.checkout:
+            _, python, platform = plan.target
+            pins = source_inputs.recipe_pins(source)
+            source_inputs.plan_source(self.catalog, plan.entry, python, platform, pins)
+
+    def preflight(self, plan: WheelPlan) -> Preflight:
+        """Try the start of a plan's compile."""
+        return self._compiler(plan).preflight()
+
+    def compile(self, plan: WheelPlan) -> ReadyBase:
+        """Compile a plan's core, unless the cache has it."""
+        compiler = self._compiler(plan)
+        core = compiler.core()
+        path = self.fetcher.get(core.artifact)
+        # Also for a core from the cache, which an earlier release may not have checked.
+        compiler.check_complete(path, self._files_of_nearest_release(plan.entry))
+        return ReadyBase(core, path, _version_suffix(plan.entry, compiler.revision))
+
+    def _files_of_nearest_release(self, entry: CatalogEntry) -> Collection[str]:
+        nearest = self.catalog.nearest_published(entry.recipe.version)
+        if nearest is None or nearest.file_list is None:
+            return ()
+        return nearest.file_list.in_every_wheel()
+
+    def _compiler(self, plan: WheelPlan) -> SourceCompiler:
+        _, python, platform = plan.target
+        revision = self._revision(plan.entry)
+        source_plan = source_inputs.plan_source(
+            self.catalog,
+            plan.entry,
+            python,
+            platform,
+            revision.pins,
+            self._flag_for(plan.entry, revision),
+        )
+        source = source_plan.source
+        image = container.resolve_image(self.overrides.image or source.image, platform.arch)
+        jobs = self.overrides.jobs or job_count(source.gib_per_job)
+        return SourceCompiler(
+            source_plan,
+            revision,
+            self.fetcher,
+            self.store,
+            self.listener,
+            self._engine,
+            image,
+            jobs,
+            self.offline,
+        )
+
+    def _revision(self, entry: CatalogEntry) -> Revision:
+        """The revision to compile, kept so that a branch means one commit for every Python."""
+        if entry.path not in self._revisions:
+            self._revisions[entry.path] = find_revision(
+                entry,
+                self.overrides,
+                self.fetcher,
+                self.store,
+                self.listener,
+                self.offline,
+            )
+        return self._revisions[entry.path]
+
+    def _flag_for(self, entry: CatalogEntry, revision: Revision) -> str:
+        """The flag that selects this revision, for hints. The recipe's own needs none."""
+        checkout = checkout_of(entry, self.overrides)
+        if checkout is not None:
+            return f"--checkout {shlex.quote(str(checkout))}"
+        if self.overrides.nightly:
+            return f"--commit {revision.commit}"
+        return ""
+
+
+def job_count(gib_per_job: float) -> int:
+    """As many jobs as memory allows. Triton's default, twice the CPUs, exhausts most machines."""
+    memory_gib = machine.memory_bytes() / 2**30
+    memory_allows = round(memory_gib / gib_per_job)
+    return max(1, min(parallel.cpu_count(), memory_allows))
+
+
+def container_env(source: Source, jobs: int) -> dict[str, str]:
+    """Every variable that the compile gets."""
+    return {
+        "MAX_JOBS": str(jobs),
+        "CMAKE_BUILD_PARALLEL_LEVEL": str(jobs),
+        "CMAKE_C_COMPILER_LAUNCHER": _LAUNCHER,
+        "CMAKE_CXX_COMPILER_LAUNCHER": _LAUNCHER,
+        "CCACHE_DIR": "/compiler-cache",
+        "CCACHE_UMASK": "000",  # Docker writes as root, and the user must be able to prune.
+        "PIP_NO_INDEX": "1",
+        **source.env,
+    }
+
+
+def _version_suffix(entry: CatalogEntry, revision: Revision) -> str:
+    """A nightly's date and commit, or else the label of the recipe's version, if it has one."""
+    if revision.date:
+        return f".dev{revision.date}+git{str(revision.commit)[:8]}"
+    _, plus, label = entry.recipe.version.partition("+")
+    return plus + label

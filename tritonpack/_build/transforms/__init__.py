@@ -8,11 +8,10 @@ from ..._catalog.build_record import Edit, Minimal, Rehash, Slim, Stamp, Standal
 from ..._events import Listener
 from ..._system.store import Store
 from ..._wheels.base_wheel import BaseWheel, open_base
-from .c_compiler import CCompiler
 from .edit import edit_base, rehashed_base
 from .minimal import minimal_base
 from .slim import slim_base
-from .standalone import standalone_base
+from .standalone import CCompiler, standalone_base
 
 
 class Transformed(NamedTuple):

@@ -1,22 +1,129 @@
-"""A core whose C modules are compiled ahead of time, so that it needs only the driver."""
+"""`--standalone`: compiling C modules ahead of time with a pinned compiler, so that a wheel needs only the driver."""
+
+import hashlib
+from collections.abc import Mapping
+from contextlib import ExitStack
+from functools import cache, partial
+from pathlib import Path
+from typing import NamedTuple
 
 import msgspec
 
 from ..._catalog.build_record import Edit, Standalone
-from ..._catalog.manifest import Artifact
+from ..._catalog.fetch import Fetcher
+from ..._catalog.manifest import Artifact, ToolchainFile
+from ..._errors import MissingProgramError, SourceBuildError
+from ..._events import Listener
 from ..._resources import shipped_text
+from ..._simulator.library import SONAME, stand_in_library
+from ..._system import archives, interpreters, process
+from ..._system.interpreters import Interpreter
+from ..._system.store import Store, key_of
+from ..._text import shorten
 from ..._triton.code import MAX_SOURCE_BYTES
 from ..._triton.nvidia import launcher_source, standalone
+from ..._triton.platform import Platform
 from ..._triton.versions import Python
+from ..._verify.proof import zig
 from ..._wheels.base_wheel import BaseWheel
-from .c_compiler import CCompiler
 from .edit import edit_base
+
+_TIMEOUT = 300
+# An assertion holds its line number, and those in Python's headers move between patch releases.
+_WITHOUT_LINE_NUMBERS = b"""\
+#pragma push_macro("__LINE__")
+#undef __LINE__
+#define __LINE__ 0
+%b
+#pragma pop_macro("__LINE__")
+"""
 
 # No tag of Triton's is older than this glibc.
 _OLDEST_GLIBC = "2.17"
 # Zig's -O2 turns assertions off. Triton leaves them on, and checks some of the driver's answers
 # with nothing else.
 _FLAGS = ("-O2", "-w", "-g0", "-fPIC", "-UNDEBUG", "-fno-stack-protector", "-fno-strict-aliasing")
+
+
+class CompiledModule(NamedTuple):
+    """A module's file in the cache."""
+
+    sha256: str
+    path: Path
+
+
+class CCompiler:
+    """Compiles against one line's cuda.h. Results are cached by everything that went into them."""
+
+    def __init__(
+        self,
+        header: ToolchainFile,
+        fetcher: Fetcher,
+        store: Store,
+        listener: Listener,
+        named: Interpreter | None = None,
+    ) -> None:
+        self._header = header
+        self._fetcher = fetcher
+        self._store = store
+        self._listener = listener
+        self._named_interpreter = named
+
+    def modules(self, step: Standalone, sources: Mapping[str, bytes], platform: Platform) -> dict[str, CompiledModule]:
+        """Compile each source, unless `step` already names the modules and the cache holds them."""
+        kept = self._kept(step)
+        if kept.keys() == sources.keys():
+            return kept
+        headers = self._headers(Python.parse(step.python))
+        header_hashes = {name: hashlib.sha256(data).hexdigest() for name, data in headers.items()}
+        inputs = (step.compiler, step.flags, header_hashes)
+        with ExitStack() as stack:
+            # Unpacking the compiler is slow, so it waits for a module that the cache lacks.
+            @cache
+            def workspace() -> Path:
+                folder = stack.enter_context(self._store.workspace())
+                self._prepare(folder, step, headers, platform)
+                return folder
+
+            def make(source: bytes, output: Path) -> None:
+                _compile(workspace(), source, step.flags, output)
+
+            modules = {}
+            for name, source in sources.items():
+                key = key_of("module", 1, source, inputs)
+                sha256, path = self._store.made_once(key, Path(name).name, partial(make, source))
+                modules[name] = CompiledModule(sha256, path)
+            return modules
+
+    def _kept(self, step: Standalone) -> dict[str, CompiledModule]:
+        """The modules from the transform's first run that are still in the cache."""
+        kept = {}
+        for name, sha256 in step.built.items():
+            if path := self._store.get(sha256):
+                kept[name] = CompiledModule(sha256, path)
+        return kept
+
+    def _headers(self, python: Python) -> dict[str, bytes]:
+        headers = _python_headers(find_headers(python, self._named_interpreter))
+        archive = self._fetcher.get(self._header.archive)
+        headers["cuda.h"] = archives.read(archive, "NVIDIA's archive", self._header.path)
+        return headers
+
+    def _prepare(
+        self,
+        folder: Path,
+        step: Standalone,
+        headers: Mapping[str, bytes],
+        platform: Platform,
+    ) -> None:
+        """Lay out the compiler, the headers and a libcuda to link against."""
+        self._listener.step(f"Compiling Triton's C modules for Python {step.python} on {platform.arch}")
+        zig.unpack(self._fetcher.get(zig.for_this_machine(step.compiler)), folder)
+        for name, data in headers.items():
+            path = folder / "include" / name
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.write_bytes(data)
+        (folder / SONAME).write_bytes(stand_in_library(["cuInit"], platform.arch))
 
 
 def plan_standalone(core: BaseWheel, python: Python, compiler: tuple[Artifact, ...]) -> Standalone:
@@ -66,6 +173,53 @@ def standalone_base(
     binaries = {f"{package}/{path}": module.path.read_bytes() for path, module in built.items()}
     hashes = {path: module.sha256 for path, module in built.items()}
     return msgspec.structs.replace(step, built=hashes), core.with_files(binaries)
+
+
+def find_headers(python: Python, named: Interpreter | None = None) -> Interpreter:
+    """A Python with this version's C headers, which must be there."""
+    if found := interpreters.with_headers(python, named):
+        return found
+    version = f"3.{python.minor}"
+    raise MissingProgramError(
+        f"--standalone needs the C headers of Python {version}, and no such Python with headers was found.",
+        f"Run `uv python install {version}`, or `apt install python{version}-dev`; or put one from conda on PATH.",
+    )
+
+
+def _python_headers(python: Interpreter) -> dict[str, bytes]:
+    include = Path(python.include)
+    headers = {}
+    for path in sorted(include.rglob("*.h")):
+        headers[path.relative_to(include).as_posix()] = path.read_bytes()
+    headers["Python.h"] = _WITHOUT_LINE_NUMBERS % headers["Python.h"]
+    # Python 3.8 includes this and uses nothing of it, and glibc no longer has it.
+    headers["crypt.h"] = b""
+    # Debian's pyconfig.h only points at this one.
+    real_config = include.parent / f"{python.platform.arch}-linux-gnu" / include.name / "pyconfig.h"
+    if real_config.is_file():
+        headers["pyconfig.h"] = real_config.read_bytes()
+    return headers
+
+
+def _compile(folder: Path, source: bytes, flags: tuple[str, ...], output: Path) -> None:
+    """Compile and link one module in a prepared folder.
+
+    The C library is left for Python's process to supply, so the module asks for no version of it.
+    The source and headers are named by relative paths, since assertions keep those names.
+    """
+    (folder / "module.c").write_bytes(source)
+    env = {"ZIG_GLOBAL_CACHE_DIR": "cache", "ZIG_LOCAL_CACHE_DIR": "cache"}
+    for command in (
+        ["cc", *flags, "-Iinclude", "-c", "module.c", "-o", "module.o"],
+        ["ld.lld", "-shared", "--strip-all", "-Bsymbolic", "module.o", SONAME, "-o", str(output)],
+    ):
+        result = process.run([folder / zig.PROGRAM, *command], cwd=folder, env=env, timeout=_TIMEOUT)
+        if not result.ok:
+            complaint = shorten(result.complaint)
+            raise SourceBuildError(
+                f"A C module of this Triton does not compile ahead of time: {complaint}",
+                "Check that the cache's disk has room and allows programs, or leave out --standalone.",
+            )
 
 
 def _read(core: BaseWheel, path: str) -> bytes:

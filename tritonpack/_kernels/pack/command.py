@@ -1,15 +1,112 @@
-"""`tritonpack pack`, and its summary."""
+"""`pack`: from the runs of a command to a wheel of its kernels."""
 
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import msgspec
+from packaging.utils import InvalidName, canonicalize_name
+from packaging.version import InvalidVersion, Version
 
 from ..._catalog.pack_record import PackRecord
+from ..._errors import MissingProgramError, UsageError
+from ..._events import Listener
+from ..._options import flags
+from ..._options.flag import Flag, public
+from ..._options.flags import interpreter_choice
+from ..._options.groups import split
+from ..._options.values import out_folder, texts
 from ..._report.console import Console
+from ..._simulator.gpu_models import NamedGpu
+from ..._system.folders import private_folder, storage_errors
+from ..._system.hashing import sha256_file
+from ..._system.machine import find_gpus
+from ..._system.store import Store, save_before_replacing
 from ..._text import count, size_text
+from ..rehearse.command import Gpus, Interpreter, Python, Timeout, named_gpus, rehearsal_of, report_of
+from ..rehearse.rehearsal import Rehearsal, Rehearsed
 from ..rehearse.report.summary import writes
 from ..rehearse.report.terminal import job_annotations, show_rehearsal
-from .api import pack
-from .run import PackReport
+from ..rehearse.schema import RehearsalReport
+from .contents import PackContents, ProductRun, gather, require_packable
+from .wheel import filename_of, write_pack
+
+_DEFAULT_VERSION = "0.1.0"
+_OUT_HINT = "Give --out a folder that you can write to."
+
+
+class PackReport(msgspec.Struct, kw_only=True):
+    """The result of `pack`. If the `rehearsal` failed, there is no wheel. With `--on-gpu`, that has one run only."""
+
+    schema: Literal[1] = 1
+    ok: bool
+    path: str | None = None
+    size: int | None = None
+    sha256: str | None = None
+    pack: PackRecord | None = None
+    rehearsal: RehearsalReport
+
+
+@public
+def pack(
+    command: flags.Command,
+    *,
+    name: Annotated[str, Flag("NAME", "the wheel's project, such as myapp-kernels")],
+    wheel_version: Annotated[str | None, Flag("VERSION", "the wheel's version (default: 0.1.0)")] = None,
+    gpu: Gpus = (),
+    on_gpu: Annotated[
+        bool,
+        Flag(
+            None,
+            "run the command on this machine's GPU, and pack its autotuners' choices and torch.compile's cache too",
+        ),
+    ] = False,
+    python: Python = None,
+    interpreter: Interpreter = None,
+    out: flags.Out = "dist",
+    timeout: Timeout = None,
+) -> PackReport:
+    """Run a command, given as a list of words, and write a wheel of its kernels, as `tritonpack pack` does.
+
+    This runs the command's code. If it would fail, the report's `ok` is false and there is no wheel.
+    """
+    environment = interpreter_choice(interpreter, python)
+    folder = out_folder(out)
+    gpu_names = split(texts(gpu))
+    _require_name(name)
+    version = _version(wheel_version or _DEFAULT_VERSION)
+    _require_gpu_choice(gpu_names, on_gpu)
+    gpus = named_gpus(gpu_names)
+    with rehearsal_of(texts(command), environment, timeout, packing=True) as rehearsal:
+        with storage_errors(f"write to {folder}", _OUT_HINT), private_folder(folder):
+            pass  # Better now than after the command has run.
+        results = _run(rehearsal, gpus)
+        report = report_of(rehearsal.command, gpus, results)
+        if not report.ok:
+            return PackReport(ok=False, rehearsal=report)
+        models = [each.description.name for each in gpus] or [""]
+        runs = [ProductRun(model, result.findings) for model, result in zip(models, results, strict=True)]
+        contents = gather(name, version, runs)
+    path = _write(contents, folder, rehearsal.store, rehearsal.listener)
+    return PackReport(
+        ok=True,
+        path=str(path),
+        size=path.stat().st_size,
+        sha256=sha256_file(path),
+        pack=contents.record,
+        rehearsal=report,
+    )
+
+
+FUNCTION = pack
+
+
+def run(console: Console, **options: Any) -> int:
+    """Make a pack."""
+    report = pack(**options)
+    console.show(report, _lines(report))
+    console.annotate(job_annotations(report.rehearsal))
+    return int(not report.ok)
 
 
 def pack_summary(pack: PackRecord) -> Iterator[str]:
@@ -26,15 +123,54 @@ def pack_summary(pack: PackRecord) -> Iterator[str]:
         yield f"torch.compile's cache, for torch {pack.torch} on the {pack.measured_on} alone"
 
 
-FUNCTION = pack
+def _run(rehearsal: Rehearsal, gpus: Sequence[NamedGpu]) -> list[Rehearsed]:
+    if not gpus:
+        return [_packable(rehearsal.on_real_gpu())]
+    return [_packable(rehearsal.on(gpu)) for gpu in gpus]
 
 
-def run(console: Console, **options: Any) -> int:
-    """Make a pack."""
-    report = pack(**options)
-    console.show(report, _lines(report))
-    console.annotate(job_annotations(report.rehearsal))
-    return int(not report.ok)
+def _packable(result: Rehearsed) -> Rehearsed:
+    if result.findings.triton is not None:
+        require_packable(result.findings)
+    return result
+
+
+def _write(contents: PackContents, out: Path, store: Store, listener: Listener) -> Path:
+    path = out / filename_of(contents)
+    with storage_errors(f"write to {out}", _OUT_HINT), private_folder(out) as folder:
+        write_pack(contents, folder / "draft")
+        save_before_replacing(path, sha256_file(folder / "draft"), store, listener)
+        (folder / "draft").replace(path)
+    return path
+
+
+def _require_name(name: str) -> None:
+    try:
+        normal = canonicalize_name(name, validate=True)
+    except InvalidName:
+        hint = "Use letters, digits and hyphens, as in myapp-kernels."
+        raise UsageError(f"--name: {name!r} is not a project's name.", hint) from None
+    if normal in ("triton", "torch", "pytorch-triton"):
+        raise UsageError(f"Installing a pack named {name} would remove {name}.", "Name it like myapp-kernels.")
+
+
+def _version(text: str) -> str:
+    try:
+        return str(Version(text))
+    except InvalidVersion:
+        raise UsageError(f"--wheel-version: {text!r} is not a version.", "Write it like 1.2.0.") from None
+
+
+def _require_gpu_choice(gpu_names: Sequence[str], on_gpu: bool) -> None:
+    if bool(gpu_names) == on_gpu:
+        hint = "--gpu names the GPUs to rehearse for, and needs none. --on-gpu runs the command on this machine's."
+        raise UsageError("Give either --gpu or --on-gpu.", hint)
+    if not on_gpu:
+        return
+    local = find_gpus()
+    if not local.machine.gpus:
+        hint = "Run it on the GPU that the pack is for, or name that with --gpu."
+        raise MissingProgramError(f"--on-gpu needs a GPU, but {local.why_none}.", hint)
 
 
 def _lines(report: PackReport) -> Iterator[str]:

@@ -1,25 +1,183 @@
-"""`tritonpack rehearse`."""
+"""`rehearse`: run the user's command on each GPU that is named, with each Triton."""
 
 import os
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
 from typing import Annotated, Any
 
-from ..._options.flag import Flag
+from ..._catalog.catalog import Catalog
+from ..._catalog.fetch import Fetcher
+from ..._errors import UsageError
+from ..._events import current_listener
+from ..._options import flags
+from ..._options.flag import Flag, public
+from ..._options.flags import interpreter_choice
+from ..._options.groups import split
+from ..._options.values import (
+    Paths,
+    StrPath,
+    Texts,
+    names,
+    read_positive,
+    require_report_paths,
+    require_separate_files,
+    texts,
+)
 from ..._report.console import Console
-from .api import rehearse
+from ..._simulator.gpu_models import NamedGpu, describe_gpu
+from ..._system.folders import append_text, scratch_folder, write_atomically
+from ..._system.store import Store
+from .baseline import apply_baseline, read_baseline
+from .other_tritons import find_tritons, unpacked
+from .rehearsal import Rehearsal, Rehearsed
+from .report import files
 from .report.terminal import job_annotations, show_rehearsal
+from .results import rehearsed_gpu
+from .schema import RehearsalReport
+from .secrets import Secrets
+from .user_command import Command
+
+Gpus = Annotated[Texts, Flag("GPU", 'GPU models or architectures, such as T4, "RTX 4090" or sm_90', several=True)]
+Python = Annotated[
+    StrPath | None,
+    Flag("INTERPRETER", "the command's environment, by its Python or its folder (default: the active one)"),
+]
+Interpreter = Annotated[StrPath | None, Flag("INTERPRETER", "the same as --python")]
+Timeout = Annotated[
+    int | None,
+    Flag("SECONDS", "how long the command may be silent before it counts as hung (default: 600)", read=read_positive),
+]
+
+DEFAULT_TIMEOUT = 600
+_SCRATCH_BYTES = 10**8
+
+
+@public
+def rehearse(
+    command: flags.Command,
+    *,
+    gpu: Gpus,
+    triton: Annotated[
+        Paths,
+        Flag("VERSION|WHEEL", "rehearse with each of these (default: the Triton that is installed)", several=True),
+    ] = (),
+    python: Python = None,
+    interpreter: Interpreter = None,
+    baseline: Annotated[StrPath | None, Flag("FILE", "an earlier --json report: fail only on what is new")] = None,
+    junit: flags.Junit = None,
+    html: flags.Html = None,
+    summary: flags.Summary = None,
+    timeout: Timeout = None,
+    index_url: flags.IndexUrl = None,
+    offline: flags.Offline = False,
+) -> RehearsalReport:
+    """Run a command, given as a list of words, as each GPU would see it, as `tritonpack rehearse` does.
+
+    This runs the command's code, once or more for each GPU.
+    A kernel that would fail is a report whose `ok` is false. TritonpackError is for bad arguments and missing programs.
+    """
+    gpu_names = split(texts(gpu))
+    if not gpu_names:
+        raise UsageError("No GPU is named.", 'Name one or more, as in gpu=["T4", "H100"].')
+    require_report_paths(junit, html, summary)
+    require_separate_files(baseline, junit, html, summary)
+    environment = interpreter_choice(interpreter, python)
+    gpus = named_gpus(gpu_names)
+    earlier = None
+    if baseline is not None:
+        earlier = read_baseline(Path(baseline))
+    with rehearsal_of(texts(command), environment, timeout) as rehearsal:
+        # GPUs take turns, since two runs of the command may want one file or port.
+        if tritons := names(triton):
+            fetcher = Fetcher(rehearsal.store, rehearsal.listener, index_url, offline)
+            results = list(_with_other_tritons(rehearsal, gpus, tritons, fetcher))
+        else:
+            results = [rehearsal.on(each) for each in gpus]
+    report = report_of(rehearsal.command, gpus, results)
+    if baseline is not None and earlier is not None:
+        # A baseline from an earlier release has the whole command, and may have secrets.
+        earlier.command = Secrets(earlier.command, {}).command
+        report = apply_baseline(report, rehearsal.command.secrets.removed_from(earlier), Path(baseline))
+    if junit:
+        write_atomically(Path(junit), files.junit(report))
+    if html:
+        write_atomically(Path(html), files.html(report))
+    if summary:
+        append_text(Path(summary), files.markdown(report))
+    return report
+
 
 FUNCTION = rehearse
 
-Verbose = Annotated[
-    bool,
-    Flag(None, "list every failure and test in full, and what was skipped", spellings=("--verbose", "-v")),
-]
 
-
-def run(console: Console, *, verbose: Verbose = False, **options: Any) -> int:
+def run(
+    console: Console,
+    *,
+    verbose: Annotated[
+        bool, Flag(None, "list every failure and test in full, and what was skipped", spellings=("--verbose", "-v"))
+    ] = False,
+    **options: Any,
+) -> int:
     """Rehearse a command."""
     options["summary"] = options["summary"] or os.environ.get("GITHUB_STEP_SUMMARY")
     report = rehearse(**options)
     console.show(report, show_rehearsal(report, verbose))
     console.annotate(job_annotations(report))
     return int(not report.ok)
+
+
+def named_gpus(names: Sequence[str]) -> list[NamedGpu]:
+    """The GPUs that `--gpu` names, each once. An unquoted "RTX 4090" reaches here as two words."""
+    whole_names: list[str] = []
+    for name in names:
+        if whole_names and whole_names[-1].upper().endswith(("RTX", "GTX", "NVIDIA", "TESLA", "GEFORCE")):
+            whole_names[-1] += f" {name}"
+        else:
+            whole_names.append(name)
+    catalog = Catalog()
+    return [describe_gpu(name, catalog) for name in dict.fromkeys(whole_names)]
+
+
+@contextmanager
+def rehearsal_of(
+    argv: Sequence[str], interpreter: str | None, timeout: float | None, packing: bool = False
+) -> Iterator[Rehearsal]:
+    """Get ready to rehearse a command, or raise if that is impossible."""
+    if sys.platform != "linux":
+        raise UsageError("Rehearsing needs Linux.", "Use WSL or a container.")
+    if not argv:
+        raise UsageError("No command is given.", "Put it last, as in `-- pytest tests`.")
+    command = Command(argv, interpreter)
+    store = Store()
+    with scratch_folder(store.home, _SCRATCH_BYTES) as folder:
+        yield Rehearsal(command, Catalog(), store, folder, timeout or DEFAULT_TIMEOUT, current_listener(), packing)
+
+
+def report_of(command: Command, gpus: Sequence[NamedGpu], results: Sequence[Rehearsed]) -> RehearsalReport:
+    """The report of these results, with no secret in it."""
+    runs = [result.run for result in results]
+    variants = [variant for result in results for variant in result.variants]
+    is_whole = not any(run.problem or run.broken_tests for run in runs)
+    report = RehearsalReport(
+        ok=is_whole and all(variant.status != "fail" for variant in variants),
+        command=command.secrets.command,
+        gpus=[rehearsed_gpu(gpu) for gpu in gpus],
+        runs=runs,
+        variants=variants,
+    )
+    for result in results:
+        command.secrets.add_variables(result.findings.variables)
+    return command.secrets.removed_from(report)
+
+
+def _with_other_tritons(
+    rehearsal: Rehearsal, gpus: Sequence[NamedGpu], tritons: Sequence[str], fetcher: Fetcher
+) -> Iterator[Rehearsed]:
+    # All are found first, so that a misspelt one does not wait for the others' rehearsals.
+    wheels = find_tritons(tritons, rehearsal.command.interpreter(), rehearsal.catalog, fetcher)
+    for wheel in wheels:
+        with unpacked(wheel, rehearsal.catalog, rehearsal.store) as triton:
+            for gpu in gpus:
+                yield rehearsal.on(gpu, triton)

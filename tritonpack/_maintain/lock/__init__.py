@@ -1,5 +1,4 @@
-"""The only stage that discovers anything.
+"""`lock`, the only command that discovers anything.
 
-`manifests.py` pins a recipe's inputs, `cuda_versions.py` NVIDIA's files and `file_lists.py` what is
-inside wheels. `artifacts.py` finds the files of one origin or requirement for them.
+`manifests.py` pins a recipe's inputs and the files inside its wheels, and `cuda_versions.py` pins NVIDIA's files.
 """

@@ -16,7 +16,7 @@ from ..._triton.nvidia.versions import Cuda
 from ..._triton.payload import PARTS, Part
 from ..._triton.platform import ARCHES, LINUX, WINDOWS
 from ..._wheels.binaries import BinaryScanner
-from .artifacts import pin_origin
+from .manifests import pin_origin
 
 # How the path of each file ends, inside an archive.
 _PART_PATTERNS: dict[Part, str] = {

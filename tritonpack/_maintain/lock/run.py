@@ -1,9 +1,9 @@
-"""`lock` and `resolve`: the commands that look things up."""
+"""`lock`: pin the inputs of recipes and CUDA versions, or report where the manifests have drifted."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal, NamedTuple
+from typing import Annotated, Literal, NamedTuple
 
 import msgspec
 
@@ -16,15 +16,20 @@ from ..._catalog.manifest import Artifact, RecipeManifest
 from ..._catalog.source_inputs import recipe_pins
 from ..._errors import UsageError
 from ..._events import Listener
+from ..._options import flags
+from ..._options.flag import Flag
+from ..._options.flags import recipe_choice, target_choice
 from ..._options.groups import RecipeChoice, SourceOptions, TargetChoice
+from ..._options.values import optional_path, optional_text
+from ..._report.console import Console, drift
 from ..._system import git
 from ..._system.folders import write_atomically
 from ..._system.store import Store
-from ..._text import changed_lines, decode
+from ..._text import changed_lines, count, decode
 from ..._triton.nvidia.versions import Cuda
 from ..._triton.platform import LINUX, WINDOWS
-from .file_lists import lock_file_list
-from .manifests import lock_c_compiler, lock_cuda, lock_recipe
+from .cuda_versions import lock_cuda
+from .manifests import lock_c_compiler, lock_file_list, lock_recipe
 
 
 class LockedFile(msgspec.Struct):
@@ -43,15 +48,6 @@ class LockReport(msgspec.Struct, kw_only=True):
     ok: bool
     manifests: list[LockedFile]
     file_lists: list[str] = []
-
-
-class Resolved(msgspec.Struct, kw_only=True):
-    """The result of `resolve`."""
-
-    schema: Literal[1] = 1
-    triton: str
-    ref: str | None
-    commit: str
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -92,6 +88,39 @@ def lock(options: LockOptions, listener: Listener) -> LockReport:
             manifests.append(_compare_and_write(path, content, options.check))
     ok = all(manifest.status != "drifted" for manifest in manifests)
     return LockReport(ok=ok, manifests=manifests, file_lists=file_lists)
+
+
+def run(
+    console: Console,
+    *,
+    triton: flags.Triton = None,
+    torch: flags.Torch = None,
+    recipe: flags.Recipe = None,
+    system: flags.System = None,
+    cuda: flags.Cuda = (),
+    check: Annotated[bool, Flag(None, "write nothing; exit 1 on drift")] = False,
+    source: Annotated[bool, Flag(None, "also download and pin LLVM and other source inputs")] = False,
+    commit: flags.Commit = None,
+    ref: flags.Ref = None,
+    repository: flags.Repository = None,
+    checkout: flags.Checkout = None,
+    index_url: flags.IndexUrl = None,
+) -> int:
+    """Pin the inputs."""
+    overrides = SourceOptions(
+        repository=optional_text(repository), commit=commit, ref=ref, checkout=optional_path(checkout)
+    )
+    asked = LockOptions(
+        choice=recipe_choice(triton, torch, recipe, system),
+        targets=target_choice(cuda, python=(), arch=()),
+        overrides=overrides,
+        with_source=source,
+        check=check,
+        index_url=index_url,
+    )
+    report = lock(asked, console)
+    console.show(report, _show(report))
+    return int(not report.ok)
 
 
 def _look_up(options: LockOptions, listener: Listener) -> Iterator[_Document]:
@@ -194,9 +223,17 @@ def _compare_and_write(path: Path, manifest: object, check: bool) -> LockedFile:
     return LockedFile(str(path), "written", unlocked, changes)
 
 
-def resolve(choice: RecipeChoice, source: SourceOptions) -> Resolved:
-    """Find the commit that a ref names now, or the recipe's own."""
-    catalog = choice.catalog()
-    entry = choice.entry(catalog) or catalog.entries[-1]
-    commit = revision.resolve_commit(entry, source, offline=False)
-    return Resolved(triton=entry.recipe.version, ref=source.ref, commit=commit)
+def _show(report: LockReport) -> Iterator[str]:
+    for file in report.manifests:
+        line = f"{file.status:9} {file.path}"
+        if file.unlocked:
+            line += f" ({count(len(file.unlocked), 'source input')} unlocked)"
+        yield line
+        if file.status == "drifted":
+            yield from drift(file.changes)
+    for path in report.file_lists:
+        yield f"written   {path}"
+    if any(file.unlocked for file in report.manifests):
+        yield "Unlocked inputs matter only to --from source; `tritonpack lock --triton VERSION --source` pins them."
+    if not report.ok:
+        yield "The manifests have drifted. Review the changes, then run this without --check to accept them."

@@ -17,56 +17,43 @@ from .run import IndexOptions, IndexReport, index
 from .withdrawal import Withdrawal
 
 _PROMOTING = "which of another site's wheels to add (default: all that are not yanked)"
-_WITHDRAWING = "withdrawing wheels (write cu128/FILENAME if several lines have the name)"
-
-Wheels = Annotated[
-    Sequence[str],
-    Flag("WHEEL|FOLDER|SITE", "the wheels to add; a wheel or a site may be a URL", several=True, positional=True),
-]
-Site = Annotated[str, Flag("SITE", "the site's folder, which may be new", spellings=("--out", "-o"))]
-Keep = Annotated[int | None, Flag("N", "keep only the last N nightlies of each line", read=read_positive)]
-SiteUrl = Annotated[str | None, Flag("URL", "the site's address, for the landing page's commands")]
-BaseUrl = Annotated[str | None, Flag("URL", "link to the wheels there instead of copying them")]
-Sidecars = Annotated[bool, Flag(None, "with --base-url, write .metadata files to upload too")]
-WheelVersion = Annotated[
-    str | None,
-    Flag("VERSION", "only this version, or `newest`", read=read_version, heading=_PROMOTING),
-]
-Cuda = Annotated[Sequence[str], Flag("LINE", "only these CUDA lines", several=True, heading=_PROMOTING)]
-Python = Annotated[Sequence[str], Flag("VERSION", "only these Pythons", several=True, heading=_PROMOTING)]
-Arch = Annotated[Sequence[str], Flag("CPU", "only these CPUs", several=True, heading=_PROMOTING)]
-Yank = Annotated[
-    Sequence[str],
-    Flag("FILENAME", "have installers pass over these, unless pinned", several=True, heading=_WITHDRAWING),
-]
-Reason = Annotated[str | None, Flag("TEXT", "why they are yanked", heading=_WITHDRAWING)]
-Unyank = Annotated[Sequence[str], Flag("FILENAME", "undo --yank", several=True, heading=_WITHDRAWING)]
-Remove = Annotated[
-    Sequence[str],
-    Flag("FILENAME", "delete these, which breaks every pin on them", several=True, heading=_WITHDRAWING),
-]
-Restore = Annotated[bool, Flag(None, "add the wheels even if they were removed or pruned", heading=_WITHDRAWING)]
+_WITHDRAWING = "withdrawing wheels (write cu128/FILENAME if several indexes have the name)"
 
 
 def run(
     console: Console,
     *,
-    wheels: Wheels = (),
-    out: Site,
+    wheels: Annotated[
+        Sequence[str],
+        Flag("WHEEL|FOLDER|SITE", "the wheels to add; a wheel or a site may be a URL", several=True, positional=True),
+    ] = (),
+    out: Annotated[str, Flag("SITE", "the site's folder, which may be new", spellings=("--out", "-o"))],
     check: flags.Check = "static",
-    keep: Keep = None,
-    site_url: SiteUrl = None,
-    base_url: BaseUrl = None,
-    sidecars: Sidecars = False,
-    wheel_version: WheelVersion = None,
-    cuda: Cuda = (),
-    python: Python = (),
-    arch: Arch = (),
-    yank: Yank = (),
-    reason: Reason = None,
-    unyank: Unyank = (),
-    remove: Remove = (),
-    restore: Restore = False,
+    keep: Annotated[
+        int | None, Flag("N", "keep only the last N nightlies of each CUDA version", read=read_positive)
+    ] = None,
+    site_url: Annotated[str | None, Flag("URL", "the site's address, for the landing page's commands")] = None,
+    base_url: Annotated[str | None, Flag("URL", "link to the wheels there instead of copying them")] = None,
+    sidecars: Annotated[bool, Flag(None, "with --base-url, write .metadata files to upload too")] = False,
+    wheel_version: Annotated[
+        str | None, Flag("VERSION", "only this version, or `newest`", read=read_version, heading=_PROMOTING)
+    ] = None,
+    cuda: Annotated[Sequence[str], Flag("VERSION", "only these CUDA lines", several=True, heading=_PROMOTING)] = (),
+    python: Annotated[Sequence[str], Flag("VERSION", "only these Pythons", several=True, heading=_PROMOTING)] = (),
+    arch: Annotated[Sequence[str], Flag("CPU", "only these CPUs", several=True, heading=_PROMOTING)] = (),
+    yank: Annotated[
+        Sequence[str],
+        Flag("FILENAME", "have installers pass over these, unless pinned", several=True, heading=_WITHDRAWING),
+    ] = (),
+    reason: Annotated[str | None, Flag("TEXT", "why they are yanked", heading=_WITHDRAWING)] = None,
+    unyank: Annotated[Sequence[str], Flag("FILENAME", "undo --yank", several=True, heading=_WITHDRAWING)] = (),
+    remove: Annotated[
+        Sequence[str],
+        Flag("FILENAME", "delete these, which breaks every pin on them", several=True, heading=_WITHDRAWING),
+    ] = (),
+    restore: Annotated[
+        bool, Flag(None, "add the wheels even if they were removed or pruned", heading=_WITHDRAWING)
+    ] = False,
 ) -> int:
     """Add wheels to a site, or withdraw them."""
     asked = IndexOptions(

@@ -18,7 +18,8 @@ from ..._catalog.pack_record import PackRecord, requirement_of
 from ..._catalog.site_listing import LISTING_FILE, Published, PublishedPack, SiteListing, read_listing
 from ..._errors import UsageError
 from ..._events import Listener
-from ..._options.groups import TargetChoice, parse_level
+from ..._options.groups import TargetChoice
+from ..._report.results import Level
 from ..._scan.shared import SharedScans
 from ..._system.folders import held, storage_errors, write_atomically
 from ..._system.store import Store
@@ -41,7 +42,7 @@ from .withdrawal import Withdrawal, what_users_get
 class IndexOptions:
     """What `index` was asked. `version` and `targets` choose among another site's wheels."""
 
-    check: str = "static"
+    check: Level = "static"
     keep: int | None = None
     site_url: str | None = None
     base_url: str | None = None
@@ -77,17 +78,12 @@ class SiteChange(msgspec.Struct):
 class IndexReport(msgspec.Struct, kw_only=True):
     """The result of `index`. If any wheel is `rejected`, the site was left as it was.
 
-    The lists hold file names, once for each line that has the name. The site links to the `missing`
-    wheels, and its folder lacks them. `changes` tells the lines apart.
+    The site links to the `missing` wheels, and its folder lacks them.
     """
 
     schema: Literal[1] = 1
     ok: bool
     site: str
-    added: list[str] = []
-    removed: list[str] = []
-    yanked: list[str] = []
-    unyanked: list[str] = []
     missing: list[str] = []
     changes: list[SiteChange] = []
     indexes: list[str] = []
@@ -167,7 +163,7 @@ def _verified(
 ) -> list[Verified]:
     if not candidates:
         return []
-    criteria = Criteria(catalog=catalog, level=parse_level(options.check), shared=SharedScans())
+    criteria = Criteria(catalog=catalog, level=options.check, shared=SharedScans())
     require_programs(criteria)
     return verify_all([candidate.file for candidate in candidates], criteria, listener)
 
@@ -183,7 +179,7 @@ def _require_cuda_lines(wheels: Sequence[Verified]) -> None:
 
 
 def _uploads(candidates: Sequence[Candidate], verified: Sequence[Verified], options: IndexOptions) -> list[_Upload]:
-    """Each wheel once, uploaded now. Two different files may not claim one place."""
+    """Each wheel once, uploaded now. Two different files may not claim one path."""
     uploads: dict[str, _Upload] = {}
     for candidate, wheel, time in zip(candidates, verified, _upload_times(candidates), strict=True):
         entry = _published(wheel, time, options)
@@ -292,10 +288,6 @@ def _report(site: Path, before: SiteListing, after: SiteListing, missing: Sequen
     return IndexReport(
         ok=True,
         site=str(site),
-        added=sorted(wheel.filename for wheel in changed["added"]),
-        removed=sorted(wheel.filename for wheel in changed["removed"]),
-        yanked=sorted(wheel.filename for wheel in changed["yanked"]),
-        unyanked=sorted(wheel.filename for wheel in changed["unyanked"]),
         changes=changes,
         missing=sorted(wheel.filename for wheel in missing),
         indexes=list(dict.fromkeys(wheel.index for wheel in after.wheels)),

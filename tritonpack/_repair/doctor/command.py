@@ -1,14 +1,52 @@
-"""`tritonpack doctor`, and its output, of which `fix` shows parts too."""
+"""`doctor`: its options, its public function and its output, of which `fix` shows parts too."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Any
+from typing import Annotated, Any
 
 from ..._kernels.pack.command import pack_summary
+from ..._options import flags
+from ..._options.flag import Flag, public
+from ..._options.flags import environment_choice
 from ..._report.console import STATUS_WORDS, Console, indented, one_line, table
 from ..._report.results import Check, Status
 from ..._text import count
+from .. import doctor as inspection
 from . import Diagnosis
-from .api import doctor
+from .pack_checks import with_pack_required
+
+
+@public
+def doctor(
+    interpreter: flags.Interpreter = None,
+    *,
+    python: flags.InterpreterAsPython = None,
+    gpu: flags.Gpu = (),
+    driver: flags.Driver = (),
+    machine: flags.GpuAndDriver = None,
+    shell: flags.Shell = None,
+    require_pack: Annotated[bool, Flag(None, "fail unless a pack is installed, and every pack can serve")] = False,
+) -> Diagnosis:
+    """Inspect an environment as `tritonpack doctor` does, and change nothing.
+
+    A broken environment is a diagnosis whose `ok` is false. Each failed check's `hint` is the cure, as commands.
+    """
+    environment = environment_choice(
+        interpreter=interpreter, python=python, gpu=gpu, driver=driver, machine=machine, shell=shell
+    )
+    diagnosis = inspection.doctor(environment)
+    if require_pack:
+        return with_pack_required(diagnosis)
+    return diagnosis
+
+
+FUNCTION = doctor
+
+
+def run(console: Console, **options: Any) -> int:
+    """Inspect an environment."""
+    diagnosis = doctor(**options)
+    console.show(diagnosis, show_diagnosis(diagnosis))
+    return int(not diagnosis.ok)
 
 
 def show_diagnosis(found: Diagnosis) -> Iterator[str]:
@@ -22,7 +60,7 @@ def show_diagnosis(found: Diagnosis) -> Iterator[str]:
     if failures:
         conclusion = f"\n{count(len(failures), 'problem')} found."
         if found.fixable:
-            conclusion += f" `tritonpack fix` can mend {', '.join(found.fixable)}."
+            conclusion += f" `tritonpack fix` can repair {', '.join(found.fixable)}."
         yield conclusion
         return
     if warnings:
@@ -49,16 +87,6 @@ def heading(found: Diagnosis) -> Iterator[str]:
     yield ""
 
 
-def _packs(found: Diagnosis) -> Iterator[str]:
-    for installed in found.packs:
-        if installed.pack is None:
-            yield one_line(f"A pack with no readable record: {installed.folder}")
-        else:
-            yield f"Pack {installed.pack.name} {installed.pack.version}"
-            yield from (one_line(f"  {line}") for line in pack_summary(installed.pack))
-        yield ""
-
-
 def check_table(checks: Iterable[Check]) -> Iterator[str]:
     """Give each check a row."""
     return table([(STATUS_WORDS[check.status], check.id, check.message) for check in checks], "  ")
@@ -66,11 +94,11 @@ def check_table(checks: Iterable[Check]) -> Iterator[str]:
 
 def remedies(checks: Iterable[Check], title: str) -> Iterator[str]:
     """Show each cure once, those of failures first."""
-    cured_by: dict[str, list[str]] = {}
+    fixed_by: dict[str, list[str]] = {}
     for check in sorted(checks, key=lambda check: check.status != "fail"):
         if check.hint:
-            cured_by.setdefault(check.hint, []).append(check.id)
-    for remedy, check_ids in cured_by.items():
+            fixed_by.setdefault(check.hint, []).append(check.id)
+    for remedy, check_ids in fixed_by.items():
         yield f"\n{title} {', '.join(check_ids)}:"
         yield from indented(remedy, "    ")
 
@@ -82,11 +110,11 @@ def what_was_not_tried(checks: Sequence[Check]) -> Iterator[str]:
             yield one_line(f"No kernel was launched: {check.message}.")
 
 
-FUNCTION = doctor
-
-
-def run(console: Console, **options: Any) -> int:
-    """Inspect an environment."""
-    diagnosis = doctor(**options)
-    console.show(diagnosis, show_diagnosis(diagnosis))
-    return int(not diagnosis.ok)
+def _packs(found: Diagnosis) -> Iterator[str]:
+    for installed in found.packs:
+        if installed.pack is None:
+            yield one_line(f"A pack with no readable record: {installed.folder}")
+        else:
+            yield f"Pack {installed.pack.name} {installed.pack.version}"
+            yield from (one_line(f"  {line}") for line in pack_summary(installed.pack))
+        yield ""

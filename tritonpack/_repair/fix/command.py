@@ -5,8 +5,8 @@ from typing import Annotated
 
 from ..._catalog.catalog import Catalog
 from ..._options import flags
-from ..._options.choices import environment_choice
 from ..._options.flag import Flag
+from ..._options.flags import environment_choice
 from ..._report.console import Console, one_line
 from ..._report.results import Check
 from ..._text import count
@@ -17,6 +17,40 @@ from .plan import PlannedStep
 from .wheels import Wheels
 
 _RUN_ON_THE_GPU = ("gpu.launch", "torch.compile")
+
+
+def run(
+    console: Console,
+    *,
+    interpreter: flags.Interpreter = None,
+    python: flags.InterpreterAsPython = None,
+    gpu: flags.Gpu = (),
+    driver: flags.Driver = (),
+    machine: flags.GpuAndDriver = None,
+    shell: flags.Shell = None,
+    yes: Annotated[bool, Flag(None, "do not ask before changing anything", spellings=("--yes", "-y"))] = False,
+    dry_run: flags.DryRun = False,
+    undo: Annotated[bool, Flag(None, "restore every byte that the last fix changed")] = False,
+    user: Annotated[
+        bool, Flag(None, "install in your user site, which other Pythons of this version also import")
+    ] = False,
+    index_url: flags.IndexUrl = None,
+    offline: flags.Offline = False,
+) -> int:
+    """Repair an environment."""
+
+    def confirm(found: Diagnosis, plan: Sequence[PlannedStep]) -> bool:
+        console.complain(proposal(found, plan))
+        return yes or console.ask("Go ahead?", "Add --yes to go ahead without being asked.")
+
+    environment = environment_choice(
+        interpreter=interpreter, python=python, gpu=gpu, driver=driver, machine=machine, shell=shell
+    )
+    asked = FixOptions(environment=environment, dry_run=dry_run, undo=undo, user=user)
+    wheels = Wheels(Catalog(), console, index_url, offline)
+    report = fix(asked, wheels, console, confirm)
+    console.show(report, fixed(report, dry_run))
+    return int(not report.ok)
 
 
 def proposal(found: Diagnosis, plan: Sequence[PlannedStep]) -> Iterator[str]:
@@ -69,13 +103,13 @@ def _is_worth_showing(check: Check, report: FixReport) -> bool:
 
 
 def _steps_taken(report: FixReport) -> Iterator[str]:
-    """A step is done only if every check that asked for it is cured."""
+    """A step is done only if every check that asked for it now passes."""
     not_cured = set(report.not_cured)
     done = [step for step in report.plan if not_cured.isdisjoint(step.checks)]
     in_vain = [step for step in report.plan if step not in done]
     left = ", ".join(sorted(not_cured & _checks_of(in_vain)))
     yield from _steps("Done:", done)
-    yield from _steps(f"Carried out, but with no cure for {left}:", in_vain)
+    yield from _steps(f"Carried out, but without fixing {left}:", in_vain)
     yield from _steps("Not done, since you said no:", report.declined)
 
 
@@ -95,7 +129,7 @@ def _conclusion(report: FixReport) -> Iterator[str]:
     if failures:
         yield f"\n{count(len(failures), 'problem')} left."
     elif not report.ok:
-        yield f"\nNot known to be cured, since it could not be checked again: {', '.join(report.not_cured)}."
+        yield f"\nNot known to be fixed, since the check could not be repeated: {', '.join(report.not_cured)}."
     else:
         yield _no_failure(report)
         yield from what_was_not_tried(report.checks)
@@ -108,40 +142,3 @@ def _no_failure(report: FixReport) -> str:
     if warnings:
         return f"\nNothing for `fix` to do, but see {count(len(warnings), 'warning')}."
     return "Nothing to fix."
-
-
-Yes = Annotated[bool, Flag(None, "do not ask before changing anything", spellings=("--yes", "-y"))]
-Undo = Annotated[bool, Flag(None, "restore every byte that the last fix changed")]
-User = Annotated[bool, Flag(None, "install in your user site, which other Pythons of this version also import")]
-
-
-def run(
-    console: Console,
-    *,
-    interpreter: flags.Interpreter = None,
-    python: flags.InterpreterAsPython = None,
-    gpu: flags.Gpu = (),
-    driver: flags.Driver = (),
-    machine: flags.GpuAndDriver = None,
-    shell: flags.Shell = None,
-    yes: Yes = False,
-    dry_run: flags.DryRun = False,
-    undo: Undo = False,
-    user: User = False,
-    index_url: flags.IndexUrl = None,
-    offline: flags.Offline = False,
-) -> int:
-    """Mend an environment."""
-
-    def confirm(found: Diagnosis, plan: Sequence[PlannedStep]) -> bool:
-        console.complain(proposal(found, plan))
-        return yes or console.ask("Go ahead?", "Add --yes to go ahead without being asked.")
-
-    environment = environment_choice(
-        interpreter=interpreter, python=python, gpu=gpu, driver=driver, machine=machine, shell=shell
-    )
-    asked = FixOptions(environment=environment, dry_run=dry_run, undo=undo, user=user)
-    wheels = Wheels(Catalog(), console, index_url, offline)
-    report = fix(asked, wheels, console, confirm)
-    console.show(report, fixed(report, dry_run))
-    return int(not report.ok)

@@ -13,6 +13,7 @@ from ....support.cli import run
 from ....support.server import static_site
 from ....support.uv_projects import installed_by_uv, write_project
 from ....support.wheels import HEADER, PTXAS, Wheel
+from .changes import changed
 
 SITE = Path("site")
 
@@ -116,7 +117,7 @@ def test_the_bytes_behind_a_name_never_change_even_after_pruning():
     old = "9.1.0.dev20261201000000+cu128"
     publish(old)
     before = snapshot()
-    assert publish(old).json["added"] == [] and snapshot() == before
+    assert changed(publish(old), "added") == [] and snapshot() == before
     other = Wheel(version=old)
     other.files["triton/extra.py"] = b""
     other.write(Path("other"))
@@ -130,7 +131,7 @@ def test_keep_prunes_old_nightlies_only():
     for day in (9, 10, 11):
         result = publish(f"9.1.0.dev202612{day:02}000000+cu128", "--keep", "2")
     assert [link.version[:17] for link in listed()] == ["9.1.0.dev20261210", "9.1.0.dev20261211", "9.1.0+cu128"]
-    assert len(result.json["removed"]) == 1 and not list(SITE.rglob("*dev20261209*"))
+    assert len(changed(result, "removed")) == 1 and not list(SITE.rglob("*dev20261209*"))
 
 
 @pytest.mark.parametrize(

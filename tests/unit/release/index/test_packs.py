@@ -10,6 +10,7 @@ from ....support.cli import run
 from ....support.server import static_site
 from ....support.tiny_packs import FOLDER, Pack
 from ....support.wheels import Wheel
+from .changes import changed
 
 SITE = Path("site")
 
@@ -55,7 +56,7 @@ def test_a_pack_for_upstreams_triton_has_an_index_that_offers_no_other_build():
 def test_each_pack_is_pruned_by_itself():
     publish(Pack(version="1.dev1"), Pack(version="1.dev2"), Pack(name="other", version="1.dev1"))
     assert "nvidia-smi" not in landing_page()
-    (removed,) = publish(Pack(version="0.9"), flags=["--keep", "1"]).json["removed"]
+    (removed,) = changed(publish(Pack(version="0.9"), flags=["--keep", "1"]), "removed")
     assert removed.startswith("app_kernels-1.dev1-")
     kept = sorted(path.name.split("-cp")[0] for path in SITE.glob("packs/*/*.whl"))
     assert kept == ["app_kernels-0.9", "app_kernels-1.dev2", "other-1.dev1"]

@@ -16,6 +16,7 @@ from ....support.cli import run
 from ....support.server import static_site
 from ....support.sites import SITE, entries, index, landing_text, links, publish, snapshot
 from ....support.wheels import Wheel, standalone_wheel
+from .changes import changed
 
 # By their hashes, they sort in the opposite order.
 MONDAY = "9.1.0+gitffff0001"
@@ -38,7 +39,7 @@ def test_nightlies_are_offered_and_pruned_by_upload_time(nightlies):
     another_python = Wheel(version=MONDAY, tag="cp312-cp312-manylinux_2_34_x86_64").write(Path("late"))
     index(another_python, nightlies[TUESDAY])
     assert offered() == [WEDNESDAY]
-    assert index("--keep", "2").json["removed"] == [nightlies[MONDAY].name]
+    assert changed(index("--keep", "2"), "removed") == [nightlies[MONDAY].name]
     index("--remove", another_python.name)
     assert "--keep prunes it at once" in index(nightlies[MONDAY], "--keep", "2", "--restore").err
     assert list(links()) == [TUESDAY, WEDNESDAY]
@@ -74,7 +75,7 @@ def test_keep_does_not_guess_and_says_when_it_cannot_prune():
     assert "nothing to prune" in index(Wheel(version="9.1.0+gitea").write(Path("release")), "--keep", "1").err
     together = [Wheel(version=version).write(Path("together")) for version in (MONDAY, TUESDAY)]
     result = index(*together, "--keep", "1")
-    assert result.json["removed"] == []
+    assert changed(result, "removed") == []
     assert "which is the newest" in result.err
     publish(WEDNESDAY, "--keep", "1")
     assert set(links()) == {"9.1.0+gitea", WEDNESDAY}
@@ -88,7 +89,7 @@ def test_a_nightly_is_promoted_with_its_bytes_and_a_time_of_its_own(remote, nigh
     with static_site(SITE.absolute(), requests) as url:
         result = index(url if remote else SITE, "--wheel-version", TUESDAY, out="stable")
     wheel = nightlies[TUESDAY]
-    assert result.json["added"] == [wheel.name]
+    assert changed(result, "added") == [wheel.name]
     assert Path("stable/cu128/triton", wheel.name).read_bytes() == wheel.read_bytes()
     assert start <= datetime.fromisoformat(entries("stable")[0]["uploaded"]) <= datetime.now(UTC)
     assert sum(path.endswith(".whl") for path in requests) == remote

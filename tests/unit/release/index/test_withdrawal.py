@@ -11,6 +11,7 @@ from ....support.cli import run
 from ....support.server import static_site
 from ....support.sites import SITE, entries, index, landing_text, links, publish, snapshot
 from ....support.wheels import Wheel
+from .changes import changed
 
 GOOD = "9.1.0+cu128"
 BAD = "9.1.1+cu128"
@@ -38,7 +39,7 @@ def install(installer, url, *arguments):
 
 @pytest.mark.parametrize("installer", INSTALLERS)
 def test_installers_pass_over_a_yanked_wheel_unless_it_is_pinned(installer, bad):
-    assert index("--yank", bad, "--reason", "miscompiles on sm_90").json["yanked"] == [bad]
+    assert changed(index("--yank", bad, "--reason", "miscompiles on sm_90"), "yanked") == [bad]
     with static_site(SITE.absolute()) as url:
         assert install(installer, url, "triton")[0] == GOOD
         version, said = install(installer, url, f"triton=={BAD}")
@@ -75,7 +76,7 @@ def test_a_yank_outlasts_adding_the_wheel_again_until_it_is_undone(bad):
     assert f"triton=={GOOD}" in landing_text()
     assert "stays so until --unyank" in index(Path("dist/12.8", bad)).err
     assert links()[BAD].yanked_reason == "slow"
-    assert index("--unyank", bad).json["unyanked"] == [bad]
+    assert changed(index("--unyank", bad), "unyanked") == [bad]
     assert snapshot() == before
 
 
@@ -90,18 +91,18 @@ def test_a_removed_wheel_is_gone_and_its_name_keeps_its_bytes(bad):
     assert "still gets the yanked wheel" in index("--yank", f"today/{bad}", "--reason", "slow").err
     before = entries()
     removal = index("--remove", bad)
-    assert removal.json["removed"] == [bad]
+    assert changed(removal, "removed") == [bad]
     assert "can no longer be installed" in removal.err
     assert list(links()) == [GOOD]
     assert not list(SITE.rglob(f"{bad}*"))
-    assert index("--remove", bad).json["removed"] == []
+    assert changed(index("--remove", bad), "removed") == []
     other = Wheel(version=BAD)
     other.files["triton/extra.py"] = b""
     assert "other bytes" in index(other.write(Path("other")), expect=2).err
     assert "--restore" in index("dist/12.8").err
     assert list(links()) == [GOOD]
     assert not list(SITE.rglob(f"{bad}*"))
-    assert index("dist/12.8", "--restore").json["added"] == [bad]
+    assert changed(index("dist/12.8", "--restore"), "added") == [bad]
     assert entries() == before
     replacement = Path("dist/12.8", bad).rename(bad.replace("-cp", "-1-cp", 1))
     assert "no good wheel" not in index(replacement, "--remove", bad).err
