@@ -1,4 +1,4 @@
-"""Build Triton wheels for any CUDA line, and prove that they compile kernels.
+"""Build Triton wheels for any CUDA version, and prove that they compile kernels.
 
 The names in `__all__` are the whole public API; see docs/api.md.
 """

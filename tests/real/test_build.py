@@ -89,7 +89,7 @@ def test_11_8s_header_fails_the_proof_in_a_3x_wheel():
     assert "CUtensorMap" in result.checks["compile.header"]["message"]
 
 
-def test_a_patch_release_reports_the_gpus_that_it_really_serves():
+def test_a_patch_release_reports_the_gpus_that_it_really_supports():
     result = run("build", "--cuda", "12.9", "--from", published.triton("3.3.0", Path()), "--json", expect=0)
     assert "sm_80" in result.wheel["gpus"] and "sm_120" not in result.wheel["gpus"]
     assert result.wheel["gpus_lost"] == []  # Upstream's 3.3.0 fails for sm_120 too.

@@ -81,7 +81,7 @@ def test_another_cpu_gets_its_own_modules_and_keeps_its_tag():
     assert "manylinux_2_27_aarch64" in result.wheel["file"]
 
 
-def test_a_core_for_the_stable_abi_becomes_a_wheel_for_one_python():
+def test_a_base_wheel_for_the_stable_abi_becomes_a_wheel_for_one_python():
     if interpreters.find(12, False, "x86_64", False) is None:
         pytest.skip("it needs Python 3.12")
     result = run(*BUILD, "3.9.0", "--cuda", "13.0", "--python", "3.12", expect=0)

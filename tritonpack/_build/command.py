@@ -32,7 +32,7 @@ from .results import BuildReport, BuiltWheel, Failure, FleetCell, PlannedInput, 
 
 _CONTAINER = "the container of a source build"
 
-_CORES = {
+_BASE_ORIGINS = {
     "release": "upstream's published wheel",
     "source": "source, compiled here",
     "wheel": "the wheel you named",
@@ -45,7 +45,7 @@ def build(
     *,
     python: flags.Python = (),
     arch: flags.Arch = (),
-    all: Annotated[bool, Flag(None, "every CUDA line, Python and CPU that those three flags leave open")] = False,
+    all: Annotated[bool, Flag(None, "every CUDA version, Python and CPU that those three flags leave open")] = False,
     triton: flags.Triton = None,
     torch: flags.Torch = None,
     recipe: flags.Recipe = None,
@@ -69,7 +69,7 @@ def build(
     name: Annotated[str | None, Flag("NAME", "the distribution name, such as pytorch-triton")] = None,
     wheel_version: Annotated[
         str | None,
-        Flag("VERSION", "exactly this version, such as 3.6.0+git1a2b3c4d, for one CUDA line", read=read_version),
+        Flag("VERSION", "exactly this version, such as 3.6.0+git1a2b3c4d, for one CUDA version", read=read_version),
     ] = None,
     build_number: Annotated[int | None, Flag("N", "a build tag, to republish a version", read=read_count)] = None,
     check: flags.Check = "full",
@@ -254,13 +254,13 @@ def _facts(wheel: BuiltWheel, toolkit: Toolkit) -> Iterator[Field]:
     yield from where_it_runs(wheel, toolkit)
     upstream = f"upstream's {wheel.compared_with}"
     if wheel.gpus_lost:
-        lost = _with_products(wheel.gpus_lost, toolkit)
+        lost = _with_gpu_models(wheel.gpus_lost, toolkit)
         yield "not for", qualified(f"{lost}, unlike {upstream}", wheel.estimated)
     if wheel.gpus_gained:
-        gained = _with_products(wheel.gpus_gained, toolkit)
+        gained = _with_gpu_models(wheel.gpus_gained, toolkit)
         yield "also for", qualified(f"{gained}, unlike {upstream}", wheel.estimated)
     yield "torch", wheel.torch or ""
-    made_from = _CORES[wheel.core]
+    made_from = _BASE_ORIGINS[wheel.core]
     if wheel.transforms:
         made_from += f", altered: {'; '.join(wheel.transforms)}"
     yield "made from", made_from
@@ -270,7 +270,7 @@ def _facts(wheel: BuiltWheel, toolkit: Toolkit) -> Iterator[Field]:
         yield "note", note
 
 
-def _with_products(gpus: Sequence[str], toolkit: Toolkit) -> str:
+def _with_gpu_models(gpus: Sequence[str], toolkit: Toolkit) -> str:
     return ", ".join(toolkit.describe(toolkit.parse_gpu(gpu)) for gpu in gpus)
 
 

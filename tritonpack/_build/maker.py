@@ -1,4 +1,4 @@
-"""Making one wheel from a ready core: assemble, verify, and only then give it its name."""
+"""Making one wheel from a ready base wheel: assemble, verify, and only then give it its name."""
 
 import shutil
 from contextlib import AbstractContextManager, suppress
@@ -39,7 +39,7 @@ from .transforms.standalone import CCompiler
 
 
 class _DebugSymbols(NamedTuple):
-    """The archive of what --slim strips from a core, in the cache."""
+    """The archive of what --slim strips from a base wheel, in the cache."""
 
     sha256: str
     path: Path
@@ -72,53 +72,53 @@ class Maker:
             if plan.base_kind == "wheel":
                 self._warn_if_altered(untouched)
             symbols = self._debug_symbols(untouched, artifact.sha256)
-            with self._transformed(plan, untouched, artifact.sha256) as (core, transforms):
-                record = make_record(plan, ready, core, transforms, self.options, self.epoch)
-                return self._write(plan, record, core, symbols)
+            with self._transformed(plan, untouched, artifact.sha256) as (base, transforms):
+                record = make_record(plan, ready, base, transforms, self.options, self.epoch)
+                return self._write(plan, record, base, symbols)
 
-    def _warn_if_altered(self, core: BaseWheel) -> None:
-        if files := core.dist_info.unaccounted():
-            warning = f"added to or removed from the core after it was built: {listing(files)}"
+    def _warn_if_altered(self, base: BaseWheel) -> None:
+        if files := base.dist_info.unaccounted():
+            warning = f"added to or removed from the base wheel after it was built: {listing(files)}"
             self.listener.warn(warning)
 
-    def _debug_symbols(self, core: BaseWheel, sha256: str) -> _DebugSymbols | None:
-        """The core's debug symbols, if they were asked for."""
+    def _debug_symbols(self, base: BaseWheel, sha256: str) -> _DebugSymbols | None:
+        """The base wheel's debug symbols, if they were asked for."""
         if not self.options.debug_symbols:
             return None
-        slimmer = Slimmer(self.store, self.listener, sha256, core.target.platform)
-        return _DebugSymbols(*slimmer.debug_symbols(core))
+        slimmer = Slimmer(self.store, self.listener, sha256, base.target.platform)
+        return _DebugSymbols(*slimmer.debug_symbols(base))
 
     def _transformed(
         self,
         plan: WheelPlan,
-        core: BaseWheel,
+        base: BaseWheel,
         sha256: str,
     ) -> AbstractContextManager[Transformed]:
         header = plan.toolchain["header"]
         interpreter = self.criteria.interpreter
         compiler = CCompiler(header, self.fetcher, self.store, self.listener, interpreter)
-        transforms = choose_transforms(plan, core, sha256, self.options, self.criteria.catalog)
-        return transformed(core, sha256, transforms, compiler, self.store, self.listener)
+        transforms = choose_transforms(plan, base, sha256, self.options, self.criteria.catalog)
+        return transformed(base, sha256, transforms, compiler, self.store, self.listener)
 
     def _write(
         self,
         plan: WheelPlan,
         record: BuildRecord,
-        core: BaseWheel,
+        base: BaseWheel,
         symbols: _DebugSymbols | None,
     ) -> BuiltWheel:
         """Write the wheel as a draft, and move it to the output folder if it passes."""
         criteria = self._criteria_for(plan)
-        filename = wheel_filename(record.name, record.version, record.build_number, core.tags)
+        filename = wheel_filename(record.name, record.version, record.build_number, base.tags)
         self._require_name_is_free(plan, record, filename)
-        notes = version_notes(record.version, plan.entry.recipe.version, core.version)
+        notes = version_notes(record.version, plan.entry.recipe.version, base.version)
         with writing_to(self.options.out), private_folder(self.options.out) as drafts:
             demands = (criteria.strictness, plan.entry.file_list, notes, plan.torch)
             receipt = key_of("proof", code_digest(), record, filename, *demands)
             draft = drafts / "draft"
             built = self._earlier_result(receipt)
             if built is None:
-                report = self._assemble_and_verify(record, core, draft, filename, criteria)
+                report = self._assemble_and_verify(record, base, draft, filename, criteria)
                 built = self._summary(plan, record, report, notes)
             if built.ok:
                 self._publish(plan, record, built, draft, symbols)
@@ -163,7 +163,7 @@ class Maker:
     def _assemble_and_verify(
         self,
         record: BuildRecord,
-        core: BaseWheel,
+        base: BaseWheel,
         draft: Path,
         filename: str,
         criteria: Criteria,
@@ -173,13 +173,13 @@ class Maker:
         If its record could not say what it does, it is written again with what the proof saw.
         """
         self.listener.step(f"Assembling {filename}")
-        assemble(record, core, self.fetcher.get, draft)
+        assemble(record, base, self.fetcher.get, draft)
         self.listener.step(f"Checking {filename} ({criteria.level})")
         verified = verify_wheel(draft, criteria, filename)
         if not verified.report.ok or not verified.proven or record.proven is not None:
             return verified.report
         record = msgspec.structs.replace(record, proven=Proven.of(verified.proven))
-        assemble(record, core, self.fetcher.get, draft)
+        assemble(record, base, self.fetcher.get, draft)
         return _verify_again(draft, filename, criteria, verified.report)
 
     def _summary(self, plan: WheelPlan, record: BuildRecord, report: WheelReport, on_version: list[str]) -> BuiltWheel:

@@ -37,7 +37,7 @@ from .transforms.standalone import plan_standalone
 
 
 class ReadyBase(NamedTuple):
-    """A core on disk, and what the wheel's record will say of it.
+    """A base wheel on disk, and what the wheel's record will say of it.
 
     `version_suffix` marks a nightly, or carries the label of a recipe such as `2.0.0+c8bfe3f548`.
     """
@@ -49,12 +49,12 @@ class ReadyBase(NamedTuple):
 
 def choose_transforms(
     plan: WheelPlan,
-    core: BaseWheel,
+    base: BaseWheel,
     sha256: str,
     options: BuildOptions,
     catalog: Catalog,
 ) -> list[Transform]:
-    """What is to be done to the core whose file has this hash, in order."""
+    """What is to be done to the base wheel whose file has this hash, in order."""
     transforms: list[Transform] = []
     if options.strips:
         transforms.append(Slim(method=2))
@@ -62,41 +62,41 @@ def choose_transforms(
     if plan.entry.recipe.misrecorded and _is_pinned(plan.entry, sha256):
         transforms.append(Rehash(plan.entry.recipe.misrecorded))
 
-    if minimal := already_minimal(core):
+    if minimal := already_minimal(base):
         transforms.append(minimal)
     elif options.minimal:
-        transforms.append(plan_minimal(core))
+        transforms.append(plan_minimal(base))
     if plan.base_kind == "source":
-        lacking = lacking_amd(core)
+        lacking = lacking_amd(base)
         if lacking is not None:
             transforms.append(lacking)
 
-    version = hidden_version(core) or core.version
-    compatibility = catalog.compatibility(Triton(core.name, version, core.target.platform, core.code.needs))
+    version = hidden_version(base) or base.version
+    compatibility = catalog.compatibility(Triton(base.name, version, base.target.platform, base.code.needs))
     if options.launch_fallback and compatibility.gets_launch_fallback(plan.target.cuda):
-        transforms.append(launch_fallback_edit(core.target.platform))
-    if options.standalone and not core.code.prebuilt_modules:
-        transforms.append(plan_standalone(core, plan.target.python, catalog.c_compiler))
+        transforms.append(launch_fallback_edit(base.target.platform))
+    if options.standalone and not base.code.prebuilt_modules:
+        transforms.append(plan_standalone(base, plan.target.python, catalog.c_compiler))
     return [*transforms, toolchain_stamp(plan.toolchain)]
 
 
 def make_record(
     plan: WheelPlan,
     ready: ReadyBase,
-    core: BaseWheel,
+    base: BaseWheel,
     transforms: tuple[Transform, ...],
     options: BuildOptions,
     epoch: int,
 ) -> BuildRecord:
-    """The record of a wheel, given its `core` as the `transforms` have left it."""
+    """The record of a wheel, given its `base` as the `transforms` have left it."""
     recipe = plan.entry.recipe
     if plan.base_kind == "release":
-        _require_core_matches(plan.entry, core)
-    own_name = core.name if plan.base_kind == "wheel" else recipe.name
-    version = _version_of(core, ready.version_suffix)
-    core_version = hidden_version(core)
+        _require_base_matches(plan.entry, base)
+    own_name = base.name if plan.base_kind == "wheel" else recipe.name
+    version = _version_of(base, ready.version_suffix)
+    base_version = hidden_version(base)
     if options.wheel_version is not None:
-        core_version = core_version or without_cuda_label(version)
+        base_version = base_version or without_cuda_label(version)
         version = options.wheel_version
     elif options.labelled:
         version = labelled_version(version, plan.target.cuda)
@@ -108,7 +108,7 @@ def make_record(
         builder=f"tritonpack {__version__}",
         name=options.name or own_name,
         version=version,
-        core_version=core_version,
+        core_version=base_version,
         build_number=options.build_number,
         cuda=str(plan.target.cuda),
         license=recipe.license,
@@ -116,7 +116,7 @@ def make_record(
         epoch=epoch,
         core=ready.recorded,
         transforms=transforms,
-        proven=_proven_by_measurement(plan, core),
+        proven=_proven_by_measurement(plan, base),
         toolchain=toolchain,
     )
 
@@ -130,10 +130,10 @@ def record_of_file(path: Path) -> BuildRecord | None:
         return None
 
 
-def hidden_version(core: BaseWheel) -> str | None:
-    """The version that a core had before `--wheel-version` gave it another, if that was done."""
+def hidden_version(base: BaseWheel) -> str | None:
+    """The version that a base wheel had before `--wheel-version` gave it another, if that was done."""
     try:
-        return parse_build_record(core.dist_info.read(BUILD_RECORD_FILE)).core_version
+        return parse_build_record(base.dist_info.read(BUILD_RECORD_FILE)).core_version
     except BadWheelError:
         return None
 
@@ -150,9 +150,9 @@ def require_same_wheel(path: Path, record: BuildRecord) -> None:
     if earlier.commit and earlier.commit != record.commit:
         raise name_is_taken(path, f"it is of commit {earlier.commit}")
     if earlier.core.artifact.sha256 != record.core.artifact.sha256:
-        raise name_is_taken(path, "it was made from another core")
+        raise name_is_taken(path, "it was made from another base wheel")
     if _steps_of(earlier) != _steps_of(record):
-        raise name_is_taken(path, f"its core was {_steps_of(earlier)}")
+        raise name_is_taken(path, f"its base wheel was {_steps_of(earlier)}")
 
 
 def name_is_taken(path: Path, reason: str) -> UsageError:
@@ -164,24 +164,24 @@ def name_is_taken(path: Path, reason: str) -> UsageError:
 
 
 def drops_label(version: str, original: str) -> bool:
-    """Whether a wheel's version lacks some of the original's label. A CUDA line does not count."""
+    """Whether a wheel's version lacks some of the original's label. A CUDA version does not count."""
     return not _comparable_labels(original) <= _comparable_labels(version)
 
 
-def version_notes(version: str, recipe_version: str, core_version: str) -> list[str]:
+def version_notes(version: str, recipe_version: str, base_version: str) -> list[str]:
     """A note for each label that the wheel's version drops, and one if it has other numbers."""
     notes = []
-    if drops_label(version, core_version):
-        notes.append(_dropped(version, f"the core's {core_version}"))
-    if recipe_version != core_version and drops_label(version, recipe_version):
+    if drops_label(version, base_version):
+        notes.append(_dropped(version, f"the base wheel's {base_version}"))
+    if recipe_version != base_version and drops_label(version, recipe_version):
         notes.append(_dropped(version, f"the recipe's {recipe_version}"))
-    if numbers(version) != numbers(core_version):
-        notes.append(f"Its version is {version}, but its code, and `triton.__version__`, are those of {core_version}.")
+    if numbers(version) != numbers(base_version):
+        notes.append(f"Its version is {version}, but its code, and `triton.__version__`, are those of {base_version}.")
     return notes
 
 
 def _steps_of(record: BuildRecord) -> str:
-    """What was asked to be done to its core. A stamp follows from the CUDA line."""
+    """What was asked to be done to its base wheel. A stamp follows from the CUDA version."""
     steps = [str(step) for step in record.transforms if not isinstance(step, Stamp)]
     if not steps:
         return "not altered"
@@ -201,30 +201,30 @@ def _is_pinned(entry: CatalogEntry, sha256: str) -> bool:
     return any(wheel.sha256 == sha256 for wheel in published_wheels(entry))
 
 
-def _require_core_matches(entry: CatalogEntry, core: BaseWheel) -> None:
+def _require_base_matches(entry: CatalogEntry, base: BaseWheel) -> None:
     """Raise unless a published wheel has the version and the layout that its recipe says."""
     recipe = entry.recipe
-    layout = core.layout.usual_root
-    if numbers(core.version) != numbers(recipe.version) or layout != recipe.layout:
+    layout = base.layout.usual_root
+    if numbers(base.version) != numbers(recipe.version) or layout != recipe.layout:
         raise UsageError(
-            f"{entry.path} says {recipe.version} with {recipe.layout}, but its wheel is {core.version} with {layout}.",
+            f"{entry.path} says {recipe.version} with {recipe.layout}, but its wheel is {base.version} with {layout}.",
             "Correct the recipe's version or layout.",
         )
 
 
-def _version_of(core: BaseWheel, suffix: str) -> str:
-    """The core's version. A suffix takes the place of whatever follows its numbers."""
+def _version_of(base: BaseWheel, suffix: str) -> str:
+    """The base wheel's version. A suffix takes the place of whatever follows its numbers."""
     if not suffix:
-        return core.version
-    return ".".join(str(number) for number in numbers(core.version)) + suffix
+        return base.version
+    return ".".join(str(number) for number in numbers(base.version)) + suffix
 
 
-def _proven_by_measurement(plan: WheelPlan, core: BaseWheel) -> Proven | None:
+def _proven_by_measurement(plan: WheelPlan, base: BaseWheel) -> Proven | None:
     """What `measure` has already shown this wheel to do, if it was run on this very Triton."""
-    # A compiled core is not the one that was measured, however alike their versions.
+    # A compiled base wheel is not the one that was measured, however alike their versions.
     if not plan.verdict.measured or plan.base_kind == "source":
         return None
     abilities = plan.verdict.abilities
-    if not core.code.needs.amd:
+    if not base.code.needs.amd:
         abilities = abilities.only(plan.verdict.supported_of(Vendor.NVIDIA))
     return Proven.of(abilities)

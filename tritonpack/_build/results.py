@@ -42,7 +42,7 @@ class Failure(msgspec.Struct, kw_only=True):
 class FleetCell(msgspec.Struct, kw_only=True):
     """One torch, or one Triton, on one machine.
 
-    It has the CUDA line of its wheel, or the `reason` why there can be none.
+    It has the CUDA version of its wheel, or the `reason` why there can be none.
     `torch_build` is the label of the torch to install there, where that is on record.
     """
 
@@ -92,7 +92,7 @@ class PlannedSource(msgspec.Struct, kw_only=True):
 
 
 class PlannedWheel(msgspec.Struct, kw_only=True):
-    """One wheel that a build would make. `file` is null if its name awaits a core to be made."""
+    """One wheel that a build would make. `file` is null if its name awaits a base wheel to be made."""
 
     title: str
     file: str | None

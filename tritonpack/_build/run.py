@@ -42,7 +42,7 @@ _MAX_EPOCH_DIGITS = 17
 
 @dataclass
 class BaseWheels:
-    """Gets the cores of one build."""
+    """Gets the base wheels of one build."""
 
     options: BuildOptions
     catalog: Catalog
@@ -52,7 +52,7 @@ class BaseWheels:
 
     @cached_property
     def from_source(self) -> "SourceBuilds":
-        """The compiler of cores."""
+        """The compiler of base wheels."""
         # Deferred: most builds compile nothing, and the source stage is slow to import.
         from .source.compile import SourceBuilds
 
@@ -66,7 +66,7 @@ class BaseWheels:
         )
 
     def obtain(self, plan: WheelPlan) -> ReadyBase:
-        """Get a plan's core."""
+        """Get a plan's base wheel."""
         if plan.published is not None:
             path = self.fetcher.get(plan.published, plan.entry.path.parent)
             return ReadyBase(RecordedBase("release", plan.published.publishable()), path)
@@ -84,14 +84,14 @@ def build(options: BuildOptions, listener: Listener) -> BuildReport:
     fetcher = Fetcher(store, listener, options.index_url, options.offline)
     planned = plan_build(options, fetcher, listener)
     catalog = planned.criteria.catalog
-    cores = BaseWheels(options, catalog, fetcher, store, listener)
-    _require_programs(planned, options, cores)
+    bases = BaseWheels(options, catalog, fetcher, store, listener)
+    _require_programs(planned, options, bases)
     if options.source.preflight:
-        return _preflight(planned, cores)
+        return _preflight(planned, bases)
     _require_writable(options.out)
 
     fetcher.prefetch(_downloads(planned.wheels, catalog))
-    ready = _obtain_cores(planned.wheels, cores)
+    ready = _obtain_base_wheels(planned.wheels, bases)
     criteria = replace(planned.criteria, shared=SharedScans(store))
     maker = Maker(options, fetcher, store, listener, criteria, epoch)
     return _report(planned, _make_wheels(planned.wheels, ready, maker))
@@ -109,12 +109,12 @@ def _source_date_epoch() -> int:
     return int(text)
 
 
-def _require_programs(planned: BuildPlan, options: BuildOptions, cores: BaseWheels) -> None:
+def _require_programs(planned: BuildPlan, options: BuildOptions, bases: BaseWheels) -> None:
     """Raise now if a later stage would lack a program."""
     targets = set()
     for plan in planned.wheels:
         if plan.base_kind == "source":
-            cores.from_source.check_can_compile(plan)
+            bases.from_source.check_can_compile(plan)
         if options.strips:
             require_objcopy(plan.target.platform)
         if options.standalone:
@@ -130,14 +130,14 @@ def _require_writable(out: Path) -> None:
         pass
 
 
-def _preflight(planned: BuildPlan, cores: BaseWheels) -> BuildReport:
-    """Try the start of each core's compile."""
-    plan_of_core = {plan.base_key: plan for plan in planned.wheels}
+def _preflight(planned: BuildPlan, bases: BaseWheels) -> BuildReport:
+    """Try the start of each base wheel's compile."""
+    plan_of_base = {plan.base_key: plan for plan in planned.wheels}
     preflights = []
     errors = list(planned.refused)
-    for plan in plan_of_core.values():
+    for plan in plan_of_base.values():
         try:
-            preflights.append(cores.from_source.preflight(plan))
+            preflights.append(bases.from_source.preflight(plan))
         except TritonpackError as error:
             errors.append(as_failure(error, plan.title))
     return BuildReport(
@@ -158,13 +158,13 @@ def _downloads(plans: Sequence[WheelPlan], catalog: Catalog) -> Iterator[tuple[A
             yield file.archive, catalog.line_folder(Cuda.parse(file.cuda))
 
 
-def _obtain_cores(plans: Sequence[WheelPlan], cores: BaseWheels) -> dict[Hashable, ReadyBase | Failure]:
-    """Get each distinct core, one at a time, since a compile uses the whole machine."""
+def _obtain_base_wheels(plans: Sequence[WheelPlan], bases: BaseWheels) -> dict[Hashable, ReadyBase | Failure]:
+    """Get each distinct base wheel, one at a time, since a compile uses the whole machine."""
     ready: dict[Hashable, ReadyBase | Failure] = {}
     for plan in plans:
         if plan.base_key not in ready:
             try:
-                ready[plan.base_key] = cores.obtain(plan)
+                ready[plan.base_key] = bases.obtain(plan)
             except TritonpackError as error:
                 ready[plan.base_key] = as_failure(error)
     return ready
@@ -175,14 +175,14 @@ def _make_wheels(
     ready: Mapping[Hashable, ReadyBase | Failure],
     maker: Maker,
 ) -> list[BuiltWheel | Failure]:
-    """Make the wheels in parallel. One whose core could not be had gets that core's failure."""
+    """Make the wheels in parallel. One whose base wheel could not be had gets that base wheel's failure."""
 
     def attempt(plan: WheelPlan) -> BuiltWheel | Failure:
-        core = ready[plan.base_key]
-        if isinstance(core, Failure):
-            return msgspec.structs.replace(core, target=plan.title)
+        base = ready[plan.base_key]
+        if isinstance(base, Failure):
+            return msgspec.structs.replace(base, target=plan.title)
         try:
-            return maker.make(plan, core)
+            return maker.make(plan, base)
         except TritonpackError as error:
             return as_failure(error, plan.title)
 

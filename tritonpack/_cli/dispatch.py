@@ -28,14 +28,14 @@ MODULES = {
 }
 
 SUMMARIES = {
-    "build": "make a wheel for a CUDA line, and prove it",
+    "build": "make a wheel for a CUDA version, and prove it",
     "verify": "check any Triton wheel, or a folder or site as a release",
     "rehearse": "run your program or tests as each GPU would see them, with no GPU",
     "pack": "make a wheel of your program's kernels, ready compiled",
     "diff": "show what changed between two wheels, folders or sites, and what it costs users",
-    "matrix": "show which Triton works with which CUDA line and GPU",
+    "matrix": "show which Triton works with which CUDA version and GPU",
     "lock": "pin every input's hash in the manifests",
-    "measure": "find which CUDA lines and GPUs a Triton works with, for its recipe",
+    "measure": "find which CUDA versions and GPUs a Triton works with, for its recipe",
     "resolve": "print the commit that a branch or tag names now",
     "index": "add verified wheels to a static site that pip installs from, or withdraw them",
     "doctor": "find what is wrong with an installed Triton and torch",
@@ -97,7 +97,7 @@ def command_name(argv: list[str]) -> str:
 def _top_parser() -> Parser:
     parser = Parser(
         prog="tritonpack",
-        description="Build Triton wheels for any CUDA line, and prove that they compile kernels.",
+        description="Build Triton wheels for any CUDA version, and prove that they compile kernels.",
         epilog=_EPILOG,
         formatter_class=argparse.RawDescriptionHelpFormatter,
         allow_abbrev=False,

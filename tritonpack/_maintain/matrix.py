@@ -28,7 +28,7 @@ _GITHUB_MATRIX_LIMIT = 256
 
 
 class Combination(msgspec.Struct, kw_only=True):
-    """One Triton with one CUDA line. It works unless it has an `error`."""
+    """One Triton with one CUDA version. It works unless it has an `error`."""
 
     triton: str
     cuda: str
@@ -44,7 +44,7 @@ class Combination(msgspec.Struct, kw_only=True):
 
 
 class Job(msgspec.Struct, kw_only=True):
-    """One core, with the CUDA lines to assemble from it, joined by commas as --cuda takes them."""
+    """One base wheel, with the CUDA versions to assemble from it, joined by commas as --cuda takes them."""
 
     triton: str
     python: str
@@ -61,10 +61,10 @@ class Matrix(msgspec.Struct, kw_only=True):
 
 
 def matrix(choice: RecipeChoice, targets: TargetChoice, wanted: MachineChoice, kind: BaseKind | None) -> Matrix:
-    """List the pairs that suit the `wanted` machine, for the named recipe or for every one that has a core."""
+    """The combinations that suit the `wanted` machine, for the named recipe or for all with a base wheel."""
     catalog = choice.catalog()
-    for line in targets.cuda_versions:
-        catalog.line_folder(line)  # Raises for a line that is not pinned.
+    for cuda_version in targets.cuda_versions:
+        catalog.line_folder(cuda_version)  # Raises for a CUDA version that is not pinned.
     named = choice.entry(catalog)
     machine = wanted.parse(catalog)
     platform = platforms_or_default(targets, catalog.system)[0]
@@ -73,16 +73,16 @@ def matrix(choice: RecipeChoice, targets: TargetChoice, wanted: MachineChoice, k
     else:
         entries = [entry for entry in catalog.entries if entry.recipe.release or kind == "source"]
 
-    pairs = []
+    combinations = []
     jobs = []
     for entry in entries:
-        own_pairs = pairs_of(catalog, entry, platform, targets.cuda_versions, machine)
-        own_jobs = _jobs(catalog, entry, kind or default_base_kind(entry), targets, own_pairs)
-        # --python and --arch hide a recipe that has no core for them.
+        own_combinations = combinations_of(catalog, entry, platform, targets.cuda_versions, machine)
+        own_jobs = _jobs(catalog, entry, kind or default_base_kind(entry), targets, own_combinations)
+        # --python and --arch hide a recipe that has no base wheel for them.
         if own_jobs or not (targets.python or targets.arch):
-            pairs += own_pairs
+            combinations += own_combinations
             jobs += own_jobs
-    return Matrix(pairs=pairs, include=jobs)
+    return Matrix(pairs=combinations, include=jobs)
 
 
 def run(
@@ -100,7 +100,7 @@ def run(
     driver: flags.Driver = (),
     require_feature: flags.RequireFeature = (),
     github_output: Annotated[
-        bool, Flag(None, "also append `matrix`, one job per core and at most 256, to $GITHUB_OUTPUT")
+        bool, Flag(None, "also append `matrix`, one job per base wheel and at most 256, to $GITHUB_OUTPUT")
     ] = False,
 ) -> int:
     """List what works with what."""
@@ -117,49 +117,49 @@ def run(
     return 0
 
 
-def pairs_of(
+def combinations_of(
     catalog: Catalog,
     entry: CatalogEntry,
     platform: Platform,
-    lines: Sequence[Cuda] = (),
+    cuda_versions: Sequence[Cuda] = (),
     machine: Machine = Machine(),
 ) -> list[Combination]:
-    """A recipe's pairs with these lines, or with all. Given a machine, only those that fit it."""
+    """A recipe's combinations with these CUDA versions, or with all. Given a machine, only those that fit it."""
     compatibility = catalog.release_compatibility(entry, platform)
-    pairs = []
-    for line in compatibility.measurements.cuda_versions:
-        if lines and line not in lines:
+    combinations = []
+    for cuda_version in compatibility.measurements.cuda_versions:
+        if cuda_versions and cuda_version not in cuda_versions:
             continue
-        verdict = compatibility.with_line(line, machine)
+        verdict = compatibility.with_line(cuda_version, machine)
         if verdict.fits or machine == Machine():
-            oldest_driver = verdict.oldest_driver or catalog.toolkit.oldest_driver(line, platform)
-            pairs.append(_pair(entry, line, verdict, oldest_driver))
-    return pairs
+            oldest_driver = verdict.oldest_driver or catalog.toolkit.oldest_driver(cuda_version, platform)
+            combinations.append(_combination(entry, cuda_version, verdict, oldest_driver))
+    return combinations
 
 
-def show_pairs(pairs: Sequence[Combination]) -> Iterator[str]:
-    """Give each pair a row. A release is named only on its first."""
+def show_combinations(combinations: Sequence[Combination]) -> Iterator[str]:
+    """Give each combination a row. A release is named only on its first."""
     rows = [["Triton", "torch", "CUDA", "driver", "GPUs (sm_)"]]
     named = set()
-    for pair in pairs:
+    for combination in combinations:
         release = ["", ""]
-        if pair.triton not in named:
-            release = [pair.triton, ", ".join(pair.torch)]
-            named.add(pair.triton)
-        if pair.error:
-            rows.append([*release, pair.cuda, "", f"refused: {pair.error}"])
+        if combination.triton not in named:
+            release = [combination.triton, ", ".join(combination.torch)]
+            named.add(combination.triton)
+        if combination.error:
+            rows.append([*release, combination.cuda, "", f"refused: {combination.error}"])
         else:
-            driver_branch = str(pair.oldest_driver).partition(".")[0]
-            rows.append([*release, pair.cuda, f"{driver_branch}+", _gpus(pair)])
+            driver_branch = str(combination.oldest_driver).partition(".")[0]
+            rows.append([*release, combination.cuda, f"{driver_branch}+", _gpus(combination)])
     return table(rows)
 
 
-def _pair(entry: CatalogEntry, line: Cuda, verdict: Verdict, oldest_driver: str | None) -> Combination:
+def _combination(entry: CatalogEntry, cuda_version: Cuda, verdict: Verdict, oldest_driver: str | None) -> Combination:
     header = verdict.substitutes.get("header")
     refusal = verdict.incompatibility(Cause.ASSEMBLER)
     return Combination(
         triton=entry.recipe.version,
-        cuda=str(line),
+        cuda=str(cuda_version),
         torch=entry.recipe.torch_versions,
         gpus=gpu_names(verdict.supported_of(Vendor.NVIDIA)),
         amd_gpus=gpu_names(verdict.supported_of(Vendor.AMD)),
@@ -177,47 +177,47 @@ def _jobs(
     entry: CatalogEntry,
     kind: BaseKind,
     targets: TargetChoice,
-    pairs: Sequence[Combination],
+    combinations: Sequence[Combination],
 ) -> list[Job]:
-    """A job for each of a recipe's cores, with the lines of those pairs that work."""
-    lines = [Cuda.parse(pair.cuda) for pair in pairs if pair.error is None]
-    if not lines:
+    """A job for each of a recipe's base wheels, with the CUDA versions of those combinations that work."""
+    cuda_versions = [Cuda.parse(combination.cuda) for combination in combinations if combination.error is None]
+    if not cuda_versions:
         return []
     platforms = targets.platforms(catalog.system)
-    lines_of_core: dict[tuple[Python, Platform], list[str]] = {}
-    for target in possible_targets(catalog, entry, kind, lines, targets.pythons, platforms):
-        lines_of_core.setdefault((target.python, target.platform), []).append(str(target.cuda))
+    versions_of_base: dict[tuple[Python, Platform], list[str]] = {}
+    for target in possible_targets(catalog, entry, kind, cuda_versions, targets.pythons, platforms):
+        versions_of_base.setdefault((target.python, target.platform), []).append(str(target.cuda))
     version = entry.recipe.version
     return [
         Job(triton=version, python=str(python), arch=platform.arch, cuda=",".join(cuda))
-        for (python, platform), cuda in lines_of_core.items()
+        for (python, platform), cuda in versions_of_base.items()
     ]
 
 
-def _gpus(pair: Combination) -> str:
-    numbers = " ".join(gpu.removeprefix("sm_") for gpu in pair.gpus)
-    text = qualified(numbers, pair.estimated)
-    if pair.header:
-        text += f"  (with cuda.h {pair.header})"
-    if pair.losses:
-        text += f"  lacks {feature_list(pair.losses)}"
+def _gpus(combination: Combination) -> str:
+    numbers = " ".join(gpu.removeprefix("sm_") for gpu in combination.gpus)
+    text = qualified(numbers, combination.estimated)
+    if combination.header:
+        text += f"  (with cuda.h {combination.header})"
+    if combination.losses:
+        text += f"  lacks {feature_list(combination.losses)}"
     return text
 
 
 def _show(found: Matrix) -> Iterator[str]:
     if not found.pairs:
-        yield "No pair of Triton and CUDA matches."
+        yield "No combination of Triton and CUDA matches."
         return
-    yield from show_pairs(found.pairs)
-    if len({pair.triton for pair in found.pairs}) == 1:
+    yield from show_combinations(found.pairs)
+    if len({combination.triton for combination in found.pairs}) == 1:
         yield from _show_release(found)
 
 
 def _show_release(found: Matrix) -> Iterator[str]:
     """What there is room to add for a single release."""
-    for pair in found.pairs:
-        if pair.amd_gpus:
-            yield f"With any line, for AMD: {qualified(', '.join(pair.amd_gpus), pair.estimated)}"
+    for combination in found.pairs:
+        if combination.amd_gpus:
+            yield f"With any CUDA version, for AMD: {qualified(', '.join(combination.amd_gpus), combination.estimated)}"
             break
     pythons_by_arch: dict[str, list[str]] = {}
     for job in found.include:

@@ -16,7 +16,7 @@ Recipe = Annotated[StrPath | None, Flag("FILE", "a recipe of your own")]
 System = Annotated[str | None, Flag("linux|windows", "default: the running system", spellings=("--os",))]
 
 # Which of its wheels.
-Cuda = Annotated[Texts, Flag("VERSION", "CUDA lines, such as 11.8 or cu118", several=True)]
+Cuda = Annotated[Texts, Flag("VERSION", "CUDA versions, such as 11.8 or cu118", several=True)]
 Python = Annotated[Texts, Flag("VERSION", "Python versions, such as 3.11 or 3.13t", several=True)]
 Arch = Annotated[Texts, Flag("CPU", "x86_64 or aarch64", several=True)]
 BaseKind = Annotated[

@@ -82,8 +82,8 @@ class TargetChoice:
 
     @property
     def cuda_versions(self) -> list[Cuda]:
-        """The CUDA lines named, each once."""
-        return _each_once(Cuda.parse(line) for line in split(self.cuda))
+        """The CUDA versions named, each once."""
+        return _each_once(Cuda.parse(cuda_version) for cuda_version in split(self.cuda))
 
     @property
     def pythons(self) -> list[Python]:
@@ -198,7 +198,7 @@ class BuildOptions:
     """What `build` was asked.
 
     `core` is its `--from`, and the GPUs and driver of `machine` are for `--cuda auto`.
-    Unless `labelled`, the wheel keeps its core's version, and is for one environment alone.
+    Unless `labelled`, the wheel keeps its base wheel's version, and is for one environment alone.
     `wheel_version` is the whole version, in place of either.
     """
 
@@ -226,7 +226,7 @@ class BuildOptions:
 
     @property
     def strips(self) -> bool:
-        """Whether the core loses its debug information."""
+        """Whether the base wheel loses its debug information."""
         return self.slim or self.minimal
 
 

@@ -53,34 +53,38 @@ def possible_targets(
     catalog: Catalog,
     entry: CatalogEntry,
     kind: BaseKind,
-    lines: Sequence[Cuda],
+    cuda_versions: Sequence[Cuda],
     pythons: Sequence[Python],
     platforms: Sequence[Platform],
 ) -> list[BuildTarget]:
     """Every wheel that a recipe can make of these choices. An empty choice allows anything."""
-    working = [line for line in entry.recipe.working_lines if not lines or line in lines]
+    working = [
+        cuda_version
+        for cuda_version in entry.recipe.working_lines
+        if not cuda_versions or cuda_version in cuda_versions
+    ]
     found = []
-    for python, platform in _cores_for(entry, kind, pythons):
-        for line in working:
-            has_tools = catalog.cuda_manifest(line).toolchain(platform)
+    for python, platform in _base_wheels_for(entry, kind, pythons):
+        for cuda_version in working:
+            has_tools = catalog.cuda_manifest(cuda_version).toolchain(platform)
             if has_tools and (not platforms or platform in platforms):
-                found.append(BuildTarget(line, python, platform))
+                found.append(BuildTarget(cuda_version, python, platform))
     return found
 
 
-def _cores_for(
+def _base_wheels_for(
     entry: CatalogEntry,
     kind: BaseKind,
     pythons: Sequence[Python],
 ) -> list[tuple[Python, Platform]]:
-    """The Python and the platform of each core that a recipe has for these Pythons, or for any."""
+    """The Python and the platform of each base wheel that a recipe has for these Pythons, or for any."""
     available = available_base_wheels(entry, kind)
     if not pythons:
         return available
-    # A stable-ABI core is listed under its oldest Python alone, so each Python has to be tried.
+    # A stable-ABI base wheel is listed under its oldest Python alone, so each Python has to be tried.
     platforms = sorted({platform for _, platform in available})
-    pairs = product(pythons, platforms)
-    return [pair for pair in pairs if has_base_wheel(entry, kind, *pair)]
+    combinations = product(pythons, platforms)
+    return [combination for combination in combinations if has_base_wheel(entry, kind, *combination)]
 
 
 def wanted_wheels(
@@ -91,20 +95,20 @@ def wanted_wheels(
     everything: bool,
     default_entry: DefaultEntry,
 ) -> list[WantedWheel]:
-    """The wheels that the flags ask of a recipe. Without one, each gets the default for its line."""
+    """The wheels that the flags ask of a recipe. Without one, each gets the default for its CUDA version."""
     if everything and kind != "wheel":
         return _every_wheel(catalog, entry, kind, targets, default_entry)
-    lines = _wanted_lines(catalog, entry, targets, everything)
+    cuda_versions = _wanted_cuda_versions(catalog, entry, targets, everything)
     pythons = pythons_or_running(targets)
     platforms = platforms_or_default(targets, catalog.system)
     wanted = []
-    for python, platform, line in product(pythons, platforms, lines):
-        own_entry = entry or default_entry([line], python, platform)
-        wanted.append(WantedWheel(own_entry, BuildTarget(line, python, platform)))
+    for python, platform, cuda_version in product(pythons, platforms, cuda_versions):
+        own_entry = entry or default_entry([cuda_version], python, platform)
+        wanted.append(WantedWheel(own_entry, BuildTarget(cuda_version, python, platform)))
     return wanted
 
 
-def _wanted_lines(
+def _wanted_cuda_versions(
     catalog: Catalog,
     entry: CatalogEntry | None,
     targets: TargetChoice,
@@ -119,7 +123,7 @@ def _wanted_lines(
         if everything and choices:
             return choices
     raise UsageError(
-        "Which CUDA line?",
+        "Which CUDA version?",
         f"Give --cuda with one of {listing(choices, 30)}; or --cuda auto; or --all.",
     )
 

@@ -48,7 +48,7 @@ class Rebuilt(msgspec.Struct, kw_only=True):
 
 def rebuild(
     wheel: Path,
-    core_wheel: Path | None,
+    base_wheel: Path | None,
     index_url: str | None,
     offline: bool,
     listener: Listener,
@@ -60,15 +60,15 @@ def rebuild(
     fetcher = Fetcher(store, listener, index_url, offline)
     compiler = CCompiler(record.toolchain["header"], fetcher, store, listener)
     artifact = record.core.artifact
-    core_path = _find_core(record, core_wheel, fetcher, store)
+    base_path = _find_base_wheel(record, base_wheel, fetcher, store)
     with (
-        open_base(core_path, artifact.filename) as core,
-        transformed(core, artifact.sha256, record.transforms, compiler, store, listener) as result,
+        open_base(base_path, artifact.filename) as base,
+        transformed(base, artifact.sha256, record.transforms, compiler, store, listener) as result,
         scratch_folder(store.home, 2 * wheel.stat().st_size) as folder,
     ):
         rebuilt = folder / wheel.name
         with storage_errors(f"write to {folder.parent}", "Set TMPDIR to a folder with more room."):
-            assemble(record, result.core, fetcher.get, rebuilt)
+            assemble(record, result.base, fetcher.get, rebuilt)
         sha256 = sha256_file(wheel)
         rebuilt_sha256 = sha256_file(rebuilt)
         differences = []
@@ -88,14 +88,14 @@ def run(
     console: Console,
     *,
     wheel: Annotated[str, Flag("WHEEL", "a wheel that tritonpack built", positional=True)],
-    core: Annotated[
+    base: Annotated[
         str | None, Flag("WHEEL", "the wheel that it was made from, if unpublished", spellings=("--from",))
     ] = None,
     index_url: flags.IndexUrl = None,
     offline: flags.Offline = False,
 ) -> int:
     """Assemble a wheel again and compare it."""
-    result = rebuild(Path(wheel), optional_path(core), index_url, offline, console)
+    result = rebuild(Path(wheel), optional_path(base), index_url, offline, console)
     console.show(result, _show(result))
     return int(not result.identical)
 
@@ -130,8 +130,8 @@ def _require_known_compiler(wheel: Path, record: BuildRecord) -> None:
             )
 
 
-def _find_core(record: BuildRecord, named: Path | None, fetcher: Fetcher, store: Store) -> Path:
-    """The core that a record names: the user's file, the cache's copy or the published one."""
+def _find_base_wheel(record: BuildRecord, named: Path | None, fetcher: Fetcher, store: Store) -> Path:
+    """The base wheel that a record names: the user's file, the cache's copy or the published one."""
     artifact = record.core.artifact
     if named is not None:
         if not named.is_file() or sha256_file(named) != artifact.sha256:

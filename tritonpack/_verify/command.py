@@ -66,7 +66,7 @@ def verify(
     html: flags.Html = None,
     summary: flags.Summary = None,
 ) -> VerifyReport:
-    """Judge wheels, folders, sites, URLs or requirements, as `tritonpack verify` does.
+    """Check wheels, folders, sites, URLs or requirements, as `tritonpack verify` does.
 
     `require_proof`, `kernels` and `interpreter` make `check` "full" unless it is given.
     So do `require_gpu`, `require_feature` and `machine`, for a wheel that has not been measured.
@@ -122,7 +122,7 @@ def run(
     verbose: Annotated[bool, Flag(None, "list passed and skipped checks too", spellings=("--verbose", "-v"))] = False,
     **options: Any,
 ) -> int:
-    """Judge wheels."""
+    """Check wheels."""
     options["summary"] = options["summary"] or os.environ.get("GITHUB_STEP_SUMMARY")
     report = verify(*paths, **options)
     console.show(report, _show(report, verbose))

@@ -60,13 +60,13 @@ class NamedTorches:
 
 
 def _offers(named: NamedWheels, verified: Mapping[Path, Verified]) -> Iterator[torch_checks.Offer]:
-    """The Tritons behind one argument. On a site, a wheel's line is the index that lists it."""
+    """The Tritons behind one argument. On a site, a wheel's CUDA version is the index that lists it."""
     listed = {entry.sha256: entry.cuda_version for entry in named.published or () if entry.has_cuda}
     for file in named.wheels:
         wheel = verified[file]
         if not wheel.is_pack:
-            line = listed.get(wheel.report.sha256 or "", wheel.cuda_version)
-            yield torch_checks.Offer(wheel.report, line, is_on_site=named.published is not None)
+            cuda_version = listed.get(wheel.report.sha256 or "", wheel.cuda_version)
+            yield torch_checks.Offer(wheel.report, cuda_version, is_on_site=named.published is not None)
 
 
 def read_torch_wheel(name: str, fetcher: Fetcher) -> Torch:

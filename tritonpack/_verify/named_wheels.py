@@ -23,13 +23,13 @@ from .._wheels.tags import WheelTarget
 _REQUIREMENT = re.compile(r"[A-Za-z0-9][\w.-]* *([=<>~!]=?=? *[\w.*+!]+ *,? *)*")
 # What --cuda, --python, --gpu and --arch take.
 _FLAG_VALUE = re.compile(r"(cu|cp|sm_|gfx|[A-Z]{1,3})?\d[\d.]*t?|x86_64|aarch64")
-_LINES_INDEX = re.compile(r"/cu\d+/([\w.-]+/)?$")
+_CUDA_INDEX = re.compile(r"/cu\d+/([\w.-]+/)?$")
 
 
 class NamedWheels(NamedTuple):
     """The wheels behind one argument.
 
-    A folder, a site or a requirement `is_set`, and is judged as a whole too. A site has the wheels
+    A folder, a site or a requirement `is_set`, and is checked as a whole too. A site has the wheels
     that it lists as `published`, and `unserved` says what would keep pip from installing them.
     Its `yanked` wheels are in neither `published` nor `wheels`.
     """
@@ -173,24 +173,25 @@ class Finder:
             listing = self.fetch(urljoin(base_url, LISTING_FILE), LISTING_FILE)
         except FetchError as error:
             hint = "Name a wheel's URL, the top of a site that `index` wrote, or a requirement with --index-url."
-            if index := _LINES_INDEX.search(base_url):
-                hint = f"That looks like the index of one CUDA version. Name the top of a site: {redact(base_url[: index.start()])}/"
+            if index := _CUDA_INDEX.search(base_url):
+                top = redact(base_url[: index.start()])
+                hint = f"That looks like the index of one CUDA version. Name the top of a site: {top}/"
             raise FetchError(error.message, hint) from None
         return Site(redact(url), base_url, None, self._listed_wheels(redact(url), listing.parent))
 
     def _listed_wheels(self, name: str, folder: Path) -> list[Published]:
         """Those wheels in a site's listing that --cuda, --python and --arch leave."""
         wheels = read_listing(folder).wheels
-        lines = self.targets.cuda_versions
+        cuda_versions = self.targets.cuda_versions
         pythons = self.targets.pythons
         platforms = self.targets.platforms(self.system)
         chosen = []
         for wheel in wheels:
             made_for = WheelTarget.of(wheel.filename)
-            suits_line = not lines or (wheel.has_cuda and wheel.cuda_version in lines)
+            suits_cuda = not cuda_versions or (wheel.has_cuda and wheel.cuda_version in cuda_versions)
             suits_python = not pythons or any(made_for.supports(python) for python in pythons)
             suits_platform = not platforms or made_for.platform in platforms
-            if suits_line and suits_python and suits_platform:
+            if suits_cuda and suits_python and suits_platform:
                 chosen.append(wheel)
         if not chosen:
             raise UsageError(

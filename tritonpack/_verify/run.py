@@ -55,7 +55,7 @@ class VerifyOptions:
 
 
 def verify_named(names: Sequence[str], options: VerifyOptions, listener: Listener) -> VerifyReport:
-    """Judge these wheels, folders, sites, URLs and requirements."""
+    """Check these wheels, folders, sites, URLs and requirements."""
     choice = options.choice
     catalog = choice.catalog()
     # --torch is only a pin for the wheels to meet here, so it does not choose the recipe.
@@ -122,7 +122,7 @@ def verify_named(names: Sequence[str], options: VerifyOptions, listener: Listene
 
 
 def verify_all(files: Sequence[Path], criteria: Criteria, listener: Listener) -> list[Verified]:
-    """Judge wheels in parallel, unless they have to share a GPU."""
+    """Check wheels in parallel, unless they have to share a GPU."""
 
     def check(file: Path) -> Verified:
         if len(files) > 1 or criteria.level != "static":
@@ -260,10 +260,10 @@ def _check_set(
 def _every_combination(targets: TargetChoice, system: str) -> list[release.Wanted]:
     """The wheels that --cuda, --python and --arch ask for. A flag that is left out allows any."""
     anything: Sequence[None] = [None]
-    lines = targets.cuda_versions or anything
+    cuda_versions = targets.cuda_versions or anything
     pythons = targets.pythons or anything
     platforms = targets.platforms(system) or anything
-    return [release.Wanted(*choices) for choices in product(lines, pythons, platforms)]
+    return [release.Wanted(*choices) for choices in product(cuda_versions, pythons, platforms)]
 
 
 def _check_complete(
@@ -297,11 +297,11 @@ def _choices_with_no_wheel(
     system: str,
     possible: Sequence[BuildTarget],
 ) -> list[str]:
-    """Name each CUDA line, Python and CPU that was asked for and that no possible wheel has."""
-    lines = {target.cuda for target in possible}
+    """Name each CUDA version, Python and CPU that was asked for and that no possible wheel has."""
+    cuda_versions = {target.cuda for target in possible}
     pythons = {target.python for target in possible}
     platforms = {target.platform for target in possible}
-    names = [f"CUDA {line}" for line in targets.cuda_versions if line not in lines]
+    names = [f"CUDA {cuda_version}" for cuda_version in targets.cuda_versions if cuda_version not in cuda_versions]
     names += [f"Python {python}" for python in targets.pythons if python not in pythons]
     names += [platform.arch for platform in targets.platforms(system) if platform not in platforms]
     return names

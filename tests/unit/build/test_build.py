@@ -24,7 +24,7 @@ def build(*flags):
     return Path(run("build", *STATIC, "--json", *flags, expect=0).wheel["path"])
 
 
-def test_the_wheel_carries_the_lines_tools_and_the_summary_says_so():
+def test_the_wheel_carries_its_cuda_tools_and_the_summary_says_so():
     result = run("build", "--cuda", "11.8", expect=0)
     files = read_all(f"dist/triton-9.1.0+cu118-{TAG}.whl")
     assert files[PTXAS] == files[SECOND_PTXAS] == binaries.ptxas("11.8")
@@ -74,7 +74,7 @@ def test_the_sbom_is_valid_and_its_hashes_are_true():
     assert all(file["hashes"][0]["content"] == hashlib.sha256(files[file["name"]]).hexdigest() for file in nvidia)
 
 
-def test_the_record_claims_no_commit_and_names_no_place(index, tmp_path):
+def test_the_record_claims_no_commit_and_names_no_local_path(index, tmp_path):
     text = read_all(build("--cuda", "11.8"))[f"{DIST_INFO}/tritonpack.json"].decode()
     assert json.loads(text)["core"]["origin"] == "release"
     assert not any(secret in text for secret in ("commit", "127.0.0.1", str(tmp_path)))
@@ -142,7 +142,7 @@ def test_from_one_of_our_own_wheels_does_not_stack_labels_or_licences():
 
 
 @pytest.mark.parametrize("flags", [(), ("--slim",)])
-def test_an_altered_core_is_not_laundered(flags):
+def test_an_altered_base_wheel_is_not_laundered(flags):
     altered = Wheel()
     altered.after_record[CORE] = binaries.library("-DOTHER", "-O2")
     result = run("build", "--cuda", "12.8", "--from", altered.write(Path()), *flags, expect=1)
@@ -166,7 +166,7 @@ def test_a_recipe_that_contradicts_its_wheel_is_refused():
     assert "but its wheel is 9.1.0 with triton/backends/nvidia" in run("build", "--cuda", "12.8", expect=2).err
 
 
-def test_files_that_the_cores_record_does_not_account_for_are_pointed_out():
+def test_files_that_the_base_wheels_record_does_not_account_for_are_pointed_out():
     core = Wheel()
     core.after_record["triton/added.py"] = b""
     assert (
@@ -193,7 +193,7 @@ def test_one_failure_does_not_stop_the_rest_and_a_rerun_does_only_what_is_missin
     assert len(Path("dist/SHA256SUMS").read_text().splitlines()) == 3
 
 
-def test_a_refused_pair_among_several_leaves_the_others_built():
+def test_a_refused_combination_among_several_leaves_the_others_built():
     result = run("build", "--triton", "9.1.0", "--cuda", "13.0", "12.1", *STATIC, "--json", expect=2)
     assert result.wheel["ok"] and "too new" in result.json["errors"][0]["message"]
 
@@ -206,12 +206,12 @@ def test_a_rerun_trusts_neither_a_changed_file_nor_a_weaker_check():
     assert zipfile.is_zipfile(wheel)
 
 
-def test_an_earlier_pass_does_not_stand_in_for_a_smaller_size_budget():
+def test_an_earlier_pass_does_not_count_for_a_smaller_size_budget():
     build("--cuda", "11.8")
     assert run("build", "--cuda", "11.8", *STATIC, "--max-size", "1kB", "--json").with_status("fail") == {"wheel.size"}
 
 
-def test_a_skipped_proof_does_not_stand_in_for_a_required_one(monkeypatch):
+def test_a_skipped_proof_does_not_count_for_a_required_one(monkeypatch):
     monkeypatch.setattr("os.uname", lambda: os.uname_result(("Linux", "", "", "", "riscv64")))
     monkeypatch.setattr("platform.machine", lambda: "riscv64")
     flags = ("build", "--cuda", "11.8", "--arch", ARCH, "--json")
@@ -260,11 +260,11 @@ def test_rebuild_names_what_differs():
     assert "did not build it" in run("rebuild", Wheel().write(Path()), expect=2).err
 
 
-def test_rebuild_asks_for_an_unpublished_core():
+def test_rebuild_asks_for_an_unpublished_base_wheel():
     core = Wheel().write(Path())
     wheel = build("--cuda", "11.8", "--from", core)
     assert "--from" in run("rebuild", wheel, expect=3).err
-    assert "not this wheel's core" in run("rebuild", wheel, "--from", wheel, expect=2).err
+    assert "not this wheel's base wheel" in run("rebuild", wheel, "--from", wheel, expect=2).err
     assert run("rebuild", wheel, "--from", core, "--json", expect=0).json["identical"]
 
 
@@ -286,7 +286,7 @@ def test_no_compiler_is_exit_5_before_any_download(index, monkeypatch):
     assert not index.downloads
 
 
-def test_a_dry_run_names_the_wheel_that_a_named_core_gives():
+def test_a_dry_run_names_the_wheel_that_a_named_base_wheel_gives():
     flags = ("--from", world.published_triton().write(Path("core")), "--cuda", "11.8", "--build-number", "2")
     (plan,) = run("build", *flags, "--dry-run", "--json", expect=0).json["plans"]
     assert plan["file"] == build(*flags).name

@@ -43,7 +43,7 @@ def record_in(wheel):
 
 
 @pytest.mark.parametrize("version", [EXACT, "9.1.0", "9.1.0.dev1", "9.1.0+cu118.mine", "2026.1"])
-def test_a_published_core_gets_that_version_and_is_still_the_measured_release(version):
+def test_a_published_base_wheel_gets_that_version_and_is_still_the_measured_release(version):
     planned = build("--name", "pytorch-triton", "--dry-run", version=version).json["plans"][0]
     wheel = build("--name", "pytorch-triton", version=version).wheel
     assert wheel["file"] == planned["file"] == f"pytorch_triton-{version}-{TAG}.whl"
@@ -75,7 +75,7 @@ def test_a_wheels_own_label_is_kept_or_its_loss_is_said():
     kept = build("--from", core).wheel
     assert kept["version"] == EXACT and "drops the label" not in str(kept["notes"])
     assert run("rebuild", kept["path"], "--from", core, "--json", expect=0).json["identical"]
-    said = f"drops the label of the core's {EXACT}"
+    said = f"drops the label of the base wheel's {EXACT}"
     assert said in str(build("--from", core, "--dry-run", version="9.1.0").json["plans"][0]["notes"])
     assert said in str(build("--from", core, version="9.1.0").wheel["notes"])
 
@@ -88,7 +88,7 @@ def test_a_nightly_under_a_releases_version_is_not_taken_for_that_release():
         assert run("verify", wheel["path"], "--json", expect=0).wheel["estimated"]
 
 
-def test_a_compiled_core_gets_it_too_and_another_commit_does_not_take_its_name(monkeypatch):
+def test_a_compiled_base_wheel_gets_it_too_and_another_commit_does_not_take_its_name(monkeypatch):
     source = f'[source]\nimage = "absent"\npythons = ["{PYTHON}"]\narches = ["{ARCH}"]\ncuda = "12.1"\n'
     source += 'cuda_folder = "backend"\nrequires = ["setuptools>=62.3"]\n'
     RECIPE.write_text(world.RECIPE.replace("layout", 'repository = "../absent"\ntag = "v9"\nlayout') + source)
@@ -125,7 +125,7 @@ def test_a_recipes_label_that_its_wheel_lacks_is_said_and_guards_the_name():
     assert said in str(build(*first, "--dry-run", version=None).json["plans"][0]["notes"])
     assert said in str(build(*first, version=None).wheel["notes"])
     second = recipe_of("git2")
-    assert "made from another core" in refusal(*second, version=None)
+    assert "made from another base wheel" in refusal(*second, version=None)
     assert "drops the label" not in str(build(*second, version="9.1.0+git2").wheel["notes"])
 
 
@@ -148,14 +148,14 @@ def test_it_replaces_only_the_same_wheel():
     before = path.read_bytes()
     assert build().wheel["reused"]
     assert "it is for CUDA 11.8" in refusal("--dry-run", cuda="12.8")
-    assert "its core was not altered" in refusal("--slim")
-    assert "another core" in refusal("--from", Wheel().write(Path("in")))
+    assert "its base wheel was not altered" in refusal("--slim")
+    assert "another base wheel" in refusal("--from", Wheel().write(Path("in")))
     assert path.read_bytes() == before
     Wheel(version=EXACT).write(Path("dist"))
     assert "tritonpack did not build it" in refusal()
 
 
-def test_a_release_is_judged_by_the_line_in_the_record():
+def test_a_release_is_checked_by_the_cuda_version_in_the_record():
     wheel = Path(build().wheel["path"])
     assert run("verify", "dist", "--cuda", "12.8", "--json").with_status("fail") == {"release.complete"}
     build("--build-number", "1", cuda="12.8")
@@ -167,7 +167,7 @@ def test_a_release_is_judged_by_the_line_in_the_record():
 
 
 @pytest.mark.parametrize("is_release", [True, False])
-def test_doctor_takes_the_line_and_the_triton_from_the_record(is_release, tmp_path):
+def test_doctor_takes_the_cuda_version_and_the_triton_from_the_record(is_release, tmp_path):
     core = () if is_release else ("--from", Wheel(version=NIGHTLY).write(Path("in")))
     wheel = build(*core, version="9.1.0").wheel["path"]
     venv.create("env", symlinks=True)

@@ -86,7 +86,7 @@ def test_a_backend_that_needs_rocms_linker_promises_no_gpu():
     assert "without ROCm" in run("verify", wheel.filename, "--require-gpu", "gfx942", expect=1).out
 
 
-def test_a_wheel_for_amd_alone_is_judged_as_that():
+def test_a_wheel_for_amd_alone_is_checked_as_that():
     files = {name: data for name, data in triton_files().items() if not name.startswith(ROOT)} | amd_files()
     wheel = Wheel("triton-rocm", files=files).edit("triton/compiler.py", "from .backends.nvidia", "# ")
     wheel.edit("triton/runtime.py", "from .backends.nvidia.driver import Driver", "Driver = object")

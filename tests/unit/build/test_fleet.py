@@ -25,7 +25,7 @@ def planned(*flags, expect=0):
     return [(plan["triton"], plan["cuda"]) for plan in found["plans"]], table
 
 
-def test_the_fewest_wheels_and_a_reason_for_each_pair_that_cannot_work():
+def test_the_fewest_wheels_and_a_reason_for_each_combination_that_cannot_work():
     torches, machines = ("2.4.1", "2.7.0", "2.9.0"), ("V100:470", "A100:535", "H100:550")
     wheels, table = planned("--torch", *torches, "--cuda", "auto", "--machine", *machines, expect=2)
     assert wheels == [("3.0.0", "11.8"), ("3.0.0", "12.4"), ("3.3.0", "12.9"), ("3.5.0", "12.9")]
@@ -46,9 +46,9 @@ def test_one_wheel_is_shared_even_at_the_cost_of_a_feature_which_the_table_names
     [
         ("--torch 2.6.0 --machine P100:535", "refuses GPUs before sm_70"),
         ("--torch 2.6.0 --machine B200:580", "has code for sm_100"),
-        ("--torch 2.6.0 --machine H100:470", "needs CUDA 12.1 for it, and so driver 525"),
+        ("--torch 2.6.0 --machine H100:470", "needs CUDA 12.1 for that machine, and so driver 525"),
         ("--torch 2.6.0 --machine A100:470 --cuda 12.4", "which --cuda leaves out"),
-        ("--triton 3.1.0 --machine B200:580", "does not serve sm_100"),
+        ("--triton 3.1.0 --machine B200:580", "does not support sm_100"),
         ("--triton 3.6.0 --machine A100:580 --require-feature fp8", "lacks fp8"),
     ],
 )

@@ -76,7 +76,7 @@ def build(core, *flags):
     return run("build", "--cuda", "12.8", "--from", core, "--json", *flags, expect=0)
 
 
-def test_the_optional_parts_go_and_every_nvidia_gpu_is_still_served():
+def test_the_optional_parts_go_and_every_nvidia_gpu_is_still_supported():
     result = build(core := whole_triton(), "--minimal")
     wheel, files = result.wheel, read_all(result.wheel["path"])
     assert not files.keys() & {*OPTIONAL, SECOND_PTXAS, f"{ROOT}/bin/cuobjdump", f"{ROOT}/lib/cupti/libcupti.so"}
@@ -135,6 +135,6 @@ def test_only_the_record_makes_an_absence_deliberate():
     assert "payload.ptxas.present" in run("verify", repack(built, HERE, {PTXAS: None}), "--json").with_status("fail")
 
 
-def test_a_minimal_wheel_can_be_the_core_of_another():
+def test_a_minimal_wheel_can_be_the_base_wheel_of_another():
     again = build(build(whole_triton(), "--minimal", "--out", "first").wheel["path"])
     assert sorted(again.wheel["left_out"]) == PARTS and SECOND_PTXAS not in read_all(again.wheel["path"])

@@ -171,7 +171,7 @@ def test_a_docker_that_is_podman_is_taken_for_podman(engine):
     assert find_engine(None) == "docker"
 
 
-def test_every_python_that_upstream_serves_and_cibuildwheel_has_can_be_built():
+def test_every_python_that_upstream_supports_and_cibuildwheel_has_can_be_built():
     import tomllib
     from importlib.resources import files
 

@@ -39,7 +39,7 @@ def fork(text="", encoding="utf-8", newline="\n"):
     return written
 
 
-def test_a_fork_is_measured_and_then_judged_by_that():
+def test_a_fork_is_measured_and_then_checked_by_that():
     written = fork('measured_as = "3.6.0"\n')
     (recipe,) = run("measure", "--recipe", FORK, "--json", expect=0).json["recipes"]
     assert recipe["status"] == "written" and not any(pair["estimated"] for pair in recipe["pairs"])

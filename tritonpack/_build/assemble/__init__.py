@@ -1,1 +1,1 @@
-"""Giving a core a toolchain. `wheel.py` does it; `metadata.py` describes the result."""
+"""Giving a base wheel a toolchain. `wheel.py` does it; `metadata.py` describes the result."""

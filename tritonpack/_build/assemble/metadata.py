@@ -19,18 +19,18 @@ NVIDIA_LICENSE = "LicenseRef-NVIDIA-CUDA-EULA"
 SBOM_FILE = "sboms/tritonpack.cdx.json"
 
 
-def labelled_version(core_version: str, cuda: Cuda) -> str:
-    """Add a CUDA line to a version, as in `3.6.0+cu118`.
+def labelled_version(base_version: str, cuda: Cuda) -> str:
+    """Add a CUDA label to a version, as in `3.6.0+cu118`.
 
-    Any label of the core's own follows it, less an earlier line.
+    Any label of the base wheel's own follows it, less an earlier CUDA label.
     """
-    public, _, _ = core_version.partition("+")
-    labels = [cuda.label, *own_labels(core_version)]
+    public, _, _ = base_version.partition("+")
+    labels = [cuda.label, *own_labels(base_version)]
     return f"{public}+{'.'.join(labels)}"
 
 
 def own_labels(version: str) -> list[str]:
-    """The parts of a version's local label, less any CUDA line."""
+    """The parts of a version's local label, less any CUDA label."""
     _, _, local = version.partition("+")
     labels = []
     for label in re.split(r"[._-]", local.lower()):
@@ -59,7 +59,7 @@ def rewrite_metadata(
     record: BuildRecord,
     license_files: Sequence[str],
 ) -> bytes:
-    """The core's METADATA with the new name, version, licences and requirements."""
+    """The base wheel's METADATA with the new name, version, licences and requirements."""
     if numbers(metadata.get("Metadata-Version")) < (2, 4):
         metadata.set("Metadata-Version", "2.4")  # The first with License-Expression.
     metadata.set("Name", record.name)
@@ -76,7 +76,7 @@ def rewrite_metadata(
 
 
 def rewrite_wheel_file(wheel: MetadataFields, record: BuildRecord, tags: Sequence[str]) -> bytes:
-    """The core's WHEEL with the new generator, build number and tags."""
+    """The base wheel's WHEEL with the new generator, build number and tags."""
     if wheel.all("Tag") != list(tags):
         wheel.set("Tag", *tags)
     wheel.body = ""  # Upstream's 2.0.0 has its Build line down there.
@@ -90,16 +90,16 @@ def rewrite_wheel_file(wheel: MetadataFields, record: BuildRecord, tags: Sequenc
 
 def render_sbom(
     record: BuildRecord,
-    core_version: str,
+    base_version: str,
     placed: Mapping[str, ToolchainFile],
     kept: Mapping[str, str],
 ) -> bytes:
     """Write the SBOM, which holds no time and no random serial.
 
     `placed` are the NVIDIA files that assembly put in, and `kept` has the hashes of those that
-    came with the core. Both are by path.
+    came with the base wheel. Both are by path.
     """
-    components = [_core(record, core_version)]
+    components = [_base_component(record, base_version)]
     for path, file in sorted(placed.items()):
         components.append(_nvidia_file(path, file.sha256) | _origin(file))
     for path, sha256 in sorted(kept.items()):
@@ -150,7 +150,7 @@ def _drop_old_license_fields(metadata: MetadataFields) -> None:
 
 
 def _own_license(metadata: MetadataFields, record: BuildRecord) -> str:
-    """The core's licence without NVIDIA's, in a form that AND can follow."""
+    """The base wheel's licence without NVIDIA's, in a form that AND can follow."""
     declared = metadata.get("License-Expression").removesuffix(f" AND {NVIDIA_LICENSE}")
     expression = declared or record.license
     if " OR " in expression and not expression.startswith("("):
@@ -158,16 +158,16 @@ def _own_license(metadata: MetadataFields, record: BuildRecord) -> str:
     return expression
 
 
-def _core(record: BuildRecord, version: str) -> dict[str, Any]:
-    core = record.core
+def _base_component(record: BuildRecord, version: str) -> dict[str, Any]:
+    base = record.core
     component: dict[str, Any] = {
         "type": "library",
         "bom-ref": "core",
         "name": "triton",
         "version": version,
-        "hashes": _hashes(core.artifact.sha256),
+        "hashes": _hashes(base.artifact.sha256),
         "licenses": [{"expression": record.license}],
-        "properties": _properties(origin=core.origin, file=core.artifact.filename),
+        "properties": _properties(origin=base.origin, file=base.artifact.filename),
     }
     if pedigree := _pedigree(record):
         component["pedigree"] = pedigree
@@ -175,7 +175,7 @@ def _core(record: BuildRecord, version: str) -> dict[str, Any]:
 
 
 def _pedigree(record: BuildRecord) -> dict[str, Any]:
-    """The commit that the core came from, and what was done to it since."""
+    """The commit that the base wheel came from, and what was done to it since."""
     pedigree: dict[str, Any] = {}
     if record.commit is not None:
         pedigree["commits"] = [{"uid": record.commit}]

@@ -21,35 +21,35 @@ _NVIDIA_LICENSES = "NVIDIA/"
 
 def assemble(
     record: BuildRecord,
-    core: BaseWheel,
+    base: BaseWheel,
     locate: Callable[[Artifact], Path],
     output: Path,
 ) -> None:
     """Write the wheel. `locate` gives the cached, hash-checked copy of one of NVIDIA's archives."""
-    old_stem = core.dist_info.folder.removesuffix(".dist-info")
+    old_stem = base.dist_info.folder.removesuffix(".dist-info")
     stem = distribution_stem(record.name, record.version)
     dist_info = f"{stem}.dist-info"
-    files = {_renamed(name, old_stem, stem): file for name, file in core.files().items()}
-    slots = [slot._replace(path=_renamed(slot.path, old_stem, stem)) for slot in _slots(core)]
+    files = {_renamed(name, old_stem, stem): file for name, file in base.files().items()}
+    slots = [slot._replace(path=_renamed(slot.path, old_stem, stem)) for slot in _slots(base)]
     placed = {slot.path: record.toolchain[slot.part] for slot in slots}
 
     with ExitStack() as stack:
         nvidia = _NvidiaArchives(locate, stack)
         for slot in slots:
             files[slot.path] = nvidia.file(placed[slot.path])._replace(executable=slot.executable)
-        licenses = _move_own_licenses(files, dist_info, core.metadata.all("License-File"))
+        licenses = _move_own_licenses(files, dist_info, base.metadata.all("License-File"))
         for name, text in nvidia.licenses().items():
             licenses.append(name)
             files[f"{dist_info}/licenses/{name}"] = text
 
         if record.schema > 1:
-            hashes = {name: _sha256(file, core, name) for name, file in files.items()}
+            hashes = {name: _sha256(file, base, name) for name, file in files.items()}
             record = msgspec.structs.replace(record, contents=contents_digest(hashes))
         documents = {
-            "METADATA": rewrite_metadata(core.dist_info.headers("METADATA"), record, licenses),
-            "WHEEL": rewrite_wheel_file(core.dist_info.headers("WHEEL"), record, core.tags),
+            "METADATA": rewrite_metadata(base.dist_info.headers("METADATA"), record, licenses),
+            "WHEEL": rewrite_wheel_file(base.dist_info.headers("WHEEL"), record, base.tags),
             BUILD_RECORD_FILE: dump_build_record(record),
-            SBOM_FILE: render_sbom(record, core.version, placed, _kept_nvidia_files(files, placed)),
+            SBOM_FILE: render_sbom(record, base.version, placed, _kept_nvidia_files(files, placed)),
         }
         for name, data in documents.items():
             files[f"{dist_info}/{name}"] = WheelFile.uncompressed(data)
@@ -103,15 +103,15 @@ def _renamed(name: str, old_stem: str, stem: str) -> str:
     return name
 
 
-def _slots(core: BaseWheel) -> list[Slot]:
-    """The places to fill. An assembler that the core merely carries becomes this line's too."""
-    needed = needed_files(core.layout, core.target.platform)
-    possible = needed_files(core.layout._replace(assemblers=ASSEMBLERS), core.target.platform)
-    return [slot for name, slot in possible.items() if name in needed or core.holds(slot.path)]
+def _slots(base: BaseWheel) -> list[Slot]:
+    """The slots to fill. An assembler that the base wheel carries but never uses is replaced too."""
+    needed = needed_files(base.layout, base.target.platform)
+    possible = needed_files(base.layout._replace(assemblers=ASSEMBLERS), base.target.platform)
+    return [slot for name, slot in possible.items() if name in needed or base.holds(slot.path)]
 
 
 def _move_own_licenses(files: dict[str, WheelFile], dist_info: str, declared: list[str]) -> list[str]:
-    """Move the core's licence files to where metadata 2.4 wants them, and give their names.
+    """Move the base wheel's licence files to where metadata 2.4 wants them, and give their names.
 
     NVIDIA's licences from an earlier build are removed.
     """
@@ -131,7 +131,7 @@ def _move_own_licenses(files: dict[str, WheelFile], dist_info: str, declared: li
 
 
 def _kept_nvidia_files(files: Mapping[str, WheelFile], placed: Collection[str]) -> dict[str, str]:
-    """The SHA-256 of each of NVIDIA's files that came with the core and stays."""
+    """The SHA-256 of each of NVIDIA's files that came with the base wheel and stays."""
     kept = {}
     for name, file in files.items():
         if name in placed or not is_nvidia_file(name):
@@ -141,11 +141,11 @@ def _kept_nvidia_files(files: Mapping[str, WheelFile], placed: Collection[str]) 
     return kept
 
 
-def _sha256(file: WheelFile, core: BaseWheel, name: str) -> str:
+def _sha256(file: WheelFile, base: BaseWheel, name: str) -> str:
     """A member's SHA-256 as RECORD gives it, or from its bytes where RECORD uses another hash."""
     if sha256 := hex_digest(file.digest):
         return sha256
-    member = core.archive.files.get(name)
+    member = base.archive.files.get(name)
     if member is None:
         return ""
-    return str(hex_digest(digest_of(core.archive.chunks(member))))
+    return str(hex_digest(digest_of(base.archive.chunks(member))))

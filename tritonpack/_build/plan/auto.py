@@ -1,4 +1,4 @@
-"""`build --cuda auto`: the CUDA line, and the Triton, for one machine."""
+"""`build --cuda auto`: the CUDA version, and the Triton, for one machine."""
 
 from dataclasses import replace
 from typing import NamedTuple
@@ -16,7 +16,7 @@ from .wheel_plan import WheelPlanner
 
 
 class AutoChoice(NamedTuple):
-    """The recipe and the CUDA line that suit a machine."""
+    """The recipe and the CUDA version that suit a machine."""
 
     entry: CatalogEntry
     cuda_version: Cuda
@@ -30,7 +30,7 @@ def described_or_this_machine(catalog: Catalog, described: Machine) -> Machine:
     if not found.machine.gpus and described.driver is None:
         raise MissingProgramError(
             f"--cuda auto needs a GPU to look at, but {found.why_none}.",
-            "Describe the machine with --gpu sm_80 --driver 470, or name a CUDA line.",
+            "Describe the machine with --gpu sm_80 --driver 470, or name a CUDA version.",
         )
     driver = described.driver or found.machine.driver
     return described._replace(gpus=found.machine.gpus, driver=driver)
@@ -47,7 +47,7 @@ def choose_for_machine(
     if entry is None:
         chosen = _follow_installed_triton(planner.catalog, situation)
     else:
-        chosen = AutoChoice(entry, _line_for(planner, entry, situation))
+        chosen = AutoChoice(entry, _cuda_version_for(planner, entry, situation))
     listener.step(f"--cuda auto chose CUDA {chosen.cuda_version} for {_describe(situation.machine)}")
     return chosen
 
@@ -66,19 +66,19 @@ def _follow_installed_triton(catalog: Catalog, situation: Situation) -> AutoChoi
         return AutoChoice(choice.entry, choice.cuda_version)
     nearest = _nearest_that_works(catalog, replace(situation, triton=installed))
     if installed and series(nearest.entry.recipe.version) != series(installed):
-        raise _no_line_works(installed, situation.machine, nearest)
+        raise _no_cuda_version_works(installed, situation.machine, nearest)
     return AutoChoice(nearest.entry, nearest.cuda_version)
 
 
-def _line_for(planner: WheelPlanner, entry: CatalogEntry, situation: Situation) -> Cuda:
-    """The best line for a recipe. If it has none, the error names a recipe that has."""
-    compatibility = planner.wheel_judge(entry, situation.platform)
-    line = best_cuda(planner.catalog, compatibility, situation.machine)
-    if line is None:
+def _cuda_version_for(planner: WheelPlanner, entry: CatalogEntry, situation: Situation) -> Cuda:
+    """The best CUDA version for a recipe. If it has none, the error names a recipe that has."""
+    compatibility = planner.wheel_compatibility(entry, situation.platform)
+    cuda_version = best_cuda(planner.catalog, compatibility, situation.machine)
+    if cuda_version is None:
         situation = replace(situation, triton=entry.recipe.version)
         nearest = _nearest_that_works(planner.catalog, situation)
-        raise _no_line_works(compatibility.triton.version, situation.machine, nearest)
-    return line
+        raise _no_cuda_version_works(compatibility.triton.version, situation.machine, nearest)
+    return cuda_version
 
 
 def _nearest_that_works(catalog: Catalog, situation: Situation) -> Choice:
@@ -91,12 +91,12 @@ def _nearest_that_works(catalog: Catalog, situation: Situation) -> Choice:
     return choice
 
 
-def _no_line_works(triton: str, machine: Machine, nearest: Choice) -> UsageError:
-    pair = f"{nearest.entry.selector} --cuda {nearest.cuda_version}"
+def _no_cuda_version_works(triton: str, machine: Machine, nearest: Choice) -> UsageError:
+    combination = f"{nearest.entry.selector} --cuda {nearest.cuda_version}"
     torches = " or ".join(nearest.entry.recipe.torch_versions) or "of its own time"
     return UsageError(
-        f"No CUDA line makes Triton {triton} work on {_describe(machine)}.",
-        f"The nearest pair that does is {pair}, which needs torch {torches}.",
+        f"No CUDA version makes Triton {triton} work on {_describe(machine)}.",
+        f"The nearest combination that does is {combination}, which needs torch {torches}.",
     )
 
 

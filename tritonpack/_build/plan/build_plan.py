@@ -49,7 +49,7 @@ class _Scope(NamedTuple):
 
     entries: list[CatalogEntry]
     targets: TargetChoice
-    named_core: Triton | None = None
+    named_base: Triton | None = None
 
 
 class _Planned(NamedTuple):
@@ -61,7 +61,7 @@ def plan_build(options: BuildOptions, fetcher: Fetcher, listener: Listener) -> B
     """Plan every wheel that was asked for, or raise if none can work."""
     criteria = _criteria(options, fetcher)
     catalog = criteria.catalog
-    kind = _core_kind(options)
+    kind = _base_kind(options)
     check_output(options)
     check_torches(options)
     if catalog.system != LINUX:
@@ -71,12 +71,12 @@ def plan_build(options: BuildOptions, fetcher: Fetcher, listener: Listener) -> B
         listener.warn(warning)
     is_auto = _is_auto(options)
     check_machine_is_used(options, is_auto)
-    machine = wanted_machine(options, catalog)  # Raises for a misspelt GPU, before a core is fetched.
+    machine = wanted_machine(options, catalog)  # Raises for a misspelt GPU, before a base wheel is fetched.
 
     planner = WheelPlanner(
         catalog,
         base_kind=kind,
-        named_core=scope.named_core,
+        named_base=scope.named_base,
         launch_fallback=options.launch_fallback,
         standalone=options.standalone,
         torches=options.choice.torches(catalog),
@@ -108,7 +108,7 @@ def _check_exact_version(plans: Sequence[WheelPlan], options: BuildOptions, cata
     version = options.wheel_version
     if version is None:
         return
-    _require_one_pair(plans, version)
+    _require_one_combination(plans, version)
     _require_torch_pins(version, options, catalog)
     for plan in plans:
         _require_true_label(version, plan.target.cuda)
@@ -118,12 +118,12 @@ def _check_exact_version(plans: Sequence[WheelPlan], options: BuildOptions, cata
                 raise name_is_taken(path, f"it is for CUDA {record.cuda}")
 
 
-def _require_one_pair(plans: Sequence[WheelPlan], version: str) -> None:
-    pairs = dict.fromkeys(f"{plan.entry.title} with CUDA {plan.target.cuda}" for plan in plans)
-    if len(pairs) > 1:
+def _require_one_combination(plans: Sequence[WheelPlan], version: str) -> None:
+    combinations = dict.fromkeys(f"{plan.entry.title} with CUDA {plan.target.cuda}" for plan in plans)
+    if len(combinations) > 1:
         raise UsageError(
-            f"--wheel-version {version} would give one name to {listing(pairs)}.",
-            "Name one Triton and one --cuda line. Build each other one into an --out of its own.",
+            f"--wheel-version {version} would give one name to {listing(combinations)}.",
+            "Name one Triton and one CUDA version. Build each other one into an --out of its own.",
         )
 
 
@@ -137,12 +137,12 @@ def _require_torch_pins(version: str, options: BuildOptions, catalog: Catalog) -
             )
 
 
-def _require_true_label(version: str, line: Cuda) -> None:
+def _require_true_label(version: str, cuda_version: Cuda) -> None:
     labelled = Cuda.of_wheel(version)
-    if labelled not in (None, line):
+    if labelled not in (None, cuda_version):
         raise UsageError(
-            f"--wheel-version {version} names CUDA {labelled}, but the wheel is for CUDA {line}.",
-            f"Label it {line.label}, or leave the line out of the version.",
+            f"--wheel-version {version} names CUDA {labelled}, but the wheel is for CUDA {cuda_version}.",
+            f"Label it {cuda_version.label}, or leave the CUDA label out.",
         )
 
 
@@ -179,7 +179,7 @@ def _implied_system(options: BuildOptions, interpreter: Interpreter | None) -> s
     return None
 
 
-def _core_kind(options: BuildOptions) -> BaseKind | None:
+def _base_kind(options: BuildOptions) -> BaseKind | None:
     """What `--from` says, or implies: any flag of a source build means one."""
     kind = base_kind(options.core)
     source_flags = options.source.flags_given
@@ -207,7 +207,7 @@ def _scope(options: BuildOptions, kind: BaseKind | None, criteria: Criteria) -> 
 
 
 def _is_auto(options: BuildOptions) -> bool:
-    """Whether `--cuda auto` was typed, or is implied by a machine with no line beside it."""
+    """Whether `--cuda auto` was typed, or is implied by a machine with no CUDA version beside it."""
     if options.targets.cuda:
         return [text.lower() for text in split(options.targets.cuda)] == ["auto"]
     return bool(options.machine.gpu or options.machine.driver) and not options.everything
@@ -224,7 +224,7 @@ def _fleet(options: BuildOptions, scope: _Scope, planner: WheelPlanner, listener
 
 
 def _narrowed_to_machine(scope: _Scope, planner: WheelPlanner, listener: Listener) -> _Scope:
-    """The scope with the recipe and the line that `--cuda auto` chooses."""
+    """The scope with the recipe and the CUDA version that `--cuda auto` chooses."""
     catalog = planner.catalog
     machine = planner.machine
     python = pythons_or_running(scope.targets)[0]
@@ -271,7 +271,7 @@ def _plan_each(planner: WheelPlanner, wanted: Sequence[WantedWheel]) -> _Planned
 def _wheel_key(plan: WheelPlan, standalone: bool) -> Hashable:
     """A value that is equal for plans that make the same wheel.
 
-    A stable-ABI wheel serves several Pythons, unless it gets modules that are compiled for one.
+    A stable-ABI wheel supports several Pythons, unless it gets modules that are compiled for one.
     """
     if standalone:
         return (plan.base_key, plan.target.cuda, plan.target.python)

@@ -69,7 +69,7 @@ def _describe(plan: WheelPlan, options: BuildOptions, catalog: Catalog) -> Plann
 
 
 def _filename(plan: WheelPlan, options: BuildOptions) -> str | None:
-    """What the wheel will be called. That is not known for a core that has yet to be compiled."""
+    """What the wheel will be called. That is not known for a base wheel that has yet to be compiled."""
 
     def named_after(name: str, version: str, tags: Sequence[str]) -> str:
         if options.standalone:
@@ -82,22 +82,22 @@ def _filename(plan: WheelPlan, options: BuildOptions) -> str | None:
         parts = plan.published.filename.removesuffix(".whl").split("-")
         return named_after(plan.entry.recipe.name, version=parts[1], tags=["-".join(parts[-3:])])
     if plan.base_kind == "wheel":
-        with open_base(Path(str(options.core)), str(options.core)) as core:
-            return named_after(core.name, core.version, core.tags)
+        with open_base(Path(str(options.core)), str(options.core)) as base:
+            return named_after(base.name, base.version, base.tags)
     return None
 
 
 def _version_notes(plan: WheelPlan, options: BuildOptions) -> list[str]:
-    """What can be said of the wheel's version before its core is at hand."""
-    core_version = plan.version
+    """What can be said of the wheel's version before its base wheel is at hand."""
+    base_version = plan.version
     version = options.wheel_version
     if filename := _filename(plan, options):
         version = filename.split("-")[1]
     if plan.published is not None:
-        core_version = plan.published.filename.split("-")[1]
+        base_version = plan.published.filename.split("-")[1]
     if version is None:
         return []
-    return version_notes(version, plan.entry.recipe.version, core_version)
+    return version_notes(version, plan.entry.recipe.version, base_version)
 
 
 def _inputs(plan: WheelPlan, catalog: Catalog, standalone: bool) -> list[PlannedInput]:

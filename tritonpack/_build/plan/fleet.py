@@ -24,7 +24,7 @@ from ..results import Failure, FleetCell
 from .auto import described_or_this_machine
 from .wheel_plan import WheelPlan, WheelPlanner, why_no_torch
 
-# For each machine by name, the lines that suit it, and how many features it loses with each.
+# For each machine by name, the CUDA versions that suit it, and how many features it loses with each.
 _LostFeatures = Mapping[str, Mapping[Cuda, int]]
 
 
@@ -50,7 +50,7 @@ class Cover(NamedTuple):
     wheels: list[FleetWheel]
     table: list[FleetCell]
 
-    def count_unserved(self) -> int:
+    def count_unsupported(self) -> int:
         """How many cells get no wheel."""
         return sum(cell.reason is not None for cell in self.table)
 
@@ -79,7 +79,7 @@ def choose_for_fleet(
     machines: Mapping[str, Machine],
     listener: Listener,
 ) -> Fleet:
-    """Choose the wheels. With no recipe named, take the newest Triton that serves the most, with torch too."""
+    """Choose the wheels. With no recipe named, take the newest Triton that supports the most, with torch too."""
     catalog = planner.catalog
     platform = platforms_or_default(targets, catalog.system)[0]
     if torches:
@@ -87,11 +87,11 @@ def choose_for_fleet(
     else:
         alternatives = []
         for entry in entries or _newest_releases(catalog, targets, platform):
-            alternatives.append([Row(None, entry, planner.wheel_judge(entry, platform))])
+            alternatives.append([Row(None, entry, planner.wheel_compatibility(entry, platform))])
     covers = [_fewest_wheels(catalog, rows, machines, targets.cuda_versions) for rows in alternatives]
 
     def preference(found: Cover) -> tuple[int, int]:
-        return -found.count_unserved(), _torch_score(catalog, found, machines, targets, platform)
+        return -found.count_unsupported(), _torch_score(catalog, found, machines, targets, platform)
 
     best = max(covers, key=preference)
 
@@ -112,10 +112,10 @@ def fleet_failures(table: Sequence[FleetCell]) -> list[Failure]:
 
 def table_of_made(table: Sequence[FleetCell], made: Sequence[WheelPlan]) -> list[FleetCell]:
     """The table to report, in which a cell keeps its wheel only if that is among those `made`."""
-    made_pairs = {(plan.version, str(plan.target.cuda)) for plan in made}
+    made_combinations = {(plan.version, str(plan.target.cuda)) for plan in made}
     reported = []
     for cell in table:
-        if not cell.reason and (cell.triton, cell.cuda) not in made_pairs:
+        if not cell.reason and (cell.triton, cell.cuda) not in made_combinations:
             cell = msgspec.structs.replace(cell, cuda=None, reason="its wheel could not be made")
         reported.append(cell)
     return reported
@@ -127,7 +127,7 @@ def _fewest_wheels(
     machines: Mapping[str, Machine],
     allowed: Sequence[Cuda],
 ) -> Cover:
-    """Choose the wheels, from the `allowed` lines if any are named, and say what each cell gets."""
+    """Choose the wheels, from the `allowed` CUDA versions if any are named, and say what each cell gets."""
     table = []
     for row in rows:
         table += [_new_cell(catalog, row, name, machine) for name, machine in machines.items()]
@@ -137,15 +137,15 @@ def _fewest_wheels(
     for row in row_of_recipe.values():
         version = row.compatibility.triton.version
         cells = [cell for cell in table if cell.triton == version and cell.reason is None]
-        line_of = _fill_cells(catalog, row.compatibility, cells, machines, allowed)
-        for line in sorted(set(line_of.values())):
-            supported = [machines[name] for name in line_of if line_of[name] == line]
-            wheels.append(FleetWheel(row.entry, line, _as_one_machine(supported)))
+        cuda_of = _fill_cells(catalog, row.compatibility, cells, machines, allowed)
+        for cuda_version in sorted(set(cuda_of.values())):
+            supported = [machines[name] for name in cuda_of if cuda_of[name] == cuda_version]
+            wheels.append(FleetWheel(row.entry, cuda_version, _as_one_machine(supported)))
     return Cover(wheels, table)
 
 
 def _new_cell(catalog: Catalog, row: Row, name: str, machine: Machine) -> FleetCell:
-    """A cell with no line yet. It has a reason already if its torch cannot run on the machine."""
+    """A cell with no CUDA version yet. It has a reason already if its torch cannot run on the machine."""
     cell = FleetCell(torch=row.torch, triton=row.compatibility.triton.version, machine=name)
     if row.torch is None:
         return cell
@@ -165,25 +165,25 @@ def _fill_cells(
     machines: Mapping[str, Machine],
     allowed: Sequence[Cuda],
 ) -> dict[str, Cuda]:
-    """Give each cell of one Triton a line or a reason, and return the line of each machine."""
+    """Give each cell of one Triton a CUDA version or a reason, and return the CUDA version of each machine."""
     fitting = {cell.machine: compatible_cuda_versions(catalog, compatibility, machines[cell.machine]) for cell in cells}
     lost_features = {}
     for name, verdicts in fitting.items():
         if lost := _count_lost_features(verdicts, machines[name], allowed):
             lost_features[name] = lost
-    line_of = _fewest_lines(lost_features)
+    cuda_of = _fewest_cuda_versions(lost_features)
 
     for cell in cells:
         machine = machines[cell.machine]
-        line = line_of.get(cell.machine)
-        if line is None:
-            cell.reason = _why_no_line(catalog, compatibility, machine, sorted(fitting[cell.machine]))
+        cuda_version = cuda_of.get(cell.machine)
+        if cuda_version is None:
+            cell.reason = _why_no_cuda_version(catalog, compatibility, machine, sorted(fitting[cell.machine]))
         else:
-            verdict = fitting[cell.machine][line]
-            cell.cuda = str(line)
+            verdict = fitting[cell.machine][cuda_version]
+            cell.cuda = str(cuda_version)
             cell.losses = losses_on(verdict, machine)
             cell.estimated = not verdict.measured
-    return line_of
+    return cuda_of
 
 
 def _count_lost_features(
@@ -191,34 +191,34 @@ def _count_lost_features(
     machine: Machine,
     allowed: Sequence[Cuda],
 ) -> dict[Cuda, int]:
-    lines = [line for line in verdicts if not allowed or line in allowed]
-    return {line: len(losses_on(verdicts[line], machine)) for line in lines}
+    cuda_versions = [cuda_version for cuda_version in verdicts if not allowed or cuda_version in allowed]
+    return {cuda_version: len(losses_on(verdicts[cuda_version], machine)) for cuda_version in cuda_versions}
 
 
-def _fewest_lines(lost_features: _LostFeatures) -> dict[str, Cuda]:
-    """A line for each machine: as few lines as can be, then the fewest losses, then the newest."""
+def _fewest_cuda_versions(lost_features: _LostFeatures) -> dict[str, Cuda]:
+    """A CUDA version for each machine: as few CUDA versions as can be, then the fewest losses, then the newest."""
 
-    def total_lost(line_of: Mapping[str, Cuda]) -> int:
-        return sum(lost_features[name][line] for name, line in line_of.items())
+    def total_lost(cuda_of: Mapping[str, Cuda]) -> int:
+        return sum(lost_features[name][cuda_version] for name, cuda_version in cuda_of.items())
 
-    every_line = {line for lost in lost_features.values() for line in lost}
-    newest_first = sorted(every_line, reverse=True)
+    every_version = {cuda_version for lost in lost_features.values() for cuda_version in lost}
+    newest_first = sorted(every_version, reverse=True)
     for count in range(1, len(newest_first) + 1):
-        attempts = [_assign(lines, lost_features) for lines in combinations(newest_first, count)]
-        complete = [line_of for line_of in attempts if len(line_of) == len(lost_features)]
+        attempts = [_assign(cuda_versions, lost_features) for cuda_versions in combinations(newest_first, count)]
+        complete = [cuda_of for cuda_of in attempts if len(cuda_of) == len(lost_features)]
         if complete:
             return min(complete, key=total_lost)
     return {}
 
 
-def _assign(lines: Sequence[Cuda], lost_features: _LostFeatures) -> dict[str, Cuda]:
-    """Give each machine the line that loses it the least. One that none suits is left out."""
-    line_of = {}
+def _assign(cuda_versions: Sequence[Cuda], lost_features: _LostFeatures) -> dict[str, Cuda]:
+    """Give each machine the CUDA version that loses it the least. One that none suits is left out."""
+    cuda_of = {}
     for name, lost in lost_features.items():
-        suitable = [line for line in lines if line in lost]
+        suitable = [cuda_version for cuda_version in cuda_versions if cuda_version in lost]
         if suitable:
-            line_of[name] = min(suitable, key=lost.__getitem__)
-    return line_of
+            cuda_of[name] = min(suitable, key=lost.__getitem__)
+    return cuda_of
 
 
 def _as_one_machine(machines: Sequence[Machine]) -> Machine:
@@ -228,24 +228,26 @@ def _as_one_machine(machines: Sequence[Machine]) -> Machine:
     return Machine(tuple(gpus), min(drivers, key=numbers, default=None), machines[0].features)
 
 
-def _why_no_line(catalog: Catalog, compatibility: Compatibility, machine: Machine, left_out: Sequence[Cuda]) -> str:
-    """What stops the line that comes closest. The lines `left_out` by --cuda would have suited."""
+def _why_no_cuda_version(
+    catalog: Catalog, compatibility: Compatibility, machine: Machine, left_out: Sequence[Cuda]
+) -> str:
+    """What stops the CUDA version that comes closest. The CUDA versions `left_out` by --cuda would have suited."""
     title = f"Triton {compatibility.triton.version}"
     if left_out:
-        return f"{title} suits it only with CUDA {listing(left_out, 20)}, which --cuda leaves out"
+        return f"{title} suits that machine only with CUDA {listing(left_out, 20)}, which --cuda leaves out"
 
     with_any_driver = machine._replace(driver=None)
     if fitting := compatible_cuda_versions(catalog, compatibility, with_any_driver):
         oldest = min(fitting)
-        return f"{title} needs CUDA {oldest} for it, and so driver {fitting[oldest].oldest_driver}"
+        return f"{title} needs CUDA {oldest} for that machine, and so driver {fitting[oldest].oldest_driver}"
 
     newest_first = reversed(list(compatibility.measurements.cuda_versions))
-    verdicts = [compatibility.with_line(line, with_any_driver) for line in newest_first]
+    verdicts = [compatibility.with_line(cuda_version, with_any_driver) for cuda_version in newest_first]
     for cause in (Cause.FEATURE, Cause.MATMUL):
         for verdict in verdicts:
             if {incompatibility.cause for incompatibility in verdict.incompatibilities} == {cause}:
-                return f"no CUDA line will do: {verdict.incompatibilities[0].reason}"
-    return f"{title} does not serve {gpu_list(machine.gpus)} with any CUDA line"
+                return f"no CUDA version will do: {verdict.incompatibilities[0].reason}"
+    return f"{title} does not support {gpu_list(machine.gpus)} with any CUDA version"
 
 
 def _torch_score(
@@ -273,11 +275,11 @@ def _rows_for_torches(
     """A row for each torch, with the Triton that it pins, or with that of the `--from` wheel."""
     rows = []
     for torch in torches:
-        if planner.named_core is None:
+        if planner.named_base is None:
             entry, _ = planner.catalog.torch_pin(torch)
         else:
             entry = entries[0]
-        rows.append(Row(torch, entry, planner.wheel_judge(entry, platform)))
+        rows.append(Row(torch, entry, planner.wheel_compatibility(entry, platform)))
     return rows
 
 
@@ -310,6 +312,6 @@ def _failure(cell: FleetCell) -> Failure:
     return Failure(
         target=f"{package} on {cell.machine}",
         message=f"{cell.reason}.",
-        hint="Leave that pair out, or change its driver or its torch.",
+        hint="Leave that combination out, or change its driver or its torch.",
         exit_code=UsageError.exit_code,
     )

@@ -31,11 +31,11 @@ def follow_wheel(
 ) -> FollowedWheel:
     """Fill in the user's choices from a wheel, and raise for any that contradicts it."""
     _require_file(path)
-    with open_base(path, str(path)) as core:
-        made_for = core.target
-        layout = core.layout.usual_root
-        version = core.version
-        triton = Triton(core.name, hidden_version(core) or version, made_for.platform, core.code.needs)
+    with open_base(path, str(path)) as base:
+        made_for = base.target
+        layout = base.layout.usual_root
+        version = base.version
+        triton = Triton(base.name, hidden_version(base) or version, made_for.platform, base.code.needs)
     _check_targets(path, made_for, targets, catalog.system)
     _check_torch_pins(catalog, path, version, choice)
 
@@ -62,14 +62,14 @@ def _require_file(path: Path) -> None:
 
 
 def _check_targets(path: Path, made_for: WheelTarget, targets: TargetChoice, system: str) -> None:
-    """Raise unless the wheel serves the system, and every Python and CPU that was named."""
+    """Raise unless the wheel supports the system, and every Python and CPU that was named."""
     if made_for.python is None or made_for.platform.system != system:
         raise UsageError(
             f"{path.name} is not a CPython wheel for {system}.",
             "tritonpack builds for Linux and for Windows.",
         )
-    serves_pythons = all(made_for.supports(python) for python in targets.pythons)
-    if not serves_pythons or targets.platforms(system) not in ([], [made_for.platform]):
+    supports_pythons = all(made_for.supports(python) for python in targets.pythons)
+    if not supports_pythons or targets.platforms(system) not in ([], [made_for.platform]):
         raise UsageError(
             f"{path.name} is for Python {made_for.python} on {made_for.platform.arch}.",
             "Leave out --python and --arch.",

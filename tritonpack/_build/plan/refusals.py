@@ -53,7 +53,7 @@ def check_for_fleet(options: BuildOptions, system: str) -> None:
     """Raise for flags that would choose what a fleet's machines decide."""
     if options.everything or len(options.targets.platforms(system)) > 1:
         raise UsageError(
-            "A fleet has one CPU, and its own CUDA lines.",
+            "A fleet has one CPU, and its own CUDA versions.",
             "Leave out --all, and give one --arch.",
         )
 

@@ -26,16 +26,16 @@ from ..._triton.platform import Machine, Platform
 from ..._triton.verdict import Cause, Verdict
 from ..._triton.versions import Python, numbers
 
-# The parts of a toolchain that may come from another CUDA line, by their names in messages.
+# The parts of a toolchain that may come from another CUDA version, by their names in messages.
 _BORROWABLE: dict[Part, str] = {"header": "cuda.h", "libdevice": "libdevice"}
 _UNMEASURED = "Features such as fp8 were not measured for this wheel; --require-feature tries one."
 
 
 @dataclass(frozen=True, kw_only=True)
 class WheelPlan:
-    """How one wheel is to be made, and what it is expected to serve.
+    """How one wheel is to be made, and what it is expected to support.
 
-    `title` is its name in messages, `published` is its core if upstream publishes that,
+    `title` is its name in messages, `published` is its base wheel if upstream publishes that,
     and `machine` is its share of a fleet. `name` and `version` are its Triton's own.
     """
 
@@ -54,7 +54,7 @@ class WheelPlan:
 
     @property
     def base_key(self) -> Hashable:
-        """A value that is equal for plans that share a core."""
+        """A value that is equal for plans that share a base wheel."""
         if self.published is not None:
             return self.published
         return (self.entry.path, self.target.python, self.target.platform)
@@ -63,10 +63,10 @@ class WheelPlan:
         """What a user of the wheel would not expect."""
         notes = []
         for part, name in _BORROWABLE.items():
-            line = self.toolchain[part].cuda
-            if line != str(self.target.cuda):
+            cuda_version = self.toolchain[part].cuda
+            if cuda_version != str(self.target.cuda):
                 reason = f"{self.entry.title} cannot use that of {self.target.cuda}"
-                notes.append(f"{name} is CUDA {line}'s: {reason}.")
+                notes.append(f"{name} is CUDA {cuda_version}'s: {reason}.")
         if self.verdict.measured and not self.verdict.abilities.features:
             notes.append(_UNMEASURED)
         if self.torch_warning is not None:
@@ -78,14 +78,14 @@ class WheelPlan:
 class WheelPlanner:
     """Plans wheels, with the choices that all those of one build share.
 
-    `base_kind` is None where each recipe's default is to be used, and `named_core` is the Triton
+    `base_kind` is None where each recipe's default is to be used, and `named_base` is the Triton
     in a `--from` wheel. `torches` are the releases that --torch names, and `machine` is what every wheel must suit.
     A build that `is_own_source` compiles another commit than its recipe's, which no torch release pins.
     """
 
     catalog: Catalog
     base_kind: BaseKind | None = None
-    named_core: Triton | None = None
+    named_base: Triton | None = None
     launch_fallback: bool = True
     standalone: bool = False
     torches: Sequence[str] = ()
@@ -93,37 +93,40 @@ class WheelPlanner:
     is_own_source: bool = False
 
     def base_compatibility(self, entry: CatalogEntry, platform: Platform) -> Compatibility:
-        """The judge of the `--from` wheel's Triton, or else of the recipe's own release."""
-        if self.named_core is not None:
-            return self.catalog.compatibility(self.named_core, entry)
+        """The compatibility of the `--from` wheel's Triton, or else of the recipe's own release."""
+        if self.named_base is not None:
+            return self.catalog.compatibility(self.named_base, entry)
         return self.catalog.release_compatibility(entry, platform)
 
-    def wheel_judge(self, entry: CatalogEntry, platform: Platform) -> Compatibility:
-        """The same judge, which also knows whether this build leaves the launcher as it is."""
+    def wheel_compatibility(self, entry: CatalogEntry, platform: Platform) -> Compatibility:
+        """The same compatibility, which also knows whether this build leaves the launcher as it is."""
         compatibility = self.base_compatibility(entry, platform)
         if self.launch_fallback:
             return compatibility
         return compatibility.without_launch_fallback()
 
-    def default_entry(self, lines: Sequence[Cuda], python: Python, platform: Platform) -> CatalogEntry:
-        """The newest recipe whose wheels suit the machine, and whose torch has a build for these lines.
+    def default_entry(self, cuda_versions: Sequence[Cuda], python: Python, platform: Platform) -> CatalogEntry:
+        """The newest recipe whose wheels suit the machine, and whose torch has a build for these CUDA versions.
 
         If there is none, it is the one that comes closest, whose plan will then say what is missing.
         """
-        for line in lines:
-            self.catalog.line_folder(line)  # Raises for a line that is not pinned.
+        for cuda_version in cuda_versions:
+            self.catalog.line_folder(cuda_version)  # Raises for a CUDA version that is not pinned.
 
         def preference(entry: CatalogEntry) -> tuple[int, ...]:
             recipe = entry.recipe
-            own_lines = [line for line in lines if line in recipe.working_lines]
-            compatibility = self.wheel_judge(entry, platform)
-            torch_fits = [torch_fit(self.catalog, recipe.version, line, self.machine, platform) for line in own_lines]
+            own_versions = [cuda_version for cuda_version in cuda_versions if cuda_version in recipe.working_lines]
+            compatibility = self.wheel_compatibility(entry, platform)
+            torch_fits = [
+                torch_fit(self.catalog, recipe.version, cuda_version, self.machine, platform)
+                for cuda_version in own_versions
+            ]
             return (
-                len(own_lines),
+                len(own_versions),
                 self.base_kind == "source" or bool(recipe.release),
                 has_base_wheel(entry, self.base_kind or default_base_kind(entry), python, platform),
                 not self.standalone or recipe.layout == NEW_ROOT,
-                sum(compatibility.with_line(line, self.machine).fits for line in own_lines),
+                sum(compatibility.with_line(cuda_version, self.machine).fits for cuda_version in own_versions),
                 0 if self.is_own_source else sum(torch_fits),
             )
 
@@ -139,16 +142,16 @@ class WheelPlanner:
 
         kind = self.base_kind or default_base_kind(entry)
         if not has_base_wheel(entry, kind, target.python, target.platform):
-            raise _no_core(entry, kind, target)
+            raise _no_base_wheel(entry, kind, target)
         published = None
         if kind == "release":
             published = published_for(entry, target.python, target.platform)
 
         name = entry.recipe.name
         version = entry.recipe.version
-        if self.named_core is not None:
-            name = self.named_core.name
-            version = self.named_core.version
+        if self.named_base is not None:
+            name = self.named_base.name
+            version = self.named_base.version
         return WheelPlan(
             title=wanted.title,
             entry=entry,
@@ -174,25 +177,25 @@ class WheelPlanner:
         return matching_torch(self.catalog, releases, wanted.target.cuda, machine, wanted.target.platform)
 
     def _verdict(self, entry: CatalogEntry, target: BuildTarget) -> Verdict:
-        """Judge the wheel. Only a certain failure is refused: an estimate is left to the proof."""
-        self.catalog.line_folder(target.cuda)  # Raises for a line that is not pinned.
+        """Check the wheel. Only a certain failure is refused: an estimate is left to the proof."""
+        self.catalog.line_folder(target.cuda)  # Raises for a CUDA version that is not pinned.
         if not entry.recipe.cuda:
             raise UsageError(
-                f"{entry.path} lists no CUDA line.",
+                f"{entry.path} lists no CUDA version.",
                 f'Run `tritonpack measure {entry.selector}`, or add measured_as = "VERSION".',
             )
-        compatibility = self.wheel_judge(entry, target.platform)
+        compatibility = self.wheel_compatibility(entry, target.platform)
         verdict = compatibility.with_line(target.cuda)
         refusal = verdict.incompatibility(Cause.ASSEMBLER)
         if refusal and refusal.certain:
             reason = refusal.reason
-        elif self.named_core is None and str(target.cuda) not in entry.recipe.cuda:
-            reason = "its recipe does not list that line"
+        elif self.named_base is None and str(target.cuda) not in entry.recipe.cuda:
+            reason = "its recipe does not list that CUDA version"
         else:
             return verdict
         raise UsageError(
             f"Triton {compatibility.triton.version} does not work with CUDA {target.cuda}: {reason}.",
-            _nearest_pairs_hint(self.catalog, entry, target.cuda),
+            _nearest_combinations_hint(self.catalog, entry, target.cuda),
         )
 
 
@@ -226,7 +229,7 @@ def _driver_warning(catalog: Catalog, triton: str, target: BuildTarget) -> str |
         return None
     warning = (
         f"No torch that pins Triton {triton} has a CUDA {major} build, "
-        "so torch will not run on the oldest drivers that this wheel serves."
+        "so torch will not run on the oldest drivers that this wheel supports."
     )
     suitable = []
     for torch, (entry, _) in catalog.torch_pins.items():
@@ -245,30 +248,32 @@ def _oldest_cuda_major(catalog: Catalog, torch: str, platform: Platform) -> int 
     return min((build.cuda_version.major for build in builds), default=None)
 
 
-def _nearest_pairs_hint(catalog: Catalog, entry: CatalogEntry, cuda: Cuda) -> str:
-    """Suggest the working pairs that change only the CUDA line, or only the Triton."""
-    older_lines = [line for line in entry.recipe.working_lines if line < cuda]
-    newer_lines = [line for line in entry.recipe.working_lines if line > cuda]
-    pairs = [f"{entry.selector} --cuda {line}" for line in older_lines[-1:] + newer_lines[:1]]
+def _nearest_combinations_hint(catalog: Catalog, entry: CatalogEntry, cuda: Cuda) -> str:
+    """Suggest the working combinations that change only the CUDA version, or only the Triton."""
+    older_versions = [cuda_version for cuda_version in entry.recipe.working_lines if cuda_version < cuda]
+    newer_versions = [cuda_version for cuda_version in entry.recipe.working_lines if cuda_version > cuda]
+    combinations = [
+        f"{entry.selector} --cuda {cuda_version}" for cuda_version in older_versions[-1:] + newer_versions[:1]
+    ]
 
     version = numbers(entry.recipe.version)
     others = [other for other in catalog.recommended if cuda in other.recipe.working_lines]
     older = [other for other in others if numbers(other.recipe.version) < version]
     newer = [other for other in others if numbers(other.recipe.version) > version]
-    pairs += [f"{other.selector} --cuda {cuda}" for other in older[-1:] + newer[:1]]
+    combinations += [f"{other.selector} --cuda {cuda}" for other in older[-1:] + newer[:1]]
 
-    if not pairs:
+    if not combinations:
         return "See `tritonpack matrix`."
-    return f"Nearest pairs that work: {'; '.join(pairs)}."
+    return f"Nearest combinations that work: {'; '.join(combinations)}."
 
 
-def _no_core(entry: CatalogEntry, kind: BaseKind, target: BuildTarget) -> UsageError:
-    """The error for a Python or a CPU for which the recipe has no core of this kind."""
+def _no_base_wheel(entry: CatalogEntry, kind: BaseKind, target: BuildTarget) -> UsageError:
+    """The error for a Python or a CPU for which the recipe has no base wheel of this kind."""
     if kind == "release":
-        core_name = "published wheel"
+        base_name = "published wheel"
         other_kind = "source"
     else:
-        core_name = "source build"
+        base_name = "source build"
         other_kind = "release"
     available = available_base_wheels(entry, kind)
     if not available:
@@ -282,6 +287,6 @@ def _no_core(entry: CatalogEntry, kind: BaseKind, target: BuildTarget) -> UsageE
         dropped = f"cibuildwheel and PyPA's images may have dropped {target.python}"
         pythons += f" ({dropped}; --from release has it)"
     return UsageError(
-        f"{entry.title} has no {core_name} for Python {target.python} on {target.platform.arch}.",
+        f"{entry.title} has no {base_name} for Python {target.python} on {target.platform.arch}.",
         f"It has Python {pythons} on {arches}: choose with --python and --arch.",
     )

@@ -49,7 +49,7 @@ class _Compiled(NamedTuple):
 
 @dataclass(frozen=True)
 class SourceCompiler:
-    """Compiles one core."""
+    """Compiles one base wheel."""
 
     plan: SourcePlan
     revision: Revision
@@ -62,7 +62,7 @@ class SourceCompiler:
     offline: bool = False
 
     def core(self) -> RecordedBase:
-        """Compile the core, unless the cache has it, and say how it was made."""
+        """Compile the base wheel, unless the cache has it, and say how it was made."""
         plan = self.plan
         revision = self.revision
         image = container.identity(self.engine, self.image, plan.platform.arch, self.offline)
@@ -90,7 +90,7 @@ class SourceCompiler:
         return RecordedBase("source", compiled.wheel, compilation)
 
     def check_complete(self, wheel: Path, published: Collection[str]) -> None:
-        """Compare a core with its tree. `published` are the files of the nearest release."""
+        """Compare a base wheel with its tree. `published` are the files of the nearest release."""
         with self.store.workspace() as work:
             self._export_patched(work / "tree")
             check_against_tree(wheel, work / "tree", published, self.listener)
@@ -117,11 +117,11 @@ class SourceCompiler:
         return self.store.folder("logs") / filename
 
     def _compile_once(self, key: str) -> _Compiled:
-        """The core that the cache has under this key, which is compiled first if need be."""
+        """The base wheel that the cache has under this key, which is compiled first if need be."""
         with self.store.lock(key):
             earlier = self.store.recall(key, _Compiled)
             if earlier is not None and self.store.get(earlier.wheel.sha256):
-                self.listener.step(f"Reusing the compiled core {earlier.wheel.filename}")
+                self.listener.step(f"Reusing the compiled base wheel {earlier.wheel.filename}")
                 return earlier
             compiled = self._compile(self._log_path(key[:12]))
             self.store.remember(key, compiled)
@@ -226,7 +226,7 @@ class SourceCompiler:
 
 @dataclass
 class SourceBuilds:
-    """Compiles the cores of one build. `overrides` are the flags that change a recipe's source."""
+    """Compiles the base wheels of one build. `overrides` are the flags that change a recipe's source."""
 
     overrides: SourceOptions
     offline: bool
@@ -255,13 +255,13 @@ class SourceBuilds:
         return self._compiler(plan).preflight()
 
     def compile(self, plan: WheelPlan) -> ReadyBase:
-        """Compile a plan's core, unless the cache has it."""
+        """Compile a plan's base wheel, unless the cache has it."""
         compiler = self._compiler(plan)
-        core = compiler.core()
-        path = self.fetcher.get(core.artifact)
-        # Also for a core from the cache, which an earlier release may not have checked.
+        base = compiler.core()
+        path = self.fetcher.get(base.artifact)
+        # Also for a base wheel from the cache, which an earlier release may not have checked.
         compiler.check_complete(path, self._files_of_nearest_release(plan.entry))
-        return ReadyBase(core, path, _version_suffix(plan.entry, compiler.revision))
+        return ReadyBase(base, path, _version_suffix(plan.entry, compiler.revision))
 
     def _files_of_nearest_release(self, entry: CatalogEntry) -> Collection[str]:
         nearest = self.catalog.nearest_published(entry.recipe.version)

@@ -1,4 +1,4 @@
-"""Changing a core before it gets its toolchain, which `build` and `rebuild` do alike."""
+"""Changing a base wheel before it gets its toolchain, which `build` and `rebuild` do alike."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
@@ -15,38 +15,38 @@ from .standalone import CCompiler, standalone_base
 
 
 class Transformed(NamedTuple):
-    """The changed core, and its transforms as the wheel's record will list them."""
+    """The changed base wheel, and its transforms as the wheel's record will list them."""
 
-    core: BaseWheel
+    base: BaseWheel
     done: tuple[Transform, ...]
 
 
 @contextmanager
 def transformed(
-    core: BaseWheel,
+    base: BaseWheel,
     sha256: str,
     transforms: Sequence[Transform],
     compiler: CCompiler,
     store: Store,
     listener: Listener,
 ) -> Iterator[Transformed]:
-    """Run the transforms in order on the core whose file has this hash."""
+    """Run the transforms in order on the base wheel whose file has this hash."""
     done: list[Transform] = []
     with ExitStack() as stack:
         for transform in transforms:
             match transform:
-                case Slim():  # It starts from the core's file, so it comes first in any list.
-                    transform, path = slim_base(core, sha256, transform, store, listener)
-                    core = stack.enter_context(open_base(path, "the slim core"))
+                case Slim():  # It starts from the base wheel's file, so it comes first in any list.
+                    transform, path = slim_base(base, sha256, transform, store, listener)
+                    base = stack.enter_context(open_base(path, "the slim base wheel"))
                 case Edit():
-                    core = edit_base(core, transform)
+                    base = edit_base(base, transform)
                 case Rehash():
-                    core = rehashed_base(core, transform)
+                    base = rehashed_base(base, transform)
                 case Minimal():
-                    core = minimal_base(core, transform)
+                    base = minimal_base(base, transform)
                 case Standalone():
-                    transform, core = standalone_base(core, transform, compiler)
+                    transform, base = standalone_base(base, transform, compiler)
                 case Stamp():
-                    core = core.with_files({f"{core.code.package}/{transform.file}": transform.text.encode()})
+                    base = base.with_files({f"{base.code.package}/{transform.file}": transform.text.encode()})
             done.append(transform)
-        yield Transformed(core, tuple(done))
+        yield Transformed(base, tuple(done))

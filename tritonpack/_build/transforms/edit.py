@@ -19,14 +19,14 @@ def edited_text(data: bytes, edit: Edit) -> bytes:
     return data
 
 
-def edit_base(core: BaseWheel, edit: Edit) -> BaseWheel:
-    """The core with one file edited."""
-    member = f"{core.code.package}/{edit.file}"
-    return core.with_files({member: edited_text(core.read(member, MAX_SOURCE_BYTES), edit)})
+def edit_base(base: BaseWheel, edit: Edit) -> BaseWheel:
+    """The base wheel with one file edited."""
+    member = f"{base.code.package}/{edit.file}"
+    return base.with_files({member: edited_text(base.read(member, MAX_SOURCE_BYTES), edit)})
 
 
-def rehashed_base(core: BaseWheel, step: Rehash) -> BaseWheel:
-    """The core with these files written anew, unchanged, which gives them their true hashes."""
-    members = [f"{core.code.package}/{path}" for path in step.files]
-    contents = {member: core.archive.read(member, MAX_SOURCE_BYTES) for member in members}
-    return core.with_files(contents)
+def rehashed_base(base: BaseWheel, step: Rehash) -> BaseWheel:
+    """The base wheel with these files written anew, unchanged, which gives them their true hashes."""
+    members = [f"{base.code.package}/{path}" for path in step.files]
+    contents = {member: base.archive.read(member, MAX_SOURCE_BYTES) for member in members}
+    return base.with_files(contents)

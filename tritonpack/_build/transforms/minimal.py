@@ -1,4 +1,4 @@
-"""A core without the parts that compiling and launching on NVIDIA's GPUs never use."""
+"""A base wheel without the parts that compiling and launching on NVIDIA's GPUs never use."""
 
 import re
 import shlex
@@ -84,29 +84,29 @@ _WITHOUT_DISASSEMBLERS = (
 )
 
 
-def plan_minimal(core: BaseWheel) -> Minimal:
-    """Choose what goes from this core, and what stands in its place."""
-    left_out = optional_parts(core.code.paths)
-    helper = f"{core.code.import_name}.{_HELPER}"
+def plan_minimal(base: BaseWheel) -> Minimal:
+    """Choose what goes from this base wheel, and what stands in its place."""
+    left_out = optional_parts(base.code.paths)
+    helper = f"{base.code.import_name}.{_HELPER}"
 
     edits = []
     for part, guard in _GUARDS.items():
-        if part in left_out and _has_once(core, guard.file, guard.anchor):
+        if part in left_out and _has_once(base, guard.file, guard.anchor):
             edits.append(_guard_edit(guard, helper))
     if OptionalPart.DISASSEMBLERS in left_out:
-        edits += _edits_for_disassemblers(core, helper)
-    if OptionalPart.SECOND_COPY in left_out and len(core.layout.assemblers) > 1:
-        if sharing := _edits_to_share_ptxas(core):
+        edits += _edits_for_disassemblers(base, helper)
+    if OptionalPart.SECOND_COPY in left_out and len(base.layout.assemblers) > 1:
+        if sharing := _edits_to_share_ptxas(base):
             edits += sharing
         else:
             del left_out[OptionalPart.SECOND_COPY]
 
     files = {f"{_HELPER}.py": shipped_text("left_out.py")}
     profiler_command = None
-    if "profiler/__init__.py" in core.code.paths:
+    if "profiler/__init__.py" in base.code.paths:
         files["profiler/__init__.py"] = f"raise ImportError({message('the profiler')!r})\n"
         profiler_command = f"{helper}:profiler"
-    if "FileCheck" in core.code.paths:
+    if "FileCheck" in base.code.paths:
         files["FileCheck"] = f"#!/bin/sh\necho {shlex.quote(message('FileCheck'))} >&2\nexit 1\n"
     return Minimal(left_out, files, tuple(edits), profiler_command)
 
@@ -116,20 +116,20 @@ def _guard_edit(guard: _Guard, helper: str) -> Edit:
     return _edit(guard.file, guard.anchor, guard.anchor + check)
 
 
-def _edits_for_disassemblers(core: BaseWheel, helper: str) -> list[Edit]:
+def _edits_for_disassemblers(base: BaseWheel, helper: str) -> list[Edit]:
     """Make what needs a disassembler say why it is absent, and let the rest go on without one."""
     # An expression, so that the edit adds no line and tracebacks keep upstream's numbers.
     imported = f"__import__({helper!r}).{_HELPER}"
     return [
         _edit(file, old, new.replace("HELPER", imported))
         for file, old, new in _WITHOUT_DISASSEMBLERS
-        if _has_once(core, file, old)
+        if _has_once(base, file, old)
     ]
 
 
-def _edits_to_share_ptxas(core: BaseWheel) -> list[Edit]:
+def _edits_to_share_ptxas(base: BaseWheel) -> list[Edit]:
     """Make the names of both assemblers lead to one file. Empty if this code cannot be edited so."""
-    files = [file for file in _FILES_THAT_FIND_PTXAS if _has_once(core, file, _OWN_PTXAS)]
+    files = [file for file in _FILES_THAT_FIND_PTXAS if _has_once(base, file, _OWN_PTXAS)]
     return [_edit(file, _OWN_PTXAS, SHARED_PTXAS) for file in files]
 
 
@@ -137,47 +137,47 @@ def _edit(file: str, old: str, new: str) -> Edit:
     return Edit("minimal", file, ((old, new),))
 
 
-def _has_once(core: BaseWheel, file: str, words: str) -> bool:
-    member = f"{core.code.package}/{file}"
-    return core.holds(member) and core.read(member, MAX_SOURCE_BYTES).count(words.encode()) == 1
+def _has_once(base: BaseWheel, file: str, words: str) -> bool:
+    member = f"{base.code.package}/{file}"
+    return base.holds(member) and base.read(member, MAX_SOURCE_BYTES).count(words.encode()) == 1
 
 
-def already_minimal(core: BaseWheel) -> Minimal | None:
-    """If the core is itself a minimal wheel, a transform that only records what it lacks."""
-    if f"{_HELPER}.py" not in core.code.paths or not core.dist_info.has(BUILD_RECORD_FILE):
+def already_minimal(base: BaseWheel) -> Minimal | None:
+    """If the base wheel is itself a minimal wheel, a transform that only records what it lacks."""
+    if f"{_HELPER}.py" not in base.code.paths or not base.dist_info.has(BUILD_RECORD_FILE):
         return None
-    record = parse_build_record(core.dist_info.read(BUILD_RECORD_FILE))
+    record = parse_build_record(base.dist_info.read(BUILD_RECORD_FILE))
     return Minimal(dict.fromkeys(record.left_out, ()))
 
 
-def lacking_amd(core: BaseWheel) -> Minimal | None:
-    """If the core was compiled without AMD's code generator, a transform that only records that."""
-    is_lacking = f"{amd.BACKEND}/lib/{amd.CODE_GENERATOR}" not in core.code.paths
-    if is_lacking and core.code.has(Behaviour.LOADS_AMD_CODE_GENERATOR):
+def lacking_amd(base: BaseWheel) -> Minimal | None:
+    """If the base wheel was compiled without AMD's code generator, a transform that only records that."""
+    is_lacking = f"{amd.BACKEND}/lib/{amd.CODE_GENERATOR}" not in base.code.paths
+    if is_lacking and base.code.has(Behaviour.LOADS_AMD_CODE_GENERATOR):
         return Minimal({OptionalPart.AMD_CODE_GENERATOR: ()})
     return None
 
 
-def minimal_base(core: BaseWheel, minimal: Minimal) -> BaseWheel:
-    """The core without the parts that `minimal` leaves out."""
-    package = core.code.package
+def minimal_base(base: BaseWheel, minimal: Minimal) -> BaseWheel:
+    """The base wheel without the parts that `minimal` leaves out."""
+    package = base.code.package
     written = {f"{package}/{path}": text.encode() for path, text in minimal.files.items()}
-    entry_points = f"{core.dist_info.folder}/entry_points.txt"
-    if minimal.profiler_command and core.holds(entry_points):
-        text = core.read(entry_points, MAX_SOURCE_BYTES)
-        written[entry_points] = _redirect_profiler(text, core, minimal.profiler_command)
+    entry_points = f"{base.dist_info.folder}/entry_points.txt"
+    if minimal.profiler_command and base.holds(entry_points):
+        text = base.read(entry_points, MAX_SOURCE_BYTES)
+        written[entry_points] = _redirect_profiler(text, base, minimal.profiler_command)
 
     removed = []
     for paths in minimal.left_out.values():
         removed += [f"{package}/{path}" for path in paths]
-    core = core.with_files(written, removed)
+    base = base.with_files(written, removed)
     for edit in minimal.edits:
-        core = edit_base(core, edit)
-    return core
+        base = edit_base(base, edit)
+    return base
 
 
-def _redirect_profiler(entry_points: bytes, core: BaseWheel, command: str) -> bytes:
+def _redirect_profiler(entry_points: bytes, base: BaseWheel, command: str) -> bytes:
     """The entry points, with each of the profiler's running `command` instead."""
-    profiler_function = rf"\b{core.code.import_name}\.profiler[\w.]*:\w+".encode()
+    profiler_function = rf"\b{base.code.import_name}\.profiler[\w.]*:\w+".encode()
     # A function, so that a backslash in the command is not read as an escape.
     return re.sub(profiler_function, lambda _: command.encode(), entry_points)

@@ -1,4 +1,4 @@
-"""A core without debug information and static archives. NVIDIA's binaries are never altered."""
+"""A base wheel without debug information and static archives. NVIDIA's binaries are never altered."""
 
 import mmap
 import re
@@ -32,19 +32,19 @@ _WORTH_DEFLATING_AGAIN = range(50_000, 40_000_000)
 
 
 def slim_base(
-    core: BaseWheel,
+    base: BaseWheel,
     sha256: str,
     slim: Slim,
     store: Store,
     listener: Listener,
 ) -> tuple[Slim, Path]:
-    """The transform as a record will list it, and the slim core's file."""
-    # A slim core that the transform already names, and the cache holds, needs no objcopy.
+    """The transform as a record will list it, and the slim base wheel's file."""
+    # A slim base wheel that the transform already names, and the cache holds, needs no objcopy.
     if slim.sha256:
         kept = store.get(slim.sha256)
         if kept is not None:
             return slim, kept
-    return Slimmer(store, listener, sha256, core.target.platform).slim_base(core, slim)
+    return Slimmer(store, listener, sha256, base.target.platform).slim_base(base, slim)
 
 
 def require_objcopy(platform: Platform) -> str:
@@ -59,48 +59,48 @@ def require_objcopy(platform: Platform) -> str:
 
 
 class Slimmer:
-    """Strips one core. Results are cached by the core and the tools."""
+    """Strips one base wheel. Results are cached by the base wheel and the tools."""
 
-    def __init__(self, store: Store, listener: Listener, core_sha256: str, platform: Platform) -> None:
+    def __init__(self, store: Store, listener: Listener, base_sha256: str, platform: Platform) -> None:
         self._store = store
         self._listener = listener
         self._objcopy = require_objcopy(platform)
         banner = process.run([self._objcopy, "--version"]).output.strip().partition("\n")[0]
         self._tools = f"{banner}; deflate {installed_version('deflate')}"
-        self._core_sha256 = core_sha256
+        self._base_sha256 = base_sha256
 
-    def slim_base(self, core: BaseWheel, slim: Slim) -> tuple[Slim, Path]:
-        """Strip the core, unless the cache has the result."""
-        key = key_of("slim", slim.method, self._core_sha256, self._tools)
-        name = f"{core.name}-{core.version} (slim core)"
-        sha256, path = self._store.made_once(key, name, partial(self._slim, core, slim.method))
+    def slim_base(self, base: BaseWheel, slim: Slim) -> tuple[Slim, Path]:
+        """Strip the base wheel, unless the cache has the result."""
+        key = key_of("slim", slim.method, self._base_sha256, self._tools)
+        name = f"{base.name}-{base.version} (slim core)"
+        sha256, path = self._store.made_once(key, name, partial(self._slim, base, slim.method))
         return Slim(sha256, self._tools, slim.method), path
 
-    def debug_symbols(self, core: BaseWheel) -> tuple[str, Path]:
+    def debug_symbols(self, base: BaseWheel) -> tuple[str, Path]:
         """A zip to unpack over the installation, which puts each whole library where gdb looks."""
 
         def pack(output: Path) -> None:
             with output.open("wb") as file:
                 writer = ZipWriter(file)
-                for name in sorted(_own_libraries(core)):
-                    library = Content.copied(core.archive, core.archive.files[name])
+                for name in sorted(_own_libraries(base)):
+                    library = Content.copied(base.archive, base.archive.files[name])
                     writer.add(f"{name}.debug", library)
                 writer.finish()
 
-        name = f"{core.name}-{core.version} (debug symbols)"
-        return self._store.made_once(key_of("debug", 2, self._core_sha256), name, pack)
+        name = f"{base.name}-{base.version} (debug symbols)"
+        return self._store.made_once(key_of("debug", 2, self._base_sha256), name, pack)
 
-    def _slim(self, core: BaseWheel, method: int, output: Path) -> None:
-        self._listener.step("Stripping the core (once; further CUDA lines reuse it)")
+    def _slim(self, base: BaseWheel, method: int, output: Path) -> None:
+        self._listener.step("Stripping the base wheel (once; further CUDA versions reuse it)")
         folder = output.parent
-        copies = core.dist_info.copies()
+        copies = base.dist_info.copies()
         files = {name: file for name, file in copies.items() if not name.endswith(".a")}
-        libraries = _own_libraries(core)
+        libraries = _own_libraries(base)
         # The largest takes two CPUs to strip and only one to compress, so the rest wait until then.
-        largest = {name: self._strip(core, name, method, folder) for name in libraries[:1]}
+        largest = {name: self._strip(base, name, method, folder) for name in libraries[:1]}
 
         def slim_library(name: str) -> dict[str, WheelFile]:
-            stripped = largest.get(name) or self._strip(core, name, method, folder)
+            stripped = largest.get(name) or self._strip(base, name, method, folder)
             level = _level(method, is_largest=name in largest)
 
             def tidy_and_hash() -> str:
@@ -113,15 +113,15 @@ class Slimmer:
         tasks = [partial(slim_library, name) for name in libraries]
         if method > 1:
             others = {name: file for name, file in files.items() if name not in libraries}
-            tasks.insert(1, partial(_deflated_again, core, others, folder / "again"))
+            tasks.insert(1, partial(_deflated_again, base, others, folder / "again"))
         for changed in parallel.run_all(lambda task: task(), tasks):
             files |= changed
         with output.open("wb") as file:
-            write_wheel(ZipWriter(file), files, core.dist_info.folder)
+            write_wheel(ZipWriter(file), files, base.dist_info.folder)
 
-    def _strip(self, core: BaseWheel, name: str, method: int, folder: Path) -> Path:
+    def _strip(self, base: BaseWheel, name: str, method: int, folder: Path) -> Path:
         """Strip one library, and leave in it the link by which gdb finds its symbols."""
-        library = _unpack(core, name, folder)
+        library = _unpack(base, name, folder)
         symbols = library.with_name(f"{library.name}.debug")
         stripped = library.with_name(f"{library.name}.stripped")
         if method == 1:
@@ -130,12 +130,12 @@ class Slimmer:
             link = [f"--add-gnu-debuglink={symbols}"]
         else:
             # The link is to the whole library, whose CRC-32 the ZIP already gives.
-            symbols.write_bytes(_debug_link(symbols.name, core.archive.files[name].CRC))
+            symbols.write_bytes(_debug_link(symbols.name, base.archive.files[name].CRC))
             link = ["--remove-section=.gnu_debuglink", f"--add-section=.gnu_debuglink={symbols}"]
         result, _ = parallel.both(
             lambda: process.run([self._objcopy, "--strip-unneeded", *link, library, stripped]),
             # Stripping gives it a new hash, so this is the last chance to see that it was altered.
-            lambda: core.dist_info.require_unaltered(name, file_chunks(library)),
+            lambda: base.dist_info.require_unaltered(name, file_chunks(library)),
         )
         self._require_ok(name, result)
         return stripped
@@ -164,11 +164,11 @@ def _debug_link(filename: str, crc: int) -> bytes:
     return name + padding + crc.to_bytes(4, "little")
 
 
-def _unpack(core: BaseWheel, name: str, folder: Path) -> Path:
+def _unpack(base: BaseWheel, name: str, folder: Path) -> Path:
     path = folder / name
     path.parent.mkdir(parents=True, exist_ok=True)
     with path.open("wb") as file:
-        file.writelines(parallel.ahead(core.archive.chunks(core.archive.files[name])))
+        file.writelines(parallel.ahead(base.archive.chunks(base.archive.files[name])))
     return path
 
 
@@ -182,7 +182,7 @@ def _deflated(path: Path, level: int) -> Content:
         return Content.deflated(view, level)
 
 
-def _deflated_again(core: BaseWheel, files: Mapping[str, WheelFile], folder: Path) -> dict[str, WheelFile]:
+def _deflated_again(base: BaseWheel, files: Mapping[str, WheelFile], folder: Path) -> dict[str, WheelFile]:
     """Those of the files that a better compressor makes smaller, compressed by it."""
     smaller: dict[str, WheelFile] = {}
     by_digest: dict[str, Content] = {}
@@ -191,7 +191,7 @@ def _deflated_again(core: BaseWheel, files: Mapping[str, WheelFile], folder: Pat
         is_assembler = name.rpartition("/")[2] in ASSEMBLERS  # A build replaces those.
         if is_assembler or file.content.size not in _WORTH_DEFLATING_AGAIN:
             continue
-        path = _unpack(core, name, folder)
+        path = _unpack(base, name, folder)
         digest = digest_of(file_chunks(path))
         if digest not in by_digest:
             by_digest[digest] = _on_disk(_deflated(path, _QUICK_LEVEL), path)
@@ -207,14 +207,14 @@ def _on_disk(content: Content, path: Path) -> Content:
     return content._replace(chunks=partial(file_chunks, path))
 
 
-def _own_libraries(core: BaseWheel) -> list[str]:
+def _own_libraries(base: BaseWheel) -> list[str]:
     """The libraries that are Triton's to strip, the largest first."""
-    paths = [path for path in sorted(core.code.paths) if _OWN_LIBRARY.fullmatch(path)]
-    names = [f"{core.code.package}/{path}" for path in paths]
-    libraries = [name for name in names if _is_elf(core, name)]
-    return sorted(libraries, key=lambda name: core.archive.files[name].file_size, reverse=True)
+    paths = [path for path in sorted(base.code.paths) if _OWN_LIBRARY.fullmatch(path)]
+    names = [f"{base.code.package}/{path}" for path in paths]
+    libraries = [name for name in names if _is_elf(base, name)]
+    return sorted(libraries, key=lambda name: base.archive.files[name].file_size, reverse=True)
 
 
-def _is_elf(core: BaseWheel, name: str) -> bool:
-    first_chunk = next(core.archive.chunks(core.archive.files[name]), b"")
+def _is_elf(base: BaseWheel, name: str) -> bool:
+    first_chunk = next(base.archive.chunks(base.archive.files[name]), b"")
     return first_chunk.startswith(ELF_MAGIC)

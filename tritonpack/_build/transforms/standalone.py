@@ -53,7 +53,7 @@ class CompiledModule(NamedTuple):
 
 
 class CCompiler:
-    """Compiles against one line's cuda.h. Results are cached by everything that went into them."""
+    """Compiles against the cuda.h of one CUDA version. Results are cached by everything that went into them."""
 
     def __init__(
         self,
@@ -126,13 +126,13 @@ class CCompiler:
         (folder / SONAME).write_bytes(stand_in_library(["cuInit"], platform.arch))
 
 
-def plan_standalone(core: BaseWheel, python: Python, compiler: tuple[Artifact, ...]) -> Standalone:
-    """Choose the modules that this core needs, and the edit that makes it load them."""
-    code = core.code
-    platform = core.target.platform
+def plan_standalone(base: BaseWheel, python: Python, compiler: tuple[Artifact, ...]) -> Standalone:
+    """Choose the modules that this base wheel needs, and the edit that makes it load them."""
+    code = base.code
+    platform = base.target.platform
     if code.driver_source != standalone.DRIVER_SOURCE:
-        raise standalone.refuse_triton_2(core.version)
-    driver = _read(core, standalone.FILE).decode(errors="replace")
+        raise standalone.refuse_triton_2(base.version)
+    driver = _read(base, standalone.FILE).decode(errors="replace")
 
     files = {f"{standalone.FOLDER}/__init__.py": shipped_text("prebuilt.py")}
     sources = {standalone.DRIVER_MODULE: standalone.DRIVER_SOURCE}
@@ -158,21 +158,21 @@ def plan_standalone(core: BaseWheel, python: Python, compiler: tuple[Artifact, .
 
 
 def standalone_base(
-    core: BaseWheel,
+    base: BaseWheel,
     step: Standalone,
     compiler: CCompiler,
 ) -> tuple[Standalone, BaseWheel]:
-    """The transform with its modules' hashes, and the core with those modules."""
-    package = core.code.package
+    """The transform with its modules' hashes, and the base wheel with those modules."""
+    package = base.code.package
     added = {f"{package}/{path}": text.encode() for path, text in step.files.items()}
-    core = edit_base(core.with_files(added), step.edit)
-    core = core.only_for(Python.parse(step.python))
+    base = edit_base(base.with_files(added), step.edit)
+    base = base.only_for(Python.parse(step.python))
 
-    sources = {path: _read(core, source) for path, source in step.modules.items()}
-    built = compiler.modules(step, sources, core.target.platform)
+    sources = {path: _read(base, source) for path, source in step.modules.items()}
+    built = compiler.modules(step, sources, base.target.platform)
     binaries = {f"{package}/{path}": module.path.read_bytes() for path, module in built.items()}
     hashes = {path: module.sha256 for path, module in built.items()}
-    return msgspec.structs.replace(step, built=hashes), core.with_files(binaries)
+    return msgspec.structs.replace(step, built=hashes), base.with_files(binaries)
 
 
 def find_headers(python: Python, named: Interpreter | None = None) -> Interpreter:
@@ -222,5 +222,5 @@ def _compile(folder: Path, source: bytes, flags: tuple[str, ...], output: Path) 
             )
 
 
-def _read(core: BaseWheel, path: str) -> bytes:
-    return core.read(f"{core.code.package}/{path}", MAX_SOURCE_BYTES)
+def _read(base: BaseWheel, path: str) -> bytes:
+    return base.read(f"{base.code.package}/{path}", MAX_SOURCE_BYTES)

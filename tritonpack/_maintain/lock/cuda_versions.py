@@ -1,4 +1,4 @@
-"""Pinning a CUDA line: finding ptxas, libdevice and cuda.h in NVIDIA's archives, for each CPU."""
+"""Pinning a CUDA version: finding ptxas, libdevice and cuda.h in NVIDIA's archives, for each CPU."""
 
 import hashlib
 import re
@@ -31,19 +31,19 @@ _Toolchain = dict[Part, ToolchainFile]
 
 
 def lock_cuda(catalog: Catalog, cuda: Cuda, fetcher: Fetcher) -> CudaManifest:
-    """Pin a CUDA line's three files, for each CPU that has them all.
+    """Pin a CUDA version's three files, for each CPU that has them all.
 
     Windows's are added once they are asked for, and kept from then on.
     """
     with_windows = catalog.system == WINDOWS or _pins_windows(catalog.cuda_manifest_path(cuda))
     origins = sorted({origin.key for origin in catalog.line_origins(cuda)})
-    line = _Line(catalog, cuda, fetcher)
-    toolchains = {LINUX: line.toolchains(LINUX), WINDOWS: {}}
+    found = _CudaArchives(catalog, cuda, fetcher)
+    toolchains = {LINUX: found.toolchains(LINUX), WINDOWS: {}}
     if with_windows:
-        toolchains[WINDOWS] = line.toolchains(WINDOWS)
+        toolchains[WINDOWS] = found.toolchains(WINDOWS)
 
     if not toolchains[catalog.system]:
-        hint = f"Check that line in {catalog.line_folder(cuda) / TOOLKIT_FILE}."
+        hint = f"Check that CUDA version in {catalog.line_folder(cuda) / TOOLKIT_FILE}."
         raise UsageError(f"No CPU has all three files of CUDA {cuda}.", hint)
     return CudaManifest(
         schema=1,
@@ -67,8 +67,8 @@ class _Ptxas(NamedTuple):
     version: str
 
 
-class _Line:
-    """The archives of one CUDA line."""
+class _CudaArchives:
+    """The archives of one CUDA version."""
 
     def __init__(self, catalog: Catalog, cuda: Cuda, fetcher: Fetcher) -> None:
         self._cuda = cuda
@@ -111,7 +111,7 @@ class _Line:
         return by_arch
 
     def _identify_ptxas(self, archive: Artifact) -> _Ptxas:
-        """Look at the ptxas in an archive, which must be this line's."""
+        """Look at the ptxas in an archive, which must be this CUDA version's."""
         data = self._read(archive, self._find(archive, _PART_PATTERNS["ptxas"], "ptxas"))
         binary = BinaryScanner(lambda: [data])
         binary.feed(data)
@@ -138,11 +138,11 @@ class _Line:
         )
 
     def _version_in_name(self, archive: Artifact) -> str:
-        """The full version in an archive's name, or else only the line."""
-        line = str(self._cuda)
-        found = re.search(rf"-({re.escape(line)}\.\d+)-", archive.filename)
+        """The full version in an archive's name, or else only the CUDA version."""
+        cuda_version = str(self._cuda)
+        found = re.search(rf"-({re.escape(cuda_version)}\.\d+)-", archive.filename)
         if found is None:
-            return line
+            return cuda_version
         return found.group(1)
 
     def _find(self, archive: Artifact, pattern: str, description: str) -> str:

@@ -75,7 +75,7 @@ class _Document(NamedTuple):
 
 
 def lock(options: LockOptions, listener: Listener) -> LockReport:
-    """Pin the inputs of the recipes and CUDA lines that were named, or of all."""
+    """Pin the inputs of the recipes and CUDA versions that were named, or of all."""
     # Everything is looked up before anything is written, so a failure changes nothing.
     documents = list(_look_up(options, listener))
     manifests = []
@@ -129,7 +129,7 @@ def _look_up(options: LockOptions, listener: Listener) -> Iterator[_Document]:
     store = Store()
     fetcher = Fetcher(store, listener, options.index_url)
     named = options.choice.entry(catalog)
-    lines = options.targets.cuda_versions
+    cuda_versions = options.targets.cuda_versions
     if options.reaches_source and named is None:
         raise UsageError(
             "Source inputs are large, so they are locked one recipe at a time.",
@@ -137,26 +137,26 @@ def _look_up(options: LockOptions, listener: Listener) -> Iterator[_Document]:
         )
     if named is not None:
         entries = [named]
-        lines = lines or _users_own_lines(catalog)
-    elif lines:
+        cuda_versions = cuda_versions or _users_own_cuda_versions(catalog)
+    elif cuda_versions:
         entries = []
     else:
         entries = _every_recipe(catalog, options.choice)
         listener.step("Locking the C compiler")
         yield _Document(C_COMPILER_MANIFEST, lock_c_compiler(catalog, fetcher))
-        lines = catalog.toolkit.cuda_versions
+        cuda_versions = catalog.toolkit.cuda_versions
 
-    for line in lines:
-        listener.step(f"Locking CUDA {line}")
-        yield _Document(catalog.cuda_manifest_path(line), lock_cuda(catalog, line, fetcher))
+    for cuda in cuda_versions:
+        listener.step(f"Locking CUDA {cuda}")
+        yield _Document(catalog.cuda_manifest_path(cuda), lock_cuda(catalog, cuda, fetcher))
     for entry in entries:
         listener.step(f"Locking {entry.title}")
         yield from _look_up_recipe(entry, options, fetcher, store, listener)
 
 
-def _users_own_lines(catalog: Catalog) -> list[Cuda]:
-    """The lines from a cuda.toml of the user's, which are locked along with a recipe."""
-    return [line for line in catalog.toolkit.cuda_versions if catalog.line_folder(line) != BUILT_IN]
+def _users_own_cuda_versions(catalog: Catalog) -> list[Cuda]:
+    """The CUDA versions from a cuda.toml of the user's, which are locked along with a recipe."""
+    return [cuda for cuda in catalog.toolkit.cuda_versions if catalog.line_folder(cuda) != BUILT_IN]
 
 
 def _every_recipe(catalog: Catalog, choice: RecipeChoice) -> list[CatalogEntry]:

@@ -34,7 +34,7 @@ from ..._triton.versions import Python
 from ..._verify.proof.sandbox import require_c_compiler
 from ..._verify.runners import find_interpreter
 from ..._wheels.tags import WheelTarget
-from ..matrix import Combination, pairs_of, show_pairs
+from ..matrix import Combination, combinations_of, show_combinations
 from .trials import UnpackedRelease
 
 _HEADING = "# Measured by `tritonpack measure`, which rewrites [upstream] and [cuda]."
@@ -131,8 +131,8 @@ def _tables(prefix: str, upstream: Upstream, cuda: Mapping[str, Support]) -> lis
     for key, value in msgspec.to_builtins(upstream).items():
         lines.append(f"{key} = {_inline(value)}")
     lines += ["", f"[{prefix}cuda]"]
-    for cuda_line, support in cuda.items():
-        lines.append(f'"{cuda_line}" = {_inline(msgspec.to_builtins(support))}')
+    for cuda_version, support in cuda.items():
+        lines.append(f'"{cuda_version}" = {_inline(msgspec.to_builtins(support))}')
     return [*lines, ""]
 
 
@@ -192,11 +192,11 @@ def _measure_wheel(
     fetcher: Fetcher,
     listener: Listener,
 ) -> Measured:
-    """Prove a wheel as it was published, and then with each CUDA line of its platform."""
+    """Prove a wheel as it was published, and then with each CUDA version of its platform."""
     filename = wheel.file.filename
     path = fetcher.get(wheel.file, wheel.entry.path.parent)
-    all_lines = catalog.toolkit.cuda_versions
-    lines = [line for line in all_lines if catalog.cuda_manifest(line).toolchain(wheel.platform)]
+    all_versions = catalog.toolkit.cuda_versions
+    cuda_versions = [cuda for cuda in all_versions if catalog.cuda_manifest(cuda).toolchain(wheel.platform)]
     with (
         scratch_folder(store.home, _UNPACKED_FACTOR * wheel.file.size) as folder,
         storage_errors(f"work in {folder.parent}", "Set TMPDIR to a folder with more room."),
@@ -205,9 +205,9 @@ def _measure_wheel(
         listener.step(f"Measuring {filename} as published")
         upstream = release.measure_as_published(features)
         supports = {}
-        for line in lines:
-            listener.step(f"Measuring {wheel.entry.title} with CUDA {line}")
-            supports[str(line)] = release.measure_with(line, lines, upstream.features)
+        for cuda in cuda_versions:
+            listener.step(f"Measuring {wheel.entry.title} with CUDA {cuda}")
+            supports[str(cuda)] = release.measure_with(cuda, cuda_versions, upstream.features)
     return Measured(upstream, supports)
 
 
@@ -215,7 +215,7 @@ def _limited_to(recipe: Recipe, features: Sequence[str]) -> Recipe:
     """A recipe as it would be had only these features been tried."""
 
     def narrowed(upstream: Upstream, cuda: Mapping[str, Support]) -> Measured:
-        supports = {line: support.about(features) for line, support in cuda.items()}
+        supports = {version: support.about(features) for version, support in cuda.items()}
         return Measured(upstream.about(features), supports)
 
     main = narrowed(recipe.upstream, recipe.cuda)
@@ -248,7 +248,7 @@ def _compare_and_write(
         wheel=wheel.file.filename,
         status=status,
         changes=changes,
-        pairs=pairs_of(catalog, CatalogEntry(recipe, path), wheel.platform),
+        pairs=combinations_of(catalog, CatalogEntry(recipe, path), wheel.platform),
     )
 
 
@@ -286,7 +286,7 @@ def _write(path: Path, recipe: Recipe) -> list[str]:
 
 
 def _show(report: MeasureReport) -> Iterator[str]:
-    yield from show_pairs([pair for recipe in report.recipes for pair in recipe.pairs])
+    yield from show_combinations([each for recipe in report.recipes for each in recipe.pairs])
     yield ""
     for recipe in report.recipes:
         yield f"{recipe.status:9} {recipe.path}"

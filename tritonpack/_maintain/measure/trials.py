@@ -1,4 +1,4 @@
-"""Measuring a release: the proof on its published wheel, as it is and with each line's files."""
+"""Measuring a release: the proof on its published wheel, as it is and with each CUDA version's files."""
 
 import os
 import shutil
@@ -83,7 +83,7 @@ class UnpackedRelease:
         upstream = Upstream(
             name=wheel.metadata.get("Name"),
             platform=str(wheel.target.platform),
-            assemblers={name: str(line) for name, line in wheel.cuda_versions.items()},
+            assemblers={name: str(cuda_version) for name, cuda_version in wheel.cuda_versions.items()},
             second_ptxas_from=needs.second_ptxas_from,
             gpus=_capabilities(abilities.gpus),
             ptx_rule=needs.ptx_rule,
@@ -96,24 +96,24 @@ class UnpackedRelease:
         )
         return upstream.about(features)
 
-    def measure_with(self, line: Cuda, lines: Sequence[Cuda], features: Sequence[str]) -> Support:
-        """Measure it with this line's files.
+    def measure_with(self, cuda_version: Cuda, cuda_versions: Sequence[Cuda], features: Sequence[str]) -> Support:
+        """Measure it with this CUDA version's files.
 
-        If the line's header or libdevice does not work, the nearest in `lines` that does is used.
+        If the CUDA version's header or libdevice does not work, the nearest in `cuda_versions` that does is used.
         """
-        gpus = sorted(self._catalog.toolkit.targets(line))
+        gpus = sorted(self._catalog.toolkit.targets(cuda_version))
 
         def prove_with(header: Cuda, libdevice: Cuda) -> Proof:
-            parts: dict[Part, Cuda] = {"ptxas": line, "libdevice": libdevice, "header": header}
+            parts: dict[Part, Cuda] = {"ptxas": cuda_version, "libdevice": libdevice, "header": header}
             return self._prove(gpus, parts, features)
 
-        libdevice = line
-        for header in [other for other in lines if other >= line]:
+        libdevice = cuda_version
+        for header in [other for other in cuda_versions if other >= cuda_version]:
             proof = prove_with(header, libdevice)
             if not proof.header_error:
                 break
-        if not proof.compiled and self._compiles_with_own_libdevice(line, header):
-            for libdevice in _nearest_others(line, lines):
+        if not proof.compiled and self._compiles_with_own_libdevice(cuda_version, header):
+            for libdevice in _nearest_others(cuda_version, cuda_versions):
                 proof = prove_with(header, libdevice)
                 if proof.compiled:
                     break
@@ -122,8 +122,8 @@ class UnpackedRelease:
         return Support(
             gpus=_capabilities(proof.compiled),
             lacks=_lacks(proof.abilities, features, _capabilities),
-            header=_name_if_borrowed(header, line),
-            libdevice=_name_if_borrowed(libdevice, line),
+            header=_name_if_borrowed(header, cuda_version),
+            libdevice=_name_if_borrowed(libdevice, cuda_version),
         )
 
     def _compiles_with_own_libdevice(self, ptxas: Cuda, header: Cuda) -> bool:
@@ -135,7 +135,7 @@ class UnpackedRelease:
         parts: Mapping[Part, Cuda],
         features: Sequence[str] = (),
     ) -> Proof:
-        """Prove a copy of the wheel, made as `build` would make it with these lines' parts."""
+        """Prove a copy of the wheel, made as `build` would make it with these CUDA versions' parts."""
         wheel = self._wheel
         catalog = self._catalog
         compatibility = catalog.compatibility(triton_in(wheel, None))
@@ -162,9 +162,9 @@ class UnpackedRelease:
                 data = self._nvidia_file(parts[slot.part], slot.part)
                 _replace_file(site / installed_path(slot.path), data)
 
-    def _nvidia_file(self, line: Cuda, part: Part) -> bytes:
-        file = line_files(self._catalog, line, self._wheel.target.platform)[part]
-        archive = self._fetcher.get(file.archive, self._catalog.line_folder(line))
+    def _nvidia_file(self, cuda_version: Cuda, part: Part) -> bytes:
+        file = line_files(self._catalog, cuda_version, self._wheel.target.platform)[part]
+        archive = self._fetcher.get(file.archive, self._catalog.line_folder(cuda_version))
         return archives.read(archive, file.archive.filename, file.path)
 
     def _add_launch_fallback(self, site: Path) -> None:
@@ -180,13 +180,13 @@ def _replace_file(path: Path, data: bytes) -> None:
     path.chmod(0o755)
 
 
-def _nearest_others(line: Cuda, lines: Sequence[Cuda]) -> list[Cuda]:
-    others = [other for other in lines if other != line]
-    return sorted(others, key=lambda other: abs(lines.index(other) - lines.index(line)))
+def _nearest_others(cuda_version: Cuda, cuda_versions: Sequence[Cuda]) -> list[Cuda]:
+    others = [other for other in cuda_versions if other != cuda_version]
+    return sorted(others, key=lambda other: abs(cuda_versions.index(other) - cuda_versions.index(cuda_version)))
 
 
 def _why_unusable(proof: Proof) -> str:
-    """The error that keeps a CUDA line from serving any GPU, if there is one."""
+    """The error that keeps a CUDA version from supporting any GPU, if there is one."""
     error = proof.import_error or proof.header_error or proof.first_launch_error
     if error or proof.compiled:
         return error
@@ -212,7 +212,7 @@ def _lacks(
     features: Sequence[str],
     as_written: Callable[[Iterable[Gpu]], T],
 ) -> dict[str, T]:
-    """For each feature that some served GPU lacks, those GPUs as a recipe writes them."""
+    """For each feature that some supported GPU lacks, those GPUs as a recipe writes them."""
     lacks = {}
     for name in features:
         lacking = as_written(abilities.gpus - abilities.features[name])

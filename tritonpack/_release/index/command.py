@@ -38,7 +38,7 @@ def run(
     wheel_version: Annotated[
         str | None, Flag("VERSION", "only this version, or `newest`", read=read_version, heading=_PROMOTING)
     ] = None,
-    cuda: Annotated[Sequence[str], Flag("VERSION", "only these CUDA lines", several=True, heading=_PROMOTING)] = (),
+    cuda: Annotated[Sequence[str], Flag("VERSION", "only these CUDA versions", several=True, heading=_PROMOTING)] = (),
     python: Annotated[Sequence[str], Flag("VERSION", "only these Pythons", several=True, heading=_PROMOTING)] = (),
     arch: Annotated[Sequence[str], Flag("CPU", "only these CPUs", several=True, heading=_PROMOTING)] = (),
     yank: Annotated[

@@ -69,7 +69,7 @@ def _is_plain_url(url: str) -> bool:
 
 
 class SiteChange(msgspec.Struct):
-    """What became of a `wheel`, which is written `cu128/FILENAME` if another line has that name too."""
+    """What became of a `wheel`, which is written `cu128/FILENAME` if another index has that name too."""
 
     action: str
     wheel: str
@@ -109,7 +109,7 @@ def index(names: Sequence[str], site: Path, options: IndexOptions, listener: Lis
         verified = _verified(candidates, catalog, options, listener)
         if rejected := [wheel.report for wheel in verified if not wheel.report.ok]:
             return IndexReport(ok=False, site=str(site), rejected=rejected)
-        _require_cuda_lines(verified)
+        _require_cuda_versions(verified)
 
         hint = "Free some space there, or choose another folder with --out."
         with storage_errors(f"write to {site}", hint):
@@ -168,12 +168,12 @@ def _verified(
     return verify_all([candidate.file for candidate in candidates], criteria, listener)
 
 
-def _require_cuda_lines(wheels: Sequence[Verified]) -> None:
+def _require_cuda_versions(wheels: Sequence[Verified]) -> None:
     tritons = [wheel.report for wheel in wheels if not wheel.is_pack]
     without_ptxas = [report.file for report in tritons if "ptxas" not in report.tools]
     if without_ptxas:
         raise UsageError(
-            f"A site has an index for each CUDA line, and {listing(without_ptxas)} has none.",
+            f"A site has an index for each CUDA version, and {listing(without_ptxas)} has none.",
             "Publish wheels for AMD alone elsewhere.",
         )
 
@@ -308,7 +308,7 @@ def _published(wheel: Verified, uploaded: datetime, options: IndexOptions) -> Pu
         filename=report.file,
         project=canonicalize_name(str(report.name)),
         version=str(report.version),
-        cuda=_line_of(wheel),
+        cuda=_cuda_version_of(wheel),
         sha256=str(report.sha256),
         metadata_sha256=metadata_sha256,
         requires_python=MetadataFields(wheel.metadata).get("Requires-Python") or None,
@@ -326,8 +326,8 @@ def _published(wheel: Verified, uploaded: datetime, options: IndexOptions) -> Pu
     )
 
 
-def _line_of(wheel: Verified) -> str:
-    """The CUDA line in whose index a wheel goes: its record's, or else its ptxas's.
+def _cuda_version_of(wheel: Verified) -> str:
+    """The CUDA version in whose index a wheel goes: its record's, or else its ptxas's.
 
     A pack follows its Triton's label, if that has one, since pip tells its Triton by nothing else.
     """

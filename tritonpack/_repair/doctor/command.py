@@ -28,7 +28,7 @@ def doctor(
 ) -> Diagnosis:
     """Inspect an environment as `tritonpack doctor` does, and change nothing.
 
-    A broken environment is a diagnosis whose `ok` is false. Each failed check's `hint` is the cure, as commands.
+    A broken environment is a diagnosis whose `ok` is false. Each failed check's `hint` is the remedy, as commands.
     """
     environment = environment_choice(
         interpreter=interpreter, python=python, gpu=gpu, driver=driver, machine=machine, shell=shell
@@ -50,7 +50,7 @@ def run(console: Console, **options: Any) -> int:
 
 
 def show_diagnosis(found: Diagnosis) -> Iterator[str]:
-    """Show doctor's checks, and then each cure once."""
+    """Show doctor's checks, and then each remedy once."""
     yield from heading(found)
     yield from _packs(found)
     yield from check_table(found.checks)
@@ -93,7 +93,7 @@ def check_table(checks: Iterable[Check]) -> Iterator[str]:
 
 
 def remedies(checks: Iterable[Check], title: str) -> Iterator[str]:
-    """Show each cure once, those of failures first."""
+    """Show each remedy once, those of failures first."""
     fixed_by: dict[str, list[str]] = {}
     for check in sorted(checks, key=lambda check: check.status != "fail"):
         if check.hint:

@@ -33,7 +33,7 @@ def publish(version, *flags, expect=0):
 
 
 @pytest.mark.parametrize("installer", ["pip", "uv"])
-def test_pip_and_uv_resolve_from_each_line(installer, tmp_path):
+def test_pip_and_uv_resolve_from_each_cuda_version(installer, tmp_path):
     run("build", "--all", "--check", "static", expect=0)
     run("index", "dist", "--out", SITE, expect=0)
     requests = []
@@ -55,7 +55,7 @@ def test_pages_carry_hashes_metadata_and_requires_python():
     assert link.requires_python == ">=3.9"
 
 
-def test_the_landing_page_says_which_line_suits():
+def test_the_landing_page_says_which_cuda_version_suits():
     run("build", "--all", "--check", "static", expect=0)
     run("index", "dist", "--out", SITE, "--site-url", "https://wheels.example/", expect=0)
     rows = [re.sub(r"\s*<[^>]+>\s*", " ", row).split() for row in (SITE / "index.html").read_text().split("<tr>")]

@@ -26,7 +26,7 @@ def landing_page():
     return unescape(re.sub("<.*?>", "", (SITE / "index.html").read_text()))
 
 
-def test_pip_installs_a_pack_with_its_triton_from_that_tritons_line(tmp_path):
+def test_pip_installs_a_pack_with_its_triton_from_that_tritons_cuda_version(tmp_path):
     tritons = [Wheel(version="9.1.0+cu121", line="12.1"), Wheel(version="9.1.0+cu128")]
     assert publish(*tritons, Pack(triton="9.1.0+cu121")).json["indexes"] == ["cu121", "cu128"]
     assert not (SITE / "cu128/app-kernels").exists()

@@ -180,7 +180,7 @@ def test_a_mistake_or_a_failure_changes_nothing(bad, monkeypatch):
     assert snapshot() == before
 
 
-def test_two_lines_may_have_one_file_name():
+def test_two_cuda_versions_may_have_one_file_name():
     old = publish(NIGHTLY, line="12.1")
     new = publish(NIGHTLY, line="12.8")
     name = new.name
@@ -197,7 +197,7 @@ def test_two_lines_may_have_one_file_name():
     assert "would both be at" in index(old, new, *hosted, out="hosted", expect=2).err
 
 
-def test_verify_does_not_judge_a_yanked_wheel_or_count_on_it():
+def test_verify_does_not_check_a_yanked_wheel_or_count_on_it():
     publish(GOOD)
     name = publish("9.1.0+cu121", line="12.1").name
     before = run("verify", SITE, "--cuda", "12.1,12.8", "--json", expect=0)
