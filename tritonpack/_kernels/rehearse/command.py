@@ -20,6 +20,7 @@ from ..._options.values import (
     StrPath,
     Texts,
     names,
+    optional_path,
     read_positive,
     require_report_paths,
     require_separate_files,
@@ -83,23 +84,16 @@ def rehearse(
         raise UsageError("No GPU is named.", 'Name one or more, as in gpu=["T4", "H100"].')
     require_report_paths(junit, html, summary)
     require_separate_files(baseline, junit, html, summary)
-    environment = interpreter_choice(interpreter, python)
-    gpus = named_gpus(gpu_names)
-    earlier = None
-    if baseline is not None:
-        earlier = read_baseline(Path(baseline))
-    with rehearsal_of(texts(command), environment, timeout) as rehearsal:
-        # GPUs take turns, since two runs of the command may want one file or port.
-        if tritons := names(triton):
-            fetcher = Fetcher(rehearsal.store, rehearsal.listener, index_url, offline)
-            results = list(_with_other_tritons(rehearsal, gpus, tritons, fetcher))
-        else:
-            results = [rehearsal.on(each) for each in gpus]
-    report = report_of(rehearsal.command, gpus, results)
-    if baseline is not None and earlier is not None:
-        # A baseline from an earlier release has the whole command, and may have secrets.
-        earlier.command = Secrets(earlier.command, {}).command
-        report = apply_baseline(report, rehearsal.command.secrets.removed_from(earlier), Path(baseline))
+    report = _run_rehearsals(
+        texts(command),
+        gpus=gpu_names,
+        tritons=names(triton),
+        interpreter=interpreter_choice(interpreter, python),
+        baseline=optional_path(baseline),
+        timeout=timeout,
+        index_url=index_url,
+        offline=offline,
+    )
     if junit:
         write_atomically(Path(junit), files.junit(report))
     if html:
@@ -170,6 +164,36 @@ def report_of(command: Command, gpus: Sequence[NamedGpu], results: Sequence[Rehe
     for result in results:
         command.secrets.add_variables(result.findings.variables)
     return command.secrets.removed_from(report)
+
+
+def _run_rehearsals(
+    argv: Sequence[str],
+    *,
+    gpus: Sequence[str],
+    tritons: Sequence[str],
+    interpreter: str | None,
+    baseline: Path | None,
+    timeout: float | None,
+    index_url: str | None,
+    offline: bool,
+) -> RehearsalReport:
+    """Rehearse a command. GPUs take turns, since two runs of it may want one file or port."""
+    described = named_gpus(gpus)
+    earlier = None
+    if baseline is not None:
+        earlier = read_baseline(baseline)
+    with rehearsal_of(argv, interpreter, timeout) as rehearsal:
+        if tritons:
+            fetcher = Fetcher(rehearsal.store, rehearsal.listener, index_url, offline)
+            results = list(_with_other_tritons(rehearsal, described, tritons, fetcher))
+        else:
+            results = [rehearsal.on(gpu) for gpu in described]
+    report = report_of(rehearsal.command, described, results)
+    if baseline is None or earlier is None:
+        return report
+    # A baseline from an earlier release has the whole command, and may have secrets.
+    earlier.command = Secrets(earlier.command, {}).command
+    return apply_baseline(report, rehearsal.command.secrets.removed_from(earlier), baseline)
 
 
 def _with_other_tritons(
