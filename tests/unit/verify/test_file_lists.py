@@ -4,8 +4,8 @@ import json
 from pathlib import Path
 
 import pytest
-from tritonpack._build.source.tree_files import check_against_tree
 
+from tritonpack._build.source.tree_files import check_against_tree
 from tritonpack._errors import SourceBuildError
 from tritonpack._events import Listener
 
