@@ -51,13 +51,13 @@ def test_a_renamed_package_is_built_and_proven():
 
 
 @pytest.mark.parametrize("version", ["3.6.0", "3.9.0"])
-def test_a_core_that_was_retagged_is_told_by_its_bytes(version):
+def test_a_libtriton_that_was_retagged_is_told_by_its_bytes(version):
     wheel = published.triton(version, Path())
     retagged = wheel.rename(wheel.name.replace("cp311", "cp312"))
     assert run("verify", retagged, "--json", expect=1).checks["payload.python"]["status"] == "fail"
 
 
-def test_a_wheel_for_rocm_serves_none_of_nvidias_gpus():
+def test_a_wheel_for_rocm_supports_none_of_nvidias_gpus():
     wheel = published.other("pytorch-triton-rocm", "pytorch_triton_rocm-2.0.1-cp311", Path())
     report = run("verify", wheel, "--json", expect=0).wheel
     assert (report["backends"], report["gpus"]) == (["amd"], [])

@@ -20,10 +20,14 @@ if TYPE_CHECKING:
 _COLOURS = {"pass": 32, "ok": 32, "warn": 33, "warning:": 33, "FAIL": 31, "error:": 31, "skip": 2}
 _STATUS_WORD = re.compile(rf"(?m)^( *)({'|'.join(_COLOURS)})(?= )")
 _LOG_STEP_BYTES = 50_000_000
+STATUS_WORDS = {"pass": "pass", "warn": "warn", "fail": "FAIL", "skip": "skip"}
+_CHANGES_SHOWN = 12
+# A label and its value.
+Field = tuple[str, str]
 
 
 class Annotation(NamedTuple):
-    """What to pin to a GitHub job, and to a line of the repository if it has a `file`."""
+    """A GitHub Actions annotation, which points at a line of the repository if it has a `file`."""
 
     level: str
     title: str
@@ -55,7 +59,7 @@ class Console(Listener):
         self._write(sys.stderr, "\n".join(lines))
 
     def ask(self, question: str, hint: str) -> bool:
-        """Put a question that takes yes or no. `hint` is for when nobody is there to answer."""
+        """Ask a yes-or-no question. `hint` goes in the error that is raised if there is no answer."""
         print(f"{question} [y/N] ", end="", file=sys.stderr, flush=True)
         answer = _read_answer()
         if not answer:
@@ -74,7 +78,7 @@ class Console(Listener):
             print(json.dumps({"schema": 1, "ok": False, "errors": [failure]}, indent=2))
 
     def annotate(self, annotations: Iterable[Annotation]) -> None:
-        """In a GitHub job, pin each of these to the run. Its runner reads standard error too."""
+        """In a GitHub Actions job, emit annotations. The runner reads them from standard error too."""
         if os.environ.get("GITHUB_ACTIONS") != "true":
             return
         for level, title, message, file, line in annotations:
@@ -104,11 +108,11 @@ class Console(Listener):
                 self.step(line)
 
     def transfer_ended(self, name: str) -> None:
-        """Take a download's bar away."""
+        """Remove a download's progress bar."""
         with self._lock:
             if self._bars is not None:
                 self._bars.remove(name)
-                if self._bars.are_all_gone:
+                if self._bars.is_empty:
                     self.close()
 
     def close(self) -> None:
@@ -137,6 +141,43 @@ class Console(Listener):
         with self._lock:
             if text:
                 print(text.encode(encoding, "backslashreplace").decode(encoding), file=stream, flush=True)
+
+
+def set_outputs(**outputs: str) -> None:
+    """Set outputs of the current GitHub Actions step."""
+    file = os.environ.get("GITHUB_OUTPUT")
+    if not file:
+        raise UsageError("--github-output needs GITHUB_OUTPUT to name a file.", "Leave it out when running locally.")
+    append_text(Path(file), "".join(f"{name}={value}\n" for name, value in outputs.items()))
+
+
+def one_line(text: str) -> str:
+    """Spell out line breaks, so that a name or message cannot start a line of its own."""
+    return text.replace("\n", "\\n")
+
+
+def table(rows: Iterable[Sequence[str]], indent: str = "") -> Iterator[str]:
+    """Lay rows out in columns."""
+    cells = [[one_line(cell) for cell in row] for row in rows]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    for row in cells:
+        padded = [cell.ljust(width) for cell, width in zip(row, widths, strict=True)]
+        yield (indent + "  ".join(padded)).rstrip()
+
+
+def fields(labelled: Iterable[Field], indent: str = "  ") -> Iterator[str]:
+    """Lay out labelled values, and leave out those that are empty."""
+    return table([(label, value) for label, value in labelled if value], indent)
+
+
+def indented(text: str, indent: str) -> list[str]:
+    """Indent every line of a text."""
+    return [indent + line for line in text.splitlines()]
+
+
+def drift(changes: Sequence[str]) -> list[str]:
+    """The first lines by which a file differs from what a command would write."""
+    return [f"    {change}" for change in changes[:_CHANGES_SHOWN]]
 
 
 def _read_answer() -> str:
@@ -170,47 +211,3 @@ def _as_property(text: str) -> str:
 
 def _is_terminal(stream: TextIO) -> bool:
     return stream.isatty() and not os.environ.get("CI") and os.environ.get("TERM") != "dumb"
-
-
-def set_outputs(**outputs: str) -> None:
-    """Set outputs of the current step."""
-    file = os.environ.get("GITHUB_OUTPUT")
-    if not file:
-        raise UsageError("--github-output needs GITHUB_OUTPUT to name a file.", "Leave it out when running locally.")
-    append_text(Path(file), "".join(f"{name}={value}\n" for name, value in outputs.items()))
-
-
-STATUS_WORDS = {"pass": "pass", "warn": "warn", "fail": "FAIL", "skip": "skip"}
-_CHANGES_SHOWN = 12
-
-# A label and its value.
-Field = tuple[str, str]
-
-
-def one_line(text: str) -> str:
-    """Spell out line breaks, so that a name or message cannot start a line of its own."""
-    return text.replace("\n", "\\n")
-
-
-def table(rows: Iterable[Sequence[str]], indent: str = "") -> Iterator[str]:
-    """Lay rows out in columns."""
-    cells = [[one_line(cell) for cell in row] for row in rows]
-    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
-    for row in cells:
-        padded = [cell.ljust(width) for cell, width in zip(row, widths, strict=True)]
-        yield (indent + "  ".join(padded)).rstrip()
-
-
-def fields(labelled: Iterable[Field], indent: str = "  ") -> Iterator[str]:
-    """Lay out labelled values, and leave out those that are empty."""
-    return table([(label, value) for label, value in labelled if value], indent)
-
-
-def indented(text: str, indent: str) -> list[str]:
-    """Indent every line of a text."""
-    return [indent + line for line in text.splitlines()]
-
-
-def drift(changes: Sequence[str]) -> list[str]:
-    """The first lines by which a file differs from what a command would write."""
-    return [f"    {change}" for change in changes[:_CHANGES_SHOWN]]

@@ -1,4 +1,4 @@
-"""Bars for downloads, on a terminal. This is loaded with the first one, since rich is slow to import."""
+"""Progress bars for downloads. This is imported when the first is drawn, since rich is slow to import."""
 
 import sys
 
@@ -24,7 +24,7 @@ class Bars:
         self._progress.start()
 
     @property
-    def are_all_gone(self) -> bool:
+    def is_empty(self) -> bool:
         """Whether there is nothing left to draw."""
         return not self._tasks
 
@@ -36,10 +36,10 @@ class Bars:
         self._progress.update(self._tasks[filename], completed=done)
 
     def remove(self, filename: str) -> None:
-        """Take a download's bar away."""
+        """Remove a download's bar."""
         if filename in self._tasks:
             self._progress.remove_task(self._tasks.pop(filename))
 
     def stop(self) -> None:
-        """Give the terminal back."""
+        """Stop drawing, and restore the terminal."""
         self._progress.stop()

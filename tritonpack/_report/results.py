@@ -1,4 +1,4 @@
-"""What the results of several commands are made of. In `--json`, fields may be added but not changed."""
+"""The result types that several commands share. In `--json`, fields may be added but not changed."""
 
 from collections.abc import Iterable
 from typing import Literal
@@ -10,8 +10,18 @@ Level = Literal["static", "full", "gpu"]
 LEVELS: tuple[Level, ...] = ("static", "full", "gpu")
 
 
+class SourceLocation(msgspec.Struct, frozen=True):
+    """A line of source. `file` is relative if it lies in the folder that the command ran in."""
+
+    file: str
+    line: int
+
+    def __str__(self) -> str:
+        return f"{self.file}:{self.line}"
+
+
 class Check(msgspec.Struct, frozen=True):
-    """One finding. For a problem, `symptom` is what a user would have seen and `hint` is the fix."""
+    """The result of one check. For a problem, `symptom` is what a user would have seen and `hint` is the fix."""
 
     id: str
     status: Status

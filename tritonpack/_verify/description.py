@@ -92,9 +92,9 @@ def _libdevice_version(sha256: str, catalog: Catalog, record: BuildRecord | None
     """Know libdevice by its hash, since the bitcode names no CUDA version."""
     if record is not None and record.toolchain["libdevice"].sha256 == sha256:
         return record.toolchain["libdevice"].version
-    for line in catalog.toolkit.cuda_versions:
+    for cuda_version in catalog.toolkit.cuda_versions:
         try:
-            toolchains = catalog.cuda_manifest(line).arches.values()
+            toolchains = catalog.cuda_manifest(cuda_version).arches.values()
         except UsageError:
             continue
         for toolchain in toolchains:

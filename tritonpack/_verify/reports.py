@@ -1,24 +1,29 @@
-"""`verify`'s result as files: JUnit, a GitHub step summary, and the page for sign-off."""
+"""`verify`'s result as JUnit XML, a GitHub step summary and an HTML page."""
 
 from collections.abc import Iterator, Sequence
-from xml.etree import ElementTree
 
 from .._catalog.catalog import Catalog
+from .._catalog.pack_record import PackRecord
 from .._kernels.pack.command import pack_summary
-from .._report.markup import markdown_table, markdown_text, xml_document
+from .._report.document import Block, Case, Cell, Document, Entry, Row, Section, Suite, Table
 from .._report.results import Check, all_passed
-from .._text import count, printable, qualified, size_text
+from .._report.writers import as_html, as_junit, as_markdown
+from .._text import count, qualified, size_text
 from .._triton.features import feature_list
 from .._wheels.tags import WheelTarget
 from .checks.register import NOT_SELECTED
-from .results import VerifyReport, WheelReport, title_among
+from .results import KernelResult, VerifyReport, WheelReport, title_among
 
 _PROOF_AT = {"full": "compile.kernel", "gpu": "gpu.launch"}
 _LEFT_OUT = {
     "static": "Nothing from the wheels was run: --check full compiles and calls kernels, and --check gpu runs them.",
-    "full": "Kernels were called over a stand-in driver, and none ran on a GPU: --check gpu does that.",
+    "full": "Kernels were called on a simulated driver, and none ran on a GPU: --check gpu does that.",
     "gpu": "Kernels were launched on this machine's first GPU only.",
 }
+_GPU_LEGEND = (
+    "Columns are compute capabilities (sm_). A number means that the wheel supports that GPU, "
+    "and is the oldest driver that launches its kernels. With a question mark it is an estimate."
+)
 _PACKS_ARE_NOT_RUN = "Nothing in a pack is run: `tritonpack doctor` says whether an installed one can serve."
 
 
@@ -46,20 +51,54 @@ def scope(report: VerifyReport) -> str:
     if not not_run:
         return _LEFT_OUT[report.level]
     if all(check.message == NOT_SELECTED for check in not_run):
-        return f"Only the checks that --select and --ignore leave were judged, and {proof_id} is not among them."
+        return f"Only the checks that --select and --ignore leave were made, and {proof_id} is not among them."
     warning = f"{proof_id} did not run for {len(not_run)} of {count(len(tritons), 'wheel')}"
     if report.ok and report.level == "full":
         warning += ": --require-proof makes that a failure"
     return f"{warning}."
 
 
+def junit(report: VerifyReport) -> bytes:
+    """The report as JUnit XML, with a suite for the release and one for each wheel."""
+    packs = {wheel.file: list(pack_summary(wheel.pack)) for wheel in report.wheels if wheel.pack}
+    suites = [Suite(name, list(map(_case, checks)), packs.get(name, ())) for name, checks in _groups(report)]
+    return as_junit("tritonpack verify", suites)
+
+
+def markdown(report: VerifyReport) -> str:
+    """The report as a GitHub step summary: a row for each wheel, and one for each problem."""
+    heading = ["Wheel", "Result", "Size", "ptxas", "Driver", "GPUs", "Lacks"]
+    tables = [Table(heading, [_wheel_row(wheel, report) for wheel in report.wheels])]
+    tables += [_pack_table(f"{wheel.file} is a pack:", wheel.pack) for wheel in report.wheels if wheel.pack]
+    problems = []
+    for name, checks in _groups(report):
+        problems += [[name, check.id, check.status, check.message, check.hint] for check in _problems(checks)]
+    if problems:
+        tables.append(Table(["Where", "Check", "Result", "Problem", "Fix"], problems))
+    return as_markdown(_document(report, tables))
+
+
+def html(report: VerifyReport) -> bytes:
+    """The report as one self-contained page, with every check of every wheel."""
+    sections = []
+    if report.checks:
+        sections.append(Section("The release", [_check_table(report.checks)]))
+    sections.append(Section("Wheels and GPUs", [_gpu_table(report)]))
+    wheels = []
+    for number, wheel in enumerate(report.wheels, 1):
+        details = list(_wheel_details(wheel, is_first=number == 1))
+        wheels.append(Section(title_among(wheel, report.wheels), details, anchor=f"wheel-{number}"))
+    sections.append(Section("Each wheel", wheels))
+    return as_html(_document(report, sections))
+
+
 def _is_pack(wheel: WheelReport) -> bool:
-    """Whether it was judged as a pack. One whose record cannot be read has no `pack`."""
+    """Whether a wheel was checked as a pack. One whose record cannot be read has no `pack`."""
     return any(check.id == "pack.record" for check in wheel.checks)
 
 
-def _what_packs_hold(report: VerifyReport) -> dict[str, list[str]]:
-    return {wheel.file: list(pack_summary(wheel.pack)) for wheel in report.wheels if wheel.pack}
+def _document(report: VerifyReport, blocks: Sequence[Block]) -> Document:
+    return Document("Triton wheels", report.ok, conclusion(report), scope(report), blocks)
 
 
 def _groups(report: VerifyReport) -> Iterator[tuple[str, Sequence[Check]]]:
@@ -69,57 +108,23 @@ def _groups(report: VerifyReport) -> Iterator[tuple[str, Sequence[Check]]]:
         yield title_among(wheel, report.wheels), wheel.checks
 
 
-def junit(report: VerifyReport) -> bytes:
-    """The report as JUnit XML, with a suite for each wheel."""
-    every_check = [check for _, checks in _groups(report) for check in checks]
-    root = ElementTree.Element("testsuites", _totals(every_check), name="tritonpack verify")
-    packs = _what_packs_hold(report)
-    for name, checks in _groups(report):
-        suite = ElementTree.SubElement(root, "testsuite", _totals(checks), name=printable(name), errors="0")
-        suite.extend(_test_case(check, name) for check in checks)
-        if name in packs:
-            ElementTree.SubElement(suite, "system-out").text = printable("\n".join(packs[name]))
-    return xml_document(root)
+def _problems(checks: Sequence[Check]) -> list[Check]:
+    return [check for check in checks if check.status in ("fail", "warn")]
 
 
-def _totals(checks: Sequence[Check]) -> dict[str, str]:
-    statuses = [check.status for check in checks]
-    return {
-        "tests": str(len(checks)),
-        "failures": str(statuses.count("fail")),
-        "skipped": str(statuses.count("skip")),
-    }
+def _advice(check: Check) -> list[str]:
+    labelled = {"Users see": check.symptom, "Fix": check.hint}
+    return [f"{label}: {text}" for label, text in labelled.items() if text]
 
 
-def _test_case(check: Check, suite_name: str) -> ElementTree.Element:
-    case = ElementTree.Element("testcase", classname=printable(suite_name), name=check.id)
-    message = printable(check.message)
-    advice = printable(f"Users see: {check.symptom}\nFix: {check.hint}")
+def _case(check: Check) -> Case:
     if check.status == "fail":
-        ElementTree.SubElement(case, "failure", message=message).text = advice
-    elif check.status == "skip":
-        ElementTree.SubElement(case, "skipped", message=message)
-    elif check.status == "warn":
-        ElementTree.SubElement(case, "system-out").text = f"warning: {message}\n{advice}"
-    return case
-
-
-def markdown(report: VerifyReport) -> str:
-    """The report as a GitHub step summary."""
-    lines = [f"## {conclusion(report)}", "", scope(report), ""]
-    heading = ["Wheel", "Result", "Size", "ptxas", "Driver", "GPUs", "Lacks"]
-    lines += markdown_table(heading, [_wheel_row(wheel, report) for wheel in report.wheels])
-    for name, holds in _what_packs_hold(report).items():
-        lines += ["", f"{markdown_text(name)} is a pack:", ""]
-        lines += [f"- {markdown_text(line)}" for line in holds]
-    problems = []
-    for name, checks in _groups(report):
-        for check in checks:
-            if check.status in ("fail", "warn"):
-                problems.append([name, check.id, check.status, check.message, check.hint])
-    if problems:
-        lines += ["", *markdown_table(["Where", "Check", "Result", "Problem", "Fix"], problems)]
-    return "\n".join(lines) + "\n\n"
+        return Case(check.id, [Entry("fail", check.message, _advice(check))])
+    if check.status == "skip":
+        return Case(check.id, [Entry("dim", check.message)])
+    if check.status == "warn":
+        return Case(check.id, output=[Entry("warn", f"warning: {check.message}", _advice(check))])
+    return Case(check.id)
 
 
 def _wheel_row(wheel: WheelReport, report: VerifyReport) -> list[str]:
@@ -134,25 +139,41 @@ def _wheel_row(wheel: WheelReport, report: VerifyReport) -> list[str]:
     ]
 
 
-def html(report: VerifyReport) -> bytes:
-    """The report as one self-contained page."""
-    from .._report.pages import render  # jinja2 would slow every run that writes no page.
+def _pack_table(title: str, pack: PackRecord) -> Table:
+    return Table([title], [[line] for line in pack_summary(pack)])
 
-    products = {str(row.gpu): "".join(row.names[:1]) for row in Catalog().toolkit.gpus}
-    for wheel in report.wheels:
-        for gpu in wheel.gpus:
-            products.setdefault(gpu, "")
-    return render(
-        "report.html",
-        report=report,
-        conclusion=conclusion(report),
-        scope=scope(report),
-        gpus=list(products.items()),
-        labels=[_label(wheel, report) for wheel in report.wheels],
-        titles=[title_among(wheel, report.wheels) for wheel in report.wheels],
-        packs=_what_packs_hold(report),
-        feature_list=feature_list,
-    )
+
+def _check_table(checks: Sequence[Check]) -> Table:
+    rows = []
+    for check in checks:
+        status = Cell(check.status, "dim" if check.status == "skip" else check.status)
+        message = Cell(check.message, style="wrap", notes=_advice(check))
+        rows.append([status, Cell(check.id, style="code"), message])
+    return Table([], rows)
+
+
+def _gpu_table(report: VerifyReport) -> Table:
+    models = {str(row.gpu): row.names[:1] for row in Catalog().toolkit.gpus}
+    gpus = list(dict.fromkeys([*models, *(gpu for wheel in report.wheels for gpu in wheel.gpus)]))
+    columns = [Cell(gpu.removeprefix("sm_"), notes=models.get(gpu, ())) for gpu in gpus]
+    rows = []
+    for number, wheel in enumerate(report.wheels, 1):
+        name = Cell(_label(wheel, report), link=f"wheel-{number}")
+        result = Cell("pass", "pass") if wheel.ok else Cell("fail", "fail")
+        rows.append([name, result, Cell(size_text(wheel.size)), *(_driver_cell(wheel, gpu) for gpu in gpus)])
+    legend = [_GPU_LEGEND]
+    if any(wheel.pack for wheel in report.wheels):
+        legend.append('"yes" means that a pack has variants for that GPU.')
+    return Table(["Wheel", "Result", "Size", *columns], rows, key_columns=3, legend=legend)
+
+
+def _driver_cell(wheel: WheelReport, gpu: str) -> Cell:
+    if gpu not in wheel.gpus:
+        return Cell("\N{EN DASH}", "dim")
+    text = wheel.drivers.get(gpu, "yes").partition(".")[0]
+    if wheel.estimated:
+        text += "?"
+    return Cell(text, "pass" if wheel.ok else "dim")
 
 
 def _label(wheel: WheelReport, report: VerifyReport) -> str:
@@ -163,3 +184,36 @@ def _label(wheel: WheelReport, report: VerifyReport) -> str:
     if wheel.version and target.python:
         return f"{folder}{wheel.version} {target.python.tag} {target.platform.arch}"
     return wheel.file
+
+
+def _wheel_details(wheel: WheelReport, is_first: bool) -> Iterator[Block]:
+    facts = {**wheel.tools, "commit": wheel.commit, "SHA-256": wheel.sha256}
+    yield Entry("dim", " \N{MIDDLE DOT} ".join(f"{name} {value}" for name, value in facts.items() if value))
+    if wheel.pack:
+        yield _pack_table("A pack of compiled kernels:", wheel.pack)
+    if wheel.amd_gpus:
+        yield Entry("", f"Also compiles for {qualified(', '.join(wheel.amd_gpus), wheel.estimated)}.")
+    if wheel.losses:
+        losses = qualified(feature_list(wheel.losses), wheel.estimated)
+        yield Entry("warn", f"Unlike upstream's wheel, this one lacks {losses}.")
+    if wheel.kernels:
+        yield Table(["Kernel", "Compiles for", "Fails for"], list(map(_kernel_row, wheel.kernels)))
+    yield _check_table(_problems(wheel.checks))
+    if wheel.space:
+        title = f"What takes the space: {size_text(wheel.size)}, or {size_text(wheel.unpacked_size)} installed"
+        yield Section(title, [_space_table(wheel)], fold="open" if is_first else "closed")
+    yield Section(f"All {len(wheel.checks)} checks", [_check_table(wheel.checks)], fold="closed")
+
+
+def _kernel_row(kernel: KernelResult) -> Row:
+    errors = [f"{gpu}: {error}" for gpu, error in kernel.errors.items()]
+    failing = Cell(", ".join(kernel.errors), "fail", style="wrap", notes=errors)
+    return [Cell(kernel.name, style="code"), ", ".join(kernel.gpus), failing]
+
+
+def _space_table(wheel: WheelReport) -> Table:
+    rows = []
+    for part in wheel.space:
+        sizes = [Cell(size_text(size), style="number") for size in (part.compressed, part.unpacked)]
+        rows.append([Cell(part.name), *sizes, Cell("", bar=min(part.compressed / wheel.size, 1))])
+    return Table(["", Cell("In the wheel", style="number"), Cell("Installed", style="number"), ""], rows)

@@ -28,7 +28,7 @@ class KernelResult(msgspec.Struct, kw_only=True):
 
 
 class WheelReport(msgspec.Struct, kw_only=True):
-    """What one wheel holds and how it fared. `drivers` gives the oldest driver for each GPU.
+    """What one wheel holds and the results of its checks. `drivers` gives the oldest driver for each GPU.
 
     `gpus` are NVIDIA's. `features` gives the GPUs that have each feature, and `losses` those that have it only
     with upstream's wheel. All are an estimate if `estimated`: no proof has been run on this very Triton with
@@ -63,11 +63,11 @@ class WheelReport(msgspec.Struct, kw_only=True):
 
 
 def title_among(wheel: WheelReport, wheels: Sequence[WheelReport]) -> str:
-    """A wheel's file name, after its ptxas's line if a wheel of another line has that name too."""
+    """A wheel's file name, after its CUDA label if a wheel for another CUDA version has that name too."""
     ptxas = wheel.tools.get("ptxas", "")
     is_shared = any(other.file == wheel.file and other.tools.get("ptxas", "") != ptxas for other in wheels)
-    if is_shared and (line := re.match(r"(\d+)\.(\d+)", ptxas)):
-        return f"cu{line[1]}{line[2]}/{wheel.file}"
+    if is_shared and (cuda := re.match(r"(\d+)\.(\d+)", ptxas)):
+        return f"cu{cuda[1]}{cuda[2]}/{wheel.file}"
     return wheel.file
 
 

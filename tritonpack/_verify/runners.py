@@ -21,7 +21,7 @@ def find_interpreter(
 ) -> Interpreter | CannotRun:
     """An interpreter that can load the wheel. If one is `named`, no other is looked for."""
     if target.python is None:
-        return CannotRun("it is not a CPython wheel")
+        return CannotRun("this is not a CPython wheel")
     if named is not None:
         if named.platform != target.platform:
             return CannotRun(f"--interpreter is for {named.platform}, not {target.platform}")

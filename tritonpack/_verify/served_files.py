@@ -1,4 +1,4 @@
-"""Whether pip would find a site's wheels. It reads the pages and metadata, never the listing."""
+"""Whether pip would find a site's wheels. pip reads the pages and metadata, never the listing."""
 
 from collections.abc import Iterator, Sequence
 from urllib.parse import unquote, urljoin

@@ -1,4 +1,4 @@
-"""One wheel: what it runs on, what is in it, and how it fared."""
+"""A verified wheel in the terminal: where it runs, what it holds, and its checks."""
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -28,7 +28,7 @@ _TALLY_WORDS = {"fail": "failed", "warn": "warned", "pass": "passed", "skip": "s
 
 
 def show_wheel(wheel: WheelReport, title: str, facts: Sequence[Field], shown: Sequence[Check]) -> Iterator[str]:
-    """Show a wheel's facts, these of its checks, and the user's kernels."""
+    """Show a wheel's facts, the checks that are `shown`, and the user's kernels."""
     if wheel.ok:
         yield f"ok {one_line(title)}"
     else:
@@ -66,7 +66,7 @@ def where_it_runs(wheel: WheelReport, toolkit: Toolkit) -> Iterator[Field]:
         yield from (("", line) for line in rest)
         return
     yield "GPUs", qualified(", ".join(wheel.gpus), wheel.estimated)
-    yield "such as", ", ".join(_products(wheel.gpus, toolkit))
+    yield "such as", ", ".join(_gpu_models(wheel.gpus, toolkit))
     yield "AMD GPUs", qualified(", ".join(wheel.amd_gpus), wheel.estimated)
     if len(wheel.backends) == 1:
         yield "backend", _ONE_BACKEND[wheel.backends[0]]
@@ -103,8 +103,8 @@ def job_annotations(wheels: Sequence[WheelReport], release: Sequence[Check]) -> 
                 yield Annotation(level, f"{check.id} in {where}", f"{check.message}\nFix: {check.hint}")
 
 
-def _products(gpus: Sequence[str], toolkit: Toolkit) -> list[str]:
-    """One product for each kind of GPU, for those who do not know them by number."""
+def _gpu_models(gpus: Sequence[str], toolkit: Toolkit) -> list[str]:
+    """One GPU model for each kind of GPU, for those who do not know them by number."""
     return [row.names[0] for row in toolkit.gpus if row.names and str(row.gpu) in gpus]
 
 

@@ -21,20 +21,16 @@ from .._triton.verdict import Verdict
 from .._wheels.dist_info import wheel_inside
 from .._wheels.tags import WheelTarget
 from .._wheels.zip_reader import DamagedZipError, DirectoryTooLargeError, ZipReader
-from .checks import archive as zip_checks
-from .checks import fit, pin, running
+from .checks import fit, running
 from .checks import register as checks
-from .checks.archive import check_wheel
-from .checks.code import check_code
+from .checks.archive import NEEDED_FOR_UNPACKING, check_limits, check_metadata, check_structure, check_wheel
+from .checks.code import check_code, check_strays
 from .checks.files import check_files
-from .checks.metadata import check_metadata
-from .checks.pack import check_pack
-from .checks.payload import check_payload
+from .checks.pack import PackFiles, check_pack
+from .checks.payload import check_manifest, check_payload, check_provenance
 from .checks.register import failed, passed, skipped
-from .checks.stray import check_strays
 from .criteria import Criteria
 from .description import describe, describe_pack
-from .pack_contents import PackFiles
 from .results import KernelResult, WheelReport
 from .runners import CannotRun, find_interpreter
 
@@ -66,7 +62,7 @@ class Verified(NamedTuple):
 
     @property
     def cuda_version(self) -> Cuda | None:
-        """The CUDA line that its label names, or else its record. `fit.label` holds it to that."""
+        """The CUDA version that the wheel's label names, or else its record. `fit.label` checks the claim."""
         labelled = Cuda.of_wheel(self.report.version or "")
         if labelled is None and self.record is not None:
             return self.record.cuda_version
@@ -86,7 +82,7 @@ class _Findings:
 
 
 def verify_wheel(path: Path, criteria: Criteria, filename: str | None = None) -> Verified:
-    """Judge one wheel. `filename` is the name that it will be given, if it does not have it yet."""
+    """Check one wheel. `filename` is the name that it will be given, if it does not have it yet."""
     filename = filename or path.name
     # Under its true name, a numbered copy fails once, and not in every check of its tags.
     true_name = _NUMBERED_COPY.sub("", filename)
@@ -120,16 +116,16 @@ def require_programs(criteria: Criteria, targets: Iterable[WheelTarget] = ()) ->
 
 def _check_archive(archive: ZipReader) -> list[Check]:
     """The checks that must pass before any member is read."""
-    limits = zip_checks.check_limits(archive)
+    limits = check_limits(archive)
     if inner := wheel_inside(archive):
-        message = f"it is not a wheel, but a ZIP that holds {inner}"
+        message = f"the file is not a wheel, but a ZIP that holds {inner}"
         return [failed("zip.readable", message, _UNZIP_HINT)]
     return [passed("zip.readable"), limits]
 
 
 def _examine(archive: ZipReader, filename: str, criteria: Criteria) -> Verified:
     """Describe the wheel, in a report that has every check that needs the members' bytes."""
-    structure = list(zip_checks.check_structure(archive))
+    structure = list(check_structure(archive))
     if is_pack(archive.files):
         return _examine_pack(archive, filename, criteria, structure)
     if criteria.level == "static":
@@ -141,7 +137,7 @@ def _examine(archive: ZipReader, filename: str, criteria: Criteria) -> Verified:
             findings.checks += _not_run(interpreter.reason, findings.wheel.target, criteria)
         else:
             findings = _read_and_run(archive, filename, criteria, interpreter)
-    return _judge(findings, structure, criteria)
+    return _check_compatibility(findings, structure, criteria)
 
 
 def _examine_pack(archive: ZipReader, filename: str, criteria: Criteria, structure: Sequence[Check]) -> Verified:
@@ -162,8 +158,8 @@ def _interpreter_for(
     criteria: Criteria,
     structure: Sequence[Check],
 ) -> Interpreter | CannotRun:
-    if not all_passed(check for check in structure if check.id in zip_checks.NEEDED_FOR_UNPACKING):
-        return CannotRun("it is not safe to unpack")
+    if not all_passed(check for check in structure if check.id in NEEDED_FOR_UNPACKING):
+        return CannotRun("the wheel is not safe to unpack")
     is_standalone = any(f"/{standalone.FOLDER}/" in name for name in archive.files)
     return find_interpreter(WheelTarget.of(filename), criteria.interpreter, is_standalone)
 
@@ -176,7 +172,7 @@ def _read(
 ) -> _Findings:
     """Read every member, and make the checks that run nothing."""
     wheel = scan(archive, filename, unpack_to, criteria.shared)
-    provenance, record = pin.check_provenance(wheel)
+    provenance, record = check_provenance(wheel)
     left_out = record.left_out if record else []
     found = [
         *check_wheel(wheel, criteria.max_size),
@@ -227,8 +223,8 @@ def _not_run(reason: str, target: WheelTarget, criteria: Criteria) -> list[Check
     return list(found.values())
 
 
-def _judge(findings: _Findings, structure: Sequence[Check], criteria: Criteria) -> Verified:
-    """Decide which GPUs the wheel serves, and hold it against its manifest and the machine."""
+def _check_compatibility(findings: _Findings, structure: Sequence[Check], criteria: Criteria) -> Verified:
+    """Decide which GPUs the wheel supports, and check it against its manifest and the machine."""
     wheel = findings.wheel
     record = findings.record
     catalog = criteria.catalog
@@ -236,13 +232,13 @@ def _judge(findings: _Findings, structure: Sequence[Check], criteria: Criteria) 
 
     found = []
     if wheel.code.vendors and not wheel.slots:
-        # They come first, so that any check that did run takes the place of its skip.
+        # They come first, so that any check that did run replaces its skip.
         for check_id in _nvidia_checks(criteria.level):
-            found.append(skipped(check_id, "it has no NVIDIA backend"))
+            found.append(skipped(check_id, "the wheel has no NVIDIA backend"))
     found += [*structure, *findings.checks]
     if wheel.code.vendors:
         triton = fit.triton_in(wheel, record)
-        found.append(pin.check_manifest(wheel, catalog, criteria.entry, triton, record))
+        found.append(check_manifest(wheel, catalog, criteria.entry, triton, record))
         found.append(check_files(wheel, record, catalog, criteria.entry))
         found += fit.check_fit(wheel, record, verdict, criteria)
 

@@ -57,7 +57,7 @@ def test_a_chosen_check_that_could_not_run_brings_back_the_failure_that_stopped_
     run("verify", wheel, "--select", "zip", expect=0)
 
 
-def test_a_required_proof_is_judged_whatever_is_selected():
+def test_a_required_proof_is_checked_whatever_is_selected():
     cannot_run_here = Wheel(tag="cp399-cp399-manylinux_2_34_x86_64").write(Path())
     result = run("verify", cannot_run_here, "--require-proof", "--select", "zip", "--json", expect=1)
     assert result.with_status("fail") == {"compile.kernel"}

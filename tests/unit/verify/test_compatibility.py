@@ -34,7 +34,7 @@ def verify(wheel, *flags):
         ("9.7.0", "13.0", "warn", [80, 89, 90, 120]),
     ],
 )
-def test_a_pair_is_measured_estimated_or_refused(version, line, status, gpus):
+def test_a_combination_is_measured_estimated_or_refused(version, line, status, gpus):
     wheel = Wheel(version=version, line=line)
     wheel.files[HEADER] = binaries.header()
     result = verify(wheel)
@@ -86,6 +86,6 @@ def test_the_layout_of_triton_2_is_read_from_the_code(spelling):
 @pytest.mark.parametrize(
     ("later", "built_for"), [(b"", "3.11 or older"), (b"\0PyType_FromMetaclass\0", "3.12 or newer")]
 )
-def test_a_nanobind_core_is_read_to_its_last_mark(later, built_for):
+def test_a_nanobind_libtriton_is_read_to_its_last_mark(later, built_for):
     chunks = [binaries.library(), b"_ZN8nanobind", bytes(999), later[:9], later[9:]]
     assert str(gather(CORE, lambda: chunks).built_for) == f"Python {built_for}"

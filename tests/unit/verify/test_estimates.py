@@ -39,7 +39,7 @@ def test_a_build_is_an_estimate_until_its_proof():
     assert "estimate" not in run(*flags, expect=0).out
 
 
-def test_a_renamed_wheel_of_the_published_core_is_still_the_one_measured():
+def test_a_renamed_wheel_of_the_published_base_wheel_is_still_the_one_measured():
     assert not run("build", "--cuda", "12.8", "--name", "other", *STATIC, "--json", expect=0).wheel["estimated"]
 
 

@@ -147,7 +147,7 @@ def test_a_requirement_by_address(requirement, check, status):
     assert check in run("verify", wheel.write(Path()), "--json").with_status(status)
 
 
-def test_a_backend_that_is_not_registered_serves_nothing():
+def test_a_backend_that_is_not_registered_supports_nothing():
     wheel = Wheel()
     wheel.files |= amd_files()
     wheel.registers_amd = False

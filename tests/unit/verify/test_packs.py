@@ -61,8 +61,8 @@ FAULTS = [
     ("pack.record", recording(name="other"), f"its folder is {FOLDER}"),
     ("pack.record", recording(gpus=[gpu(variants=2), gpu(target="sm_90")]), "2 variants for sm_80"),
     ("pack.record", saying(name="triton"), "would remove its Triton"),
-    ("pack.record", saying(variants=3), "counts 3 variants, and it holds 2"),
-    ("pack.record", saying(choices=1), "counts 1 choice, and it holds 0"),
+    ("pack.record", saying(variants=3), "counts 3 variants, and the pack holds 2"),
+    ("pack.record", saying(choices=1), "counts 1 choice, and the pack holds 0"),
     ("pack.record", saying(torch="9.0.0"), "holds no cache"),
     ("pack.variants", member(f"{KEY}/fill.cubin", cubin(80, registers=9)), "fill.cubin does not match"),
     ("pack.variants", member(f"{KEY}/fill.json", None), "fill.json is missing"),
@@ -139,7 +139,7 @@ def test_a_triton_cannot_escape_its_checks_by_posing_as_a_pack():
     run("verify", wheel.write(DIST), "--ignore", "pack", expect=1)
 
 
-def test_a_pack_serves_only_its_very_targets():
+def test_a_pack_supports_only_its_very_targets():
     pack = Pack().write()
     assert "fit.gpu" in run("verify", pack, "--require-gpu", "A100", "H100", "--json", expect=0).with_status("pass")
     assert "no variant for sm_86" in run("verify", pack, "--require-gpu", "sm_86", expect=1).out
@@ -176,7 +176,7 @@ def test_a_pack_is_held_to_torchs_pin(pack, status):
     assert result.checks["release.packs.torch"]["status"] == status
 
 
-def test_a_release_is_judged_without_its_packs():
+def test_a_release_is_checked_without_its_packs():
     run("build", "--all", "--check", "static", expect=0)
     flags = ["--triton", "9.1.0", "--torch", "9.0.0", "--machine", "A100:535", "--json"]
     alone = run("verify", DIST, *flags, expect=0).json["checks"]
@@ -194,7 +194,7 @@ def test_a_release_is_judged_without_its_packs():
         (Pack(triton="9.1.0"), "9.1.0+cu128 is another build"),
     ],
 )
-def test_it_says_when_no_triton_beside_a_pack_is_its_own(pack, words):
+def test_verify_says_when_no_triton_beside_a_pack_is_its_own(pack, words):
     Wheel(version="9.1.0+cu128").write(DIST)
     pack.write()
     check = run("verify", DIST, "--json", expect=0).checks["release.packs.triton"]

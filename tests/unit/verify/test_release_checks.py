@@ -35,7 +35,7 @@ def test_a_whole_set_passes(wheels):
     assert {check["status"] for check in result.json["checks"]} == {"pass"}
 
 
-def test_a_missing_line_is_named(wheels):
+def test_a_missing_cuda_version_is_named(wheels):
     wheels[0].unlink()
     (DIST / "SHA256SUMS").unlink()
     result = run("verify", DIST, "--triton", "9.1.0", "--json", expect=1)
@@ -84,7 +84,7 @@ def test_a_sets_filters_are_not_ignored_for_a_single_wheel(wheels):
     assert "Name the folder" in run("verify", wheels[2], "--triton", "9.1.0", "--cuda", "11.8", expect=2).err
 
 
-def test_a_shared_core_does_not_hide_damage_in_one_wheel(wheels):
+def test_a_shared_base_wheel_does_not_hide_damage_in_one_wheel(wheels):
     (DIST / "SHA256SUMS").unlink()
     data = bytearray(wheels[2].read_bytes())
     data[data.index(b"triton/data.bin") + 500_000] ^= 1

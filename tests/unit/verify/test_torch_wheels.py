@@ -106,13 +106,13 @@ def test_versions_and_wheels_mix_and_each_must_be_met():
         (Pack(triton="9.1.0"), "fail"),
     ],
 )
-def test_a_pack_is_held_to_it_too(pack, status):
+def test_a_pack_is_checked_against_torchs_pin_too(pack, status):
     pack.write()
     torch = torch_wheel(f"triton=={EXACT}; platform_machine == '{ARCH}'")
     assert verdict(torch, check_id="release.packs.torch")["status"] == status
 
 
-def test_a_site_must_meet_the_pin_on_torchs_line_and_may_keep_older_nightlies():
+def test_a_site_must_meet_the_pin_on_torchs_cuda_version_and_may_keep_older_nightlies():
     flags = ("--torch", torch_wheel(f"triton=={EXACT}"), *ONLY_TORCH)
     publish("9.1.0+git00000000")
     publish(EXACT, line="12.1")
@@ -123,14 +123,14 @@ def test_a_site_must_meet_the_pin_on_torchs_line_and_may_keep_older_nightlies():
     assert verdict(torch_wheel("triton==9.1.0"))["status"] == "warn"
 
 
-def test_a_versions_label_names_its_line_too():
+def test_a_versions_label_names_its_cuda_version_too():
     publish("9.1.0+cu121", line="12.1")
     run("verify", SITE, "--torch", "9.0.0", "9.0.0+cu121", *ONLY_TORCH, expect=0)
     checks = run("verify", SITE, "--torch", "9.0.0+cu128", *ONLY_TORCH, expect=1).checks
     assert "none on the cu128 index" in checks["release.torch"]["message"]
 
 
-def test_it_says_that_a_fleet_is_not_judged_for_it():
+def test_verify_says_that_a_fleet_is_not_checked_for_it():
     flags = ("--torch", torch_wheel("triton"), "--machine", "A100:580")
     assert "not judged for a torch wheel" in run("verify", Wheel().write(DIST), *flags, expect=0).err
 

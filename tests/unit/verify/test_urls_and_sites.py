@@ -45,7 +45,7 @@ def test_a_requirement_that_nothing_meets():
     assert "is not a file or folder" in run("verify", "dits", expect=2).err
 
 
-def test_a_url_is_judged_by_what_it_serves_now(served):
+def test_a_url_is_checked_by_what_it_serves_now(served):
     url = f"{served}/{Wheel().write(HERE)}"
     sha256 = run("verify", url, "--json", expect=0).wheel["sha256"]
     run("verify", f"{url}#sha256={sha256}", expect=0)

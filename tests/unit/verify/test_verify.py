@@ -66,7 +66,7 @@ def test_an_unknown_release_is_estimated_and_then_measured():
     }
 
 
-def test_a_windows_wheel_is_judged_but_not_run():
+def test_a_windows_wheel_is_checked_but_not_run():
     wheel = Wheel("triton-windows", tag=f"{ABI}-{ABI}-win_amd64")
     for name in (PTXAS, SECOND_PTXAS, f"{ROOT}/bin/cuobjdump"):
         del wheel.files[name]
@@ -122,7 +122,7 @@ def test_nothing_is_unpacked_from_a_wheel_whose_paths_escape(name, tmp_path, mon
     wheel = Wheel()
     wheel.files[name.format(tmp=tmp_path)] = b"x"
     result = run("verify", wheel.write(HERE), "--check", "full", "--json", expect=1)
-    assert result.checks["compile.kernel"]["message"] == "it is not safe to unpack"
+    assert result.checks["compile.kernel"]["message"] == "the wheel is not safe to unpack"
     assert not list(tmp_path.rglob("*escaped"))
 
 

@@ -23,9 +23,9 @@ _EXCEPTION = re.compile(r"[\w.]+(?=:|$)")
 
 
 class _Target(NamedTuple):
-    """A GPU and a Triton. The Triton is empty where versions are not compared."""
+    """A GPU model and a Triton version. The Triton is empty where versions are not compared."""
 
-    product: str
+    gpu_model: str
     triton: str
 
 
@@ -78,16 +78,16 @@ def apply_baseline(report: RehearsalReport, earlier: RehearsalReport, path: Path
     known = [variant.in_baseline for variant in variants if variant.status == "fail"]
     known += [test.in_baseline for run in runs for test in run.broken_tests]
     is_excused = bool(known and variants) and all(known) and not any(run.problem for run in runs)
-    cured, unseen = comparison.former_failures(variants)
+    fixed, unseen = comparison.former_failures(variants)
     return replace(
         report,
         ok=report.ok or is_excused,
         runs=runs,
         variants=variants,
         baseline=str(path),
-        cured=cured,
+        cured=fixed,
         unseen=unseen,
-        cured_tests=comparison.cured_tests(),
+        cured_tests=comparison.fixed_tests(),
     )
 
 
@@ -111,8 +111,12 @@ class _Comparison:
             return variant
         kernel = self._kernel(variant)
         before = self._before[kernel]
-        alike = [old for old in before if _trouble(old) == _trouble(variant) and _setup(old) == _setup(variant)]
-        if not _blame_has_moved(variant, before, self._now[kernel]):
+        alike = [
+            old
+            for old in before
+            if _problem_kind(old) == _problem_kind(variant) and _configuration(old) == _configuration(variant)
+        ]
+        if not _is_same_autotuner_failure(variant, before, self._now[kernel]):
             alike = [old for old in alike if old.status == "fail"]
         if not alike:
             return variant
@@ -131,10 +135,10 @@ class _Comparison:
         return replace(run, broken_tests=tests)
 
     def former_failures(self, marked: Sequence[Variant]) -> tuple[list[Variant], list[Variant]]:
-        """The baseline's failures that are cured, and those of which this rehearsal shows nothing."""
+        """The baseline's failures that are fixed, and those of which this rehearsal shows nothing."""
         now = self._by_kernel(marked)
         runs = {self._target(self._report, run): run for run in self._report.runs}
-        cured = []
+        fixed = []
         unseen = []
         for kernel, before in self._before.items():
             if kernel.target not in runs:
@@ -143,35 +147,35 @@ class _Comparison:
             failing = [variant for variant in now[kernel] if variant.status == "fail"]
             if not all(variant.in_baseline for variant in failing):
                 continue  # It has traded one failure for another.
-            statuses = {_setup(variant): variant.status for variant in now[kernel]}
-            statuses |= {_setup(variant): "fail" for variant in failing}
+            statuses = {_configuration(variant): variant.status for variant in now[kernel]}
+            statuses |= {_configuration(variant): "fail" for variant in failing}
             for old in before:
-                status = statuses.get(_setup(old))
+                status = statuses.get(_configuration(old))
                 if old.status != "fail" or status == "fail" or (status == "skipped" and failing):
                     continue
                 if status or (now[kernel] and is_same_work):
-                    cured.append(old)
+                    fixed.append(old)
                 else:
                     unseen.append(old)
-        return cured, unseen
+        return fixed, unseen
 
-    def cured_tests(self) -> list[str]:
+    def fixed_tests(self) -> list[str]:
         """The tests that were broken on one of these GPUs, and now are on none."""
         broken = [test for run in self._report.runs for test in run.broken_tests]
-        cured = set()
+        fixed = set()
         for run in self._report.runs:
             if run.problem:
                 continue
             for old in self._broken_tests(self._earlier, self._target(self._report, run)):
                 if not any(_is_same_test(old, test) for test in broken):
-                    cured.add(old.test)
-        return sorted(cured)
+                    fixed.add(old.test)
+        return sorted(fixed)
 
     def _target(self, report: RehearsalReport, part: Variant | Run) -> _Target:
-        product = next((gpu.product for gpu in report.gpus if gpu.name == part.gpu), part.gpu)
+        gpu_model = next((gpu.product for gpu in report.gpus if gpu.name == part.gpu), part.gpu)
         if self._by_triton:
-            return _Target(product, part.triton)
-        return _Target(product, "")
+            return _Target(gpu_model, part.triton)
+        return _Target(gpu_model, "")
 
     def _kernel(self, variant: Variant) -> _Kernel:
         return _Kernel(self._target(self._report, variant), variant.kernel, _file(variant))
@@ -191,7 +195,7 @@ def _has_several_tritons(report: RehearsalReport) -> bool:
     return len({run.triton for run in report.runs if run.triton}) > 1
 
 
-def _setup(variant: Variant) -> tuple[object, ...]:
+def _configuration(variant: Variant) -> tuple[object, ...]:
     """A variant's configuration, without what differs between processes or between Tritons."""
     constants = {name: _ADDRESS.sub("", value) for name, value in variant.constants.items()}
     # Only some Tritons list a constant among the arguments.
@@ -200,7 +204,7 @@ def _setup(variant: Variant) -> tuple[object, ...]:
     return options, frozenset(constants.items()), frozenset(arguments.items())
 
 
-def _trouble(variant: Variant) -> tuple[str, str | None] | None:
+def _problem_kind(variant: Variant) -> tuple[str, str | None] | None:
     if variant.problem is None:
         return None
     return variant.problem.kind, variant.problem.resource
@@ -212,12 +216,12 @@ def _needs(variant: Variant) -> int:
     return variant.problem.needs or 0
 
 
-def _blame_has_moved(variant: Variant, before: Sequence[Variant], now: Sequence[Variant]) -> bool:
+def _is_same_autotuner_failure(variant: Variant, before: Sequence[Variant], now: Sequence[Variant]) -> bool:
     """Whether an autotuner that was left with nothing is now reported by another of its configurations."""
     if not variant.autotuned:
         return False
-    blamed = {_setup(old) for old in before if old.status == "fail" and old.arguments == variant.arguments}
-    return any(new.status == "skipped" and _setup(new) in blamed for new in now)
+    blamed = {_configuration(old) for old in before if old.status == "fail" and old.arguments == variant.arguments}
+    return any(new.status == "skipped" and _configuration(new) in blamed for new in now)
 
 
 def _file(variant: Variant) -> str:
@@ -232,7 +236,7 @@ def _moved_files(before: Sequence[Variant], now: Sequence[Variant]) -> dict[tupl
     new_files = _files_by_kernel(now)
     moved = {}
     for kernel, files in old_files.items():
-        pairs = [(_shared_ending(old, new), old == new, old, new) for old in files for new in new_files[kernel]]
+        pairs = [(_common_suffix(old, new), old == new, old, new) for old in files for new in new_files[kernel]]
         taken = set()
         for shared, _, old, new in sorted(pairs, reverse=True):
             if shared and new not in taken and (kernel, old) not in moved:
@@ -252,7 +256,7 @@ def _parts(path: str) -> list[str]:
     return re.split(r"[/\\]", path)
 
 
-def _shared_ending(one: str, other: str) -> int:
+def _common_suffix(one: str, other: str) -> int:
     """How many of their last parts two paths share."""
     shared = 0
     for mine, theirs in zip(reversed(_parts(one)), reversed(_parts(other)), strict=False):
@@ -267,7 +271,7 @@ def _is_same_test(one: StoppedTest, other: StoppedTest) -> bool:
     file, _, name = one.test.partition("::")
     other_file, _, other_name = other.test.partition("::")
     shorter = min(len(_parts(file)), len(_parts(other_file)))
-    return name == other_name and _shared_ending(file, other_file) == shorter
+    return name == other_name and _common_suffix(file, other_file) == shorter
 
 
 def _exception(test: StoppedTest) -> str:

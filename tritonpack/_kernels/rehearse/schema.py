@@ -4,18 +4,11 @@ from typing import Literal
 
 import msgspec
 
+from ..._report.results import SourceLocation
+
+Place = SourceLocation
 VariantStatus = Literal["ok", "skipped", "fail"]
 ProblemKind = Literal["resources", "launch", "compile", "crash"]
-
-
-class Place(msgspec.Struct, frozen=True):
-    """A line of source. `file` is relative if it lies in the folder that the command ran in."""
-
-    file: str
-    line: int
-
-    def __str__(self) -> str:
-        return f"{self.file}:{self.line}"
 
 
 class Problem(msgspec.Struct, kw_only=True):
@@ -62,8 +55,8 @@ class Variant(msgspec.Struct, kw_only=True):
     constants: dict[str, str] = {}
     arguments: dict[str, str] = {}
     autotuned: bool = False
-    source: Place | None = None
-    launched_from: Place | None = None
+    source: SourceLocation | None = None
+    launched_from: SourceLocation | None = None
     test: str | None = None
     problem: Problem | None = None
     fits_with: FewerStages | None = None
@@ -73,10 +66,10 @@ class Variant(msgspec.Struct, kw_only=True):
 
 
 class RehearsedGpu(msgspec.Struct, kw_only=True):
-    """A GPU as the user named it, and the `product` that stood in for it.
+    """A GPU as the user named it, and the GPU model (`product`) that was simulated for it.
 
-    That product is only a `typical` one where an architecture was named.
-    `guessed` lists its values that have no source.
+    That model is only a `typical` one where an architecture was named.
+    `guessed` lists the model's properties that have no published source.
     """
 
     name: str
@@ -89,24 +82,24 @@ class RehearsedGpu(msgspec.Struct, kw_only=True):
 
 
 class StoppedTest(msgspec.Struct, kw_only=True):
-    """A test that was not seen to its end, so that it may have more kernels."""
+    """A test that stopped early, so that its later kernels were not launched."""
 
     test: str
     reason: str
-    at: Place | None = None
+    at: SourceLocation | None = None
     in_baseline: bool = False
 
 
 class Run(msgspec.Struct, kw_only=True):
     """The command on one GPU with one Triton. `triton` is empty if it never imported one.
 
-    `problem` says why it fails beside its variants: it ended early, it hung, or it launched no kernel.
+    `problem` says why the run fails, apart from its variants: it ended early, it hung, or it launched no kernel.
     `stopped_tests` failed an assertion of their own, which is no failure.
     `broken_tests` raised something else, which is.
     `log` holds all of its output, and `output_tail` the errors at the end of it, if there is a problem.
     The files that it wrote are in the folder `written`, each under its full path. `written_files` names the first 100.
     `refused_writes` names the files that it tried to change in a way that could not be diverted.
-    `compiled` counts the variants that no earlier rehearsal had kept. `notes` name what was not seen or not supported.
+    `compiled` counts the variants that no earlier rehearsal had cached. `notes` name what was not seen or not supported.
     """
 
     gpu: str
@@ -129,8 +122,8 @@ class Run(msgspec.Struct, kw_only=True):
 class RehearsalReport(msgspec.Struct, kw_only=True):
     """The result of `rehearse`. With a `baseline`, a failure that is `in_baseline` leaves `ok` true.
 
-    The baseline's other failures on these GPUs are `cured`, or else `unseen` where nothing shows that they are.
-    In `command`, `***` stands for each word that is not known to be harmless.
+    The baseline's other failures on these GPUs are fixed (`cured`), or `unseen` if this run cannot tell.
+    In `command`, `***` stands for each argument that is not known to be harmless.
     `cured_tests` were broken in the baseline, and now are not, or did not run.
     """
 

@@ -1,4 +1,4 @@
-"""Which wheel of a new set takes the place of each old one."""
+"""Which wheel of a new set replaces each old one."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -74,13 +74,13 @@ def successor_of(wheel: Side, old: Sequence[Side], new: Sequence[Side]) -> Side 
         if candidate.purpose.cuda_version == wheel.purpose.cuda_version:
             return candidate
 
-    # A pack or an upstream wheel was not made for a line, so its successor may have another.
+    # A pack or an upstream wheel was not made for a CUDA version, so its successor may have another.
     peers = [other for other in old if _could_replace(other, wheel)]
-    lines_lost = _lines(peers) - _lines(candidates)
-    arrivals = [other for other in candidates if other.purpose.cuda_version not in _lines(peers)]
-    if len(lines_lost) != 1 or len(arrivals) != 1:
+    cuda_versions_lost = _cuda_versions(peers) - _cuda_versions(candidates)
+    arrivals = [other for other in candidates if other.purpose.cuda_version not in _cuda_versions(peers)]
+    if len(cuda_versions_lost) != 1 or len(arrivals) != 1:
         return None
-    if wheel.is_line_recorded and arrivals[0].is_line_recorded:
+    if wheel.is_cuda_recorded and arrivals[0].is_cuda_recorded:
         return None
     return arrivals[0]
 
@@ -91,5 +91,5 @@ def _could_replace(new: Side, old: Side) -> bool:
     return is_same_kind and is_same_project and covers(new.purpose.target, old.purpose.target)
 
 
-def _lines(wheels: Sequence[Side]) -> set[Cuda | None]:
+def _cuda_versions(wheels: Sequence[Side]) -> set[Cuda | None]:
     return {wheel.purpose.cuda_version for wheel in wheels}

@@ -11,15 +11,15 @@ DEFAULT_MAX_GROWTH = 10
 
 # People accept a regression by its id, so an id never changes.
 REGRESSIONS = {
-    "wheel.lost": "no new wheel is for that project, CUDA line, Python and platform",
-    "gpu.lost": "a GPU is no longer served",
+    "wheel.lost": "no new wheel is for that project, CUDA version, Python and platform",
+    "gpu.lost": "a GPU is no longer supported",
     "feature.lost": "a GPU lost a feature, or a pack its autotuners' choices or its torch.compile cache",
     "kernel.lost": "a pack no longer holds a kernel",
     "file.lost": "an installed file is gone, or a program is no longer executable",
     "driver.newer": "a GPU needs a newer driver",
     "glibc.newer": "the wheel needs a newer glibc",
     "compiler.needed": "a standalone wheel is no longer one",
-    "requirement.new": "installing it brings another package",
+    "requirement.new": "installing the wheel brings another package",
     "requirement.narrower": "a version of a package, or of the wheel's Python, is no longer allowed",
     "size.grown": "the wheel, zipped or unpacked, grew by more than --max-growth",
 }

@@ -1,53 +1,108 @@
 """The changes between two wheels that hurt a user of the old one."""
 
+import re
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from packaging.utils import canonicalize_name
 
-from ..._catalog.pack_record import PackRecord, requires
+from ..._catalog.pack_record import FOLDER_PREFIX, PackRecord, requires
 from ..._text import count, listing, size_text
 from ..._triton.features import feature_list
 from ..._triton.nvidia.versions import driver_meets
 from ..._verify.results import WheelReport
-from .abilities import features_only_in, gpus_only_in
-from .files import files_lost, programs_disabled
+from ..._wheels.dist_info import installed_path
 from .pairing import covers
 from .policy import Policy
 from .requirements import narrower_requirements, new_requirements
 from .results import Regression
-from .sides import Side
+from .sides import File, Side
 
+_NEVER_MISSED = re.compile(
+    r"^\*\.dist-info/(?!entry_points\.txt$)"
+    r"|(^|/)__pycache__/"
+    rf"|^{FOLDER_PREFIX}"  # Named by hashes. A pack's record says what it holds.
+)
+# Each takes out of a name what may change while the file still does the same job.
+_HARMLESS = (
+    (r"^[^/]+\.libs/", "*.libs/"),  # auditwheel's folder, which is named for the project
+    (r"(-[0-9a-f]{8,64})+(?=(\.\d+)*\.(so|dll|dylib)\b)", ""),  # its hashes, and delvewheel's
+    (r"\.so(\.\d\w*)+$", ".so"),  # a library's version
+    (r"\.(cpython-[\w-]+|cp3\d+t?-\w+|abi3)(?=\.(so|pyd)$)", ""),  # an extension module's ABI
+    (r"/__init__\.py$", ".py"),  # a module that became a package
+)
 _FILES_NAMED = 3
 
 
-class _Harm(NamedTuple):
+class _Found(NamedTuple):
     id: str
     message: str
     estimated: bool = False
 
 
+def gpus_only_in(having: WheelReport, lacking: WheelReport) -> list[str]:
+    """The GPUs of either vendor that one wheel supports and the other does not."""
+    return [gpu for gpu in _gpus(having) if gpu not in _gpus(lacking)]
+
+
+def features_only_in(having: WheelReport, lacking: WheelReport) -> dict[str, list[str]]:
+    """The features that one wheel has and the other lacks, on GPUs that both support."""
+    found = {}
+    for feature, gpus in having.features.items():
+        if feature not in lacking.features:
+            continue  # It is not known whether the other wheel has it.
+        supported_by_both = [gpu for gpu in gpus if gpu in _gpus(lacking)]
+        without_feature = [gpu for gpu in supported_by_both if gpu not in lacking.features[feature]]
+        if without_feature:
+            found[feature] = without_feature
+    return found
+
+
 def regressions_between(old: Side, new: Side, policy: Policy, beside: Sequence[Side]) -> list[Regression]:
     """Every regression from one wheel to another. `beside` is the set that the new one came in."""
-    harms = [
-        *_to_gpus(old.report, new.report),
-        *_to_packs(old.report.pack, new.report.pack),
-        *_to_files(old, new),
-        *_to_systems(old, new),
-        *_to_requirements(old, new, beside),
-        *_to_size(old.report, new.report, policy.max_growth),
+    found = [
+        *_gpu_regressions(old.report, new.report),
+        *_pack_regressions(old.report.pack, new.report.pack),
+        *_file_regressions(old, new),
+        *_system_regressions(old, new),
+        *_requirement_regressions(old, new, beside),
+        *_size_regressions(old.report, new.report, policy.max_growth),
     ]
     wheel = old.report.file
-    return [policy.regression(harm.id, wheel, harm.message, harm.estimated) for harm in harms]
+    return [policy.regression(each.id, wheel, each.message, each.estimated) for each in found]
 
 
-def _to_gpus(old: WheelReport, new: WheelReport) -> Iterator[_Harm]:
+def _files_lost(old: Mapping[str, File], new: Mapping[str, File]) -> list[str]:
+    """The old files that have no successor, with the largest first."""
+    kept = {_stable_name(name) for name in new}
+    lost = [name for name in old if _stable_name(name) not in kept and not _NEVER_MISSED.search(name)]
+    return sorted(lost, key=lambda name: -old[name].size)
+
+
+def _programs_disabled(old: Mapping[str, File], new: Mapping[str, File]) -> list[str]:
+    """The programs that lost their executable bit. A library needs none."""
+    programs = [name for name in old if "/bin/" in name and old[name].mode == "executable"]
+    return [name for name in programs if name in new and new[name].mode != "executable"]
+
+
+def _stable_name(name: str) -> str:
+    name = installed_path(name)
+    for pattern, replacement in _HARMLESS:
+        name = re.sub(pattern, replacement, name)
+    return name
+
+
+def _gpus(report: WheelReport) -> list[str]:
+    return [*report.gpus, *report.amd_gpus]
+
+
+def _gpu_regressions(old: WheelReport, new: WheelReport) -> Iterator[_Found]:
     estimated = old.estimated or new.estimated
     if gpus := gpus_only_in(old, new):
-        yield _Harm("gpu.lost", f"no longer serves {', '.join(gpus)}", estimated)
+        yield _Found("gpu.lost", f"no longer supports {', '.join(gpus)}", estimated)
     if features := features_only_in(old, new):
-        yield _Harm("feature.lost", f"no longer has {feature_list(features)}", estimated)
+        yield _Found("feature.lost", f"no longer has {feature_list(features)}", estimated)
 
     gpus_by_change = defaultdict(list)
     for gpu, before in old.drivers.items():
@@ -56,45 +111,45 @@ def _to_gpus(old: WheelReport, new: WheelReport) -> Iterator[_Harm]:
             gpus_by_change[before, after].append(gpu)
     for (before, after), gpus in gpus_by_change.items():
         message = f"needs driver {after} on {', '.join(gpus)}, where {before} was enough"
-        yield _Harm("driver.newer", message, estimated)
+        yield _Found("driver.newer", message, estimated)
 
 
-def _to_packs(old: PackRecord | None, new: PackRecord | None) -> Iterator[_Harm]:
+def _pack_regressions(old: PackRecord | None, new: PackRecord | None) -> Iterator[_Found]:
     if old is None or new is None:
         return
     if kernels := sorted(old.kernels.keys() - new.kernels.keys()):
-        yield _Harm("kernel.lost", f"no longer holds {listing(kernels)}")
-    is_for_the_same_product = old.measured_on == new.measured_on
-    if old.choices and not (new.choices and is_for_the_same_product):
-        yield _Harm("feature.lost", f"no longer has autotuners' choices for {old.measured_on}")
-    if old.torch and not (new.torch and is_for_the_same_product):
-        yield _Harm("feature.lost", f"no longer has torch.compile's cache for {old.measured_on}")
+        yield _Found("kernel.lost", f"no longer holds {listing(kernels)}")
+    is_same_gpu_model = old.measured_on == new.measured_on
+    if old.choices and not (new.choices and is_same_gpu_model):
+        yield _Found("feature.lost", f"no longer has autotuners' choices for {old.measured_on}")
+    if old.torch and not (new.torch and is_same_gpu_model):
+        yield _Found("feature.lost", f"no longer has torch.compile's cache for {old.measured_on}")
 
 
-def _to_files(old: Side, new: Side) -> Iterator[_Harm]:
-    if lost := files_lost(old.files, new.files):
-        yield _Harm("file.lost", f"{count(len(lost), 'file')} lost: {listing(lost, _FILES_NAMED)}")
-    if disabled := programs_disabled(old.files, new.files):
-        yield _Harm("file.lost", f"no longer executable: {listing(disabled, _FILES_NAMED)}")
+def _file_regressions(old: Side, new: Side) -> Iterator[_Found]:
+    if lost := _files_lost(old.files, new.files):
+        yield _Found("file.lost", f"{count(len(lost), 'file')} lost: {listing(lost, _FILES_NAMED)}")
+    if disabled := _programs_disabled(old.files, new.files):
+        yield _Found("file.lost", f"no longer executable: {listing(disabled, _FILES_NAMED)}")
 
 
-def _to_systems(old: Side, new: Side) -> Iterator[_Harm]:
+def _system_regressions(old: Side, new: Side) -> Iterator[_Found]:
     if not covers(new.purpose.target, old.purpose.target):
-        yield _Harm("wheel.lost", f"the new wheel is not for {old.purpose}")
+        yield _Found("wheel.lost", f"the new wheel is not for {old.purpose}")
     if old.glibc and new.glibc and new.glibc > old.glibc:
         before = ".".join(map(str, old.glibc))
         after = ".".join(map(str, new.glibc))
-        yield _Harm("glibc.newer", f"needs glibc {after}, where {before} was enough")
+        yield _Found("glibc.newer", f"needs glibc {after}, where {before} was enough")
     if old.report.standalone and not new.report.standalone:
-        yield _Harm("compiler.needed", "is no longer standalone, so it needs a C compiler")
+        yield _Found("compiler.needed", "is no longer standalone, so it needs a C compiler")
 
 
-def _to_requirements(old: Side, new: Side, beside: Sequence[Side]) -> Iterator[_Harm]:
+def _requirement_regressions(old: Side, new: Side, beside: Sequence[Side]) -> Iterator[_Found]:
     if added := new_requirements(old, new):
-        yield _Harm("requirement.new", f"now requires {listing(added)}")
+        yield _Found("requirement.new", f"now requires {listing(added)}")
     for name, change in narrower_requirements(old, new).items():
         if not _is_its_triton_among(new.report.pack, name, beside):
-            yield _Harm("requirement.narrower", f"{name}: {change}")
+            yield _Found("requirement.narrower", f"{name}: {change}")
 
 
 def _is_its_triton_among(pack: PackRecord | None, name: str, wheels: Sequence[Side]) -> bool:
@@ -104,10 +159,10 @@ def _is_its_triton_among(pack: PackRecord | None, name: str, wheels: Sequence[Si
     return any(requires(pack, wheel.purpose.project, wheel.report.version or "") for wheel in wheels)
 
 
-def _to_size(old: WheelReport, new: WheelReport, max_growth: float) -> Iterator[_Harm]:
+def _size_regressions(old: WheelReport, new: WheelReport, max_growth: float) -> Iterator[_Found]:
     sizes = {"zipped": (old.size, new.size), "unpacked": (old.unpacked_size, new.unpacked_size)}
     for how, (before, after) in sizes.items():
         growth = 100 * (after - before) / max(before, 1)
         if growth > max_growth:
             change = f"{size_text(before)} -> {size_text(after)}"
-            yield _Harm("size.grown", f"grew by {growth:.1f}% {how} ({change}); the limit is {max_growth:g}%")
+            yield _Found("size.grown", f"grew by {growth:.1f}% {how} ({change}); the limit is {max_growth:g}%")

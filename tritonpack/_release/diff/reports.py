@@ -1,13 +1,14 @@
 """`diff`'s result in words that the terminal and a GitHub step summary share."""
 
-from ..._report.markup import markdown_table, markdown_text
+from ..._report.document import Block, Document, Entry, Table
+from ..._report.writers import as_markdown
 from ..._text import count, qualified
 from ..._triton.features import feature_list
 from .results import Difference, Regression, SetDifference
 
 
 def conclusion(found: Difference | SetDifference) -> str:
-    """Say in one line how a comparison ended, and how to accept what failed it."""
+    """Say in one line how a comparison ended."""
     if found.fail_on == "change":
         if found.identical:
             return "Passed: the wheels hold the same files."
@@ -56,16 +57,17 @@ def file_counts(pair: Difference) -> str:
 
 def markdown(found: Difference | SetDifference) -> str:
     """The result as a GitHub step summary."""
-    lines = [f"## {conclusion(found)}", "", markdown_text(f"From {found.old} to {found.new}.")]
+    blocks: list[Block] = []
     if found.regressions:
         rows = [[each.wheel, each.id, status(each), wording(each)] for each in found.regressions]
-        lines += ["", *markdown_table(["Old wheel", "Regression", "Result", "What changed"], rows)]
+        blocks.append(Table(["Old wheel", "Regression", "Result", "What changed"], rows))
     if advice := how_to_accept(found):
-        lines += ["", advice]
-    lines += ["", *markdown_table(["Old", "New", "Files", "Gained"], _wheel_rows(found))]
+        blocks.append(Entry("", advice))
+    blocks.append(Table(["Old", "New", "Files", "Gained"], _wheel_rows(found)))
     if isinstance(found, SetDifference) and found.passed_over:
-        lines += ["", passed_over(found)]
-    return "\n".join(lines) + "\n\n"
+        blocks.append(Entry("dim", passed_over(found)))
+    preamble = f"From {found.old} to {found.new}."
+    return as_markdown(Document("a comparison", found.ok, conclusion(found), preamble, blocks))
 
 
 def _wheel_rows(found: Difference | SetDifference) -> list[list[str]]:

@@ -15,7 +15,7 @@ from ..._wheels.markers import LAST_PATCH, marker_variables
 from ..._wheels.tags import WheelTarget
 from .sides import Side
 
-# Markers and Requires-Python are tried with each of these that a wheel serves.
+# Markers and Requires-Python are tried with each of these that a wheel supports.
 _MINORS = range(6, 21)
 _PATCHES = range(30)
 

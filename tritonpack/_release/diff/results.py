@@ -62,7 +62,7 @@ class SetDifference(msgspec.Struct, kw_only=True):
 
     `regressions` are those of all the `pairs`, and one for each wheel that was lost.
     `passed_over` counts the wheels that are yanked, or have a newer one for the same purpose.
-    A file name that several lines have is written `cu128/FILENAME`.
+    A file name that several CUDA versions share is written `cu128/FILENAME`.
     """
 
     schema: Literal[1] = 1

@@ -21,10 +21,10 @@ class WheelSet(NamedTuple):
 
 
 def compare_sets(old: WheelSet, new: WheelSet, policy: Policy) -> SetDifference:
-    """Compare each old wheel with the one that takes its place."""
+    """Compare each old wheel with the one that replaces it."""
     shared = _shared_names(old) | _shared_names(new)
-    old = old._replace(wheels=[_with_line(wheel, shared) for wheel in old.wheels])
-    new = new._replace(wheels=[_with_line(wheel, shared) for wheel in new.wheels])
+    old = old._replace(wheels=[_with_cuda_label(wheel, shared) for wheel in old.wheels])
+    new = new._replace(wheels=[_with_cuda_label(wheel, shared) for wheel in new.wheels])
     pairs = []
     removed = []
     regressions = []
@@ -57,14 +57,14 @@ def compare_sets(old: WheelSet, new: WheelSet, policy: Policy) -> SetDifference:
 
 
 def _shared_names(wheels: WheelSet) -> set[str]:
-    """The file names that several of a site's lines have."""
+    """The file names that a site has under several CUDA versions."""
     counts = Counter(wheel.report.file for wheel in wheels.wheels)
     return {name for name, count in counts.items() if count > 1}
 
 
-def _with_line(wheel: Side, shared: set[str]) -> Side:
-    line = wheel.purpose.cuda_version
-    if line is None or wheel.report.file not in shared:
+def _with_cuda_label(wheel: Side, shared: set[str]) -> Side:
+    cuda = wheel.purpose.cuda_version
+    if cuda is None or wheel.report.file not in shared:
         return wheel
-    report = msgspec.structs.replace(wheel.report, file=f"{line.label}/{wheel.report.file}")
+    report = msgspec.structs.replace(wheel.report, file=f"{cuda.label}/{wheel.report.file}")
     return wheel._replace(report=report)

@@ -16,9 +16,9 @@ from ..._triton.nvidia.versions import Cuda
 from ..._triton.platform import LINUX
 from ..._triton.versions import numbers
 from ..._verify.checks.fit import wheel_compatibility
-from ..._verify.checks.pin import check_provenance
+from ..._verify.checks.pack import PackFiles
+from ..._verify.checks.payload import check_provenance
 from ..._verify.description import describe, describe_pack
-from ..._verify.pack_contents import PackFiles
 from ..._verify.results import WheelReport
 from ..._wheels.tags import WheelTarget
 from ..._wheels.zip_reader import ZipReader, installs_executable
@@ -54,7 +54,7 @@ class Purpose(NamedTuple):
 
 
 class Side(NamedTuple):
-    """What is compared of one wheel. Its line was chosen on purpose only if `is_line_recorded`."""
+    """What is compared of one wheel. Its CUDA version was chosen on purpose only if `is_cuda_recorded`."""
 
     report: WheelReport
     files: dict[str, File]
@@ -62,7 +62,7 @@ class Side(NamedTuple):
     requires_python: list[str]
     glibc: tuple[int, ...] | None
     purpose: Purpose
-    is_line_recorded: bool
+    is_cuda_recorded: bool
 
 
 def read_side(path: Path, filename: str, catalog: Catalog, shared: SharedScans) -> Side:
@@ -93,12 +93,12 @@ def _side_of(wheel: Contents, catalog: Catalog) -> Side:
         requires_dist=wheel.metadata.all("Requires-Dist"),
         requires_python=wheel.metadata.all("Requires-Python"),
         glibc=_oldest_glibc(wheel),
-        purpose=Purpose(project, _line(wheel, report, record), wheel.target),
-        is_line_recorded=record is not None,
+        purpose=Purpose(project, _cuda_version(wheel, report, record), wheel.target),
+        is_cuda_recorded=record is not None,
     )
 
 
-def _line(wheel: Contents, report: WheelReport, record: BuildRecord | None) -> Cuda | None:
+def _cuda_version(wheel: Contents, report: WheelReport, record: BuildRecord | None) -> Cuda | None:
     if record is not None:
         return Cuda.parse(record.cuda)
     if report.pack is not None:

@@ -7,9 +7,8 @@ from ..._catalog.catalog import Catalog
 from ..._errors import UsageError
 from ..._scan.shared import SharedScans
 from ..._verify.results import WheelReport
-from .abilities import features_only_in, gpus_only_in
 from .policy import Policy
-from .regressions import regressions_between
+from .regressions import features_only_in, gpus_only_in, regressions_between
 from .results import Change, Difference
 from .sides import Side, read_side
 

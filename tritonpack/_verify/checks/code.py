@@ -1,7 +1,9 @@
-"""The checks of a wheel's own code: it is whole, its imports resolve, and it suits its tag."""
+"""The checks of a wheel's code: it is whole, its imports resolve, it suits its tag, and there is no stray file."""
 
 import configparser
+import posixpath
 import re
+from collections import defaultdict
 from collections.abc import Iterator
 
 from ..._catalog.catalog import Catalog
@@ -13,22 +15,44 @@ from ..._triton.versions import Python
 from ..._wheels.dist_info import installed_path
 from .register import failed, passed, skipped, unless_any, warned
 
-_CORE = re.compile(r"_C/libtriton(?:\.([\w-]+))?\.(?:so|pyd)")
-_NAME_IN_CORE = re.compile(r"\w+\._C(\.libtriton.*)?")
+_LIBTRITON = re.compile(r"_C/libtriton(?:\.([\w-]+))?\.(?:so|pyd)")
+_NAME_IN_LIBTRITON = re.compile(r"\w+\._C(\.libtriton.*)?")
 _PYTHON_SUFFIX = re.compile(r"\.(?:cpython-|cp)(3\d+t?)")
 _SCRIPT_GROUPS = ("console_scripts", "gui_scripts")
 _ENTRY_POINT = re.compile(r"(\w+(?:\.\w+)*) *(?:: *(\w+)(?:\.\w+)*)? *(?:\[.*\])?")
+# `.data/data` is installed at the environment's root, from where a path can lead into site-packages.
+_INTO_SITE_PACKAGES = re.compile(r"^[^/]+\.data/data/(.+/)?(site|dist)-packages/")
+_RUNS_AT_START = re.compile(r"[^/]+\.(pth|start|egg-link)|(site|user)customize[./].*")
+_MODULE = re.compile(r"(?P<name>(.+/)?\w+)(\.py|\.pyc|(\.[\w-]+)?\.(so|pyd))")
+_PRIVATE = re.compile(
+    r"(^|/)("
+    r"\.(git|hg|svn|ssh|aws|azure|gnupg|docker|kube)/"
+    r"|(\.(pypirc|netrc|npmrc|git-credentials|env(\.\w+)?|\w+_history)|_netrc|pip\.(conf|ini)|id_(rsa|dsa|ecdsa|ed25519))$"
+    r")"
+)
+# The flags in a .pyc file's header that tell Python never to compare it with its source (PEP 552).
+_FLAGS = slice(4, 8)
+_UNCHECKED = b"\1\0\0\0"
 
 
 def check_code(wheel: Contents, catalog: Catalog) -> Iterator[Check]:
-    """Every check that reads Triton's Python files or its core."""
+    """Every check that reads Triton's Python files or its libtriton."""
     yield _check_start_up(wheel)
-    yield _check_core(wheel)
+    yield _check_libtriton(wheel)
     yield _check_python(wheel)
     yield _check_syntax(wheel)
     yield _check_own_imports(wheel, catalog)
     yield _check_other_imports(wheel, catalog)
     yield from _check_entry_points(wheel)
+
+
+def check_strays(wheel: Contents) -> Iterator[Check]:
+    """The checks for files that a build left behind. They need no file list, so they hold for a fork too."""
+    paths = {member: _INTO_SITE_PACKAGES.sub("", installed_path(member)) for member in wheel.files}
+    at_start = [member for member, path in paths.items() if _RUNS_AT_START.fullmatch(path)]
+    yield unless_any("payload.startup", at_start, "read whenever Python starts")
+    yield unless_any("payload.shadowing", [*_rival_modules(paths), *_unchecked_bytecode(wheel)])
+    yield unless_any("payload.private", [member for member in paths if _PRIVATE.search(member)])
 
 
 def _check_start_up(wheel: Contents) -> Check:
@@ -38,29 +62,29 @@ def _check_start_up(wheel: Contents) -> Check:
         return failed("payload.code", message)
     if not code.vendors:
         return failed("payload.code", "this Triton has no backend for NVIDIA or for AMD")
-    # A missing core has a check of its own.
-    missing = sorted(name for name in wheel.start_up.missing if not _is_in_lost_core(wheel, name))
+    # A missing libtriton has a check of its own.
+    missing = sorted(name for name in wheel.start_up.missing if not _is_in_missing_libtriton(wheel, name))
     if missing:
         return failed("payload.code", f"imported on start-up but missing: {listing(missing)}")
     if code.layout is None:
-        return passed("payload.code", "it is for AMD's GPUs alone")
-    return passed("payload.code", f"it looks for NVIDIA's files in {code.layout.root}/")
+        return passed("payload.code", "this Triton is for AMD's GPUs alone")
+    return passed("payload.code", f"this Triton looks for NVIDIA's files in {code.layout.root}/")
 
 
-def _core_path(wheel: Contents) -> str | None:
-    """Where in the package the compiled core is, if it has one."""
-    cores = [path for path in wheel.code.paths if _CORE.fullmatch(path)]
-    return min(cores, default=None)
+def _libtriton_path(wheel: Contents) -> str | None:
+    """The path of libtriton in the package, if it is there."""
+    libraries = [path for path in wheel.code.paths if _LIBTRITON.fullmatch(path)]
+    return min(libraries, default=None)
 
 
-def _is_in_lost_core(wheel: Contents, name: str) -> bool:
-    """Whether a name cannot be imported only because the wheel has no core."""
-    return _core_path(wheel) is None and bool(_NAME_IN_CORE.fullmatch(name))
+def _is_in_missing_libtriton(wheel: Contents, name: str) -> bool:
+    """Whether a name cannot be imported only because the wheel has no libtriton."""
+    return _libtriton_path(wheel) is None and bool(_NAME_IN_LIBTRITON.fullmatch(name))
 
 
-def _check_core(wheel: Contents) -> Check:
-    core = _core_path(wheel) or "_C/libtriton.so"
-    path = f"{wheel.code.package}/{core}"
+def _check_libtriton(wheel: Contents) -> Check:
+    library = _libtriton_path(wheel) or "_C/libtriton.so"
+    path = f"{wheel.code.package}/{library}"
     if path not in wheel.files:
         return failed("payload.core", f"{path} is missing or unreadable")
     binary = wheel.files[path].binary
@@ -72,17 +96,17 @@ def _check_core(wheel: Contents) -> Check:
 
 
 def _check_python(wheel: Contents) -> Check:
-    """Check that the core's file name, and any mark in its bytes, suit the Python of the tag."""
+    """Check that libtriton's file name, and any mark in its bytes, suit the Python of the tag."""
     check_id = "payload.python"
-    path = _core_path(wheel)
+    path = _libtriton_path(wheel)
     facts = wheel.files.get(f"{wheel.code.package}/{path}")
     if path is None or facts is None:
-        return skipped(check_id, "there is no core to look at")
+        return skipped(check_id, "there is no libtriton to look at")
     python = wheel.target.python
     if python is None:
-        return failed(check_id, f"its tag names no CPython, but {path} loads in one only")
+        return failed(check_id, f"the wheel's tag names no CPython, but {path} loads in one only")
     stable_abi = wheel.target.stable_abi
-    promise = f"it is tagged for Python {python}"
+    promise = f"the wheel is tagged for Python {python}"
     if stable_abi:
         promise += " and newer"
 
@@ -93,13 +117,13 @@ def _check_python(wheel: Contents) -> Check:
     built = facts.built_for
     if built is None:
         if named is None:
-            return skipped(check_id, "the core does not say which Python it is for")
+            return skipped(check_id, "libtriton does not say which Python it is for")
         return passed(check_id, path)
     tag_is_too_new = built.newest is not None and (stable_abi or python.minor > built.newest)
     tag_is_too_old = python.minor < built.oldest
     if tag_is_too_new or tag_is_too_old:
         return failed(check_id, f"{promise}, but {path} was built for {built}")
-    return passed(check_id, f"the core was built for {built}")
+    return passed(check_id, f"libtriton was built for {built}")
 
 
 def _python_in_file_name(path: str) -> Python | None:
@@ -130,7 +154,7 @@ def _check_own_imports(wheel: Contents, catalog: Catalog) -> Check:
         excused.add("profiler")  # Upstream's build can leave it out whole.
     missing = []
     for name, importer in sorted(wheel.imports.unresolved().items()):
-        has_own_check = name in wheel.start_up.missing or _is_in_lost_core(wheel, name)
+        has_own_check = name in wheel.start_up.missing or _is_in_missing_libtriton(wheel, name)
         is_excused = name.removeprefix(f"{wheel.code.import_name}.") in excused
         if not (has_own_check or is_excused):
             missing.append(f"{name} (in {importer})")
@@ -182,8 +206,8 @@ def _check_backends(wheel: Contents) -> Check:
     main_vendor = wheel.code.vendors[0]
     if main_vendor in unlisted:
         return failed("payload.backend", message)
-    # An unlisted backend for AMD harms only those who were promised it, which `fit.gpu` judges.
-    return warned("payload.backend", f"{message}, so it serves none of AMD's GPUs")
+    # An unlisted backend for AMD harms only those who were promised it, which `fit.gpu` checks.
+    return warned("payload.backend", f"{message}, so the wheel supports none of AMD's GPUs")
 
 
 def _entry_point_problem(wheel: Contents, group: str, target: str) -> str | None:
@@ -214,3 +238,23 @@ def _ships(wheel: Contents, package: str) -> bool:
     """Whether the wheel installs a top-level package or module of this name."""
     prefixes = (f"{package}/", f"{package}.")
     return any(installed_path(member).startswith(prefixes) for member in wheel.archive.files)
+
+
+def _rival_modules(paths: dict[str, str]) -> Iterator[str]:
+    """Python imports one of the files that have the same module's name, and ignores the others."""
+    by_module = defaultdict(list)
+    for member, path in paths.items():
+        found = _MODULE.fullmatch(path)
+        if found and "__pycache__/" not in path:
+            by_module[found["name"].removesuffix("/__init__")].append(member)
+    for members in by_module.values():
+        if len(members) > 1:
+            yield f"{' and '.join(members)} are the same module"
+
+
+def _unchecked_bytecode(wheel: Contents) -> Iterator[str]:
+    for member in wheel.files:
+        if member.endswith(".pyc") and posixpath.dirname(member).endswith("__pycache__"):
+            head = next(wheel.archive.chunks(wheel.archive.files[member]), b"")
+            if head[_FLAGS] == _UNCHECKED:
+                yield f"{member} is run in place of its source, whatever that says"

@@ -11,7 +11,7 @@ from ..proof.run import Proof
 from ..proof.user_kernels import CompiledSource
 from .register import failed, passed, skipped, warned
 
-_NEEDS_NO_COMPILER = "its prebuilt driver module loads, with no compiler within reach"
+_NEEDS_NO_COMPILER = "the prebuilt driver module loads, with no compiler within reach"
 _UNDECLARED_HINT = "Install that too. Wheels that tritonpack builds declare all but torch."
 _STOPPED_HINT = "Make the script run to its end under --interpreter, which must have the packages that it imports."
 _NO_KERNEL_HINT = "A script must launch its kernels when run; a cache folder must come from a run that compiled some."
@@ -58,7 +58,7 @@ def _check_imports(proof: Proof, wheel: Contents) -> Check:
     if not undeclared:
         return passed("compile.import")
     condition = f"{listing(undeclared)} is installed beside it"
-    message = f"like upstream's release, it imports only if {condition}"
+    message = f"like upstream's release, the wheel imports only if {condition}"
     return warned("compile.import", message, _UNDECLARED_HINT)
 
 
@@ -79,7 +79,7 @@ def _check_kernel(
     working = [gpu for gpu, error in errors.items() if not error]
     if not working:
         return failed(check_id, _by_error(errors))
-    # Upstream's own compiler aborts for some GPUs that it has never served.
+    # Upstream's own compiler aborts for some GPUs that it has never supported.
     must_work = promised | proof.assembler_died | (proof.compiler_died & likely)
     broken = {gpu: error for gpu, error in errors.items() if error and gpu in must_work | likely}
     if not broken:
@@ -102,12 +102,12 @@ def _check_launch(proof: Proof, wheel: Contents, driver: str) -> Iterator[Check]
     """`compile.launch`, unless no launch was tried."""
     broken = {gpu: error for gpu, error in proof.launch_errors.items() if error}
     if broken:
-        yield failed("compile.launch", f"over a stand-in for driver {driver}, {_by_error(broken)}")
+        yield failed("compile.launch", f"on simulated driver {driver}, {_by_error(broken)}")
     elif error := proof.error_of(Extra.ARGUMENTS):
         yield failed("compile.launch", f"with an argument of every type, {error}")
     elif proof.launch_errors:
         calls = " and ".join(sorted(proof.launch_calls))
-        message = f"the grid and arguments reached {calls} in a stand-in for driver {driver}"
+        message = f"the grid and arguments reached {calls} on simulated driver {driver}"
         if wheel.code.prebuilt_modules:
             message += ", with no C compiler"
         yield passed("compile.launch", message)
@@ -145,8 +145,8 @@ def check_user_kernels(sources: Sequence[CompiledSource], gpus: Sequence[Gpu]) -
 
 def _not_tried(check_id: str, vendor: Vendor, wheel: Contents) -> Check:
     if vendor in wheel.code.vendors:
-        return skipped(check_id, "its AMD backend has no linker or no code generator of its own")
-    return skipped(check_id, f"it has no {vendor} backend")
+        return skipped(check_id, "the AMD backend has no linker or no code generator of its own")
+    return skipped(check_id, f"the wheel has no {vendor} backend")
 
 
 def _by_error(errors: Mapping[Gpu, str]) -> str:

@@ -11,29 +11,82 @@ The surer it is what a wheel should hold, the more a difference weighs:
 
 import hashlib
 import posixpath
+import re
 from collections.abc import Iterable
 from typing import NamedTuple
 
 from packaging.utils import canonicalize_name
 
-from ..._catalog.build_record import BuildRecord
+from ..._catalog.build_record import BuildRecord, Edit, Minimal, Slim, Stamp, Standalone, Transform
 from ..._catalog.catalog import Catalog, CatalogEntry
-from ..._catalog.file_list import FileList, Hashes, listed_path, short_hash
+from ..._catalog.file_list import ENTRY_POINTS, FileList, Hashes, listed_path, short_hash
 from ..._report.results import Check
 from ..._scan.contents import Contents
 from ..._text import listing
 from ..._triton import amd
+from ..._triton.optional_parts import optional_parts
 from ..._triton.payload import NEW_FOLDER, OLD_FOLDER, is_nvidia_file
 from ..._triton.versions import series, without_cuda_label
-from .declared_files import DeclaredFiles
 from .fit import triton_in
 from .register import failed, passed, skipped, warned
 
+# What `--slim` strips: Triton's own libraries, and not those of a GPU's vendor.
+_STRIPPED = re.compile(r"triton/(?!backends/|third_party/).*\.so(\.[\w.]+)?")
+_TOOLCHAIN = re.compile(r".+/(bin/ptxas(-blackwell)?(\.exe)?|lib/libdevice\.10\.bc|include/cuda\.h)")
 _ID = "payload.files"
 _EMPTY_FILE = short_hash(hashlib.sha256().hexdigest())
 _NAMES_SHOWN = 8
 _IF_MEANT = "If that is meant, give the wheel a version of its own, such as 3.6.0+patched. If not, build it again."
 _IF_NOT_MEANT = "Nothing, if that is meant. If not, check `packages` and `package_data` in setup.py."
+
+
+class _DeclaredFiles:
+    """Says which differences the record allows. Each path is a file's in upstream's wheel."""
+
+    def __init__(self, wheel: Contents, record: BuildRecord | None) -> None:
+        self._has_record = record is not None
+        self._is_slim = False
+        self._left_out_parts: set[str] = set()
+        self._changed: set[str] = set()
+        # A missing assembler, libdevice or cuda.h has a check of its own, which knows the fix.
+        self._checked_elsewhere = {slot.path for slot in wheel.slots.values()}
+        if record is not None:
+            for transform in record.transforms:
+                self._add(transform)
+
+    def as_removed(self, path: str) -> bool:
+        """Whether the wheel may lack this file."""
+        if path in self._checked_elsewhere:
+            return True
+        if self._is_slim and path.endswith(".a"):
+            return True
+        parts = optional_parts([path.removeprefix("triton/")])
+        return any(part in self._left_out_parts for part in parts)
+
+    def as_changed(self, path: str) -> bool:
+        """Whether the wheel may have other bytes in this file, or have added it."""
+        if self._has_record and _TOOLCHAIN.fullmatch(path):
+            return True
+        if self._is_slim and _STRIPPED.fullmatch(path):
+            return True
+        return path in self._changed
+
+    def _add(self, transform: Transform) -> None:
+        match transform:
+            case Slim():
+                self._is_slim = True
+            case Edit() | Stamp():
+                self._add_changed(transform.file)
+            case Minimal():
+                self._left_out_parts.update(transform.left_out)
+                self._add_changed(*transform.files, *(edit.file for edit in transform.edits))
+                if transform.profiler_command:
+                    self._changed.add(ENTRY_POINTS)
+            case Standalone():
+                self._add_changed(transform.edit.file, *transform.files, *transform.modules)
+
+    def _add_changed(self, *inside_package: str) -> None:
+        self._changed.update(f"triton/{path}" for path in inside_package)
 
 
 class _Differences(NamedTuple):
@@ -58,51 +111,22 @@ def check_files(wheel: Contents, record: BuildRecord | None, catalog: Catalog, n
     if file_list is None:
         reason = f"the files of {entry.title} are not pinned: `tritonpack lock` does that"
         return skipped(_ID, reason)
-    comparison = _Comparison(wheel, DeclaredFiles(wheel, record))
+    comparison = _Comparison(wheel, _DeclaredFiles(wheel, record))
     if record is not None and record.core.artifact.sha256 in file_list.wheels:
         return comparison.with_its_origin(entry, file_list.in_wheel(record.core.artifact.sha256))
     if not _claims_to_be(entry, wheel, record):
         return comparison.with_nearest(entry, _kept_by_next_release(entry, file_list, catalog))
     if record is None:
-        origin = comparison.wheel_with_same_core(file_list)
+        origin = comparison.wheel_with_same_libtriton(file_list)
         if origin is not None:
             return comparison.with_its_origin(entry, origin)
     return comparison.with_same_version(entry, file_list.in_every_wheel())
 
 
-def _release_to_compare_with(wheel: Contents, catalog: Catalog, named: CatalogEntry | None) -> CatalogEntry | None:
-    if named is not None and named.recipe.release and named.recipe.is_version(wheel.triton_version):
-        return named
-    nearest = catalog.nearest(wheel.triton_version)
-    if nearest.recipe.release:
-        return nearest
-    return catalog.nearest_published(wheel.triton_version)
-
-
-def _claims_to_be(entry: CatalogEntry, wheel: Contents, record: BuildRecord | None) -> bool:
-    """Whether the wheel has the name and version of this release, and is no source build."""
-    if record is not None and record.core.origin == "source":
-        return False  # Its tree says what it should hold, and the build has held it to that.
-    triton = triton_in(wheel, record)
-    is_same_name = canonicalize_name(triton.name) == canonicalize_name(entry.recipe.name)
-    version = without_cuda_label(triton.version)
-    return is_same_name and version == entry.recipe.version
-
-
-def _kept_by_next_release(entry: CatalogEntry, file_list: FileList, catalog: Catalog) -> Hashes:
-    """A release's files, less those that upstream itself went on to remove."""
-    files = file_list.in_every_wheel()
-    for later in catalog.recommended:
-        if later.file_list and series(later.recipe.version) > series(entry.recipe.version):
-            kept = later.file_list.in_every_wheel()
-            return {path: file_hash for path, file_hash in files.items() if path in kept}
-    return files
-
-
 class _Comparison:
     """One wheel's files, under the names that they would have in upstream's package."""
 
-    def __init__(self, wheel: Contents, declared: DeclaredFiles) -> None:
+    def __init__(self, wheel: Contents, declared: _DeclaredFiles) -> None:
         self._wheel = wheel
         self._declared = declared
         self._members = {}
@@ -110,38 +134,38 @@ class _Comparison:
             if path := listed_path(member):
                 self._members[_in_upstreams_package(path, wheel.code.import_name)] = member
 
-    def wheel_with_same_core(self, file_list: FileList) -> Hashes | None:
-        """The files of the published wheel that has this one's core; of several, the most alike."""
-        cores = [path for path in self._members if path.startswith("triton/_C/libtriton.")]
+    def wheel_with_same_libtriton(self, file_list: FileList) -> Hashes | None:
+        """The files of the published wheel that has this one's libtriton; of several, the most alike."""
+        libraries = [path for path in self._members if path.startswith("triton/_C/libtriton.")]
         candidates = []
         for sha256 in file_list.wheels:
             files = file_list.in_wheel(sha256)
-            if any(path in files and files[path] == self._hash(path) for path in cores):
+            if any(path in files and files[path] == self._hash(path) for path in libraries):
                 candidates.append(files)
         return min(candidates, key=lambda files: self._differences(files).total, default=None)
 
     def with_its_origin(self, entry: CatalogEntry, expected: Hashes) -> Check:
-        """Compare it with the very wheel that it came from."""
+        """Compare the wheel with the very wheel that it came from."""
         origin = f"the published {entry.title}"
         differences = self._differences(expected)
         if differences.total:
-            return failed(_ID, f"against {origin}, {self._in_words(differences)}", _IF_MEANT)
+            return failed(_ID, f"against {origin}, {self._describe(differences)}", _IF_MEANT)
         added = sorted(self._members.keys() - expected.keys())
         undeclared = [path for path in added if not self._declared.as_changed(path)]
         if undeclared:
             message = f"{origin} does not have {listing(undeclared, _NAMES_SHOWN)}"
             return warned(_ID, message, _IF_MEANT)
-        return passed(_ID, f"it has the files of {origin}, but for what its record declares")
+        return passed(_ID, f"the wheel has the files of {origin}, but for what its record declares")
 
     def with_same_version(self, entry: CatalogEntry, released: Hashes) -> Check:
-        """Compare it with its release. Only source must be equal: the rest varies by build."""
+        """Compare the wheel with its release. Only source must be equal: the rest varies by build."""
         expected = {path: digest for path, digest in released.items() if not path.endswith(".a")}
         found = self._differences(expected)
         altered_source = [path for path in found.altered if self._is_source(path)]
         differences = found._replace(altered=altered_source)
         if not differences.total:
-            return passed(_ID, f"it has the source files of {entry.title}")
-        message = f"against {entry.title}, {self._in_words(differences)}"
+            return passed(_ID, f"the wheel has the source files of {entry.title}")
+        message = f"against {entry.title}, {self._describe(differences)}"
         lost = differences.missing + differences.emptied
         if any(self._is_vital_code(path) for path in lost):
             return failed(_ID, message)
@@ -156,8 +180,8 @@ class _Comparison:
         not_moved = [path for path in found.missing if posixpath.basename(path) not in new_names]
         differences = _Differences(not_moved, found.emptied, altered=[])
         if not differences.total:
-            return passed(_ID, f"it has lost nothing that {entry.title}, the nearest release, has")
-        message = f"against {entry.title}, the nearest release, {self._in_words(differences)}"
+            return passed(_ID, f"the wheel has lost nothing that {entry.title}, the nearest release, has")
+        message = f"against {entry.title}, the nearest release, {self._describe(differences)}"
         return warned(_ID, message, _IF_NOT_MEANT)
 
     def _hash(self, path: str) -> str | None:
@@ -204,7 +228,7 @@ class _Comparison:
             return self._wheel.code.layout is not None
         return True
 
-    def _in_words(self, differences: _Differences) -> str:
+    def _describe(self, differences: _Differences) -> str:
         groups = {
             "missing": self._whole_folders(differences.missing),
             "emptied": differences.emptied,
@@ -228,6 +252,35 @@ class _Comparison:
             else:
                 names.append(f"{outermost}/ ({len(paths)} files)")
         return names
+
+
+def _release_to_compare_with(wheel: Contents, catalog: Catalog, named: CatalogEntry | None) -> CatalogEntry | None:
+    if named is not None and named.recipe.release and named.recipe.is_version(wheel.triton_version):
+        return named
+    nearest = catalog.nearest(wheel.triton_version)
+    if nearest.recipe.release:
+        return nearest
+    return catalog.nearest_published(wheel.triton_version)
+
+
+def _claims_to_be(entry: CatalogEntry, wheel: Contents, record: BuildRecord | None) -> bool:
+    """Whether the wheel has the name and version of this release, and is no source build."""
+    if record is not None and record.core.origin == "source":
+        return False  # Its tree says what it should hold, and the build has held it to that.
+    triton = triton_in(wheel, record)
+    is_same_name = canonicalize_name(triton.name) == canonicalize_name(entry.recipe.name)
+    version = without_cuda_label(triton.version)
+    return is_same_name and version == entry.recipe.version
+
+
+def _kept_by_next_release(entry: CatalogEntry, file_list: FileList, catalog: Catalog) -> Hashes:
+    """A release's files, less those that upstream itself went on to remove."""
+    files = file_list.in_every_wheel()
+    for later in catalog.recommended:
+        if later.file_list and series(later.recipe.version) > series(entry.recipe.version):
+            kept = later.file_list.in_every_wheel()
+            return {path: file_hash for path, file_hash in files.items() if path in kept}
+    return files
 
 
 def _in_upstreams_package(path: str, package: str) -> str:

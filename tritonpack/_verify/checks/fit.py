@@ -14,7 +14,7 @@ from ..._triton.nvidia.versions import Cuda
 from ..._triton.platform import Gpu, Machine, Vendor, gpu_list
 from ..._triton.verdict import Cause, Verdict, gpus_in_question
 from ..criteria import Criteria
-from .pin import assembler_damage
+from .payload import assembler_damage
 from .register import failed, passed, skipped, unless_any, warned
 
 _PROOF_DECIDES = "Run with --check full on a machine that can load the wheel."
@@ -25,7 +25,7 @@ def triton_in(wheel: Contents, record: BuildRecord | None) -> Triton:
     """The Triton that a wheel holds."""
     name = wheel.metadata.get("Name")
     if record is not None and record.core.origin == "release":
-        # A published core keeps its own name, whatever `build --name` called the wheel.
+        # A published base wheel keeps its own name, whatever `build --name` called the wheel.
         name = record.core.artifact.filename.partition("-")[0]
     return Triton(name, wheel.triton_version, wheel.target.platform, wheel.needs)
 
@@ -40,8 +40,10 @@ def wheel_compatibility(
     """The verdict on a wheel with its own assemblers. `proven` is from a proof that just ran."""
     abilities = _both_proofs(earlier_proof(wheel, record), proven)
     compatibility = catalog.compatibility(triton_in(wheel, record))
-    lines = {name: line for name, line in wheel.cuda_versions.items() if not assembler_damage(wheel, name, catalog)}
-    return compatibility.verdict(lines, machine, abilities)
+    cuda_versions = {
+        name: cuda for name, cuda in wheel.cuda_versions.items() if not assembler_damage(wheel, name, catalog)
+    }
+    return compatibility.verdict(cuda_versions, machine, abilities)
 
 
 def _both_proofs(earlier: Abilities | None, latest: Abilities | None) -> Abilities | None:
@@ -78,10 +80,10 @@ def check_fit(wheel: Contents, record: BuildRecord | None, verdict: Verdict, cri
 
 
 def _check_ptxas(wheel: Contents, verdict: Verdict) -> Check:
-    if refusal := verdict.incompatibility(Cause.ASSEMBLER):
-        tool = f"{refusal.assembler} {wheel.assemblers[refusal.assembler]}"
-        message = f"{tool} does not work with Triton {wheel.triton_version}: {refusal.reason}"
-        if refusal.certain:
+    if cause := verdict.incompatibility(Cause.ASSEMBLER):
+        tool = f"{cause.assembler} {wheel.assemblers[cause.assembler]}"
+        message = f"{tool} does not work with Triton {wheel.triton_version}: {cause.reason}"
+        if cause.certain:
             return failed("fit.ptxas", message)
         return failed("fit.ptxas", message, _PROOF_DECIDES)
     tools = " and ".join(f"{name} {version}" for name, version in wheel.assemblers.items())
@@ -92,19 +94,19 @@ def _check_ptxas(wheel: Contents, verdict: Verdict) -> Check:
 
 
 def _check_label(wheel: Contents, record: BuildRecord | None) -> Check:
-    line = Cuda.of_wheel(wheel.version)
-    if line is not None:
-        claim = f"it is labelled {line.label}"
+    cuda = Cuda.of_wheel(wheel.version)
+    if cuda is not None:
+        claim = f"the wheel is labelled {cuda.label}"
     elif record is not None:
-        line = record.cuda_version
-        claim = f"its record says CUDA {shorten(record.cuda, 20)}"
+        cuda = record.cuda_version
+        claim = f"the wheel's record says CUDA {shorten(record.cuda, 20)}"
     else:
-        return skipped("fit.label", "its version names no CUDA line")
-    of_other_lines = []
+        return skipped("fit.label", "the wheel's version has no CUDA label")
+    mismatched = []
     for name, version in wheel.assemblers.items():
-        if wheel.cuda_versions[name] != line:
-            of_other_lines.append(f"{name} is {version}")
-    return unless_any("fit.label", of_other_lines, f"{claim}, but")
+        if wheel.cuda_versions[name] != cuda:
+            mismatched.append(f"{name} is {version}")
+    return unless_any("fit.label", mismatched, f"{claim}, but")
 
 
 def _check_header(wheel: Contents, header: CudaHeader) -> Check:
@@ -119,7 +121,7 @@ def _check_gpus(verdict: Verdict, required: set[Gpu], needs_evidence: bool) -> C
     if not required:
         return skipped("fit.gpu", "needs --require-gpu")
     if lacking := required - verdict.abilities.gpus:
-        message = f"it does not serve {gpu_list(lacking)}; it serves {gpu_list(verdict.supported)}"
+        message = f"the wheel does not support {gpu_list(lacking)}; it supports {gpu_list(verdict.supported)}"
         if not verdict.measured:
             message = f"by estimate, {message}"
         lacks_amd = any(gpu.vendor is Vendor.AMD for gpu in lacking)
@@ -128,22 +130,22 @@ def _check_gpus(verdict: Verdict, required: set[Gpu], needs_evidence: bool) -> C
         return failed("fit.gpu", message)
     names = gpu_list(required)
     if not verdict.measured and needs_evidence:
-        return failed("fit.gpu", f"that it serves {names} is only an estimate", _PROOF_DECIDES)
+        return failed("fit.gpu", f"support for {names} is only an estimate", _PROOF_DECIDES)
     if not verdict.measured:
-        return warned("fit.gpu", f"it should serve {names}, by estimate", _PROOF_DECIDES)
-    return passed("fit.gpu", f"it serves {names}")
+        return warned("fit.gpu", f"the wheel should support {names}, by estimate", _PROOF_DECIDES)
+    return passed("fit.gpu", f"the wheel supports {names}")
 
 
 def _check_driver(verdict: Verdict, machine: Machine) -> Check:
     if machine.driver is None:
         return skipped("fit.driver", "needs --max-driver")
     if machine.gpus and all(gpu.vendor is Vendor.AMD for gpu in machine.gpus):
-        return skipped("fit.driver", "it is NVIDIA's driver, and only AMD's GPUs are required")
+        return skipped("fit.driver", "--max-driver is NVIDIA's driver, and only AMD's GPUs are required")
     gpus = verdict.supported_of(Vendor.NVIDIA)
     if machine.gpus:
         gpus = [gpu for gpu in gpus if gpu in machine.gpus]
     if not gpus:
-        return failed("fit.driver", "it serves none of the GPUs in question, on any driver")
+        return failed("fit.driver", "the wheel supports none of the GPUs in question, on any driver")
     if too_old := verdict.incompatibility(Cause.DRIVER):
         return failed("fit.driver", too_old.reason)
     message = f"driver {machine.driver} loads and launches kernels for {gpu_list(gpus)}"
@@ -155,7 +157,7 @@ def _check_features(verdict: Verdict, machine: Machine) -> Check:
         return skipped("fit.feature", "needs --require-feature")
     gpus = gpus_in_question(machine.gpus, verdict.abilities.gpus)
     if not gpus:
-        return failed("fit.feature", "it serves no GPU, with or without any feature")
+        return failed("fit.feature", "the wheel supports no GPU, with or without any feature")
     lacks = [incompatibility for incompatibility in verdict.incompatibilities if incompatibility.cause is Cause.FEATURE]
     if lacks:
         message = "; ".join(lack.reason for lack in lacks)
@@ -164,5 +166,5 @@ def _check_features(verdict: Verdict, machine: Machine) -> Check:
         return failed("fit.feature", message, _PROOF_DECIDES)
     features = f"{', '.join(machine.features)} on {gpu_list(gpus)}"
     if not verdict.measured:
-        return failed("fit.feature", f"that it has {features} is only an estimate", _PROOF_DECIDES)
-    return passed("fit.feature", f"it has {features}")
+        return failed("fit.feature", f"that the wheel has {features} is only an estimate", _PROOF_DECIDES)
+    return passed("fit.feature", f"the wheel has {features}")

@@ -20,7 +20,7 @@ _Item = TypeVar("_Item")
 def check_fleet(
     wheels: Sequence[Verified], fleet: Mapping[str, Machine], choice: RecipeChoice, catalog: Catalog
 ) -> Check:
-    """Check that a wheel that passed serves each machine, and that each named torch runs there."""
+    """Check that a wheel that passed supports each machine, and that each named torch runs there."""
     targets = _without_repeats(WheelTarget.of(wheel.report.file) for wheel in wheels)
     problems = []
     estimated = []
@@ -37,18 +37,18 @@ def check_fleet(
     if problems:
         return failed("release.fleet", listing(_without_repeats(problems)))
     if estimated:
-        message = f"that a wheel serves {listing(_without_repeats(estimated))} is only an estimate"
+        message = f"support for {listing(_without_repeats(estimated))} is only an estimate"
         return failed("release.fleet", message, "Run with --check full on a machine that can load the wheels.")
-    return passed("release.fleet", f"a wheel serves each of {listing(fleet, 12)}")
+    return passed("release.fleet", f"a wheel supports each of {listing(fleet, 12)}")
 
 
 def _verdicts_of_wheels_for(target: WheelTarget, machine: Machine, wheels: Sequence[Verified]) -> list[Verdict]:
-    """The verdict on each wheel that passed, installs for `target` and serves `machine`."""
+    """The verdict on each wheel that passed, installs for `target` and supports `machine`."""
     verdicts = []
     for wheel in wheels:
         if not wheel.report.ok or wheel.verdict is None:
             continue
-        if _installs_for(wheel, target) and _serves(wheel.verdict, machine):
+        if _installs_for(wheel, target) and _supports(wheel.verdict, machine):
             verdicts.append(wheel.verdict)
     return verdicts
 
@@ -59,7 +59,7 @@ def _installs_for(wheel: Verified, target: WheelTarget) -> bool:
     return suits_python and tagged.platform == target.platform
 
 
-def _serves(verdict: Verdict, machine: Machine) -> bool:
+def _supports(verdict: Verdict, machine: Machine) -> bool:
     (gpu,) = machine.gpus
     if gpu.vendor is not Vendor.NVIDIA:
         return gpu in verdict.supported

@@ -52,11 +52,11 @@ def _install_together(first: WheelTarget, second: WheelTarget) -> bool:
 def check_fleet(packs: Sequence[WheelReport], fleet: Mapping[str, Machine]) -> Check:
     """Check that a pack that passed has variants for each machine's GPU."""
     records = _records([pack for pack in packs if pack.ok])
-    served = {gpu for record in records for gpu in gpus_of(record)}
-    unserved = [name for name, machine in fleet.items() if not served.issuperset(machine.gpus)]
-    if unserved:
-        return failed("release.packs.fleet", f"no pack that passed has variants for {listing(unserved)}")
-    message = f"a pack has variants for each of {listing(fleet, 12)}; the driver is for its Triton to suit"
+    supported = {gpu for record in records for gpu in gpus_of(record)}
+    unsupported = [name for name, machine in fleet.items() if not supported.issuperset(machine.gpus)]
+    if unsupported:
+        return failed("release.packs.fleet", f"no pack that passed has variants for {listing(unsupported)}")
+    message = f"a pack has variants for each of {listing(fleet, 12)}; the driver that it needs depends on its Triton"
     return passed("release.packs.fleet", message)
 
 

@@ -1,22 +1,89 @@
-"""The `payload.*` checks: each piece that the code needs is there, and is what its name says."""
+"""The checks of the vendors' files: each is there, is what its name says, and is the one that was pinned."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from posixpath import basename
 
-from ..._catalog.catalog import Catalog
+from ..._catalog.build_record import BUILD_RECORD_FILE, BuildRecord, parse_build_record
+from ..._catalog.catalog import Catalog, CatalogEntry
+from ..._catalog.manifest import ToolchainFile
+from ..._catalog.pinned import toolchain_for
+from ..._errors import BadWheelError, UsageError
 from ..._report.results import Check
 from ..._scan.contents import Contents
 from ..._text import listing
 from ..._triton import amd
 from ..._triton.code import MAX_SOURCE_BYTES, Behaviour
+from ..._triton.fit import Triton
 from ..._triton.nvidia import standalone
+from ..._triton.nvidia.versions import Cuda
 from ..._triton.optional_parts import AMD_CODE_GENERATOR, DISASSEMBLERS
-from ..._triton.payload import HEADER_FILE, NEW_FOLDER, PTXAS, SECOND_PTXAS, Layout, program_path
+from ..._triton.payload import HEADER_FILE, NEW_FOLDER, PTXAS, SECOND_PTXAS, Layout, Part, program_path
 from ..._triton.platform import LINUX, WINDOWS
 from ..._wheels.file_facts import FileFacts
 from ..._wheels.zip_reader import installs_executable
-from .pin import assembler_damage
 from .register import failed, passed, skipped, unless_any, warned
+
+# Smaller programs often have one size by chance.
+_SMALLEST_PTXAS = 1 << 20
+
+
+def check_provenance(wheel: Contents) -> tuple[Check, BuildRecord | None]:
+    """Check that a wheel is as its build record says. The record is also returned."""
+    data = wheel.metadata_file(BUILD_RECORD_FILE)
+    if data is None:
+        return skipped("wheel.provenance", "tritonpack did not build this wheel"), None
+    try:
+        record = parse_build_record(data)
+    except BadWheelError as error:
+        return failed("wheel.provenance", error.message, error.hint), None
+    problems = _mismatches(wheel, record.toolchain)
+    if (record.name, record.version) != (wheel.metadata.get("Name"), wheel.version):
+        problems.append(f"the record is of {record.name} {record.version}")
+    has_changed = record.contents is not None and record.contents != wheel.contents_digest
+    if has_changed and not problems and not wheel.damage:
+        problems.append("files were changed, added or removed after the record was written")
+    return unless_any("wheel.provenance", problems), record
+
+
+def check_manifest(
+    wheel: Contents, catalog: Catalog, entry: CatalogEntry | None, triton: Triton, record: BuildRecord | None
+) -> Check:
+    """Check NVIDIA's files against the manifest. The label or the record only chooses the CUDA version."""
+    if entry is None:
+        return skipped("payload.manifest", "needs --recipe or --triton")
+    cuda = Cuda.of_wheel(wheel.version)
+    if cuda is None and record is not None:
+        cuda = record.cuda_version
+    if cuda is None:
+        return _check_is_published(wheel, entry)
+    try:
+        verdict = catalog.compatibility(triton, entry).with_line(cuda)
+        toolchain = toolchain_for(catalog, cuda, triton.platform, verdict)
+    except UsageError as error:
+        return failed("payload.manifest", error.message, error.hint)
+    return unless_any("payload.manifest", _mismatches(wheel, toolchain))
+
+
+def assembler_damage(wheel: Contents, name: str, catalog: Catalog) -> str | None:
+    """What shows, without running it, that one of a wheel's assemblers is damaged."""
+    facts = wheel.in_slot(name)
+    if facts is None or facts.tool_version is None:
+        return None
+    if facts.has_hole:
+        return "a large block of it is all zeros"
+    if facts.size < _SMALLEST_PTXAS:
+        return None
+    try:
+        toolchain = catalog.cuda_manifest(Cuda.parse(facts.tool_version)).toolchain(wheel.target.platform)
+    except UsageError:  # Its CUDA is not pinned.
+        return None
+    if toolchain is None:
+        return None
+    # NVIDIA's other packages of one version hold builds of other sizes.
+    pinned = toolchain["ptxas"]
+    if (pinned.version, pinned.size) == (facts.tool_version, facts.size) and pinned.sha256 != facts.sha256:
+        return f"it has the size of NVIDIA's ptxas {pinned.version}, and other bytes"
+    return None
 
 
 def check_payload(wheel: Contents, left_out: Collection[str], catalog: Catalog) -> Iterator[Check]:
@@ -42,11 +109,30 @@ def check_payload(wheel: Contents, left_out: Collection[str], catalog: Catalog) 
     yield _check_disassembler(wheel, wheel.code.layout, left_out)
 
 
+def _check_is_published(wheel: Contents, entry: CatalogEntry) -> Check:
+    for origin in entry.recipe.release:
+        pinned = entry.manifest.inputs.get(origin.key, ())
+        if any(file.sha256 == wheel.sha256 for file in pinned):
+            return passed("payload.manifest", "this is the published wheel that the manifest pins")
+    message = "the wheel has no +cuXYZ label, and is not a published wheel that the manifest pins"
+    return failed("payload.manifest", message)
+
+
+def _mismatches(wheel: Contents, toolchain: Mapping[Part, ToolchainFile]) -> list[str]:
+    problems = []
+    for slot in wheel.slots.values():
+        pinned = toolchain[slot.part]
+        facts = wheel.files.get(slot.path)
+        if facts is None or facts.sha256 != pinned.sha256:
+            problems.append(f"{slot.path} is not the file pinned for CUDA {pinned.cuda}")
+    return problems
+
+
 def _check_amd(wheel: Contents, left_out: Collection[str]) -> Check:
     """Check the device libraries, and what else this Triton's backend for AMD loads or compiles."""
     backend = wheel.code.amd_backend
     if backend is None:
-        return skipped("payload.amd", "it has no AMD backend")
+        return skipped("payload.amd", "the wheel has no AMD backend")
     folder = f"{wheel.code.package}/{backend}"
     if backend == amd.BACKEND:
         libraries = f"{folder}/lib"
@@ -90,9 +176,9 @@ def _check_prebuilt(wheel: Contents) -> Check:
     code = wheel.code
     target = wheel.target
     if not code.prebuilt_modules:
-        return skipped(check_id, "it compiles its C modules at the first launch")
+        return skipped(check_id, "this Triton compiles its C modules at the first launch")
     if target.python is None or target.stable_abi:
-        message = "its tag admits several Pythons, but its modules are compiled for one"
+        message = "the wheel's tag admits several Pythons, but its modules are compiled for one"
         return failed(check_id, message)
     problems: list[str] = []
     for name in code.prebuilt_modules:
@@ -109,16 +195,16 @@ def _check_assertions(wheel: Contents) -> Check:
     check_id = "payload.assertions"
     target = wheel.target
     if standalone.DRIVER_MODULE not in wheel.code.prebuilt_modules:
-        return skipped(check_id, "it compiles its C modules at the first launch")
+        return skipped(check_id, "this Triton compiles its C modules at the first launch")
     if target.python is None:
-        return skipped(check_id, "its tag names no Python")
+        return skipped(check_id, "the wheel's tag names no Python")
     module_path = standalone.module_path(standalone.DRIVER_MODULE, target.python, target.platform)
     module = _small_file(wheel, module_path)
     source = _small_file(wheel, standalone.DRIVER_SOURCE)
     if module is None or source is None:
-        return skipped(check_id, "its driver module or that module's source cannot be read")
+        return skipped(check_id, "the driver module or that module's source cannot be read")
     if lost := standalone.lost_assertions(source, module):
-        message = f"its driver module was compiled without assertions, of which driver.c has {lost}"
+        message = f"the driver module was compiled without assertions, of which driver.c has {lost}"
         return failed(check_id, message)
     return passed(check_id)
 

@@ -1,4 +1,4 @@
-"""The register of every check (checks.toml), and making and selecting `verify`'s results."""
+"""The register of every check (register.toml), and making and selecting `verify`'s results."""
 
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass

@@ -21,8 +21,8 @@ from ..results import WheelReport
 from ..wheel import Verified
 from .register import failed, passed, skipped, warned
 
-_CORES = {
-    "release": "wheels of a published core",
+_BASE_WHEELS = {
+    "release": "wheels of a published base wheel",
     "source": "wheels compiled from an archive or folder",
     "wheel": "wheels made with --from WHEEL",
 }
@@ -36,22 +36,22 @@ class Wanted(NamedTuple):
     platform: Platform | None
 
     def __str__(self) -> str:
-        words = []
+        parts = []
         if self.cuda is not None:
-            words.append(self.cuda.label)
+            parts.append(self.cuda.label)
         if self.python is not None:
-            words.append(f"Python {self.python}")
+            parts.append(f"Python {self.python}")
         if self.platform is not None:
-            words.append(self.platform.arch)
-        return " ".join(words)
+            parts.append(self.platform.arch)
+        return " ".join(parts)
 
     def met_by(self, wheel: Verified) -> bool:
-        """Whether this wheel is one such."""
+        """Whether a wheel meets this requirement."""
         target = WheelTarget.of(wheel.report.file)
-        suits_line = self.cuda is None or self.cuda == wheel.cuda_version
+        suits_cuda = self.cuda is None or self.cuda == wheel.cuda_version
         suits_python = self.python is None or target.supports(self.python)
         suits_platform = self.platform is None or self.platform == target.platform
-        return suits_line and suits_python and suits_platform
+        return suits_cuda and suits_python and suits_platform
 
 
 def check_uniform(wheels: Sequence[Verified], may_be_several: bool) -> Iterator[Check]:
@@ -88,7 +88,7 @@ def _check_version(releases: Mapping[str, Sequence[Verified]], may_be_several: b
         return passed("release.version", f"all are {release}")
     sets_of_targets = {frozenset(map(_target_of, wheels)) for wheels in releases.values()}
     if may_be_several and len(sets_of_targets) == 1:
-        message = f"it holds {listing(releases)}, each for the same Pythons and CPUs"
+        message = f"the set holds {listing(releases)}, each for the same Pythons and CPUs"
         return passed("release.version", message)
     return failed("release.version", f"the set mixes {listing(releases)}")
 
@@ -108,7 +108,7 @@ def _origin(wheel: Verified) -> str:
         return "wheels that tritonpack did not build"
     if wheel.record.commit:
         return f"wheels of commit {wheel.record.commit}"
-    return _CORES[wheel.record.core.origin]
+    return _BASE_WHEELS[wheel.record.core.origin]
 
 
 def check_variants(wheels: Sequence[Verified]) -> Check:
@@ -118,35 +118,35 @@ def check_variants(wheels: Sequence[Verified]) -> Check:
         variants = sorted({_variant(wheel.record) for wheel in members if wheel.record})
         if len(variants) > 1:
             problems.append(f"{release} mixes {' and '.join(variants)} wheels")
-        problems += _versions_of_several_lines(members)
+        problems += _mixed_cuda_versions(members)
         copies = Counter((wheel.report.version, _target_of(wheel)) for wheel in members)
         for (version, target), count in copies.items():
             if count > 1:
-                place = f"Python {target.python} on {target.platform.arch}"
-                problems.append(f"{count} wheels are {version} for {place}")
+                wanted = f"Python {target.python} on {target.platform.arch}"
+                problems.append(f"{count} wheels are {version} for {wanted}")
     if problems:
         return warned("release.variants", listing(problems))
     return passed("release.variants", "the wheels are of one kind")
 
 
-def _versions_of_several_lines(wheels: Sequence[Verified]) -> Iterator[str]:
-    """An exact version names no line, so its wheels may have been built for different ones."""
-    lines: dict[str | None, set[Cuda]] = {}
+def _mixed_cuda_versions(wheels: Sequence[Verified]) -> Iterator[str]:
+    """An exact version has no CUDA label, so its wheels may have been built for different CUDA versions."""
+    cuda_versions: dict[str | None, set[Cuda]] = {}
     for wheel in wheels:
         if wheel.cuda_version is not None:
-            lines.setdefault(wheel.report.version, set()).add(wheel.cuda_version)
-    for version, of_version in lines.items():
+            cuda_versions.setdefault(wheel.report.version, set()).add(wheel.cuda_version)
+    for version, of_version in cuda_versions.items():
         if len(of_version) > 1:
             yield f"{version} mixes CUDA {' and '.join(map(str, sorted(of_version)))}"
 
 
 def _variant(record: BuildRecord) -> str:
-    words: list[str] = []
+    parts: list[str] = []
     if record.trimming:
-        words.append(record.trimming)
+        parts.append(record.trimming)
     if any(isinstance(step, Standalone) for step in record.transforms):
-        words.append("standalone")
-    return " ".join(words) or "plain"
+        parts.append("standalone")
+    return " ".join(parts) or "plain"
 
 
 def check_complete(wheels: Sequence[Verified], entry: CatalogEntry, expected: Sequence[Wanted]) -> Check:
@@ -156,9 +156,9 @@ def check_complete(wheels: Sequence[Verified], entry: CatalogEntry, expected: Se
         share = f"{len(missing)} of {len(expected)}"
         problems.append(f"{share} wheels are missing: {listing(missing, 12)}")
     hint = ""
-    strangers = [wheel.report.file for wheel in wheels if not _follows_recipe(wheel, entry)]
-    if strangers:
-        problems.append(f"not built from the recipe of {entry.title}: {listing(strangers, 3)}")
+    foreign = [wheel.report.file for wheel in wheels if not _follows_recipe(wheel, entry)]
+    if foreign:
+        problems.append(f"not built from the recipe of {entry.title}: {listing(foreign, 3)}")
         hint = "Check --triton or --recipe."
     if not problems:
         return _check_names(wheels, entry, len(expected) or len(wheels))

@@ -1,6 +1,7 @@
-"""The checks that run a wheel's code."""
+"""Running a wheel's code: the proof, and the `gpu.*` checks, which launch kernels on a real GPU."""
 
-from collections.abc import Collection, Iterable, Sequence
+import os
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
@@ -8,11 +9,13 @@ from typing import NamedTuple
 from ..._catalog.build_record import BuildRecord
 from ..._catalog.catalog import Catalog
 from ..._catalog.fetch import Fetcher
+from ..._errors import MissingProgramError
 from ..._report.results import Check
 from ..._scan.contents import Contents
 from ..._simulator.machine import DriverDescription, newest_driver
 from ..._system.emulators import QEMU
 from ..._system.interpreters import Interpreter
+from ..._system.machine import find_gpus
 from ..._triton import amd
 from ..._triton.features import FEATURES
 from ..._triton.fit import COMMON_GPU, Compatibility
@@ -22,23 +25,27 @@ from ..._triton.optional_parts import PROFILER
 from ..._triton.payload import PTXAS
 from ..._triton.platform import Gpu, Vendor
 from ..._triton.verdict import Verdict, gpus_in_question
+from ..._triton.versions import series
 from ..._wheels.dist_info import installed_path
 from ..._wheels.tags import WheelTarget
 from ..criteria import Criteria
 from ..proof import zig
 from ..proof.extras import Extra
 from ..proof.run import prove
-from ..proof.sandbox import Sandbox, UnpackedTriton, require_c_compiler
+from ..proof.sandbox import Sandbox, UnpackedTriton, require_c_compiler, users_package_variables
 from ..proof.user_kernels import UserKernels
 from ..results import KernelResult
 from ..runners import find_interpreter, is_slow
 from . import compile, fit
-from . import gpu as gpu_checks
-from .register import skipped
+from .register import failed, passed, skipped
+
+# Which GPU to use and where its driver lies describe the machine, not a toolkit.
+_MACHINE_VARIABLES = ("CUDA_VISIBLE_DEVICES", "TRITON_LIBCUDA_PATH", "LIBRARY_PATH", "CC")
+_MODEL_TIMEOUT = 900
 
 
 class RunResult(NamedTuple):
-    """The checks that ran a wheel, what they saw it serve, and the user's kernels' results."""
+    """The checks that ran a wheel, the GPUs and features that worked, and the user's kernels' results."""
 
     checks: list[Check]
     abilities: Abilities
@@ -48,7 +55,7 @@ class RunResult(NamedTuple):
 def require_programs(criteria: Criteria, targets: Iterable[WheelTarget]) -> None:
     """Raise now if running such wheels would lack a program later."""
     if criteria.level == "gpu":
-        gpu_checks.require_gpu()
+        _require_gpu()
     for target in targets:
         interpreter = find_interpreter(target, criteria.interpreter)
         if isinstance(interpreter, Interpreter):
@@ -68,11 +75,11 @@ def unpacked_triton(wheel: Contents, catalog: Catalog) -> UnpackedTriton:
     )
 
 
-def oldest_driver(compatibility: Compatibility, lines: Collection[Cuda], catalog: Catalog) -> DriverDescription:
-    """The oldest driver that a Triton claims to work with, given assemblers of these lines."""
-    line = min(lines, default=max(catalog.toolkit.cuda_versions))
-    version = compatibility.oldest_driver(line) or newest_driver(catalog).version
-    return DriverDescription(version, catalog.driver_exports.of(version), Cuda(line.major, 0))
+def oldest_driver(compatibility: Compatibility, cuda_versions: Collection[Cuda], catalog: Catalog) -> DriverDescription:
+    """The oldest driver that a Triton claims to work with, given assemblers of these CUDA versions."""
+    cuda = min(cuda_versions, default=max(catalog.toolkit.cuda_versions))
+    version = compatibility.oldest_driver(cuda) or newest_driver(catalog).version
+    return DriverDescription(version, catalog.driver_exports.of(version), Cuda(cuda.major, 0))
 
 
 def cross_compiler(catalog: Catalog, fetcher: Fetcher | None) -> Path:
@@ -126,6 +133,77 @@ def run_wheel(
     return RunResult(checks, proof.abilities, kernels)
 
 
+def _require_gpu() -> None:
+    """Raise unless this machine has an NVIDIA GPU."""
+    gpus = find_gpus()
+    if not gpus.machine.gpus:
+        message = f"--check gpu needs an NVIDIA GPU, but {gpus.why_none}."
+        raise MissingProgramError(message, "Use --check full here.")
+
+
+def _launch_on_gpu(sandbox: Sandbox, version: str) -> Iterator[Check]:
+    """Launch the proof kernel and a compiled model, and see that the wheel's ptxas made both."""
+    ptxas = sandbox.triton.slots[PTXAS].path
+    used_own_ptxas = {}
+
+    launch = _check_launch(sandbox)
+    yield launch
+    assembled = sandbox.watcher.take_assembled_gpus()
+    if launch.status == "pass":
+        used_own_ptxas["the launch"] = bool(assembled)
+
+    model = _check_torch(sandbox, ptxas, version)
+    yield model
+    assembled = sandbox.watcher.take_assembled_gpus()
+    if model.status == "pass":
+        used_own_ptxas["torch.compile"] = bool(assembled)
+
+    if borrowed := [work for work, is_own in used_own_ptxas.items() if not is_own]:
+        yield failed("gpu.ptxas", f"{' and '.join(borrowed)} worked without ever running {ptxas}")
+    elif used_own_ptxas:
+        yield passed("gpu.ptxas", f"the wheel's ptxas assembled for {' and '.join(used_own_ptxas)}")
+
+
+def _launch_variables(sandbox: Sandbox) -> dict[str, str]:
+    variables = {name: os.environ[name] for name in _MACHINE_VARIABLES if name in os.environ}
+    variables["TRITON_CACHE_DIR"] = str(sandbox.folder / "launch-cache")
+    variables["CUDA_HOME"] = str(sandbox.folder / "home")
+    return variables
+
+
+def _check_launch(sandbox: Sandbox) -> Check:
+    probe = sandbox.probe("proof.launch", isolated=True, **_launch_variables(sandbox))
+    launch = probe.run(["launch"])["launch"]
+    if not launch.ok:
+        return failed("gpu.launch", sandbox.error_of(launch))
+    message = "on {device}, within {error:.1e} of the CPU".format(**launch.value)
+    return passed("gpu.launch", message)
+
+
+def _check_torch(sandbox: Sandbox, ptxas: str, version: str) -> Check:
+    variables = {
+        **_launch_variables(sandbox),
+        **users_package_variables(),
+        # Without this, Inductor uses torch's own ptxas and hides a broken one.
+        "TRITON_PTXAS_PATH": str(sandbox.site / ptxas),
+        "TORCHINDUCTOR_CACHE_DIR": str(sandbox.folder / "inductor-cache"),
+        "TORCHINDUCTOR_COMPILE_THREADS": "1",
+    }
+    probe = sandbox.probe("proof.launch", isolated=False, **variables)
+    patient_probe = probe._replace(timeout=max(probe.timeout, _MODEL_TIMEOUT))
+    model = patient_probe.run(["torch"])["torch"]
+    if not model.ok:
+        pinned = probe.run(["torch-pin"])["torch-pin"].value
+        if pinned and series(pinned) != series(version):
+            reason = f"the installed torch is for Triton {pinned}, and does not work with this one"
+            return skipped("gpu.torch", reason)
+        return failed("gpu.torch", sandbox.error_of(model))
+    if model.value is None:
+        return skipped("gpu.torch", "torch with CUDA is not installed")
+    message = "{model} under torch {torch} is within {error:.1e} of eager".format(**model.value)
+    return passed("gpu.torch", message)
+
+
 def _promised_gpus(wheel: Contents, expected: Verdict, criteria: Criteria) -> set[Gpu]:
     """The GPUs for which the proof must pass."""
     promised = {*criteria.machine.gpus, *criteria.promised}
@@ -159,7 +237,7 @@ def _extras_left_out(record: BuildRecord | None, interpreter: Interpreter) -> di
     """The extras that are not to be used, and why."""
     reasons: dict[Extra, str] = {}
     if is_slow(interpreter):
-        too_slow = f"it is not tried under {QEMU}, which is too slow"
+        too_slow = f"this is not tried under {QEMU}, which is too slow"
         # The profiler is only imported there, which is quick.
         reasons = {extra: too_slow for extra in Extra if extra is not Extra.PROFILER}
     if record and PROFILER in record.left_out:
@@ -173,4 +251,4 @@ def _check_on_gpu(sandbox: Sandbox, wheel: Contents, interpreter: Interpreter) -
         return [skipped(f"gpu.{what}", reason) for what in ("launch", "torch", "ptxas")]
     if not wheel.slots:
         return []
-    return list(gpu_checks.check_on_gpu(sandbox, wheel.triton_version))
+    return list(_launch_on_gpu(sandbox, wheel.triton_version))

@@ -10,7 +10,7 @@ from .register import failed, passed, unless_any
 
 
 class Listed(NamedTuple):
-    """A wheel as a site lists it. Its `title` tells it from another line's of the same name."""
+    """A wheel as a site lists it. Its `title` tells it from a wheel of that name for another CUDA version."""
 
     filename: str
     sha256: str
@@ -18,7 +18,7 @@ class Listed(NamedTuple):
 
 
 def check_published(listed: Sequence[Listed], reports: Sequence[WheelReport]) -> Check:
-    """Check a site's wheels against the names and hashes that it lists. Two lines may share a name."""
+    """Check a site's wheels against the names and hashes that it lists. Two CUDA versions may share a name."""
     found = {(report.file, report.sha256) for report in reports}
     expected = {(wheel.filename, wheel.sha256) for wheel in listed}
     altered = {name for name, _ in found - expected}
@@ -37,11 +37,11 @@ def check_published(listed: Sequence[Listed], reports: Sequence[WheelReport]) ->
 
 
 def check_pages(problems: Sequence[str], yanked: Sequence[str]) -> Check:
-    """Fail for any problem with the pages. A pass names the yanked wheels, which were not judged."""
+    """Fail for any problem with the pages. A pass names the yanked wheels, which were not checked."""
     if problems:
         return unless_any("release.pages", problems)
     message = "the pages match the listing"
     if yanked:
         wheels = count(len(yanked), "yanked wheel")
-        message += f"; {wheels} served, marked and not judged: {listing(yanked, 3)}"
+        message += f"; {wheels} served, marked and not checked: {listing(yanked, 3)}"
     return passed("release.pages", message)

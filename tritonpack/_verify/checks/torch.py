@@ -18,7 +18,7 @@ _NO_PIN_HINT = "Name a CUDA build of torch for that platform. One for the CPU re
 
 
 class Offer(NamedTuple):
-    """A Triton wheel, and its CUDA line if it was made for one or a site lists it under one."""
+    """A Triton wheel, and its CUDA version if it was made for one or a site lists it under one."""
 
     report: WheelReport
     cuda_version: Cuda | None
@@ -65,10 +65,10 @@ def check_tritons(offers: Sequence[Offer], torches: Sequence[Torch]) -> Check:
         at_fault = strays or rivals
         message = f"{_needs(unmet or torches, at_fault)}, not {listing(_sorted_texts(at_fault))}"
         return failed("release.torch", message, _how_to_meet(unmet or torches, at_fault))
-    if problem := _check_lines(offers, torches):
+    if problem := _check_cuda_versions(offers, torches):
         return problem
     if unpinned := [wheel for wheel in wheels if wheel not in pinned]:
-        return warned("release.torch", f"no torch that is named requires a Triton for {_places(unpinned)}")
+        return warned("release.torch", f"no torch that is named requires a Triton for {_environments(unpinned)}")
     return passed("release.torch", _needs(torches, wheels))
 
 
@@ -82,21 +82,21 @@ def _meeting(torch: Torch, offers: Sequence[Offer]) -> list[Offer]:
     return [offer for offer in _beside(torch, offers) if torch.accepts(*_Candidate.of(offer.report))]
 
 
-def _check_lines(offers: Sequence[Offer], torches: Sequence[Torch]) -> Check | None:
-    """The worst problem of a torch whose pin is met only by wheels of another CUDA line."""
+def _check_cuda_versions(offers: Sequence[Offer], torches: Sequence[Torch]) -> Check | None:
+    """The worst problem of a torch whose pin is met only by wheels of another CUDA version."""
     warning = None
     for torch in torches:
-        line = Cuda.of_wheel(torch.version)
+        cuda = Cuda.of_wheel(torch.version)
         meeting = _meeting(torch, offers)
-        if line is None or any(offer.cuda_version in (None, line) for offer in meeting):
+        if cuda is None or any(offer.cuda_version in (None, cuda) for offer in meeting):
             continue
         others = listing(sorted({offer.cuda_version.label for offer in meeting if offer.cuda_version}))
         needs = _needs([torch], [_Candidate.of(offer.report) for offer in meeting])
         message = f"{needs}, which is here only for {others}"
-        hint = f"Build it with --cuda {line} too."
+        hint = f"Build it with --cuda {cuda} too."
         if all(offer.is_on_site for offer in meeting):
-            return failed("release.torch", f"{message}, so pip finds none on the {line.label} index", hint)
-        warning = warned("release.torch", f"{message}, not for {line.label}", hint)
+            return failed("release.torch", f"{message}, so pip finds none on the {cuda.label} index", hint)
+        warning = warned("release.torch", f"{message}, not for {cuda.label}", hint)
     return warning
 
 
@@ -135,7 +135,7 @@ def _needs(torches: Sequence[Torch], wheels: Sequence[_Candidate]) -> str:
     sentences = []
     for torch in torches:
         pins = [pin_text(pin) for wheel in wheels for pin in torch.pins(wheel.project, wheel.target)]
-        required = listing(_sorted_texts(pins)) or f"no Triton for {_places(wheels)}"
+        required = listing(_sorted_texts(pins)) or f"no Triton for {_environments(wheels)}"
         sentences.append(f"torch {torch.version} requires {required}")
     return "; ".join(dict.fromkeys(sentences))
 
@@ -158,9 +158,9 @@ def _how_to_meet(torches: Sequence[Torch], wheels: Sequence[_Candidate]) -> str:
     return ""
 
 
-def _places(wheels: Sequence[_Candidate]) -> str:
-    places = [f"Python {wheel.target.python} on {wheel.target.platform}" for wheel in wheels]
-    return listing(_sorted_texts(places))
+def _environments(wheels: Sequence[_Candidate]) -> str:
+    environments = [f"Python {wheel.target.python} on {wheel.target.platform}" for wheel in wheels]
+    return listing(_sorted_texts(environments))
 
 
 def _sorted_texts(items: Iterable[object]) -> list[str]:

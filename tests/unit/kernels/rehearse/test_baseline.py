@@ -87,11 +87,11 @@ def test_a_dropped_configuration_is_known_only_if_none_was_left_before():
     assert not since(tuned("ok", "skipped"), tuned("skipped", "fail")).ok
 
 
-def test_only_a_failure_that_was_rehearsed_again_is_cured():
+def test_only_a_failure_that_was_rehearsed_again_is_fixed():
     earlier = report(too_big(), too_big("unused"), too_big(gpu="T4"))
     result = since(earlier, report(variant(num_stages=3)))
     assert (result.cured, result.unseen) == ([too_big()], [too_big("unused")])
-    assert "Cured since the baseline, old.json:\n  matmul (kernels.py:14): 1 variant on RTX 4090" in text_of(result)
+    assert "Fixed since the baseline, old.json:\n  matmul (kernels.py:14): 1 variant on RTX 4090" in text_of(result)
     assert not since(earlier, report(variant(num_stages=3), command=["pytest", "-k", "small"])).cured
     assert not since(earlier, report(too_big(num_stages=5))).cured
 

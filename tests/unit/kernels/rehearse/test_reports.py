@@ -48,7 +48,7 @@ def shown(engine):
     return show
 
 
-def test_the_words_after_the_dashes_are_the_commands_alone(engine):
+def test_the_arguments_after_the_dashes_are_the_commands_alone(engine):
     asked = engine(report(variant()))
     command = ["pytest", "--json", "--help", "-v", "--", "a,b", "", "--gpu"]
     flags = ["--gpu", "T4,H100", "RTX 4090", "--triton", "3.5.1,3.6.0", "--interpreter", "env", "--timeout", "9"]
@@ -85,7 +85,7 @@ def test_the_help_says_that_the_users_code_is_run(capsys):
     assert "This runs your code" in " ".join(capsys.readouterr().out.split())
 
 
-def test_the_function_takes_a_list_of_words_and_prints_nothing(engine, capsys):
+def test_the_function_takes_an_argv_and_prints_nothing(engine, capsys):
     asked = engine(report(too_big()))
     assert not tritonpack.rehearse(["python", Path("a.py")], gpu="T4", junit="junit.xml").ok
     assert asked[0][0] == ["python", "a.py"] and Path("junit.xml").exists()
@@ -188,7 +188,7 @@ def test_what_the_runs_say_is_said_once(shown):
     for file in ("junit.xml", "page.html", "summary.md"):
         assert "last words" in Path(file).read_text()
     said = ["On T4 and sm_89: The command hung.", "Raise --timeout", "last words", "test_a: KeyError", "Inductor"]
-    said += ["1 of 9 tests", "test_b: at t.py:3", "typical product, the NVIDIA sm_89", "Guessed for sm_89"]
+    said += ["1 of 9 tests", "test_b: at t.py:3", "typical GPU model, the NVIDIA sm_89", "Guessed for sm_89"]
     assert [phrase for phrase in said if text.count(phrase) != 1] == []
     assert "logs/run.log" in text and "Failed: 1 test broke; the rehearsal is incomplete" in text
 
@@ -248,7 +248,7 @@ def run_action(tmp_path, **given):
     return subprocess.run(["bash", "-ec", step["run"]], env=os.environ | env, capture_output=True, text=True)
 
 
-def test_the_action_passes_its_inputs_as_words(tmp_path):
+def test_the_action_passes_its_inputs_as_arguments(tmp_path):
     command = "pytest -k 'a or b' \\\n '' $(date) *\n"
     done = run_action(tmp_path, command=command, gpu="T4,RTX 4090\r\nH100\n", baseline="old one", json="out/new.json")
     assert done.returncode == 1

@@ -153,7 +153,7 @@ def test_the_share_of_growth_can_be_stated():
     assert gate(Wheel(), having({"triton/data": b"x"}), "--max-growth", "0") == {"size.grown"}
 
 
-def test_wheels_pair_by_their_recorded_line_and_not_by_their_label():
+def test_wheels_pair_by_their_recorded_cuda_version_and_not_by_their_label():
     run("build", "--cuda", "11.8,12.8", "--check", "static", "--out", OLD, expect=0)
     for_118, for_128 = sorted(OLD.glob("*.whl"))
     NEW.mkdir()
@@ -242,7 +242,7 @@ def test_every_report_marks_an_estimate_and_shows_what_was_accepted(monkeypatch)
     result = run("diff", OLD, NEW, *GATE, "--accept", "file.lost", expect=1)
     summary = Path("step.md").read_text()
     for report in (result.out, result.err, summary):
-        (line,) = [line for line in report.splitlines() if "no longer serves" in line]
+        (line,) = [line for line in report.splitlines() if "no longer supports" in line]
         assert "(an estimate)" in line
     assert "::error title=gpu.lost::" in result.err and "::warning title=file.lost (accepted)::" in result.err
     assert "| file.lost | accepted |" in summary and "--accept file.lost,gpu.lost" in summary

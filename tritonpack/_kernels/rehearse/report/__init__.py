@@ -1,1 +1,1 @@
-"""A rehearsal in words. `grid`, `failures` and `account` word it once, and each format only lays that out."""
+"""A rehearsal's report. `failures` and `summary` word its entries once, for every format."""

@@ -1,13 +1,16 @@
 """Why variants cannot run: one entry for each kernel and kind of problem."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
+from ...._report.document import Entry, Tone
 from ...._text import count, shorten
 from ..schema import Problem, Variant
-from .configuration import Configurations, identity
-from .words import Entry, Kernel, Tone, distinct, first_few, grouped, where
+from .grouping import Kernel, distinct, first_few, grouped, series, where
 
+_CONSTANTS_SHOWN = 6
+_LONGEST_VALUE = 40
+_SMALLEST_TILE = 16
 _CONFIGURATIONS_SHOWN = 3
 _OUTCOMES_SHOWN = 6
 _ERROR_LINES_SHOWN = 12
@@ -29,9 +32,9 @@ def failures(variants: Sequence[Variant], tritons: Sequence[str], in_full: bool)
         groups = []
         for of_kernel in grouped(variants, Kernel.of).values():
             failing = [one for one in of_kernel if one.status == "fail" and one.in_baseline == is_known]
-            for alike in grouped(failing, _trouble).values():
-                groups.append(_Alike(alike, of_kernel, tritons, in_full))
-        for same_error in grouped(groups, _Alike.cause).values():
+            for alike in grouped(failing, _problem_key).values():
+                groups.append(_FailureGroup(alike, of_kernel, tritons, in_full))
+        for same_error in grouped(groups, _FailureGroup.cause).values():
             if in_full or len(same_error) <= _KERNELS_WITH_ONE_ERROR:
                 entries += [group.entry() for group in same_error]
             else:
@@ -39,24 +42,61 @@ def failures(variants: Sequence[Variant], tritons: Sequence[str], in_full: bool)
     return entries
 
 
-def _the_same_error(groups: Sequence["_Alike"]) -> Entry:
-    """One change in Triton can stop every kernel of a library, and is told once."""
-    lines = first_few([group.name() for group in groups], _KERNELS_LISTED, in_full=False)
-    title = f"The same error stops {count(len(groups), 'more kernel')}:"
-    return groups[0].entry()._replace(title=title, lines=lines, quoted=())
-
-
 def skips(variants: Sequence[Variant], tritons: Sequence[str]) -> list[Entry]:
-    """The same for the variants whose problem was handled, always in full."""
+    """An entry for each problem that the autotuner or the program handled, always in full."""
     entries = []
     for of_kernel in grouped(variants, Kernel.of).values():
         skipped = [variant for variant in of_kernel if variant.status == "skipped"]
-        for alike in grouped(skipped, lambda variant: (variant.autotuned, _trouble(variant))).values():
-            entries.append(_Alike(alike, of_kernel, tritons, in_full=True).entry())
+        for alike in grouped(skipped, lambda variant: (variant.autotuned, _problem_key(variant))).values():
+            entries.append(_FailureGroup(alike, of_kernel, tritons, in_full=True).entry())
     return entries
 
 
-class _Alike:
+class _Configurations:
+    """Describes a kernel's `listed` configurations by the constants that tell them apart, and from its `others`."""
+
+    def __init__(self, listed: Sequence[Variant], others: Sequence[Variant], in_full: bool) -> None:
+        self._in_full = in_full
+        self._among_listed = _varying(variant.constants for variant in listed)
+        self._among_all = _varying(variant.constants for variant in others)
+        self._arguments = _varying(variant.arguments for variant in others)
+
+    def describe(self, variant: Variant) -> str:
+        """Such as "BM=128 BN=256, 8 warps, 4 stages"."""
+        parts = [self._constants(variant), self._types(variant)]
+        if variant.num_warps is not None:
+            parts.append(count(variant.num_warps, "warp"))
+        if variant.num_stages is not None:
+            parts.append(count(variant.num_stages, "stage"))
+        if variant.num_ctas and variant.num_ctas > 1:
+            parts.append(count(variant.num_ctas, "CTA"))
+        return ", ".join(part for part in parts if part) or "As launched"
+
+    def _constants(self, variant: Variant) -> str:
+        constants = variant.constants
+        if self._in_full:
+            return " ".join(f"{name}={value}" for name, value in constants.items())
+        ranked = sorted(constants, key=lambda name: self._rank(name, constants[name]))
+        names = [name for name in constants if name in ranked[:_CONSTANTS_SHOWN]]
+        text = " ".join(f"{name}={shorten(constants[name], _LONGEST_VALUE)}" for name in names)
+        if len(names) < len(constants):
+            text += f" (and {len(constants) - len(names)} more)"
+        return text
+
+    def _rank(self, name: str, value: str) -> tuple[bool, bool, bool]:
+        """Sizes of tiles come first, since they decide what fits."""
+        is_size = value.isdecimal() and int(value) >= _SMALLEST_TILE
+        return name not in self._among_listed, not is_size, name not in self._among_all
+
+    def _types(self, variant: Variant) -> str:
+        """The types of the arguments that have another type in another variant."""
+        varying = {name: kind for name, kind in variant.arguments.items() if name in self._arguments}
+        if self._in_full:
+            return " ".join(f"{name}:{kind}" for name, kind in varying.items())
+        return series(distinct(kind.lstrip("*") for kind in varying.values())[:_CONSTANTS_SHOWN])
+
+
+class _FailureGroup:
     """Variants of one kernel that have one kind of problem, on any GPUs."""
 
     def __init__(
@@ -66,30 +106,30 @@ class _Alike:
         self._of_kernel = of_kernel
         self._tritons = tritons
         self._in_full = in_full
-        configurations = list(grouped(variants, identity).values())
+        configurations = list(grouped(variants, _configuration_key).values())
         configurations.sort(key=lambda same: max(_problem(one).needs or 0 for one in same), reverse=True)
         self._shown = configurations
         if not in_full:
             self._shown = configurations[:_CONFIGURATIONS_SHOWN]
         self._hidden = configurations[len(self._shown) :]
         self._first = self._shown[0][0]
-        self._words = Configurations([same[0] for same in self._shown], of_kernel, in_full)
+        self._describer = _Configurations([same[0] for same in self._shown], of_kernel, in_full)
 
     def entry(self) -> Entry:
-        """Everything that is to be said of them."""
-        lines = [*self._none_left(), *self._configurations(), *self._the_hidden()]
-        places = [place for place in (self._first.source, self._first.launched_from) if place]
-        return Entry(self._tone(), self._title(), lines, places, self._errors())
+        """The report's entry for these variants."""
+        lines = [*self._none_left(), *self._configurations(), *self._hidden_count()]
+        locations = [place for place in (self._first.source, self._first.launched_from) if place]
+        return Entry(self._tone(), self._title(), lines, locations, self._errors())
 
     def name(self) -> str:
-        """Their kernel and their GPUs."""
+        """The kernel and the GPUs."""
         return f"{Kernel.of(self._first)} on {where(self._variants, self._tritons)}"
 
     def cause(self) -> object:
-        """What they share with other kernels that fail alike. Figures are each kernel's own."""
+        """The key by which kernels with the same error are grouped. A resource limit is never grouped."""
         if _has_figures(_problem(self._first)):
             return self
-        return _trouble(self._first)
+        return _problem_key(self._first)
 
     def _tone(self) -> Tone:
         if self._first.status == "skipped":
@@ -100,14 +140,14 @@ class _Alike:
 
     def _title(self) -> str:
         first = self._first
-        places = []
+        locations = []
         if first.source:
-            places.append(str(first.source))
+            locations.append(str(first.source))
         if first.launched_from:
-            places.append(f"launched from {first.launched_from}")
+            locations.append(f"launched from {first.launched_from}")
         subject = first.kernel
-        if places:
-            subject += f" ({', '.join(places)})"
+        if locations:
+            subject += f" ({', '.join(locations)})"
         title = f"{subject} {_VERBS[_problem(first).kind]} {where(self._variants, self._tritons, any_of=True)}"
         if first.in_baseline:
             return f"Known from the baseline: {title}:"
@@ -148,7 +188,7 @@ class _Alike:
 
     def _configuration(self, same: Sequence[Variant]) -> Iterator[str]:
         """One configuration, and how it fares on each GPU."""
-        name = self._words.describe(same[0])
+        name = self._describer.describe(same[0])
         outcomes = grouped(same, _outcome)
         if all(_targets(alike) == _targets(self._variants) for alike in outcomes.values()):
             for sentences in outcomes:  # The title has said where.
@@ -165,7 +205,7 @@ class _Alike:
             for line in first_few(lines, _OUTCOMES_SHOWN, self._in_full):
                 yield f"  {line}"
 
-    def _the_hidden(self) -> Iterator[str]:
+    def _hidden_count(self) -> Iterator[str]:
         if not self._hidden:
             return
         line = f"And {count(len(self._hidden), 'more configuration')}"
@@ -183,6 +223,30 @@ class _Alike:
         return [line for error in errors for line in error.splitlines()]
 
 
+def _configuration_key(variant: Variant) -> tuple[object, ...]:
+    """What the variants of one configuration share, on any GPU."""
+    options = (variant.num_warps, variant.num_stages, variant.num_ctas)
+    return options, frozenset(variant.constants.items()), frozenset(variant.arguments.items())
+
+
+def _varying(tables: Iterable[Mapping[str, str]]) -> set[str]:
+    """The names that have more than one value."""
+    first: dict[str, str] = {}
+    varying = set()
+    for table in tables:
+        for name, value in table.items():
+            if first.setdefault(name, value) != value:
+                varying.add(name)
+    return varying
+
+
+def _the_same_error(groups: Sequence["_FailureGroup"]) -> Entry:
+    """One change in Triton can stop every kernel of a library, and is reported once."""
+    lines = first_few([group.name() for group in groups], _KERNELS_LISTED, in_full=False)
+    title = f"The same error stops {count(len(groups), 'more kernel')}:"
+    return groups[0].entry()._replace(title=title, lines=lines, quoted=())
+
+
 def _targets(variants: Sequence[Variant]) -> set[tuple[str, str]]:
     return {(variant.gpu, variant.triton) for variant in variants}
 
@@ -195,8 +259,8 @@ def _has_figures(problem: Problem) -> bool:
     return None not in (problem.resource, problem.needs, problem.allowed)
 
 
-def _trouble(variant: Variant) -> tuple[str, str | None]:
-    """What failures that are alike share. An error's last line has its cause, and its numbers vary."""
+def _problem_key(variant: Variant) -> tuple[str, str | None]:
+    """The key by which one kernel's failures are grouped. An error's last line has its cause, and its numbers vary."""
     problem = _problem(variant)
     if _has_figures(problem):
         return problem.kind, problem.resource
@@ -237,7 +301,7 @@ def _empties_autotuner(variant: Variant, of_kernel: Sequence[Variant]) -> bool:
         return True
     launch = (variant.gpu, variant.triton, variant.arguments)
     rivals = [other for other in of_kernel if (other.gpu, other.triton, other.arguments) == launch]
-    return any(other.status == "skipped" and _trouble(other) == _trouble(variant) for other in rivals)
+    return any(other.status == "skipped" and _problem_key(other) == _problem_key(variant) for other in rivals)
 
 
 def _shortened(error: str) -> str:

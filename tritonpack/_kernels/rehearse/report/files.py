@@ -1,122 +1,165 @@
-"""A rehearsal as files: JUnit, a GitHub step summary, and a page."""
+"""A rehearsal's report in each format, and its table of kernels by GPU."""
 
+import re
 import shlex
 from collections.abc import Iterator, Sequence
-from xml.etree.ElementTree import Element, SubElement
 
-from ...._report.markup import markdown_block, markdown_table, markdown_text, xml_document
-from ...._text import printable
+from ...._report.document import Block, Case, Cell, Document, Entry, Section, Suite, Table
+from ...._report.results import SourceLocation
+from ...._report.writers import as_html, as_junit, as_markdown
 from ..schema import RehearsalReport, Run, Variant
 from .failures import failures, skips
-from .grid import grid_of, labels_of
-from .summary import account, conclusion, run_problems, why_it_stopped, writes
-from .words import Entry, Kernel, grouped
+from .grouping import Kernel, grouped, tritons_of
+from .summary import conclusion, entries_of, run_problems, why_it_stopped, writes
 
-_SUMMARY_CHARACTERS = 200_000  # GitHub refuses a step's whole summary if it passes 1 MiB.
-
-
-def junit(report: RehearsalReport) -> bytes:
-    """The report as JUnit XML, with a suite for each GPU and Triton, and a case for each kernel."""
-    labels = labels_of(list(grouped(report.variants, Kernel.of)))
-    at = grouped(report.variants, lambda variant: (variant.gpu, variant.triton))
-    root = Element("testsuites", name="tritonpack rehearse")
-    for run in report.runs:
-        name = printable(run.gpu)
-        if run.triton:
-            name += printable(f", Triton {run.triton}")
-        suite = SubElement(root, "testsuite", name=name, errors="0")
-        for kernel, variants in grouped(at.get((run.gpu, run.triton), []), Kernel.of).items():
-            suite.append(_kernel_case(labels[kernel], variants))
-        suite.extend(_run_cases(run))
-        for case in suite:
-            case.set("classname", name)
-        if notes := [*run.notes, *(entry.text for entry in writes([run], tritons=()))]:
-            SubElement(suite, "system-out").text = printable("\n".join(notes))
-        _add_totals(suite)
-    _add_totals(root)
-    return xml_document(root)
-
-
-def _add_totals(element: Element) -> None:
-    for total, tag in (("tests", "testcase"), ("failures", "failure"), ("skipped", "skipped")):
-        element.set(total, str(len(list(element.iter(tag)))))
-
-
-def _kernel_case(label: str, variants: Sequence[Variant]) -> Element:
-    case = _case(label, failures(variants, tritons=(), in_full=True))
-    if source := variants[0].source:
-        case.set("file", printable(source.file))
-        case.set("line", str(source.line))
-    if skipped := skips(variants, tritons=()):
-        SubElement(case, "system-out").text = _text(skipped)
-    return case
-
-
-def _run_cases(run: Run) -> Iterator[Element]:
-    yield _case("the command", list(run_problems([run], tritons=())))
-    for test in run.broken_tests:
-        if test.in_baseline:
-            yield _case(test.test, [Entry("warn", f"Known from the baseline: {why_it_stopped(test)}")])
-        else:
-            yield _case(test.test, [Entry("fail", why_it_stopped(test))])
-    for test in run.stopped_tests:
-        yield _case(test.test, [Entry("dim", f"Not seen to its end: {why_it_stopped(test)}")])
-
-
-def _case(name: str, entries: Sequence[Entry]) -> Element:
-    """A case that passes if nothing is said of it, and is skipped if nothing that is said is a failure."""
-    case = Element("testcase", name=printable(name))
-    if not entries:
-        return case
-    outcome = "skipped"
-    if any(entry.tone == "fail" for entry in entries):
-        outcome = "failure"
-    SubElement(case, outcome, message=printable(entries[0].title.removesuffix(":"))).text = _text(entries)
-    return case
-
-
-def _text(entries: Sequence[Entry]) -> str:
-    return printable("\n\n".join(entry.text for entry in entries))
+_NOT_LAUNCHED = "-"
+_KNOWN = "known"
+_NEVER_RUNS = "never runs"
+_EVERY_TRITON = "all"
 
 
 def markdown(report: RehearsalReport) -> str:
     """The report as a GitHub step summary."""
-    lines = [f"## {markdown_text(conclusion(report))}", "", f"Rehearsed: {markdown_text(shlex.join(report.command))}"]
-    grid = grid_of(report)
-    if grid.rows:
-        lines += ["", *markdown_table(grid.heading, grid.texts())]
-    if legend := " ".join(grid.legend()):
-        lines += ["", legend]
-    room = _SUMMARY_CHARACTERS
-    for entry in account(report, in_full=False):
-        room -= len(entry.text)
-        if room < 0:
-            lines += ["", "The rest is in the job's log."]
-            break
-        lines += ["", *_markdown_entry(entry)]
-    return "\n".join(lines) + "\n\n"
-
-
-def _markdown_entry(entry: Entry) -> Iterator[str]:
-    if entry.tone == "fail":
-        yield f"**{markdown_text(entry.title)}**"
-    else:
-        yield markdown_text(entry.title)
-    if entry.body:
-        yield ""
-        yield from markdown_block("\n".join(entry.body))
+    return as_markdown(_document(report, in_full=False))
 
 
 def html(report: RehearsalReport) -> bytes:
     """The report as one self-contained page."""
-    from ...._report.pages import render  # jinja2 would slow every run that writes no page.
+    document = _document(report, in_full=False)
+    in_full = entries_of(report, in_full=True)
+    if in_full != entries_of(report, in_full=False):
+        details = Section("Everything in full, as -v shows it", in_full, fold="closed")
+        document = document._replace(blocks=[*document.blocks, details])
+    return as_html(document)
 
-    return render(
-        "rehearsal.html",
-        report=report,
-        command=shlex.join(report.command),
-        conclusion=conclusion(report),
-        grid=grid_of(report),
-        in_short=account(report, in_full=False),
-        in_full=account(report, in_full=True),
-    )
+
+def junit(report: RehearsalReport) -> bytes:
+    """The report as JUnit XML, with a suite for each GPU and Triton, and a case for each kernel."""
+    labels = _labels(list(grouped(report.variants, Kernel.of)))
+    by_run = grouped(report.variants, lambda variant: (variant.gpu, variant.triton))
+    suites = []
+    for run in report.runs:
+        name = f"{run.gpu}, Triton {run.triton}" if run.triton else run.gpu
+        kernels = grouped(by_run.get((run.gpu, run.triton), []), Kernel.of)
+        cases = [_kernel_case(labels[kernel], variants) for kernel, variants in kernels.items()]
+        cases += _run_cases(run)
+        notes = [*run.notes, *(entry.text for entry in writes([run], tritons=()))]
+        suites.append(Suite(name, cases, notes))
+    return as_junit("tritonpack rehearse", suites)
+
+
+def _document(report: RehearsalReport, in_full: bool) -> Document:
+    blocks: list[Block] = []
+    if report.variants:
+        blocks.append(_kernel_table(report))
+    blocks += entries_of(report, in_full)
+    preamble = f"Rehearsed with no GPU: {shlex.join(report.command)}"
+    return Document("a rehearsal", report.ok, conclusion(report), preamble, blocks)
+
+
+def _kernel_case(label: str, variants: Sequence[Variant]) -> Case:
+    problems = failures(variants, tritons=(), in_full=True)
+    return Case(label, problems, output=skips(variants, tritons=()), location=variants[0].source)
+
+
+def _run_cases(run: Run) -> Iterator[Case]:
+    yield Case("the command", list(run_problems([run], tritons=())))
+    for test in run.broken_tests:
+        if test.in_baseline:
+            yield Case(test.test, [Entry("warn", f"Known from the baseline: {why_it_stopped(test)}")])
+        else:
+            yield Case(test.test, [Entry("fail", why_it_stopped(test))])
+    for test in run.stopped_tests:
+        yield Case(test.test, [Entry("dim", f"Not seen to its end: {why_it_stopped(test)}")])
+
+
+def _kernel_table(report: RehearsalReport) -> Table:
+    """A row for each kernel, or for each of its Tritons if they disagree. One Triton needs no column."""
+    tritons = tritons_of(report) or [""]
+    keys = ["kernel", "Triton"] if len(tritons) > 1 else ["kernel"]
+    kernels = grouped(report.variants, Kernel.of)
+    rows = []
+    every_result = []
+    for kernel, label in _labels(list(kernels)).items():
+        for triton, results in _results_by_triton(kernels[kernel], report, tritons).items():
+            key_cells: list[Cell | str] = [Cell(label, style="code"), triton]
+            rows.append([*key_cells[: len(keys)], *results])
+            every_result += results
+    gpus = [Cell(gpu.name, style="wrap", notes=[gpu.product, gpu.target]) for gpu in report.gpus]
+    legend = list(_legend(every_result, is_brief=False))
+    brief_legend = list(_legend(every_result, is_brief=True))
+    return Table([*keys, *gpus], rows, len(keys), legend, brief_legend)
+
+
+def _results_by_triton(
+    variants: Sequence[Variant], report: RehearsalReport, tritons: Sequence[str]
+) -> dict[str, list[Cell]]:
+    by_run = grouped(variants, lambda variant: (variant.gpu, variant.triton))
+    rows = {triton: [_result(by_run.get((gpu.name, triton), [])) for gpu in report.gpus] for triton in tritons}
+    first = rows[tritons[0]]
+    if all(row == first for row in rows.values()):
+        return {_EVERY_TRITON: first}
+    return rows
+
+
+def _result(variants: Sequence[Variant]) -> Cell:
+    """The result of a kernel's variants on one GPU with one Triton."""
+    if not variants:
+        return Cell(_NOT_LAUNCHED, "dim")
+    failing = [variant for variant in variants if variant.status == "fail"]
+    if not all(variant.in_baseline for variant in failing):
+        return Cell("FAIL", "fail")
+    if failing:
+        return Cell(_KNOWN, "warn")
+    skipped = [variant for variant in variants if variant.status == "skipped"]
+    if not skipped:
+        return Cell("ok", "pass")
+    if len(skipped) == len(variants):
+        return Cell(_NEVER_RUNS, "warn")
+    fate = "drop" if all(variant.autotuned for variant in skipped) else "handled"
+    return Cell(f"ok ({len(skipped)} of {len(variants)} {fate})", "pass", brief=f"ok {len(skipped)}/{len(variants)}")
+
+
+def _legend(results: Sequence[Cell], is_brief: bool) -> Iterator[str]:
+    """The meaning of each result that does not explain itself."""
+    shown = " ".join(cell.text for cell in results)
+    if is_brief and " of " in shown:
+        yield "ok 2/9: 2 of 9 variants cannot run, and the autotuner or the program does without them."
+    if not is_brief and "drop" in shown:
+        yield "drop: configurations that the autotuner would drop, as it does on that GPU."
+    if not is_brief and "handled" in shown:
+        yield "handled: variants that cannot run, whose error the program handles itself."
+    if _NEVER_RUNS in shown:
+        yield f"{_NEVER_RUNS}: no variant can run there, and the program does without the kernel."
+    if _KNOWN in shown:
+        yield f"{_KNOWN}: the kernel fails, as it did in the baseline."
+    if _NOT_LAUNCHED in shown:
+        yield "A dash: not launched there."
+
+
+def _labels(kernels: Sequence[Kernel]) -> dict[Kernel, str]:
+    """Each kernel's name, with as much of its source's path as tells it from other kernels of that name."""
+    labels = {}
+    for name, namesakes in grouped(kernels, lambda kernel: kernel.name).items():
+        sources = [kernel.source for kernel in namesakes if kernel.source]
+        for kernel in namesakes:
+            labels[kernel] = name
+            if kernel.source and len(namesakes) > 1:
+                labels[kernel] += f" ({_unique_suffix(kernel.source, sources)})"
+    return labels
+
+
+def _unique_suffix(source: SourceLocation, among: Sequence[SourceLocation]) -> str:
+    others = [_parts(other) for other in among if other.file != source.file]
+    parts = _parts(source)
+    length = 1
+    while length < len(parts) and any(other[-length:] == parts[-length:] for other in others):
+        length += 1
+    suffix = "/".join(parts[-length:])
+    if len(among) - len(others) > 1:  # The file has two kernels of that name.
+        return f"{suffix}:{source.line}"
+    return suffix
+
+
+def _parts(source: SourceLocation) -> list[str]:
+    return re.split(r"[/\\]", source.file)

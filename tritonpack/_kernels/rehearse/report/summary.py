@@ -1,18 +1,19 @@
-"""All that a report says below its table, in order, and its conclusion."""
+"""The entries below a rehearsal's table, in order, and its conclusion."""
 
 import os
 from collections.abc import Iterator, Sequence
 
+from ...._report.document import Entry, Tone
 from ...._text import count, listing, shorten
 from ..schema import RehearsalReport, Run, StoppedTest, Variant
 from .failures import failures, skips
-from .words import Entry, Kernel, Tone, distinct, first_few, grouped, series, tritons_of, where
+from .grouping import Kernel, distinct, first_few, grouped, series, tritons_of, where
 
 _LISTED = 5
 _BROKEN_LISTED = 10
 
 
-def account(report: RehearsalReport, in_full: bool) -> list[Entry]:
+def entries_of(report: RehearsalReport, in_full: bool) -> list[Entry]:
     """What fails, then what was not seen, then how the rehearsal was made."""
     tritons = tritons_of(report)
     entries = failures(report.variants, tritons, in_full)
@@ -25,15 +26,15 @@ def account(report: RehearsalReport, in_full: bool) -> list[Entry]:
     entries += _since_baseline(report, in_full)
     entries += _stopped_tests(report, in_full)
     entries += _notes(report)
-    entries += _stand_ins(report)
+    entries += _simulated_gpus(report)
     entries += writes(report.runs, tritons)
     entries += _logs(report, in_full)
-    entries += _work(report)
+    entries += _compile_count(report)
     return entries
 
 
 def _of_kernels_that_never_run(variants: Sequence[Variant]) -> list[Variant]:
-    """One variant of each. A fallback that always runs may hide a slip in the kernel."""
+    """One variant of each. A fallback that always runs may hide a mistake in the kernel."""
     groups = grouped(variants, lambda variant: (Kernel.of(variant), variant.gpu, variant.triton)).values()
     return [group[0] for group in groups if all(variant.status == "skipped" for variant in group)]
 
@@ -122,8 +123,8 @@ def _broken_tests(report: RehearsalReport, in_full: bool) -> Iterator[Entry]:
         if is_known:
             title = f"Known from the baseline: {title}"
             tone = "warn"
-        places = [test.at for _, test in pairs[:1] if test.at]
-        yield Entry(tone, title, first_few(lines, _BROKEN_LISTED, in_full), places)
+        locations = [test.at for _, test in pairs[:1] if test.at]
+        yield Entry(tone, title, first_few(lines, _BROKEN_LISTED, in_full), locations)
 
 
 def _stopped_tests(report: RehearsalReport, in_full: bool) -> Iterator[Entry]:
@@ -134,15 +135,15 @@ def _stopped_tests(report: RehearsalReport, in_full: bool) -> Iterator[Entry]:
     tests = max(len(lines), *(run.tests for run in report.runs))
     title = (
         f"Not seen to their end: {len(lines)} of {count(tests, 'test')}. "
-        "Values mean nothing here, so that is no failure, but later kernels may be missed:"
+        "Kernels compute no values here, so that is no failure, but later kernels may be missed:"
     )
     yield Entry("dim", title, first_few(lines, _LISTED, in_full))
 
 
 def _since_baseline(report: RehearsalReport, in_full: bool) -> Iterator[Entry]:
-    cured = [*_kernel_lines(report.cured), *(f"{test}, unless it did not run" for test in report.cured_tests)]
-    if cured:
-        yield Entry("pass", f"Cured since the baseline, {report.baseline}:", first_few(cured, _LISTED, in_full))
+    fixed = [*_kernel_lines(report.cured), *(f"{test}, unless it did not run" for test in report.cured_tests)]
+    if fixed:
+        yield Entry("pass", f"Fixed since the baseline, {report.baseline}:", first_few(fixed, _LISTED, in_full))
     if report.unseen:
         title = "Failures of the baseline that were not launched this time:"
         yield Entry("dim", title, first_few(_kernel_lines(report.unseen), _LISTED, in_full))
@@ -164,10 +165,10 @@ def _notes(report: RehearsalReport) -> Iterator[Entry]:
             yield Entry("dim", f"Note: {note}")
 
 
-def _stand_ins(report: RehearsalReport) -> Iterator[Entry]:
+def _simulated_gpus(report: RehearsalReport) -> Iterator[Entry]:
     for gpu in report.gpus:
         if gpu.typical:
-            yield Entry("dim", f"{gpu.name} was rehearsed as a typical product, the {gpu.product}.")
+            yield Entry("dim", f"{gpu.name} was rehearsed as a typical GPU model, the {gpu.product}.")
     for guessed, gpus in grouped(report.gpus, lambda gpu: tuple(gpu.guessed)).items():
         if set(guessed) - {"clocks"}:  # No kernel's fit depends on those, and the JSON still names them.
             names = series([gpu.name for gpu in gpus])
@@ -197,7 +198,7 @@ def _logs(report: RehearsalReport, in_full: bool) -> Iterator[Entry]:
         yield Entry("dim", "The command's output:", [f"{where([run], tritons)}: {run.log}" for run in logged])
 
 
-def _work(report: RehearsalReport) -> Iterator[Entry]:
+def _compile_count(report: RehearsalReport) -> Iterator[Entry]:
     total = len(report.variants)
     compiled = min(total, sum(run.compiled for run in report.runs))
     if total:

@@ -1,50 +1,25 @@
-"""The pieces that every part of the report is made of, and the names of kernels and GPUs."""
+"""Grouping a rehearsal's results, and naming their kernels and GPUs in a sentence."""
 
 import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
-from typing import Literal, NamedTuple, TypeVar
+from typing import NamedTuple, TypeVar
 
-from ..schema import Place, RehearsalReport, Run, Variant
+from ...._report.results import SourceLocation
+from ..schema import RehearsalReport, Run, Variant
 
 T = TypeVar("T")
 K = TypeVar("K")
 
-Tone = Literal["fail", "warn", "pass", "dim"]
-
 # The letters whose names start with a vowel: an H100, but a T4.
 _SPELT_WITH_A_VOWEL = "aefhilmnorsx"
-
-
-class Entry(NamedTuple):
-    """One thing to tell. `lines` stand under its title, and `places` are the source lines that it is about.
-
-    What is `quoted` comes last. It is a program's own text, whose lines must not be broken.
-    """
-
-    tone: Tone
-    title: str
-    lines: Sequence[str] = ()
-    places: Sequence[Place] = ()
-    quoted: Sequence[str] = ()
-
-    @property
-    def body(self) -> list[str]:
-        """All that stands under its title."""
-        return [*self.lines, *(f"  {line}" for line in self.quoted)]
-
-    @property
-    def text(self) -> str:
-        """It all, as plain text."""
-        below = [f"  {part}".rstrip() for line in self.body for part in line.split("\n")]
-        return "\n".join([self.title.replace("\n", " "), *below])
 
 
 class Kernel(NamedTuple):
     """A kernel, told from others of its name by its source."""
 
     name: str
-    source: Place | None
+    source: SourceLocation | None
 
     @classmethod
     def of(cls, variant: Variant) -> "Kernel":
@@ -94,7 +69,7 @@ def with_article(gpu: str) -> str:
 
 
 def where(parts: Iterable[Run | Variant], tritons: Sequence[str], any_of: bool = False) -> str:
-    """The GPUs of these, with their Tritons unless that is all of `tritons`. `any_of` gives "a T4 or an L4"."""
+    """The GPUs of `parts`, with their Tritons unless that is all of `tritons`. `any_of` gives "a T4 or an L4"."""
     gpus_by_versions = defaultdict(list)
     for gpu, on_gpu in grouped(parts, lambda part: part.gpu).items():
         versions = distinct(part.triton for part in on_gpu if part.triton)
