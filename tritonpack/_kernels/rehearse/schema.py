@@ -99,7 +99,7 @@ class Run(msgspec.Struct, kw_only=True):
     `log` holds all of its output, and `output_tail` the errors at the end of it, if there is a problem.
     The files that it wrote are in the folder `written`, each under its full path. `written_files` names the first 100.
     `refused_writes` names the files that it tried to change in a way that could not be diverted.
-    `compiled` counts the variants that no earlier rehearsal had cached. `notes` name what was not seen or not supported.
+    `compiled` counts the variants that were not already cached. `notes` name what was not seen or not supported.
     """
 
     gpu: str

@@ -120,10 +120,10 @@ def check_variants(wheels: Sequence[Verified]) -> Check:
             problems.append(f"{release} mixes {' and '.join(variants)} wheels")
         problems += _mixed_cuda_versions(members)
         copies = Counter((wheel.report.version, _target_of(wheel)) for wheel in members)
-        for (version, target), count in copies.items():
-            if count > 1:
+        for (version, target), total in copies.items():
+            if total > 1:
                 wanted = f"Python {target.python} on {target.platform.arch}"
-                problems.append(f"{count} wheels are {version} for {wanted}")
+                problems.append(f"{total} wheels are {version} for {wanted}")
     if problems:
         return warned("release.variants", listing(problems))
     return passed("release.variants", "the wheels are of one kind")
@@ -168,15 +168,15 @@ def check_complete(wheels: Sequence[Verified], entry: CatalogEntry, expected: Se
     return failed("release.complete", "; ".join(problems), hint)
 
 
-def _check_names(wheels: Sequence[Verified], entry: CatalogEntry, count: int) -> Check:
-    """Pass a set that has all `count` wheels of a recipe, or warn if some have another name."""
+def _check_names(wheels: Sequence[Verified], entry: CatalogEntry, total: int) -> Check:
+    """Pass a set that has all `total` wheels of a recipe, or warn if some have another name."""
     own_name = entry.recipe.name
     names = {wheel.report.name for wheel in wheels if wheel.report.name}
     others = sorted(name for name in names if canonicalize_name(name) != canonicalize_name(own_name))
     if others:
         message = f"the wheels of {entry.title} are here, but as {listing(others)}, not {own_name}"
         return warned("release.complete", message, "If that is meant, give the recipe that name.")
-    return passed("release.complete", f"all {count} wheels of {entry.title} are here")
+    return passed("release.complete", f"all {total} wheels of {entry.title} are here")
 
 
 def _missing(expected: Sequence[Wanted], wheels: Sequence[Verified]) -> list[Wanted]:
