@@ -1,53 +1,18 @@
-"""Text as people save it, and text as people read it."""
+"""Decoding text files, and formatting text for messages."""
 
-import math
+import json
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from difflib import get_close_matches, unified_diff
-
-from charset_normalizer import CharsetMatch, from_bytes
-
-# In order of preference. Latin-1 takes the few bytes that cp1252 lacks, so any data has a reading.
-NARROW_ENCODINGS = ("utf_8", "cp1252", "latin_1")
-WIDE_ENCODINGS = ("utf_16", "utf_16_le", "utf_16_be", "utf_32", "utf_32_le", "utf_32_be")
-_ENCODINGS = NARROW_ENCODINGS + WIDE_ENCODINGS
-_SAMPLE_CHARACTERS = 4096
 
 _URL_SECRETS = re.compile(r"(?<=://)[^/\s]*@")
 _URL_QUERY = re.compile(r"(?<=[\w/])\?[\w.%-]+=[^\s'\")]*")
 _UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
 
 
-def best_reading(data: bytes, encodings: Sequence[str] = _ENCODINGS) -> CharsetMatch:
-    """The text that these bytes hold, and its encoding."""
-    matches = from_bytes(
-        data,
-        cp_isolation=list(encodings),
-        steps=1,  # One short sample, since every command starts by reading all the recipes.
-        chunk_size=128,
-        threshold=math.inf,  # Logs and hashes are not prose, and must not be refused for that.
-        preemptive_behaviour=False,  # A file may quote a `coding:` line that is not its own.
-    )
-    readings = list(matches)
-    for match in matches:
-        # It groups readings by a hash, which UTF-16 and cp1252 text of the same bytes can share.
-        readings += match.submatch
-    # The library's `best()` ranks by likeness to prose, and takes some UTF-8 files for UTF-16.
-    return min(readings, key=_rank)
-
-
-def _rank(reading: CharsetMatch) -> tuple[int, int]:
-    """Our files are mostly ASCII, so the reading with the most of it comes first."""
-    sample = str(reading)[:_SAMPLE_CHARACTERS]
-    nuls = sample.count("\0")
-    plain = len(sample.encode("ascii", "ignore")) - nuls
-    # Wide text that is read as narrow still shows its ASCII, but with NULs in between.
-    return 2 * nuls - plain, _ENCODINGS.index(reading.encoding)
-
-
 def decode(data: bytes) -> str:
-    """Decode a text file, whichever editor saved it."""
-    text = str(best_reading(data))
+    """Decode a file in UTF-8, UTF-16 or UTF-32. A legacy code page keeps its ASCII, and the rest becomes U+FFFD."""
+    text = data.decode(json.detect_encoding(data), "replace")
     return text.replace("\r\n", "\n").replace("\r", "\n")
 
 

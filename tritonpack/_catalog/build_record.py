@@ -13,7 +13,7 @@ from .._triton.nvidia.versions import Cuda
 from .._triton.optional_parts import OptionalPart
 from .._triton.payload import PARTS, Part
 from .._triton.platform import WINDOWS, Platform, gpu_names, parse_gpus
-from .documents import dump_json
+from .documents import dump_json, parse_versioned_json
 from .manifest import Artifact, Sha256, ToolchainFile
 
 BUILD_RECORD_FILE = "tritonpack.json"
@@ -24,6 +24,7 @@ _FLAG_PATTERN = r"^(-w|-[Og]\d|-fPIC|-fno-[a-z-]+|-D\w+(=\w+)?|-U\w+|--target=[\
 CompilerFlag = Annotated[str, msgspec.Meta(pattern=_FLAG_PATTERN)]
 _Version = Annotated[str, msgspec.Meta(pattern=r"^[0-9][0-9A-Za-z.+!_-]*\Z")]
 
+_UPGRADE_HINT = "If a newer tritonpack wrote it, upgrade."
 _FIRST_SCHEMA_WITH_PART_IDS = 3
 # What earlier schemas store in place of each part's id. Released wheels hold these very words.
 _OLD_PART_KEYS = {
@@ -249,24 +250,27 @@ class BuildRecord(msgspec.Struct, frozen=True, omit_defaults=True, kw_only=True)
 
 def parse_build_record(data: bytes) -> BuildRecord:
     """Read the record of any schema so far."""
-    try:
-        fields = msgspec.json.decode(data, type=dict[str, Any])
-        if fields.get("schema") == 1 and isinstance(fields.get("slim"), dict):
-            fields["transforms"] = [fields.pop("slim") | {"kind": "slim"}]
-        record = msgspec.convert(fields, BuildRecord)
-    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
-        raise _unreadable(str(error)) from None
+    record = parse_versioned_json(
+        data,
+        BuildRecord,
+        name=BUILD_RECORD_FILE,
+        newest_schema=SCHEMA,
+        error=BadWheelError,
+        hint=_UPGRADE_HINT,
+        migrate=_from_schema_1,
+    )
     if len(record.toolchain) != len(PARTS):
-        raise _unreadable("its toolchain is incomplete")
+        raise BadWheelError(f"{BUILD_RECORD_FILE} cannot be read: its toolchain is incomplete", _UPGRADE_HINT)
     if record.schema < _FIRST_SCHEMA_WITH_PART_IDS:
         transforms = tuple(_with_part_ids(step) for step in record.transforms)
         return msgspec.structs.replace(record, transforms=transforms)
     return record
 
 
-def _unreadable(reason: str) -> BadWheelError:
-    hint = "If a newer tritonpack wrote it, upgrade."
-    return BadWheelError(f"{BUILD_RECORD_FILE} cannot be read: {reason}", hint)
+def _from_schema_1(fields: dict[str, Any]) -> dict[str, Any]:
+    if fields["schema"] == 1 and isinstance(fields.get("slim"), dict):
+        fields["transforms"] = [fields.pop("slim") | {"kind": "slim"}]
+    return fields
 
 
 def _with_part_ids(step: Transform) -> Transform:
@@ -300,7 +304,7 @@ def _with_old_keys(left_out: dict[OptionalPart, Any]) -> dict[str, Any]:
 
 
 def _in_schema_1(fields: dict[str, Any]) -> dict[str, Any]:
-    """Schema 1 knew one transform, and gave it a field of its own in the same place."""
+    """Schema 1 knew one transform, and gave it a field of its own in the same position."""
     old_fields = {}
     for name, value in fields.items():
         if name == "transforms":

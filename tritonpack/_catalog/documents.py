@@ -1,7 +1,7 @@
-"""Loading TOML and JSON files that people edit, with errors that name the file and the key."""
+"""Reading versioned TOML and JSON. In a file that people edit, an error names the key at fault."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
@@ -10,12 +10,41 @@ import msgspec
 import tomli  # Not tomllib: recipes may be TOML 1.1, which Python 3.11's own parser refuses.
 from msgspec import inspect
 
-from .._errors import UsageError
-from .._text import decode, size_text, suggestion
+from .._errors import BadWheelError, TritonpackError, UsageError
+from .._text import decode, shorten, size_text, suggestion
 
 MAX_DOCUMENT_BYTES = 2_000_000
 
 T = TypeVar("T")
+
+
+class _Versioned(msgspec.Struct):
+    schema: int
+
+
+def parse_versioned_json(
+    data: bytes,
+    kind: type[T],
+    *,
+    name: str,
+    newest_schema: int,
+    error: type[TritonpackError],
+    hint: str,
+    migrate: Callable[[dict[str, Any]], dict[str, Any]] = dict,
+) -> T:
+    """Read JSON that tritonpack wrote, or raise `error`. `migrate` brings an older schema's fields up to date."""
+    try:
+        require_known_schema(msgspec.json.decode(data, type=_Versioned).schema, name, newest_schema, error)
+        return msgspec.convert(migrate(msgspec.json.decode(data)), kind)
+    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as cause:
+        raise _error(error, f"{name} cannot be read: {shorten(str(cause))}", hint) from None
+
+
+def require_known_schema(schema: object, name: str, newest: int, error: type[TritonpackError] = UsageError) -> None:
+    """Refuse a document that a later release wrote."""
+    if isinstance(schema, int) and schema > newest:
+        message = f"{name} has schema {schema}; this tritonpack reads up to schema {newest}"
+        raise _error(error, message, "Upgrade tritonpack.")
 
 
 def load(path: Path, kind: type[T], max_bytes: int = MAX_DOCUMENT_BYTES, newest_schema: int = 1) -> T:
@@ -27,10 +56,7 @@ def read(path: Path, max_bytes: int = MAX_DOCUMENT_BYTES, newest_schema: int = 1
     """Read a TOML or JSON file as plain values, unless a later release wrote it."""
     data = _parse(path, _read_text(path, max_bytes))
     if isinstance(data, dict):
-        schema = data.get("schema")
-        if isinstance(schema, int) and schema > newest_schema:
-            message = f"{path} has schema {schema}; this tritonpack reads schema {newest_schema}."
-            raise UsageError(message, "Upgrade tritonpack.")
+        require_known_schema(data.get("schema"), str(path), newest_schema)
     return data
 
 
@@ -57,6 +83,12 @@ def dump_json(document: object) -> bytes:
     return msgspec.json.format(compact, indent=2) + b"\n"
 
 
+def _error(kind: type[TritonpackError], message: str, hint: str) -> TritonpackError:
+    if kind is BadWheelError:  # Its message is quoted inside another sentence.
+        return kind(message, hint)
+    return kind(f"{message}.", hint)
+
+
 def _read_text(path: Path, max_bytes: int) -> str:
     try:
         with path.open("rb") as file:
@@ -79,7 +111,7 @@ def _parse(path: Path, text: str) -> Any:
     try:
         return tomli.loads(text)
     except (tomli.TOMLDecodeError, RecursionError) as error:
-        hint = 'Mend that line; text needs plain "quotes".'
+        hint = 'Correct that line; text needs plain "quotes".'
         raise UsageError(f"{path} is not valid TOML: {error}.", hint) from None
 
 

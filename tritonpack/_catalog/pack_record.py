@@ -22,6 +22,7 @@ from .._errors import BadWheelError
 from .._text import shorten
 from .._triton.platform import Gpu, Vendor, parse_gpus
 from .._triton.versions import meets
+from .documents import parse_versioned_json
 
 FOLDER_PREFIX = "_triton_pack_"
 RECORD_FILE = "pack.json"
@@ -94,10 +95,6 @@ MAKE_IT_AGAIN = "Make it again with `tritonpack pack`."
 _MAX_VERSION_LENGTH = 200
 
 
-class _AnySchema(msgspec.Struct):
-    schema: int
-
-
 def is_pack(members: Iterable[str]) -> bool:
     """Whether a wheel with these files calls itself a pack."""
     return any(name.startswith(FOLDER_PREFIX) for name in members)
@@ -105,14 +102,9 @@ def is_pack(members: Iterable[str]) -> bool:
 
 def parse_pack_record(data: bytes) -> PackRecord:
     """Read a record whose names, versions and targets are all valid, or raise BadWheelError."""
-    try:
-        schema = msgspec.json.decode(data, type=_AnySchema).schema
-        if schema > SCHEMA:
-            message = f"{RECORD_FILE} has schema {schema}; this tritonpack reads up to schema {SCHEMA}"
-            raise BadWheelError(message, "Upgrade tritonpack.")
-        record = msgspec.json.decode(data, type=PackRecord)
-    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
-        raise BadWheelError(f"{RECORD_FILE} cannot be read: {shorten(str(error))}", MAKE_IT_AGAIN) from None
+    record = parse_versioned_json(
+        data, PackRecord, name=RECORD_FILE, newest_schema=SCHEMA, error=BadWheelError, hint=MAKE_IT_AGAIN
+    )
     if problem := next(_invalid_values(record), None):
         raise BadWheelError(f"in {RECORD_FILE}, {problem}", MAKE_IT_AGAIN)
     return record

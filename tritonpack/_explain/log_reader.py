@@ -1,20 +1,22 @@
 """A log of any size and encoding, as blocks of whole lines in which ASCII text is plain bytes."""
 
 import codecs
+import json
 import re
 from collections.abc import Iterator
+from functools import partial
+from itertools import chain
 from typing import BinaryIO, NamedTuple
 
-from .._text import NARROW_ENCODINGS, best_reading, shorten
+from .._text import shorten
 
 _BLOCK_BYTES = 1 << 20
 # How far above an error its frames are looked for. It allows for source, carets and line prefixes.
 TRACEBACK_BYTES = 24 << 10
 # Each block starts with the end of the one before, so that a match may span the cut.
 _OVERLAP_BYTES = TRACEBACK_BYTES + 4096
-_SAMPLE_BYTES = 4096
-# Any byte that can start half of a UTF-16 pair.
-_SURROGATE_BYTE = re.compile(rb"[\xd8-\xdf]")
+# What rotating a log by truncation leaves at its start.
+_ROTATION_PADDING = bytes(4)
 # How much of a very long line is read on either side of a match.
 _LINE_REACH_BYTES = 400
 # One expression for each spelling of the escape character: with a fixed start, each is quick.
@@ -53,7 +55,7 @@ def blocks(log: BinaryIO) -> Iterator[Block]:
 def _cleaned(log: BinaryIO) -> Iterator[bytes]:
     """The log in cleaned pieces, each cut after a whole line unless one line fills it."""
     rest = b""
-    for chunk in _narrow_chunks(log):
+    for chunk in _utf8_chunks(log):
         data = rest + chunk
         cut = data.rfind(b"\n") + 1
         if cut == 0 and len(data) >= _BLOCK_BYTES:
@@ -63,35 +65,17 @@ def _cleaned(log: BinaryIO) -> Iterator[bytes]:
     yield _clean(rest)
 
 
-def _narrow_chunks(log: BinaryIO) -> Iterator[bytes]:
+def _utf8_chunks(log: BinaryIO) -> Iterator[bytes]:
     """The log's bytes, with UTF-16 and UTF-32 turned into UTF-8.
 
     Legacy code pages pass through: they agree with UTF-8 on all that a rule matches.
     """
     head = log.read(_BLOCK_BYTES)
-    encoding = best_reading(_sample(head)).encoding
-    chunks = _chunks(head.removeprefix(codecs.BOM_UTF8), log)
-    if encoding in NARROW_ENCODINGS:
-        yield from chunks
-        return
-    decoder = codecs.getincrementaldecoder(encoding)("replace")
-    for chunk in chunks:
-        yield decoder.decode(chunk).encode(errors="replace")
-
-
-def _sample(head: bytes) -> bytes:
-    """The start of a log, less the damage that would hide its encoding."""
-    # The run of NULs that rotating a log leaves at its start.
-    sample = head[:_SAMPLE_BYTES].replace(b"\0" * 4, b"")
-    # A part of a wide character, where the log or this sample was cut.
-    whole_length = len(sample) - len(sample) % 4
-    return _SURROGATE_BYTE.sub(b"?", sample[:whole_length])
-
-
-def _chunks(head: bytes, log: BinaryIO) -> Iterator[bytes]:
-    yield head
-    while chunk := log.read(_BLOCK_BYTES):
-        yield chunk
+    chunks = chain([head.removeprefix(codecs.BOM_UTF8)], iter(partial(log.read, _BLOCK_BYTES), b""))
+    encoding = json.detect_encoding(head)
+    if encoding.startswith("utf-8") or head.startswith(_ROTATION_PADDING):
+        return chunks
+    return (text.encode() for text in codecs.iterdecode(chunks, encoding, "replace"))
 
 
 def _clean(data: bytes) -> bytes:
@@ -123,14 +107,7 @@ def line_at(data: bytes, position: int) -> str:
     earliest = max(0, position - _LINE_REACH_BYTES)
     start = max(earliest, data.rfind(b"\n", earliest, position) + 1)
     raw, _, _ = data[start : position + _LINE_REACH_BYTES].partition(b"\n")
-    line = _decode_line(raw)
+    line = raw.decode(errors="replace")
     if prefix := _PREFIX.match(line):
         line = line[prefix.end() :]
     return shorten(line.strip(), 600)
-
-
-def _decode_line(raw: bytes) -> str:
-    """Decode one line by itself, since the programs that write to a log may differ in encoding."""
-    if raw.isascii():  # Far quicker, and a log can have a million lines that match.
-        return raw.decode()
-    return str(best_reading(raw, NARROW_ENCODINGS))

@@ -16,7 +16,7 @@ from .._system import parallel
 from .._system.hashing import sha256_file
 from .._triton import amd
 from .._triton.code import Behaviour, Needs, TritonCode, find_package, paths_inside
-from .._triton.modules import ImportGraph, Module
+from .._triton.modules import ImportGraph, Module, StartUp
 from .._triton.nvidia.versions import Cuda
 from .._triton.payload import NEW_FOLDER, Slot, needed_files
 from .._triton.platform import ARCHES, Vendor
@@ -32,13 +32,6 @@ _WORTH_SHARING_BYTES = 1 << 20
 _WORTH_TWO_THREADS_BYTES = 128 << 20
 _BATCH_BYTES = 8 << 20
 _MAX_THREADS = 4  # One member is most of a wheel, so more would only add memory.
-
-
-class StartUp(NamedTuple):
-    """What start-up imports: the names of Triton's own that are missing, and other packages."""
-
-    missing: set[str]
-    other_packages: set[str]
 
 
 @dataclass
@@ -141,8 +134,7 @@ class Contents:
             if any(path.startswith(folder) for path in self.code.files):
                 backend = f"{self.code.import_name}/{folder}".replace("/", ".")
                 backend_modules += [f"{backend}.compiler", f"{backend}.driver"]
-        missing, other_packages = self.imports.start_up(backend_modules)
-        return StartUp(missing, other_packages)
+        return self.imports.start_up(backend_modules)
 
     @cached_property
     def requirements(self) -> set[str]:

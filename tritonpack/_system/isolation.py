@@ -10,7 +10,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from .._errors import MissingProgramError
-from .overlay.job import Job
+from .overlay import Job
 
 _START = "import sys; sys.path.append({!r}); from overlay.launch import main; main()"
 _UNTRACEABLE_HINT = (

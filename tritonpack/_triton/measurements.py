@@ -3,7 +3,7 @@
 A recipe writes NVIDIA's GPUs as compute capabilities, such as 90.
 """
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, TypeVar
 
@@ -158,7 +158,7 @@ class Expectations:
             of_line = self._with_line(line)
             nvidia = [gpu for gpu in of_line.gpus if gpu.vendor is Vendor.NVIDIA]
             sent_here = [gpu for gpu in nvidia if self.needs.assembler_for(gpu) == name]
-            expected = _in_any([expected, of_line.only(sent_here)])
+            expected = _combined([expected, of_line.only(sent_here)], frozenset.union)
         return expected
 
     def _with_line(self, line: Cuda) -> Abilities:
@@ -169,27 +169,19 @@ class Expectations:
         if nearby and line in measurements.cuda_versions:
             return nearby[0]
         if nearby:
-            estimate = _in_all(nearby)
+            estimate = _combined(nearby, frozenset.intersection)
         elif measurements.cuda_versions:
-            estimate = _in_any([upstream.seen(support) for support in measurements.cuda_versions.values()])
+            results = [upstream.seen(support) for support in measurements.cuda_versions.values()]
+            estimate = _combined(results, frozenset.union)
         else:
             return self.as_published().only(())
         return estimate.only(self.tables.targets(line))
 
 
-def _in_all(results: list[Abilities]) -> Abilities:
-    """What every one of these results has. They must have tried the same features."""
-    gpus = frozenset.intersection(*(result.gpus for result in results))
+def _combined(results: list[Abilities], operation: Callable[..., frozenset[Gpu]]) -> Abilities:
+    """The union or the intersection of results that have tried the same features."""
+    gpus = operation(*(result.gpus for result in results))
     features = {}
     for name in results[0].features:
-        features[name] = frozenset.intersection(*(result.features[name] for result in results))
-    return Abilities(gpus, features)
-
-
-def _in_any(results: list[Abilities]) -> Abilities:
-    """What at least one of these results has. They must have tried the same features."""
-    gpus = frozenset.union(*(result.gpus for result in results))
-    features = {}
-    for name in results[0].features:
-        features[name] = frozenset.union(*(result.features[name] for result in results))
+        features[name] = operation(*(result.features[name] for result in results))
     return Abilities(gpus, features)

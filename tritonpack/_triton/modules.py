@@ -31,7 +31,7 @@ class Module(NamedTuple):
 class StartUp(NamedTuple):
     """What loading a package needs: names of its own that it lacks, and other packages."""
 
-    lacking: set[str]
+    missing: set[str]
     other_packages: set[str]
 
 
@@ -76,22 +76,22 @@ class ImportGraph:
         """Follow the imports that run when the package, and the modules in `also`, are loaded."""
         pending = [self._package, *also]
         loaded: set[str] = set()
-        lacking: set[str] = set()
+        missing: set[str] = set()
         while pending:
             module = pending.pop()
             if module in loaded:
                 continue
             loaded.add(module)
-            lacking.update(self._missing_if_own(module))
+            missing.update(self._missing_if_own(module))
             parent = module.rpartition(".")[0]
             if parent and module in self._importable:
                 pending.append(parent)
             for imported in self._eager_imports(module):
-                lacking.update(self._missing_if_own(imported.module, imported.names))
+                missing.update(self._missing_if_own(imported.module, imported.names))
                 pending.append(imported.module)
                 pending += self._submodules(imported)
         outside = {name.partition(".")[0] for name in loaded if not self._is_own(name)}
-        return StartUp(lacking, outside - sys.stdlib_module_names - {""})
+        return StartUp(missing, outside - sys.stdlib_module_names - {""})
 
     def _eager_imports(self, module: str) -> Iterator[Import]:
         """The imports that loading a module always runs, made absolute."""

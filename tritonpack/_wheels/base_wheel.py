@@ -19,13 +19,12 @@ from .._triton.code import (
     shows_needs,
 )
 from .._triton.versions import Python
-from .dist_info import DistInfo, WheelFile, wheel_inside
+from .dist_info import BUILD_AGAIN, DistInfo, WheelFile, wheel_inside
 from .tags import WheelTarget
 from .zip_reader import ZipReader
 from .zip_rules import require_safe
 
 _NOT_TRITON = "Name a wheel of Triton, or of a fork with its NVIDIA backend."
-_BUILD_AGAIN = "Build the wheel again."
 _VALID_NAME = re.compile(r"\w[\w.-]*", re.ASCII)
 _VALID_TAG = re.compile(r"[\w.]+-[\w.]+-[\w.]+", re.ASCII)
 
@@ -119,13 +118,13 @@ def _normalized_version(text: str) -> str:
     try:
         return str(Version(text[:200]))
     except InvalidVersion:
-        raise BadWheelError("its METADATA has no valid version", _BUILD_AGAIN) from None
+        raise BadWheelError("its METADATA has no valid version", BUILD_AGAIN) from None
 
 
 def _require_valid_name_and_tags(name: str, tags: list[str]) -> None:
     tags_are_valid = all(_VALID_TAG.fullmatch(tag) for tag in tags)
     if not tags or not tags_are_valid or not _VALID_NAME.fullmatch(name):
-        raise BadWheelError("its name or its tags are missing or not valid", _BUILD_AGAIN)
+        raise BadWheelError("its name or its tags are missing or not valid", BUILD_AGAIN)
 
 
 @contextmanager

@@ -9,7 +9,17 @@ from .._triton.platform import LINUX, WINDOWS, Platform
 
 ELF_MAGIC = b"\x7fELF"
 PE_MAGIC = b"MZ"
-_ELF_CPUS = {62: "x86_64", 183: "aarch64"}
+_ELF_CPUS = {
+    62: "x86_64",
+    183: "aarch64",
+    # No Triton is built for these, so they only appear in messages.
+    3: "EM_386",
+    21: "EM_PPC64",
+    40: "EM_ARM",
+    190: "EM_CUDA",
+    224: "EM_AMDGPU",
+    243: "EM_RISCV",
+}
 _PE_CPUS = {0x8664: "x86_64", 0xAA64: "aarch64"}
 
 # These have the names that the two formats' specifications give them.
@@ -187,7 +197,7 @@ class _ElfFile:
 
     def describe(self, binary: Binary) -> None:
         """Fill in a Binary. What was read before an error stays in it."""
-        binary.arch = _elf_cpu_name(self._header.machine)
+        binary.arch = _ELF_CPUS.get(self._header.machine, f"ELF machine {self._header.machine}")
         binary.is_program = self._header.kind == _ET_EXEC or bool(self.segments_of(_PT_INTERP))
         binary.whole = self._is_whole()
         dynamic_segments = self.segments_of(_PT_DYNAMIC)
@@ -260,17 +270,6 @@ class _ElfFile:
     def _unpack(self, layout: str, offset: int) -> tuple[int, ...]:
         layout = self._byte_order + layout
         return struct.unpack(layout, self._file.read(offset, struct.calcsize(layout)))
-
-
-def _elf_cpu_name(machine: int) -> str:
-    if machine in _ELF_CPUS:
-        return _ELF_CPUS[machine]
-    from elftools.elf.enums import ENUM_E_MACHINE  # Slow to load, and rarely needed.
-
-    for name, number in ENUM_E_MACHINE.items():
-        if number == machine:
-            return name
-    return str(machine)
 
 
 def _describe_pe(file: _PartlyKeptFile, binary: Binary) -> None:

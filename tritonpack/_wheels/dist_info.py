@@ -15,7 +15,7 @@ from .zip_writer import Content, ZipWriter
 
 MAX_METADATA_BYTES = 16 << 20
 SIGNATURES = ("RECORD.jws", "RECORD.p7s")
-_BUILD_AGAIN = "Build the wheel again."
+BUILD_AGAIN = "Build the wheel again."
 
 
 class Row(NamedTuple):
@@ -57,7 +57,7 @@ def parse_record(data: bytes) -> dict[str, Row]:
         return {path: Row(digest, size) for path, digest, size in rows}
     except (ValueError, csv.Error):
         problem = "RECORD is not UTF-8 lines of path, hash and size"
-        raise BadWheelError(problem, _BUILD_AGAIN) from None
+        raise BadWheelError(problem, BUILD_AGAIN) from None
 
 
 def installed_path(member: str) -> str:
@@ -69,6 +69,14 @@ def dist_info_folders(names: Iterable[str]) -> list[str]:
     """The `.dist-info` folders among a wheel's members."""
     top_folders = {name.partition("/")[0] for name in names}
     return sorted(folder for folder in top_folders if folder.endswith(".dist-info"))
+
+
+def only_dist_info_folder(names: Iterable[str]) -> str:
+    """The `.dist-info` folder of a wheel that must have exactly one."""
+    folders = dist_info_folders(names)
+    if len(folders) != 1:
+        raise BadWheelError(f"it has {len(folders)} .dist-info folders, not one", BUILD_AGAIN)
+    return folders[0]
 
 
 class _Field(NamedTuple):
@@ -146,10 +154,7 @@ class DistInfo:
 
     def __init__(self, archive: ZipReader) -> None:
         self._archive = archive
-        folders = dist_info_folders(archive.files)
-        if len(folders) != 1:
-            raise BadWheelError(f"it has {len(folders)} .dist-info folders, not one", _BUILD_AGAIN)
-        self.folder = folders[0]
+        self.folder = only_dist_info_folder(archive.files)
 
     def has(self, name: str) -> bool:
         """Whether `.dist-info` holds a file."""
@@ -172,7 +177,7 @@ class DistInfo:
         """Raise if RECORD gives a SHA-256 for a member, and these bytes have another."""
         digest = self._rows().get(member, UNHASHED).digest
         if digest.startswith("sha256=") and digest_of(chunks) != digest.rstrip("="):
-            raise BadWheelError(f"{member} does not match its RECORD", _BUILD_AGAIN)
+            raise BadWheelError(f"{member} does not match its RECORD", BUILD_AGAIN)
 
     def unaccounted(self) -> list[str]:
         """Files that were added or removed after RECORD was written."""

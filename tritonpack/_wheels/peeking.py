@@ -8,7 +8,7 @@ from typing import IO
 
 from .._errors import BadWheelError
 from .._text import shorten, size_text
-from .dist_info import MAX_METADATA_BYTES, MetadataFields, dist_info_folders
+from .dist_info import MAX_METADATA_BYTES, MetadataFields, only_dist_info_folder
 from .zip_reader import MAX_DIRECTORY_BYTES, ZIPFILE_ERRORS, is_readable
 
 
@@ -44,10 +44,7 @@ def read_metadata(file: IO[bytes]) -> MetadataFields:
 
 def _metadata_member(archive: zipfile.ZipFile) -> zipfile.ZipInfo:
     names = archive.namelist()
-    folders = dist_info_folders(names)
-    if len(folders) != 1:
-        raise BadWheelError(f"it has {len(folders)} .dist-info folders, not one")
-    name = f"{folders[0]}/METADATA"
+    name = f"{only_dist_info_folder(names)}/METADATA"
     if name not in names:
         raise BadWheelError("it has no METADATA")
     member = archive.getinfo(name)

@@ -12,9 +12,8 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import NoReturn
 
-from . import tracee
+from . import Job, tracee
 from .calls import Calls
-from .job import Job
 from .syscalls import seccomp_filter
 from .tracee import Tracee, checked, libc, ptrace
 from .view import RefusedError, View
