@@ -16,7 +16,7 @@ from elftools.elf.elffile import ELFFile
 
 from tritonpack._catalog.catalog import BUILT_IN, DRIVER_EXPORTS_FILE
 from tritonpack._catalog.documents import dump_json
-from tritonpack._triton.nvidia.drivers import DriverExports, Step
+from tritonpack._triton.nvidia.drivers import DriverExports, DriverStep
 from tritonpack._triton.nvidia.files import read_header
 from tritonpack._triton.versions import numbers
 
@@ -42,17 +42,17 @@ def describe(path: Path) -> str:
     return f"{name} sha256:{hashlib.sha256(data).hexdigest()}"
 
 
-def main(arguments: list[str]) -> int:
+def main(argv: list[str]) -> int:
     """Read each driver's files, oldest first, and keep what it adds to the one before."""
-    if not arguments or not all("=" in argument for argument in arguments):
+    if not argv or not all("=" in arg for arg in argv):
         print(__doc__, file=sys.stderr)
         return 2
     steps, known = [], set[str]()
-    for argument in sorted(arguments, key=numbers):
-        driver, _, files = argument.partition("=")
+    for arg in sorted(argv, key=numbers):
+        driver, _, files = arg.partition("=")
         library, *headers = paths = [Path(name) for name in files.split(",")]
         names = declared(exported(library), headers[0]) if headers else exported(library)
-        steps.append(Step(driver, tuple(map(describe, paths)), tuple(sorted(names - known))))
+        steps.append(DriverStep(driver, tuple(map(describe, paths)), tuple(sorted(names - known))))
         known |= names
     (BUILT_IN / DRIVER_EXPORTS_FILE).write_bytes(dump_json(DriverExports(1, tuple(steps))))
     return 0

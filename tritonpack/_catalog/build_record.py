@@ -37,7 +37,7 @@ _OLD_PART_KEYS = {
 
 
 class Compilation(msgspec.Struct, frozen=True, omit_defaults=True, kw_only=True):
-    """How a core was compiled."""
+    """How a base wheel was compiled."""
 
     repository: str | None = None
     commit: str | None = None
@@ -51,7 +51,7 @@ class Compilation(msgspec.Struct, frozen=True, omit_defaults=True, kw_only=True)
 
 
 class RecordedBase(msgspec.Struct, frozen=True, omit_defaults=True):
-    """The wheel that the core came from. Only one compiled from source has a `compilation`."""
+    """The base wheel and its origin. Only one compiled from source has a `compilation`."""
 
     origin: BaseKind
     artifact: Artifact
@@ -61,7 +61,7 @@ class RecordedBase(msgspec.Struct, frozen=True, omit_defaults=True):
 class Slim(msgspec.Struct, frozen=True, omit_defaults=True, tag="slim", tag_field="kind"):
     """The transform that drops debug information.
 
-    Once it has run, it names the slim core and the tools used. Method 1 is kept for `rebuild`:
+    Once it has run, it names the slim base wheel and the tools used. Method 1 is kept for `rebuild`:
     it links each library to its debug information alone, and compresses harder.
     """
 
@@ -123,7 +123,7 @@ class Standalone(msgspec.Struct, frozen=True, tag="standalone", tag_field="kind"
 
 
 class Rehash(msgspec.Struct, frozen=True, tag="rehash", tag_field="kind"):
-    """The transform that corrects the hashes that a published core's RECORD has wrong."""
+    """The transform that corrects the hashes that a published base wheel's RECORD has wrong."""
 
     files: tuple[str, ...]
 
@@ -161,10 +161,10 @@ def launch_fallback_edit(platform: Platform) -> Edit:
 
 
 class Proven(msgspec.Struct, frozen=True):
-    """What a proof saw of this core with this toolchain.
+    """What a proof saw of this base wheel with this toolchain.
 
     `gpus` are those that it passed for, and `features` gives the GPUs that have each one tried.
-    For a published core, that proof is the one that `measure` ran.
+    For a published base wheel, that proof is the one that `measure` ran.
     """
 
     gpus: tuple[str, ...]
@@ -178,7 +178,7 @@ class Proven(msgspec.Struct, frozen=True):
 
     @property
     def seen(self) -> Abilities:
-        """The abilities that it records, less any feature that only a later release knows."""
+        """The recorded abilities, less any feature that only a later release knows."""
         known = [name for name in FEATURES if name in self.features]
         features = {name: parse_gpus(self.features[name]) for name in known}
         return Abilities(parse_gpus(self.gpus), features)
@@ -187,7 +187,7 @@ class Proven(msgspec.Struct, frozen=True):
 class BuildRecord(msgspec.Struct, frozen=True, omit_defaults=True, kw_only=True):
     """Everything that went into a wheel.
 
-    `transforms` changed the core, in order, before it got its toolchain. `contents` is the digest
+    `transforms` changed the base wheel, in order, before it got its toolchain. `contents` is the digest
     of the files that resulted, and `proven` holds only while they are the same.
     `core_version` is there if `--wheel-version` chose `version`, and says which Triton is inside.
     """
@@ -228,14 +228,14 @@ class BuildRecord(msgspec.Struct, frozen=True, omit_defaults=True, kw_only=True)
 
     @property
     def commit(self) -> str | None:
-        """The commit that the core was compiled from, if tritonpack compiled it."""
+        """The commit that the base wheel was compiled from, if tritonpack compiled it."""
         if self.core.compilation is None:
             return None
         return self.core.compilation.commit
 
     @property
     def cuda_version(self) -> Cuda | None:
-        """Its CUDA line, or None if `cuda` is not one."""
+        """The wheel's CUDA version, or None if `cuda` is not one."""
         try:
             return Cuda.parse(self.cuda)
         except UsageError:

@@ -18,12 +18,11 @@ from .._triton.payload import PARTS
 from .._triton.platform import LINUX, WINDOWS, Platform
 from .._triton.torch_builds import TorchBuilds
 from .._triton.versions import numbers, series, without_cuda_label
-from .catalog_entry import BUILT_IN as BUILT_IN
-from .catalog_entry import BUILT_IN_FOR_WINDOWS, manifest_path, read_recipe
-from .catalog_entry import CatalogEntry as CatalogEntry
 from .documents import load
 from .manifest import Artifact, CudaManifest, Origin, RecipeManifest
-from .recipe import Profiles, Recipe
+from .recipe import BUILT_IN as BUILT_IN
+from .recipe import BUILT_IN_FOR_WINDOWS, Profiles, Recipe, manifest_path, read_recipe
+from .recipe import CatalogEntry as CatalogEntry
 from .toolkit import Toolkit
 
 TOOLKIT_FILE = "cuda.toml"
@@ -47,7 +46,7 @@ class _ToolkitFile(NamedTuple):
 
 
 class Catalog:
-    """Every CUDA line and manifest in reach, and every recipe for one operating system.
+    """Every available CUDA version and manifest, and every recipe for one operating system.
 
     Later folders override earlier ones: built-in, `TRITONPACK_RECIPES`, then that of `--recipe`.
     `named` is the recipe that `--recipe` gave. Unless a system is given, the catalog is for that
@@ -68,7 +67,7 @@ class Catalog:
         self.system = system or default_system
 
     def on(self, system: str) -> "Catalog":
-        """The catalog of a system's recipes. Any but Windows is judged by Linux's."""
+        """The catalog of a system's recipes. Any system but Windows uses Linux's."""
         if system != WINDOWS:
             system = LINUX
         if system == self.system:
@@ -100,7 +99,7 @@ class Catalog:
 
     @property
     def _everything_read(self) -> list[CatalogEntry]:
-        """Every recipe file in reach, even if it is overridden or for another system."""
+        """Every available recipe file, even if it is overridden or for another system."""
         if self.named is None:
             return self._in_folders
         return [*self._in_folders, self.named]
@@ -121,7 +120,7 @@ class Catalog:
 
     @cached_property
     def recommended(self) -> list[CatalogEntry]:
-        """What advice may name unasked: the last published release of each series, oldest first."""
+        """The releases to recommend: the last published release of each series, oldest first."""
         return last_of_each_series(self.published)
 
     def find(self, version: str) -> CatalogEntry:
@@ -190,7 +189,7 @@ class Catalog:
         return [entry.recipe for entry in _in_series(self._everything_read, version)]
 
     def compatibility(self, triton: Triton, entry: CatalogEntry | None = None) -> Compatibility:
-        """The judge of any Triton. It goes by what `entry`, or the nearest recipe, has measured."""
+        """The compatibility of any Triton, by what `entry`, or the nearest recipe, has measured."""
         if entry is None:
             entry = self.on(triton.platform.system).of_series(triton.version)
         if entry is None:
@@ -198,11 +197,11 @@ class Catalog:
         return Compatibility(triton, entry.recipe.measurements(triton.platform), self.toolkit)
 
     def release_compatibility(self, entry: CatalogEntry, platform: Platform) -> Compatibility:
-        """The judge of a recipe's own release, whose code need not be at hand."""
+        """The compatibility of a recipe's own release, whose code need not be at hand."""
         name = entry.recipe.measurements(platform).name
         return self.compatibility(Triton(name, entry.recipe.version, platform), entry)
 
-    # CUDA lines, drivers and the C compiler
+    # CUDA versions, drivers and the C compiler
 
     @cached_property
     def _toolkit_files(self) -> list[_ToolkitFile]:
@@ -217,31 +216,31 @@ class Catalog:
 
     @cached_property
     def toolkit(self) -> Toolkit:
-        """Every cuda.toml in reach, merged."""
+        """Every available cuda.toml, merged."""
         merged = Toolkit(schema=1)
         for file in self._toolkit_files:
             merged = merged.extended_by(file.toolkit)
-        return merged.with_products(_product_table)
+        return merged.with_gpu_names(_gpu_name_table)
 
     def line_folder(self, cuda: Cuda) -> Path:
-        """The folder whose cuda.toml defines this line."""
+        """The folder whose cuda.toml defines this CUDA version."""
         for file in reversed(self._toolkit_files):
             if str(cuda) in file.toolkit.lines:
                 return file.folder
         hint = f"Choose from: {listing(self.toolkit.cuda_versions, 30)}."
-        raise UsageError(f"CUDA {cuda} is not a line that tritonpack pins.", hint)
+        raise UsageError(f"CUDA {cuda} is not a version that tritonpack pins.", hint)
 
     def line_origins(self, cuda: Cuda) -> list[Origin]:
-        """Every archive that a line's files may come from."""
-        line = self.toolkit.lines[str(cuda)]
-        return [origin for part in PARTS for origin in getattr(line, part)]
+        """Every archive that a CUDA version's files may come from."""
+        origins = self.toolkit.lines[str(cuda)]
+        return [origin for part in PARTS for origin in getattr(origins, part)]
 
     def cuda_manifest_path(self, cuda: Cuda) -> Path:
-        """Where a line's manifest belongs."""
+        """Where a CUDA version's manifest belongs."""
         return manifest_path(self.line_folder(cuda), f"cuda-{cuda}")
 
     def cuda_manifest(self, cuda: Cuda) -> CudaManifest:
-        """A line's pins, which must be as new as its cuda.toml."""
+        """A CUDA version's pins, which must be as new as its cuda.toml."""
         if cuda not in self._cuda_manifests:
             self._cuda_manifests[cuda] = self._read_cuda_manifest(cuda)
         return self._cuda_manifests[cuda]
@@ -347,6 +346,6 @@ def _recipe_folders() -> list[Path]:
 
 
 @cache
-def _product_table() -> GpuNameTable:
-    """Read the GPUs' product names, which most commands never need."""
+def _gpu_name_table() -> GpuNameTable:
+    """Read the names of GPU models, which most commands never need."""
     return load(BUILT_IN / "tables" / "gpu-names.toml", GpuNameTable)

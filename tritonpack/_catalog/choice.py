@@ -40,8 +40,8 @@ class Situation:
     """Whatever is known of a user's machine.
 
     `triton` is the version wanted: torch's pin, if there is one. Any other Triton must meet the
-    `demands`. `line` is one that the user has chosen before, which is kept if it suits.
-    `outside_line` is that of a ptxas that their variables name, which another Triton had better
+    `demands`. `cuda_version` is the user's earlier choice, which is kept if it is compatible.
+    `outside_line` is that of a ptxas that their environment variables name, which another Triton should
     accept too. Without `launch_fallback`, the launcher is to be left as it is.
     """
 
@@ -65,7 +65,7 @@ class Choice(NamedTuple):
 
 
 def choose(catalog: Catalog, situation: Situation) -> Choice | None:
-    """The wanted Triton if any line makes it work, or else the nearest one that works.
+    """The wanted Triton if any CUDA version makes it work, or else the nearest one that works.
 
     Among the others, one that loses no feature comes before a nearer one that does.
     """
@@ -74,13 +74,13 @@ def choose(catalog: Catalog, situation: Situation) -> Choice | None:
     if situation.triton:
         wanted = catalog.of_series(situation.triton)
     if wanted is not None:
-        choice = _with_best_line(catalog, wanted, situation)
+        choice = _with_best_cuda(catalog, wanted, situation)
         if choice is not None:
             return choice
 
     fallback = None
     for entry in _alternatives(catalog, situation):
-        choice = _with_best_line(catalog, entry, situation)
+        choice = _with_best_cuda(catalog, entry, situation)
         if choice is None:
             continue
         if _has_no_drawback(catalog, choice, situation):
@@ -93,7 +93,7 @@ def choose(catalog: Catalog, situation: Situation) -> Choice | None:
 def choose_with_torch(catalog: Catalog, situation: Situation) -> Choice | None:
     """The newest Triton that suits, and that is pinned by a torch which suits too."""
     for entry in reversed(catalog.recommended):
-        choice = _with_best_line(catalog, entry, situation)
+        choice = _with_best_cuda(catalog, entry, situation)
         if choice and torch_fit(
             catalog, entry.recipe.version, choice.cuda_version, situation.machine, situation.platform
         ):
@@ -110,18 +110,18 @@ def _alternatives(catalog: Catalog, situation: Situation) -> list[CatalogEntry]:
     return newer + rest
 
 
-def _with_best_line(catalog: Catalog, entry: CatalogEntry, situation: Situation) -> Choice | None:
-    """One release with its best CUDA line, if it can work in this situation at all."""
+def _with_best_cuda(catalog: Catalog, entry: CatalogEntry, situation: Situation) -> Choice | None:
+    """One release with its best CUDA version, if it can work in this situation at all."""
     python = situation.python
     if python is not None and not has_base_wheel(entry, "release", python, situation.platform):
         return None
     compatibility = catalog.release_compatibility(entry, situation.platform)
     if not situation.launch_fallback:
         compatibility = compatibility.without_launch_fallback()
-    line = best_cuda(catalog, compatibility, situation.machine, situation.cuda_version)
-    if line is None:
+    cuda_version = best_cuda(catalog, compatibility, situation.machine, situation.cuda_version)
+    if cuda_version is None:
         return None
-    return Choice(entry, line, compatibility.with_line(line, situation.machine).measured)
+    return Choice(entry, cuda_version, compatibility.with_line(cuda_version, situation.machine).measured)
 
 
 def _has_no_drawback(catalog: Catalog, choice: Choice, situation: Situation) -> bool:
@@ -146,44 +146,44 @@ def upstream_suits(catalog: Catalog, situation: Situation) -> bool:
 
 
 def compatible_cuda_versions(catalog: Catalog, compatibility: Compatibility, machine: Machine) -> dict[Cuda, Verdict]:
-    """Every line that can be had for a Triton's platform and makes it fit the machine.
+    """Every CUDA version that exists for a Triton's platform and makes it compatible with the machine.
 
     A feature that was not measured on that platform rules nothing out: the proof will try it.
     """
     measured = compatibility.measurements.upstream.seen().features
     features = tuple(feature for feature in machine.features if feature in measured)
     machine = machine._replace(features=features)
-    fitting = {}
-    for line in compatibility.measurements.cuda_versions:
-        verdict = compatibility.with_line(line, machine)
-        if verdict.fits and catalog.cuda_manifest(line).toolchain(compatibility.triton.platform):
-            fitting[line] = verdict
-    return fitting
+    compatible = {}
+    for cuda_version in compatibility.measurements.cuda_versions:
+        verdict = compatibility.with_line(cuda_version, machine)
+        if verdict.fits and catalog.cuda_manifest(cuda_version).toolchain(compatibility.triton.platform):
+            compatible[cuda_version] = verdict
+    return compatible
 
 
 def best_cuda(
     catalog: Catalog, compatibility: Compatibility, machine: Machine, preferred: Cuda | None = None
 ) -> Cuda | None:
-    """Of the lines that make a Triton fit and lose the fewest features there, the newest."""
-    fitting = compatible_cuda_versions(catalog, compatibility, machine)
-    if not fitting:
+    """Of the CUDA versions that make a Triton fit and lose the fewest features there, the newest."""
+    compatible = compatible_cuda_versions(catalog, compatibility, machine)
+    if not compatible:
         return None
-    if preferred in fitting:
+    if preferred in compatible:
         return preferred
-    loss_counts = {line: len(losses_on(verdict, machine)) for line, verdict in fitting.items()}
+    loss_counts = {cuda_version: len(losses_on(verdict, machine)) for cuda_version, verdict in compatible.items()}
     fewest = min(loss_counts.values())
-    lines = [line for line, count in loss_counts.items() if count == fewest]
+    cuda_versions = [cuda_version for cuda_version, count in loss_counts.items() if count == fewest]
     if machine.driver is None:
-        lines = _safest_for_unknown_driver(lines)
-    return max(lines)
+        cuda_versions = _safest_for_unknown_driver(cuda_versions)
+    return max(cuda_versions)
 
 
-def _safest_for_unknown_driver(lines: list[Cuda]) -> list[Cuda]:
+def _safest_for_unknown_driver(cuda_versions: list[Cuda]) -> list[Cuda]:
     """CUDA 12 is the safest guess: upstream ships it, and newer drivers load it."""
-    majors = {line.major for line in lines}
+    majors = {cuda_version.major for cuda_version in cuda_versions}
     from_12_on = {major for major in majors if major >= 12}
     safest = min(from_12_on or majors)
-    return [line for line in lines if line.major == safest]
+    return [cuda_version for cuda_version in cuda_versions if cuda_version.major == safest]
 
 
 def losses_on(verdict: Verdict, machine: Machine) -> list[str]:
@@ -200,24 +200,24 @@ def why_nothing(catalog: Catalog, situation: Situation) -> str:
         choice = choose(catalog, replace(situation, demands=()))
         if choice is not None:
             version = choice.entry.recipe.version
-            in_the_way = listing(unmet(situation.demands, version))
-            return f"Triton {version} would serve {gpus}, but {in_the_way}. Change that package first."
+            conflicts = listing(unmet(situation.demands, version))
+            return f"Triton {version} would support {gpus}, but {conflicts}. Change that package first."
 
     if machine.driver is not None:
         choice = choose(catalog, replace(situation, machine=machine._replace(driver=None)))
         if choice is not None:
             needed = catalog.toolkit.oldest_driver(choice.cuda_version, situation.platform)
-            return f"No wheel serves {gpus} on driver {machine.driver}: the driver must be {needed} or newer."
+            return f"No wheel supports {gpus} on driver {machine.driver}: the driver must be {needed} or newer."
 
     choice = choose(catalog, replace(situation, python=None))
     if choice is not None:
         pythons = listing(python_choices(choice.entry, "release"), 12)
         return (
-            f"No wheel for Python {situation.python} serves {gpus}. {choice.entry.title} does, with Python {pythons}."
+            f"No wheel for Python {situation.python} supports {gpus}. {choice.entry.title} does, with Python {pythons}."
         )
 
     arch = situation.platform.arch
-    return f"No Triton release that tritonpack has measured serves {gpus} on {arch}."
+    return f"No Triton release that tritonpack has measured supports {gpus} on {arch}."
 
 
 def _gpus_and_features(machine: Machine) -> str:

@@ -134,7 +134,7 @@ class Fetcher:
             return read(file)
 
     def _fetch(self, artifact: Artifact, folder: Path) -> Path:
-        """Try each place that offers a file, while other processes that want it wait."""
+        """Try each location that offers a file, while other processes that want it wait."""
         if self._offline and artifact.path is None:
             raise FetchError(f"{self._cache_miss(artifact)}.", "Run once without --offline.")
         problems = []
@@ -166,7 +166,7 @@ class Fetcher:
         return f"{artifact.filename} is not in the cache"
 
     def _locations(self, artifact: Artifact, folder: Path) -> Iterator[str | FetchError]:
-        """Each URL to try, or in its place the reason why an index could not give one."""
+        """Each URL to try, or else the reason why an index could not give one."""
         if artifact.project is not None:
             yield from self.index.locations(artifact.project, artifact.filename, artifact.sha256)
         elif artifact.url is not None:

@@ -20,7 +20,10 @@ _HashesByFolder = dict[str, Hashes]
 
 
 class FileList(Schema, frozen=True):
-    """`shared` has the files that all wheels have alike, and `wheels` the rest of each wheel."""
+    """The files of a release's published wheels, from which `verify` tells offline whether a Triton is whole.
+
+    `shared` has the files that all wheels have alike, and `wheels` the rest of each wheel.
+    """
 
     schema: Literal[1]
     shared: _HashesByFolder

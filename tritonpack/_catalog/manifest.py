@@ -36,11 +36,11 @@ class Origin(Schema, frozen=True, kw_only=True):
     def key(self) -> str:
         """What a manifest files this under. Any change to the origin changes it."""
         if self.sha256:
-            return f"{self._place}#sha256={self.sha256}"
-        return self._place
+            return f"{self._location}#sha256={self.sha256}"
+        return self._location
 
     @property
-    def _place(self) -> str:
+    def _location(self) -> str:
         if self.project:
             return f"{self.project}=={self.version}"
         return self.url or self.path or ""
@@ -94,7 +94,7 @@ class ToolchainFile(Schema, frozen=True, kw_only=True):
 
 
 class CudaManifest(Schema, frozen=True):
-    """One CUDA line's files for each CPU: `arches` on Linux, and `windows` on Windows.
+    """One CUDA version's files for each CPU: `arches` on Linux, and `windows` on Windows.
 
     `origins` are the keys of the archives that they were locked from.
     """
@@ -105,7 +105,7 @@ class CudaManifest(Schema, frozen=True):
     windows: dict[str, dict[Part, ToolchainFile]] = {}
 
     def toolchain(self, platform: Platform) -> dict[Part, ToolchainFile] | None:
-        """The line's files for a platform, if NVIDIA publishes them."""
+        """The CUDA version's files for a platform, if NVIDIA publishes them."""
         if platform.system == LINUX:
             return self.arches.get(platform.arch)
         if platform.system == WINDOWS:

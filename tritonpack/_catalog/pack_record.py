@@ -29,6 +29,10 @@ RECORD_FILE = "pack.json"
 SUMS_FILE = "sums"
 SCHEMA: Final = 2
 
+MAX_RECORD_BYTES = 16 << 20
+MAKE_IT_AGAIN = "Make it again with `tritonpack pack`."
+_MAX_VERSION_LENGTH = 200
+
 
 class PackedTriton(msgspec.Struct, kw_only=True, frozen=True):
     """The Triton that a pack serves. `digest` stands for its build, as in `_guest/pack_runtime/identity.py`."""
@@ -39,7 +43,7 @@ class PackedTriton(msgspec.Struct, kw_only=True, frozen=True):
 
 
 class PackedGpu(msgspec.Struct, kw_only=True, frozen=True):
-    """A GPU that the command ran on. Its variants serve every product of its `target`.
+    """A GPU that the command ran on. Its variants serve every GPU model of its `target`.
 
     `assembler` is a digest of the target and its ptxas's version.
     """
@@ -54,7 +58,7 @@ class PackRecord(msgspec.Struct, kw_only=True):
     """What a pack holds, and for whom.
 
     `kernels` gives the digests of each kernel's source.
-    The `choices`, and the cache for that `torch`, serve only the product that they were `measured_on`.
+    The `choices`, and the cache for that `torch`, serve only the GPU model that they were `measured_on`.
     That cache also needs the `torch_settings`, a digest of Triton's variables.
     """
 
@@ -73,12 +77,12 @@ class PackRecord(msgspec.Struct, kw_only=True):
 
     @property
     def may_be_stale(self) -> bool:
-        """Whether its loader is one that can serve a kernel after a value that it reads has changed."""
+        """Whether the pack's loader is one that can serve a kernel after a value that it reads has changed."""
         return self.schema < SCHEMA
 
 
 class VariantSums(msgspec.Struct):
-    """The file that vouches for a variant's other files.
+    """The checksums of a variant's other files.
 
     The last three are digests of what the key leaves out, as in `_guest/pack_runtime/inputs.py`.
     """
@@ -88,11 +92,6 @@ class VariantSums(msgspec.Struct):
     settings: str = ""
     values: str = ""
     ir: str = ""
-
-
-MAX_RECORD_BYTES = 16 << 20
-MAKE_IT_AGAIN = "Make it again with `tritonpack pack`."
-_MAX_VERSION_LENGTH = 200
 
 
 def is_pack(members: Iterable[str]) -> bool:
@@ -128,7 +127,7 @@ def requires(record: PackRecord, name: str, version: str) -> bool:
 
 
 def gpus_of(record: PackRecord) -> frozenset[Gpu]:
-    """The GPUs that it serves. A variant's key names its target, so no later GPU finds it."""
+    """The GPUs that a pack supports. A variant's key names its target, so no later GPU finds it."""
     return parse_gpus(gpu.target for gpu in record.gpus)
 
 

@@ -1,4 +1,4 @@
-"""What the manifests pin: a recipe's published wheels, and a CUDA line's files."""
+"""What the manifests pin: a recipe's published wheels, and a CUDA version's files."""
 
 import itertools
 
@@ -39,7 +39,7 @@ def _published_targets(entry: CatalogEntry) -> list[WheelTarget]:
 
 
 def available_base_wheels(entry: CatalogEntry, kind: BaseKind) -> list[tuple[Python, Platform]]:
-    """The Pythons and platforms that have a core.
+    """The Pythons and platforms that have a base wheel.
 
     A stable-ABI wheel counts once, for its oldest Python.
     """
@@ -55,7 +55,7 @@ def available_base_wheels(entry: CatalogEntry, kind: BaseKind) -> list[tuple[Pyt
 
 
 def python_choices(entry: CatalogEntry, kind: BaseKind) -> list[str]:
-    """The Pythons that have a core, for people: `3.12+` is a stable-ABI wheel."""
+    """The Pythons that have a base wheel, for people: `3.12+` is a stable-ABI wheel."""
     stable_abi = set()
     if kind == "release":
         stable_abi = {target.python for target in _published_targets(entry) if target.stable_abi}
@@ -70,7 +70,7 @@ def python_choices(entry: CatalogEntry, kind: BaseKind) -> list[str]:
 
 
 def has_base_wheel(entry: CatalogEntry, kind: BaseKind, python: Python, platform: Platform) -> bool:
-    """Whether the recipe can give a core for this Python and platform."""
+    """Whether the recipe can give a base wheel for this Python and platform."""
     if kind == "release":
         return published_for(entry, python, platform) is not None
     return kind == "wheel" or (python, platform) in available_base_wheels(entry, kind)
@@ -91,10 +91,10 @@ def published_for(entry: CatalogEntry, python: Python, platform: Platform) -> Ar
 
 
 def toolchain_for(catalog: Catalog, cuda: Cuda, platform: Platform, verdict: Verdict) -> dict[Part, ToolchainFile]:
-    """A line's files, with those that the verdict wants from another line put in their place."""
+    """A CUDA version's files, with those that the verdict wants from another CUDA version substituted."""
     toolchain = dict(line_files(catalog, cuda, platform))
-    for part, line in verdict.substitutes.items():
-        manifest = catalog.cuda_manifest(line)
+    for part, cuda_version in verdict.substitutes.items():
+        manifest = catalog.cuda_manifest(cuda_version)
         files = manifest.toolchain(platform)
         if not files:
             # Neither libdevice nor cuda.h is machine code, so another CPU's copy will do.
@@ -104,7 +104,7 @@ def toolchain_for(catalog: Catalog, cuda: Cuda, platform: Platform, verdict: Ver
 
 
 def line_files(catalog: Catalog, cuda: Cuda, platform: Platform) -> dict[Part, ToolchainFile]:
-    """A line's own three files for a platform."""
+    """A CUDA version's own three files for a platform."""
     files = catalog.cuda_manifest(cuda).toolchain(platform)
     if not files:
         raise _no_tools_error(catalog, cuda, platform)
@@ -112,9 +112,11 @@ def line_files(catalog: Catalog, cuda: Cuda, platform: Platform) -> dict[Part, T
 
 
 def _no_tools_error(catalog: Catalog, cuda: Cuda, platform: Platform) -> UsageError:
-    every_line = catalog.toolkit.cuda_versions
-    lines = [line for line in every_line if catalog.cuda_manifest(line).toolchain(platform)]
-    if not lines:
+    all_versions = catalog.toolkit.cuda_versions
+    cuda_versions = [
+        cuda_version for cuda_version in all_versions if catalog.cuda_manifest(cuda_version).toolchain(platform)
+    ]
+    if not cuda_versions:
         return UsageError(
             f"tritonpack pins no CUDA tools for {platform}.",
             "It pins those for Linux, and for Windows on x86_64.",
@@ -124,7 +126,7 @@ def _no_tools_error(catalog: Catalog, cuda: Cuda, platform: Platform) -> UsageEr
         where = platform.arch
     return UsageError(
         f"NVIDIA publishes no CUDA {cuda} tools for {where}.",
-        f"Lines for {where}: {listing(lines, 20)}.",
+        f"CUDA versions for {where}: {listing(cuda_versions, 20)}.",
     )
 
 

@@ -1,21 +1,27 @@
-"""Shared `[source]` sections: a recipe names profiles, and says only what is its own."""
+"""A recipe: its schema, the shared `[source]` profiles that it names, and the files that belong to it."""
 
 import re
+import shlex
 from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
+import msgspec
 from msgspec import Meta
 
 from .._errors import UsageError
+from .._resources import DATA
 from .._schema import Schema
 from .._text import suggestion
 from .._triton.measurements import Measurements, Support, Upstream
 from .._triton.nvidia.versions import Cuda
-from .._triton.platform import LINUX, Platform
+from .._triton.platform import LINUX, WINDOWS, Platform
 from .._triton.versions import Python, numbers, series
-from .documents import check_keys, read
-from .manifest import Origin, inside_tree
+from .documents import check_keys, convert, load, read
+from .file_list import FileList
+from .manifest import Origin, RecipeManifest, inside_tree
 
 Arch = Literal["x86_64", "aarch64"]
 DISTRIBUTION_NAME = r"^[A-Za-z0-9]([A-Za-z0-9._-]*[A-Za-z0-9])?$"
@@ -23,6 +29,9 @@ DistributionName = Annotated[str, Meta(pattern=DISTRIBUTION_NAME)]
 _Version = Annotated[str, Meta(pattern=r"^\d+\.\d+(\.\d+)?((a|b|rc)\d+)?(\.post\d+)?(\+[a-z0-9.]+)?$")]
 _VariableName = Annotated[str, Meta(pattern=r"^[A-Za-z_]\w*$")]
 _OneLine = Annotated[str, Meta(pattern=r"\A[^\n\r\x00]*\Z")]
+
+BUILT_IN = DATA / "recipes"
+BUILT_IN_FOR_WINDOWS = BUILT_IN / WINDOWS
 
 
 class Pin(Schema, frozen=True):
@@ -71,7 +80,7 @@ class SourceEdit(Schema, frozen=True):
 
 
 class Source(Schema, frozen=True, kw_only=True):
-    """How to compile a core: a recipe's `[source]`, with its profiles filled in."""
+    """How to compile a base wheel: a recipe's `[source]`, with its profiles filled in."""
 
     archive: Origin | None = None
     checkout: str | None = None
@@ -140,8 +149,8 @@ class Recipe(Schema, frozen=True, kw_only=True):
         if self.source is not None:
             self._check_source(self.source)
         elif not self.release:
-            raise ValueError("give [[release]], [source] or both, so that there is a core to build from")
-        self._check_cuda_lines()
+            raise ValueError("give [[release]], [source] or both, so that there is a base wheel to build from")
+        self._check_cuda_versions()
 
     def _check_source(self, source: Source) -> None:
         if self.system != LINUX:
@@ -150,30 +159,30 @@ class Recipe(Schema, frozen=True, kw_only=True):
         if not (in_git or source.archive or source.checkout):
             raise ValueError("source: needs repository with commit or tag, or source.archive, or source.checkout")
 
-    def _check_cuda_lines(self) -> None:
-        for line, support in self.cuda.items():
-            for text in (line, support.header, support.libdevice):
+    def _check_cuda_versions(self) -> None:
+        for cuda_version, support in self.cuda.items():
+            for text in (cuda_version, support.header, support.libdevice):
                 if text is not None and not re.fullmatch(r"\d+\.\d+", text):
-                    raise ValueError(f'cuda."{line}": write CUDA lines like "11.8", not {text!r}')
-        for line in self.upstream.assemblers.values():
-            if not re.fullmatch(r"\d\d?\.\d\d?", line):
-                raise ValueError('upstream.assemblers: write CUDA lines like "12.8"')
+                    raise ValueError(f'cuda."{cuda_version}": write CUDA versions like "11.8", not {text!r}')
+        for cuda_version in self.upstream.assemblers.values():
+            if not re.fullmatch(r"\d\d?\.\d\d?", cuda_version):
+                raise ValueError('upstream.assemblers: write CUDA versions like "12.8"')
 
     def is_version(self, version: str) -> bool:
         """Whether a wheel of `version` is this very release, as against a sibling or a nightly."""
         return numbers(version) == numbers(self.version) and ".dev" not in version
 
     def measurements(self, platform: Platform) -> Measurements:
-        """What was measured on a platform, or else on the main one, in the form a judge takes."""
+        """What was measured on a platform, or else on the main one, in the form that `Compatibility` takes."""
         measured = Measured(self.upstream, self.cuda)
         if platform.arch == "aarch64" and self.aarch64 is not None:
             measured = self.aarch64
-        lines = sorted((Cuda.parse(line), support) for line, support in measured.cuda.items())
+        cuda_versions = sorted((Cuda.parse(cuda_version), support) for cuda_version, support in measured.cuda.items())
         borrowed = bool(self.measured_as)
         name = self.name
         if measured.upstream.name and not borrowed:
             name = measured.upstream.name
-        return Measurements(name, self.version, measured.upstream, dict(lines), borrowed)
+        return Measurements(name, self.version, measured.upstream, dict(cuda_versions), borrowed)
 
     @property
     def torch_versions(self) -> list[str]:
@@ -187,8 +196,8 @@ class Recipe(Schema, frozen=True, kw_only=True):
 
     @property
     def working_lines(self) -> list[Cuda]:
-        """The CUDA lines with which the proof passed for some GPU."""
-        return sorted(Cuda.parse(line) for line, support in self.cuda.items() if support.gpus)
+        """The CUDA versions with which the proof passed for some GPU."""
+        return sorted(Cuda.parse(cuda_version) for cuda_version, support in self.cuda.items() if support.gpus)
 
 
 class _Profile(Schema, frozen=True):
@@ -222,8 +231,8 @@ class Profiles:
             if profile not in self._expanded:
                 unexpanded = _read_source(profile)
                 self._expanded[profile] = self.expand(unexpanded, profile, (*within, profile))
-            merged = _laid_over(merged, self._expanded[profile])
-        return _laid_over(merged, own)
+            merged = _merged(merged, self._expanded[profile])
+        return _merged(merged, own)
 
     def _find(self, name: str, named_in: Path) -> Path:
         if re.fullmatch(r"[\w.+-]+", name):
@@ -234,6 +243,104 @@ class Profiles:
         known = {path.stem for folder in self._folders for path in folder.glob("*.toml")}
         message = f"{named_in}: source.profiles: there is no profile {name!r}."
         raise UsageError(message, suggestion(name, sorted(known)))
+
+
+@dataclass(frozen=True)
+class CatalogEntry:
+    """A recipe and the file it came from."""
+
+    recipe: Recipe
+    path: Path
+
+    @property
+    def title(self) -> str:
+        """The release's name in messages."""
+        if self.recipe.system == LINUX:
+            return f"Triton {self.recipe.version}"
+        return f"{self.recipe.name} {self.recipe.version}"
+
+    @property
+    def flag(self) -> tuple[str, str]:
+        """The flag and the value that pick this recipe."""
+        if self.path.parent in (BUILT_IN, BUILT_IN_FOR_WINDOWS):
+            return "--triton", self.recipe.version
+        return "--recipe", str(self.path)
+
+    @property
+    def selector(self) -> str:
+        """The flags that pick this recipe as they are typed, for commands in hints."""
+        argv = list(self.flag)
+        if self.recipe.system != Platform.default().system:
+            argv += ["--os", self.recipe.system]
+        return shlex.join(argv)
+
+    @property
+    def manifest_path(self) -> Path:
+        """Where the recipe's own manifest belongs."""
+        return manifest_path(self.path.parent, self.path.stem)
+
+    @property
+    def _built_in_manifest_path(self) -> Path:
+        return manifest_path(BUILT_IN, _built_in_stem(self.recipe.system, self.recipe.version))
+
+    @cached_property
+    def manifest(self) -> RecipeManifest:
+        """The recipe's pins. A copy of a built-in recipe uses that one's until it is locked itself."""
+        for path in (self.manifest_path, self._built_in_manifest_path):
+            if path.is_file():
+                return load(path, RecipeManifest)
+        return RecipeManifest(schema=1)
+
+    @property
+    def file_list_path(self) -> Path:
+        """Where the list of its published wheels' files belongs."""
+        return _file_list_beside(self.manifest_path)
+
+    @cached_property
+    def file_list(self) -> FileList | None:
+        """The files of the published wheels that its manifest pins, if `lock` has listed them."""
+        pinned: set[str] = set()
+        for origin in self.recipe.release:
+            pinned.update(wheel.sha256 for wheel in self.manifest.inputs.get(origin.key, ()))
+        if not pinned:
+            return None
+        for path in (self.file_list_path, _file_list_beside(self._built_in_manifest_path)):
+            if path.is_file():
+                file_list = load(path, FileList)
+                if pinned.issubset(file_list.wheels):
+                    return file_list
+        return None
+
+    @property
+    def commit(self) -> str | None:
+        """The release's commit, as written in the recipe or resolved from its tag by `lock`."""
+        return self.recipe.commit or self.manifest.commits.get(self.recipe.tag or "")
+
+
+def read_recipe(path: Path, profiles: Profiles) -> Recipe:
+    """Read a recipe with its profiles, and any measurements that it borrows, filled in."""
+    data = read(path)
+    if isinstance(data, dict) and isinstance(data.get("source"), dict):
+        data["source"] = profiles.expand(data["source"], path)
+    recipe = convert(path, data, Recipe)
+    if recipe.measured_as is None:
+        return recipe
+
+    measured_path = _built_in_recipe_path(recipe.system, recipe.measured_as)
+    if not measured_path.is_file():
+        message = f"{path}: measured_as: no built-in recipe has that version."
+        raise UsageError(message, "See `tritonpack matrix`.")
+    measured = read_recipe(measured_path, profiles)
+    return msgspec.structs.replace(recipe, upstream=measured.upstream, cuda=measured.cuda | recipe.cuda)
+
+
+def manifest_path(recipe_folder: Path, stem: str) -> Path:
+    """Where the manifest of this name belongs, for recipes in this folder."""
+    if recipe_folder == BUILT_IN_FOR_WINDOWS:
+        recipe_folder = BUILT_IN
+    if recipe_folder.name == "recipes":
+        return recipe_folder.parent / "manifests" / f"{stem}.json"
+    return recipe_folder / "manifests" / f"{stem}.json"
 
 
 def _read_source(profile: Path) -> dict[str, Any]:
@@ -248,13 +355,13 @@ def _read_source(profile: Path) -> dict[str, Any]:
     return source
 
 
-def _laid_over(base: dict[str, Any], top: dict[str, Any]) -> dict[str, Any]:
+def _merged(base: dict[str, Any], top: dict[str, Any]) -> dict[str, Any]:
     """Merge tables key by key, and `inputs` by name and CPU. Any other value is replaced."""
     merged = dict(base)
     for key, value in top.items():
         below = base.get(key)
         if isinstance(below, dict) and isinstance(value, dict):
-            merged[key] = _laid_over(below, value)
+            merged[key] = _merged(below, value)
         elif key == "inputs" and isinstance(below, list) and isinstance(value, list):
             by_identity = {_input_identity(item): item for item in (*below, *value)}
             merged[key] = list(by_identity.values())
@@ -268,3 +375,19 @@ def _input_identity(item: object) -> str:
     if isinstance(item, dict):
         return repr((item.get("name"), item.get("arch")))
     return repr(item)
+
+
+def _file_list_beside(manifest: Path) -> Path:
+    return manifest.parent / "files" / manifest.name
+
+
+def _built_in_stem(system: str, version: str) -> str:
+    """The name of a built-in recipe's files, without the suffix."""
+    return f"{Platform.default(system).distribution}-{version}"
+
+
+def _built_in_recipe_path(system: str, version: str) -> Path:
+    filename = f"{_built_in_stem(system, version)}.toml"
+    if system == LINUX:
+        return BUILT_IN / filename
+    return BUILT_IN_FOR_WINDOWS / filename

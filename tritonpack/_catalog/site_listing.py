@@ -1,4 +1,4 @@
-"""The site's own account of what it publishes. Every page is derived from it."""
+"""The site's listing of the wheels that it publishes. Every page is derived from it."""
 
 import re
 from collections.abc import Iterable, Mapping, Sequence
@@ -18,8 +18,8 @@ from .documents import load
 from .manifest import FileName, Sha256
 
 LISTING_FILE = "tritonpack-index.json"
-# The index of the packs whose Triton names no CUDA line.
-# On a line's own page, pip would take that line's Triton for them.
+# The index of the packs whose Triton names no CUDA version.
+# In the index of a CUDA version, pip would install that version's Triton for them.
 PACKS_INDEX = "packs"
 SCHEMA: Final = 2
 _COMMIT_LABEL = re.compile(r"(^|\.)git\.?[0-9a-f]{4,}(\.|$)")
@@ -29,9 +29,11 @@ _UNKNOWN_TIME = datetime.min.replace(tzinfo=UTC)
 # Pages are written to its folder, so no part of it may lead out of the site.
 _WheelPath = Annotated[str, msgspec.Meta(pattern=r"\A\w+/\w[\w.-]*/\w[\w.+!-]*\Z")]
 
+_MAX_LISTING_BYTES = 200_000_000
+
 
 class PublishedPack(Schema, frozen=True, kw_only=True):
-    """What a site says of a pack: the Triton that it `requires`, and the `products` that it was made for."""
+    """A pack on a site: the Triton that it `requires`, and the GPU models (`products`) that it was made for."""
 
     requires: str
     products: tuple[str, ...]
@@ -77,7 +79,7 @@ class Published(Schema, frozen=True, kw_only=True):
 
     @property
     def upload_time(self) -> datetime:
-        """When it was uploaded, for sorting. A wheel with no time is older than any that has one."""
+        """When the wheel was uploaded, for sorting. A wheel with no time is older than any that has one."""
         if self.uploaded is None:
             return _UNKNOWN_TIME
         return datetime.fromisoformat(self.uploaded)
@@ -89,39 +91,39 @@ class Published(Schema, frozen=True, kw_only=True):
 
     @property
     def cuda_version(self) -> Cuda:
-        """Its CUDA line."""
+        """The wheel's CUDA version."""
         return Cuda.parse(self.cuda)
 
     @property
     def has_cuda(self) -> bool:
-        """Whether it belongs to a CUDA line."""
+        """Whether the wheel belongs to a CUDA version."""
         return self.pack is None or bool(self.cuda)
 
     @property
     def index(self) -> str:
-        """The folder of the index that lists it."""
+        """The folder of the index that lists the wheel."""
         if self.has_cuda:
             return self.cuda_version.label
         return PACKS_INDEX
 
     @property
     def folder(self) -> str:
-        """Its project's folder in the site."""
+        """The project's folder in the site."""
         return f"{self.index}/{self.project}"
 
     @property
     def path(self) -> str:
-        """Its place in the site, which tells it from another line's wheel of the same name."""
+        """The wheel's path in the site, which tells it from another index's wheel of the same name."""
         return f"{self.folder}/{self.filename}"
 
     def name_among(self, wheels: Iterable["Published"]) -> str:
-        """Its file name, after its line if another line has that name too."""
+        """The wheel's file name, after its index if another index has that name too."""
         if any(other.filename == self.filename and other.index != self.index for other in wheels):
             return f"{self.index}/{self.filename}"
         return self.filename
 
     def address(self, site: str) -> str:
-        """Where it is served, given the site's URL with its closing slash."""
+        """Where the wheel is served, given the site's URL with its closing slash."""
         return self.url or urljoin(site, f"{self.folder}/{quote(self.filename)}")
 
 
@@ -140,7 +142,7 @@ class SiteListing(Schema, frozen=True):
     """Everything that a site publishes.
 
     `removed` remembers the wheels that were pruned or removed, so that they can never come back
-    with other bytes. Schema 1 kept only their names, which therefore count for every line.
+    with other bytes. Schema 1 kept only their names, which therefore count for every index.
     `history` has their upload times and yanks.
     """
 
@@ -153,7 +155,7 @@ class SiteListing(Schema, frozen=True):
 
     @property
     def retired(self) -> dict[str, str]:
-        """The hash of each file name that some line no longer has."""
+        """The hash of each file name that some index no longer has."""
         by_name = {PurePosixPath(path).name: sha256 for path, sha256 in self.removed.items()}
         return self.removed_names | by_name
 
@@ -164,7 +166,7 @@ class SiteListing(Schema, frozen=True):
         return wheel.sha256 in (self.removed.get(wheel.path), self.removed_names.get(wheel.filename))
 
     def with_wheels(self, new: Sequence[Published]) -> "SiteListing":
-        """Add wheels, none of which may reuse a name in its line for other bytes.
+        """Add wheels, none of which may reuse a name in its index for other bytes.
 
         One that is listed, or once was, keeps its first upload time, and stays yanked.
         """
@@ -183,7 +185,7 @@ class SiteListing(Schema, frozen=True):
         if changed:
             raise changed_bytes(changed)
         oldest_first = reversed(newest_first(wheels.values()))
-        ordered = tuple(sorted(oldest_first, key=_by_line))
+        ordered = tuple(sorted(oldest_first, key=_by_cuda_version))
         _require_distinct_addresses(ordered)
         removed = {path: sha256 for path, sha256 in self.removed.items() if path not in wheels}
         history = {path: past for path, past in history.items() if path in removed}
@@ -205,28 +207,10 @@ class SiteListing(Schema, frozen=True):
         return msgspec.structs.replace(self, wheels=tuple(wheels))
 
 
-def _history_of(wheels: Iterable[Published]) -> dict[str, History]:
-    return {wheel.path: History(wheel.uploaded, wheel.yanked) for wheel in wheels}
-
-
-def _require_distinct_addresses(wheels: Iterable[Published]) -> None:
-    """Two lines' wheels may have one name, but not where both are hosted in one folder."""
-    owners: dict[str, Published] = {}
-    for wheel in wheels:
-        if wheel.url is None:
-            continue
-        owner = owners.setdefault(wheel.url, wheel)
-        if owner.sha256 != wheel.sha256:
-            raise UsageError(
-                f"The wheels of {owner.index} and {wheel.index} would both be at {wheel.url}.",
-                "Add each line by itself, with a --base-url of its own.",
-            )
-
-
 def newest_first(wheels: Iterable[Published]) -> list[Published]:
     """Order wheels by version, and those that differ only in a commit's hash by upload time.
 
-    Yanked wheels keep their place.
+    Yanked wheels keep their position.
     """
     wheels = list(wheels)
     arrivals = arrival_times(wheels)
@@ -254,13 +238,6 @@ def arrival_times(wheels: Iterable[Published]) -> dict[tuple[str, str], datetime
     return arrivals
 
 
-def _by_line(wheel: Published) -> tuple[bool, Cuda | None]:
-    """The packs of no line come last."""
-    if not wheel.has_cuda:
-        return True, None
-    return False, wheel.cuda_version
-
-
 def changed_bytes(wheels: Sequence[Published]) -> UsageError:
     """The error for a name that is already published with other bytes."""
     way = "Build again with --build-number"
@@ -270,9 +247,6 @@ def changed_bytes(wheels: Sequence[Published]) -> UsageError:
         f"Already published with other bytes: {listing(wheel.filename for wheel in wheels)}.",
         f"Users have pinned those hashes. {way} to get a new name.",
     )
-
-
-_MAX_LISTING_BYTES = 200_000_000
 
 
 def read_listing(site: Path) -> SiteListing:
@@ -287,3 +261,28 @@ def read_listing(site: Path) -> SiteListing:
             "Restore that file, or choose another folder with --out.",
         )
     return SiteListing(schema=SCHEMA)
+
+
+def _history_of(wheels: Iterable[Published]) -> dict[str, History]:
+    return {wheel.path: History(wheel.uploaded, wheel.yanked) for wheel in wheels}
+
+
+def _require_distinct_addresses(wheels: Iterable[Published]) -> None:
+    """Two indexes' wheels may have one name, but not where both are hosted in one folder."""
+    owners: dict[str, Published] = {}
+    for wheel in wheels:
+        if wheel.url is None:
+            continue
+        owner = owners.setdefault(wheel.url, wheel)
+        if owner.sha256 != wheel.sha256:
+            raise UsageError(
+                f"The wheels of {owner.index} and {wheel.index} would both be at {wheel.url}.",
+                "Add each CUDA version by itself, with a --base-url of its own.",
+            )
+
+
+def _by_cuda_version(wheel: Published) -> tuple[bool, Cuda | None]:
+    """The packs of no CUDA version come last."""
+    if not wheel.has_cuda:
+        return True, None
+    return False, wheel.cuda_version

@@ -142,9 +142,9 @@ class PrebuiltInput(NamedTuple):
 
 @dataclass(frozen=True)
 class SourcePlan:
-    """Everything that goes into one core, apart from the source and the image.
+    """Everything that goes into one base wheel, apart from the source and the image.
 
-    `toolchain` is of the recipe's `source.cuda`, whatever line the wheel will get.
+    `toolchain` is of the recipe's `source.cuda`, whatever CUDA version the wheel will get.
     """
 
     entry: CatalogEntry
@@ -175,7 +175,7 @@ class SourcePlan:
 
     @property
     def settings(self) -> object:
-        """What shapes the core besides the files. It is part of the core's key in the cache."""
+        """What shapes the base wheel besides the files. It is part of the base wheel's key in the cache."""
         source = self.source
         layout = (self.entry.recipe.layout, source.subfolder, source.cuda_folder, source.assemblers)
         staging = [(prebuilt.item.name, prebuilt.item.stage) for prebuilt in self.inputs]

@@ -1,4 +1,4 @@
-"""recipes/cuda.toml: where each CUDA line's files come from, beside NVIDIA's GPUs and drivers."""
+"""recipes/cuda.toml: where each CUDA version's files come from, beside NVIDIA's GPUs and drivers."""
 
 import re
 from collections.abc import Callable
@@ -14,7 +14,7 @@ from .manifest import Origin
 
 
 class CudaOrigins(Schema, frozen=True):
-    """For each part of one CUDA line, the archives to look in; `lock` takes the one for each CPU."""
+    """For each part of one CUDA version, the archives to look in; `lock` takes the one for each CPU."""
 
     ptxas: tuple[Origin, ...]
     libdevice: tuple[Origin, ...]
@@ -28,9 +28,9 @@ class Toolkit(NvidiaTables, frozen=True, kw_only=True):
     lines: dict[str, CudaOrigins] = {}
 
     def __post_init__(self) -> None:
-        for line in self.lines:
-            if not re.fullmatch(r"\d+\.\d+", line):
-                raise ValueError(f'lines: write CUDA lines like "11.8", not {line!r}')
+        for cuda_version in self.lines:
+            if not re.fullmatch(r"\d+\.\d+", cuda_version):
+                raise ValueError(f'lines: write CUDA versions like "11.8", not {cuda_version!r}')
 
     def extended_by(self, other: "Toolkit") -> "Toolkit":
         """Add another file's rows to these; where both have one, the other's wins."""
@@ -44,21 +44,21 @@ class Toolkit(NvidiaTables, frozen=True, kw_only=True):
             lines=self.lines | other.lines,
         )
 
-    def with_products(self, read: Callable[[], GpuNameTable]) -> "Toolkit":
+    def with_gpu_names(self, read: Callable[[], GpuNameTable]) -> "Toolkit":
         """The same, knowing more GPUs by name. `read` is called only to look such a name up."""
-        return _ToolkitWithProducts(**msgspec.structs.asdict(self), read_products=read)
+        return _ToolkitWithGpuNames(**msgspec.structs.asdict(self), read_gpu_names=read)
 
     @property
     def cuda_versions(self) -> list[Cuda]:
-        """Every line that it defines, oldest first."""
+        """Every CUDA version that the file defines, oldest first."""
         return sorted(map(Cuda.parse, self.lines))
 
 
-class _ToolkitWithProducts(Toolkit, frozen=True, kw_only=True):
+class _ToolkitWithGpuNames(Toolkit, frozen=True, kw_only=True):
     """A subclass, since any field added to Toolkit would be a key that a cuda.toml may set."""
 
-    read_products: Callable[[], GpuNameTable]
+    read_gpu_names: Callable[[], GpuNameTable]
 
     def gpu_name_table(self) -> GpuNameTable:
-        """Every product that is known by name."""
-        return self.read_products()
+        """Every GPU model that is known by name."""
+        return self.read_gpu_names()

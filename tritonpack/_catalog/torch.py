@@ -21,6 +21,9 @@ from .._wheels.markers import marker_variables
 from .._wheels.tags import WheelTarget
 from .catalog import Catalog
 
+_MAX_REQUIREMENTS = 1000
+_MAX_REQUIREMENT_LENGTH = 2000
+
 
 class TorchFit(IntEnum):
     """How well the torches that pin a Triton go with its wheel. A greater one is better."""
@@ -39,7 +42,7 @@ class MatchingTorch(NamedTuple):
 
     @property
     def version(self) -> str:
-        """Its version as an installer takes it, such as `2.7.1+cu118`."""
+        """The build's version as an installer takes it, such as `2.7.1+cu118`."""
         if self.build.default:
             return self.release
         return f"{self.release}+{self.build.cuda_version.label}"
@@ -53,22 +56,27 @@ def torches_pinning(catalog: Catalog, triton: str) -> list[str]:
 def matching_torch(
     catalog: Catalog,
     releases: Sequence[str],
-    line: Cuda,
+    cuda_version: Cuda,
     machine: Machine,
     platform: Platform,
 ) -> MatchingTorch | None:
     """Of these releases, the newest with a build for the wheel's CUDA, or else with one for the same drivers."""
 
     def preference(torch: MatchingTorch) -> tuple[bool, tuple[int, ...], bool, Cuda]:
-        return torch.build.cuda_version == line, numbers(torch.release), torch.build.default, torch.build.cuda_version
+        return (
+            torch.build.cuda_version == cuda_version,
+            numbers(torch.release),
+            torch.build.default,
+            torch.build.cuda_version,
+        )
 
     found = _usable_builds(catalog, releases, machine, platform)
     if machine.driver is None:
-        found = (torch for torch in found if torch.build.cuda_version.major <= line.major)
+        found = (torch for torch in found if torch.build.cuda_version.major <= cuda_version.major)
     return max(found, key=preference, default=None)
 
 
-def torch_fit(catalog: Catalog, triton: str, line: Cuda, machine: Machine, platform: Platform) -> TorchFit:
+def torch_fit(catalog: Catalog, triton: str, cuda_version: Cuda, machine: Machine, platform: Platform) -> TorchFit:
     """How well torch goes with a wheel of this Triton.
 
     Nothing counts against the recipe of a Triton whose torches the tables do not know.
@@ -77,28 +85,12 @@ def torch_fit(catalog: Catalog, triton: str, line: Cuda, machine: Machine, platf
     known = {series(build.torch) for build in catalog.torch_builds.builds}
     if known.isdisjoint(map(series, releases)):
         return TorchFit.SAME_CUDA
-    torch = matching_torch(catalog, releases, line, machine, platform)
+    torch = matching_torch(catalog, releases, cuda_version, machine, platform)
     if torch is None:
         return TorchFit.NONE
-    if torch.build.cuda_version == line:
+    if torch.build.cuda_version == cuda_version:
         return TorchFit.SAME_CUDA
     return TorchFit.SAME_DRIVERS
-
-
-def _usable_builds(
-    catalog: Catalog,
-    releases: Sequence[str],
-    machine: Machine,
-    platform: Platform,
-) -> Iterator[MatchingTorch]:
-    for release in releases:
-        for build in catalog.torch_builds.of(release, platform):
-            if build.suits(machine, catalog.toolkit, platform):
-                yield MatchingTorch(release, catalog.torch_pins[release].specifier, build)
-
-
-_MAX_REQUIREMENTS = 1000
-_MAX_REQUIREMENT_LENGTH = 2000
 
 
 @dataclass(frozen=True)
@@ -111,7 +103,7 @@ class Torch:
 
     @classmethod
     def released(cls, typed: str, catalog: Catalog, system: str) -> "Torch":
-        """A release that a recipe of this system's knows, with any CUDA line that its label names."""
+        """A release that a recipe of this system's knows, with any CUDA version that its label names."""
         release = catalog.on(system).torch_release(typed)
         _, pin = catalog.on(system).torch_pin(release)
         try:
@@ -119,8 +111,8 @@ class Torch:
         except InvalidRequirement:
             message = f"A recipe gives {pin!r} as the pin of torch {release}."
             raise UsageError(message, "Write it like ==3.6.0.") from None
-        if line := Cuda.of_wheel(typed.lower()):
-            release += f"+{line.label}"
+        if cuda_version := Cuda.of_wheel(typed.lower()):
+            release += f"+{cuda_version.label}"
         return cls(release, (requirement,))
 
     @classmethod
@@ -138,7 +130,7 @@ class Torch:
         return cls(version, tuple(map(_parse_requirement, texts)), WheelTarget.of(filename))
 
     def pins(self, project: str, target: WheelTarget) -> list[Requirement]:
-        """What it requires where a wheel installs: of that wheel's project, or else of any Triton."""
+        """What this torch requires where a wheel installs: of that wheel's project, or else of any Triton."""
         own = [pin for pin in self.requirements if _is_named(pin, project)]
         tritons = [pin for pin in self.requirements if "triton" in pin.name.lower()]
         return self._applying(own, target) or self._applying(tritons, target)
@@ -171,7 +163,7 @@ class Torch:
             ) from None
 
     def _python_beside(self, target: WheelTarget) -> Python:
-        """A stable-ABI wheel serves several Pythons, and of those this torch's own counts."""
+        """A stable-ABI wheel supports several Pythons, and of those this torch's own counts."""
         if self.target and self.target.python and target.supports(self.target.python):
             return self.target.python
         return target.python or Python.running()
@@ -182,6 +174,18 @@ def pin_text(pin: Requirement) -> str:
     if pin.url:
         return f"{pin.name} @ {redact(pin.url)}"
     return f"{pin.name}{pin.specifier}"
+
+
+def _usable_builds(
+    catalog: Catalog,
+    releases: Sequence[str],
+    machine: Machine,
+    platform: Platform,
+) -> Iterator[MatchingTorch]:
+    for release in releases:
+        for build in catalog.torch_builds.of(release, platform):
+            if build.suits(machine, catalog.toolkit, platform):
+                yield MatchingTorch(release, catalog.torch_pins[release].specifier, build)
 
 
 def _parse_requirement(text: str) -> Requirement:

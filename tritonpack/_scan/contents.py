@@ -7,7 +7,6 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property, partial
 from pathlib import Path
-from typing import NamedTuple
 
 from .._catalog.build_record import BUILD_RECORD_FILE, parse_build_record
 from .._catalog.catalog import Catalog
@@ -51,7 +50,7 @@ class Contents:
 
     @cached_property
     def dist_info(self) -> str | None:
-        """Its `.dist-info` folder, if it has exactly one."""
+        """The wheel's `.dist-info` folder, if it has exactly one."""
         folders = dist_info_folders(self.archive.files)
         if len(folders) != 1:
             return None
@@ -66,7 +65,7 @@ class Contents:
 
     @cached_property
     def metadata(self) -> MetadataFields:
-        """Its METADATA, empty if there is none."""
+        """The wheel's METADATA, empty if there is none."""
         return MetadataFields(self.metadata_file("METADATA") or b"")
 
     @cached_property
@@ -76,7 +75,7 @@ class Contents:
 
     @cached_property
     def target(self) -> WheelTarget:
-        """What it is for: by its file name, or by WHEEL if that names no CPython or no known CPU."""
+        """What the wheel is for: by its file name, or by WHEEL if that names no CPython or no known CPU."""
         named = WheelTarget.of(self.filename)
         if (named.python is None or named.platform.arch not in ARCHES) and self.tags:
             return WheelTarget.of(self.tags[0])
@@ -84,7 +83,7 @@ class Contents:
 
     @cached_property
     def code(self) -> TritonCode:
-        """The Triton in it."""
+        """The Triton in the wheel."""
         package = find_package(self.archive.files)
         sources = {}
         for path in paths_inside(package, self.files):
@@ -94,13 +93,13 @@ class Contents:
 
     @cached_property
     def needs(self) -> Needs:
-        """What its code asks for, less any backend that Triton would not find."""
+        """What the wheel's code asks for, less any backend that Triton would not find."""
         if self.registers(Vendor.AMD):
             return self.code.needs
         return self.code.needs._replace(amd=False)
 
     def entry_points(self) -> configparser.RawConfigParser:
-        """Its entry points by group. Raises configparser.Error or UnicodeDecodeError."""
+        """The wheel's entry points by group. Raises configparser.Error or UnicodeDecodeError."""
         data = self.metadata_file("entry_points.txt") or b""
         groups = configparser.RawConfigParser(delimiters=["="], default_section="")
         groups.optionxform = str  # type: ignore[assignment,method-assign]
@@ -138,7 +137,7 @@ class Contents:
 
     @cached_property
     def requirements(self) -> set[str]:
-        """The packages that installing it always brings, by their likeliest import names."""
+        """The packages that installing the wheel always brings, by their likeliest import names."""
         names = set()
         for requirement in self.metadata.all("Requires-Dist"):
             marker = requirement.partition(";")[2]
@@ -149,12 +148,12 @@ class Contents:
 
     @property
     def version(self) -> str:
-        """Its version, by METADATA or else by the code."""
+        """The wheel's version, by METADATA or else by the code."""
         return self.metadata.get("Version") or self.code.version
 
     @cached_property
     def triton_version(self) -> str:
-        """The version of the Triton in it, whatever `build --wheel-version` called the wheel."""
+        """The version of the Triton inside, whatever `build --wheel-version` called the wheel."""
         try:
             record = parse_build_record(self.metadata_file(BUILD_RECORD_FILE) or b"")
         except BadWheelError:
@@ -163,7 +162,7 @@ class Contents:
 
     @cached_property
     def binaries(self) -> dict[str, Binary]:
-        """Every whole program and library in it."""
+        """Every whole program and library in the wheel."""
         binaries = {}
         for name, facts in self.files.items():
             if facts.binary and facts.binary.whole:
@@ -178,7 +177,7 @@ class Contents:
 
     @cached_property
     def slots(self) -> dict[str, Slot]:
-        """The places where its code looks for NVIDIA's files; none if it has no NVIDIA backend."""
+        """The paths where the wheel's code looks for NVIDIA's files; none if it has no NVIDIA backend."""
         if self.code.layout is None:
             return {}
         return needed_files(self.code.layout, self.target.platform)
@@ -201,12 +200,12 @@ class Contents:
 
     @cached_property
     def cuda_versions(self) -> dict[str, Cuda]:
-        """The CUDA line of each of `assemblers`."""
+        """The CUDA version of each of `assemblers`."""
         return {name: Cuda.parse(version) for name, version in self.assemblers.items()}
 
     @cached_property
     def contents_digest(self) -> str:
-        """The digest of what it really installs, to compare with the one in its build record."""
+        """The digest of what the wheel really installs, to compare with the one in its build record."""
         return contents_digest({name: facts.sha256 for name, facts in self.files.items()})
 
 

@@ -21,6 +21,8 @@ from .._wheels.zip_reader import Member, ZipReader
 
 _TIMEOUT = 300
 
+T = TypeVar("T")
+
 
 def read_modules(sources: Sequence[bytes]) -> list[Module]:
     """What each file imports and defines."""
@@ -38,9 +40,6 @@ def read_modules(sources: Sequence[bytes]) -> list[Module]:
     return modules
 
 
-T = TypeVar("T")
-
-
 def version_of_checks() -> str:
     """A name that changes whenever a scan could find something else in the same bytes."""
     # The version of Python decides what parses.
@@ -50,8 +49,8 @@ def version_of_checks() -> str:
 class SharedScans:
     """Equal bytes give equal facts.
 
-    With a `store`, the facts outlast the run. Only `build` passes one: a gate reads all it is given.
-    Unless `several` wheels are to come, only the twins within one are worth looking up.
+    With a `store`, the facts outlast the run. Only `build` passes one: `verify` must read every byte.
+    Unless `several` wheels are to come, only the duplicates within one are worth looking up.
     """
 
     def __init__(self, store: Store | None = None, *, several: bool = True) -> None:
@@ -96,6 +95,38 @@ class SharedScans:
         return modules
 
 
+class _Note(msgspec.Struct):
+    """A scan in the cache. Its checksum shows that it is undamaged, and under its own key."""
+
+    checksum: str
+    found: msgspec.Raw
+
+
+class _Notes:
+    """The scans in a cache. With no cache, nothing is recalled and nothing is kept."""
+
+    def __init__(self, store: Store | None) -> None:
+        self._store = store
+
+    def recall(self, key: str, kind: type[T]) -> T | None:
+        if self._store is None:
+            return None
+        note = self._store.recall(key, _Note, _scans_folder())
+        if note is None or note.checksum != _checksum(key, bytes(note.found)):
+            return None
+        with suppress(StorageError):  # A read-only cache cannot mark the folder as used.
+            self._store.folder(_scans_folder())
+        return msgspec.json.decode(note.found, type=kind)
+
+    def keep(self, key: str, found: object) -> None:
+        if self._store is None:
+            return
+        text = msgspec.json.encode(found)
+        note = _Note(_checksum(key, text), msgspec.Raw(text))
+        with suppress(StorageError):  # A read-only cache only costs the shortcut.
+            self._store.remember(key, note, _scans_folder())
+
+
 def _key_of_member(archive: ZipReader, member: Member) -> str:
     """A name for a member's compressed bytes, and for all else that decides how they are read."""
     stored = hashlib.sha256()
@@ -111,42 +142,10 @@ def _key_of_member(archive: ZipReader, member: Member) -> str:
     return key_of("scan", header, stored.hexdigest())
 
 
-class _Note(msgspec.Struct):
-    """A scan in the cache. Its seal shows that it is undamaged, and under its own key."""
-
-    seal: str
-    found: msgspec.Raw
-
-
-class _Notes:
-    """The scans in a cache. With no cache, nothing is recalled and nothing is kept."""
-
-    def __init__(self, store: Store | None) -> None:
-        self._store = store
-
-    def recall(self, key: str, kind: type[T]) -> T | None:
-        if self._store is None:
-            return None
-        note = self._store.recall(key, _Note, _shelf())
-        if note is None or note.seal != _seal(key, bytes(note.found)):
-            return None
-        with suppress(StorageError):  # A read-only cache cannot mark the shelf as used.
-            self._store.folder(_shelf())
-        return msgspec.json.decode(note.found, type=kind)
-
-    def keep(self, key: str, found: object) -> None:
-        if self._store is None:
-            return
-        text = msgspec.json.encode(found)
-        note = _Note(_seal(key, text), msgspec.Raw(text))
-        with suppress(StorageError):  # A read-only cache only costs the shortcut.
-            self._store.remember(key, note, _shelf())
-
-
-def _shelf() -> str:
+def _scans_folder() -> str:
     """A folder for each version of the checks, which is pruned once that version is out of use."""
     return f"scans/{version_of_checks()[:32]}"
 
 
-def _seal(key: str, text: bytes) -> str:
+def _checksum(key: str, text: bytes) -> str:
     return hashlib.sha256(key.encode() + text).hexdigest()

@@ -1,4 +1,4 @@
-"""Zip and tar archives behind one face: list, read a member, or unpack safely."""
+"""Zip and tar archives behind one interface: list, read a member, or unpack safely."""
 
 import lzma
 import tarfile

@@ -8,11 +8,11 @@ from typing import NamedTuple
 
 from .folders import private_folder, sweep
 
-_FOLDER = "running"
+_RUNS_FOLDER = "running"
 
 
 class _Run(NamedTuple):
-    """The caches that a run has signed in to, and what removes its notes from them as it ends."""
+    """The caches that a run has registered in, and what removes its markers from them as it ends."""
 
     cleanup: ExitStack
     caches: set[Path]
@@ -34,21 +34,21 @@ def keeping_what_is_used() -> Iterator[None]:
             _runs.remove(run)
 
 
-def sign_in(cache: Path) -> None:
-    """Note in a cache that the runs of this process use it. The note dies with its process."""
+def register_run(cache: Path) -> None:
+    """Mark a cache as used by the runs of this process. The marker expires with the process."""
     with _guard:
         for run in list(_runs):
             if cache not in run.caches:
                 run.caches.add(cache)
                 with suppress(OSError):  # Nothing can be pruned from a read-only cache either.
-                    run.cleanup.enter_context(private_folder(cache / _FOLDER))
+                    run.cleanup.enter_context(private_folder(cache / _RUNS_FOLDER))
 
 
 def in_use_since(cache: Path) -> float | None:
     """When the earliest run that is still using a cache began to."""
-    sweep(cache / _FOLDER)
+    sweep(cache / _RUNS_FOLDER)
     starts = []
-    for note in (cache / _FOLDER).glob(".*"):
+    for marker in (cache / _RUNS_FOLDER).glob(".*"):
         with suppress(FileNotFoundError):
-            starts.append(note.stat().st_mtime)
+            starts.append(marker.stat().st_mtime)
     return min(starts, default=None)

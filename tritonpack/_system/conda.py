@@ -102,9 +102,9 @@ class CondaPrefix:
         """The package that installed a file, even if the file is gone or has been replaced."""
         if not path.is_relative_to(self.folder):
             return None
-        place = self.place_of(path)
-        for package in self._packages_mentioning(place):
-            if place in package.files:
+        relative = self.place_of(path)
+        for package in self._packages_mentioning(relative):
+            if relative in package.files:
                 return package
         return None
 

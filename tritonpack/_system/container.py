@@ -131,14 +131,14 @@ class ContainerBuild:
         return [*command, "--", self.subfolder]
 
     def _settings(self, label: str, env_file: Path) -> dict[str, str]:
-        arguments = ["--network=none", f"--label={label}", f"--env-file={env_file}"]
+        args = ["--network=none", f"--label={label}", f"--env-file={env_file}"]
         if self.engine == "podman":
-            arguments.append("--http-proxy=false")
+            args.append("--http-proxy=false")
         # Without the z, SELinux denies a container every mount.
-        arguments += [f"--volume={path}:{target}:ro,z" for target, path in self.read_only.items()]
-        arguments += [f"--volume={path}:{target}:z" for target, path in self.writable.items()]
+        args += [f"--volume={path}:{target}:ro,z" for target, path in self.read_only.items()]
+        args += [f"--volume={path}:{target}:z" for target, path in self.writable.items()]
         # Unless told otherwise, cibuildwheel mounts the host's whole file system.
-        engine = f"{self.engine}; create_args: {shlex.join(arguments)}; disable_host_mount: true"
+        engine = f"{self.engine}; create_args: {shlex.join(args)}; disable_host_mount: true"
         return {
             "CIBW_CONTAINER_ENGINE": engine,
             f"CIBW_MANYLINUX_{self.arch.upper()}_IMAGE": self.image,
@@ -151,8 +151,8 @@ class ContainerBuild:
         }
 
     def _remove_containers(self, label: str) -> None:
-        def engine(*arguments: str) -> process.Result:
-            return process.run([self.engine, *arguments], timeout=_ENGINE_TIMEOUT)
+        def engine(*args: str) -> process.Result:
+            return process.run([self.engine, *args], timeout=_ENGINE_TIMEOUT)
 
         containers = engine("ps", "--all", "--quiet", f"--filter=label={label}").output.split()
         if containers:

@@ -126,9 +126,9 @@ def allows_programs(folder: Path) -> bool:
 
 @contextmanager
 def scratch_folder(cache: Path, needed_bytes: int) -> Iterator[Path]:
-    """A private folder from which programs can run, in the first place that will do."""
+    """A private folder from which programs can run, in the first location that will do."""
     rejected = []
-    for parent in _scratch_places(cache):
+    for parent in _scratch_parents(cache):
         with ExitStack() as stack:
             try:
                 folder = stack.enter_context(private_folder(parent))
@@ -147,12 +147,12 @@ def scratch_folder(cache: Path, needed_bytes: int) -> Iterator[Path]:
     )
 
 
-def _scratch_places(cache: Path) -> list[Path]:
-    places = [Path(tempfile.gettempdir())]
-    for place in (cache / "scratch", *map(Path, _OTHER_TEMPORARY)):
-        if place not in places:
-            places.append(place)
-    return places
+def _scratch_parents(cache: Path) -> list[Path]:
+    parents = [Path(tempfile.gettempdir())]
+    for parent in (cache / "scratch", *map(Path, _OTHER_TEMPORARY)):
+        if parent not in parents:
+            parents.append(parent)
+    return parents
 
 
 def _scratch_problem(folder: Path, needed_bytes: int) -> str | None:

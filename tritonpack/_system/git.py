@@ -18,13 +18,13 @@ _HIDDEN_FROM_GIT = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE")
 _WHOLE_HISTORY = "--depth=2147483647"
 
 
-def _git(*arguments: str | Path, cwd: Path | None = None) -> process.Result:
+def _git(*args: str | Path, cwd: Path | None = None) -> process.Result:
     git = process.require("Building from source", "Install git.", "git")
     env = {name: value for name, value in os.environ.items() if name not in _HIDDEN_FROM_GIT}
     env["GIT_TERMINAL_PROMPT"] = "0"
     if cwd is not None:
         env["GIT_CEILING_DIRECTORIES"] = str(cwd.resolve().parent)
-    return process.run([git, "-c", "core.autocrlf=false", *arguments], cwd=cwd, env=env)
+    return process.run([git, "-c", "core.autocrlf=false", *args], cwd=cwd, env=env)
 
 
 def parse_commit(text: str) -> str:
@@ -88,8 +88,8 @@ class Commit:
                 raise FetchError(f"Commit {commit} is not in the cache.", hint)
             self._fetch(repository)
 
-    def _run(self, *arguments: str | Path) -> process.Result:
-        return _git("--git-dir", self._folder, *arguments)
+    def _run(self, *args: str | Path) -> process.Result:
+        return _git("--git-dir", self._folder, *args)
 
     def _is_whole(self) -> bool:
         # The ref is written last, so a killed fetch does not count.

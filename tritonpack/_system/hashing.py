@@ -28,11 +28,11 @@ def read(folder: Path) -> dict[str, str]:
 
 
 def render(hashes: Mapping[str, str]) -> bytes:
-    """Write hashes in order of name."""
+    """The text of SHA256SUMS, as `sha256sum -c` reads it."""
     return "".join(f"{hashes[name]}  {name}\n" for name in sorted(hashes)).encode()
 
 
 def update(folder: Path, hashes: Mapping[str, str]) -> None:
-    """Add these, and forget files that have gone. The caller holds the folder's lock."""
+    """Add these hashes to SHA256SUMS, and forget files that have gone. The caller holds the folder's lock."""
     kept = {name: sha256 for name, sha256 in read(folder).items() if (folder / name).exists()}
     write_atomically(folder / FILE, render({**kept, **hashes}))

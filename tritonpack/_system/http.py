@@ -54,20 +54,20 @@ class _SystemTrust(requests.adapters.HTTPAdapter):
         self._context = truststore.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
         super().__init__()
 
-    def init_poolmanager(self, *arguments: Any, **options: Any) -> None:
-        super().init_poolmanager(*arguments, ssl_context=self._context, **options)
+    def init_poolmanager(self, *args: Any, **kwargs: Any) -> None:
+        super().init_poolmanager(*args, ssl_context=self._context, **kwargs)
 
-    def proxy_manager_for(self, proxy: str, **options: Any) -> Any:
-        return super().proxy_manager_for(proxy, ssl_context=self._context, **options)
+    def proxy_manager_for(self, proxy: str, **kwargs: Any) -> Any:
+        return super().proxy_manager_for(proxy, ssl_context=self._context, **kwargs)
 
 
 class _NoTrustNeeded(requests.adapters.HTTPAdapter):
     """For pip's `trusted-host`. As an adapter, it does not follow a redirect to another host."""
 
-    def send(self, request: requests.PreparedRequest, *arguments: Any, **options: Any) -> requests.Response:
+    def send(self, request: requests.PreparedRequest, *args: Any, **kwargs: Any) -> requests.Response:
         warnings.simplefilter("ignore", urllib3.exceptions.InsecureRequestWarning)
-        options["verify"] = False
-        return super().send(request, *arguments, **options)
+        kwargs["verify"] = False
+        return super().send(request, *args, **kwargs)
 
 
 class _Session(requests.Session):
@@ -86,30 +86,30 @@ class _Session(requests.Session):
     def get_adapter(self, url: str) -> requests.adapters.BaseAdapter:
         parts = urlsplit(url)
         host_and_port = parts.netloc.rpartition("@")[2]
-        trusted = self._config.words("trusted-host")
+        trusted = self._config.as_list("trusted-host")
         if host_and_port in trusted or parts.hostname in trusted:
             return self._unverified
         return super().get_adapter(url)
 
-    def request(self, method: Any, url: Any, *args: Any, **options: Any) -> requests.Response:
+    def request(self, method: Any, url: Any, *args: Any, **kwargs: Any) -> requests.Response:
         config = self._config
         parts = urlsplit(url)
         host = parts.netloc.rpartition("@")[2]
         if parts.username is not None:
             self._credentials[parts.scheme, host] = requests.utils.get_auth_from_url(url)
-        # As in pip, an index's credentials also serve the files on its own host, and no other.
-        options["auth"] = self._credentials.get((parts.scheme, host))
-        options["timeout"] = self.timeout
-        options["cert"] = None
-        options["verify"] = True
+        # As in pip, an index's credentials also apply to the files on its own host, and no other.
+        kwargs["auth"] = self._credentials.get((parts.scheme, host))
+        kwargs["timeout"] = self.timeout
+        kwargs["cert"] = None
+        kwargs["verify"] = True
         if client_certificate := config.text("client-cert"):
-            options["cert"] = client_certificate
+            kwargs["cert"] = client_certificate
         if authorities := config.text("cert"):
-            options["verify"] = authorities
+            kwargs["verify"] = authorities
         if proxy := config.text("proxy"):
-            options["proxies"] = {"http": proxy, "https": proxy}
+            kwargs["proxies"] = {"http": proxy, "https": proxy}
         try:
-            return super().request(method, url, *args, **options)
+            return super().request(method, url, *args, **kwargs)
         except requests.RequestException:
             raise
         except (OSError, ValueError) as error:
@@ -118,7 +118,7 @@ class _Session(requests.Session):
 
 
 class Http:
-    """Makes requests, and tries again when a failure may pass."""
+    """Makes requests, and tries again when a failure is transient."""
 
     def __init__(self, config: PipConfig, listener: Listener) -> None:
         self.session = _Session(config)
@@ -138,7 +138,7 @@ class Http:
                     failures = 0
                     if isinstance(error, _ShortRangeError):
                         continue
-                if failures >= self._retries or not _may_pass(error):
+                if failures >= self._retries or not _is_transient(error):
                     message = f"Cannot download {redact(url)}: {_reason(error)}."
                     raise FetchError(message, _hint(error)) from None
                 self._back_off(url, error, failures)
@@ -247,7 +247,7 @@ def _too_large(url: str, limit: int) -> FetchError:
     return FetchError(message, "Check the address.")
 
 
-def _may_pass(error: requests.RequestException) -> bool:
+def _is_transient(error: requests.RequestException) -> bool:
     """Whether the same request may work a moment later."""
     if error.response is not None:
         return error.response.status_code in _RETRIED_STATUSES

@@ -25,7 +25,7 @@ _DESCRIBE = (
     "print(json.dumps([sys.executable, sys.version_info[1], bool(sysconfig.get_config_var('Py_GIL_DISABLED')),"
     " sys.platform, platform.machine(), sysconfig.get_config_var('INCLUDEPY')]))"
 )
-_PLACES_IN_ENVIRONMENT = ("bin/python", "bin/python3", "Scripts/python.exe", "python.exe")
+_PATHS_IN_ENVIRONMENT = ("bin/python", "bin/python3", "Scripts/python.exe", "python.exe")
 _OLDEST_FOR_PROBES = 7
 _NEWEST_TRIED = 20
 _DESCRIBE_TIMEOUT = 180  # Long, because Wine's first start makes its prefix.
@@ -43,7 +43,7 @@ class Interpreter(NamedTuple):
 
     @property
     def python(self) -> Python:
-        """Its ABI."""
+        """The interpreter's ABI."""
         return Python(self.minor, self.free_threaded)
 
     @property
@@ -82,7 +82,7 @@ def find(minor: int, free_threaded: bool, arch: str, or_newer: bool) -> Interpre
 def with_headers(python: Python, named: Interpreter | None = None) -> Interpreter | None:
     """A Python with this version's C headers: the `named` one if it will do.
 
-    The usual build's headers serve every CPU, and the build without a GIL too.
+    The usual build's headers suit every CPU, and the build without a GIL too.
     """
     builds = [Python(python.minor, free_threaded=False)]
     if python.free_threaded:
@@ -173,8 +173,8 @@ def _program(path: Path) -> str | None:
 
 def python_in(folder: Path) -> str | None:
     """The interpreter of the environment in a folder. Links are kept: they make a venv."""
-    for place in _PLACES_IN_ENVIRONMENT:
-        if found := _program(folder / place):
+    for relative_path in _PATHS_IN_ENVIRONMENT:
+        if found := _program(folder / relative_path):
             return os.path.abspath(found)
     return None
 

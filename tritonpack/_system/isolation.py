@@ -34,7 +34,7 @@ class Isolation:
         self._uppers: list[Path] = []
 
     def launcher(self) -> list[str]:
-        """The words to put before the command, for one more run."""
+        """The arguments to put before the command, for one more run."""
         self._uppers.append(Path(tempfile.mkdtemp(dir=self._folder, prefix="")).resolve())
         job = Job(str(self._uppers[-1]), self._sockets, str(self._journal), self._exempt)
         return [sys.executable, "-I", "-S", "-c", _START.format(os.path.dirname(__file__)), json.dumps(job)]

@@ -28,7 +28,7 @@ class LocalGpus(NamedTuple):
 
 
 def find_gpus(tables: NvidiaTables | None = None) -> LocalGpus:
-    """Ask the driver for its GPUs. With `tables`, it is judged by what its libcuda can load."""
+    """Ask the driver for its GPUs. With `tables`, the driver's version goes by what its libcuda can load."""
     outcome = _ask_driver()
     if outcome.value is None:
         return LocalGpus(why_none=outcome.error or "no NVIDIA driver is installed")

@@ -50,8 +50,8 @@ class PackageIndex:
         self._indexes = [self._main]
         self._link_pages: list[str] = []
         if not index_url:
-            self._indexes += config.words("extra-index-url")
-            self._link_pages = config.words("find-links")
+            self._indexes += config.as_list("extra-index-url")
+            self._link_pages = config.as_list("find-links")
             if config.flag("no-index"):
                 self._indexes = []
         if self._indexes:
@@ -69,7 +69,7 @@ class PackageIndex:
         return links
 
     def locations(self, project: str, filename: str, sha256: str) -> Iterator[str | FetchError]:
-        """Each address of this very file, and the error of each place that fails to give one."""
+        """Each address of this very file, and the error of each source that fails to give one."""
         for source in (*self._link_pages, *self._indexes):
             try:
                 links = self._offered_by(source, project)

@@ -47,15 +47,15 @@ def run_all(work: Callable[[T], R], items: Sequence[T], workers: int | None = No
             finished.set()
 
     # Events, since a Thread.join() that Ctrl-C cut short cannot be repeated.
-    endings = [threading.Event() for _ in range(count)]
+    done_events = [threading.Event() for _ in range(count)]
     try:
-        for ending in endings:
-            threading.Thread(target=worker, args=(ending,), daemon=True).start()
-        for ending in endings:
-            ending.wait()
+        for done in done_events:
+            threading.Thread(target=worker, args=(done,), daemon=True).start()
+        for done in done_events:
+            done.wait()
     except KeyboardInterrupt as interrupt:
         errors.append(interrupt)
-        _wind_down(endings)
+        _wind_down(done_events)
         raise
     if errors:
         raise errors[0]
@@ -117,12 +117,12 @@ def stop_if_interrupted() -> None:
         raise KeyboardInterrupt
 
 
-def _wind_down(endings: Sequence[threading.Event]) -> None:
+def _wind_down(done_events: Sequence[threading.Event]) -> None:
     """Give the workers a moment in which to remove their scratch folders."""
     _interrupted.set()
     deadline = time.monotonic() + _WIND_DOWN_SECONDS
     try:
-        for ending in endings:
-            ending.wait(max(0, deadline - time.monotonic()))
+        for done in done_events:
+            done.wait(max(0, deadline - time.monotonic()))
     finally:
         _interrupted.clear()

@@ -33,7 +33,7 @@ class PipConfig:
         """A setting, or an empty string."""
         return self._values.get(key, "").strip()
 
-    def words(self, key: str) -> list[str]:
+    def as_list(self, key: str) -> list[str]:
         """A setting that holds a list."""
         return self.text(key).split()
 

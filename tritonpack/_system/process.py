@@ -15,7 +15,10 @@ from .._errors import MissingProgramError
 from .parallel import stop_if_interrupted
 
 Command = Sequence[str | Path]
-_SPELL_SECONDS = 0.2
+_WAIT_SECONDS = 0.2
+
+_POLL_SECONDS = 0.05
+_MAX_SWEEPS = 20
 
 
 class Result(NamedTuple):
@@ -55,26 +58,11 @@ def started(
     stdin: int = subprocess.DEVNULL,
 ) -> Iterator[subprocess.Popen[bytes]]:
     """Start a program in a process group of its own, all of which is killed on the way out."""
-    options: dict[str, Any] = {"stdin": stdin, "stdout": output, "stderr": errors}
+    kwargs: dict[str, Any] = {"stdin": stdin, "stdout": output, "stderr": errors}
     if os.name != "nt":
-        options["process_group"] = 0
-    with subprocess.Popen(command, cwd=cwd, env=env, **options) as process, _killing_descendants(process.pid):
+        kwargs["process_group"] = 0
+    with subprocess.Popen(command, cwd=cwd, env=env, **kwargs) as process, _killing_descendants(process.pid):
         yield process
-
-
-@contextmanager
-def _killing_descendants(pid: int) -> Iterator[None]:
-    if os.name == "nt":
-        from . import windows  # Only Windows needs it.
-
-        with windows.killing_descendants(pid):
-            yield
-        return
-    try:
-        yield
-    finally:
-        with suppress(ProcessLookupError, PermissionError):
-            os.killpg(pid, signal.SIGKILL)
 
 
 def run(
@@ -98,18 +86,6 @@ def run(
     )
 
 
-def _communicate(process: subprocess.Popen[bytes], timeout: float | None) -> tuple[bytes, bytes]:
-    """Wait for a program's output in short spells: Ctrl-C and SIGTERM reach only the main thread."""
-    deadline = time.monotonic() + (timeout or math.inf)
-    while True:
-        try:
-            return process.communicate(timeout=_SPELL_SECONDS)
-        except subprocess.TimeoutExpired:
-            stop_if_interrupted()
-            if time.monotonic() > deadline:
-                raise
-
-
 def answer_of(command: Command, question: bytes, timeout: float) -> bytes | None:
     """What a program writes for this input, or None if it fails."""
     try:
@@ -118,10 +94,6 @@ def answer_of(command: Command, question: bytes, timeout: float) -> bytes | None
     except subprocess.TimeoutExpired:
         return None
     return answer if process.returncode == 0 else None
-
-
-_POLL_SECONDS = 0.05
-_MAX_SWEEPS = 20
 
 
 def run_until_silent(
@@ -156,6 +128,33 @@ def kill_all_with(variable: str, value: str) -> None:
             with suppress(ProcessLookupError, PermissionError):
                 os.kill(pid, signal.SIGKILL)
         time.sleep(_POLL_SECONDS)
+
+
+@contextmanager
+def _killing_descendants(pid: int) -> Iterator[None]:
+    if os.name == "nt":
+        from . import windows  # Only Windows needs it.
+
+        with windows.killing_descendants(pid):
+            yield
+        return
+    try:
+        yield
+    finally:
+        with suppress(ProcessLookupError, PermissionError):
+            os.killpg(pid, signal.SIGKILL)
+
+
+def _communicate(process: subprocess.Popen[bytes], timeout: float | None) -> tuple[bytes, bytes]:
+    """Wait for a program's output in short intervals: Ctrl-C and SIGTERM reach only the main thread."""
+    deadline = time.monotonic() + (timeout or math.inf)
+    while True:
+        try:
+            return process.communicate(timeout=_WAIT_SECONDS)
+        except subprocess.TimeoutExpired:
+            stop_if_interrupted()
+            if time.monotonic() > deadline:
+                raise
 
 
 def _has(folder: Path, entry: bytes) -> bool:

@@ -20,7 +20,7 @@ from .hashing import sha256_file
 
 # A new layout gets a new folder, so that releases can share one cache.
 _LAYOUT = "v1"
-# Apart, so that CI can share downloads between jobs and keep each job's cores by themselves.
+# Apart, so that CI can share downloads between jobs and keep each job's base wheels by themselves.
 _FILE_FOLDERS = ("downloads", "cores")
 _WORK_FOLDERS = ("git", "compiler", "logs", "partial", "fixes", "wine", "scans", "kernels", "written", "replaced")
 _SECONDS_IN_A_DAY = 86400
@@ -50,7 +50,7 @@ def key_of(*parts: object) -> str:
     return hashlib.sha256(msgspec.json.encode(parts, order="deterministic")).hexdigest()
 
 
-def _default_place() -> str:
+def _default_root() -> str:
     """The folder that the variable names, or else the user's cache folder."""
     if named := os.environ.get("TRITONPACK_CACHE_DIR"):
         return named
@@ -67,8 +67,8 @@ class Store:
     """The cache."""
 
     def __init__(self, root: Path | None = None) -> None:
-        place = _default_place() if root is None else str(root)
-        self.root = Path(os.path.expanduser(place)).absolute()
+        location = _default_root() if root is None else str(root)
+        self.root = Path(os.path.expanduser(location)).absolute()
         self.home = self.root / _LAYOUT
         self._checked: set[str] = set()
 
@@ -82,7 +82,7 @@ class Store:
     def folder(self, *names: str) -> Path:
         """A folder in the cache, made if need be and marked as used."""
         path = self.home.joinpath(*names)
-        cache_locks.sign_in(self.home)
+        cache_locks.register_run(self.home)
         with self.writing():
             path.mkdir(parents=True, exist_ok=True)
             os.utime(path)
@@ -125,7 +125,7 @@ class Store:
         path = self._path(sha256)
         if not os.path.exists(path):
             return None
-        cache_locks.sign_in(self.home)
+        cache_locks.register_run(self.home)
         with suppress(OSError):  # A read-only cache still serves what it has.
             os.utime(path)
         try:
@@ -152,16 +152,16 @@ class Store:
         self._checked.add(sha256)
         return sha256
 
-    def recall(self, key: str, kind: type[T], shelf: str = "notes") -> T | None:
+    def recall(self, key: str, kind: type[T], subfolder: str = "notes") -> T | None:
         """The note kept under a key, if there is a readable one of this kind."""
         try:
-            return msgspec.json.decode((self.home / shelf / key).read_bytes(), type=kind)
+            return msgspec.json.decode((self.home / subfolder / key).read_bytes(), type=kind)
         except (OSError, msgspec.DecodeError, UnicodeDecodeError):
             return None
 
-    def remember(self, key: str, note: object, shelf: str = "notes") -> None:
+    def remember(self, key: str, note: object, subfolder: str = "notes") -> None:
         """Keep a note under a key."""
-        write_atomically(self.folder(shelf) / key, msgspec.json.encode(note))
+        write_atomically(self.folder(subfolder) / key, msgspec.json.encode(note))
 
     def made_once(self, key: str, name: str, make: Callable[[Path], None]) -> StoredFile:
         """The file that `make` writes, which runs only if no earlier result is whole."""

@@ -1,1 +1,1 @@
-"""What a Triton needs, and whether it fits a machine. Nothing here reads a file or runs a program."""
+"""What a Triton needs, and whether it is compatible with a machine. Nothing here reads a file or runs a program."""

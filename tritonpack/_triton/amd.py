@@ -2,6 +2,7 @@
 
 from .platform import Gpu, Vendor
 
+# AMD's GPUs, and the files that Triton's backend for them needs.
 GPUS = tuple(Gpu(Vendor.AMD, number) for number in (0x90A, 0x942, 0x950, 0x1100, 0x1201))
 BACKEND = "backends/amd"
 # Triton 2 was built for one vendor or the other. AMD's builds keep their files here.

@@ -1,23 +1,95 @@
 """Reading from a Triton's source files what it will look for at run time. Nothing is executed."""
 
+import ast
+import hashlib
 import re
-from collections.abc import Collection, Iterable, Mapping
+import threading
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from enum import Enum
 from functools import cached_property
 from typing import NamedTuple
 
-from . import amd, ptxas_rules
+from . import amd
 from .nvidia import launch_fallback, standalone
 from .optional_parts import SHARED_PTXAS
 from .payload import ASSEMBLERS, NEW_FOLDER, OLD_FOLDER, PTXAS, SECOND_PTXAS, Layout
 from .platform import Gpu, Vendor
 
+_MAX_FUNCTION_BYTES = 20_000
+_DOCSTRING = re.compile(r'""".*?"""|\'\'\'.*?\'\'\'', re.DOTALL)
+# Python 3.11 keeps one recursion count for all the threads that build syntax trees, and fails if
+# they overlap.
+_PARSING = threading.Lock()
+
 MAX_SOURCE_BYTES = 4 << 20
+
+_NVIDIA_FACING = re.compile(
+    r"knobs\.py|compiler\.py|backends/(__init__\.py|nvidia/[^/]+)|language/(math|libdevice)\.py"
+    r"|(common|compiler|runtime)/(?!.*hip).+"
+)
+_PACKAGE = re.compile(r"((?:[^/]+\.data/(?:plat|pure)lib/)?\w+)/(?=__init__\.py$|_C/libtriton)")
+_DRIVER_FILES = (launch_fallback.FILE, standalone.DRIVER_SOURCE)
+
+
+class _Comparison(NamedTuple):
+    """A test such as `major == 12`. `number` is None if the right side is not a whole number."""
+
+    operator: ast.cmpop
+    number: int | None
+
+
+def function_text(source: str, name: str) -> str:
+    """The text of a top-level function, which is empty if the source has none of that name."""
+    found = re.search(rf"\n(def {name}\(.*\n(?:[ \t].*\n|\n)+)", source)
+    if not found:
+        return ""
+    return found[1][:_MAX_FUNCTION_BYTES]
+
+
+def function_fingerprint(function: str) -> str:
+    """Identify a function by its body, less comments, docstrings and spaces.
+
+    Released recipes hold these, so the same function must always give the same one.
+    """
+    body = function.partition("\n")[2]
+    code = re.sub(r"#.*|\s", "", _DOCSTRING.sub("", body))
+    if not code:
+        return ""
+    return hashlib.sha256(code.encode()).hexdigest()[:12]
+
+
+def newest_cuda_major(ptx_get_version: str) -> int | None:
+    """The last major version that the function accepts, if it lists each one and raises for the rest."""
+    statements = _statements(ptx_get_version)
+    if not statements or not isinstance(statements[-1], ast.Raise):
+        return None
+    majors = []
+    for operator, number in _comparisons(statements, "major"):
+        if not isinstance(operator, ast.Eq) or number is None:
+            return None
+        majors.append(number)
+    return max(majors, default=None)
+
+
+def second_ptxas_from(get_ptxas: str, windows: bool) -> int | None:
+    """The lowest compute capability that the function sends to ptxas-blackwell, if it sends any."""
+    if "blackwell" not in get_ptxas:
+        return None
+    statements = _statements(get_ptxas)
+    if windows:
+        statements = _as_on_windows(statements)
+    for operator, number in _comparisons(statements, "arch", "capability"):
+        if number is None:
+            continue
+        if isinstance(operator, ast.Gt | ast.LtE):
+            return number + 1
+        return number
+    return None
 
 
 class Behaviour(Enum):
-    """Something that a Triton does, known by a few words in the code that faces a vendor."""
+    """Something that a Triton does, known by a few words in its vendor-specific code."""
 
     JOINS_OLD_ROOT = '"third_party", "cuda"'
     NAMES_OLD_ROOT = "third_party/cuda"
@@ -47,13 +119,7 @@ class Behaviour(Enum):
     LOADS_PREBUILT_LAUNCHER = standalone.LAUNCHER_CALL
 
 
-_NVIDIA_FACING = re.compile(
-    r"knobs\.py|compiler\.py|backends/(__init__\.py|nvidia/[^/]+)|language/(math|libdevice)\.py"
-    r"|(common|compiler|runtime)/(?!.*hip).+"
-)
 _AMD_BEHAVIOURS = (Behaviour.CALLS_ROCM_LINKER, Behaviour.LOADS_AMD_CODE_GENERATOR)
-_PACKAGE = re.compile(r"((?:[^/]+\.data/(?:plat|pure)lib/)?\w+)/(?=__init__\.py$|_C/libtriton)")
-_DRIVER_FILES = (launch_fallback.FILE, standalone.DRIVER_SOURCE)
 
 
 class Needs(NamedTuple):
@@ -61,7 +127,7 @@ class Needs(NamedTuple):
 
     `ptx_rule` is a fingerprint of how it maps a CUDA version to a PTX version, which forks often
     patch. `launch_ex` is true if every launch needs cuLaunchKernelEx, and `launch_fallback` if our
-    edit can mend that. `amd` is true if it compiles for AMD's GPUs with no ROCm installed.
+    edit can fix that. `amd` is true if it compiles for AMD's GPUs with no ROCm installed.
     """
 
     ptx_rule: str = ""
@@ -102,12 +168,12 @@ def find_package(names: Collection[str]) -> str:
 
     That is `triton`, unless a fork has renamed it or it lies under `.data`.
     """
-    # A folder is listed once for its `__init__.py`, and again for its compiled core.
+    # A folder is listed once for its `__init__.py`, and again for libtriton.
     folders = [found[1] for found in map(_PACKAGE.match, names) if found]
-    with_core = [folder for folder in folders if folders.count(folder) > 1]
+    with_libtriton = [folder for folder in folders if folders.count(folder) > 1]
     named_triton = [folder for folder in folders if folder.rpartition("/")[2] == "triton"]
     with_backends = [folder for folder in folders if f"{folder}/backends/__init__.py" in names]
-    return min(with_core or named_triton or with_backends, default="triton")
+    return min(with_libtriton or named_triton or with_backends, default="triton")
 
 
 def paths_inside(package: str, names: Iterable[str]) -> frozenset[str]:
@@ -131,8 +197,8 @@ def read_source(path: str, data: bytes) -> SourceFile:
     ptxas_choice = ""
     if _NVIDIA_FACING.fullmatch(path):
         behaviours = {behaviour for behaviour in Behaviour if behaviour.value in text}
-        ptx_rule = ptxas_rules.function_text(text, "ptx_get_version")
-        ptxas_choice = ptxas_rules.function_text(text, "get_ptxas")
+        ptx_rule = function_text(text, "ptx_get_version")
+        ptxas_choice = function_text(text, "get_ptxas")
     return SourceFile(
         behaviours=frozenset(behaviours),
         ptx_rule=ptx_rule,
@@ -141,19 +207,6 @@ def read_source(path: str, data: bytes) -> SourceFile:
         includes=_driver_includes(path, text),
         takes_launch_fallback=path == launch_fallback.FILE and launch_fallback.applies_to(text),
     )
-
-
-def _declared_version(path: str, text: str) -> str:
-    if path != "__init__.py":
-        return ""
-    found = re.search(r"\n__version__ = ['\"](.+?)['\"]", text)
-    return found[1] if found else ""
-
-
-def _driver_includes(path: str, text: str) -> tuple[str, ...]:
-    if path not in _DRIVER_FILES:
-        return ()
-    return tuple(re.findall(r'\n#include \\?"([\w./-]+)\\?"', text))
 
 
 @dataclass(frozen=True)
@@ -189,7 +242,7 @@ class TritonCode:
 
     @cached_property
     def is_for_windows(self) -> bool:
-        """Whether its core is a Windows library."""
+        """Whether its libtriton is a Windows library."""
         return any(path.startswith("_C/libtriton") and path.endswith(".pyd") for path in self.paths)
 
     def has(self, behaviour: Behaviour) -> bool:
@@ -211,7 +264,7 @@ class TritonCode:
             shared = self.has(Behaviour.SHARES_ONE_PTXAS)
             return Layout(f"{self.package}/{NEW_FOLDER}", self.needs.assemblers, shared)
         names_old_folder = self.has(Behaviour.JOINS_OLD_ROOT) or self.has(Behaviour.NAMES_OLD_ROOT)
-        # Triton 2's code names NVIDIA's folder even when its core was compiled for AMD alone.
+        # Triton 2's code names NVIDIA's folder even when its libtriton was compiled for AMD alone.
         if names_old_folder and self.amd_backend != amd.OLD_BACKEND:
             return Layout(f"{self.package}/{OLD_FOLDER}", self.needs.assemblers)
         return None
@@ -222,8 +275,8 @@ class TritonCode:
         ptx_rule = self._ptx_rule()
         has_plain_launch = self.has(Behaviour.CALLS_PLAIN_LAUNCH)
         return Needs(
-            ptx_rule=ptxas_rules.fingerprint(ptx_rule),
-            newest_cuda_major=ptxas_rules.newest_cuda_major(ptx_rule),
+            ptx_rule=function_fingerprint(ptx_rule),
+            newest_cuda_major=newest_cuda_major(ptx_rule),
             second_ptxas_from=self._second_ptxas_from(),
             tensor_map=self._driver_uses_tensor_map(),
             launch_ex=self.has(Behaviour.CALLS_LAUNCH_EX) and not has_plain_launch,
@@ -239,7 +292,7 @@ class TritonCode:
 
     def _second_ptxas_from(self) -> int | None:
         for _, file in sorted(self.files.items()):
-            if capability := ptxas_rules.second_ptxas_from(file.ptxas_choice, self.is_for_windows):
+            if capability := second_ptxas_from(file.ptxas_choice, self.is_for_windows):
                 return capability
         return None
 
@@ -290,3 +343,58 @@ class TritonCode:
         if self.has(Behaviour.REPLACES_HYPHEN):
             name = name.replace("-", "_")
         return f"TRITON_{name}_PATH"
+
+
+def _statements(function: str) -> list[ast.stmt]:
+    """A function's body. Code that cannot be parsed has none."""
+    try:
+        with _PARSING:
+            definition = ast.parse(function).body[0]
+    except (SyntaxError, ValueError, IndexError, RecursionError, MemoryError):
+        return []
+    if isinstance(definition, ast.FunctionDef):
+        return definition.body
+    return []
+
+
+def _as_on_windows(statements: list[ast.stmt]) -> list[ast.stmt]:
+    """The statements, with each `if os.name == "nt"` replaced by its body."""
+    kept: list[ast.stmt] = []
+    for statement in statements:
+        if isinstance(statement, ast.If) and ast.unparse(statement.test) == "os.name == 'nt'":
+            kept += statement.body
+        else:
+            kept.append(statement)
+    return kept
+
+
+def _comparisons(statements: list[ast.stmt], *variables: str) -> Iterator[_Comparison]:
+    """Each comparison that involves one of these variables."""
+    for statement in statements:
+        for node in ast.walk(statement):
+            if isinstance(node, ast.Compare) and _involves(node, variables):
+                yield _Comparison(node.ops[0], _whole_number(node.comparators[0]))
+
+
+def _involves(comparison: ast.Compare, variables: tuple[str, ...]) -> bool:
+    sides = (comparison.left, *comparison.comparators)
+    return any(isinstance(side, ast.Name) and side.id in variables for side in sides)
+
+
+def _whole_number(node: ast.expr) -> int | None:
+    if isinstance(node, ast.Constant) and isinstance(node.value, int):
+        return node.value
+    return None
+
+
+def _declared_version(path: str, text: str) -> str:
+    if path != "__init__.py":
+        return ""
+    found = re.search(r"\n__version__ = ['\"](.+?)['\"]", text)
+    return found[1] if found else ""
+
+
+def _driver_includes(path: str, text: str) -> tuple[str, ...]:
+    if path not in _DRIVER_FILES:
+        return ()
+    return tuple(re.findall(r'\n#include \\?"([\w./-]+)\\?"', text))

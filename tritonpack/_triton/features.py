@@ -6,8 +6,9 @@ from collections.abc import Iterable, Mapping
 from .._errors import UsageError
 from .._text import suggestion
 
+# `_guest/proof/features.py` has the kernel that measures each.
 FEATURES = ("fp8", "bf16", "tf32", "int8", "atomics", "pipelining", "tma", "warp-specialization")
-_ALIASES = {
+_FEATURE_ALIASES = {
     "float8": "fp8",
     "bfloat16": "bf16",
     "atomic": "atomics",
@@ -20,7 +21,7 @@ _ALIASES = {
 def parse_feature(text: str) -> str:
     """Read a feature's name in any case, and with either spelling."""
     name = re.sub(r"[ _]", "-", text.strip().lower())
-    name = _ALIASES.get(name, name)
+    name = _FEATURE_ALIASES.get(name, name)
     if name not in FEATURES:
         hint = suggestion(name, FEATURES)
         raise UsageError(f"{text!r} is not a feature that tritonpack measures.", hint)

@@ -1,4 +1,4 @@
-"""Whether a Triton fits its assemblers and a machine: the one verdict that every command uses."""
+"""Whether a Triton is compatible with its assemblers and a machine: the one verdict that every command uses."""
 
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
@@ -20,13 +20,13 @@ from .versions import numbers, series, without_cuda_label
 # Tried when nothing else is known to work: every release compiles for it.
 COMMON_GPU = Gpu.sm(80)
 # Taken for the published wheel's ptxas where a recipe does not say. Every release has CUDA 12's.
-_USUAL_UPSTREAM_LINE = Cuda(12, 0)
+_USUAL_UPSTREAM_CUDA = Cuda(12, 0)
 _FIRST_MAJOR_WITH_TENSOR_MAP = 12
 _NO_ASSEMBLER = ""
 
 
 class Triton(NamedTuple):
-    """The Triton to judge. Until its code is read `needs` is None, and the measurements answer."""
+    """The Triton to check. Until its code is read `needs` is None, and the measurements answer."""
 
     name: str
     version: str
@@ -35,7 +35,7 @@ class Triton(NamedTuple):
 
 
 class _Evidence(NamedTuple):
-    """What a Triton is expected to serve, and on what grounds.
+    """What a Triton is expected to support, and on what grounds.
 
     It is `measured` unless it is an estimate. It is `proven` if a proof ran with these very
     assemblers, so that nothing else can speak against those that it used.
@@ -48,7 +48,7 @@ class _Evidence(NamedTuple):
 
 @dataclass(frozen=True)
 class Compatibility:
-    """Judges one Triton by the measurements of the nearest release."""
+    """Checks one Triton against the measurements of the nearest release."""
 
     triton: Triton
     measurements: Measurements
@@ -60,7 +60,7 @@ class Compatibility:
         machine: Machine = Machine(),
         seen: Abilities | None = None,
     ) -> Verdict:
-        """Judge it with these assemblers, each given by its name and CUDA line.
+        """Check the Triton with these assemblers, each given by its name and CUDA version.
 
         `seen` is what a proof saw of this very wheel, which outranks the measurements.
         """
@@ -78,48 +78,48 @@ class Compatibility:
             substitutes=self._substitutes(assemblers),
             incompatibilities=(
                 *refusals.values(),
-                *self._gpu_objections(assemblers, machine, evidence, refusals),
-                *self._driver_objections(assemblers, machine, supported),
-                *self._feature_objections(machine, supported, evidence.measured),
+                *self._gpu_incompatibilities(assemblers, machine, evidence, refusals),
+                *self._driver_incompatibilities(assemblers, machine, supported),
+                *self._feature_incompatibilities(machine, supported, evidence.measured),
             ),
         )
 
-    def with_line(self, line: Cuda, machine: Machine = Machine()) -> Verdict:
-        """Judge the wheel that `build` would make of it, whose every assembler is this line's."""
-        assemblers = dict.fromkeys(self.needs.assemblers, line)
-        return self.as_built(line).verdict(assemblers, machine)
+    def with_line(self, cuda_version: Cuda, machine: Machine = Machine()) -> Verdict:
+        """Check the wheel that `build` would make, whose every assembler is of this CUDA version."""
+        assemblers = dict.fromkeys(self.needs.assemblers, cuda_version)
+        return self.as_built(cuda_version).verdict(assemblers, machine)
 
     def as_published(self, machine: Machine = Machine()) -> Verdict:
-        """Judge upstream's own wheel."""
-        assemblers = self._upstream_assemblers or {PTXAS: _USUAL_UPSTREAM_LINE}
+        """Check upstream's own wheel."""
+        assemblers = self._upstream_assemblers or {PTXAS: _USUAL_UPSTREAM_CUDA}
         if self._is_measured_release:
             return self.verdict(assemblers, machine, self._expectations.as_published())
         return self.verdict(assemblers, machine)
 
-    def as_built(self, line: Cuda) -> "Compatibility":
-        """The judge of this Triton once `build` has edited it for a line."""
-        if self.gets_launch_fallback(line):
+    def as_built(self, cuda_version: Cuda) -> "Compatibility":
+        """The compatibility of this Triton once `build` has edited it for a CUDA version."""
+        if self.gets_launch_fallback(cuda_version):
             return self._with_needs(self.needs._replace(launch_ex=False))
         return self
 
-    def gets_launch_fallback(self, line: Cuda) -> bool:
-        """Whether our edit would let it launch on a driver that loads this line's kernels."""
-        return self.needs.launch_fallback and self.oldest_driver(line) != self._loading_driver(line)
+    def gets_launch_fallback(self, cuda_version: Cuda) -> bool:
+        """Whether our edit would let the Triton launch on a driver that loads this CUDA version's kernels."""
+        return self.needs.launch_fallback and self.oldest_driver(cuda_version) != self._loading_driver(cuda_version)
 
     def without_launch_fallback(self) -> "Compatibility":
-        """The judge of a build that leaves the launcher as it is."""
+        """The compatibility of a build that leaves the launcher as it is."""
         return self._with_needs(self.needs._replace(launch_fallback=False))
 
-    def oldest_driver(self, line: Cuda) -> str | None:
-        """The oldest driver that loads this line's kernels and has this Triton's launch call."""
-        loading = self._loading_driver(line)
+    def oldest_driver(self, cuda_version: Cuda) -> str | None:
+        """The oldest driver that loads this CUDA version's kernels and has this Triton's launch call."""
+        loading = self._loading_driver(cuda_version)
         if loading and self.needs.launch_ex:
             return max(loading, self.tables.launch_ex_driver, key=numbers)
         return loading
 
     @cached_property
     def needs(self) -> Needs:
-        """What its code asks for, or else what that of the measured wheel did."""
+        """What the Triton's code asks for, or else what that of the measured wheel did."""
         if self.triton.needs is not None:
             return self.triton.needs
         upstream = self.measurements.upstream
@@ -147,35 +147,37 @@ class Compatibility:
     def _evidence_of_measurements(self, assemblers: Mapping[str, Cuda]) -> _Evidence:
         if self._is_measured_release and assemblers and assemblers == self._upstream_assemblers:
             return _Evidence(self._expectations.as_published(), measured=True, proven=True)
-        lines_were_measured = all(line in self.measurements.cuda_versions for line in assemblers.values())
+        versions_were_measured = all(
+            cuda_version in self.measurements.cuda_versions for cuda_version in assemblers.values()
+        )
         return _Evidence(
             self._expectations.with_assemblers(assemblers),
-            measured=self._is_measured_release and lines_were_measured,
+            measured=self._is_measured_release and versions_were_measured,
             proven=False,
         )
 
     def _refusals(self, assemblers: Mapping[str, Cuda], evidence: _Evidence) -> dict[str, Incompatibility]:
-        """The assemblers that it cannot work with at all, and why."""
+        """The assemblers that the Triton cannot work with at all, and why."""
         known_to_work = set()
         if evidence.proven:
             known_to_work = {self._assembler_for(gpu) for gpu in evidence.abilities.gpus}
         refusals = {}
-        for name, line in assemblers.items():
-            refusal = self._refusal(name, line)
+        for name, cuda_version in assemblers.items():
+            refusal = self._refusal(name, cuda_version)
             if refusal is not None and name not in known_to_work:
                 refusals[name] = refusal
         return refusals
 
-    def _refusal(self, assembler: str, line: Cuda) -> Incompatibility | None:
+    def _refusal(self, assembler: str, cuda_version: Cuda) -> Incompatibility | None:
         newest = self.needs.newest_cuda_major
-        if newest is not None and line.major > newest:
-            reason = f"its code refuses any ptxas newer than CUDA {newest}"
+        if newest is not None and cuda_version.major > newest:
+            reason = f"this Triton's code refuses any ptxas newer than CUDA {newest}"
             return Incompatibility(Cause.ASSEMBLER, assembler, reason, certain=True)
-        nearby = self.measurements.around(line)
+        nearby = self.measurements.around(cuda_version)
         if not (self._is_same_compiler and nearby and all(support.error for support in nearby)):
             return None
         # Which ptxas it accepts is decided by its Python code, which is the same on every CPU.
-        certain = self._is_same_code and line in self.measurements.cuda_versions
+        certain = self._is_same_code and cuda_version in self.measurements.cuda_versions
         reason = nearby[0].error.rstrip(".")
         if not certain:
             reason += f" (an estimate, from Triton {self.measurements.version})"
@@ -183,13 +185,13 @@ class Compatibility:
 
     def _oldest_drivers(self, assemblers: Mapping[str, Cuda], gpus: Iterable[Gpu]) -> dict[Gpu, str]:
         drivers = {}
-        for gpu, line in self._lines_by_gpu(assemblers, gpus).items():
-            if driver := self.oldest_driver(line):
+        for gpu, cuda_version in self._cuda_by_gpu(assemblers, gpus).items():
+            if driver := self.oldest_driver(cuda_version):
                 drivers[gpu] = driver
         return drivers
 
     def _losses(self, supported: Abilities) -> dict[str, list[Gpu]]:
-        """The features that upstream's wheel has on a served GPU, and this one lacks."""
+        """The features that upstream's wheel has on a supported GPU, and this one lacks."""
         upstream = self.measurements.upstream.seen().only(supported.gpus)
         losses = {}
         for feature, gpus in supported.features.items():
@@ -198,88 +200,88 @@ class Compatibility:
         return losses
 
     def _substitutes(self, assemblers: Mapping[str, Cuda]) -> dict[Part, Cuda]:
-        """The parts that must come from another line than ptxas."""
-        line = assemblers.get(PTXAS)
-        if line is None:
+        """The parts that must come from another CUDA version than ptxas."""
+        cuda_version = assemblers.get(PTXAS)
+        if cuda_version is None:
             return {}
         substitutes: dict[Part, Cuda] = {}
-        measured_lines = self.measurements.cuda_versions
-        support = measured_lines.get(line)
+        measured_versions = self.measurements.cuda_versions
+        support = measured_versions.get(cuda_version)
         if support is not None and support.gpus:
             if support.libdevice:
                 substitutes["libdevice"] = Cuda.parse(support.libdevice)
             if support.header:
                 substitutes["header"] = Cuda.parse(support.header)
-        elif self.needs.tensor_map and not _has_tensor_map(line):
-            newer = [other for other in measured_lines if _has_tensor_map(other)]
+        elif self.needs.tensor_map and not _has_tensor_map(cuda_version):
+            newer = [other for other in measured_versions if _has_tensor_map(other)]
             if newer:
                 substitutes["header"] = min(newer)
         return substitutes
 
-    def _gpu_objections(
+    def _gpu_incompatibilities(
         self,
         assemblers: Mapping[str, Cuda],
         machine: Machine,
         evidence: _Evidence,
         refused: Collection[str],
     ) -> Iterator[Incompatibility]:
-        """One for each wanted GPU that is not served, unless a refused assembler explains that."""
+        """One for each wanted GPU that is not supported, unless a refused assembler explains that."""
         for gpu in self._gpus_not_using(refused, machine.gpus):
             if gpu not in evidence.abilities.gpus:
-                line = assemblers.get(self._assembler_for(gpu))
-                yield self._why_unserved(gpu, line, evidence.measured)
+                cuda_version = assemblers.get(self._assembler_for(gpu))
+                yield self._why_unsupported(gpu, cuda_version, evidence.measured)
 
-    def _why_unserved(self, gpu: Gpu, line: Cuda | None, measured: bool) -> Incompatibility:
-        """`line` is that of the GPU's assembler, or None if the wheel has no usable one."""
+    def _why_unsupported(self, gpu: Gpu, cuda_version: Cuda | None, measured: bool) -> Incompatibility:
+        """`cuda_version` is that of the GPU's assembler, or None if the wheel has no usable one."""
         assembler = self._assembler_for(gpu)
         shown = self.tables.describe(gpu)
         row = self.tables.row(gpu)
         if gpu.vendor is Vendor.AMD and not self.needs.amd:
-            reason = f"it cannot compile for {gpu} by itself: it has no AMD backend, or needs ROCm's ld.lld"
+            reason = f"this Triton cannot compile for {gpu} by itself: it has no AMD backend, or needs ROCm's ld.lld"
             return Incompatibility(Cause.GPU, assembler, reason, certain=True)
         if row is None:
-            reason = f"it is not known to serve {gpu}"
+            reason = f"this Triton is not known to support {gpu}"
             return Incompatibility(Cause.GPU, assembler, reason, certain=False)
-        if line is None:
+        if cuda_version is None:
             reason = f"{shown} needs {assembler}, which is unusable"
             return Incompatibility(Cause.GPU, assembler, reason, certain=True)
-        if not row.known_to(line):
-            reason = f"CUDA {line}'s ptxas does not serve {shown}"
+        if not row.known_to(cuda_version):
+            reason = f"CUDA {cuda_version}'s ptxas does not support {shown}"
             return Incompatibility(Cause.GPU, assembler, reason, certain=True)
-        pair = f"Triton {self.triton.version} with CUDA {line}"
+        combination = f"Triton {self.triton.version} with CUDA {cuda_version}"
         if gpu < COMMON_GPU:
-            failure = _mark_estimate(f"{pair} fails on tl.dot for {shown}", measured)
+            failure = _mark_estimate(f"{combination} fails on tl.dot for {shown}", measured)
             reason = f"{failure}; simpler kernels may work"
             return Incompatibility(Cause.MATMUL, assembler, reason, certain=measured)
-        reason = _mark_estimate(f"{pair} does not serve {shown}", measured)
+        reason = _mark_estimate(f"{combination} does not support {shown}", measured)
         return Incompatibility(Cause.GPU, assembler, reason, certain=measured)
 
-    def _driver_objections(
+    def _driver_incompatibilities(
         self, assemblers: Mapping[str, Cuda], machine: Machine, supported: Abilities
     ) -> Iterator[Incompatibility]:
-        """One for each line that is too new for the driver, on the GPUs wanted or else served."""
+        """One for each CUDA version that is too new for the driver, on the GPUs wanted or else supported."""
         if machine.driver is None:
             return
-        lines = self._lines_by_gpu(assemblers, machine.gpus or supported.gpus)
-        for line in sorted(set(lines.values()), reverse=True):
-            oldest = self.oldest_driver(line)
+        cuda_versions = self._cuda_by_gpu(assemblers, machine.gpus or supported.gpus)
+        for cuda_version in sorted(set(cuda_versions.values()), reverse=True):
+            oldest = self.oldest_driver(cuda_version)
             if oldest is None or not driver_meets(machine.driver, oldest):
-                gpus = [gpu for gpu in lines if lines[gpu] == line]
-                reason = f"{self._driver_demand(line, gpus)}, not {machine.driver}"
+                gpus = [gpu for gpu in cuda_versions if cuda_versions[gpu] == cuda_version]
+                reason = f"{self._driver_requirement(cuda_version, gpus)}, not {machine.driver}"
                 assembler = self._assembler_for(gpus[0])
                 yield Incompatibility(Cause.DRIVER, assembler, reason, certain=oldest is not None)
 
-    def _driver_demand(self, line: Cuda, gpus: list[Gpu]) -> str:
-        """Say which driver this line's kernels need, and why."""
-        oldest = self.oldest_driver(line)
-        if oldest != self._loading_driver(line):
-            return f"it launches only through cuLaunchKernelEx, which needs driver {oldest}"
-        origin = f"kernels for {gpu_list(gpus)} come from CUDA {line}"
+    def _driver_requirement(self, cuda_version: Cuda, gpus: list[Gpu]) -> str:
+        """Say which driver this CUDA version's kernels need, and why."""
+        oldest = self.oldest_driver(cuda_version)
+        if oldest != self._loading_driver(cuda_version):
+            return f"this Triton launches only through cuLaunchKernelEx, which needs driver {oldest}"
+        origin = f"kernels for {gpu_list(gpus)} come from CUDA {cuda_version}"
         if oldest:
             return f"{origin}: they need driver {oldest}"
         return f"{origin}: they need a driver that is not on record"
 
-    def _feature_objections(
+    def _feature_incompatibilities(
         self,
         machine: Machine,
         supported: Abilities,
@@ -306,14 +308,14 @@ class Compatibility:
     def _gpus_not_using(self, assemblers: Collection[str], gpus: Iterable[Gpu]) -> list[Gpu]:
         return [gpu for gpu in gpus if self._assembler_for(gpu) not in assemblers]
 
-    def _lines_by_gpu(self, assemblers: Mapping[str, Cuda], gpus: Iterable[Gpu]) -> dict[Gpu, Cuda]:
-        """The line of each GPU's assembler, in order. GPUs that have no assembler are left out."""
+    def _cuda_by_gpu(self, assemblers: Mapping[str, Cuda], gpus: Iterable[Gpu]) -> dict[Gpu, Cuda]:
+        """The CUDA version of each GPU's assembler, in order. GPUs that have no assembler are left out."""
         names = {gpu: self._assembler_for(gpu) for gpu in sorted(gpus)}
         return {gpu: assemblers[name] for gpu, name in names.items() if name in assemblers}
 
-    def _loading_driver(self, line: Cuda) -> str | None:
-        """The oldest driver that loads this line's kernels, whether or not it can launch them."""
-        return self.tables.oldest_driver(line, self.triton.platform)
+    def _loading_driver(self, cuda_version: Cuda) -> str | None:
+        """The oldest driver that loads this CUDA version's kernels, whether or not it can launch them."""
+        return self.tables.oldest_driver(cuda_version, self.triton.platform)
 
     def _with_needs(self, needs: Needs) -> "Compatibility":
         return replace(self, triton=self.triton._replace(needs=needs))
@@ -325,17 +327,17 @@ class Compatibility:
     @property
     def _upstream_assemblers(self) -> dict[str, Cuda]:
         assemblers = self.measurements.upstream.assemblers
-        return {name: Cuda.parse(line) for name, line in assemblers.items()}
+        return {name: Cuda.parse(cuda_version) for name, cuda_version in assemblers.items()}
 
     @cached_property
     def _is_same_compiler(self) -> bool:
-        """Whether it accepts the same ptxas: it is of the measured series, with its PTX rule."""
+        """Whether the Triton accepts the same ptxas: it is of the measured series, with its PTX rule."""
         same_rule = self.measurements.upstream.ptx_rule in ("", self.needs.ptx_rule)
         return same_rule and series(self.triton.version) == series(self.measurements.version)
 
     @cached_property
     def _is_same_code(self) -> bool:
-        """Whether it is the measured release, and not a fork, a nightly or another patch of it."""
+        """Whether the Triton is the measured release, and not a fork, a nightly or another patch of it."""
         same_name = canonicalize_name(self.triton.name) == canonicalize_name(self.measurements.name)
         same_version = without_cuda_label(self.triton.version) == self.measurements.version
         return self._is_same_compiler and same_name and same_version
@@ -350,9 +352,9 @@ class Compatibility:
         return self.triton.platform.system == LINUX
 
 
-def _has_tensor_map(line: Cuda) -> bool:
-    """Whether this line's cuda.h declares CUtensorMap."""
-    return line.major >= _FIRST_MAJOR_WITH_TENSOR_MAP
+def _has_tensor_map(cuda_version: Cuda) -> bool:
+    """Whether this CUDA version's cuda.h declares CUtensorMap."""
+    return cuda_version.major >= _FIRST_MAJOR_WITH_TENSOR_MAP
 
 
 def _mark_estimate(statement: str, measured: bool) -> str:

@@ -25,9 +25,9 @@ def _only_about(features: Sequence[str], lacks: Mapping[str, T]) -> dict[str, T]
 
 
 class Support(Schema, frozen=True):
-    """The result of the proof with one CUDA line.
+    """The result of the proof with one CUDA version.
 
-    `header` and `libdevice` name another line whose file it needs. `lacks` gives, for each of the
+    `header` and `libdevice` name another CUDA version whose file it needs. `lacks` gives, for each of the
     release's features, those of `gpus` for which it does not compile.
     """
 
@@ -39,7 +39,7 @@ class Support(Schema, frozen=True):
 
     def __post_init__(self) -> None:
         if bool(self.gpus) == bool(self.error):
-            raise ValueError("give either gpus (the line works) or error (it does not)")
+            raise ValueError("give either gpus (the CUDA version works) or error (it does not)")
 
     def about(self, features: Sequence[str]) -> "Support":
         """The result had only these features been tried."""
@@ -80,8 +80,8 @@ class Upstream(Schema, frozen=True):
         )
 
     def seen(self, support: Support | None = None) -> "Abilities":
-        """What was seen with one line's result, or else of the published wheel."""
-        # No CUDA line matters to AMD's GPUs, so those always come from the published wheel.
+        """What was seen with one CUDA version's result, or else of the published wheel."""
+        # No CUDA version matters to AMD's GPUs, so those always come from the published wheel.
         nvidia = self if support is None else support
         gpus = _both_vendors(nvidia.gpus, self.amd)
         features: dict[str, frozenset[Gpu]] = {}
@@ -107,13 +107,13 @@ def _both_vendors(capabilities: Iterable[int], amd_targets: Iterable[str]) -> fr
 
 
 class Abilities(NamedTuple):
-    """The GPUs that a Triton serves, and for each feature that was tried, those that have it."""
+    """The GPUs that a Triton supports, and for each feature that was tried, those that have it."""
 
     gpus: frozenset[Gpu]
     features: Mapping[str, frozenset[Gpu]]
 
     def only(self, gpus: Iterable[Gpu]) -> "Abilities":
-        """The part of it that is about these GPUs."""
+        """The abilities on these GPUs alone."""
         kept = self.gpus.intersection(gpus)
         features = {feature: having & kept for feature, having in self.features.items()}
         return Abilities(kept, features)
@@ -129,11 +129,11 @@ class Measurements(NamedTuple):
     borrowed: bool = False
 
     def around(self, cuda: Cuda) -> list[Support]:
-        """The result for this line, or else the nearest on each side within its major version."""
-        same_major = sorted(line for line in self.cuda_versions if line.major == cuda.major)
-        below = [line for line in same_major if line <= cuda][-1:]
-        above = [line for line in same_major if line >= cuda][:1]
-        return [self.cuda_versions[line] for line in sorted({*below, *above})]
+        """The result for this CUDA version, or else the nearest on each side within its major version."""
+        same_major = sorted(cuda_version for cuda_version in self.cuda_versions if cuda_version.major == cuda.major)
+        below = [cuda_version for cuda_version in same_major if cuda_version <= cuda][-1:]
+        above = [cuda_version for cuda_version in same_major if cuda_version >= cuda][:1]
+        return [self.cuda_versions[cuda_version] for cuda_version in sorted({*below, *above})]
 
 
 @dataclass(frozen=True)
@@ -145,28 +145,28 @@ class Expectations:
     tables: NvidiaTables
 
     def as_published(self) -> Abilities:
-        """Those of upstream's wheel, less AMD's GPUs if this Triton cannot compile for them."""
+        """The abilities of upstream's wheel, less AMD's GPUs if this Triton cannot compile for them."""
         upstream = self.measurements.upstream.seen()
         if self.needs.amd:
             return upstream
         return upstream.only(gpu for gpu in upstream.gpus if gpu.vendor is Vendor.NVIDIA)
 
     def with_assemblers(self, assemblers: Mapping[str, Cuda]) -> Abilities:
-        """Each NVIDIA GPU goes by the line of its assembler. No line matters to AMD's."""
+        """Each NVIDIA GPU goes by the CUDA version of its assembler. No CUDA version matters to AMD's."""
         expected = self.as_published().only(amd.GPUS)
-        for name, line in assemblers.items():
-            of_line = self._with_line(line)
-            nvidia = [gpu for gpu in of_line.gpus if gpu.vendor is Vendor.NVIDIA]
+        for name, cuda_version in assemblers.items():
+            of_version = self._with_cuda(cuda_version)
+            nvidia = [gpu for gpu in of_version.gpus if gpu.vendor is Vendor.NVIDIA]
             sent_here = [gpu for gpu in nvidia if self.needs.assembler_for(gpu) == name]
-            expected = _combined([expected, of_line.only(sent_here)], frozenset.union)
+            expected = _combined([expected, of_version.only(sent_here)], frozenset.union)
         return expected
 
-    def _with_line(self, line: Cuda) -> Abilities:
-        """What was measured with this line, or else an estimate from the other lines."""
+    def _with_cuda(self, cuda_version: Cuda) -> Abilities:
+        """What was measured with this CUDA version, or else an estimate from the other CUDA versions."""
         measurements = self.measurements
         upstream = measurements.upstream
-        nearby = [upstream.seen(support) for support in measurements.around(line) if support.gpus]
-        if nearby and line in measurements.cuda_versions:
+        nearby = [upstream.seen(support) for support in measurements.around(cuda_version) if support.gpus]
+        if nearby and cuda_version in measurements.cuda_versions:
             return nearby[0]
         if nearby:
             estimate = _combined(nearby, frozenset.intersection)
@@ -175,7 +175,7 @@ class Expectations:
             estimate = _combined(results, frozenset.union)
         else:
             return self.as_published().only(())
-        return estimate.only(self.tables.targets(line))
+        return estimate.only(self.tables.targets(cuda_version))
 
 
 def _combined(results: list[Abilities], operation: Callable[..., frozenset[Gpu]]) -> Abilities:

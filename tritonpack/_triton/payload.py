@@ -24,7 +24,7 @@ _NVIDIA_FILE = re.compile(rf"/({OLD_FOLDER}|{NEW_FOLDER})/(bin/|include/|lib/(cu
 class Layout(NamedTuple):
     """Where a Triton looks for NVIDIA's files, and the assemblers that it calls.
 
-    If `shared`, one file serves as every assembler.
+    If `shared`, one file acts as every assembler.
     """
 
     root: str
@@ -40,7 +40,7 @@ class Layout(NamedTuple):
 
 
 class Slot(NamedTuple):
-    """A place that one part of a toolchain must fill."""
+    """A path that one part of a toolchain must fill."""
 
     part: Part
     path: str

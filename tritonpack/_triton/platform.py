@@ -44,7 +44,7 @@ class Platform(NamedTuple):
 
     @property
     def distribution(self) -> str:
-        """The name under which Triton is published for it."""
+        """The name under which Triton is published for this platform."""
         if self.system == WINDOWS:
             return "triton-windows"
         return "triton"
@@ -64,13 +64,13 @@ class Platform(NamedTuple):
 
     @classmethod
     def running(cls) -> "Platform":
-        """The one that runs tritonpack."""
+        """The platform that runs tritonpack."""
         system = {"win32": WINDOWS, "darwin": MACOS}.get(sys.platform, sys.platform)
         return cls(system, usual_arch_name(platform.machine()))
 
     @classmethod
     def default(cls, system: str | None = None) -> "Platform":
-        """The one that wheels are built for when the user names no CPU, and perhaps no system."""
+        """The platform that wheels are built for when the user names no CPU, and perhaps no system."""
         running = cls.running()
         if (system or running.system) == WINDOWS:
             return cls(WINDOWS, "x86_64")

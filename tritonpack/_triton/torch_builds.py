@@ -16,7 +16,7 @@ _RENAMED = {101: 110}
 
 
 class TorchBuild(Schema, frozen=True, kw_only=True):
-    """A build of torch for one CUDA line.
+    """A build of torch for one CUDA version.
 
     It has machine code for `gpus`, and PTX, which the driver compiles, for `ptx`. `torch` is a
     release or a series. The `default` build is the one on the Python package index.
@@ -32,15 +32,15 @@ class TorchBuild(Schema, frozen=True, kw_only=True):
 
     @property
     def cuda_version(self) -> Cuda:
-        """Its CUDA."""
+        """The build's CUDA version."""
         return Cuda.parse(self.cuda)
 
     def has_code_for(self, gpu: Gpu) -> bool:
-        """Whether it has machine code that runs on a GPU."""
+        """Whether the build has machine code that runs on a GPU."""
         return any(_runs_on(built, gpu.number) for built in self.gpus)
 
     def unserved(self, machine: Machine) -> list[Gpu]:
-        """The machine's GPUs for which it has neither machine code nor PTX."""
+        """The machine's GPUs for which the build has neither machine code nor PTX."""
         nvidia = [gpu for gpu in machine.gpus if gpu.vendor is Vendor.NVIDIA]
         return [gpu for gpu in nvidia if not self.has_code_for(gpu) and not self._has_ptx_for(gpu)]
 
@@ -48,14 +48,14 @@ class TorchBuild(Schema, frozen=True, kw_only=True):
         return any(capability <= gpu.number for capability in self.ptx)
 
     def driver_lacking(self, machine: Machine, tables: NvidiaTables, platform: Platform) -> str | None:
-        """The driver that it needs, if the machine's is older."""
+        """The driver that the build needs, if the machine's is older."""
         oldest = tables.oldest_driver(self.cuda_version, platform)
         if oldest and machine.driver and not driver_meets(machine.driver, oldest):
             return oldest
         return None
 
     def suits(self, machine: Machine, tables: NvidiaTables, platform: Platform) -> bool:
-        """Whether it runs on a machine's GPUs and driver."""
+        """Whether the build runs on a machine's GPUs and driver."""
         return not (self.unserved(machine) or self.driver_lacking(machine, tables, platform))
 
 
@@ -86,8 +86,8 @@ class TorchBuilds(Schema, frozen=True):
             has_machine_code = all(build.has_code_for(gpu) for gpu in machine.gpus)
             return has_machine_code, build.default, build.cuda_version
 
-        suiting = [build for build in self.of(torch, platform) if build.suits(machine, tables, platform)]
-        return max(suiting, key=preference, default=None)
+        compatible = [build for build in self.of(torch, platform) if build.suits(machine, tables, platform)]
+        return max(compatible, key=preference, default=None)
 
     def why_unusable(self, torch: str, machine: Machine, tables: NvidiaTables, platform: Platform) -> str | None:
         """Why this release's `torch.compile` cannot work on a machine with any Triton, if known."""
@@ -102,8 +102,8 @@ class TorchBuilds(Schema, frozen=True):
     def why_none(self, torch: str, machine: Machine, tables: NvidiaTables, platform: Platform) -> str:
         """Why `best` found nothing among the builds on record."""
         builds = self.of(torch, platform)
-        if serving := [build for build in builds if not build.unserved(machine)]:
-            oldest = min(serving, key=lambda build: build.cuda_version)
+        if supporting := [build for build in builds if not build.unserved(machine)]:
+            oldest = min(supporting, key=lambda build: build.cuda_version)
             needed = oldest.driver_lacking(machine, tables, platform)
             return (
                 f"torch {torch}'s oldest build for this GPU is {oldest.cuda_version.label}, which needs driver {needed}"

@@ -23,7 +23,7 @@ class Cause(Enum):
 
 
 class Incompatibility(NamedTuple):
-    """One reason why it does not fit. Unless `certain`, `reason` says that it is an estimate."""
+    """One reason why a Triton is incompatible. Unless `certain`, `reason` says that it is an estimate."""
 
     cause: Cause
     assembler: str
@@ -33,12 +33,12 @@ class Incompatibility(NamedTuple):
 
 @dataclass(frozen=True)
 class Verdict:
-    """What a Triton serves with its assemblers, and what stands against a machine.
+    """What a Triton supports with its assemblers, and why it is incompatible with a machine.
 
     `abilities` are an estimate unless `measured`. `worth_proving` also holds the GPUs that only an
-    estimated objection rules out. `drivers` are the oldest that both load and launch each GPU's
-    kernels. `losses` are the features that upstream's wheel has on a served GPU and this one lacks.
-    `substitutes` are the parts of the toolchain that must come from another line than ptxas.
+    estimated incompatibility rules out. `drivers` are the oldest that both load and launch each GPU's
+    kernels. `losses` are the features that upstream's wheel has on a supported GPU and this one lacks.
+    `substitutes` are the parts of the toolchain that must come from another CUDA version than ptxas.
     """
 
     measured: bool
@@ -51,25 +51,25 @@ class Verdict:
 
     @property
     def supported(self) -> list[Gpu]:
-        """The GPUs of either vendor that it serves, in order."""
+        """The GPUs of either vendor that are supported, in order."""
         return sorted(self.abilities.gpus)
 
     def supported_of(self, vendor: Vendor) -> list[Gpu]:
-        """One vendor's GPUs that it serves, in order."""
+        """One vendor's GPUs that are supported, in order."""
         return [gpu for gpu in self.supported if gpu.vendor is vendor]
 
     @property
     def oldest_driver(self) -> str | None:
-        """The oldest driver that runs its kernels for any GPU."""
+        """The oldest driver that runs the Triton's kernels for any GPU."""
         return min(self.drivers.values(), key=numbers, default=None)
 
     @property
     def fits(self) -> bool:
-        """Whether nothing is known, or estimated, to stop it."""
+        """Whether nothing is known, or estimated, to stop the Triton."""
         return not self.incompatibilities
 
     def incompatibility(self, *causes: Cause) -> Incompatibility | None:
-        """The first objection of these kinds."""
+        """The first incompatibility of these kinds."""
         for incompatibility in self.incompatibilities:
             if incompatibility.cause in causes:
                 return incompatibility
@@ -79,7 +79,7 @@ class Verdict:
 def gpus_in_question(asked: tuple[Gpu, ...], supported: frozenset[Gpu]) -> list[Gpu]:
     """The GPUs that a requirement applies to.
 
-    They are those asked for, or else NVIDIA's that are served, or else AMD's.
+    They are those asked for, or else NVIDIA's that are supported, or else AMD's.
     """
     if asked:
         return sorted(asked)

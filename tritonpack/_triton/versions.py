@@ -25,7 +25,7 @@ def series(version: str) -> tuple[int, ...]:
 
 
 def meets(version: str, pin: str, prereleases: bool = True) -> bool:
-    """Whether a version meets a specifier such as `==3.6.0`, as pip judges that."""
+    """Whether a version meets a specifier such as `==3.6.0`, by pip's rules."""
     try:
         return SpecifierSet(pin).contains(version, prereleases=prereleases)
     except (InvalidSpecifier, InvalidVersion):
@@ -33,7 +33,7 @@ def meets(version: str, pin: str, prereleases: bool = True) -> bool:
 
 
 def without_cuda_label(version: str) -> str:
-    """The core's own version: `3.6.0` for `3.6.0+cu128`, `3.6.0+git1` for `3.6.0+cu128.git1`."""
+    """The base wheel's own version: `3.6.0` for `3.6.0+cu128`, `3.6.0+git1` for `3.6.0+cu128.git1`."""
     return re.sub(r"\+cu\d{3}(\.|$)", "+", version).rstrip("+")
 
 
@@ -50,12 +50,12 @@ class Python(NamedTuple):
 
     @property
     def tag(self) -> str:
-        """Its name in a wheel's tags, such as `cp313t`."""
+        """The ABI's name in a wheel's tags, such as `cp313t`."""
         return "cp" + str(self).replace(".", "")
 
     @property
     def tags(self) -> str:
-        """The first two tags of a wheel for it alone, such as `cp313-cp313t`."""
+        """The first two tags of a wheel for this ABI alone, such as `cp313-cp313t`."""
         return f"cp3{self.minor}-{self.tag}"
 
     @classmethod
@@ -70,5 +70,5 @@ class Python(NamedTuple):
 
     @classmethod
     def running(cls) -> "Python":
-        """The one that runs tritonpack."""
+        """The Python that runs tritonpack."""
         return cls(sys.version_info.minor, bool(sysconfig.get_config_var("Py_GIL_DISABLED")))

@@ -1,4 +1,4 @@
-"""A Triton wheel opened as the core of another."""
+"""A Triton wheel opened as the base of another."""
 
 import copy
 import re
@@ -69,7 +69,7 @@ class BaseWheel:
         return TritonCode(package, paths, files)
 
     def holds(self, member: str) -> bool:
-        """Whether it has a member, as any transform so far has left it."""
+        """Whether the wheel has a member, as any transform so far has left it."""
         if member in self._replaced:
             return True
         return member in self.archive.files and member not in self._removed
@@ -84,7 +84,7 @@ class BaseWheel:
         return data
 
     def with_files(self, replaced: Mapping[str, bytes], removed: Iterable[str] = ()) -> "BaseWheel":
-        """A copy of this core with files removed, and then small ones replaced or added.
+        """A copy of this base wheel with files removed, and then small ones replaced or added.
 
         The archive is shared, and unchanged.
         """
@@ -96,7 +96,7 @@ class BaseWheel:
         return changed
 
     def only_for(self, python: Python) -> "BaseWheel":
-        """A copy of this core whose tags for the stable ABI are narrowed to one Python."""
+        """A copy of this base wheel whose tags for the stable ABI are narrowed to one Python."""
         changed = copy.copy(self)
         if self.target.stable_abi:
             changed.tags = [f"{python.tags}-{tag.rpartition('-')[2]}" for tag in self.tags]
@@ -129,7 +129,7 @@ def _require_valid_name_and_tags(name: str, tags: list[str]) -> None:
 
 @contextmanager
 def open_base(path: Path, shown_as: str) -> Iterator[BaseWheel]:
-    """Open a core. `shown_as` is what errors call it."""
+    """Open a base wheel. `shown_as` is what errors call it."""
     try:
         with ZipReader(path) as archive:
             yield BaseWheel(archive)

@@ -6,13 +6,19 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from .._triton import amd, bitcode
+from .._triton import amd
 from .._triton import code as triton_code
-from .._triton.nvidia import files as nvidia_files
+from .._triton.nvidia.files import (
+    MAX_SMALL_FILE_BYTES,
+    CudaHeader,
+    ToolScanner,
+    bitcode_problem,
+    libdevice_problem,
+    read_header,
+)
 from .._triton.payload import ASSEMBLERS, HEADER_FILE, LIBDEVICE_FILE
-from .binaries import ELF_MAGIC, PE_MAGIC, Binary, BinaryScanner
+from .binaries import ELF_MAGIC, PE_MAGIC, Binary, BinaryScanner, BuiltFor, PythonScanner
 from .dist_info import MAX_METADATA_BYTES, installed_path
-from .python_abi import BuiltFor, PythonScanner
 from .zip_reader import CHUNK
 
 _TOOLS = (*ASSEMBLERS, "cuobjdump", "nvdisasm")
@@ -29,7 +35,7 @@ class FileFacts:
     tool_version: str | None = None
     is_assembler: bool = False
     has_hole: bool = False
-    header: nvidia_files.CudaHeader | None = None
+    header: CudaHeader | None = None
     bitcode_problem: str | None = "is too large to be a device library"
     source: triton_code.SourceFile | None = None
     built_for: BuiltFor | None = None
@@ -46,8 +52,8 @@ def role(name: str) -> str:
         return name
     if _is_tool(base):
         return "a tool"
-    if _is_core(base):
-        return "a core"
+    if _is_libtriton(base):
+        return "libtriton"
     return ""
 
 
@@ -55,7 +61,7 @@ def _is_tool(base: str) -> bool:
     return base.removesuffix(".exe") in _TOOLS
 
 
-def _is_core(base: str) -> bool:
+def _is_libtriton(base: str) -> bool:
     return base.startswith("libtriton.")
 
 
@@ -91,22 +97,22 @@ class _Scanners:
 
     def __init__(self, base: str, reread: Callable[[], Iterable[bytes]]) -> None:
         self._reread = reread
-        self._tool = nvidia_files.ToolScanner() if _is_tool(base) else None
-        self._core = PythonScanner() if _is_core(base) else None
+        self._tool = ToolScanner() if _is_tool(base) else None
+        self._python = PythonScanner() if _is_libtriton(base) else None
         self._binary: BinaryScanner | None = None
 
     def feed(self, chunk: bytes, is_first: bool) -> None:
         if is_first and chunk.startswith((ELF_MAGIC, PE_MAGIC)):
             self._binary = BinaryScanner(self._reread)
-        for scanner in (self._tool, self._core, self._binary):
+        for scanner in (self._tool, self._python, self._binary):
             if scanner is not None:
                 scanner.feed(chunk)
 
     def report_to(self, facts: FileFacts) -> None:
         if self._binary is not None:
             facts.binary = self._binary.finish()
-        if self._core is not None:
-            facts.built_for = self._core.built_for
+        if self._python is not None:
+            facts.built_for = self._python.built_for
         if self._tool is not None:
             facts.tool_version = self._tool.version
             facts.is_assembler = self._tool.is_assembler
@@ -143,7 +149,7 @@ def _bytes_to_keep(name: str, base: str) -> int:
     if name.endswith((".py", ".c")):
         return triton_code.MAX_SOURCE_BYTES
     if base in (HEADER_FILE, LIBDEVICE_FILE, *amd.DEVICE_LIBRARIES):
-        return nvidia_files.MAX_SMALL_FILE_BYTES
+        return MAX_SMALL_FILE_BYTES
     if _METADATA_FILE.fullmatch(name):
         return MAX_METADATA_BYTES
     return 0
@@ -151,11 +157,11 @@ def _bytes_to_keep(name: str, base: str) -> int:
 
 def _read_small_file(facts: FileFacts, name: str, base: str, data: bytes) -> None:
     if base == HEADER_FILE:
-        facts.header = nvidia_files.read_header(data)
+        facts.header = read_header(data)
     elif base == LIBDEVICE_FILE:
-        facts.bitcode_problem = nvidia_files.libdevice_problem(data)
+        facts.bitcode_problem = libdevice_problem(data)
     elif base in amd.DEVICE_LIBRARIES:
-        facts.bitcode_problem = bitcode.problem(data)
+        facts.bitcode_problem = bitcode_problem(data)
     elif name.endswith((".py", ".c")):
         inside_package = installed_path(name).partition("/")[2]
         if triton_code.shows_needs(inside_package):

@@ -31,7 +31,7 @@ class _BoundedReads(io.RawIOBase):
 
 
 def read_metadata(file: IO[bytes]) -> MetadataFields:
-    """Read the list of members and METADATA, or raise BadWheelError."""
+    """Read METADATA alone from any file that can seek, or raise BadWheelError."""
     try:
         with zipfile.ZipFile(_BoundedReads(file)) as archive:
             member = _metadata_member(archive)

@@ -104,24 +104,24 @@ def disagreeing_headers(archive: ZipReader) -> list[str]:
 
 
 def stray_bytes(archive: ZipReader) -> list[str]:
-    """Places where records do not follow one another exactly."""
-    places = []
+    """Locations where records do not follow one another exactly."""
+    locations = []
     expected_offsets = {0}
     for member in sorted(archive.members, key=lambda member: member.header_offset):
         if member.header_offset not in expected_offsets:
-            places.append(f"before {member.filename}")
+            locations.append(f"before {member.filename}")
         try:
             end = archive.local_header(member).data_offset + member.compress_size
         except DamagedZipError:
-            return places  # disagreeing_headers() names it.
+            return locations  # disagreeing_headers() names it.
         expected_offsets = {end}
         if member.flag_bits & HAS_DESCRIPTOR:
             expected_offsets = {end + size for size in _DESCRIPTOR_BYTES}
     if archive.directory_offset not in expected_offsets:
-        places.append("before the directory")
+        locations.append("before the directory")
     if not _ends_with_end_record(archive):
-        places.append("after the end record")
-    return places
+        locations.append("after the end record")
+    return locations
 
 
 def _ends_with_end_record(archive: ZipReader) -> bool:
@@ -132,7 +132,7 @@ def _ends_with_end_record(archive: ZipReader) -> bool:
 
 
 def require_safe(archive: ZipReader) -> None:
-    """Raise unless the archive is safe to use, for commands that do not judge it."""
+    """Raise unless the archive is safe to use, for commands that do not run the checks."""
     for rule, problem in (
         (over_limits, "it is past the limits"),
         (unsafe_paths, "it has unsafe paths"),

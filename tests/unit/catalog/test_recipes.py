@@ -47,7 +47,7 @@ def test_a_failed_lock_changes_nothing(index):
     assert Path("manifests/cuda-11.8.json").read_text() == "{}"
 
 
-def test_lock_refuses_a_ptxas_of_another_line():
+def test_lock_refuses_a_ptxas_of_another_cuda_version():
     toolkit = Path("recipes/cuda.toml")
     toolkit.write_text(toolkit.read_text().replace("11.8.89", "12.1.105"))
     assert "older than cuda.toml" in run("build", "--cuda", "11.8", expect=2).err
@@ -70,7 +70,7 @@ def test_lock_refuses_a_ptxas_of_another_line():
         ("schema = 1", 'schema = "1"', "Leave out the quotes"),
         ("schema = 1", "schema = 2", "Upgrade tritonpack"),
         ("schema = 1", "schema = = 1", "not valid TOML"),
-        ('"12.1" = {', '"twelve" = {', 'cuda."twelve": write CUDA lines like "11.8"'),
+        ('"12.1" = {', '"twelve" = {', 'cuda."twelve": write CUDA versions like "11.8"'),
         ('project = "triton", version = "9.1.0"', 'url = "https://me:pw@example.org/t.whl"', "use ~/.netrc"),
         ('project = "triton", version = "9.1.0"', 'url = "https://example.org/t.whl?token=x"', "no password or query"),
         ("schema = 1", "#" * 2_000_001, "larger than 2.0 MB"),
@@ -110,7 +110,7 @@ def test_files_as_windows_saves_them(encoding):
         ("--torch 1.13 --cuda 11.7", "No recipe records"),
         ("--torch 2.8 --triton 3.4.0 --cuda 12.8", "Give one of them"),
         ("--cuda 11.8 --from sorce", "Did you mean 'source'?"),
-        ("--cuda auto --gpu sm_120 --python 3.8", "No wheel for Python 3.8 serves sm_120"),
+        ("--cuda auto --gpu sm_120 --python 3.8", "No wheel for Python 3.8 supports sm_120"),
         ("--cuda 11.8 --slm", "Did you mean '--slim'?"),
         ("", "Which CUDA line?"),
     ],
@@ -142,7 +142,7 @@ def test_which_recipe_is_chosen(flags, triton, built_in):
     assert plan["triton"] == triton
 
 
-def test_every_recipe_is_measured_and_locked_for_every_line(built_in):
+def test_every_recipe_is_measured_and_locked_for_every_cuda_version(built_in):
     catalog = Catalog()
     assert sum(bool(entry.recipe.release) for entry in catalog.entries) == 18
     for entry in catalog.entries:
@@ -191,7 +191,7 @@ def test_matrix_filters(built_in):
     assert "refused: " in run("matrix", "--triton", "3.1.0", expect=0).out
 
 
-def test_matrix_gives_github_one_job_per_core(monkeypatch):
+def test_matrix_gives_github_one_job_per_base_wheel(monkeypatch):
     monkeypatch.setenv("GITHUB_OUTPUT", "outputs")
     run("matrix", "--triton", "9.1.0", "--github-output", expect=0)
     job = {"triton": "9.1.0", "python": PYTHON, "arch": ARCH, "cuda": "11.8,12.1,12.8"}

@@ -86,7 +86,7 @@ def test_build_parses_equal_python_files_once_and_changed_ones_again(parsed):
 
 
 @pytest.mark.parametrize("damage", [lambda text: b"[]", lambda text: text.replace(b'"__version__"', b'"__vintage__"')])
-def test_a_damaged_note_is_not_believed(damage):
+def test_a_damaged_scan_is_not_reused(damage):
     before = run(*BUILD, expect=0).wheel["checks"]
     (note,) = notes_of_parses()
     whole = note.read_bytes()
@@ -101,13 +101,13 @@ def test_a_parse_that_failed_is_not_kept_and_the_others_can_be_pruned():
     assert not notes_of_parses()
     run(*BUILD, expect=0)
     assert notes_of_parses()
-    (shelf,) = Store().home.glob("scans/*")
-    os.utime(shelf, (0, 0))
+    (folder,) = Store().home.glob("scans/*")
+    os.utime(folder, (0, 0))
     run("cache", "prune", expect=0)
-    assert not shelf.exists()
+    assert not folder.exists()
 
 
-def test_twins_in_a_wheel_are_inflated_once_unless_one_is_damaged(inflated):
+def test_duplicates_in_a_wheel_are_inflated_once_unless_one_is_damaged(inflated):
     wheel = Wheel()
     wheel.files |= dict.fromkeys(TWINS, random.Random(0).randbytes(2 << 20))
     path = wheel.write(Path())
@@ -136,7 +136,7 @@ def test_items_made_ahead_stop_when_they_are_not_wanted():
     assert next(counter) < 10
 
 
-def test_other_checks_remember_nothing(inflated, monkeypatch):
+def test_another_version_of_the_checks_reuses_no_scan(inflated, monkeypatch):
     monkeypatch.setattr(scans, "version_of_checks", lambda: "later")
     run(*BUILD, "--out", "again", expect=0)
     assert LARGE in inflated

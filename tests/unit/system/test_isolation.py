@@ -1,4 +1,4 @@
-"""An isolated command sees what it would see for real, and changes nothing. The kernel itself is the judge."""
+"""An isolated command sees what it would see for real, and changes nothing. The kernel itself is the oracle."""
 
 import os
 import random

@@ -1,4 +1,4 @@
-"""GPUs by product name: what is read, what is refused, and when the table is loaded."""
+"""GPUs by model name: what is read, what is refused, and when the table is loaded."""
 
 import re
 from pathlib import Path
@@ -83,7 +83,7 @@ def test_every_name_in_the_table_leads_to_its_own_row_alone(toolkit):
 
 
 def test_the_table_agrees_with_cuda_toml(toolkit):
-    without_rows = Toolkit(schema=1).with_products(toolkit.gpu_name_table)
+    without_rows = Toolkit(schema=1).with_gpu_names(toolkit.gpu_name_table)
     for row in toolkit.gpus:
         assert {without_rows.parse_gpu(name) for name in row.names} <= {row.gpu}
 
@@ -151,6 +151,6 @@ def test_a_name_in_two_rows_is_refused():
 
 
 def test_targets_and_the_rows_own_names_need_no_table(toolkit):
-    lazy = Toolkit(schema=1, gpus=toolkit.gpus).with_products(lambda: pytest.fail("The table was read."))
+    lazy = Toolkit(schema=1, gpus=toolkit.gpus).with_gpu_names(lambda: pytest.fail("The table was read."))
     for text in ("sm_90", "9.0", "120", "gfx942", "H100", "NVIDIA GeForce RTX 4090"):
         assert lazy.parse_gpu(text) == toolkit.parse_gpu(text)

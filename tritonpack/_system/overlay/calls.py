@@ -111,11 +111,11 @@ class Calls:
             first_line = _INTERPRETER.match(script.readline(256))
         if first_line is None or not os.access(self._view.real(found.path), os.X_OK):
             return
-        words = [tracee.push(word) for word in (*first_line.groups(), found.path) if word]
+        argv = [tracee.push(arg) for arg in (*first_line.groups(), found.path) if arg]
         pointers = tracee.read(tracee.arguments[call.path + 1], _MAX_ARGUMENTS * _POINTER.size)
         arguments = itertools.takewhile(bool, (pointer for (pointer,) in _POINTER.iter_unpack(pointers)))
-        words += [*list(arguments)[1:], 0]
-        tracee.arguments[call.path + 1] = tracee.push(b"".join(map(_POINTER.pack, words)))
+        argv += [*list(arguments)[1:], 0]
+        tracee.arguments[call.path + 1] = tracee.push(b"".join(map(_POINTER.pack, argv)))
         _point_at(tracee, call, self._view.real(self._view.resolve(first_line[1], True).path))
 
     def _getcwd(self, tracee: Tracee, call: Syscall) -> None:
@@ -129,7 +129,7 @@ class Calls:
         tracee.answer(len(path))
 
     def _list(self, tracee: Tracee, call: Syscall) -> None:
-        """List a folder that has changed. The call becomes a seek, so that the kernel keeps our place in it."""
+        """List a folder that has changed. The call becomes a seek, so that the kernel keeps our position in it."""
         descriptor = tracee.integer(0)
         folder = tracee.path_of(descriptor)
         if not self._view.is_changed_folder(folder):

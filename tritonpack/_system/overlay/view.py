@@ -179,7 +179,7 @@ class View:
         for path in (old, new):
             self._require_writable(_parent(path))
         self._copy_up(old)
-        # The kernel judges by what is there, unless one file plainly replaces another.
+        # The kernel decides by what is there, unless one file plainly replaces another.
         if os.path.lexists(self.real(new)) and (flags or any(os.path.isdir(self.real(path)) for path in (old, new))):
             self._copy_up(new)
         destination = self.real(new)

@@ -18,10 +18,11 @@ _FIRST_WITH_LAUNCH_EX = Cuda(11, 8)
 def driver_by_libcuda(reported: str | None, cuda: Cuda, tables: NvidiaTables, platform: Platform) -> str | None:
     """The driver that a machine counts as, given the CUDA version that its libcuda supports.
 
-    That is the `reported` one, unless the libcuda can do more than that driver, or less.
+    That is the `reported` one, unless the libcuda can do more than that driver, or less. The reported number
+    may mislead: JetPack 5 has no NVML to report one, and `cuda-compat` replaces libcuda.
     """
     milestones = _milestones(tables, platform)
-    by_libcuda = [driver for line, driver in milestones.items() if line <= cuda]
+    by_libcuda = [driver for cuda_version, driver in milestones.items() if cuda_version <= cuda]
     by_number = []
     if reported:
         by_number = [driver for driver in milestones.values() if driver_meets(reported, driver)]
@@ -36,13 +37,13 @@ def _milestones(tables: NvidiaTables, platform: Platform) -> dict[Cuda, str]:
     if tables.launch_ex_driver:
         milestones[_FIRST_WITH_LAUNCH_EX] = tables.launch_ex_driver
     for major in tables.drivers:
-        line = Cuda(int(major), 0)
-        if driver := tables.oldest_driver(line, platform):
-            milestones[line] = driver
+        cuda_version = Cuda(int(major), 0)
+        if driver := tables.oldest_driver(cuda_version, platform):
+            milestones[cuda_version] = driver
     return milestones
 
 
-class Step(Schema, frozen=True):
+class DriverStep(Schema, frozen=True):
     """The calls that one driver adds to those before it."""
 
     driver: str
@@ -54,7 +55,7 @@ class DriverExports(Schema, frozen=True):
     """The contents of driver-exports.json, oldest driver first."""
 
     schema: Literal[1]
-    steps: tuple[Step, ...]
+    steps: tuple[DriverStep, ...]
 
     def of(self, driver: str) -> list[str]:
         """The calls that a driver is known to have."""

@@ -1,4 +1,4 @@
-"""Telling a GPU's target from its product name, by the rules of recipes/tables/gpu-names.toml."""
+"""Telling a GPU's target from its model name, by the rules of recipes/tables/gpu-names.toml."""
 
 import re
 from collections.abc import Iterable, Iterator
@@ -7,15 +7,15 @@ from typing import Literal, NamedTuple
 from ..._schema import Schema
 from ..platform import Gpu, Vendor
 
-# Several times what any product's name takes, so that a log's long line stays cheap.
+# Several times what any model's name takes, so that a log's long line stays cheap.
 _MAX_CHARACTERS = 200
 _MAX_VARIANTS = 8
 # Trade marks, and what `nvidia-smi -L` puts around a name.
 _DECORATION = re.compile(r"(?i)^\s*GPU ?\d+ ?:|\(UUID:[^)\n]*\)?|\((R|TM)\)")
 
 
-class ProductRow(Schema, frozen=True):
-    """The products that have one target."""
+class GpuNameRow(Schema, frozen=True):
+    """The models that have one target."""
 
     target: str
     names: tuple[str, ...]
@@ -32,10 +32,10 @@ class GpuNameTable(Schema, frozen=True):
     schema: Literal[1]
     variants: tuple[str, ...] = ()
     brands: dict[str, tuple[str, ...]] = {}
-    products: tuple[ProductRow, ...] = ()
+    products: tuple[GpuNameRow, ...] = ()
 
 
-class _Product(NamedTuple):
+class _Model(NamedTuple):
     name: str
     gpu: Gpu
 
@@ -45,17 +45,17 @@ def name_key(text: str) -> str:
     return _join(_words(text))
 
 
-class Products:
-    """Looks up product names. Where `own` and the table both have a name, `own` wins."""
+class GpuNames:
+    """Looks up model names. Where `own` and the table both have a name, `own` wins."""
 
-    def __init__(self, table: GpuNameTable, own: Iterable[ProductRow] = ()) -> None:
+    def __init__(self, table: GpuNameTable, own: Iterable[GpuNameRow] = ()) -> None:
         self._table = table
-        self._products = _by_key(table.products) | _by_key(own)
+        self._models = _by_key(table.products) | _by_key(own)
         self._architectures = {row.target: name_key(row.architecture) for row in table.products}
 
     def named(self, text: str) -> Gpu | None:
         """The GPU that the whole of `text` names, if there is exactly one."""
-        return _only(self._readings(_join(_name_words(text))))
+        return _only(self._matches(_join(_name_words(text))))
 
     def leading(self, text: str) -> Gpu | None:
         """The GPU whose name `text` starts with, taking as many words as belong to the name."""
@@ -70,10 +70,10 @@ class Products:
             # A number that words follow is more often a size or a line number than a GeForce.
             if rest and words[0].isdigit():
                 break
-            gpus = self._readings(_join(words[:count]))
+            gpus = self._matches(_join(words[:count]))
             if not gpus:
                 continue
-            # Its own architecture would have been read with the name, so this is another product.
+            # Its own architecture would have been read with the name, so this is another model.
             if rest and rest[0] in self._architectures.values():
                 return None
             return _only(gpus)
@@ -84,13 +84,13 @@ class Products:
         words = [word for word in _name_words(text) if word not in ("nvidia", "geforce")]
         wanted = _between_spaces(words)
         names = []
-        for products in self._products.values():
-            for name, _ in products:
+        for models in self._models.values():
+            for name, _ in models:
                 if name not in names and wanted in _between_spaces(_words(name)):
                     names.append(name)
         return names
 
-    def _readings(self, text: str) -> set[Gpu]:
+    def _matches(self, text: str) -> set[Gpu]:
         """Every GPU that `text` can be read as: brands, a name, then variants."""
         gpus: set[Gpu] = set()
         for vendor in Vendor:
@@ -98,15 +98,15 @@ class Products:
                 # Tesla's 2050 and 2070 are not GeForce's.
                 if rest[:1].isdigit() and brand not in ("", "nvidia", "geforce"):
                     continue
-                gpus.update(gpu for gpu in self._unbranded_readings(rest) if gpu.vendor is vendor)
+                gpus.update(gpu for gpu in self._unbranded_matches(rest) if gpu.vendor is vendor)
         return gpus
 
-    def _unbranded_readings(self, text: str) -> Iterator[Gpu]:
+    def _unbranded_matches(self, text: str) -> Iterator[Gpu]:
         """Every GPU that `text` can be read as: a name, then variants."""
         for end in range(1, len(text) + 1):
-            for product in self._products.get(text[:end], ()):
-                if self._are_variants(text, end, product.gpu):
-                    yield product.gpu
+            for model in self._models.get(text[:end], ()):
+                if self._are_variants(text, end, model.gpu):
+                    yield model.gpu
 
     def _completions(self, key: str) -> set[Gpu]:
         """Every GPU with a name that starts like this."""
@@ -114,9 +114,9 @@ class Products:
         for vendor in Vendor:
             starts += [rest for _, rest in self._after_brands(key, vendor)]
         gpus: set[Gpu] = set()
-        for known, products in self._products.items():
+        for known, models in self._models.items():
             if known.startswith(tuple(starts)):
-                gpus.update(product.gpu for product in products)
+                gpus.update(model.gpu for model in models)
         return gpus
 
     def _after_brands(self, text: str, vendor: Vendor) -> Iterator[tuple[str, str]]:
@@ -140,9 +140,9 @@ class Products:
         return bool(pattern.fullmatch(text, start))
 
 
-def _by_key(rows: Iterable[ProductRow]) -> dict[str, list[_Product]]:
-    """Each product under its name, and under what people shorten that to, such as 4090 or A6000."""
-    products: dict[str, list[_Product]] = {}
+def _by_key(rows: Iterable[GpuNameRow]) -> dict[str, list[_Model]]:
+    """Each model under its name, and under what people shorten that to, such as 4090 or A6000."""
+    models: dict[str, list[_Model]] = {}
     for row in rows:
         gpu = Gpu.of_target(row.target)
         if gpu is None:
@@ -150,8 +150,8 @@ def _by_key(rows: Iterable[ProductRow]) -> dict[str, list[_Product]]:
         for name in row.names:
             short = re.sub(r"^[RG]TX (?=A?\d|PRO )", "", name)
             for key in (name_key(name), name_key(short), "".join(_words(name))):
-                products.setdefault(key, []).append(_Product(name, gpu))
-    return products
+                models.setdefault(key, []).append(_Model(name, gpu))
+    return models
 
 
 def _words(text: str) -> list[str]:

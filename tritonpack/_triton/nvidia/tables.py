@@ -6,12 +6,12 @@ from ..._errors import UsageError
 from ..._schema import Schema
 from ..._text import listing
 from ..platform import LINUX, WINDOWS, Gpu, Platform
-from .gpu_names import GpuNameTable, ProductRow, Products, name_key
+from .gpu_names import GpuNameRow, GpuNames, GpuNameTable, name_key
 from .versions import Cuda
 
 
 class GpuRow(Schema, frozen=True):
-    """One compute capability, some products that have it, and the lines whose ptxas accepts it."""
+    """One compute capability, some models that have it, and the CUDA versions whose ptxas accepts it."""
 
     capability: int
     names: tuple[str, ...]
@@ -24,7 +24,7 @@ class GpuRow(Schema, frozen=True):
         return Gpu.sm(self.capability)
 
     def known_to(self, cuda: Cuda) -> bool:
-        """Whether this line's ptxas accepts it."""
+        """Whether this CUDA version's ptxas accepts it."""
         if cuda < Cuda.parse(self.since):
             return False
         return not self.removed or cuda < Cuda.parse(self.removed)
@@ -39,11 +39,11 @@ class NvidiaTables(Schema, frozen=True, kw_only=True):
     gpus: tuple[GpuRow, ...] = ()
 
     def targets(self, cuda: Cuda) -> set[Gpu]:
-        """The GPUs that this line's ptxas knows, whatever Triton makes of them."""
+        """The GPUs that this CUDA version's ptxas knows, whatever Triton makes of them."""
         return {row.gpu for row in self.gpus if row.known_to(cuda)}
 
     def oldest_driver(self, cuda: Cuda, platform: Platform) -> str | None:
-        """The oldest driver of this system that loads the line's kernels, if that is on record."""
+        """The oldest driver of this system that loads the CUDA version's kernels, if that is on record."""
         by_system = {LINUX: self.drivers, WINDOWS: self.windows_drivers}
         by_major = by_system.get(platform.system, {})
         return by_major.get(str(cuda.major))
@@ -56,17 +56,17 @@ class NvidiaTables(Schema, frozen=True, kw_only=True):
         return None
 
     def describe(self, gpu: Gpu) -> str:
-        """A GPU with the products that people know it by."""
+        """A GPU with the models that people know it by."""
         row = self.row(gpu)
         if row is None or not row.names:
             return str(gpu)
         return f"{gpu} ({', '.join(row.names)})"
 
     def parse_gpu(self, text: str) -> Gpu:
-        """Read a target such as `sm_90`, or a product such as `H100` as nvidia-smi prints it."""
-        if gpu := self._target(text) or self._product(text):
+        """Read a target such as `sm_90`, or a model such as `H100` as nvidia-smi prints it."""
+        if gpu := self._target(text) or self._model(text):
             return gpu
-        if alike := self._products().containing(text):
+        if alike := self._models().containing(text):
             problem = f"is not a GPU's whole name: it is part of {listing(alike, 6)}"
         else:
             problem = "is not a GPU that tritonpack knows by name"
@@ -76,11 +76,11 @@ class NvidiaTables(Schema, frozen=True, kw_only=True):
         )
 
     def find_gpu(self, text: str) -> Gpu | None:
-        """The GPU whose product name starts `text`, such as a log's line; None if not sure."""
-        return self._products().leading(text)
+        """The GPU whose model name starts `text`, such as a log's line; None if not sure."""
+        return self._models().leading(text)
 
     def gpu_name_table(self) -> GpuNameTable:
-        """The products beyond those that the rows name. The catalog's subclass reads a file."""
+        """The models beyond those that the rows name. The catalog's subclass reads a file."""
         return GpuNameTable(schema=1)
 
     def _target(self, text: str) -> Gpu | None:
@@ -90,22 +90,22 @@ class NvidiaTables(Schema, frozen=True, kw_only=True):
             return None
         return gpu
 
-    def _product(self, text: str) -> Gpu | None:
+    def _model(self, text: str) -> Gpu | None:
         if text.rstrip().endswith("..."):  # nvidia-smi cut it short.
             return self.find_gpu(text)
-        return self._listed(text) or self._products().named(text)
+        return self._listed(text) or self._models().named(text)
 
     def _listed(self, text: str) -> Gpu | None:
-        """The GPU of the row with this very name, which spares reading the table of products."""
+        """The GPU of the row with this very name, which spares reading the table of models."""
         wanted = _plain(text)
         gpus = {row.gpu for row in self.gpus if wanted in map(_plain, row.names)}
         if wanted and len(gpus) == 1:
             return gpus.pop()
         return None
 
-    def _products(self) -> Products:
-        own = [ProductRow(str(row.gpu), row.names) for row in self.gpus]
-        return Products(self.gpu_name_table(), own)
+    def _models(self) -> GpuNames:
+        own = [GpuNameRow(str(row.gpu), row.names) for row in self.gpus]
+        return GpuNames(self.gpu_name_table(), own)
 
 
 def _plain(name: str) -> str:

@@ -1,4 +1,4 @@
-"""CUDA lines and driver versions, read the way people type them."""
+"""CUDA and driver versions, read the way people type them."""
 
 import re
 from typing import NamedTuple
@@ -8,7 +8,7 @@ from ..versions import numbers
 
 
 class Cuda(NamedTuple):
-    """A CUDA line, such as 11.8."""
+    """A CUDA version, such as 11.8."""
 
     major: int
     minor: int
@@ -18,7 +18,7 @@ class Cuda(NamedTuple):
 
     @property
     def label(self) -> str:
-        """Its name in a wheel's version and in a site, such as `cu118`."""
+        """The CUDA version's name in a wheel's version and in a site, such as `cu118`."""
         return f"cu{self.major}{self.minor}"
 
     @classmethod
@@ -28,13 +28,13 @@ class Cuda(NamedTuple):
         found = re.fullmatch(r"(\d{1,2})[._](\d{1,2})(?:\.\d+)?|(\d\d)(\d)", bare, re.ASCII)
         if not found:
             hint = "Write it like 11.8, cu118, 118 or 11.8.0."
-            raise UsageError(f"{text!r} is not a CUDA line.", hint)
+            raise UsageError(f"{text!r} is not a CUDA version.", hint)
         major, minor = (int(part) for part in found.groups() if part is not None)
         return cls(major, minor)
 
     @classmethod
     def of_wheel(cls, version: str) -> "Cuda | None":
-        """The line that a version's local label names, as in `3.6.0+cu128`."""
+        """The CUDA version that a wheel version's local label names, as in `3.6.0+cu128`."""
         found = re.search(r"[+.](cu\d{3})(?:\.|$)", version, re.ASCII)
         if not found:
             return None

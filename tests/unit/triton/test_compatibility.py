@@ -1,4 +1,4 @@
-"""The verdict, on tables small enough to check by eye."""
+"""The compatibility verdict, on tables small enough to check by eye."""
 
 import pytest
 
@@ -38,7 +38,7 @@ MEASURED = Measurements(
 )
 
 
-def judge(measurements=MEASURED, **changes):
+def compatibility(measurements=MEASURED, **changes):
     return Compatibility(Triton("triton", "3.3.1", LINUX, NEEDS)._replace(**changes), measurements, TABLES)
 
 
@@ -65,7 +65,7 @@ def machine(*capabilities, driver=None):
     ids=str,
 )
 def test_only_the_very_release_that_was_measured_gets_a_measured_verdict(changes, measured):
-    verdict = judge(**changes).with_line(Cuda(12, 8))
+    verdict = compatibility(**changes).with_line(Cuda(12, 8))
     assert (verdict.measured, gpu_list(verdict.supported)) == (measured, "sm_80, sm_90, sm_120")
 
 
@@ -81,12 +81,12 @@ def test_only_the_very_release_that_was_measured_gets_a_measured_verdict(changes
     ],
 )
 def test_each_gpu_goes_by_its_own_assembler(first, second, measured, gpus):
-    verdict = judge().verdict({"ptxas": Cuda.parse(first), "ptxas-blackwell": Cuda.parse(second)})
+    verdict = compatibility().verdict({"ptxas": Cuda.parse(first), "ptxas-blackwell": Cuda.parse(second)})
     assert (verdict.measured, gpu_list(verdict.supported)) == (measured, gpus)
 
 
 @pytest.mark.parametrize(
-    ("changes", "line", "certain"),
+    ("changes", "cuda_version", "certain"),
     [
         ({}, "13.0", True),
         ({"platform": ARM}, "13.0", True),
@@ -99,8 +99,8 @@ def test_each_gpu_goes_by_its_own_assembler(first, second, measured, gpus):
     ],
     ids=str,
 )
-def test_a_refusal_is_certain_only_for_the_code_that_was_measured_or_read(changes, line, certain):
-    verdict = judge(**changes).with_line(Cuda.parse(line))
+def test_a_refusal_is_certain_only_for_the_code_that_was_measured_or_read(changes, cuda_version, certain):
+    verdict = compatibility(**changes).with_line(Cuda.parse(cuda_version))
     refusal = verdict.incompatibility(Cause.ASSEMBLER)
     assert (refusal and refusal.certain) is certain
     assert refusal is None or ("estimate" in refusal.reason) != certain
@@ -108,7 +108,7 @@ def test_a_refusal_is_certain_only_for_the_code_that_was_measured_or_read(change
 
 
 @pytest.mark.parametrize(
-    ("changes", "line", "wanted", "incompatibilities"),
+    ("changes", "cuda_version", "wanted", "incompatibilities"),
     [
         ({}, "12.1", machine(80, 90, driver="525"), []),
         ({}, "12.1", machine(120), [(Cause.GPU, True)]),
@@ -129,25 +129,27 @@ def test_a_refusal_is_certain_only_for_the_code_that_was_measured_or_read(change
     ],
     ids=str,
 )
-def test_what_stands_against_a_machine(changes, line, wanted, incompatibilities):
-    verdict = judge(**changes).with_line(Cuda.parse(line), wanted)
+def test_the_incompatibilities_with_a_machine(changes, cuda_version, wanted, incompatibilities):
+    verdict = compatibility(**changes).with_line(Cuda.parse(cuda_version), wanted)
     assert [(found.cause, found.certain) for found in verdict.incompatibilities] == incompatibilities
 
 
 def test_a_proof_outranks_every_expectation():
-    verdict = judge(name="fork").verdict({"ptxas": Cuda(13, 0)}, machine(80), Abilities(frozenset([Gpu.sm(80)]), {}))
+    verdict = compatibility(name="fork").verdict(
+        {"ptxas": Cuda(13, 0)}, machine(80), Abilities(frozenset([Gpu.sm(80)]), {})
+    )
     assert (verdict.measured, gpu_list(verdict.supported), verdict.incompatibilities) == (True, "sm_80", ())
 
 
 def test_the_published_wheel_needs_the_driver_of_the_assembler_that_a_gpu_goes_to():
     upstream = Upstream(assemblers={"ptxas": "12.8", "ptxas-blackwell": "13.0"}, second_ptxas_from=90, gpus=(80, 90))
-    published = judge(MEASURED._replace(upstream=upstream), needs=None)
+    published = compatibility(MEASURED._replace(upstream=upstream), needs=None)
     assert [published.as_published(machine(gpu, driver="550")).fits for gpu in (80, 90)] == [True, False]
 
 
-@pytest.mark.parametrize("line", ["11.8", "11.7"])
-def test_cuda_11_borrows_a_header_whether_or_not_the_line_was_measured(line):
-    assert judge().with_line(Cuda.parse(line)).substitutes == {"header": Cuda(12, 1)}
+@pytest.mark.parametrize("cuda_version", ["11.8", "11.7"])
+def test_cuda_11_borrows_a_header_whether_or_not_the_cuda_version_was_measured(cuda_version):
+    assert compatibility().with_line(Cuda.parse(cuda_version)).substitutes == {"header": Cuda(12, 1)}
 
 
 @pytest.mark.parametrize(
