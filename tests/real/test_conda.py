@@ -1,4 +1,4 @@
-"""conda-forge's own Triton: doctor judges what it really uses, and each cure works as it is printed."""
+"""conda-forge's own Triton: doctor checks what it really uses, and each remedy works as it is printed."""
 
 import os
 import shutil
@@ -85,5 +85,5 @@ def test_from_a_fresh_environment_to_a_kernel_for_blackwell():
         paste(damaged.checks[check]["hint"])
 
     assert error_on(100) is None
-    mended = examine("doctor", "sm_100")
-    assert mended.code == 0 and not mended.with_status("warn")
+    repaired = examine("doctor", "sm_100")
+    assert repaired.code == 0 and not repaired.with_status("warn")

@@ -1,4 +1,4 @@
-"""Faults planted in a real environment: explain knows Triton's own error, doctor names each, and `fix` cures it."""
+"""Faults planted in a real environment: explain knows Triton's own error, doctor names each, and `fix` repairs it."""
 
 import json
 import os
@@ -67,8 +67,8 @@ def environment(in_an_empty_folder, installed, wheels, monkeypatch, tmp_path):
     monkeypatch.setenv("PIP_FIND_LINKS", str(wheels))
 
 
-def pip(*arguments, cwd=None):
-    subprocess.run(["env/bin/python", "-m", "pip", "--quiet", *arguments], check=True, capture_output=True, cwd=cwd)
+def pip(*args, cwd=None):
+    subprocess.run(["env/bin/python", "-m", "pip", "--quiet", *args], check=True, capture_output=True, cwd=cwd)
 
 
 def use_triton():
@@ -176,7 +176,7 @@ def fault(plant, check, finding, by_fix):
         fault(shadow, "install.shadowing", "install.shadowed", False),
     ],
 )
-def test_explained_named_fixed_undone_and_cured_by_pasting(plant, check, finding, by_fix, monkeypatch):
+def test_explained_named_fixed_undone_and_repaired_by_pasting(plant, check, finding, by_fix, monkeypatch):
     plant(monkeypatch)
     broken = use_triton()
     assert broken.returncode != 0
@@ -215,7 +215,7 @@ def test_an_empty_libcuda_is_blamed_and_not_the_cache_that_it_spoils():
     assert doctor(expect=0).checks["cache.contents"]["status"] == "pass"
 
 
-def test_a_v100_on_an_old_driver_gets_a_triton_that_serves_it():
+def test_a_v100_on_an_old_driver_gets_a_triton_that_supports_it():
     old_machine = ("--python", "env", "--gpu", "Tesla V100-SXM2-16GB", "--driver", "470.82.01", "--json")
     run("fix", "--yes", *old_machine, expect=0)
     assert (SITE / "triton-3.1.0+cu118.dist-info").is_dir()

@@ -48,7 +48,7 @@ def test_a_cu118_and_a_cu130_wheel_pass_the_proof_and_broken_ones_fail():
         )
 
 
-def test_a_users_kernel_is_judged_there_as_the_gpu_would():
+def test_a_users_kernel_is_checked_there_as_the_gpu_would():
     shutil.copy(PROJECT / "tests/support/programs/library.py", ".")
     Path("program.py").write_text("from library import *\nmultiply(5)\nfill[(1,)](X, 16)\n")
     choice = ("--os", "windows", "--torch", "2.10", "--cuda", "13.0", "--python", "3.11")

@@ -30,10 +30,10 @@ def install(wheel):
     subprocess.run([*command, wheel.write(Path("wheels"))], check=True)
 
 
-def uv_pip(verb, *arguments, python="env/bin/python"):
+def uv_pip(verb, *args, python="env/bin/python"):
     """What a user's own installer does to an environment."""
     uv = Path(sysconfig.get_path("scripts"), "uv")
-    command = [uv, "pip", verb, "--no-config", "--offline", "--python", python, *map(str, arguments)]
+    command = [uv, "pip", verb, "--no-config", "--offline", "--python", python, *map(str, args)]
     variables = os.environ | {"UV_CACHE_DIR": os.path.abspath("uv-cache"), "UV_LINK_MODE": "copy"}
     return subprocess.run(command, check=True, capture_output=True, text=True, env=variables).stdout
 
@@ -53,7 +53,7 @@ def outside_journals(*folders):
 
 
 def install_torch(pin, version="9.0.0", name="triton", ptxas=None, folders_up=2, architectures=None, **built_for):
-    """A stand-in torch. `built_for` is what its version.py says of `cuda` and `hip`."""
+    """A stub torch. `built_for` is what its version.py says of `cuda` and `hip`."""
     files = {
         "torch/__init__.py": _TORCH.format(architectures=architectures).encode(),
         "torch/version.py": "".join(f"{k}: str = {v!r}\n" for k, v in built_for.items()).encode(),

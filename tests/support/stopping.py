@@ -9,7 +9,7 @@ from tritonpack._cli.main import main
 
 
 def stopping_at(number, stop):
-    """A stand-in for os.replace that calls `stop` before the journal's rename of this number."""
+    """A fake for os.replace that calls `stop` before the journal's rename of this number."""
     counter = itertools.count(1)
     replace = os.replace
 
@@ -23,6 +23,6 @@ def stopping_at(number, stop):
 
 
 if __name__ == "__main__":
-    name, number, *arguments = sys.argv[1:]
+    name, number, *argv = sys.argv[1:]
     os.replace = stopping_at(int(number), lambda: signal.raise_signal(signal.Signals[name]))
-    sys.exit(main(arguments))
+    sys.exit(main(argv))

@@ -6,11 +6,11 @@ from typing import BinaryIO, Literal
 import msgspec
 
 from .._report.results import Finding
+from .advice import Adviser
 from .remedies.actions import Remedy
 from .remedies.shells import Terminal, users_shell
 from .rules import Rule
-from .scan import Reading, read
-from .steps import Adviser
+from .scan import LogScan, read
 
 
 class Explanation(msgspec.Struct, kw_only=True):
@@ -23,43 +23,43 @@ class Explanation(msgspec.Struct, kw_only=True):
 
 def explain(log: BinaryIO, shell: str | None = None) -> Explanation:
     """Read a log once, and give its known causes, the root one first."""
-    reading = read(log)
-    adviser = Adviser(reading)
-    facts = dict(reading.machine.facts)
-    if "gpu" not in facts and adviser.product:
-        facts["gpu_name"] = adviser.product.name.removeprefix("NVIDIA ").removeprefix("GeForce ")
+    scan = read(log)
+    adviser = Adviser(scan)
+    facts = dict(scan.machine.facts)
+    if "gpu" not in facts and adviser.gpu_model:
+        facts["gpu_name"] = adviser.gpu_model.name.removeprefix("NVIDIA ").removeprefix("GeForce ")
     if adviser.system:
         facts["system"] = adviser.system
     terminal = Terminal(users_shell(shell, adviser.system))
-    findings = [_finding(rule, reading, adviser, terminal) for rule in reading.causes]
+    findings = [_finding(rule, scan, adviser, terminal) for rule in scan.causes]
     return Explanation(findings=findings, facts=facts)
 
 
-def _finding(rule: Rule, reading: Reading, adviser: Adviser, terminal: Terminal) -> Finding:
-    sighting = reading.sightings[rule]
+def _finding(rule: Rule, scan: LogScan, adviser: Adviser, terminal: Terminal) -> Finding:
+    matched = scan.matches[rule]
     candidates = adviser.for_this_system(rule.candidates)
     finding = Finding(
         id=rule.id,
-        line=sighting.line,
-        line_number=sighting.line_number,
-        count=sighting.count,
+        line=matched.line,
+        line_number=matched.line_number,
+        count=matched.count,
         cause=adviser.filled(rule, rule.cause),
         fix=terminal.write(adviser.remedy(rule)),
         packaging=rule.packaging,
         candidates=[adviser.filled(rule, text) for text in candidates],
     )
-    if reading.is_conjecture(rule):
+    if scan.is_conjecture(rule):
         finding.cause = f"Nothing here shows that this line is Triton's. If it is: {finding.cause}"
         finding.packaging = None
     return finding
 
 
 def local_remedy(log: str) -> Remedy:
-    """The cure for the first cause that is mended alike in any environment. It may be empty."""
-    reading = read(io.BytesIO(log.encode(errors="replace")))
+    """The remedy for the first cause whose fix is the same in any environment. It may be empty."""
+    scan = read(io.BytesIO(log.encode(errors="replace")))
     # The caller ran Triton or its torch, whether or not the output says so.
-    reading.machine.signs.add("triton-at-work")
-    for rule in reading.causes:
+    scan.machine.signs.add("triton-at-work")
+    for rule in scan.causes:
         if rule.local:
-            return Adviser(reading).remedy(rule)
+            return Adviser(scan).remedy(rule)
     return ()

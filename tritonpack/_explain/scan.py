@@ -1,16 +1,36 @@
 """Reading a log once, for the rules that it matches and what it says of its machine."""
 
 import re
-from collections.abc import Iterator
+from bisect import bisect_right
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
+from itertools import islice
 from typing import BinaryIO, NamedTuple
 
-from .facts import LoggedMachine
-from .log_reader import Block, blocks, line_at
-from .rules import Rule, load_rules
-from .templates import Searcher
-from .tracebacks import is_quoted_source, library_above, under_frames
+from .._triton.platform import LINUX, MACOS, WINDOWS
+from .log_reader import TRACEBACK_BYTES, Block, blocks, line_at
+from .rules import Rule, Searcher, load_rules
 
+_TRACEBACK_HEADER = b"Traceback (most recent call last)"
+_FRAME = re.compile(rb'File "[^\n]{1,600}", line \d')
+# From 3.13, a statement of several lines is quoted whole.
+_STATEMENT_BYTES = 2000
+# pytest marks the line that raised with >, and IPython numbers every line.
+_STATEMENT = re.compile(r"(?:-*> +)?(?:\d+ +)?(?:(?:raise|assert) |\w+ \+?= )")
+_PACKAGE = re.compile(rb"(?:site|dist)-packages[/\\]{1,2}(\w{1,60})")
+_MAX_GPU_MENTIONS = 20
+_GPU_MODEL = re.compile(rb"(?:NVIDIA|Tesla|GeForce|Quadro|RTX) ?[\w ()-]{2,50}")
+# Words before a version that is asked for, or on its way out.
+_NOT_INSTALLED = re.compile(
+    rb"(?:requires|requirement|depends on|found for|Requires-Dist:|[Uu]ninstall(?:ing|ed)|existing installation:)"
+    rb"\s+[`'\"]?(?:pytorch[-_])?\Z"
+)
+# Such as open-clip-torch and lion-pytorch.
+_END_OF_ANOTHER_NAME = re.compile(rb"\w[-_](?:py)?\Z")
+_CONTEXT_BYTES = 48
+# NVIDIA's inference server has the same name.
+_INFERENCE_SERVER = re.compile(rb"(?i)triton[ _-]?(?:server|client|inference)")
+_SYSTEM_SIGNS = {"windows": WINDOWS, "macos": MACOS, "linux": LINUX, "windows-likely": WINDOWS}
 # A log of so few lines is only the error, cut out of one that would have said whose it is.
 _EXCERPT_LINES = 2
 _EXCERPT_BYTES = 2000
@@ -20,7 +40,73 @@ _NAMES_TRITON = re.compile(r"(?i)triton(?![ _-]?(?:server|client|inference))")
 
 
 @dataclass
-class Sighting:
+class LoggedMachine:
+    """The facts and signs of rules.toml that a log holds.
+
+    `gpu_mentions` are pieces of the log that may start with a GPU's name.
+    """
+
+    facts: dict[str, str] = field(default_factory=dict)
+    signs: set[str] = field(default_factory=set)
+    gpu_mentions: list[str] = field(default_factory=list)
+
+    @property
+    def system(self) -> str | None:
+        """The operating system, by the plainest sign of one."""
+        for sign, system in _SYSTEM_SIGNS.items():
+            if sign in self.signs:
+                return system
+        return None
+
+    @property
+    def shows_triton(self) -> bool:
+        """Whether Triton may have a part in the log."""
+        if "triton-at-work" in self.signs:
+            return True
+        # Beside another compiler's output, the name alone is not enough.
+        return "triton-named" in self.signs and "other-compiler" not in self.signs
+
+    def note(self, data: bytes, searcher: Searcher) -> None:
+        """Take in one more block."""
+        self._note_facts(data, searcher)
+        self._note_installed(searcher)
+        self._note_signs(data, searcher)
+        self._note_gpu_models(data, searcher)
+
+    def _note_facts(self, data: bytes, searcher: Searcher) -> None:
+        """Take each fact from its first believable mention."""
+        for name, templates in load_rules().facts.items():
+            if name in self.facts:
+                continue
+            mentions = searcher.matches_of_any(templates)
+            believable = (match for match in mentions if _is_believable(name, data, match.start()))
+            if first := min(believable, key=re.Match.start, default=None):
+                self.facts[name] = first.group(1).decode()
+
+    def _note_installed(self, searcher: Searcher) -> None:
+        """Let the last statement of what is installed overrule any mention."""
+        for name, templates in load_rules().installed.items():
+            statements = searcher.matches_of_any(templates)
+            if last := max(statements, key=re.Match.start, default=None):
+                self.facts[name] = last.group(1).decode()
+
+    def _note_signs(self, data: bytes, searcher: Searcher) -> None:
+        signs = load_rules().signs
+        for name in signs.keys() - self.signs - {"gpu-model"}:
+            matches = searcher.matches_of_any(signs[name])
+            if any(not _INFERENCE_SERVER.match(data, match.start()) for match in matches):
+                self.signs.add(name)
+
+    def _note_gpu_models(self, data: bytes, searcher: Searcher) -> None:
+        if len(self.gpu_mentions) >= _MAX_GPU_MENTIONS:
+            return
+        for template in load_rules().signs["gpu-model"]:
+            for match in islice(searcher.matches(template), _MAX_GPU_MENTIONS):
+                self.gpu_mentions.append(_gpu_model_at(data, match.start()))
+
+
+@dataclass
+class RuleMatch:
     """The first line that a rule matched, the words taken from it, and how many lines matched."""
 
     line: str
@@ -30,7 +116,7 @@ class Sighting:
 
 
 class _Rank(NamedTuple):
-    """A cause's place in the report. Lower comes first."""
+    """A cause's position in the report. Lower comes first."""
 
     is_symptom: bool
     line_number: int
@@ -38,16 +124,16 @@ class _Rank(NamedTuple):
 
 
 @dataclass
-class Reading:
+class LogScan:
     """What a log holds."""
 
-    sightings: dict[Rule, Sighting] = field(default_factory=dict)
+    matches: dict[Rule, RuleMatch] = field(default_factory=dict)
     machine: LoggedMachine = field(default_factory=LoggedMachine)
     is_excerpt: bool = True
 
     def concerns_triton(self, rule: Rule) -> bool:
         """Whether the log gives reason to connect a rule's line with Triton."""
-        line = self.sightings[rule].line
+        line = self.matches[rule].line
         return self.machine.shows_triton or bool(_NAMES_TRITON.search(line))
 
     def is_conjecture(self, rule: Rule) -> bool:
@@ -57,7 +143,7 @@ class Reading:
     @property
     def causes(self) -> list[Rule]:
         """The rules that apply, each cause before what follows from it."""
-        possible = [rule for rule in self.sightings if self._is_possible(rule)]
+        possible = [rule for rule in self.matches if self._is_possible(rule)]
         ids = {rule.id for rule in possible}
         standing = [rule for rule in possible if ids.isdisjoint(rule.yields_to)]
         causes = [rule for rule in standing if not rule.wrapper]
@@ -81,25 +167,25 @@ class Reading:
         # A cause is mostly printed above what it led to, but streams that are buffered apart can
         # swap them. So a rule is ranked no earlier than the rules that it follows.
         followed = [other for other in causes if other.id in rule.follows]
-        line_number = max(self.sightings[other].line_number for other in (rule, *followed))
+        line_number = max(self.matches[other].line_number for other in (rule, *followed))
         return _Rank(rule.symptom, line_number, follows_another=bool(followed))
 
 
-def read(log: BinaryIO) -> Reading:
+def read(log: BinaryIO) -> LogScan:
     """Read a log of any size."""
     rules = load_rules()
-    reading = Reading()
+    scan = LogScan()
     for block in blocks(log):
         searcher = Searcher(rules.templates, block.data)
-        reading.machine.note(block.data, searcher)
+        scan.machine.note(block.data, searcher)
         if not _is_excerpt(block.data):
-            reading.is_excerpt = False
+            scan.is_excerpt = False
         for rule in rules.rules:
             for match in _matches(rule, block, searcher):
-                if rule not in reading.sightings:
-                    reading.sightings[rule] = _sighting(block, match)
-                reading.sightings[rule].count += 1
-    return reading
+                if rule not in scan.matches:
+                    scan.matches[rule] = _rule_match(block, match)
+                scan.matches[rule].count += 1
+    return scan
 
 
 def _is_excerpt(data: bytes) -> bool:
@@ -108,12 +194,12 @@ def _is_excerpt(data: bytes) -> bool:
     return sum(1 for line in data.splitlines() if line.strip()) <= _EXCERPT_LINES
 
 
-def _sighting(block: Block, match: re.Match[bytes]) -> Sighting:
+def _rule_match(block: Block, match: re.Match[bytes]) -> RuleMatch:
     position = match.end() - 1
     words = {name: word.decode() for name, word in match.groupdict().items()}
-    words["library"] = library_above(block.data, position)
+    words["library"] = _library_above(block.data, position)
     line_number = block.first_line + block.data.count(b"\n", 0, position)
-    return Sighting(line_at(block.data, position), line_number, words)
+    return RuleMatch(line_at(block.data, position), line_number, words)
 
 
 def _matches(rule: Rule, block: Block, searcher: Searcher) -> list[re.Match[bytes]]:
@@ -124,7 +210,7 @@ def _matches(rule: Rule, block: Block, searcher: Searcher) -> list[re.Match[byte
             position = match.end() - 1
             line_start = block.data.rfind(b"\n", max(0, position - _LONGEST_LINE), position)
             is_new = position >= block.fresh_from and line_start not in by_line
-            if is_new and not is_quoted_source(block.data, position):
+            if is_new and not _is_quoted_source(block.data, position):
                 by_line[line_start] = match
     return [by_line[line_start] for line_start in sorted(by_line)]
 
@@ -136,4 +222,73 @@ def _matches_of_template(template: str, data: bytes, searcher: Searcher) -> Iter
         return searcher.matches(error)
     if not searcher.may_match(template):
         return iter(())
-    return under_frames(data, searcher.matches(frame), searcher.matches(error))
+    return _under_frames(data, searcher.matches(frame), searcher.matches(error))
+
+
+def _gpu_model_at(data: bytes, position: int) -> str:
+    named = _GPU_MODEL.match(data, position)
+    if named is None:
+        return ""
+    return named.group().decode()
+
+
+def _is_believable(name: str, data: bytes, position: int) -> bool:
+    """Whether a mention of a version may be of the installed one."""
+    before = data[max(0, position - _CONTEXT_BYTES) : position]
+    if name == "torch" and _END_OF_ANOTHER_NAME.search(before):
+        return False
+    return not _NOT_INSTALLED.search(before)
+
+
+def _is_quoted_source(data: bytes, position: int) -> bool:
+    """Whether a line is source that a traceback quotes.
+
+    Such a line may hold the text of an error that was never raised.
+    """
+    if _STATEMENT.match(line_at(data, position)):
+        return True
+    return _is_indented_under_a_frame(data, position)
+
+
+def _is_indented_under_a_frame(data: bytes, position: int) -> bool:
+    frame = data.rfind(b'File "', max(0, position - _STATEMENT_BYTES), position)
+    if frame < 0 or not _FRAME.match(data, frame):
+        return False
+    # Going by the column allows for whatever prefix the lines have.
+    frame_start = data.rfind(b"\n", max(0, frame - _STATEMENT_BYTES), frame) + 1
+    column = frame - frame_start
+    below = data[frame : position + 1].split(b"\n")[1:]
+    indent = slice(max(0, column - 2), column + 2)
+    return bool(below) and all(line[indent].isspace() for line in below)
+
+
+def _under_frames(
+    data: bytes, frames: Iterable[re.Match[bytes]], errors: Iterable[re.Match[bytes]]
+) -> Iterator[re.Match[bytes]]:
+    """Those of the errors that have one of the frames above them, in the same traceback."""
+    frame_ends = [frame.end() for frame in frames]
+    headers = [header.start() for header in re.finditer(re.escape(_TRACEBACK_HEADER), data)]
+    for error in errors:
+        frame = _last_before(frame_ends, error.start())
+        is_near = frame >= 0 and error.start() - frame <= TRACEBACK_BYTES
+        if is_near and _last_before(headers, error.start()) < frame:
+            yield error
+
+
+def _last_before(positions: list[int], limit: int) -> int:
+    """The last of these sorted positions that is not past `limit`, or -1 as `find` gives."""
+    count = bisect_right(positions, limit)
+    if count == 0:
+        return -1
+    return positions[count - 1]
+
+
+def _library_above(data: bytes, position: int) -> str:
+    """The last package in the traceback above a line, other than Triton itself."""
+    start = max(0, position - TRACEBACK_BYTES)
+    start = max(start, data.rfind(_TRACEBACK_HEADER, start, position))
+    end = max(start, data.rfind(b"\n", start, position))
+    for name in reversed(_PACKAGE.findall(data, start, end)):
+        if name != b"triton":
+            return str(name.decode())
+    return "the library that imports it"

@@ -1,1 +1,1 @@
-"""Finding out why an installed Triton does not work, and mending it: `doctor`, `explain` and `fix`."""
+"""Finding out why an installed Triton does not work, and repairing it: `doctor` and `fix`."""

@@ -189,7 +189,7 @@ class Journal:
         state.partial = False
         self._save()
 
-    def place_when_abandoned(self) -> Path:
+    def path_when_abandoned(self) -> Path:
         """Where `abandon` would keep its files."""
         number = 1
         while os.path.lexists(self._kept_folder(number)):
@@ -198,7 +198,7 @@ class Journal:
 
     def abandon(self) -> None:
         """Stop being a journal, with no step taken back and no file deleted."""
-        _move(self.folder, self.place_when_abandoned())
+        _move(self.folder, self.path_when_abandoned())
 
     def _kept_folder(self, number: int) -> Path:
         return self.folder.parent / f"kept-{number}"
@@ -219,9 +219,9 @@ class Journal:
         number = 1
         while os.path.lexists(self._kept_folder(number) / path.name):
             number += 1
-        place = self._kept_folder(number) / path.name
-        self.kept.append(place)
-        _move(path, place)
+        kept_path = self._kept_folder(number) / path.name
+        self.kept.append(kept_path)
+        _move(path, kept_path)
 
     def _save(self) -> None:
         draft = self.folder / f"{_FILE}.draft"
@@ -267,7 +267,7 @@ def _has_both_ends(step: Step) -> bool:
 
 
 def _collides(source: Path, target: Path) -> bool:
-    """Whether some file is in both places, with different contents."""
+    """Whether some file is at both paths, with different contents."""
     if not os.path.lexists(target) or source.is_symlink():
         return False
     if source.is_dir() and target.is_dir():

@@ -104,7 +104,7 @@ def test_versions_in_the_log_make_the_fix_specific_and_buildable(log, advice):
     run(*shlex.split(command)[1:], "--python", "3.11", "--arch", "x86_64", "--dry-run", expect=0)
 
 
-def test_a_mismatch_is_mended_with_torchs_own_pin():
+def test_a_mismatch_is_fixed_with_torchs_own_pin():
     assert "triton==3.3.1" in findings(f"torch==2.7.1\ntriton==3.4.0\n{LINES['torch.mismatch']}")[0]["fix"]
 
 
@@ -132,7 +132,7 @@ def test_a_compiler_command_is_known_in_any_order():
     assert [finding["id"] for finding in findings(line)] == ["compiler.failed"]
 
 
-def test_the_one_line_cure_is_given_and_no_variable_is_set_by_guessing():
+def test_the_one_line_remedy_is_given_and_no_variable_is_set_by_guessing():
     assert "TRITON_PTXAS_PATH" in in_triton(LINES["ptxas.too-old"])[0]["fix"]
     assert "TRITON_LIBCUDA_PATH" not in findings(LINES["libcuda.not-found"])[0]["fix"]
 

@@ -28,8 +28,8 @@ def catalog():
 
 @pytest.fixture
 def index(monkeypatch, catalog):
-    """The built-in recipes, read once, in place of the stand-in ones and their server."""
-    monkeypatch.setattr("tritonpack._explain.steps.Catalog", lambda: catalog)
+    """The built-in recipes, read once, in place of the fake ones and their server."""
+    monkeypatch.setattr("tritonpack._explain.advice.Catalog", lambda: catalog)
 
 
 def with_prefix(prefix, log):

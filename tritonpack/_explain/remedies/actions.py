@@ -1,4 +1,4 @@
-"""Cures as values: each is a tuple of steps.
+"""Remedies as values: each is a tuple of steps.
 
 `fix` carries out the automatic steps, and `shells.py` writes any step as commands.
 """
@@ -10,11 +10,11 @@ import msgspec
 
 
 class Action(msgspec.Struct, frozen=True):
-    """One step of a cure."""
+    """One step of a remedy."""
 
 
 class Note(Action, frozen=True):
-    """Something to know."""
+    """A remark, which is printed as a comment."""
 
     text: str
 
@@ -60,8 +60,8 @@ class InstallPublished(InstallTriton, frozen=True, kw_only=True):
 class InstallBuilt(InstallTriton, frozen=True, kw_only=True):
     """Build a wheel and install it.
 
-    Its `core` is the one that the recipe pins, a release on the index that has no recipe, or the
-    installed files. `recipe` is the flag of `build` that names the recipe, and that flag's value.
+    `core` names its base wheel: the one that the recipe pins, a release on the index that has no recipe,
+    or the installed files. `recipe` is the flag of `build` that names the recipe, and that flag's value.
     """
 
     recipe: tuple[str, str]
@@ -80,13 +80,13 @@ class Manual(Action, frozen=True):
 class Run(Manual, frozen=True):
     """Run a program."""
 
-    words: tuple[str, ...]
+    argv: tuple[str, ...]
 
 
 class RunTritonpack(Manual, frozen=True):
     """Run another of tritonpack's commands."""
 
-    words: tuple[str, ...]
+    argv: tuple[str, ...]
 
 
 class SetVariable(Manual, frozen=True):
@@ -118,7 +118,7 @@ class Pip(Manual, frozen=True):
     """Install or uninstall something that `fix` leaves to the user."""
 
     verb: Literal["install", "uninstall"]
-    words: tuple[str, ...]
+    argv: tuple[str, ...]
 
 
 class InstallTorch(Manual, frozen=True):
@@ -134,21 +134,24 @@ class InstallCondaTorch(Run, frozen=True):
 
 Remedy = tuple[Action, ...]
 
+RUN_DOCTOR = RunTritonpack(("doctor",))
+RUN_FIX = RunTritonpack(("fix",))
+
 
 def is_automatic(remedy: Remedy) -> bool:
-    """Whether `fix` can take every step of a cure, and there is one to take."""
+    """Whether `fix` can take every step of a remedy, and there is one to take."""
     if any(isinstance(step, Manual) for step in remedy):
         return False
     return any(isinstance(step, Automatic) for step in remedy)
 
 
 def replaces_torch(remedy: Remedy) -> bool:
-    """Whether a cure installs another torch."""
+    """Whether a remedy installs another torch."""
     return any(isinstance(step, InstallTorch | InstallCondaTorch) for step in remedy)
 
 
 def wheel_of(remedy: Remedy) -> InstallTriton | None:
-    """The wheel that a cure installs, if any."""
+    """The wheel that a remedy installs, if any."""
     for step in remedy:
         if isinstance(step, InstallTriton):
             return step
@@ -156,12 +159,12 @@ def wheel_of(remedy: Remedy) -> InstallTriton | None:
 
 
 def with_wheel(remedy: Remedy, wheel: InstallTriton) -> Remedy:
-    """The same cure, but installing this wheel in place of its own."""
+    """The same remedy, but installing this wheel in place of its own."""
     return tuple(wheel if isinstance(step, InstallTriton) else step for step in remedy)
 
 
 def remedy_for_all(remedies: Iterable[Remedy]) -> Remedy | None:
-    """Of the cures that change which Triton is installed, the one that does for all.
+    """Of the remedies that change which Triton is installed, the one that makes the others unnecessary.
 
     Only one can be taken, since a second would undo the first.
     """
@@ -170,7 +173,7 @@ def remedy_for_all(remedies: Iterable[Remedy]) -> Remedy | None:
 
 
 def _reach(remedy: Remedy) -> tuple[bool, bool, bool]:
-    """A key that sorts cures by how much they change: torch, the toolchain, the C modules."""
+    """A key that sorts remedies by how much they change: torch, the toolchain, the C modules."""
     wheel = wheel_of(remedy)
     is_built = isinstance(wheel, InstallBuilt)
     is_standalone = isinstance(wheel, InstallBuilt) and wheel.standalone

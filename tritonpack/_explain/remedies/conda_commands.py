@@ -40,6 +40,6 @@ def remove(prefix: CondaPrefix, package: CondaPackage) -> Run:
     return _change(prefix, "remove", "--force", package.name)
 
 
-def _change(prefix: CondaPrefix, verb: str, *words: str) -> Run:
+def _change(prefix: CondaPrefix, verb: str, *argv: str) -> Run:
     # A question would take the next pasted line for its answer.
-    return Run((prefix.tool, verb, "--yes", "--prefix", str(prefix.folder), *words))
+    return Run((prefix.tool, verb, "--yes", "--prefix", str(prefix.folder), *argv))

@@ -1,4 +1,4 @@
-"""Writing cures as commands that can be pasted whole into a shell. Explanations are comments."""
+"""Writing remedies as commands that can be pasted whole into a shell. Explanations are comments."""
 
 import os
 import re
@@ -23,9 +23,9 @@ class Shell:
         """A word that the shell takes as it is."""
         return shlex.quote(word)
 
-    def command(self, *words: str) -> str:
+    def command(self, *argv: str) -> str:
         """A program and its arguments."""
-        return " ".join(map(self.quote, words))
+        return " ".join(map(self.quote, argv))
 
     def assign(self, name: str, expression: str) -> str:
         """Set a variable to something that is already quoted."""
@@ -106,9 +106,9 @@ class _PowerShell(Shell):
         # It takes typographic quotes for quotes too.
         return "'" + re.sub("['\u2018-\u201b]", r"\g<0>\g<0>", word) + "'"
 
-    def command(self, *words: str) -> str:
-        quoted = [self._quote_if_needed(word) for word in words]
-        if quoted[0] != words[0]:
+    def command(self, *argv: str) -> str:
+        quoted = [self._quote_if_needed(word) for word in argv]
+        if quoted[0] != argv[0]:
             quoted.insert(0, "&")  # Without this, a quoted program is only a string.
         return " ".join(quoted)
 
@@ -177,7 +177,7 @@ class Terminal:
     fixing: bool = False
 
     def write(self, *remedies: actions.Remedy) -> str:
-        """The first cure as commands, and each other as a comment."""
+        """The first remedy as commands, and each other as a comment."""
         if not remedies:
             return ""
         lines = list(self._lines(remedies[0]))
@@ -210,16 +210,16 @@ class Terminal:
             case actions.InstallBuilt(core="recipe"):
                 yield from self._build_and_install(step)
             case _:
-                # `build` has no flags for any other core.
+                # `build` has no flags for any other base wheel.
                 yield self._tritonpack("fix")
 
     def _manual(self, step: actions.Action) -> Iterator[str]:
         shell = self.shell
         match step:
-            case actions.Run(words):
-                yield shell.command(*words)
-            case actions.RunTritonpack(words):
-                yield self._tritonpack(*words)
+            case actions.Run(argv):
+                yield shell.command(*argv)
+            case actions.RunTritonpack(argv):
+                yield self._tritonpack(*argv)
             case actions.SetVariable(name, value):
                 yield shell.assign(name, shell.quote(value))
             case actions.UnsetVariable(name) if shell.can_name(name):
@@ -230,44 +230,44 @@ class Terminal:
                 yield shell.add_to_path(name, shell.quote(folder), first)
             case actions.MoveCaches():
                 yield from (shell.assign(name, shell.new_folder()) for name in _CACHE_VARIABLES)
-            case actions.Pip(verb, words):
-                yield self._pip(verb, *words)
+            case actions.Pip(verb, argv):
+                yield self._pip(verb, *argv)
             case actions.InstallTorch():
                 yield from self._install_torch(step)
 
-    def _tritonpack(self, command: str, *words: str) -> str:
+    def _tritonpack(self, command: str, *argv: str) -> str:
         if command in ("doctor", "fix"):
-            words = (*words, *self.flags)
-        return self.shell.command(*self.tritonpack, command, *words)
+            argv = (*argv, *self.flags)
+        return self.shell.command(*self.tritonpack, command, *argv)
 
-    def _pip(self, verb: str, *words: str) -> str:
+    def _pip(self, verb: str, *argv: str) -> str:
         if not self.has_pip:
-            return self.shell.command("uv", "pip", verb, "--python", self.python, *words)
+            return self.shell.command("uv", "pip", verb, "--python", self.python, *argv)
         if verb == "uninstall":
-            words = ("-y", *words)
-        return self.shell.command(self.python, "-m", "pip", verb, *words)
+            argv = ("-y", *argv)
+        return self.shell.command(self.python, "-m", "pip", verb, *argv)
 
-    def _replace_triton(self, wheel: actions.InstallTriton, *words: str) -> Iterator[str]:
+    def _replace_triton(self, wheel: actions.InstallTriton, *argv: str) -> Iterator[str]:
         if wheel.replacing:
             yield self._pip("uninstall", *wheel.replacing)
-        yield self._pip("install", "--force-reinstall", "--no-deps", *words)
+        yield self._pip("install", "--force-reinstall", "--no-deps", *argv)
 
     def _build_and_install(self, wheel: actions.InstallBuilt) -> Iterator[str]:
         label = Cuda.parse(wheel.cuda).label
         flags = [*wheel.recipe, "--cuda", wheel.cuda]
-        folder_words = [label]
+        name_parts = [label]
         if wheel.system == WINDOWS:
             flags += ["--os", WINDOWS]
         if wheel.python:
             flags += ["--python", wheel.python]
-            folder_words.append(Python.parse(wheel.python).tag)
+            name_parts.append(Python.parse(wheel.python).tag)
         if wheel.trimming:
             flags.append(f"--{wheel.trimming}")
-            folder_words.append(wheel.trimming)
+            name_parts.append(wheel.trimming)
         if wheel.standalone:
             flags.append("--standalone")
-            folder_words.append("standalone")
-        folder = f"dist/{'-'.join(folder_words)}"
+            name_parts.append("standalone")
+        folder = f"dist/{'-'.join(name_parts)}"
         requirement = f"{wheel.name}=={wheel.version}+{label}"
         yield self._tritonpack("build", *flags, "--out", folder)
         yield from self._replace_triton(wheel, "--no-index", "--find-links", folder, requirement)
@@ -294,7 +294,7 @@ def _leaving_the_rest_to_fix(remedy: actions.Remedy) -> actions.Remedy:
     end = manual[-1] + 1
     if not actions.is_automatic(remedy[end:]):
         return remedy
-    return (*remedy[:end], actions.RunTritonpack(("fix",)))
+    return (*remedy[:end], actions.RUN_FIX)
 
 
 def _commented_out(commands: Iterator[str]) -> Iterator[str]:

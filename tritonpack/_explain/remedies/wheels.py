@@ -54,13 +54,13 @@ def _is_recipe_of(entry: CatalogEntry | None, version: str) -> bool:
 
 
 def _choose_by_nearest_recipe(catalog: Catalog, situation: Situation, version: str) -> Choice | None:
-    """Choose a CUDA line for a release that has no recipe of its own."""
+    """Choose a CUDA version for a release that has no recipe of its own."""
     entry = catalog.nearest(version)
     triton = Triton(situation.platform.distribution, version, situation.platform)
-    line = best_cuda(catalog, catalog.compatibility(triton, entry), situation.machine, situation.cuda_version)
-    if line is None:
+    cuda = best_cuda(catalog, catalog.compatibility(triton, entry), situation.machine, situation.cuda_version)
+    if cuda is None:
         return None
-    return Choice(entry, line, measured=False)
+    return Choice(entry, cuda, measured=False)
 
 
 def built_wheel(choice: Choice, situation: Situation, standalone: bool, unlisted: str | None = None) -> Remedy:

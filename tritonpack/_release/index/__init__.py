@@ -1,5 +1,5 @@
 """A static package index.
 
-`listing.py` says what is published, `pages.py` renders it, and `site.py` writes it.
-`nightlies.py` and `withdrawal.py` decide what leaves it, and `promotion.py` what another site takes from it.
+`sources.py` finds the wheels to add, and `withdrawal.py` those to yank or remove.
+`site.py` writes the files and the PEP 503 pages, and `landing.py` the page for people.
 """

@@ -23,9 +23,9 @@ _ARM = Platform.linux("aarch64")
 
 
 class _Offer(NamedTuple):
-    """One version of one project in one CUDA line.
+    """One version of one project for one CUDA version.
 
-    `wheel` is the last of its `wheels`, and `gpus` are those of NVIDIA's that they serve.
+    `wheel` is the last of its `wheels`, and `gpus` are those of NVIDIA's that they support.
     `torches` pin this version.
     `torch_drivers` are the drivers that torch needs beyond the wheel's own, each with its torches.
     """
@@ -41,8 +41,8 @@ class _Offer(NamedTuple):
 
     @property
     def torches_on_its_driver(self) -> list[str]:
-        demanding = set(chain.from_iterable(self.torch_drivers.values()))
-        return [torch for torch in self.torches if torch not in demanding]
+        needing_newer = set(chain.from_iterable(self.torch_drivers.values()))
+        return [torch for torch in self.torches if torch not in needing_newer]
 
     @property
     def anchor(self) -> str:
@@ -80,7 +80,7 @@ def landing(listing: SiteListing, catalog: Catalog) -> bytes:
         "landing.html",
         grids=grids,
         by_torch=_grids_by_torch(offers, projects, catalog),
-        lines=_by_line(offers),
+        by_cuda=_by_cuda_version(offers),
         newest=newest,
         packs=_packs(usable),
         yanked=[wheel for wheel in by_age if wheel.yanked is not None],
@@ -100,7 +100,7 @@ def _packs(oldest_first: Sequence[Published]) -> list[list[Published]]:
 
 
 def _newest(offers: list[_Offer]) -> list[_Offer]:
-    """The newest offer of each project in each line. Offers come oldest first."""
+    """The newest offer of each project for each CUDA version. Offers come oldest first."""
     last_in_folder = {offer.wheel.folder: offer for offer in offers}
     return list(last_in_folder.values())
 
@@ -109,12 +109,12 @@ def _of_project(project: str, offers: list[_Offer]) -> list[_Offer]:
     return [offer for offer in offers if offer.wheel.project == project]
 
 
-def _by_line(offers: list[_Offer]) -> dict[Cuda, list[_Offer]]:
-    """Each line's offers, newest first."""
-    lines: dict[Cuda, list[_Offer]] = {}
+def _by_cuda_version(offers: list[_Offer]) -> dict[Cuda, list[_Offer]]:
+    """Each CUDA version's offers, newest first."""
+    by_cuda: dict[Cuda, list[_Offer]] = {}
     for offer in offers:
-        lines.setdefault(offer.wheel.cuda_version, []).insert(0, offer)
-    return dict(sorted(lines.items()))
+        by_cuda.setdefault(offer.wheel.cuda_version, []).insert(0, offer)
+    return dict(sorted(by_cuda.items()))
 
 
 def _grids_by_torch(offers: list[_Offer], projects: list[str], catalog: Catalog) -> list[_Grid]:
@@ -142,7 +142,7 @@ def _offers(oldest_first: Sequence[Published], catalog: Catalog) -> list[_Offer]
 
 
 def _with_one_commit_for_each_torch(offers: list[_Offer]) -> list[_Offer]:
-    """Every `3.6.0+git<hash>` meets a pin on 3.6.0, and only a line's newest is offered for it."""
+    """Every `3.6.0+git<hash>` meets a pin on 3.6.0, and only an index's newest is offered for it."""
     seen = set()
     result = []
     for offer in reversed(offers):
@@ -166,7 +166,7 @@ def _offer(wheels: list[Published], catalog: Catalog) -> _Offer:
         wheel=last,
         platform=platform,
         wheels=wheels,
-        gpus=_gpus_served(wheels),
+        gpus=_supported_gpus(wheels),
         marker=marker_for(filenames),
         system_marker=system_marker_for(filenames),
         torches=torches,
@@ -174,8 +174,8 @@ def _offer(wheels: list[Published], catalog: Catalog) -> _Offer:
     )
 
 
-def _gpus_served(wheels: list[Published]) -> list[str]:
-    """The last wheel's GPUs, but for those beside an Arm CPU, which only a wheel for that CPU serves."""
+def _supported_gpus(wheels: list[Published]) -> list[str]:
+    """The last wheel's GPUs, but for those beside an Arm CPU, which only a wheel for that CPU supports."""
     gpus = {gpu for gpu in wheels[-1].gpus if gpu not in _GPUS_ONLY_ON_ARM}
     for wheel in wheels:
         if WheelTarget.of(wheel.filename).platform == _ARM:
@@ -201,15 +201,15 @@ def _torches_that_pin(wheel: Published, platform: Platform, catalog: Catalog) ->
 
 def _torch_drivers(torches: list[str], wheel: Published, platform: Platform, catalog: Catalog) -> dict[str, list[str]]:
     """The torches whose every known build needs a newer driver than the wheel, by that driver."""
-    demanding: dict[str, list[str]] = {}
+    needing_newer: dict[str, list[str]] = {}
     for torch in torches:
-        lines = [build.cuda_version for build in catalog.torch_builds.of(torch, platform)]
-        if not lines or wheel.oldest_driver is None:
+        cuda_versions = [build.cuda_version for build in catalog.torch_builds.of(torch, platform)]
+        if not cuda_versions or wheel.oldest_driver is None:
             continue
-        needed = catalog.toolkit.oldest_driver(min(lines), platform)
+        needed = catalog.toolkit.oldest_driver(min(cuda_versions), platform)
         if needed and not driver_meets(wheel.oldest_driver, needed):
-            demanding.setdefault(needed, []).append(torch)
-    return demanding
+            needing_newer.setdefault(needed, []).append(torch)
+    return needing_newer
 
 
 def _grid(title: str, offers: Sequence[_Offer], torch: str | None, catalog: Catalog) -> _Grid:
@@ -251,7 +251,7 @@ def _headings(drivers: list[str]) -> list[str]:
 
 
 def _best_offer(offers: Sequence[_Offer], gpu: str, driver: str) -> _Offer | None:
-    """Of the offers that work, prefer a measured one, then fewer losses, then a newer line, then the newest."""
+    """Of the offers that work, prefer a measured one, then fewer losses, then a newer CUDA, then the newest."""
 
     def merit(offer: _Offer) -> tuple[bool, int, Cuda]:
         return offer.wheel.measured, -len(offer.lost_on(gpu)), offer.wheel.cuda_version

@@ -40,7 +40,7 @@ def is_nightly(wheel: Published) -> bool:
 
 
 def too_old(wheels: Sequence[Published], keep: int) -> Iterator[Published]:
-    """The wheels of each nightly that `keep` others of its project and line are newer than.
+    """The wheels of each nightly that `keep` others of its project and CUDA version are newer than.
 
     A yanked nightly does not count, or it would push out the last good one. Releases are never old,
     and nor is the last wheel of a Python or a platform.

@@ -23,7 +23,7 @@ def read_version(text: str) -> str:
 
 
 def of_version(wheels: Sequence[Published], version: str | None, site: str) -> list[Published]:
-    """The wheels that --wheel-version chooses, yanked or not. It may leave out a CUDA line's label."""
+    """The wheels that --wheel-version chooses, yanked or not. It may leave out the CUDA label."""
     if version is None:
         return list(wheels)
     if version == NEWEST:
@@ -51,7 +51,7 @@ def _newest(wheels: Sequence[Published]) -> list[Published]:
 
 
 def left_behind(wheels: Sequence[Published], chosen: Sequence[Published]) -> Iterator[Published]:
-    """The newest good wheel of each project and line from which no good wheel was chosen."""
+    """The newest good wheel of each project and CUDA version from which no good wheel was chosen."""
     seen = {wheel.folder for wheel in chosen if wheel.yanked is None}
     for wheel in newest_first(wheels):
         if wheel.yanked is None and wheel.folder not in seen:

@@ -64,7 +64,7 @@ def what_users_get(before: SiteListing, after: SiteListing) -> Iterator[str]:
         is_untouched = wheel.path in remaining and remaining[wheel.path] == wheel.yanked
         if wheel.pack is not None or is_untouched:
             continue
-        others = [other for other in after.wheels if _stands_in_for(other, wheel)]
+        others = [other for other in after.wheels if _can_substitute(other, wheel)]
         if any(other.yanked is None for other in others):
             continue
         outcome = "can no longer be installed from that index"
@@ -77,7 +77,7 @@ def what_users_get(before: SiteListing, after: SiteListing) -> Iterator[str]:
         )
 
 
-def _stands_in_for(other: Published, wheel: Published) -> bool:
+def _can_substitute(other: Published, wheel: Published) -> bool:
     if other.folder != wheel.folder or other.version != wheel.version:
         return False
     offered = WheelTarget.of(other.filename)
@@ -96,26 +96,26 @@ def _one_path(name: str, paths: Collection[str], site: Path) -> str:
     if not found:
         raise UsageError(f"{site} lists no wheel {shorten(name)}.", _near_misses(name, paths))
     if len(found) > 1:
-        choices = listing(_line_and_name(path) for path in found)
-        raise UsageError(f"More than one CUDA line has a {name}.", f"Name those you mean: {choices}.")
+        choices = listing(_index_and_name(path) for path in found)
+        raise UsageError(f"More than one index has a {name}.", f"Name those you mean: {choices}.")
     return found[0]
 
 
 def _paths_named(name: str, paths: Iterable[str], site: Path) -> list[str]:
-    """A wheel goes by its file name, after any folders. The last of them that is a line's chooses the line."""
+    """The paths with this file name. A folder such as `cu128` before the name chooses the index."""
     spelling = unquote(name).replace(os.sep, "/")  # A name copied from a link has %2B for its +.
     *folders, filename = spelling.split("/")
     named = [path for path in paths if PurePosixPath(path).name == filename]
     if in_site := [path for path in named if os.path.abspath(name) == os.path.abspath(site / path)]:
         return in_site
-    if lines := [folder for folder in folders if _INDEX_NAME.fullmatch(folder)]:
-        return [path for path in named if path.startswith(f"{lines[-1]}/")]
+    if indexes := [folder for folder in folders if _INDEX_NAME.fullmatch(folder)]:
+        return [path for path in named if path.startswith(f"{indexes[-1]}/")]
     return named
 
 
-def _line_and_name(path: str) -> str:
-    line, _, filename = path.split("/")
-    return f"{line}/{filename}"
+def _index_and_name(path: str) -> str:
+    index, _, filename = path.split("/")
+    return f"{index}/{filename}"
 
 
 def _near_misses(name: str, paths: Iterable[str]) -> str:

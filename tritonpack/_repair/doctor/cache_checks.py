@@ -19,23 +19,23 @@ from ..._system.folders import allows_programs
 from ..._text import listing, shorten
 from ..._triton.code import Behaviour
 from .environment import Environment
-from .observation import Observation, fine, problem, skip
+from .results import CheckResult, passed, problem, skipped
 
 _ENOUGH_BYTES = 50 << 20
-# A hash, as each release has spelt one. Other things in a cache's folder are not ours to judge.
+# A hash, as each release has spelt one. Other things in a cache's folder are not checked.
 _ENTRY = re.compile(r"[0-9a-f]{32}|[0-9a-f]{64}|[A-Z2-7]{52}|[\w-]{42}[AEIMQUYcgkosw048]")
 # A cache may hold millions, and lie on NFS.
 _NEWEST_ENTRIES = 2000
 _NEVER_EMPTY = (".json", ".cubin", ".hsaco", ".so", ".pyd")
 # Lists the files of a compiled kernel, which Triton then reads in place of compiling again.
 _GROUP = "__grp__*.json"
-_MOUNT = re.compile(r"(?m)^\S+ (\S+) (\S+)")  # Its place, and its kind of file system.
+_MOUNT = re.compile(r"(?m)^\S+ (\S+) (\S+)")  # The mount point, and the type of file system.
 
 
 class _Modules(NamedTuple):
     """Where this Triton looks for its driver module, and why each C module that fails does so."""
 
-    wanted: list[Path]
+    needed: list[Path]
     errors: dict[Path, str]
 
 
@@ -67,37 +67,37 @@ def _user(env: Environment) -> str:
     return f"uid_{uid}"
 
 
-def check_caches(env: Environment, driver_is_broken: bool = False) -> Iterator[Observation]:
+def check_caches(env: Environment, driver_is_broken: bool = False) -> Iterator[CheckResult]:
     """Check Triton's cache and Inductor's, each where that program would put it."""
-    yield _check_place(env, "cache.triton", "TRITON_CACHE_DIR", triton_cache(env))
-    yield _check_place(env, "cache.inductor", "TORCHINDUCTOR_CACHE_DIR", inductor_cache(env))
+    yield _check_folder(env, "cache.triton", "TRITON_CACHE_DIR", triton_cache(env))
+    yield _check_folder(env, "cache.inductor", "TORCHINDUCTOR_CACHE_DIR", inductor_cache(env))
     yield _check_contents(env, driver_is_broken)
 
 
-def _check_place(env: Environment, check_id: str, variable: str, folder: Path) -> Observation:
-    """Check one cache, and look for a better place if it will not do."""
-    trouble = _trouble(folder)
+def _check_folder(env: Environment, check_id: str, variable: str, folder: Path) -> CheckResult:
+    """Check one cache, and suggest another folder if its own is unusable."""
+    reason = _why_unusable(folder)
     if "~" in folder.parts:
-        trouble = "this user has no home folder"
-    if trouble is None and not _on_nfs(folder):
-        return fine(check_id, str(folder))
+        reason = "this user has no home folder"
+    if reason is None and not _on_nfs(folder):
+        return passed(check_id, str(folder))
     program = check_id.removeprefix("cache.")
-    remedy = _use_better_place(variable, f"{program}-cache-{_user(env)}")
-    if trouble is None:
+    remedy = _use_other_folder(variable, f"{program}-cache-{_user(env)}")
+    if reason is None:
         message = f"{folder} is on NFS, where parallel jobs get `Stale file handle`"
         return problem(check_id, message, remedy, fatal=False)
-    return problem(check_id, f"{folder} is unusable: {trouble}", remedy)
+    return problem(check_id, f"{folder} is unusable: {reason}", remedy)
 
 
-def _use_better_place(variable: str, name: str) -> Remedy:
+def _use_other_folder(variable: str, name: str) -> Remedy:
     for parent in (os.path.expanduser("~/.cache"), "/var/tmp", "/tmp", tempfile.gettempdir()):
-        place = Path(parent, name)
-        if os.path.isabs(parent) and _trouble(place) is None and not _on_nfs(place):
-            return (SetVariable(variable, str(place)),)
+        folder = Path(parent, name)
+        if os.path.isabs(parent) and _why_unusable(folder) is None and not _on_nfs(folder):
+            return (SetVariable(variable, str(folder)),)
     return (Note(f"Set {variable} to a local, writable folder."),)
 
 
-def _trouble(folder: Path) -> str | None:
+def _why_unusable(folder: Path) -> str | None:
     """Why a cache could not be kept in a folder, which need not exist yet."""
     existing = _nearest_existing(folder)
     if not os.path.isdir(existing):
@@ -131,45 +131,45 @@ def _on_nfs(folder: Path) -> bool:
     return kinds[innermost].startswith("nfs")
 
 
-def _check_contents(env: Environment, driver_is_broken: bool) -> Observation:
+def _check_contents(env: Environment, driver_is_broken: bool) -> CheckResult:
     """Look in the real caches for damaged files, and for C modules that this Python cannot use."""
-    # Under torch.compile, Triton's cache lies inside Inductor's unless a variable places it.
+    # Under torch.compile, Triton's cache lies inside Inductor's unless TRITON_CACHE_DIR is set.
     caches = [triton_cache(env), *sorted(inductor_cache(env).glob("triton/[0-9]*"))]
     files = []
     for cache in caches:
-        if _trouble(cache) is None:
+        if _why_unusable(cache) is None:
             files += _newest_files(cache)
     if not files:
-        return skip("cache.contents", "nothing is cached")
+        return skipped("cache.contents", "nothing is cached")
 
     kernel_folders = {file.parent for file in files if file.match(_GROUP)}
     stale = {}
     for file in files:
         if damage := _damage(file, is_of_kernel=file.parent in kernel_folders):
             stale[file] = damage
-    wanted = [file for file in stale if file.parent in kernel_folders]
+    needed = [file for file in stale if file.parent in kernel_folders]
     if not driver_is_broken:
         modules = _try_modules(env, caches, [file for file in files if file not in stale])
-        wanted += modules.wanted
+        needed += modules.needed
         stale |= modules.errors
     elif not stale:
         # A module compiled against such a driver does not load, however often it is set aside.
-        return skip("cache.contents", "its modules can be judged once system.libcuda is mended")
+        return skipped("cache.contents", "the cached modules can be checked once system.libcuda is fixed")
     if not stale:
-        return fine("cache.contents", f"nothing is stale among the {len(files)} newest files")
-    return _stale_files_problem(stale, wanted)
+        return passed("cache.contents", f"nothing is stale among the {len(files)} newest files")
+    return _stale_files_problem(stale, needed)
 
 
-def _stale_files_problem(stale: dict[Path, str], wanted: list[Path]) -> Observation:
-    """Fail if a stale file is `wanted` by this Triton. Any other may be another environment's."""
-    in_the_way = [file for file in stale if file in wanted]
-    first = (in_the_way or list(stale))[0]
+def _stale_files_problem(stale: dict[Path, str], needed: list[Path]) -> CheckResult:
+    """Fail if a stale file is `needed` by this Triton, and otherwise warn: it may be another environment's."""
+    blocking = [file for file in stale if file in needed]
+    first = (blocking or list(stale))[0]
     message = f"{first} is stale: {shorten(stale[first])}"
     if others := {file.parent.name for file in stale} - {first.parent.name}:
         message += f"; so are {listing(sorted(others), 2)}"
     entries = tuple(sorted({str(file.parent) for file in stale}))
     remedy = (SetAside(entries, cached=True),)
-    return problem("cache.contents", message, remedy, fatal=bool(in_the_way))
+    return problem("cache.contents", message, remedy, fatal=bool(blocking))
 
 
 def _damage(file: Path, is_of_kernel: bool) -> str | None:
@@ -198,33 +198,33 @@ def _newest_files(cache: Path) -> list[Path]:
 
 
 def _try_modules(env: Environment, caches: list[Path], files: list[Path]) -> _Modules:
-    """Load this Triton's driver module and each launcher of its kind, over the stand-in."""
+    """Load this Triton's driver module and each launcher of its kind, on the simulated driver."""
     if not env.can_import or env.code.layout is None or env.code.prebuilt_modules:
         return _Modules([], {})
     folder = Path(tempfile.mkdtemp(dir=env.scratch))
-    stand_in = Simulator(folder, env.platform, newest_driver(env.catalog))
-    probe = stand_in.host(env.probe("doctor.cached_modules"))
+    simulator = Simulator(folder, env.platform, newest_driver(env.catalog))
+    probe = simulator.host(env.probe("doctor.cached_modules"))
     driver_module = probe.run(["wanted"])["wanted"].value
     if driver_module is None:
         return _Modules([], {})
     # The driver module is compiled once, and so is often older than all the newest entries.
-    wanted = []
+    needed = []
     for cache in caches:
         if os.path.isfile(cache / driver_module) and allows_programs(cache):
-            wanted.append(cache / driver_module)
+            needed.append(cache / driver_module)
     extension = Path(driver_module).name.partition(".")[2]
     launchers = [file for file in files if file.name == f"__triton_launcher.{extension}"]
     errors = {}
-    for path, outcome in probe.run([str(module) for module in wanted + launchers]).items():
+    for path, outcome in probe.run([str(module) for module in needed + launchers]).items():
         if not outcome.ok:
             errors[Path(path)] = outcome.error.replace(f"{path}: ", "")
-    return _Modules(wanted, errors)
+    return _Modules(needed, errors)
 
 
 def compiled_graphs(env: Environment) -> Remedy:
     """Set aside Inductor's compiled graphs. They hold cubins, and their keys omit the ptxas."""
-    places = [inductor_cache(env) / name for name in ("fxgraph", "aotautograd")]
-    folders = tuple(str(place) for place in places if os.path.isdir(place))
+    candidates = [inductor_cache(env) / name for name in ("fxgraph", "aotautograd")]
+    folders = tuple(str(folder) for folder in candidates if os.path.isdir(folder))
     if folders and env.torch:
         return (SetAside(folders, cached=True),)
     return ()

@@ -1,4 +1,4 @@
-"""Cures for a conda environment.
+"""Remedies for a conda environment.
 
 No wheel may go over a package that conda owns, so each of these is a step for the user.
 """
@@ -10,6 +10,7 @@ from pathlib import Path
 from ..._catalog.choice import best_cuda, choose_stack, compatible_cuda_versions
 from ..._explain.remedies import conda_commands
 from ..._explain.remedies.actions import (
+    RUN_DOCTOR,
     Action,
     InstallBuilt,
     InstallCondaTorch,
@@ -19,7 +20,6 @@ from ..._explain.remedies.actions import (
     Pip,
     Remedy,
     Run,
-    RunTritonpack,
     SetAside,
     replaces_torch,
     wheel_of,
@@ -27,30 +27,29 @@ from ..._explain.remedies.actions import (
 from ..._system.conda import CondaPackage, CondaPrefix
 from ..._triton.nvidia.versions import Cuda
 from ..._triton.platform import LINUX
-from .conda_owners import conda_owner
 from .environment import Environment
-from .observation import Observation
+from .installed import conda_owner
+from .results import CheckResult
 from .wanted import situation_of
 
 # Before that, conda-forge has no package with a ptxas.
 _FIRST_MAJOR_WITH_PTXAS = 12
-# These fault the choice of a Triton or its ptxas. Any other is cured by the same files, put back.
-_CHECKS_OF_THE_CHOICE = ("fit.", "install.torch", "install.requirements")
-_LOOK_AGAIN = RunTritonpack(("doctor",))
+# These checks need another Triton or ptxas. Reinstalling the same package fixes any other.
+_VERSION_CHECKS = ("fit.", "install.torch", "install.requirements")
 
 
-def in_condas_terms(env: Environment, found: Sequence[Observation]) -> list[Observation]:
-    """Turn each cure that would put a wheel over a package of conda's into conda's own."""
+def adapt_to_conda(env: Environment, found: Sequence[CheckResult]) -> list[CheckResult]:
+    """Rewrite as conda commands each remedy that would install a wheel over a conda package."""
     if env.conda is None:
         return list(found)
     rewritten = []
-    for observation in found:
-        remedies = _Rewriter(env, env.conda, observation.id).rewrite(observation.remedies)
-        rewritten.append(observation.with_cures(remedies))
+    for result in found:
+        remedies = _Rewriter(env, env.conda, result.id).rewrite(result.remedies)
+        rewritten.append(result.with_remedies(remedies))
     return rewritten
 
 
-def put_back(prefix: CondaPrefix, package: CondaPackage, damaged: Sequence[Path] = ()) -> Remedy:
+def reinstall_package(prefix: CondaPrefix, package: CondaPackage, damaged: Sequence[Path] = ()) -> Remedy:
     """Install a package again.
 
     A file that was changed in place is as damaged in conda's cache, which it is linked to.
@@ -63,15 +62,15 @@ def put_back(prefix: CondaPrefix, package: CondaPackage, damaged: Sequence[Path]
     return again
 
 
-def bring(prefix: CondaPrefix, file: Path, package_name: str) -> Remedy:
+def install_file(prefix: CondaPrefix, file: Path, package_name: str) -> Remedy:
     """Get one file: again from the package that installed it, or else from the named one."""
     if owner := prefix.owner_of(file):
-        return put_back(prefix, owner, [file])
+        return reinstall_package(prefix, owner, [file])
     return (conda_commands.install(prefix, [package_name]),)
 
 
 class _Rewriter:
-    """Rewrites the cures of one check."""
+    """Rewrites the remedies of one check."""
 
     def __init__(self, env: Environment, prefix: CondaPrefix, check_id: str) -> None:
         self._env = env
@@ -81,14 +80,14 @@ class _Rewriter:
         self._condas_torch = env.conda_package("torch")
 
     def rewrite(self, remedies: Sequence[Remedy]) -> tuple[Remedy, ...]:
-        """The check's cures, with none left that `fix` would take against conda."""
+        """The check's remedies, rewritten so that `fix` overwrites nothing of conda's."""
         rewritten = []
         for remedy in remedies:
             rewritten += self._replacements(self._reinstalling_recorded_packages(remedy))
         return tuple(self._noting_who_may_write(remedy) for remedy in rewritten if remedy)
 
     def _noting_who_may_write(self, remedy: Remedy) -> Remedy:
-        programs = [step.words[0] for step in remedy if isinstance(step, Run)]
+        programs = [step.argv[0] for step in remedy if isinstance(step, Run)]
         if self._prefix.is_writable or self._prefix.tool not in programs:
             return remedy
         why = f"{self._prefix.folder} is not yours to write to."
@@ -108,7 +107,7 @@ class _Rewriter:
         return tuple(steps)
 
     def _replacements(self, remedy: Remedy) -> list[Remedy]:
-        """The cures to offer in place of one, which may be that one itself, or none."""
+        """The remedies to offer in place of one, which may be that one itself, or none."""
         if replaces_torch(remedy):
             return [self._other_torch(remedy)]
         wheel = wheel_of(remedy)
@@ -131,13 +130,13 @@ class _Rewriter:
     def _uncover_condas_triton(self) -> Remedy:
         """Remove a Triton that is imported in place of conda's, as one in ~/.local is."""
         why = Note(f"{self._env.triton} hides the Triton that conda installed, which may be sound.")
-        return (why, *self._without_other_owners(), _LOOK_AGAIN)
+        return (why, *self._without_other_owners(), RUN_DOCTOR)
 
     def _instead_of_wheel(self, remedy: Remedy, wheel: InstallTriton, triton: CondaPackage) -> list[Remedy]:
-        """The cures for conda's own Triton: conda's, and the wheel once conda has let go of it."""
+        """The remedies for conda's own Triton: a conda package, or the wheel once conda's is removed."""
         if isinstance(wheel, InstallBuilt) and wheel.standalone:
             return []  # conda has a compiler, which is the smaller change.
-        if not self._check_id.startswith(_CHECKS_OF_THE_CHOICE):
+        if not self._check_id.startswith(_VERSION_CHECKS):
             return [self._same_triton(triton)]
         by_wheel = (
             Note("A wheel, which brings its own ptxas, can take the place of conda's Triton once that is removed."),
@@ -145,7 +144,7 @@ class _Rewriter:
             *remedy,
             # With a step of the user's last, those above are written out and not left to `fix`,
             # whose second run could not tell which version had been here.
-            _LOOK_AGAIN,
+            RUN_DOCTOR,
         )
         if not self._env.code.takes_ptxas_from_path:
             return [by_wheel]  # It has its own ptxas, which no other package changes.
@@ -159,7 +158,7 @@ class _Rewriter:
         distribution = self._env.conda_distribution("triton")
         assert distribution is not None
         damaged = [distribution.folder.parent / name for name in self._env.damage(distribution)]
-        return (*self._without_other_owners(), *put_back(self._prefix, triton, damaged))
+        return (*self._without_other_owners(), *reinstall_package(self._prefix, triton, damaged))
 
     def _without_other_owners(self) -> Remedy:
         condas = self._env.conda_distribution("triton")
@@ -176,8 +175,8 @@ class _Rewriter:
         if env.platform.system != LINUX or best is None or best.major < _FIRST_MAJOR_WITH_PTXAS:
             return ()
         fitting = compatible_cuda_versions(env.catalog, compatibility, env.machine)
-        oldest = min(line for line in fitting if line.major == best.major)
-        unfit = [line for line in compatibility.measurements.cuda_versions if line > best and line not in fitting]
+        oldest = min(cuda for cuda in fitting if cuda.major == best.major)
+        unfit = [cuda for cuda in compatibility.measurements.cuda_versions if cuda > best and cuda not in fitting]
         too_new = min([*unfit, Cuda(best.major + 1, 0)])
         specs = [f"triton={wheel.version}", f"cuda-version>={oldest},<{too_new}"]
         return (*self._without_other_owners(), conda_commands.install(self._prefix, specs))
@@ -194,12 +193,12 @@ class _Rewriter:
         env = self._env
         stack = choose_stack(env.catalog, replace(situation_of(env), torch=env.torch_version))
         assert stack is not None
-        line = stack.build.cuda_version
-        specs = [f"pytorch={stack.torch}=cuda*", f"cuda-version>={line.major},<{line.major + 1}"]
-        title = f"torch {stack.torch} for CUDA {line.major}"
+        cuda = stack.build.cuda_version
+        specs = [f"pytorch={stack.torch}=cuda*", f"cuda-version>={cuda.major},<{cuda.major + 1}"]
+        title = f"torch {stack.torch} for CUDA {cuda.major}"
         return (
             Note(f"{title} should suit this machine, judging by PyTorch's own builds."),
-            Note(f"Where no driver is installed, conda needs CONDA_OVERRIDE_CUDA={line} to take it."),
-            InstallCondaTorch(conda_commands.install(self._prefix, specs).words),
-            _LOOK_AGAIN,
+            Note(f"Where no driver is installed, conda needs CONDA_OVERRIDE_CUDA={cuda} to take it."),
+            InstallCondaTorch(conda_commands.install(self._prefix, specs).argv),
+            RUN_DOCTOR,
         )

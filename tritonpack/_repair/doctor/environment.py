@@ -24,21 +24,26 @@ from ..._triton.payload import Slot, needed_files
 from ..._triton.platform import Gpu, Machine, Platform, Vendor
 from ..._triton.versions import Python, numbers, series, without_cuda_label
 from ..._wheels.installed import Distribution, installed_into
-from .conda_owners import CondaOwner, conda_owner
-from .damage import find_damage
-from .demands import demands_in
-from .installed_packs import FoundPack, find_packs
-from .torch_files import read_version_file, required_triton
+from .installed import (
+    CondaOwner,
+    FoundPack,
+    conda_owner,
+    constraints_in,
+    damage_in_triton,
+    find_packs,
+    read_version_file,
+    required_triton,
+)
 
-# Those that some Triton imports, and that need nothing else themselves.
+# Packages that some Triton imports, and that need nothing else themselves.
 SMALL_PACKAGES = ("setuptools", "numpy", "filelock")
 _PROBE_TIMEOUT = 300
 
 
 class Environment:
-    """One interpreter and its packages, with the machine that they are judged for.
+    """One interpreter and its packages, with the machine that they are checked against.
 
-    `imported` gives the place that an import of each package would reach. `triton` and `torch`
+    `imported` gives the path that an import of each package would reach. `triton` and `torch`
     are the folders of the real packages, which something else of that name may hide.
     """
 
@@ -64,7 +69,7 @@ class Environment:
         self.schemes: list[dict[str, str]] = [scheme for scheme in schemes if scheme]
         self.sites = [Path(scheme["platlib"]) for scheme in self.schemes if "platlib" in scheme]
         self.search_path = [Path(folder) for folder in facts["path"]]
-        self.imported = {name: Path(place) for name, place in facts["packages"].items() if place}
+        self.imported = {name: Path(path) for name, path in facts["packages"].items() if path}
         self.triton = self._real_package("triton", holding="language")
         self.torch = self._real_package("torch", holding="version.py")
 
@@ -123,7 +128,7 @@ class Environment:
 
     @cached_property
     def conda(self) -> CondaPrefix | None:
-        """The environment as conda's, if it is one. A venv made from conda's Python is not."""
+        """The conda environment, if this is one. A venv made from conda's Python is not."""
         found = CondaPrefix.around(self.prefix)
         if found is None or found.folder != self.prefix:
             return None
@@ -164,8 +169,13 @@ class Environment:
 
     @cached_property
     def owners(self) -> list[Distribution]:
-        """The claimants that are a whole Triton."""
+        """Those of the claimants that installed a whole Triton, and not only a plug-in."""
         return [claimant for claimant in self.claimants if claimant.owns("triton")]
+
+    @property
+    def triton_is_from_conda(self) -> bool:
+        """Whether conda installed this Triton."""
+        return self.conda_distribution("triton") is not None
 
     @cached_property
     def upstream_owner(self) -> Distribution | None:
@@ -183,14 +193,14 @@ class Environment:
         return all(self.is_release(owner.name, version) for version in versions)
 
     def is_release(self, name: str, version: str) -> bool:
-        """Whether these are of a release on the index, as against a fork or a nightly."""
+        """Whether a name and version are those of a release on the index, as against a fork or a nightly."""
         is_plain = re.fullmatch(r"[\d.]+(post\d+)?", without_cuda_label(version)) is not None
         return is_plain and canonicalize_name(name) == self.platform.distribution
 
     def damage(self, owner: Distribution) -> dict[str, str]:
         """Each file in `triton/` that is not as an owner's record says, and how."""
         if owner.folder not in self._damage:
-            self._damage[owner.folder] = find_damage(self.catalog, owner)
+            self._damage[owner.folder] = damage_in_triton(self.catalog, owner)
         return self._damage[owner.folder]
 
     @cached_property
@@ -246,13 +256,13 @@ class Environment:
 
     @cached_property
     def compatibility(self) -> Compatibility:
-        """The judge of the installed Triton. Only its owner tells a nightly from the release."""
+        """The installed Triton's compatibility. Only its owner tells a nightly from the release."""
         name = ""
         version = self.version
         if len(self.owners) == 1 and series(base_version_of(self.owners[0])) == series(version):
             name = self.owners[0].name
             version = base_version_of(self.owners[0])
-        if self.conda_distribution("triton") is not None:
+        if self.triton_is_from_conda:
             # conda compiles and patches its own, so the wheel's measurements are only an estimate.
             name = ""
         return self.catalog.compatibility(Triton(name, version, self.platform, self.code.needs))
@@ -318,16 +328,16 @@ class Environment:
         return pinned_triton(self.catalog, self.torch_version)
 
     @cached_property
-    def demands(self) -> tuple[Demand, ...]:
+    def constraints(self) -> tuple[Demand, ...]:
         """What the installed packages, but for torch and packs, require of Triton's version."""
-        demands = demands_in(self.search_path, self.platform.distribution, self.markers)
-        # A program works without its pack, so a pack must not stand in the way of a cure.
+        constraints = constraints_in(self.search_path, self.platform.distribution, self.markers)
+        # A program works without its pack, so a pack must not block a remedy.
         packs = {str(pack) for pack in self.packs}
-        return tuple(demand for demand in demands if demand.package not in packs)
+        return tuple(constraint for constraint in constraints if constraint.package not in packs)
 
     @cached_property
-    def own_line(self) -> Cuda | None:
-        """The CUDA line that the installed wheel was built for, by its record or else its label."""
+    def own_cuda_version(self) -> Cuda | None:
+        """The CUDA version that the installed wheel was built for, by its record or else its label."""
         if len(self.owners) == 1 and (record := record_of(self.owners[0])):
             return record.cuda_version
         return Cuda.of_wheel(self.own_version)
@@ -340,12 +350,12 @@ class Environment:
         return self.compatibility.triton.version
 
     @cached_property
-    def named_ptxas_line(self) -> Cuda | None:
-        """The CUDA line of the ptxas that TRITON_PTXAS_PATH names, if it names one."""
+    def named_ptxas_cuda_version(self) -> Cuda | None:
+        """The CUDA version of the ptxas that TRITON_PTXAS_PATH names, if it names one."""
         named = os.environ.get("TRITON_PTXAS_PATH", "")
         if not os.path.isfile(named):
             return None
-        return line_of_ptxas(Path(named))
+        return cuda_version_of_ptxas(Path(named))
 
 
 def record_of(owner: Distribution) -> BuildRecord | None:
@@ -364,8 +374,8 @@ def base_version_of(owner: Distribution) -> str:
     return record.core_version
 
 
-def line_of_ptxas(path: Path) -> Cuda | None:
-    """Ask a ptxas for its CUDA line."""
+def cuda_version_of_ptxas(path: Path) -> Cuda | None:
+    """Ask a ptxas for its CUDA version."""
     # A bare name would be looked for on PATH.
     answer = process.run([path.absolute(), "--version"], timeout=30).output
     found = re.search(r"release (\d{1,2}\.\d{1,2})", answer)

@@ -17,15 +17,15 @@ from ..._system.folders import scratch_folder
 from ..._system.machine import LocalGpus, find_gpus
 from ..._system.store import Store
 from ..._triton.platform import LINUX, WINDOWS, Gpu, Machine, Platform, Vendor, gpu_names
-from . import install_checks, neighbour_checks, run_checks
+from . import install_checks, run_checks
+from . import install_checks as neighbour_checks
 from .cache_checks import check_caches
-from .conda_remedies import in_condas_terms
-from .diagnosis import Diagnosis, InstalledPack
+from .conda_remedies import adapt_to_conda
 from .environment import Environment
-from .observation import Observation
 from .pack_checks import check_packs
-from .plan import agreeing_on_one_triton, fixable
-from .python_path import only_what_is_imported
+from .plan import fixable, unify_triton_installs
+from .python_path import adapt_to_python_path
+from .results import CheckResult, Diagnosis, InstalledPack
 from .system_checks import check_system, check_user
 from .toolchain_checks import check_toolchain
 from .torch_checks import check_torch
@@ -38,7 +38,7 @@ _SCRATCH_BYTES = 20 << 20
 class Inspector:
     """An environment and its machine, which can be examined more than once.
 
-    `here` are the GPUs that a kernel can be run on, and `machine` is the one to judge for.
+    `here` are the GPUs that a kernel can be run on, and `machine` is the one to check against.
     """
 
     catalog: Catalog
@@ -67,16 +67,16 @@ class Inspector:
         with scratch_folder(Store().home, _SCRATCH_BYTES) as scratch:
             yield Environment(self.catalog, scratch, self.chosen.path, self.machine)
 
-    def examine(self, env: Environment) -> list[Observation]:
-        """Run every check, and fit the cures to each other and to the environment."""
+    def examine(self, env: Environment) -> list[CheckResult]:
+        """Run every check, and adapt the remedies to each other and to the environment."""
         found = self._run_checks(env)
-        found = agreeing_on_one_triton(found)
-        found = only_what_is_imported(env, found)
-        return in_condas_terms(env, found)
+        found = unify_triton_installs(found)
+        found = adapt_to_python_path(env, found)
+        return adapt_to_conda(env, found)
 
-    def _run_checks(self, env: Environment) -> list[Observation]:
+    def _run_checks(self, env: Environment) -> list[CheckResult]:
         # Most checks wait for another process, so each group has a thread of its own.
-        groups: list[Callable[[], Iterable[Observation]]] = [
+        groups: list[Callable[[], Iterable[CheckResult]]] = [
             lambda: [install_checks.check_owner(env), install_checks.check_files(env)],
             lambda: [install_checks.check_leftovers(env), install_checks.check_shadowing(env)],
             lambda: [install_checks.check_import(env), install_checks.check_pin(env)],
@@ -85,7 +85,7 @@ class Inspector:
             lambda: check_torch(env),
             lambda: check_toolchain(env),
             lambda: _check_system_and_caches(env),
-            lambda: check_packs(env, self._products()),
+            lambda: check_packs(env, self._gpu_models()),
             lambda: [run_checks.check_launch(env, self.here)],
         ]
         found = []
@@ -93,7 +93,7 @@ class Inspector:
             found += results
         return [*found, run_checks.check_torch_compile(env, self.here, found)]
 
-    def _products(self) -> Sequence[str]:
+    def _gpu_models(self) -> Sequence[str]:
         """The driver's names for the machine's GPUs. A flag that says only `sm_90` names none."""
         asked = self.options.machine
         names = split(asked.gpu)
@@ -123,10 +123,10 @@ class Inspector:
             fixing=self.fixing,
         )
 
-    def report(self, env: Environment, found: Sequence[Observation]) -> Diagnosis:
-        """What was found, with each cure written for the user's shell."""
+    def report(self, env: Environment, found: Sequence[CheckResult]) -> Diagnosis:
+        """What was found, with each remedy written for the user's shell."""
         terminal = self.terminal(env)
-        checks = [observation.written_for(terminal) for observation in found]
+        checks = [result.written_for(terminal) for result in found]
         driver_note = ""
         if self.machine.driver == self.here.machine.driver:
             driver_note = self.here.driver_note
@@ -157,13 +157,13 @@ def _own_command() -> list[str]:
     return [sys.executable, "-m", "tritonpack"]
 
 
-def _check_system(env: Environment) -> list[Observation]:
+def _check_system(env: Environment) -> list[CheckResult]:
     if env.platform.system == WINDOWS:
         return list(check_windows(env))
     return [check_user(env), *check_system(env)]
 
 
-def _check_system_and_caches(env: Environment) -> list[Observation]:
+def _check_system_and_caches(env: Environment) -> list[CheckResult]:
     system = _check_system(env)
     failed = [check.id for check in system if check.status == "fail"]
     driver_is_broken = "system.libcuda" in failed

@@ -7,27 +7,26 @@ from msgspec.structs import replace
 
 from ..._catalog.pack_record import PackRecord, gpus_of, requirement_of, requires, why_stale
 from ..._explain.remedies.actions import Note
+from ..._report.results import all_passed
 from ..._system.probes import Outcome
 from ..._text import count, listing, shorten
 from ..._triton.platform import gpu_list, gpu_names
-from .damage import damaged_files
-from .diagnosis import Diagnosis
 from .environment import SMALL_PACKAGES, Environment
-from .installed_packs import FoundPack
-from .observation import Observation, fine, problem, skip
+from .installed import FoundPack, damaged_files
+from .results import NO_SAFE_TRITON, CheckResult, Diagnosis, passed, problem, skipped
 
 _INSTALL_AGAIN = "Install the pack's wheel again, with `pip install --force-reinstall --no-deps`."
 _FOR_THIS_TRITON = (
     "Make the pack again in an environment with this very Triton and its variables, "
     "or install the Triton that it was made with."
 )
-_STAND_INS = ("torch", *SMALL_PACKAGES)
+_STUBBED_PACKAGES = ("torch", *SMALL_PACKAGES)
 
 
-def check_packs(env: Environment, products: Sequence[str]) -> list[Observation]:
-    """Check every pack. `products` are the names of the machine's GPUs, where those are known."""
+def check_packs(env: Environment, gpu_models: Sequence[str]) -> list[CheckResult]:
+    """Check every pack. `gpu_models` are the names of the machine's GPUs, where those are known."""
     if not env.packs:
-        return [skip("pack.files", "no pack is installed")]
+        return [skipped("pack.files", "no pack is installed")]
     records = [pack.record for pack in env.packs if pack.record is not None]
     if not records:
         return [_check_files(env)]
@@ -36,12 +35,12 @@ def check_packs(env: Environment, products: Sequence[str]) -> list[Observation]:
         _check_current(records),
         _check_triton(env, records),
         _check_gpus(env, records),
-        _check_measured(env, records, products),
+        _check_measured(env, records, gpu_models),
     ]
 
 
 def with_pack_required(diagnosis: Diagnosis) -> Diagnosis:
-    """For an image's gate: the same diagnosis, in which a missing or useless pack is a failure."""
+    """For `--require-pack`: the same diagnosis, in which a missing or unusable pack is a failure."""
     checks = []
     for check in diagnosis.checks:
         if check.id == "pack.files" and not diagnosis.packs:
@@ -50,14 +49,14 @@ def with_pack_required(diagnosis: Diagnosis) -> Diagnosis:
             checks.append(replace(check, status="fail"))
         else:
             checks.append(check)
-    return replace(diagnosis, checks=checks, ok=all(check.status != "fail" for check in checks))
+    return replace(diagnosis, checks=checks, ok=all_passed(checks))
 
 
-def _warning(check_id: str, problems: Sequence[str], advice: str) -> Observation:
+def _warning(check_id: str, problems: Sequence[str], advice: str) -> CheckResult:
     return problem(check_id, "; ".join(problems), (Note(advice),), fatal=False)
 
 
-def _check_files(env: Environment) -> Observation:
+def _check_files(env: Environment) -> CheckResult:
     started = env.run_probe("doctor.packs", "started", packs=[pack.folder.name for pack in env.packs])
     problems = []
     advice = []
@@ -67,7 +66,7 @@ def _check_files(env: Environment) -> Observation:
             advice.append(fault.advice)
     if problems:
         return _warning("pack.files", problems, "\n".join(dict.fromkeys(advice)))
-    return fine("pack.files", f"every file of {listing(env.packs)} is as it was installed")
+    return passed("pack.files", f"every file of {listing(env.packs)} is as it was installed")
 
 
 class _Fault(NamedTuple):
@@ -77,25 +76,25 @@ class _Fault(NamedTuple):
 
 def _fault_of(pack: FoundPack, started: Outcome) -> _Fault | None:
     if pack.owner is None:
-        return _Fault("no installer has a record of it, so its files cannot be checked")
+        return _Fault("no installer has a record of the pack, so its files cannot be checked")
     if damage := damaged_files(pack.owner, pack.folder.name):
         return _Fault(listing((f"{name} {fault}" for name, fault in damage.items()), 2))
     if pack.error is not None:
         return _Fault(pack.error.message, pack.error.hint)
     if started.ok and pack.folder.name not in started.value:
         advice = "Install the pack in the environment itself: Python reads no .pth file from PYTHONPATH."
-        return _Fault(f"Python does not start it from {pack.folder.parent}", advice)
+        return _Fault(f"Python does not start the pack from {pack.folder.parent}", advice)
     return None
 
 
-def _check_current(records: Sequence[PackRecord]) -> Observation:
+def _check_current(records: Sequence[PackRecord]) -> CheckResult:
     if stale := [why_stale(record) for record in records if record.may_be_stale]:
         advice = "Make the pack again with `tritonpack pack`. Until then, uninstall it or set TRITONPACK_PACKS=off."
         return problem("pack.current", "; ".join(stale), (Note(advice),))
-    return fine("pack.current", f"the loader of {_names(records)} serves no stale kernel")
+    return passed("pack.current", f"the loader of {_names(records)} serves no stale kernel")
 
 
-def _check_triton(env: Environment, records: Sequence[PackRecord]) -> Observation:
+def _check_triton(env: Environment, records: Sequence[PackRecord]) -> CheckResult:
     problems = []
     comparable = []
     for record in records:
@@ -108,20 +107,20 @@ def _check_triton(env: Environment, records: Sequence[PackRecord]) -> Observatio
 
     not_compared = None
     if comparable and not env.can_import:
-        not_compared = "there is no Triton that is safe to import"
+        not_compared = NO_SAFE_TRITON
     elif comparable:
         targets = sorted({target for record in comparable for target in _targets_in_use(env, record)})
-        digests = env.probe("doctor.packs").run(["triton", *targets], stand_ins=_STAND_INS)
+        digests = env.probe("doctor.packs").run(["triton", *targets], stand_ins=_STUBBED_PACKAGES)
         for record in comparable:
             problems += _other_builds(env, record, digests)
         for outcome in digests.values():
             if not outcome.ok:
-                not_compared = f"this Triton could not be compared with theirs: {shorten(outcome.error)}"
+                not_compared = f"this Triton could not be compared with the packs' Triton: {shorten(outcome.error)}"
     if problems:
         return _warning("pack.triton", problems, _FOR_THIS_TRITON)
     if not_compared:
-        return skip("pack.triton", not_compared)
-    return fine("pack.triton", f"this is the Triton that {_names(records)} came from")
+        return skipped("pack.triton", not_compared)
+    return passed("pack.triton", f"this is the Triton that {_names(records)} came from")
 
 
 def _targets_in_use(env: Environment, record: PackRecord) -> list[str]:
@@ -156,41 +155,41 @@ def _digest_with_torchs_ptxas(env: Environment, target: str) -> str | None:
         return None
     probe = env.probe("doctor.packs")
     probe = probe._replace(env={**probe.env, "TRITON_PTXAS_PATH": chosen.value})
-    digest: str | None = probe.run([target], stand_ins=_STAND_INS)[target].value
+    digest: str | None = probe.run([target], stand_ins=_STUBBED_PACKAGES)[target].value
     return digest
 
 
-def _check_gpus(env: Environment, records: Sequence[PackRecord]) -> Observation:
+def _check_gpus(env: Environment, records: Sequence[PackRecord]) -> CheckResult:
     here = set(env.machine.gpus)
     if not here:
-        return skip("pack.gpu", "there is no GPU here; name the one that it is for with --gpu")
+        return skipped("pack.gpu", "there is no GPU here; name the one that the pack is for with --gpu")
     problems = []
     for record in records:
         if lacking := here - gpus_of(record):
             problems.append(f"{record.name} is for {gpu_list(gpus_of(record))}, and not for {gpu_list(lacking)}")
     if problems:
         return _warning("pack.gpu", problems, "Make the pack again, and name this GPU too.")
-    return fine("pack.gpu", f"there are variants for {gpu_list(here)} in {_names(records)}")
+    return passed("pack.gpu", f"there are variants for {gpu_list(here)} in {_names(records)}")
 
 
-def _check_measured(env: Environment, records: Sequence[PackRecord], products: Sequence[str]) -> Observation:
+def _check_measured(env: Environment, records: Sequence[PackRecord], gpu_models: Sequence[str]) -> CheckResult:
     measured = [record for record in records if record.choices or record.torch]
     if not measured:
-        return skip("pack.measured", "no pack holds choices or a cache of torch's")
+        return skipped("pack.measured", "no pack holds choices or a cache of torch's")
     problems = []
     for record in measured:
-        if products and record.measured_on not in products:
+        if gpu_models and record.measured_on not in gpu_models:
             held = f"{record.name} has {_what_was_measured(record)}"
-            problems.append(f"{held} for the {record.measured_on}, and not for the {listing(products)}")
+            problems.append(f"{held} for the {record.measured_on}, and not for the {listing(gpu_models)}")
         if record.torch and record.torch != env.torch_version:
             held = f"{record.name} has torch.compile's cache for torch {record.torch}"
             problems.append(f"{held}, and torch is {env.torch_version or 'not installed'}")
     if problems:
-        advice = "Its variants are not affected. For the rest, make the pack with --on-gpu, on this product and torch."
+        advice = "Variants are not affected. For the rest, make the pack with --on-gpu, on this GPU model and torch."
         return _warning("pack.measured", problems, advice)
-    if not products:
-        return skip("pack.measured", "the GPU's product is unknown; give --gpu its name as nvidia-smi prints it")
-    return fine("pack.measured", f"{_names(measured)} came from this very product")
+    if not gpu_models:
+        return skipped("pack.measured", "the GPU model is unknown; give --gpu its name as nvidia-smi prints it")
+    return passed("pack.measured", f"{_names(measured)} came from this GPU model")
 
 
 def _what_was_measured(record: PackRecord) -> str:

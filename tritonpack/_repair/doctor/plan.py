@@ -1,4 +1,4 @@
-"""Taking the cures of all checks together: the one Triton that they install, and `fix`'s steps."""
+"""Combining the remedies of all checks: the one Triton that they install, and the steps for `fix`."""
 
 from collections.abc import Sequence
 from itertools import takewhile
@@ -15,38 +15,38 @@ from ..._explain.remedies.actions import (
     wheel_of,
     with_wheel,
 )
-from .observation import Observation
+from .results import CheckResult
 
 # Without these a Triton that compiles its own modules cannot be proven.
 _NEEDED_BY_PROOF = ("system.compiler", "system.python-h")
 
 
-def agreeing_on_one_triton(found: Sequence[Observation]) -> list[Observation]:
-    """Have every cure that installs a Triton install the same one, so that any order will do."""
-    best = remedy_for_all(failure.remedies[0] for failure in _curable_failures(found))
+def unify_triton_installs(found: Sequence[CheckResult]) -> list[CheckResult]:
+    """Have every remedy that installs a Triton install the same one, so that any order will do."""
+    best = remedy_for_all(failure.remedies[0] for failure in _failures_with_remedies(found))
     if best is None:
         return list(found)
-    return [_agreeing_with(best, observation) for observation in found]
+    return [_using_wheel_of(best, result) for result in found]
 
 
-def _agreeing_with(best: Remedy, observation: Observation) -> Observation:
-    remedies = observation.remedies
+def _using_wheel_of(best: Remedy, result: CheckResult) -> CheckResult:
+    remedies = result.remedies
     if replaces_torch(best) and any(wheel_of(remedy) for remedy in remedies):
-        return observation.with_cures(best if wheel_of(remedy) else remedy for remedy in remedies)
+        return result.with_remedies(best if wheel_of(remedy) else remedy for remedy in remedies)
     wheel = wheel_of(best)
     if wheel is None or not remedies:
-        return observation
-    return observation.with_cures([with_wheel(remedies[0], wheel), *remedies[1:]])
+        return result
+    return result.with_remedies([with_wheel(remedies[0], wheel), *remedies[1:]])
 
 
-def plan_for(found: Sequence[Observation]) -> dict[Automatic, list[str]]:
+def plan_for(found: Sequence[CheckResult]) -> dict[Automatic, list[str]]:
     """Each step for `fix` to take, with the checks that ask for it. The wheel comes first.
 
     There is no step while the user has to replace a package.
     """
-    if any(_user_replaces_a_package(failure.remedies[0]) for failure in _curable_failures(found)):
+    if any(_user_replaces_a_package(failure.remedies[0]) for failure in _failures_with_remedies(found)):
         return {}
-    remedies = _cures_to_take(found)
+    remedies = _remedies_to_apply(found)
     wheel = _wheel_to_install(remedies)
     plan: dict[Automatic, list[str]] = {}
     if wheel is not None:
@@ -61,19 +61,19 @@ def plan_for(found: Sequence[Observation]) -> dict[Automatic, list[str]]:
     return plan
 
 
-def fixable(found: Sequence[Observation]) -> list[str]:
-    """The ids of the failures that `fix` can mend with no step of the user's."""
+def fixable(found: Sequence[CheckResult]) -> list[str]:
+    """The ids of the failures that `fix` can repair with no step of the user's."""
     planned = set()
     for check_ids in plan_for(found).values():
         planned.update(check_ids)
     return [
         failure.id
-        for failure in _curable_failures(found)
+        for failure in _failures_with_remedies(found)
         if failure.id in planned and any(is_automatic(remedy) for remedy in failure.remedies)
     ]
 
 
-def _curable_failures(found: Sequence[Observation]) -> list[Observation]:
+def _failures_with_remedies(found: Sequence[CheckResult]) -> list[CheckResult]:
     return [check for check in found if check.status == "fail" and check.remedies]
 
 
@@ -82,10 +82,10 @@ def _user_replaces_a_package(remedy: Remedy) -> bool:
     return uninstalls or replaces_torch(remedy)
 
 
-def _cures_to_take(found: Sequence[Observation]) -> dict[str, Remedy]:
+def _remedies_to_apply(found: Sequence[CheckResult]) -> dict[str, Remedy]:
     """What `fix` would do for each check. A failure that it can do nothing for has no step."""
-    remedies = {failure.id: _automatic_part(failure.remedies) for failure in _curable_failures(found)}
-    # `fix` takes a warning's cure too, where doctor prints one that needs nothing of the user.
+    remedies = {failure.id: _automatic_part(failure.remedies) for failure in _failures_with_remedies(found)}
+    # `fix` takes a warning's remedy too, where doctor prints one that needs nothing of the user.
     for check in found:
         if check.status == "warn" and check.remedies and is_automatic(check.remedies[0]):
             remedies[check.id] = check.remedies[0]
@@ -93,7 +93,7 @@ def _cures_to_take(found: Sequence[Observation]) -> dict[str, Remedy]:
 
 
 def _automatic_part(remedies: Sequence[Remedy]) -> Remedy:
-    """The first cure that needs nothing of the user; else the first one, up to a step of theirs."""
+    """The first remedy that needs nothing of the user; else the first one, up to a step of theirs."""
     for remedy in remedies:
         if is_automatic(remedy):
             return remedy
@@ -104,7 +104,7 @@ def _automatic_part(remedies: Sequence[Remedy]) -> Remedy:
 
 
 def _wheel_to_install(remedies: dict[str, Remedy]) -> InstallTriton | None:
-    """The one wheel that does for all these cures, unless it could not be proven here."""
+    """The one wheel that satisfies all these remedies, unless it could not be proven here."""
     if any(remedies.get(check_id) == () for check_id in _NEEDED_BY_PROOF):
         return None
     best = remedy_for_all(remedies.values())

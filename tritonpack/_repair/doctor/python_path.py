@@ -5,16 +5,16 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from ..._explain.remedies.actions import (
+    RUN_DOCTOR,
     Note,
     Remedy,
-    RunTritonpack,
     SetVariable,
     UnsetVariable,
     replaces_torch,
     wheel_of,
 )
 from .environment import Environment
-from .observation import Observation
+from .results import CheckResult
 
 _VARIABLE = "PYTHONPATH"
 
@@ -26,7 +26,7 @@ def is_from_python_path(env: Environment, package: Path | None) -> bool:
     return any(_is_entry_for(entry, package) for entry in _entries())
 
 
-def take_off(package: Path) -> Remedy:
+def remove_from_python_path(package: Path) -> Remedy:
     """Take a package's folder off PYTHONPATH, and keep the rest."""
     why = Note(
         f"{_VARIABLE} names {package.parent}, so its {package.name} is imported whatever is installed.\n"
@@ -40,28 +40,27 @@ def take_off(package: Path) -> Remedy:
     return (why, SetVariable(_VARIABLE, value))
 
 
-def only_what_is_imported(env: Environment, found: Sequence[Observation]) -> list[Observation]:
-    """Let no cure install a package that PYTHONPATH would hide."""
+def adapt_to_python_path(env: Environment, found: Sequence[CheckResult]) -> list[CheckResult]:
+    """Let no remedy install a package that PYTHONPATH would hide."""
     rewritten = []
-    for observation in found:
-        remedies = [_uncovering(env, remedy) for remedy in observation.remedies]
-        rewritten.append(observation.with_cures(remedies))
+    for result in found:
+        remedies = [_uncovering(env, remedy) for remedy in result.remedies]
+        rewritten.append(result.with_remedies(remedies))
     return rewritten
 
 
 def _uncovering(env: Environment, remedy: Remedy) -> Remedy:
-    """The cure, after taking off PYTHONPATH whatever would hide the package that it installs."""
+    """The remedy, after taking off PYTHONPATH whatever would hide the package that it installs."""
     if replaces_torch(remedy) and env.torch is not None and is_from_python_path(env, env.torch):
         package = env.torch
     elif wheel_of(remedy) and env.triton is not None and is_from_python_path(env, env.triton):
         package = env.triton
     else:
         return remedy
-    look_again = RunTritonpack(("doctor",))
     if any((site / package.name).exists() for site in env.sites):
-        # The one that then comes to light has not been examined, and may be sound.
-        return (*take_off(package), look_again)
-    return (*take_off(package), *remedy, look_again)
+        # The package that was hidden has not been examined, and may be sound.
+        return (*remove_from_python_path(package), RUN_DOCTOR)
+    return (*remove_from_python_path(package), *remedy, RUN_DOCTOR)
 
 
 def _entries() -> list[str]:

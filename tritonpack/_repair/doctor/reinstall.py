@@ -1,4 +1,4 @@
-"""Cures that put another Triton in place of the one that an environment has.
+"""Remedies that put another Triton in place of the one that an environment has.
 
 `_explain/remedies/wheels.py` says which wheel suits a machine. This adds what only the installed Triton can
 tell: that it is a checkout, a fork or a nightly, who else owns its folder, and how it was built.
@@ -17,15 +17,15 @@ from ..._triton.payload import NEW_ROOT, is_nvidia_file
 from ..._triton.platform import LINUX
 from ..._wheels.installed import Distribution
 from .environment import SMALL_PACKAGES, Environment, base_version_of, record_of
-from .python_path import is_from_python_path, take_off
+from .python_path import is_from_python_path, remove_from_python_path
 from .wanted import meets_pin, situation_of
 
 
 def restore(env: Environment) -> Remedy:
-    """Make the install whole. Upstream's wheel will do if the user had that, or should have."""
+    """Reinstall Triton. Upstream's wheel will do if the user had that, or should have."""
     if _is_other_than_upstreams(env) or _from_torchs_index(env):
         return with_new_toolchain(env)
-    return _in_place(env, wheels.published_wheel(env.catalog, situation_of(env)))
+    return _replacing_installed(env, wheels.published_wheel(env.catalog, situation_of(env)))
 
 
 def with_new_toolchain(env: Environment, standalone: bool = False) -> Remedy:
@@ -36,15 +36,15 @@ def with_new_toolchain(env: Environment, standalone: bool = False) -> Remedy:
     if env.torch_is_for_nvidia:
         from_installed = _from_installed_files(env, standalone)
         if from_installed:
-            return _in_place(env, from_installed)
+            return _replacing_installed(env, from_installed)
     from_torch = _from_torchs_index(env)
     if from_torch:
         return from_torch
-    return _in_place(env, wheels.new_wheel(env.catalog, situation_of(env), standalone))
+    return _replacing_installed(env, wheels.new_wheel(env.catalog, situation_of(env), standalone))
 
 
-def bring_back(env: Environment, slot: str) -> Remedy:
-    """Get a sound copy of one of NVIDIA's files. The same wheel will do only if it had one."""
+def restore_file(env: Environment, slot: str) -> Remedy:
+    """Get an intact copy of one of NVIDIA's files. The same wheel will do only if it had one."""
     path = env.slots[slot].path
     if any(path in env.damage(owner) for owner in env.owners):
         return restore(env)
@@ -62,13 +62,13 @@ def as_standalone(env: Environment) -> Remedy:
     return remedy
 
 
-def own_base(env: Environment) -> Distribution | None:
-    """The installed fork or nightly, if it is the one to keep and only NVIDIA's files are amiss."""
+def installed_base(env: Environment) -> Distribution | None:
+    """The installed fork or nightly, if it is the one to keep and only NVIDIA's files are damaged."""
     if env.code.layout is None:
         return None
     if env.upstream_owner is not None and meets_pin(env, env.upstream_owner):
         return None
-    if env.conda_distribution("triton") is not None:
+    if env.triton_is_from_conda:
         return None  # Its binaries are tied to conda's libraries, and would make no wheel.
     for owner in env.owners:
         if meets_pin(env, owner) and all(is_nvidia_file(path) for path in env.damage(owner)):
@@ -92,7 +92,7 @@ def _is_checkout(env: Environment) -> bool:
 def _build_checkout_again(env: Environment) -> Remedy:
     assert env.triton is not None
     if is_from_python_path(env, env.triton):
-        return (Note("If that is a checkout of yours, build it again."), *take_off(env.triton))
+        return (Note("If that is a checkout of yours, build it again."), *remove_from_python_path(env.triton))
     why = f"{env.triton} is not in this environment's packages."
     return (Note(f"{why} Build it again, or take it off the path."),)
 
@@ -125,17 +125,17 @@ def _from_torchs_index(env: Environment) -> Remedy:
 
 def _from_installed_files(env: Environment, standalone: bool) -> Remedy:
     """Give a fork or a nightly a new toolchain, since upstream's release would be other code."""
-    owner = own_base(env)
+    owner = installed_base(env)
     if owner is None:
         return ()
-    line = best_cuda(env.catalog, env.compatibility, env.machine, env.own_line)
-    if line is None:
+    cuda = best_cuda(env.catalog, env.compatibility, env.machine, env.own_cuda_version)
+    if cuda is None:
         return ()
     wheel = InstallBuilt(
         name=owner.name,
         version=owner.version,
         recipe=env.catalog.nearest(base_version_of(owner)).flag,
-        cuda=str(line),
+        cuda=str(cuda),
         system=env.platform.system,
         standalone=standalone,
         core="installed",
@@ -143,8 +143,8 @@ def _from_installed_files(env: Environment, standalone: bool) -> Remedy:
     return (wheel,)
 
 
-def _in_place(env: Environment, remedy: Remedy) -> Remedy:
-    """Have a cure's wheel replace every other owner, and bring what it imports undeclared."""
+def _replacing_installed(env: Environment, remedy: Remedy) -> Remedy:
+    """Have a remedy's wheel replace every other owner, and bring what it imports undeclared."""
     wheel = wheel_of(remedy)
     if wheel is None:
         return remedy

@@ -6,38 +6,38 @@ from ..._explain.remedies.actions import Note
 from ..._system.machine import LocalGpus
 from ..._text import shorten
 from .environment import Environment
-from .observation import Observation, fine, problem, skip
+from .results import NO_SAFE_TRITON, CheckResult, passed, problem, skipped
 
 _NEEDED_BY_TORCH_COMPILE = {"gpu.launch", "torch.import", "torch.cuda", "torch.gpu", "torch.inductor"}
-_MEND_THE_REST = Note("Mend the problems above first; if there are none, pass your own error to tritonpack explain.")
+_FIX_THE_REST = Note("Fix the problems above first; if there are none, pass your own error to tritonpack explain.")
 
 
-def check_launch(env: Environment, here: LocalGpus) -> Observation:
+def check_launch(env: Environment, here: LocalGpus) -> CheckResult:
     """Run the proof kernel."""
     if not here.machine.gpus:
-        return skip("gpu.launch", here.why_none)
+        return skipped("gpu.launch", here.why_none)
     if not env.can_import:
-        return skip("gpu.launch", "there is no Triton that is safe to import")
+        return skipped("gpu.launch", NO_SAFE_TRITON)
     outcome = env.run_probe("proof.launch", "launch", stand_ins=["torch"])
     if outcome.ok:
         device = outcome.value["device"]
-        return fine("gpu.launch", f"a kernel ran on {device} and gave the right numbers")
+        return passed("gpu.launch", f"a kernel ran on {device} and gave the right numbers")
     return _failure("gpu.launch", outcome.error)
 
 
-def check_torch_compile(env: Environment, here: LocalGpus, found: Sequence[Observation]) -> Observation:
+def check_torch_compile(env: Environment, here: LocalGpus, found: Sequence[CheckResult]) -> CheckResult:
     """Compile a small function with torch, unless what was `found` already rules that out."""
     if not here.machine.gpus:
-        return skip("torch.compile", here.why_none)
+        return skipped("torch.compile", here.why_none)
     working = {check.id for check in found if check.status in ("pass", "warn")}
     if not working.issuperset(_NEEDED_BY_TORCH_COMPILE):
-        return skip("torch.compile", "it needs a torch and a Triton that both work on this GPU")
+        return skipped("torch.compile", "this check needs a torch and a Triton that both work on this GPU")
     outcome = env.run_probe("proof.launch", "torch-function")
     if outcome.ok:
-        return fine("torch.compile", f"a compiled function is within {outcome.value:.1e} of eager")
+        return passed("torch.compile", f"a compiled function is within {outcome.value:.1e} of eager")
     return _failure("torch.compile", outcome.error)
 
 
-def _failure(check_id: str, error: str) -> Observation:
+def _failure(check_id: str, error: str) -> CheckResult:
     on_one_line = " ".join(error.split())
-    return problem(check_id, shorten(on_one_line), (_MEND_THE_REST,))
+    return problem(check_id, shorten(on_one_line), (_FIX_THE_REST,))

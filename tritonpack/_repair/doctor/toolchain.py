@@ -13,7 +13,7 @@ from ..._triton.code import Behaviour
 from ..._triton.nvidia.versions import Cuda
 from ..._triton.payload import HEADER_FILE
 from ..._triton.platform import WINDOWS
-from .environment import Environment, line_of_ptxas
+from .environment import Environment, cuda_version_of_ptxas
 
 _CONDAS_TARGETS = {"x86_64": "x86_64-linux", "aarch64": "sbsa-linux"}
 
@@ -45,7 +45,7 @@ def inspect_ptxas(path: Path, variable: str | None) -> Assembler:
         return Assembler(path, variable, None, Trouble.MISSING)
     if not os.access(path, os.X_OK):
         return Assembler(path, variable, None, Trouble.NOT_EXECUTABLE)
-    cuda = line_of_ptxas(path)
+    cuda = cuda_version_of_ptxas(path)
     if cuda is None:
         return Assembler(path, variable, None, Trouble.SILENT)
     return Assembler(path, variable, cuda, None)
@@ -62,21 +62,21 @@ def find_assembler(env: Environment, name: str) -> Assembler:
         toolkit = env.windows_choices.get("toolkit")
         if toolkit:
             return inspect_ptxas(Path(toolkit, bundled.name), None)
-    if leaves_to_path(env, name):
+    if is_taken_from_path(env, name):
         on_path = shutil.which(name)
-        path = Path(on_path) if on_path else environments_own(env, name)
+        path = Path(on_path) if on_path else environment_program(env, name)
         return inspect_ptxas(path.absolute(), None)
     if " " in str(bundled) and env.code.has(Behaviour.CUTS_PATH_AT_SPACE):
         return Assembler(bundled, None, None, Trouble.SPACE_IN_PATH)
     return inspect_ptxas(bundled, None)
 
 
-def leaves_to_path(env: Environment, name: str) -> bool:
+def is_taken_from_path(env: Environment, name: str) -> bool:
     """Whether Triton takes an assembler from PATH, having none of that name."""
     return env.code.takes_ptxas_from_path and not env.payload(name).is_file()
 
 
-def environments_own(env: Environment, name: str) -> Path:
+def environment_program(env: Environment, name: str) -> Path:
     """Where conda puts a program, which is on PATH while the environment is active."""
     return env.prefix / "bin" / name
 
@@ -96,7 +96,7 @@ def condas_header(env: Environment) -> Path | None:
 
 
 def find_header(env: Environment) -> Path:
-    """The cuda.h that the C compiler will read, or else the place for one."""
+    """The cuda.h that the C compiler will read, or else the path where one belongs."""
     bundled = env.payload("header")
     condas = condas_header(env)
     if condas is None or bundled.is_file():

@@ -1,4 +1,4 @@
-"""`ptxas.*` and `payload.*`: whether the NVIDIA files that will really be used are sound."""
+"""`ptxas.*` and `payload.*`: whether the NVIDIA files that will really be used are intact."""
 
 import os
 import shutil
@@ -14,18 +14,18 @@ from ..._triton.platform import gpu_list
 from ..._wheels.file_facts import gather_file
 from . import conda_remedies, reinstall
 from .environment import Environment
-from .fit_checks import check_fit, objection_to
-from .observation import Observation, fine, problem, skip
+from .fit_checks import check_fit, why_incompatible
+from .results import CheckResult, passed, problem, skipped
 from .toolchain import (
     Assembler,
     Trouble,
     activate,
     condas_header,
-    environments_own,
+    environment_program,
     find_assembler,
     find_header,
     inspect_ptxas,
-    leaves_to_path,
+    is_taken_from_path,
 )
 
 _LIBDEVICE_VARIABLE = "TRITON_LIBDEVICE_PATH"
@@ -38,8 +38,8 @@ _VARIABLES = (
 )
 
 
-def check_toolchain(env: Environment) -> Iterator[Observation]:
-    """Check each of NVIDIA's files that will be used, and then their fit."""
+def check_toolchain(env: Environment) -> Iterator[CheckResult]:
+    """Check each of NVIDIA's files that will be used, and then their compatibility."""
     if not env.slots or not env.torch_is_for_nvidia:
         yield _check_without_backend(env)
         return
@@ -53,24 +53,24 @@ def check_toolchain(env: Environment) -> Iterator[Observation]:
     yield from check_fit(env, assemblers)
 
 
-def _check_without_backend(env: Environment) -> Observation:
+def _check_without_backend(env: Environment) -> CheckResult:
     """The one result where NVIDIA's backend is absent or unused. Only a need for it is a fault."""
     if env.triton is None:
-        return skip("ptxas.used", "it needs Triton")
+        return skipped("ptxas.used", "this check needs Triton")
     has_only_other_gpus = bool(env.machine.gpus) and not env.nvidia_gpus
     if not env.torch_is_for_nvidia or (env.code.amd_backend and has_only_other_gpus):
-        return skip("ptxas.used", "this environment is for another vendor's GPUs")
+        return skipped("ptxas.used", "this environment is for another vendor's GPUs")
     message = f"the Triton in {env.triton} has no NVIDIA backend"
     return problem("ptxas.used", message, reinstall.restore(env))
 
 
-def _check_assembler(env: Environment, name: str, assembler: Assembler) -> Observation:
-    if assembler.variable is None and env.conda is not None and leaves_to_path(env, name):
+def _check_assembler(env: Environment, name: str, assembler: Assembler) -> CheckResult:
+    if assembler.variable is None and env.conda is not None and is_taken_from_path(env, name):
         return _check_condas_assembler(env, env.conda, name, assembler)
     check_id = f"{name}.used"
     source = _source(env, name, assembler)
     if assembler.trouble is None:
-        return fine(check_id, f"CUDA {assembler.cuda}, {source}: {assembler.path}")
+        return passed(check_id, f"CUDA {assembler.cuda}, {source}: {assembler.path}")
     message = f"{assembler.path} ({source}) {assembler.trouble.value}"
     return problem(check_id, message, _make_it_run(env, name, assembler))
 
@@ -80,7 +80,7 @@ def _source(env: Environment, name: str, assembler: Assembler) -> str:
         return f"from {assembler.variable}"
     if assembler.path == env.payload(name):
         return "bundled"
-    if leaves_to_path(env, name):
+    if is_taken_from_path(env, name):
         return "from PATH"
     return "a toolkit's"
 
@@ -96,13 +96,13 @@ def _make_it_run(env: Environment, name: str, assembler: Assembler) -> Remedy:
         return (Note("That file system is mounted noexec: make the environment on another."),)
     if assembler.trouble is Trouble.NOT_EXECUTABLE:
         return (MakeExecutable(str(path)),)
-    return reinstall.bring_back(env, name)
+    return reinstall.restore_file(env, name)
 
 
-def _check_condas_assembler(env: Environment, prefix: CondaPrefix, name: str, assembler: Assembler) -> Observation:
+def _check_condas_assembler(env: Environment, prefix: CondaPrefix, name: str, assembler: Assembler) -> CheckResult:
     """Check an assembler that conda's Triton takes from PATH, and that another package installs."""
     check_id = f"{name}.used"
-    own = environments_own(env, name)
+    own = environment_program(env, name)
     is_own = os.path.realpath(assembler.path) == os.path.realpath(own)
     if name != PTXAS and assembler.trouble is Trouble.MISSING:
         return _check_absent_second(env, name)
@@ -112,31 +112,31 @@ def _check_condas_assembler(env: Environment, prefix: CondaPrefix, name: str, as
     if assembler.trouble is Trouble.NOT_EXECUTABLE:
         return problem(check_id, f"{own} {assembler.trouble.value}", (MakeExecutable(str(own)),))
     if assembler.trouble is not None:
-        remedy = conda_remedies.bring(prefix, own, "cuda-nvcc-tools")
+        remedy = conda_remedies.install_file(prefix, own, "cuda-nvcc-tools")
         return problem(check_id, f"{assembler.path} (from PATH) {assembler.trouble.value}", remedy)
     if shutil.which(name) is None:
         message = f"this Triton takes its {name} from PATH, which lacks {own.parent}"
         return problem(check_id, message, activate(own))
-    return fine(check_id, f"CUDA {assembler.cuda}, from PATH: {assembler.path}")
+    return passed(check_id, f"CUDA {assembler.cuda}, from PATH: {assembler.path}")
 
 
-def _check_absent_second(env: Environment, name: str) -> Observation:
+def _check_absent_second(env: Environment, name: str) -> CheckResult:
     """conda has no program of the second assembler's name, which only the newest GPUs go to."""
     check_id = f"{name}.used"
     needs = env.code.needs
     gpus = [gpu for gpu in env.nvidia_gpus if needs.assembler_for(gpu) == name]
     if not gpus:
         reason = f"there is none, and only sm_{needs.second_ptxas_from} and later need one"
-        return skip(check_id, reason)
+        return skipped(check_id, reason)
     remedy = (
-        Note("The environment's ptxas can stand in. Run doctor again afterwards, to have it judged."),
-        Run(("ln", "-sf", PTXAS, str(environments_own(env, name)))),
+        Note("The environment's ptxas can be used instead. Run doctor again afterwards, to check it."),
+        Run(("ln", "-sf", PTXAS, str(environment_program(env, name)))),
     )
     return problem(check_id, f"{gpu_list(gpus)} goes to {name}, which conda does not install", remedy)
 
 
-def _check_variables(env: Environment) -> Observation:
-    """Warn of variables that this Triton ignores without a word."""
+def _check_variables(env: Environment) -> CheckResult:
+    """Warn of variables that this Triton silently ignores."""
     complaints = []
     unset = []
     for variable in _VARIABLES:
@@ -144,7 +144,7 @@ def _check_variables(env: Environment) -> Observation:
             complaints.append(f"{variable} is ignored in silence: {reason}")
             unset.append(UnsetVariable(variable))
     if not complaints:
-        return fine("ptxas.variables", "no variable is being ignored")
+        return passed("ptxas.variables", "no variable is being ignored")
     return problem("ptxas.variables", "; ".join(complaints), tuple(unset), fatal=False)
 
 
@@ -167,45 +167,45 @@ def _why_ignored(env: Environment, variable: str) -> str | None:
     return None
 
 
-def _check_inductor(env: Environment, tritons: Assembler) -> Observation:
-    """Judge the ptxas that torch carries, which `torch.compile` prefers to Triton's."""
+def _check_inductor(env: Environment, tritons: Assembler) -> CheckResult:
+    """Check the ptxas that torch carries, which `torch.compile` prefers to Triton's."""
     if env.torch is None:
-        return skip("ptxas.inductor", "torch is not installed")
+        return skipped("ptxas.inductor", "torch is not installed")
     chosen = env.run_probe("doctor.environment", "torch-ptxas", torch=str(env.torch))
     if not chosen.ok:
         reason = f"torch's choice of a ptxas could not be followed: {chosen.error}"
-        return skip("ptxas.inductor", reason)
-    same_ptxas = fine("ptxas.inductor", "torch.compile uses the same ptxas as Triton")
+        return skipped("ptxas.inductor", reason)
+    same_ptxas = passed("ptxas.inductor", "torch.compile uses the same ptxas as Triton")
     if "TRITON_PTXAS_PATH" in os.environ or not chosen.value:
         return same_ptxas
     torchs = inspect_ptxas(Path(chosen.value), None)
     if torchs.cuda is None:
         return same_ptxas
     message = f"torch.compile uses torch's own CUDA {torchs.cuda} ptxas, {torchs.path}"
-    if incompatibility := objection_to(env, PTXAS, torchs.cuda):
+    if incompatibility := why_incompatible(env, PTXAS, torchs.cuda):
         remedy = (SetVariable("TRITON_PTXAS_PATH", str(tritons.path)),)
         return problem("ptxas.inductor", f"{message}, which does not suit: {incompatibility}", remedy)
-    if tritons.cuda is None or objection_to(env, PTXAS, tritons.cuda):
+    if tritons.cuda is None or why_incompatible(env, PTXAS, tritons.cuda):
         message += ", and so hides the problem with Triton's"
-    return fine("ptxas.inductor", message)
+    return passed("ptxas.inductor", message)
 
 
 def _is_readable(path: Path) -> bool:
     return path.is_file() and os.access(path, os.R_OK)
 
 
-def _check_libdevice(env: Environment) -> Observation:
+def _check_libdevice(env: Environment) -> CheckResult:
     named = ""
     if env.code.has(Behaviour.READS_LIBDEVICE_PATH):
         named = os.environ.get(_LIBDEVICE_VARIABLE, "")
     path = Path(named) if named else env.payload("libdevice")
     trouble = _trouble_with_libdevice(path)
     if trouble is None:
-        return fine("payload.libdevice", str(path))
+        return passed("payload.libdevice", str(path))
     message = f"{path} {trouble}"
     if named:
         return problem("payload.libdevice", message, (UnsetVariable(_LIBDEVICE_VARIABLE),))
-    return problem("payload.libdevice", message, reinstall.bring_back(env, "libdevice"))
+    return problem("payload.libdevice", message, reinstall.restore_file(env, "libdevice"))
 
 
 def _trouble_with_libdevice(path: Path) -> str | None:
@@ -214,7 +214,7 @@ def _trouble_with_libdevice(path: Path) -> str | None:
     return gather_file(path, LIBDEVICE_FILE).bitcode_problem
 
 
-def _check_header(env: Environment) -> Observation:
+def _check_header(env: Environment) -> CheckResult:
     path = find_header(env)
     header = None
     if _is_readable(path):
@@ -224,12 +224,12 @@ def _check_header(env: Environment) -> Observation:
     if env.code.needs.tensor_map and not header.has_tensor_map:
         message = f"{path} is CUDA {header.version}'s, which lacks CUtensorMap"
         return problem("payload.header", message, reinstall.with_new_toolchain(env))
-    return fine("payload.header", f"CUDA {header.version}: {path}")
+    return passed("payload.header", f"CUDA {header.version}: {path}")
 
 
 def _bring_header(env: Environment) -> Remedy:
     header = condas_header(env)
     if env.conda is None or header is None:
-        return reinstall.bring_back(env, "header")
+        return reinstall.restore_file(env, "header")
     why = Note("Triton compiles against cuda.h before its first launch, and conda keeps that in another package.")
-    return (why, *conda_remedies.bring(env.conda, header, "cuda-cudart-dev"))
+    return (why, *conda_remedies.install_file(env.conda, header, "cuda-cudart-dev"))

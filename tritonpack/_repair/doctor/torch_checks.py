@@ -13,18 +13,18 @@ from ..._text import shorten
 from ..._triton.nvidia.versions import Cuda
 from ..._triton.platform import gpu_list
 from ..._triton.torch_builds import OLDEST_FOR_INDUCTOR, TorchBuild
-from .conda_remedies import put_back
+from .conda_remedies import reinstall_package
 from .environment import Environment
-from .observation import Observation, fine, problem, skip
+from .results import NO_DRIVER, NO_GPU, CheckResult, passed, problem, skipped
 from .wanted import situation_of
 
 _IDS = ("torch.import", "torch.cuda", "torch.gpu", "torch.driver", "torch.inductor")
 
 
-def check_torch(env: Environment) -> Iterator[Observation]:
+def check_torch(env: Environment) -> Iterator[CheckResult]:
     """Check torch's build against the machine."""
     if env.torch is None:
-        yield from (skip(check_id, "torch is not installed") for check_id in _IDS)
+        yield from (skipped(check_id, "torch is not installed") for check_id in _IDS)
         return
     architectures = None
     # torch imports Triton if it is there.
@@ -34,21 +34,21 @@ def check_torch(env: Environment) -> Iterator[Observation]:
         if outcome.ok:
             architectures = outcome.value
     else:
-        yield skip("torch.import", "there is no torch that is safe to import")
+        yield skipped("torch.import", "there is no torch that is safe to import")
     yield _check_cuda(env)
     build = _installed_build(env, architectures)
     if build is None:
-        yield skip("torch.gpu", "it needs a torch for CUDA")
-        yield skip("torch.driver", "it needs a torch for CUDA")
+        yield skipped("torch.gpu", "this check needs a torch for CUDA")
+        yield skipped("torch.driver", "this check needs a torch for CUDA")
     else:
         yield _check_gpus(env, build)
         yield _check_driver(env, build)
     yield _check_inductor(env)
 
 
-def _check_import(env: Environment, outcome: Outcome) -> Observation:
+def _check_import(env: Environment, outcome: Outcome) -> CheckResult:
     if outcome.ok:
-        return fine("torch.import", f"torch {env.torch_version} imports")
+        return passed("torch.import", f"torch {env.torch_version} imports")
     remedy = local_remedy(outcome.log + outcome.error) or _same_torch(env)
     return problem("torch.import", f"`import torch` fails: {shorten(outcome.error)}", remedy)
 
@@ -56,7 +56,7 @@ def _check_import(env: Environment, outcome: Outcome) -> Observation:
 def _same_torch(env: Environment) -> Remedy:
     package = env.conda_package("torch")
     if env.conda is not None and package is not None:
-        return put_back(env.conda, package)
+        return reinstall_package(env.conda, package)
     advice = "Install the same torch again with its dependencies, from the index that it came from."
     return (Note(advice),)
 
@@ -65,19 +65,19 @@ def _other_torch(env: Environment) -> Remedy:
     return new_torch(env.catalog, replace(situation_of(env), torch=env.torch_version))
 
 
-def _check_cuda(env: Environment) -> Observation:
+def _check_cuda(env: Environment) -> CheckResult:
     title = f"torch {env.torch_version}"
     if "cuda" not in env.torch_facts:
-        return skip("torch.cuda", f"{title} does not say what it was built for")
+        return skipped("torch.cuda", f"{title} does not say what it was built for")
     if cuda := env.torch_facts["cuda"]:
-        return fine("torch.cuda", f"{title} is built for CUDA {cuda}")
+        return passed("torch.cuda", f"{title} is built for CUDA {cuda}")
     has_nvidia = env.machine.driver is not None or bool(env.nvidia_gpus)
     if env.torch_is_for_nvidia:
         cause = f"{title} is CPU-only"
     elif has_nvidia:
         cause = f"{title} is not for NVIDIA"
     else:
-        return skip("torch.cuda", f"{title} is built for another vendor's GPUs")
+        return skipped("torch.cuda", f"{title} is built for another vendor's GPUs")
     if has_nvidia:
         return problem("torch.cuda", f"{cause}, so it cannot use this GPU", _other_torch(env))
     return problem("torch.cuda", f"{cause}, so it cannot use a GPU", _other_torch(env), fatal=False)
@@ -110,41 +110,41 @@ def _installed_build(env: Environment, architectures: str | None) -> TorchBuild 
     return TorchBuild(torch=version, platform=str(env.platform), cuda=cuda, gpus=gpus)
 
 
-def _check_gpus(env: Environment, build: TorchBuild) -> Observation:
+def _check_gpus(env: Environment, build: TorchBuild) -> CheckResult:
     gpus = env.nvidia_gpus
     if not gpus:
-        return skip("torch.gpu", "no GPU here; name one with --gpu")
+        return skipped("torch.gpu", NO_GPU)
     basis = "" if build.measured else ", by estimate"
-    if unserved := build.unserved(env.machine):
+    if unsupported := build.unserved(env.machine):
         title = f"torch {env.torch_version}, built for CUDA {build.cuda}"
-        shown = ", ".join(env.catalog.toolkit.describe(gpu) for gpu in unserved)
+        shown = ", ".join(env.catalog.toolkit.describe(gpu) for gpu in unsupported)
         return problem("torch.gpu", f"{title}, has no code for {shown}{basis}", _other_torch(env))
     by_ptx = [gpu for gpu in gpus if not build.has_code_for(gpu)]
     if by_ptx:
         cause = f"torch has only PTX for {gpu_list(by_ptx)}{basis}"
         message = f"{cause}, which the driver has to compile on first use"
         return problem("torch.gpu", message, _other_torch(env), fatal=False)
-    return fine("torch.gpu", f"torch has code for {gpu_list(gpus)}{basis}")
+    return passed("torch.gpu", f"torch has code for {gpu_list(gpus)}{basis}")
 
 
-def _check_driver(env: Environment, build: TorchBuild) -> Observation:
+def _check_driver(env: Environment, build: TorchBuild) -> CheckResult:
     driver = env.machine.driver
     if driver is None:
-        return skip("torch.driver", "no driver here; name one with --driver")
+        return skipped("torch.driver", NO_DRIVER)
     if needed := build.driver_lacking(env.machine, env.catalog.toolkit, env.platform):
         cause = f"torch {env.torch_version} is built for CUDA {build.cuda}"
         message = f"{cause}, which needs driver {needed}, not {driver}"
         return problem("torch.driver", message, _other_torch(env))
-    return fine("torch.driver", f"driver {driver} runs CUDA {build.cuda}")
+    return passed("torch.driver", f"driver {driver} runs CUDA {build.cuda}")
 
 
-def _check_inductor(env: Environment) -> Observation:
+def _check_inductor(env: Environment) -> CheckResult:
     gpus = env.nvidia_gpus
     if not gpus:
-        return skip("torch.inductor", "no GPU here; name one with --gpu")
+        return skipped("torch.inductor", NO_GPU)
     too_old = [gpu for gpu in gpus if gpu < OLDEST_FOR_INDUCTOR]
     if not too_old:
-        return fine("torch.inductor", f"torch.compile takes {gpu_list(gpus)}")
+        return passed("torch.inductor", f"torch.compile takes {gpu_list(gpus)}")
     refusal = f"torch.compile refuses GPUs before {OLDEST_FOR_INDUCTOR}"
     message = f"{refusal}, such as {gpu_list(too_old)}, with any Triton"
     remedy = (Note("This runs models without compiling them."), SetVariable("TORCHDYNAMO_DISABLE", "1"))

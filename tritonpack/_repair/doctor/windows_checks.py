@@ -11,7 +11,7 @@ from ..._system import process
 from ..._text import shorten
 from . import reinstall
 from .environment import Environment
-from .observation import Observation, fine, problem, skip
+from .results import CheckResult, passed, problem, skipped
 
 
 class _Toolset(NamedTuple):
@@ -32,15 +32,15 @@ _HEADER_POINTER_OFFSET = 0x3C
 _LINKER_VERSION_OFFSET = 26
 
 
-def check_windows(env: Environment) -> Iterator[Observation]:
+def check_windows(env: Environment) -> Iterator[CheckResult]:
     """Check what triton-windows needs of the machine."""
     yield _check_runtime(env)
     yield _check_compiler(env)
     yield _check_python_files(env)
     if env.run_probe("proof.launch", "libcuda").ok:
-        yield fine("system.libcuda", "nvcuda.dll loads")
+        yield passed("system.libcuda", "nvcuda.dll loads")
     else:
-        yield skip("system.libcuda", "no NVIDIA driver is here")
+        yield skipped("system.libcuda", "no NVIDIA driver is here")
 
 
 def _toolset_of(library: Path) -> _Toolset | None:
@@ -57,31 +57,31 @@ def _toolset_of(library: Path) -> _Toolset | None:
     return toolset
 
 
-def _toolset_of_core(env: Environment) -> _Toolset | None:
+def _toolset_of_libtriton(env: Environment) -> _Toolset | None:
     if env.triton is None:
         return None
-    cores = list(env.triton.glob("_C/libtriton*.pyd"))
-    if not cores:
+    libraries = list(env.triton.glob("_C/libtriton*.pyd"))
+    if not libraries:
         return None
-    return _toolset_of(cores[0])
+    return _toolset_of(libraries[0])
 
 
-def _check_runtime(env: Environment) -> Observation:
+def _check_runtime(env: Environment) -> CheckResult:
     loaded = env.windows_choices.get("runtime")
-    core = _toolset_of_core(env)
-    if core is None:
-        return skip("system.vc-runtime", "it needs a Triton that Microsoft's compiler built")
+    libtriton = _toolset_of_libtriton(env)
+    if libtriton is None:
+        return skipped("system.vc-runtime", "this check needs a Triton that Microsoft's compiler built")
     if loaded is None:
-        message = "msvcp140.dll, which Triton's core needs, cannot be loaded"
+        message = "msvcp140.dll, which libtriton needs, cannot be loaded"
         return problem("system.vc-runtime", message, (_NEWER_RUNTIME,))
     runtime = _toolset_of(Path(loaded))
     if runtime is None:
-        return skip("system.vc-runtime", f"{loaded} is not Microsoft's")
+        return skipped("system.vc-runtime", f"{loaded} is not Microsoft's")
     found = f"{loaded} is version {runtime}"
-    if runtime < _BREAKING_TOOLSET <= core:
-        message = f"{found}, too old for a core built with {core}"
+    if runtime < _BREAKING_TOOLSET <= libtriton:
+        message = f"{found}, too old for a libtriton built with {libtriton}"
         return problem("system.vc-runtime", message, _newer_runtime(Path(loaded).parent))
-    return fine("system.vc-runtime", found)
+    return passed("system.vc-runtime", found)
 
 
 def _newer_runtime(folder: Path) -> Remedy:
@@ -92,9 +92,9 @@ def _newer_runtime(folder: Path) -> Remedy:
     return (_NEWER_RUNTIME, Note(f"Then copy {files} from System32 over those in {folder}."))
 
 
-def _check_compiler(env: Environment) -> Observation:
+def _check_compiler(env: Environment) -> CheckResult:
     if not env.slots:
-        return skip("system.compiler", "it needs Triton")
+        return skipped("system.compiler", "this check needs Triton")
     compiler = env.windows_choices.get("compiler")
     if compiler is None:
         message = "this Triton finds no C compiler, and has none of its own"
@@ -102,9 +102,9 @@ def _check_compiler(env: Environment) -> Observation:
     result = process.run(_trial_command(env, compiler), timeout=60)
     is_named = "CC" in os.environ
     if result.ok and is_named:
-        return fine("system.compiler", f"{compiler}, from CC")
+        return passed("system.compiler", f"{compiler}, from CC")
     if result.ok:
-        return fine("system.compiler", compiler)
+        return passed("system.compiler", compiler)
     message = f"Triton would compile with {compiler}: {shorten(result.complaint)}"
     if is_named:
         return problem("system.compiler", message, (UnsetVariable("CC"),))
@@ -128,14 +128,14 @@ def _trial_command(env: Environment, compiler: str) -> list[str]:
     return [compiler, str(source), "-shared", "-o", str(source.with_suffix(".dll"))]
 
 
-def _check_python_files(env: Environment) -> Observation:
+def _check_python_files(env: Environment) -> CheckResult:
     """Look for Python's headers and its import library, neither of which an embedded Python has."""
     home = env.include.parent
     header = env.include / "Python.h"
     library = home / "libs" / f"python{str(env.python).replace('.', '')}.lib"
     missing = [path for path in (header, library) if not path.is_file()]
     if not missing:
-        return fine("system.python-h", f"{header} and {library}")
+        return passed("system.python-h", f"{header} and {library}")
     folders = " and ".join(f"{path.parent.name.lower()}/" for path in missing)
     message = f"{home} has no {folders}, as with an embedded Python"
     source = f"a full install of Python 3.{env.python.minor}"

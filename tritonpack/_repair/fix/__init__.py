@@ -12,17 +12,16 @@ from ..doctor.install_checks import check_journal
 from ..doctor.plan import plan_for
 from ..journal import Journal, is_unfinished
 from .destination import Destination
-from .outcome import EFFECTS
-from .plan import TAKE_BACK, PlannedStep, checks_fixed_by, describe
-from .repair import Repair
-from .report import Confirm, FixOptions, FixReport, WheelSource
+from .plan import TAKE_BACK, Confirm, FixOptions, FixReport, PlannedStep, checks_fixed_by, describe
+from .repair import EFFECTS, Repair
 from .undo import site_to_undo, step_for_unfinished, undo_last
+from .wheels import Wheels
 
 __all__ = ["Confirm", "FixOptions", "FixReport", "fix"]
 
 
-def fix(options: FixOptions, wheels: WheelSource, listener: Listener, confirm: Confirm) -> FixReport:
-    """Mend an environment, or with `undo` restore it.
+def fix(options: FixOptions, wheels: Wheels, listener: Listener, confirm: Confirm) -> FixReport:
+    """Repair an environment, or with `undo` restore it.
 
     `confirm` is shown each plan, and says whether to go on.
     """
@@ -59,8 +58,8 @@ def _require_other_site_settled(env: Environment, destination: Destination) -> N
 
 
 def _dry_run(inspector: Inspector, env: Environment, destination: Destination) -> FixReport:
-    observations = [check_journal(env), *destination.within_reach(inspector.examine(env), env)]
-    diagnosis = inspector.report(env, observations)
+    results = [check_journal(env), *destination.restrict_remedies(inspector.examine(env), env)]
+    diagnosis = inspector.report(env, results)
     report = FixReport(ok=False, python=diagnosis.python, checks=diagnosis.checks)
 
     journal = Journal.last(destination.site)
@@ -70,8 +69,8 @@ def _dry_run(inspector: Inspector, env: Environment, destination: Destination) -
         report.checks = [check for check in diagnosis.checks if check.id in report.plan[0].checks]
         report.notes.append("What else is needed can be seen only after that. `fix` will show it, and ask again.")
     else:
-        report.plan += describe(plan_for(observations), env, destination)
-        report.ok = _mends_every_failure(report.plan, diagnosis.checks)
+        report.plan += describe(plan_for(results), env, destination)
+        report.ok = _fixes_every_failure(report.plan, diagnosis.checks)
 
     if report.plan and not destination.is_writable:
         refusal = destination.read_only_error(env)
@@ -79,10 +78,10 @@ def _dry_run(inspector: Inspector, env: Environment, destination: Destination) -
     return report
 
 
-def _mends_every_failure(plan: list[PlannedStep], checks: list[Check]) -> bool:
+def _fixes_every_failure(plan: list[PlannedStep], checks: list[Check]) -> bool:
     failed = {check.id for check in checks if check.status == "fail"}
-    mended = failed & checks_fixed_by(plan)
-    if mended:
-        # With a cause mended, the checks that only show its effect should pass too.
-        mended.update(EFFECTS)
-    return failed <= mended
+    fixed = failed & checks_fixed_by(plan)
+    if fixed:
+        # With a cause fixed, the checks that only show its effect should pass too.
+        fixed.update(EFFECTS)
+    return failed <= fixed

@@ -10,10 +10,10 @@ from pathlib import Path
 
 from ..._errors import UsageError
 from ..._explain.remedies.actions import Action, MakeExecutable, Note, Remedy, SetAside, wheel_of
-from ..doctor.conda_remedies import in_condas_terms
+from ..doctor.conda_remedies import adapt_to_conda
 from ..doctor.environment import Environment
-from ..doctor.observation import Observation
 from ..doctor.reinstall import restore
+from ..doctor.results import CheckResult
 
 _OWN_ENVIRONMENT = "make an environment with `python -m venv --system-site-packages .venv`, and run `fix` in that"
 
@@ -31,7 +31,7 @@ class Destination:
         if env.externally_managed:
             raise UsageError(
                 f"{env.executable} is managed by the system's package manager, so `fix` leaves it alone.",
-                f"To mend it, {_OWN_ENVIRONMENT}.",
+                f"To repair it, {_OWN_ENVIRONMENT}.",
             )
         if not user:
             return cls(env.schemes[0], is_user_site=False)
@@ -71,27 +71,27 @@ class Destination:
             hint += f" Or `fix --user` installs in {user_site(env)}, {who_shares_user_site(env)}."
         return UsageError(f"{self.site} is not yours to write to.", hint)
 
-    def within_reach(self, observations: Sequence[Observation], env: Environment) -> list[Observation]:
-        """The same observations, with each cure replaced that would write elsewhere or in vain."""
-        reachable = []
+    def restrict_remedies(self, results: Sequence[CheckResult], env: Environment) -> list[CheckResult]:
+        """The same results, replacing each remedy that would write elsewhere or have no effect."""
+        restricted = []
         changed = []
-        for observation in observations:
-            remedies = tuple(self._reachable(remedy, observation, env) for remedy in observation.remedies)
-            revised = observation.with_cures(remedies)
-            reachable.append(revised)
-            if revised != observation:
+        for result in results:
+            remedies = tuple(self._restricted(remedy, result, env) for remedy in result.remedies)
+            revised = result.with_remedies(remedies)
+            restricted.append(revised)
+            if revised != result:
                 changed.append(revised)
-        # Only a cure that was replaced can still put a wheel over a package of conda's.
-        for_conda = {observation.id: observation for observation in in_condas_terms(env, changed)}
-        return [for_conda.get(observation.id, observation) for observation in reachable]
+        # Only a remedy that was replaced can still put a wheel over a package of conda's.
+        for_conda = {result.id: result for result in adapt_to_conda(env, changed)}
+        return [for_conda.get(result.id, result) for result in restricted]
 
-    def _reachable(self, remedy: Remedy, observation: Observation, env: Environment) -> Remedy:
+    def _restricted(self, remedy: Remedy, result: CheckResult, env: Environment) -> Remedy:
         outside = self._first_path_outside(remedy)
         if outside is not None:
-            if observation.status != "fail" or not _is_in_triton(outside, env):
+            if result.status != "fail" or not _is_in_triton(outside, env):
                 reason = Note(f"{outside} is outside {self.site}, so `fix` leaves it alone.")
                 return (reason, Note("`tritonpack doctor` gives the step to take by hand."))
-            # Another's Triton is not ours to mend, but a whole one here can hide it.
+            # Another's Triton is not ours to repair, but an intact one here can hide it.
             remedy = restore(env)
         if wheel_of(remedy) and self._is_hidden(env):
             return self._why_hidden(env)
@@ -129,7 +129,7 @@ class Destination:
         reason = f"{env.triton} comes first on the search path, so one in {self.site} would never be imported."
         if folder == user_site(env):
             advice = [
-                f"It is in the user site, {who_shares_user_site(env)}. `fix --user` mends it there.",
+                f"It is in the user site, {who_shares_user_site(env)}. `fix --user` repairs it there.",
                 "Or set PYTHONNOUSERSITE=1, and run `fix` again.",
             ]
         elif folder in env.sites:

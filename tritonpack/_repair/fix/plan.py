@@ -1,15 +1,20 @@
-"""The steps of a `fix`, in words."""
+"""The options of `fix`, its plan in words, and its report."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
+from typing import Literal
 
 import msgspec
 from packaging.utils import canonicalize_name
 
 from ..._catalog.pack_record import requires
 from ..._explain.remedies import actions
+from ..._options.groups import EnvironmentChoice
+from ..._report.results import Check
 from ..._text import listing
 from ..._triton.versions import without_cuda_label
+from ..doctor import Diagnosis
 from ..doctor.environment import Environment
 from .destination import Destination, who_shares_user_site
 
@@ -19,7 +24,7 @@ ABANDON = "abandon"
 
 
 class PlannedStep(msgspec.Struct):
-    """One step in words, and the ids of the checks that it mends."""
+    """One step in words, and the ids of the checks that it fixes."""
 
     action: str
     description: str
@@ -31,8 +36,43 @@ class PlannedStep(msgspec.Struct):
         return self.action not in (TAKE_BACK, ABANDON)
 
 
+Confirm = Callable[[Diagnosis, Sequence[PlannedStep]], bool]
+
+
+@dataclass(frozen=True, kw_only=True)
+class FixOptions:
+    """What `fix` was asked."""
+
+    environment: EnvironmentChoice = EnvironmentChoice()
+    dry_run: bool = False
+    undo: bool = False
+    user: bool = False
+
+
+class FixReport(msgspec.Struct, kw_only=True):
+    """The result of `fix`.
+
+    `checks` are doctor's, from after the last change. Any failure there is left to the user.
+    The steps of `plan` were taken if `changed`. `declined` are those of a later plan that got a no.
+    `not_cured` are the checks that failed or asked for a step, and were not seen to work after.
+    `backup` is the folder that `--undo` restores from.
+    """
+
+    schema: Literal[1] = 1
+    ok: bool
+    python: str
+    changed: bool = False
+    plan: list[PlannedStep] = []
+    declined: list[PlannedStep] = []
+    not_cured: list[str] = []
+    undone: list[str] = []
+    backup: str | None = None
+    notes: list[str] = []
+    checks: list[Check] = []
+
+
 def checks_fixed_by(steps: Iterable[PlannedStep]) -> set[str]:
-    """The ids of the checks that any of these steps mends."""
+    """The ids of the checks that any of these steps fixes."""
     check_ids: set[str] = set()
     for step in steps:
         check_ids.update(step.checks)
@@ -54,13 +94,13 @@ def _step(action: actions.Automatic, checks: list[str], env: Environment, destin
         case actions.InstallBuilt():
             return PlannedStep("build", f"build {_built(action)}, {installing}", checks)
         case actions.InstallTriton():
-            words = f"fetch upstream's {action.name} {action.version}, {installing}"
-            return PlannedStep("install", words, checks)
+            text = f"fetch upstream's {action.name} {action.version}, {installing}"
+            return PlannedStep("install", text, checks)
         case actions.InstallPackage(name):
-            words = f"install {name}, which Triton imports"
+            text = f"install {name}, which Triton imports"
             if destination.is_user_site:
-                words += f", in the user site {destination.site}"
-            return PlannedStep("install", words, checks)
+                text += f", in the user site {destination.site}"
+            return PlannedStep("install", text, checks)
         case actions.MakeExecutable(path):
             return PlannedStep("chmod", f"make {path} executable", checks)
         case actions.SetAside(paths, cached=True):
@@ -72,7 +112,7 @@ def _step(action: actions.Automatic, checks: list[str], env: Environment, destin
 
 def _effect_on_packs(action: actions.InstallTriton, env: Environment) -> str:
     """What becomes of the packs. Whether another build of the same release serves shows only once it is there."""
-    words = ""
+    text = ""
     for record in (pack.record for pack in env.packs if pack.record is not None):
         if not any(requires(record, owner.name, owner.version) for owner in env.owners):
             continue  # `pack.triton` already warns of it.
@@ -81,40 +121,40 @@ def _effect_on_packs(action: actions.InstallTriton, env: Environment) -> str:
         is_same_release = is_same_name and without_cuda_label(action.version) == without_cuda_label(needed.version)
         pack = f"the pack {record.name}, made with {needed.distribution} {needed.version}"
         if not is_same_release:
-            words += f"; {pack}, will no longer serve"
+            text += f"; {pack}, will no longer serve"
         elif isinstance(action, actions.InstallBuilt) or action.version != needed.version:
-            words += f"; {pack}, will no longer serve unless the new build has the same code and ptxas"
-    return words
+            text += f"; {pack}, will no longer serve unless the new build has the same code and ptxas"
+    return text
 
 
 def _built(action: actions.InstallBuilt) -> str:
-    words = f"{action.name} {action.version} for CUDA {action.cuda}"
+    text = f"{action.name} {action.version} for CUDA {action.cuda}"
     if action.core == "installed":
-        words += " from its installed files"
+        text += " from its installed files"
     else:
-        words += " from upstream's wheel"
+        text += " from upstream's wheel"
     if action.trimming:
-        words += f", {action.trimming} as before"
+        text += f", {action.trimming} as before"
     if action.standalone:
-        words += ", standalone so that it needs no C compiler"
-    return words
+        text += ", standalone so that it needs no C compiler"
+    return text
 
 
 def _where_triton_goes(env: Environment, destination: Destination) -> str:
     folder = destination.site / "triton"
     is_elsewhere = env.triton is not None and not destination.holds_triton(env)
-    words = ""
+    text = ""
     if destination.is_user_site:
-        words += f" in the user site {destination.site} ({who_shares_user_site(env)})"
+        text += f" in the user site {destination.site} ({who_shares_user_site(env)})"
     elif is_elsewhere:
-        words += f" in {destination.site}"
+        text += f" in {destination.site}"
     if destination.holds_triton(env):
-        words += f" in place of {listing(env.owners) or folder}"
+        text += f" in place of {listing(env.owners) or folder}"
     elif folder.exists():
-        words += f" in place of the leftover {folder}"
+        text += f" in place of the leftover {folder}"
     if is_elsewhere:
-        words += f", where it hides {env.triton}, which stays as it is"
-    return words
+        text += f", where it hides {env.triton}, which stays as it is"
+    return text
 
 
 def _cache_entries(entries: Iterable[str]) -> str:

@@ -1,27 +1,30 @@
 """One run of `fix`: plan, ask, carry out and check again, until there is nothing more to try."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from contextlib import ExitStack
 from pathlib import Path
 
-from ..._errors import TritonpackError, UsageError
+from ..._errors import BadWheelError, TritonpackError, UsageError
 from ..._events import Listener
 from ..._explain.remedies.actions import Automatic, InstallTriton, MakeExecutable, SetAside
 from ..._system.folders import held, storage_errors
 from ..doctor import Diagnosis, Inspector
 from ..doctor.environment import Environment
 from ..doctor.install_checks import check_journal
-from ..doctor.observation import Observation
 from ..doctor.plan import plan_for
+from ..doctor.results import CheckResult
 from ..journal import Journal
-from . import outcome, undo
+from . import undo
 from .destination import Destination, who_shares_user_site
-from .later_installs import distributions_in
 from .lock_files import what_would_undo
-from .plan import PlannedStep, checks_fixed_by, describe
-from .report import Confirm, FixReport, WheelSource
+from .plan import Confirm, FixReport, PlannedStep, checks_fixed_by, describe
 from .site_packages import Changes
+from .undo import distributions_in
+from .wheels import BY_HAND, Wheels
 
+# These checks fail only as a result of what another check finds.
+EFFECTS = ("gpu.launch", "torch.compile")
+_MUST_NOT_BREAK = ("install.import", "torch.import", *EFFECTS)
 # One repair can uncover the next fault, as a missing package behind a missing file.
 _MAX_ROUNDS = 4
 _STORAGE_HINT = "Free some space there, stop what runs from it, and run `fix` again."
@@ -34,7 +37,7 @@ class Repair:
         self,
         inspector: Inspector,
         destination: Destination,
-        wheels: WheelSource,
+        wheels: Wheels,
         listener: Listener,
         confirm: Confirm,
     ) -> None:
@@ -50,17 +53,17 @@ class Repair:
         self._is_locked = False  # It stays so on a file system without locks.
         self._journal: Journal | None = None
         self._taken: set[Automatic] = set()
-        self._examinations: list[list[Observation]] = []
+        self._examinations: list[list[CheckResult]] = []
         self._state_on_error = "Nothing was changed."
 
     def run(self) -> FixReport:
-        """Mend what can be mended. An error says what state it leaves the environment in."""
+        """Repair what can be repaired. An error says what state it leaves the environment in."""
         try:
             with storage_errors(f"change {self._site}", _STORAGE_HINT), self._lock:
                 if self._site.is_dir():
                     self._hold_site()
                 if self._settle_earlier_run():
-                    self._mend_or_roll_back()
+                    self._repair_or_roll_back()
         except TritonpackError as error:
             error.hint = f"{error.hint} {self._state_on_error}".strip()
             raise
@@ -96,7 +99,7 @@ class Repair:
         self._report.notes += undo.notes_on_kept(journal)
         return True
 
-    def _mend_or_roll_back(self) -> None:
+    def _repair_or_roll_back(self) -> None:
         try:
             for number in range(_MAX_ROUNDS + 1):
                 if not self._round(may_change=number < _MAX_ROUNDS):
@@ -104,19 +107,21 @@ class Repair:
             if self._journal is None:
                 self._note_unused_folder()
                 return
-            outcome.require_no_harm(self._examinations[0], self._examinations[-1])
+            require_no_harm(self._examinations[0], self._examinations[-1])
             self._journal.finish()
         except BaseException:
             self._roll_back()
             raise
         self._report.backup = str(self._journal.folder)
-        self._judge_cures()
+        self._record_unfixed()
 
     def _roll_back(self) -> None:
         if self._journal is None:
             return
         state_before = self._state_on_error
-        self._state_on_error = f"Its changes are not all taken back: `tritonpack doctor` checks {self._site}."
+        self._state_on_error = (
+            f"The changes of this `fix` are not all taken back: `tritonpack doctor` checks {self._site}."
+        )
         undo.require_undoable(self._journal)
         self._journal.undo()
         self._state_on_error = state_before
@@ -128,13 +133,13 @@ class Repair:
         if journal is not None and not journal.begun:
             self._report.notes.append(f"A `fix` that changed nothing left {journal.folder}. You may delete it.")
 
-    def _judge_cures(self) -> None:
+    def _record_unfixed(self) -> None:
         *earlier, last = self._examinations
         failed: set[str] = set()
-        for observations in earlier:
-            failed.update(check.id for check in observations if check.status == "fail")
+        for results in earlier:
+            failed.update(check.id for check in results if check.status == "fail")
         planned = checks_fixed_by(step for step in self._report.plan if step.can_be_undone)
-        self._report.not_cured = outcome.not_cured(failed, planned - failed, last)
+        self._report.not_cured = unfixed_checks(failed, planned - failed, last)
         if failed.intersection(self._report.not_cured):
             self._report.ok = False
 
@@ -142,9 +147,9 @@ class Repair:
         """Examine the environment, take the steps not tried yet, and say whether any were taken."""
         installed = distributions_in(self._site)
         with self._inspector.environment() as env:
-            observations = self._examine(env)
-            diagnosis = self._diagnose(env, observations)
-            plan = self._untried_plan(observations)
+            results = self._examine(env)
+            diagnosis = self._diagnose(env, results)
+            plan = self._untried_plan(results)
             if not plan or not may_change:
                 return False
             self._require_writable(env)
@@ -161,26 +166,26 @@ class Repair:
             self._carry_out(env, actions, wheels, steps)
         return True
 
-    def _examine(self, env: Environment) -> list[Observation]:
+    def _examine(self, env: Environment) -> list[CheckResult]:
         if self._report.changed:
             self._listener.step("Checking again")
         else:
             self._listener.step(f"Checking {env.executable}")
         self._require_new_triton_is_imported(env)
-        observations = self._destination.within_reach(self._inspector.examine(env), env)
-        self._examinations.append(observations)
-        return observations
+        results = self._destination.restrict_remedies(self._inspector.examine(env), env)
+        self._examinations.append(results)
+        return results
 
-    def _diagnose(self, env: Environment, observations: list[Observation]) -> Diagnosis:
+    def _diagnose(self, env: Environment, results: list[CheckResult]) -> Diagnosis:
         """Make doctor's diagnosis, and bring the report up to date with it."""
-        diagnosis = self._inspector.report(env, observations)
+        diagnosis = self._inspector.report(env, results)
         self._report.ok = diagnosis.ok
         self._report.python = diagnosis.python
         self._report.checks = diagnosis.checks
         return diagnosis
 
-    def _untried_plan(self, observations: list[Observation]) -> dict[Automatic, list[str]]:
-        plan = plan_for(observations)
+    def _untried_plan(self, results: list[CheckResult]) -> dict[Automatic, list[str]]:
+        plan = plan_for(results)
         return {action: checks for action, checks in plan.items() if action not in self._taken}
 
     def _ask(self, env: Environment, diagnosis: Diagnosis, steps: list[PlannedStep]) -> bool:
@@ -279,3 +284,32 @@ class Repair:
             changes.remove(owner.folder)
         changes.remove(self._site / "triton", keeping=plugin_files)
         changes.uninstall(owners)
+
+
+def require_no_harm(before: Sequence[CheckResult], after: Sequence[CheckResult]) -> None:
+    """Refuse a change after which something that worked fails, or cannot even be tried."""
+    passed = {check.id for check in before if check.status == "pass"}
+    must_pass = passed.intersection(_MUST_NOT_BREAK)
+    for check in after:
+        if check.id in must_pass and check.status in ("fail", "skip"):
+            raise BadWheelError(f"{check.id} passed before the changes and not after them: {check.message}", BY_HAND)
+
+
+def unfixed_checks(failed: Collection[str], warned: Collection[str], after: Sequence[CheckResult]) -> list[str]:
+    """The checks that failed, or warned and asked for a step, and were not seen to work after."""
+    status = {check.id: check.status for check in after}
+    still_failing = [check.id for check in after if check.status == "fail"]
+    compiler_works = not any(check_id.startswith("system.") for check_id in still_failing)
+
+    def is_fixed(check_id: str) -> bool:
+        now = status.get(check_id)
+        if check_id == "cache.contents" and now != "fail":
+            # An empty cache is the aim. But Triton fills it again, and with the same fault if
+            # its compiler has one.
+            return compiler_works and (now != "warn" or check_id in failed)
+        if now is None and check_id.endswith(".used"):
+            # The new Triton has no such second assembler, and uses its first.
+            return status.get("ptxas.used") == "pass"
+        return now == "pass" or (now == "warn" and check_id in failed)
+
+    return sorted(check_id for check_id in {*failed, *warned} if not is_fixed(check_id))

@@ -116,11 +116,11 @@ class Changes:
 
     def _staged_destination(self, stage: Path) -> SchemeDictionaryDestination:
         """Where installer writes: the environment's whole paths, repeated under `stage`."""
-        places = {name: self._scheme[name] for name in ("purelib", "platlib", "scripts", "data")}
-        places["headers"] = os.path.join(places["data"], "include")
+        folders = {name: self._scheme[name] for name in ("purelib", "platlib", "scripts", "data")}
+        folders["headers"] = os.path.join(folders["data"], "include")
         if Platform.running().system == WINDOWS:
-            return SchemeDictionaryDestination(places, self._python, "win-amd64", destdir=str(stage))
-        return SchemeDictionaryDestination(places, self._python, "posix", destdir=str(stage))
+            return SchemeDictionaryDestination(folders, self._python, "win-amd64", destdir=str(stage))
+        return SchemeDictionaryDestination(folders, self._python, "posix", destdir=str(stage))
 
     def _add(self, staged: Path, target: Path) -> None:
         if staged.is_dir() and self._is_shared_folder(target):

@@ -30,9 +30,9 @@ from ..._verify.wheel import verify_wheel
 from ..._wheels import installed
 from ..._wheels.dist_info import MetadataFields
 from ..doctor.environment import Environment
-from ..doctor.reinstall import own_base
+from ..doctor.reinstall import installed_base
 
-_BY_HAND = "`tritonpack doctor` gives the steps to take by hand."
+BY_HAND = "`tritonpack doctor` gives the steps to take by hand."
 
 
 class Wheels:
@@ -80,9 +80,9 @@ class Wheels:
         return path
 
     def _from_index(self, requirement: str, env: Environment) -> Path:
-        wanted = Requirement(requirement)
-        links = self._fetcher.offered(wanted.name)
-        link = best_link(links, wanted, env.python, env.platform, runs_here=True)
+        parsed = Requirement(requirement)
+        links = self._fetcher.offered(parsed.name)
+        link = best_link(links, parsed, env.python, env.platform, runs_here=True)
         cached = self._fetcher.get_from(link.url, link.filename, link.sha256)
         return self._under_own_name(cached, link.filename)
 
@@ -139,14 +139,14 @@ class Wheels:
 
     def _pack(self, env: Environment, folder: Path) -> Path:
         """The installed Triton as a wheel again, less any of NVIDIA's files that are damaged."""
-        owner = own_base(env)
+        owner = installed_base(env)
         assert owner is not None
         self._listener.step(f"Packing the installed {owner}")
         tags = MetadataFields((owner.folder / "WHEEL").read_bytes()).all("Tag")
         path = folder / Path(wheel_filename(owner.name, owner.version, None, tags)).name
         damaged = env.damage(owner)
-        sound_files = {name: row for name, row in owner.files.items() if name not in damaged}
-        installed.pack(owner, sound_files, path)
+        intact_files = {name: row for name, row in owner.files.items() if name not in damaged}
+        installed.pack(owner, intact_files, path)
         return path
 
 
@@ -169,4 +169,4 @@ def _as_error(failure: Failure) -> TritonpackError:
 def _require_passed(report: WheelReport) -> None:
     for check in report.checks:
         if check.status == "fail":
-            raise BadWheelError(f"{report.file} failed {check.id}: {check.message}", _BY_HAND)
+            raise BadWheelError(f"{report.file} failed {check.id}: {check.message}", BY_HAND)

@@ -41,8 +41,8 @@ def commands(check):
     return [line for line in lines if not line.startswith("#")]
 
 
-def conda_install(words):
-    return f"conda install --yes --prefix env --channel conda-forge {words}"
+def conda_install(specs):
+    return f"conda install --yes --prefix env --channel conda-forge {specs}"
 
 
 def test_the_untouched_package_passes_with_the_environments_ptxas_and_header():
@@ -90,7 +90,7 @@ def test_for_a_driver_that_needs_cuda_11_conda_has_to_let_go_before_a_wheel_come
 
 
 @pytest.mark.slow
-def test_an_environment_that_is_not_active_is_judged_by_the_ptxas_on_path(monkeypatch):
+def test_an_environment_that_is_not_active_is_checked_by_the_ptxas_on_path(monkeypatch):
     monkeypatch.setenv("PATH", os.path.abspath("programs"))
     activate = ['export PATH=env/bin"${PATH:+:$PATH}"']
     result = doctor("--gpu", "A100")
@@ -114,7 +114,7 @@ def test_blackwell_needs_a_second_assembler_and_a_header_may_come_from_the_compi
 
 
 @pytest.mark.slow
-def test_a_wheel_that_pip_has_put_over_condas_package_is_judged_as_a_wheel():
+def test_a_wheel_that_pip_has_put_over_condas_package_is_checked_as_a_wheel():
     shutil.rmtree(SITE / "triton-9.1.0.dist-info")
     install(Wheel())
     result = doctor("--gpu", "A100", "--driver", "470")
@@ -156,7 +156,7 @@ def test_condas_torch_is_replaced_by_conda():
 
 
 @pytest.mark.slow
-def test_mamba_removes_before_it_installs_and_a_read_only_environment_is_its_owners_to_mend(monkeypatch):
+def test_mamba_removes_before_it_installs_and_a_read_only_environment_is_its_owners_to_fix(monkeypatch):
     Path("programs/conda").rename("programs/mamba")
     (SITE / LIBDEVICE).unlink()
     access = os.access

@@ -1,4 +1,4 @@
-"""`doctor` and `--cuda auto`, with a stand-in Triton and driver. tests/real/test_remedies.py uses real ones."""
+"""`doctor` and `--cuda auto`, with a fake Triton and driver. tests/real/test_remedies.py uses real ones."""
 
 import os
 import subprocess
@@ -33,7 +33,7 @@ def test_a_healthy_environment_is_left_untouched_and_no_gpu_is_a_skip(no_gpu, mo
     assert sorted(Path().rglob("*")) == before
 
 
-def test_with_a_gpu_it_launches_and_mends_libcuda(gpu, monkeypatch, tmp_path):
+def test_with_a_gpu_it_launches_and_fixes_libcuda(gpu, monkeypatch, tmp_path):
     gpu()
     result = doctor()
     assert {"gpu.launch", "fit.gpu", "fit.driver"} <= result.with_status("pass")
@@ -64,7 +64,7 @@ def test_another_machine_gets_the_exact_build_command():
     assert doctor("--gpu", "sm_121").with_status("fail") == {"fit.gpu"}
 
 
-def test_a_cure_does_not_bring_back_a_wheel_that_the_driver_cannot_load():
+def test_a_remedy_does_not_bring_back_a_wheel_that_the_driver_cannot_load():
     install(Wheel("pytorch-triton"))
     assert "triton==9.1.0" in doctor("--gpu", "sm_80", "--driver", "535").checks["install.owner"]["hint"]
     assert "--cuda 11.8" in doctor("--gpu", "sm_80", "--driver", "470").checks["install.owner"]["hint"]
@@ -110,7 +110,7 @@ def test_missing_headers_and_inductors_cache(monkeypatch):
 
 def test_the_malicious_torchtriton_is_named_and_never_imported():
     (SITE / "triton/runtime").mkdir()
-    (SITE / "triton/runtime/triton").write_text("a stand-in")
+    (SITE / "triton/runtime/triton").write_text("a fake")
     result = doctor()
     assert "torchtriton" in result.checks["install.owner"]["message"]
     assert result.checks["install.import"]["status"] == "skip"

@@ -11,7 +11,7 @@ import pytest
 
 from tritonpack._catalog.catalog import Catalog
 from tritonpack._catalog.choice import Demand, Situation, choose, why_nothing
-from tritonpack._repair.doctor.demands import version_meeting
+from tritonpack._repair.doctor.wanted import version_meeting
 from tritonpack._system.probes import Probe
 from tritonpack._triton.platform import Gpu, Machine, Platform
 
@@ -59,7 +59,7 @@ def test_a_probe_in_a_folder_of_its_own_finds_the_driver_by_a_relative_path(gpu,
 
 
 @pytest.mark.slow
-def test_a_ptxas_that_is_named_in_the_working_folder_is_the_one_judged(environment, monkeypatch):
+def test_a_ptxas_that_is_named_in_the_working_folder_is_the_one_checked(environment, monkeypatch):
     Path("ptxas").write_bytes(binaries.ptxas("11.8"))
     Path("ptxas").chmod(0o755)
     monkeypatch.setenv("TRITON_PTXAS_PATH", "./ptxas")
@@ -99,7 +99,9 @@ def test_a_libcuda_that_is_no_driver_fails(content, variable, environment, no_gp
 
 
 @pytest.mark.slow
-def test_an_empty_libcuda_for_the_linker_fails_beside_a_sound_driver_and_the_cure_works(environment, gpu, monkeypatch):
+def test_an_empty_libcuda_for_the_linker_fails_beside_a_sound_driver_and_the_remedy_works(
+    environment, gpu, monkeypatch
+):
     (gpu() / "libcuda.so").touch()
     monkeypatch.setenv("TRITON_LIBCUDA_PATH", os.path.abspath("driver"))
     check = doctor().checks["system.libcuda"]
@@ -167,7 +169,7 @@ def test_the_interpreter_is_run_with_the_installed_numpy(body, interpreting, sta
     assert check["hint"].endswith("'numpy<2.4'") == (status != "pass")
 
 
-def test_without_torch_the_triton_that_other_packages_require_is_the_cure(environment):
+def test_without_torch_the_triton_that_other_packages_require_is_the_remedy(environment):
     add_package("kernels", "triton>=3.0,<3.3", "triton==2.0.0; extra == 'old'", "triton==2.1.0; python_version < '3'")
     add_package("client", "tritonclient==1.0", "not a triton requirement")
     check = doctor().checks["install.requirements"]

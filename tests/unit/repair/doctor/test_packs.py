@@ -13,7 +13,7 @@ from ....support.wheels import PTXAS, Wheel
 
 pytestmark = pytest.mark.slow
 
-# The stand-in Triton has no cache, so this gives it the names that a real one's keys come from.
+# The fake Triton has no cache, so this gives it the names that a real one's keys come from.
 _KEYS = """
 import os, sys, types
 
@@ -90,7 +90,7 @@ def test_another_gpu():
     assert "is for sm_80, sm_90, and not for sm_89" in warning(doctor("--gpu", "RTX 4090"), "pack.gpu")
 
 
-def test_what_was_measured_on_another_product_or_torch(gpu):
+def test_what_was_measured_on_another_gpu_model_or_torch(gpu):
     install(Pack.measured(torch="9.0.0"))
     message = warning(doctor("--gpu", "A100"), "pack.measured")
     assert "1 choice and torch.compile's cache for the NVIDIA H100 80GB HBM3, and not for the NVIDIA A100" in message
@@ -137,9 +137,9 @@ def test_fix_says_that_replacing_its_triton_ends_a_pack():
 
     install(Pack())
     install(Pack(name="older", triton="9.0.0"))
-    words = plan("--machine", "A100:470")
-    assert "the pack app-kernels, made with triton 9.1.0, will no longer serve unless" in words
-    assert "older" not in words
+    description = plan("--machine", "A100:470")
+    assert "the pack app-kernels, made with triton 9.1.0, will no longer serve unless" in description
+    assert "older" not in description
 
     (SITE / "triton/backends/compiler.py").unlink()
     assert plan().endswith("in place of triton 9.1.0")  # The very wheel is put back.

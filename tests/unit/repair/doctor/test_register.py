@@ -7,7 +7,7 @@ import pytest
 
 from tritonpack._options.groups import EnvironmentChoice
 from tritonpack._repair.doctor import Inspector
-from tritonpack._repair.doctor.observation import fine, problem, skip
+from tritonpack._repair.doctor.results import passed, problem, skipped
 from tritonpack._repair.doctor.windows_checks import check_windows
 from tritonpack._verify.checks.register import doctors_register, register
 
@@ -37,13 +37,13 @@ def test_every_id_that_the_code_spells_out_is_registered():
     for path in (PROJECT / "tritonpack/_repair/doctor").glob("*.py"):
         for node in ast.walk(ast.parse(path.read_text())):
             match node:
-                case ast.Call(func=ast.Name("fine" | "skip" | "problem"), args=[ast.Constant(check_id), *_]):
+                case ast.Call(func=ast.Name("passed" | "skipped" | "problem"), args=[ast.Constant(check_id), *_]):
                     spelt.add(check_id)
     assert "install.owner" in spelt
     assert spelt <= set(doctors_register())
 
 
-@pytest.mark.parametrize("result", [fine, skip, problem])
+@pytest.mark.parametrize("result", [passed, skipped, problem])
 @pytest.mark.parametrize("check_id", ["install.unheard-of", "zip.readable"])
 def test_an_id_that_is_not_registered_for_doctor_is_an_error(result, check_id):
     with pytest.raises(KeyError, match=check_id):

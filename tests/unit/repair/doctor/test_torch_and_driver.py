@@ -115,7 +115,7 @@ def test_a_torch_with_no_pin_in_its_metadata_is_held_to_the_recipes():
     [("470.82.01", 12040, "525", True), ("", 11040, "450.80.02", False), ("535.1", 11040, "450.80.02", False)],
     ids=["cuda-compat", "no NVML", "a stale libcuda"],
 )
-def test_the_driver_is_judged_by_its_libcuda(nvml, cuda, counts_as, fits, gpu):
+def test_the_driver_is_checked_by_its_libcuda(nvml, cuda, counts_as, fits, gpu):
     gpu(80, nvml, cuda)
     result = doctor()
     assert (result.json["driver"], result.checks["fit.driver"]["status"] == "pass") == (counts_as, fits)

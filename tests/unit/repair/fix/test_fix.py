@@ -1,4 +1,4 @@
-"""`fix`, with a stand-in Triton in an environment that has no pip. tests/real/test_remedies.py uses real ones."""
+"""`fix`, with a fake Triton in an environment that has no pip. tests/real/test_remedies.py uses real ones."""
 
 import os
 import shutil
@@ -51,7 +51,7 @@ FAULTS = {
 
 
 @pytest.mark.parametrize("fault", FAULTS)
-def test_one_fix_cures_it_a_second_does_nothing_and_undo_restores_every_byte(fault):
+def test_one_fix_repairs_it_a_second_does_nothing_and_undo_restores_every_byte(fault):
     plant, machine, actions = FAULTS[fault]
     plant()
     before = snapshot("env", "inductor")
@@ -198,7 +198,7 @@ def test_a_change_that_breaks_what_worked_is_taken_back():
     assert snapshot() == before
 
 
-def test_a_dry_run_fails_for_what_its_plan_does_not_mend():
+def test_a_dry_run_fails_for_what_its_plan_does_not_fix():
     install_torch("9.1.0")
     (SITE / "torch/__init__.py").write_text("raise OSError('libcudnn.so.9: cannot open shared object file')")
     (SITE / PTXAS).chmod(0o644)
@@ -232,8 +232,8 @@ def test_a_slim_wheel_stays_slim():
     shutil.rmtree(SITE / "triton-9.1.0.dist-info")
     built = run("build", "--cuda", "11.8", "--slim", "--check", "static", "--json", expect=0).wheel["path"]
     subprocess.run([sys.executable, "-m", "installer", "--prefix", "env", built], check=True)
-    core = (SITE / CORE).read_bytes()
+    libtriton = (SITE / CORE).read_bytes()
     (SITE / PTXAS).unlink()
     assert "--slim" in run("doctor", "--python", "env", expect=1).out
     assert "slim as before" in fix().json["plan"][0]["description"]
-    assert (SITE / CORE).read_bytes() == core and (SITE / PTXAS).exists()
+    assert (SITE / CORE).read_bytes() == libtriton and (SITE / PTXAS).exists()

@@ -37,7 +37,7 @@ LOCKS = {
 
 @pytest.fixture
 def index(tmp_path, monkeypatch):
-    """An empty project, in place of the stand-in recipes and their server."""
+    """An empty project, in place of the fake recipes and their server."""
     monkeypatch.chdir(tmp_path)
 
 
@@ -46,9 +46,9 @@ def notes(action=BUILT, tag="cp311-cp311-manylinux2014_x86_64", prefix="env"):
     return what_would_undo(SimpleNamespace(prefix=Path(prefix).absolute()), action, wheel, Terminal(SHELLS["sh"]))
 
 
-def follow(**options):
+def follow(**kwargs):
     """Run the commands that copy the wheel, and give the lines that remain."""
-    (note,) = notes(**options)
+    (note,) = notes(**kwargs)
     _, make_folder, copy, *rest = [line.removeprefix("  ") for line in note.splitlines()]
     subprocess.run(["sh", "-ec", f"{make_folder}\n{copy}"], check=True)
     return rest
@@ -148,7 +148,7 @@ MACHINES = {
 
 
 @pytest.mark.parametrize(
-    ("tags", "served"),
+    ("tags", "supported"),
     [
         (["cp311-cp311-manylinux2014_x86_64"], {"linux 3.11"}),
         (["cp310-abi3-manylinux_2_28_x86_64"], {"linux 3.11", "linux 3.12"}),
@@ -158,11 +158,11 @@ MACHINES = {
         (["py3-none-linux_aarch64"], {"arm 3.12"}),
     ],
 )
-def test_a_marker_holds_just_where_a_wheel_installs(tags, served):
+def test_a_marker_holds_just_where_a_wheel_installs(tags, supported):
     marker = Marker(marker_for(f"triton-9.1.0-{tag}.whl" for tag in tags))
     keys = ("sys_platform", "platform_machine", "python_version")
     holds = {name for name, values in MACHINES.items() if marker.evaluate(dict(zip(keys, values, strict=True)))}
-    assert holds == served
+    assert holds == supported
 
 
 def test_a_wheel_for_any_system_needs_no_marker():

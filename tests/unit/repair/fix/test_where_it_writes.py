@@ -1,4 +1,4 @@
-"""`fix` writes only where its plan says, and claims a cure only when it has seen one."""
+"""`fix` writes only where its plan says, and claims a fix only when it has seen one."""
 
 import errno
 import json
@@ -14,8 +14,8 @@ import pytest
 from tritonpack._errors import BadWheelError
 from tritonpack._repair import journal
 from tritonpack._repair.doctor import Inspector
-from tritonpack._repair.doctor.observation import Observation, skip
-from tritonpack._repair.fix import FixReport, outcome
+from tritonpack._repair.doctor.results import CheckResult, skipped
+from tritonpack._repair.fix import FixReport, repair
 from tritonpack._repair.fix import command as render
 from tritonpack._repair.fix.plan import PlannedStep
 from tritonpack._report.results import Check
@@ -97,7 +97,7 @@ def test_a_read_only_environment_can_be_checked_and_planned_for(environment, mon
 
 
 @pytest.mark.slow
-def test_a_triton_in_the_user_site_is_mended_only_with_the_flag(with_user_site):
+def test_a_triton_in_the_user_site_is_fixed_only_with_the_flag(with_user_site):
     (SITE / PTXAS).chmod(0o644)
     move_triton(USER_SITE)
     before = snapshot("env", "home")
@@ -122,7 +122,7 @@ def test_a_triton_on_pythonpath_gets_no_copy_that_would_never_be_imported(fault,
 
 @pytest.mark.slow
 @pytest.mark.parametrize("fault", ["no exec bit", "leftover"])
-def test_another_environments_triton_is_hidden_and_never_mended_in_place(fault, environment):
+def test_another_environments_triton_is_hidden_and_never_fixed_in_place(fault, environment):
     if fault == "leftover":
         (SITE / "triton/backends/intel").mkdir()
         (SITE / "triton/backends/intel/compiler.py").touch()
@@ -178,8 +178,8 @@ def test_a_check_that_is_skipped_afterwards_fails_the_run(environment, monkeypat
 
     def skipping(self, env):
         found = examine(self, env)
-        skipped = skip("ptxas.used", "it could not be run")
-        return [skipped if (one.id, one.status) == ("ptxas.used", "pass") else one for one in found]
+        not_run = skipped("ptxas.used", "it could not be run")
+        return [not_run if (one.id, one.status) == ("ptxas.used", "pass") else one for one in found]
 
     (SITE / PTXAS).chmod(0o644)
     monkeypatch.setattr(Inspector, "examine", skipping)
@@ -188,7 +188,7 @@ def test_a_check_that_is_skipped_afterwards_fails_the_run(environment, monkeypat
 
 
 @pytest.mark.parametrize(
-    ("check_id", "before", "after", "is_cured"),
+    ("check_id", "before", "after", "is_fixed"),
     [
         ("fit.gpu", "fail", {"fit.gpu": "pass"}, True),
         ("fit.gpu", "fail", {"fit.gpu": "warn"}, True),
@@ -202,15 +202,15 @@ def test_a_check_that_is_skipped_afterwards_fails_the_run(environment, monkeypat
         ("cache.contents", "fail", {"cache.contents": "skip", "system.libcuda": "fail"}, False),
     ],
 )
-def test_what_counts_as_a_cure(check_id, before, after, is_cured):
-    found = [Observation(name, status, "") for name, status in after.items()]
+def test_what_counts_as_fixed(check_id, before, after, is_fixed):
+    found = [CheckResult(name, status, "") for name, status in after.items()]
     failed, warned = ([check_id], []) if before == "fail" else ([], [check_id])
-    assert outcome.not_cured(failed, warned, found) == ([] if is_cured else [check_id])
+    assert repair.unfixed_checks(failed, warned, found) == ([] if is_fixed else [check_id])
 
 
 def test_what_worked_and_can_no_longer_be_tried_is_harm():
     with pytest.raises(BadWheelError, match="passed before"):
-        outcome.require_no_harm([Observation("gpu.launch", "pass", "")], [Observation("gpu.launch", "skip", "")])
+        repair.require_no_harm([CheckResult("gpu.launch", "pass", "")], [CheckResult("gpu.launch", "skip", "")])
 
 
 def test_a_step_whose_check_still_fails_is_not_listed_as_done():
