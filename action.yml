@@ -8,7 +8,7 @@ inputs:
     description: static, full or gpu. The last two run the wheels' code, and need their Python to be set up.
     default: full
   require-gpu:
-    description: GPUs that every wheel must serve, such as sm_80,H100,gfx942.
+    description: GPUs that every wheel must support, such as sm_80,H100,gfx942.
     default: ""
   require-feature:
     description: Features that every wheel must have on those GPUs, such as fp8,tma.

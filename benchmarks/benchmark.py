@@ -98,18 +98,18 @@ def speed(version: str, folder: Path, rounds: int) -> Iterator[str]:
     allowance = Cost(3 * cost["compile"].seconds + cost["unpack"].seconds, max(cost["compile"].mib, cost["unpack"].mib))
     yield from (f"\nTriton {version}:\n", *HEADING)
     repack = "`wheel unpack`, swap, `wheel pack`"
-    yield row("`build --check static`, a core seen before", cost["build"], repack, cost["repack"])
+    yield row("`build --check static`, a cached base wheel", cost["build"], repack, cost["repack"])
     yield row("the same, its first build", cost["first"], repack, cost["repack"])
     yield row("the first with `--slim`", cost["slim"], "the first without", cost["first"])
     yield row("`verify`", cost["verify"], "the floor", cost["floor"])
     yield row("`verify`", cost["verify"], "`wheel unpack`", cost["unpack"])
     yield row("`verify`", cost["verify"], "`auditwheel show`", cost["auditwheel"])
-    yield row("four CUDA lines", cost["four"], "four separate builds", cost["separate"])
+    yield row("four CUDA versions", cost["four"], "four separate builds", cost["separate"])
     yield row("`verify --check full`", cost["full"], "3 compiles and 1 unpack", allowance)
 
 
 def main_job(folder: Path, rounds: int, before: str) -> Iterator[str]:
-    """Hold the README's first command against that of the tritonpack which another Python has."""
+    """Time the README's first command with this tritonpack, and with the one installed in another Python."""
     job = "-m tritonpack build --cuda 11.8 --triton 3.3.1 --out out"
     commands = {"now": f"{PYTHON} {job}", "before": f"{shlex.quote(before)} {job}"}
     medians(commands, folder, 1)  # Fills the cache.

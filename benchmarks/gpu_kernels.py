@@ -1,4 +1,4 @@
-"""Kernels for the runs on a GPU. As a program, it holds a TMA matmul against torch's."""
+"""Kernels for the runs on a GPU. As a program, it compares a TMA matmul with torch's."""
 
 import torch
 import triton

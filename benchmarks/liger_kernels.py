@@ -1,4 +1,4 @@
-"""Liger's kernels, forward and backward, held against torch's own operations.
+"""Liger's kernels, forward and backward, compared with torch's own operations.
 
 On a GPU it prints the largest error of each. It also serves as a script for `--kernels`.
 """

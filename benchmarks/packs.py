@@ -95,7 +95,7 @@ def measured(title: str, script: Path, options: argparse.Namespace, *triton: Pat
 
 
 def warm_launch(pack: Path) -> None:
-    """Two processes take turns on one core, so that the machine's moods touch both."""
+    """Two processes take turns on one core, so that the machine's load affects both."""
     core = max(os.sched_getaffinity(0))
     times: list[list[float]] = [[], []]
     children = []

@@ -71,7 +71,7 @@ def main(sdist: str, llvm: str, image: str) -> None:
         print("Cold compiler cache:", compile_once(recipe, image), flush=True)
         recipe.write_text(text + 'UNUSED = "makes this another core"\n')
         print("Warm compiler cache:", compile_once(recipe, image), flush=True)
-        print("Cached core:", compile_once(recipe, image))
+        print("Cached base wheel:", compile_once(recipe, image))
 
 
 if __name__ == "__main__":

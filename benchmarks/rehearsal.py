@@ -1,4 +1,4 @@
-"""Hold rehearsals against a real GPU, on a machine that has one, and rehearse four libraries on six.
+"""Compare rehearsals with a real GPU, on a machine that has one, and rehearse four libraries on six GPU models.
 
     python benchmarks/rehearsal.py fla --gpu H100 --out FOLDER
     python benchmarks/rehearsal.py liger --gpu H100 --out FOLDER --sdist UNPACKED_LIGER

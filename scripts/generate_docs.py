@@ -22,8 +22,8 @@ DOCS = Path(__file__).resolve().parent.parent / "docs"
 MARKER = "<!-- scripts/generate_docs.py writes everything below this line. -->"
 ABOUT_DOCTOR = """\
 `doctor` and `fix` make these checks of an installed environment, and `--select` does not take them. Each problem
-comes with a [cure](troubleshooting.md#doctor) for that environment. `verify` has a check of the same id where there
-is a ‡, which it makes of a wheel, by the rule above."""
+comes with a [remedy](troubleshooting.md#doctor) for that environment. A ‡ marks an id that `verify` also uses,
+for a check of a wheel that is described above."""
 
 
 def paragraphs(*texts: str) -> Iterator[str]:
@@ -72,22 +72,22 @@ def compatibility_page() -> Iterator[str]:
     yield from paragraphs("## GPUs", how_to_read)
     yield from gpus_table(catalog)
 
-    yield from paragraphs("## GPUs served by each pair", "### Linux on x86_64")
-    yield from pairs_table(catalog, Platform.linux("x86_64"))
-    why_fewer = "The lines that are missing here have no tools pinned for it."
+    yield from paragraphs("## GPUs supported by each combination", "### Linux on x86_64")
+    yield from combinations_table(catalog, Platform.linux("x86_64"))
+    why_fewer = "The CUDA versions that are missing here have no tools pinned for aarch64."
     yield from paragraphs("### Linux on aarch64", why_fewer)
-    yield from pairs_table(catalog, Platform.linux("aarch64"))
+    yield from combinations_table(catalog, Platform.linux("aarch64"))
     yield from paragraphs("### Windows")
-    yield from pairs_table(windows, Platform(WINDOWS, "x86_64"))
+    yield from combinations_table(windows, Platform(WINDOWS, "x86_64"))
 
     yield from paragraphs("## Features of upstream's wheels")
     yield from features_table(catalog)
-    yield from paragraphs("## What a pair loses", "On the GPUs that it serves, against upstream's wheel:")
+    yield from paragraphs("## Features that a combination loses", "Compared with upstream's wheel, on supported GPUs:")
     yield from losses_table(catalog)
 
-    yield from paragraphs("## Published cores")
-    yield from table(["Triton", "Pinned by torch", "Python", "CPU"], map(cores_row, releases(catalog)))
-    without_cpu = [cores_row(entry)[:-1] for entry in windows.entries]
+    yield from paragraphs("## Published base wheels")
+    yield from table(["Triton", "Pinned by torch", "Python", "CPU"], map(base_wheels_row, releases(catalog)))
+    without_cpu = [base_wheels_row(entry)[:-1] for entry in windows.entries]
     yield from table(["triton-windows", "For torch", "Python"], without_cpu)
 
 
@@ -122,10 +122,10 @@ def measured_on(catalog: Catalog, platform: Platform) -> list[Measurements]:
     return [release for release in nearest if release.upstream.platform == name]
 
 
-def pairs_table(catalog: Catalog, platform: Platform) -> Iterator[str]:
-    """The GPUs that each pair serves, and the footnotes of that table."""
+def combinations_table(catalog: Catalog, platform: Platform) -> Iterator[str]:
+    """The GPUs that each combination supports, and the footnotes of that table."""
     measured = measured_on(catalog, platform)
-    lines = sorted({line for release in measured for line in release.cuda_versions})
+    cuda_versions = sorted({cuda for release in measured for cuda in release.cuda_versions})
     letter_of_error: dict[str, str] = {}
     other_headers: set[str] = set()
 
@@ -143,15 +143,15 @@ def pairs_table(catalog: Catalog, platform: Platform) -> Iterator[str]:
 
     rows = []
     for release in measured:
-        cells = [cell(release.cuda_versions[line]) for line in lines]
+        cells = [cell(release.cuda_versions[cuda]) for cuda in cuda_versions]
         rows.append([release.version, gpu_ranges(catalog, release.upstream.gpus), *cells])
-    drivers = [str(catalog.toolkit.oldest_driver(line, platform)) for line in lines]
+    drivers = [str(catalog.toolkit.oldest_driver(cuda, platform)) for cuda in cuda_versions]
     rows.append(["Oldest driver", "", *drivers])
-    yield from table(["Triton", "Upstream's wheel", *(f"CUDA {line}" for line in lines)], rows)
+    yield from table(["Triton", "Upstream's wheel", *(f"CUDA {cuda}" for cuda in cuda_versions)], rows)
 
     if other_headers:
         headers = " or ".join(sorted(other_headers))
-        yield f"- \\*: with the cuda.h of CUDA {headers}, since Triton cannot use this line's."
+        yield f"- \\*: with the cuda.h of CUDA {headers}, since Triton cannot use this version's."
     for error, letter in letter_of_error.items():
         yield f"- {letter}: `{error}`"
     yield ""
@@ -171,27 +171,27 @@ def features_table(catalog: Catalog) -> Iterator[str]:
 
 
 def losses_table(catalog: Catalog) -> Iterator[str]:
-    """What pairs lose, with one row for the releases that lose the same on the same lines."""
+    """Lost features, with one row for the releases that lose the same ones with the same CUDA versions."""
     versions_losing = defaultdict(list)
     for entry in releases(catalog):
-        for loss, lines in lines_by_loss(catalog, entry).items():
-            versions_losing[", ".join(lines), loss].append(entry.recipe.version)
+        for loss, cuda_versions in cuda_versions_by_loss(catalog, entry).items():
+            versions_losing[", ".join(cuda_versions), loss].append(entry.recipe.version)
     rows = []
-    for (shown_lines, loss), versions in sorted(versions_losing.items()):
-        rows.append([shown_lines, ", ".join(versions), loss])
+    for (shown_cuda, loss), versions in sorted(versions_losing.items()):
+        rows.append([shown_cuda, ", ".join(versions), loss])
     return table(["CUDA", "Triton", "Loses"], rows)
 
 
-def lines_by_loss(catalog: Catalog, entry: CatalogEntry) -> dict[str, list[str]]:
+def cuda_versions_by_loss(catalog: Catalog, entry: CatalogEntry) -> dict[str, list[str]]:
     compatibility = catalog.release_compatibility(entry, Platform.linux("x86_64"))
-    lines = defaultdict(list)
-    for line in entry.recipe.working_lines:
-        if loss := feature_list(compatibility.with_line(line).losses):
-            lines[loss].append(str(line))
-    return lines
+    cuda_versions = defaultdict(list)
+    for cuda in entry.recipe.working_lines:
+        if loss := feature_list(compatibility.with_line(cuda).losses):
+            cuda_versions[loss].append(str(cuda))
+    return cuda_versions
 
 
-def cores_row(entry: CatalogEntry) -> list[str]:
+def base_wheels_row(entry: CatalogEntry) -> list[str]:
     pythons = []
     cpus = set()
     for python, platform in available_base_wheels(entry, "release"):

@@ -2,7 +2,7 @@
 # A step of action.yml: make a virtual environment in $2, from the Python in $1, that starts with no variable set.
 #
 # setup-python's builds look for libpython where a hosted runner keeps it. Anywhere else they need LD_LIBRARY_PATH,
-# which would reach the job's own Python and the user's command. So our copies of the program get the true place.
+# which would reach the job's own Python and the user's command. So our copies of the program get the real path.
 set -euo pipefail
 
 libraries=$(dirname -- "$(dirname -- "$(realpath -- "$1")")")/lib

@@ -241,8 +241,8 @@ def public_nightlies(listing: SiteListing) -> list[Published]:
 def previous() -> None:
     """Make previous/ a site of the last published nightly, if there is one.
 
-    The whole site would not do: it also has releases, and Pythons and CUDA lines whose loss was accepted long ago.
-    Earlier wheels for the same purposes stay, to stand in for any that was yanked.
+    The whole site would not do: it also has releases, and Pythons and CUDA versions whose loss was accepted long ago.
+    Earlier wheels for the same purposes stay, to replace any that was yanked.
     """
     listing = fetch_listing()
     nightlies = public_nightlies(listing)

@@ -32,7 +32,7 @@ jobs:
           python-version: |
             3.11
             ${{ matrix.python }}
-      # The stand-in image is made with debootstrap, which needs root.
+      # The test image is made with debootstrap, which needs root.
       - run: sudo --preserve-env env "PATH=$PATH" bash .ci/run
 
   portable:

@@ -128,7 +128,7 @@ jobs:
           exec tritonpack build --triton "$TRITON" --ref "$REF" --commit "$COMMIT"
           --python "$PYTHON" --arch "$ARCH" --cuda "${CUDA_LINES%%,*}" --slim --require-proof --preflight
       - id: build
-        name: Compile the core once, then assemble and prove every CUDA line
+        name: Compile the base wheel once, then assemble and prove a wheel for every CUDA version
         timeout-minutes: 300
         run: >-
           exec tritonpack build --triton "$TRITON" --ref "$REF" --commit "$COMMIT"
@@ -139,7 +139,7 @@ jobs:
         with:
           path: ~/tritonpack-cache/v1/compiler
           key: ${{ steps.compiler.outputs.cache-primary-key }}
-      # After a success the wheels are an artifact, and their core would only crowd out other caches.
+      # After a success the wheels are an artifact, and their base wheel would only crowd out other caches.
       - if: ${{ always() && steps.cores.outcome == 'success' && steps.build.outcome != 'success' }}
         uses: actions/cache/save@55cc8345863c7cc4c66a329aec7e433d2d1c52a9 # v6.1.0
         with:

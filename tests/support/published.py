@@ -34,19 +34,19 @@ def triton(version, folder, arch="x86_64"):
 
 
 def other(project, filename_start, folder):
-    """A wheel that no manifest pins, held to the hash that the index gives."""
+    """A wheel that no manifest pins, checked against the hash that the index gives."""
     fetcher = Fetcher(_STORE, Listener())
     link = next(link for link in fetcher.index.files(project) if link.filename.startswith(filename_start))
     size = link.size or fetcher.discover(link.url, link.filename)[1]
     return _named(Artifact(project=project, filename=link.filename, size=size, sha256=link.sha256), folder)
 
 
-def nvidia_file(line, part, system="linux"):
-    file = line_files(Catalog(), Cuda.parse(line), Platform(system, "x86_64"))[part]
+def nvidia_file(cuda_version, part, system="linux"):
+    file = line_files(Catalog(), Cuda.parse(cuda_version), Platform(system, "x86_64"))[part]
     return archives.read(Fetcher(_STORE, Listener()).get(file.archive), file.archive.filename, file.path)
 
 
-def module(name, *arguments, **options):
-    done = subprocess.run([sys.executable, "-m", name, *map(str, arguments)], capture_output=True, text=True, **options)
+def module(name, *args, **kwargs):
+    done = subprocess.run([sys.executable, "-m", name, *map(str, args)], capture_output=True, text=True, **kwargs)
     assert done.returncode == 0, done.stdout + done.stderr
     return done.stdout

@@ -21,24 +21,24 @@ env = {{ LDFLAGS = "-static-libstdc++ -static-libgcc -Wl,--exclude-libs,ALL", QU
 """
 
 
-def git(repository, *arguments, date="2026-12-01T10:00:00Z"):
+def git(repository, *args, date="2026-12-01T10:00:00Z"):
     who = {
         f"GIT_{role}_{part}": value
         for role in ("AUTHOR", "COMMITTER")
         for part, value in (("NAME", "tests"), ("EMAIL", "tests@example.org"), ("DATE", date))
     }
     env = os.environ | who | {"GIT_CONFIG_GLOBAL": os.devnull}
-    command = ["git", "-c", "core.compression=0", "-C", repository, *arguments]
+    command = ["git", "-c", "core.compression=0", "-C", repository, *args]
     return subprocess.run(command, check=True, capture_output=True, text=True, env=env).stdout.strip()
 
 
-def commit(repository, files, **options):
+def commit(repository, files, **kwargs):
     for name, data in files.items():
         (repository / name).parent.mkdir(parents=True, exist_ok=True)
         (repository / name).write_bytes(data)
     git(repository, "init", "--quiet", "--initial-branch=main")
     git(repository, "add", "--all")
-    git(repository, "commit", "--quiet", "--allow-empty", "--message=change", **options)
+    git(repository, "commit", "--quiet", "--allow-empty", "--message=change", **kwargs)
     return git(repository, "rev-parse", "HEAD")
 
 
@@ -46,10 +46,10 @@ def settings(version="9.1.0", library="libtriton.so", hook=""):
     return {"python/settings.json": json.dumps({"version": version, "library": library, "hook": hook}).encode()}
 
 
-def tree_from(wheel_files, **options):
+def tree_from(wheel_files, **kwargs):
     """A wheel's files less NVIDIA's, where a checkout has them, around the skeleton project."""
     tree = {name: (SKELETON / name).read_bytes() for name in ("CMakeLists.txt", "extension.cc")}
-    tree |= {"python/setup.py": (SKELETON / "setup.py").read_bytes(), **settings(**options)}
+    tree |= {"python/setup.py": (SKELETON / "setup.py").read_bytes(), **settings(**kwargs)}
     for name, data in wheel_files.items():
         payload = name.startswith(("triton/third_party/", f"{ROOT}/bin/", f"{ROOT}/lib/", f"{ROOT}/include/"))
         if name.startswith("triton/") and not payload and not name.endswith("/"):
@@ -58,14 +58,16 @@ def tree_from(wheel_files, **options):
 
 
 def small_project(folder, image):
-    """A repository of the stand-in Triton, whose core is the CMake extension. Returns its recipe."""
+    """A repository of the fake Triton, whose libtriton is the CMake extension. Returns its recipe."""
     head = commit(folder / "repository", tree_from({n: d for n, d in triton_files().items() if "_C/" not in n}))
     recipes, toolkit = folder / "recipes", "schema = 1\n"
-    for line in ("11.8", "12.1", "12.8"):
-        nvcc, runtime = world.nvidia_wheel(line, "nvcc"), world.nvidia_wheel(line, "runtime")
-        nvcc.files["nvidia/bin/ptxas"] = binaries.ptxas(line, flags=("-static",))  # So that it is manylinux2014.
-        places = [f'[{{ path = "{wheel.write(recipes).name}" }}]' for wheel in (nvcc, nvcc, runtime)]
-        toolkit += '[lines."{}"]\nptxas = {}\nlibdevice = {}\nheader = {}\n'.format(line, *places)
+    for cuda_version in ("11.8", "12.1", "12.8"):
+        nvcc, runtime = world.nvidia_wheel(cuda_version, "nvcc"), world.nvidia_wheel(cuda_version, "runtime")
+        nvcc.files["nvidia/bin/ptxas"] = binaries.ptxas(
+            cuda_version, flags=("-static",)
+        )  # So that it is manylinux2014.
+        origins = [f'[{{ path = "{wheel.write(recipes).name}" }}]' for wheel in (nvcc, nvcc, runtime)]
+        toolkit += '[lines."{}"]\nptxas = {}\nlibdevice = {}\nheader = {}\n'.format(cuda_version, *origins)
     (recipes / "cuda.toml").write_text(toolkit)
     origin = f'repository = "../repository"\ncommit = "{head}"'
     recipe = world.RECIPE.replace('release = [{ project = "triton", version = "9.1.0" }]', origin)

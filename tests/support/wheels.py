@@ -1,4 +1,4 @@
-"""Tiny generated wheels. They are written with zipfile, so that tritonpack's writer is not its own judge."""
+"""Tiny generated wheels. They are written with zipfile, independently of tritonpack's own writer."""
 
 import base64
 import hashlib
@@ -17,7 +17,7 @@ LIBDEVICE, HEADER, CORE = f"{ROOT}/lib/libdevice.10.bc", f"{ROOT}/include/cuda.h
 PYTHON = f"3.{sys.version_info.minor}"
 ABI = f"cp3{sys.version_info.minor}"
 ARCH = platform.machine()
-# The stand-ins are compiled against this machine's glibc.
+# The fake binaries are compiled against this machine's glibc.
 TAG = f"{ABI}-{ABI}-manylinux_2_34_{ARCH}"
 PREBUILT = f"{ROOT}/prebuilt/cuda_utils{sysconfig.get_config_var('EXT_SUFFIX')}"
 SOURCES = Path(__file__).with_name("fake_triton")
@@ -103,7 +103,7 @@ class Wheel:
 
 
 def standalone_wheel():
-    """It loads a ready-made library where the stand-in compiles one."""
+    """A wheel that loads a prebuilt library where the fake Triton compiles one."""
     wheel, loader = Wheel(), f"{ROOT}/prebuilt/__init__.py"
     wheel.files[PREBUILT] = binaries.library()
     wheel.files[loader] = (

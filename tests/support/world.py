@@ -1,4 +1,4 @@
-"""A small world of its own: recipes for a stand-in Triton 9.1.0, and the files that they pin."""
+"""A self-contained catalog: recipes for a fake Triton 9.1.0, and the files that they pin."""
 
 import random
 
@@ -27,12 +27,15 @@ lacks = { fp8 = [80] }
 NVIDIA_LICENSE = b"NVIDIA's terms would stand here.\n"
 
 
-def nvidia_wheel(line, project):
+def nvidia_wheel(cuda_version, project):
     files = {
-        "nvcc": {"nvidia/bin/ptxas": binaries.ptxas(line), "nvidia/nvvm/libdevice.10.bc": binaries.libdevice(line)},
-        "runtime": {"nvidia/include/cuda.h": binaries.header(line)},
+        "nvcc": {
+            "nvidia/bin/ptxas": binaries.ptxas(cuda_version),
+            "nvidia/nvvm/libdevice.10.bc": binaries.libdevice(cuda_version),
+        },
+        "runtime": {"nvidia/include/cuda.h": binaries.header(cuda_version)},
     }[project]
-    wheel = Wheel(project, binaries.VERSIONS[line], f"py3-none-manylinux2014_{ARCH}", files)
+    wheel = Wheel(project, binaries.VERSIONS[cuda_version], f"py3-none-manylinux2014_{ARCH}", files)
     wheel.files[f"{wheel.dist_info}/License.txt"] = NVIDIA_LICENSE
     return wheel
 
@@ -47,10 +50,10 @@ def published_triton():
 def create(folder):
     published_triton().write(folder / "files")
     toolkit = "schema = 1\n"
-    for line, version in binaries.VERSIONS.items():
-        toolkit += f'\n[lines."{line}"]\n'
+    for cuda_version, version in binaries.VERSIONS.items():
+        toolkit += f'\n[lines."{cuda_version}"]\n'
         for part, project in (("ptxas", "nvcc"), ("libdevice", "nvcc"), ("header", "runtime")):
-            nvidia_wheel(line, project).write(folder / "files")
+            nvidia_wheel(cuda_version, project).write(folder / "files")
             toolkit += f'{part} = [{{ project = "{project}", version = "{version}" }}]\n'
     (folder / "recipes").mkdir()
     (folder / "recipes" / "cuda.toml").write_text(toolkit)

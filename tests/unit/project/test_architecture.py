@@ -1,4 +1,4 @@
-"""The rules of docs/architecture.md that a program can hold the code to."""
+"""The rules of docs/architecture.md that can be checked automatically."""
 
 import ast
 import re

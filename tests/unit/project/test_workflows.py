@@ -19,7 +19,7 @@ from ...support.wheels import TAG, Wheel
 
 pytestmark = pytest.mark.slow
 
-# Stands for every command but `index` and `diff`. `build` copies the wheels of $FAKE_GITHUB/wheels,
+# Fakes every command but `index` and `diff`. `build` copies the wheels of $FAKE_GITHUB/wheels,
 # adds a file to each cache, and exits with the first line of $FAKE_GITHUB/exits.
 STUB = r"""
 set -e
@@ -73,9 +73,9 @@ def will_build(github, version="9.1.0+cu128", tags=(CP311,), extra=b"", without=
     return made
 
 
-def tonight(github, day, **options):
+def tonight(github, day, **kwargs):
     (github.root / "commit").write_text(str(day) * 40)
-    return will_build(github, f"9.1.0.dev2026120{day}+cu128", **options)
+    return will_build(github, f"9.1.0.dev2026120{day}+cu128", **kwargs)
 
 
 def nightly(github, **inputs):
@@ -91,9 +91,9 @@ def passes(done):
     return done
 
 
-def installable(github, line="cu128"):
+def installable(github, label="cu128"):
     """The names and hashes on the live site, once each link has been seen to give those bytes."""
-    page, found = github.pages / line / "triton/index.html", {}
+    page, found = github.pages / label / "triton/index.html", {}
     for link in ProjectPage.from_html("triton", page.read_bytes()).packages if page.exists() else []:
         for url, digests in ((link.url, link.digests), (link.metadata_url, link.metadata_digests)):
             with urllib.request.urlopen(url) as response:
@@ -105,7 +105,7 @@ def installable(github, line="cu128"):
 def test_the_release_workflow_publishes_a_verified_set_after_approval(real_github):
     done = release(real_github)
     assert set(done.results.values()) == {"success"}, done.log
-    assert [len(installable(real_github, line)) for line in ("cu118", "cu121", "cu128")] == [1, 1, 1]
+    assert [len(installable(real_github, label)) for label in ("cu118", "cu121", "cu128")] == [1, 1, 1]
     jobs = done.workflow["jobs"]
     assert (jobs["publish"]["needs"], jobs["approve"]["needs"]) == (["verify", "approve"], "verify")
     assert jobs["approve"]["environment"] == "release"
@@ -287,7 +287,7 @@ def test_a_nightly_is_not_compared_with_a_release_or_a_draft(github):
     assert "nothing to compare with" in passes(nightly(github)).log
 
 
-def test_an_earlier_wheel_stands_in_for_a_yanked_one_of_the_last_nightly(github):
+def test_an_earlier_wheel_replaces_a_yanked_one_of_the_last_nightly(github):
     tonight(github, 1, tags=(CP311, CP312))
     passes(nightly(github))
     _, bad = tonight(github, 2, tags=(CP311, CP312))
