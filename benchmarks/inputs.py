@@ -17,9 +17,8 @@ from tritonpack._events import Listener
 from tritonpack._options.targets import BuildTarget, WantedWheel
 from tritonpack._system import archives
 from tritonpack._system.store import Store
-from tritonpack._triton.nvidia.versions import Cuda
 from tritonpack._triton.platform import Platform
-from tritonpack._triton.versions import Python
+from tritonpack._triton.versions import Cuda, Python
 from tritonpack._wheels.dist_info import DistInfo, WheelFile, record_digest, write_wheel
 from tritonpack._wheels.zip_reader import ZipReader
 from tritonpack._wheels.zip_writer import Content, ZipWriter

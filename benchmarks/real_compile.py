@@ -20,7 +20,7 @@ from tritonpack._catalog.catalog import Catalog
 from tritonpack._catalog.fetch import Fetcher
 from tritonpack._catalog.source_inputs import plan_source
 from tritonpack._events import Listener
-from tritonpack._maintain.lock.run import LockOptions, lock
+from tritonpack._maintain.lock.command import LockOptions, lock
 from tritonpack._options.groups import RecipeChoice, SourceOptions
 from tritonpack._system.container import find_engine
 from tritonpack._system.store import Store
@@ -57,7 +57,7 @@ def compile_once(recipe: Path, image: str) -> str:
     revision = find_revision(catalog.named, SourceOptions(), fetcher, store, listener)
     start = time.perf_counter()
     with mock.patch.object(Tree, "stage"):  # llvmlite ships none of NVIDIA's files.
-        core = SourceCompiler(plan, revision, fetcher, store, listener, find_engine(None), image, jobs=2).core()
+        core = SourceCompiler(plan, revision, fetcher, store, listener, find_engine(None), image, jobs=2).base_wheel()
     return f"{core.artifact.filename} in {time.perf_counter() - start:.1f} s"
 
 

@@ -16,8 +16,8 @@ from elftools.elf.elffile import ELFFile
 
 from tritonpack._catalog.catalog import BUILT_IN, DRIVER_EXPORTS_FILE
 from tritonpack._catalog.documents import dump_json
-from tritonpack._triton.nvidia.drivers import DriverExports, DriverStep
-from tritonpack._triton.nvidia.files import read_header
+from tritonpack._triton.nvidia.tables import DriverExports, DriverStep
+from tritonpack._triton.vendor_files import read_header
 from tritonpack._triton.versions import numbers
 
 

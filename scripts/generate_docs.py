@@ -12,9 +12,8 @@ from tritonpack._catalog.catalog import Catalog, CatalogEntry
 from tritonpack._catalog.documents import dump_json
 from tritonpack._catalog.pinned import available_base_wheels
 from tritonpack._kernels.rehearse.schema import RehearsalReport
-from tritonpack._triton.features import FEATURES, feature_list
 from tritonpack._triton.measurements import Measurements, Support
-from tritonpack._triton.platform import WINDOWS, Platform, Vendor
+from tritonpack._triton.platform import FEATURES, WINDOWS, Platform, Vendor, feature_list
 from tritonpack._verify.checks.register import LEVEL_OF_GROUP, doctors_register, group_of, register
 from tritonpack._verify.results import VerifyReport
 
@@ -185,8 +184,8 @@ def losses_table(catalog: Catalog) -> Iterator[str]:
 def cuda_versions_by_loss(catalog: Catalog, entry: CatalogEntry) -> dict[str, list[str]]:
     compatibility = catalog.release_compatibility(entry, Platform.linux("x86_64"))
     cuda_versions = defaultdict(list)
-    for cuda in entry.recipe.working_lines:
-        if loss := feature_list(compatibility.with_line(cuda).losses):
+    for cuda in entry.recipe.working_cuda_versions:
+        if loss := feature_list(compatibility.with_cuda(cuda).losses):
             cuda_versions[loss].append(str(cuda))
     return cuda_versions
 

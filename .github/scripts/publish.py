@@ -28,10 +28,10 @@ from tritonpack._catalog.catalog import Catalog
 from tritonpack._catalog.documents import dump_json
 from tritonpack._catalog.site_listing import LISTING_FILE, Published, SiteListing, newest_first, read_listing
 from tritonpack._errors import UsageError
-from tritonpack._release.diff.pairing import purpose_in_site
-from tritonpack._release.diff.policy import Policy, regression_ids
+from tritonpack._release.diff.regressions import Policy, regression_ids
+from tritonpack._release.diff.sides import purpose_in_site
 from tritonpack._release.index.site import write_site
-from tritonpack._system.hashing import sha256_file
+from tritonpack._system.folders import sha256_file
 
 BRANCH = "tritonpack-index"
 EARLIER_RELEASE = "index"  # Holds the listing of a repository that has no such branch yet.

@@ -8,7 +8,7 @@ from pathlib import Path
 from tritonpack._catalog.catalog import Catalog
 from tritonpack._resources import PACKAGE
 from tritonpack._simulator.gpu_models import ROOMY_GPU
-from tritonpack._simulator.library import SONAME, stand_in_library
+from tritonpack._simulator.library import SONAME, linux_libcuda
 
 from ..support import published
 from ..support.cli import run
@@ -43,7 +43,7 @@ print(json.dumps([(launch.grid, [value.hex() for value in launch.arguments]) for
 
 def call_a_kernel(image, folder):
     exports = Catalog().driver_exports.of("525")
-    (folder / SONAME).write_bytes(stand_in_library(exports, "x86_64"))
+    (folder / SONAME).write_bytes(linux_libcuda(exports, "x86_64"))
     job = {"libcuda": SONAME, "exports": exports, "cuda_version": 12000, "gpu": ROOMY_GPU._asdict()}
     (folder / "job.json").write_text(json.dumps(job))
     (folder / "call.py").write_text(CALL)

@@ -7,17 +7,19 @@ from pathlib import Path
 
 from ..support import published, repositories
 from ..support.cli import run
-from ..support.wheels import CORE, read_all
+from ..support.wheels import LIBTRITON, read_all
 
 BUILD = ("build", "--recipe", "recipe.toml", "--python", "3.11", "--json")
 
 
 def prepare(version, image, layout, cuda_folder):
     files = read_all(published.triton(version, Path.cwd()))
-    Path("core").write_bytes(files[CORE])
+    Path("core").write_bytes(files[LIBTRITON])
     subprocess.run(["strip", "--strip-unneeded", "core"], check=True)  # Less to copy and compress.
     files = {name: data for name, data in files.items() if "proton" not in name and "profiler" not in name}
-    tree = repositories.tree_from(files | {CORE: Path("core").read_bytes()}, version=version, library="libextension.so")
+    tree = repositories.tree_from(
+        files | {LIBTRITON: Path("core").read_bytes()}, version=version, library="libextension.so"
+    )
     commit = repositories.commit(Path("repository"), tree)
     Path("recipe.toml").write_text(
         f'schema = 1\nname = "pytorch-triton"\nversion = "{version}"\nmeasured_as = "{version}"\nlayout = "{layout}"\n'

@@ -189,7 +189,7 @@ def test_doctor_knows_the_faults_of_windows(monkeypatch):
     monkeypatch.setenv("CC", "no-such-compiler.exe")
     monkeypatch.setenv("CUDA_PATH", os.path.abspath("toolkit"))
     checks = run("doctor", "--python", "env", "--json", expect=1).checks
-    assert "is version 14.29, too old for a core built with 14.44" in checks["system.vc-runtime"]["message"]
+    assert "is version 14.29, too old for a libtriton built with 14.44" in checks["system.vc-runtime"]["message"]
     assert "has no include/ and libs/" in checks["system.python-h"]["message"]
     assert checks["system.compiler"]["hint"] == "$env:CC = $null"
     assert "toolkit\\ptxas.exe (a toolkit's) is missing" in checks["ptxas.used"]["message"]

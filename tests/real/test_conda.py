@@ -80,7 +80,7 @@ def test_from_a_fresh_environment_to_a_kernel_for_blackwell():
     damaged = examine("fix", "sm_100", "--yes")
     assert not damaged.json["changed"] and not damaged.json["plan"]
     assert damaged.checks["install.files"]["message"] == "triton/language/core.py differs"
-    assert "CUDA 12.6's ptxas does not serve sm_100" in damaged.checks["fit.gpu"]["message"]
+    assert "CUDA 12.6's ptxas does not support sm_100" in damaged.checks["fit.gpu"]["message"]
     for check in ("install.files", "payload.header", "fit.gpu"):
         paste(damaged.checks[check]["hint"])
 

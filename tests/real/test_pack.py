@@ -15,7 +15,7 @@ from tritonpack._catalog.catalog import Catalog
 from tritonpack._resources import PACKAGE
 from tritonpack._simulator.gpu_models import describe_gpu
 from tritonpack._simulator.machine import Simulator, newest_driver
-from tritonpack._system.hashing import sha256_file
+from tritonpack._system.folders import sha256_file
 from tritonpack._triton.platform import Platform
 
 from ..support import published

@@ -9,7 +9,7 @@ from tritonpack._catalog.catalog import Catalog
 
 from ..support import binaries, published
 from ..support.cli import run
-from ..support.wheels import CORE, Wheel
+from ..support.wheels import LIBTRITON, Wheel
 
 INCIDENT = ("pytorch-triton-rocm", "pytorch_triton_rocm-2.0.0.dev20230209-cp311")
 
@@ -88,7 +88,7 @@ def test_with_its_payload_restored_that_wheel_still_never_uses_its_header():
 
 def new_symbol_wheel():
     wheel = Wheel()
-    wheel.files[CORE] = binaries.library(source="unsigned arc4random(void); int f(void) { return arc4random(); }")
+    wheel.files[LIBTRITON] = binaries.library(source="unsigned arc4random(void); int f(void) { return arc4random(); }")
     return wheel.write(Path())
 
 

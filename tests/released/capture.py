@@ -19,7 +19,7 @@ from tritonpack._system.store import Store
 from tritonpack._verify.proof import zig
 
 from ..support import binaries, world
-from ..support.wheels import CORE, PTXAS, ROOT, SECOND_PTXAS, Wheel
+from ..support.wheels import LIBTRITON, PTXAS, ROOT, SECOND_PTXAS, Wheel
 from . import journals, kernels, real_records, surface
 
 # No C library and no working folder go into the binaries, so nothing in them is anyone else's.
@@ -34,9 +34,9 @@ def _program(line, title="Ptx optimizing assembler"):
 
 
 def _write_inputs(folder):
-    core = Wheel(tag=surface.TAG, line="12.1")
+    core = Wheel(tag=surface.TAG, cuda_version="12.1")
     core.files |= {
-        CORE: binaries.library(*_BARE),
+        LIBTRITON: binaries.library(*_BARE),
         PTXAS: _program("12.1"),
         SECOND_PTXAS: _program("12.1"),
         f"{ROOT}/bin/cuobjdump": _program("12.1", "fat binary listing tool"),

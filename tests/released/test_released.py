@@ -97,7 +97,7 @@ def test_its_cache_serves_a_build_offline():
 
 def test_its_site_keeps_its_wheels_and_their_hashes():
     pages = {path: path.read_bytes() for path in Path("site").glob("cu*/triton/index.html")}
-    Wheel(version="9.1.1+cu121", line="12.1").write(Path("new"))
+    Wheel(version="9.1.1+cu121", cuda_version="12.1").write(Path("new"))
     assert run("index", "new", "--out", "site", "--json", expect=0).json["indexes"] == ["cu118", "cu121", "cu128"]
     assert len(pages) == 2 and {path: path.read_bytes() for path in pages} == pages
     run("build", *CELL.split(), "--cuda", "11.8", "--slim", "--check", "static", "--out", "other", expect=0)

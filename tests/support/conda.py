@@ -6,7 +6,7 @@ from pathlib import Path
 
 from . import binaries
 from .environment import SITE, install
-from .wheels import ARCH, CORE, HEADER, PTXAS, ROOT, SECOND_PTXAS, Wheel
+from .wheels import ARCH, HEADER, LIBTRITON, PTXAS, ROOT, SECOND_PTXAS, Wheel
 
 PREFIX = Path("env")
 OWN_PTXAS = PREFIX / "bin/ptxas"
@@ -19,7 +19,7 @@ def create(line="12.8", made_by="/opt/conda/bin/conda"):
     install(_triton())
     (SITE / "triton-9.1.0.dist-info/INSTALLER").write_text("conda\n")
     # conda edits a library's search path after RECORD is written.
-    (SITE / CORE).write_bytes(binaries.library("-Wl,-rpath,/somewhere/else"))
+    (SITE / LIBTRITON).write_bytes(binaries.library("-Wl,-rpath,/somewhere/else"))
     record("triton", "9.1.0", files_of("triton"))
     add_file("cuda-nvcc-tools", line, OWN_PTXAS, binaries.ptxas(line))
     add_file("cuda-cudart-dev_linux-64", line, OWN_HEADER, binaries.header(line))

@@ -12,8 +12,8 @@ from tritonpack._catalog.catalog import Catalog
 from tritonpack._simulator.gpu_models import ROOMY_GPU
 from tritonpack._simulator.machine import DriverDescription, Simulator
 from tritonpack._system import archives
-from tritonpack._triton.nvidia.versions import Cuda
 from tritonpack._triton.platform import Platform
+from tritonpack._triton.versions import Cuda
 
 from . import published
 from .wheels import ROOT
@@ -61,7 +61,7 @@ def run(site, body, driver, rehearsed_on=None, **variables):
     (folder / "script.py").write_text(_SCRIPT % textwrap.indent(body, "    "))
     job = {**simulator.job, "folder": str(folder), "site": str(site)}
     job["rehearsing"] = rehearsed_on is not None
-    job["stand_ins"] = ["filelock", "setuptools"]
+    job["stub_packages"] = ["filelock", "setuptools"]
     env = simulator.variables(os.environ) | {"HOME": str(folder), "PYTHONPATH": str(PROJECT)}
     env |= variables
     command = [sys.executable, "script.py", json.dumps(job)]

@@ -8,12 +8,12 @@ import sys
 from tritonpack._catalog.catalog import Catalog
 from tritonpack._catalog.fetch import Fetcher
 from tritonpack._catalog.manifest import Artifact
-from tritonpack._catalog.pinned import line_files, published_wheels
+from tritonpack._catalog.pinned import cuda_files, published_wheels
 from tritonpack._events import Listener
 from tritonpack._system import archives
 from tritonpack._system.store import Store
-from tritonpack._triton.nvidia.versions import Cuda
 from tritonpack._triton.platform import Platform
+from tritonpack._triton.versions import Cuda
 
 # Found before any test points TRITONPACK_CACHE_DIR somewhere else.
 _STORE = Store()
@@ -42,7 +42,7 @@ def other(project, filename_start, folder):
 
 
 def nvidia_file(cuda_version, part, system="linux"):
-    file = line_files(Catalog(), Cuda.parse(cuda_version), Platform(system, "x86_64"))[part]
+    file = cuda_files(Catalog(), Cuda.parse(cuda_version), Platform(system, "x86_64"))[part]
     return archives.read(Fetcher(_STORE, Listener()).get(file.archive), file.archive.filename, file.path)
 
 

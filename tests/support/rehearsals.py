@@ -2,7 +2,8 @@
 
 from pathlib import Path
 
-from tritonpack._kernels.rehearse.schema import FewerStages, Place, Problem, RehearsalReport, RehearsedGpu, Run, Variant
+from tritonpack._kernels.rehearse.schema import FewerStages, Problem, RehearsalReport, RehearsedGpu, Run, Variant
+from tritonpack._report.results import SourceLocation
 
 from . import cubins
 from .wheels import ROOT
@@ -18,8 +19,8 @@ def variant(kernel="matmul", gpu="RTX 4090", **fields):
         "num_stages": 4,
         "constants": {"BM": "128", "BN": "256", "BK": "64"},
         "arguments": {"a": "*fp16"},
-        "source": Place("kernels.py", 14),
-        "launched_from": Place("tests/test_mm.py", 31),
+        "source": SourceLocation("kernels.py", 14),
+        "launched_from": SourceLocation("tests/test_mm.py", 31),
     }
     return Variant(kernel=kernel, gpu=gpu, **usual | fields)
 

@@ -19,7 +19,7 @@ def index(*arguments, out=SITE, expect=0):
 
 def publish(version, *flags, out=SITE, line="12.8"):
     """Add one wheel, and return its file."""
-    wheel = Wheel(version=version, line=line).write(Path("dist", line))
+    wheel = Wheel(version=version, cuda_version=line).write(Path("dist", line))
     index(wheel, *flags, out=out)
     return wheel
 

@@ -8,8 +8,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from tritonpack._catalog.pack_record import PackedGpu, PackedTriton, PackRecord
-from tritonpack._kernels.pack.contents import PackContents
-from tritonpack._kernels.pack.wheel import filename_of, write_pack
+from tritonpack._kernels.pack.wheel import PackContents, filename_of, write_pack
 
 from .cubins import cubin
 from .wheels import TAG, record_of

@@ -13,7 +13,7 @@ from . import binaries
 
 ROOT, AMD = "triton/backends/nvidia", "triton/backends/amd"
 PTXAS, SECOND_PTXAS = f"{ROOT}/bin/ptxas", f"{ROOT}/bin/ptxas-blackwell"
-LIBDEVICE, HEADER, CORE = f"{ROOT}/lib/libdevice.10.bc", f"{ROOT}/include/cuda.h", "triton/_C/libtriton.so"
+LIBDEVICE, HEADER, LIBTRITON = f"{ROOT}/lib/libdevice.10.bc", f"{ROOT}/include/cuda.h", "triton/_C/libtriton.so"
 PYTHON = f"3.{sys.version_info.minor}"
 ABI = f"cp3{sys.version_info.minor}"
 ARCH = platform.machine()
@@ -31,16 +31,16 @@ def triton_sources(version="9.1.0"):
     return files
 
 
-def triton_files(line="12.8", version="9.1.0"):
+def triton_files(cuda_version="12.8", version="9.1.0"):
     return triton_sources(version) | {
-        CORE: binaries.library(),
-        PTXAS: binaries.ptxas(line),
-        SECOND_PTXAS: binaries.ptxas(line),
-        f"{ROOT}/bin/cuobjdump": binaries.ptxas(line, "fat binary listing tool"),
+        LIBTRITON: binaries.library(),
+        PTXAS: binaries.ptxas(cuda_version),
+        SECOND_PTXAS: binaries.ptxas(cuda_version),
+        f"{ROOT}/bin/cuobjdump": binaries.ptxas(cuda_version, "fat binary listing tool"),
         f"{ROOT}/lib/cupti/libcupti.so": binaries.library("-DCUPTI"),
         f"{ROOT}/lib/cupti/libcupti_static.a": b"!<arch>\n",
-        LIBDEVICE: binaries.libdevice(line),
-        HEADER: binaries.header(line),
+        LIBDEVICE: binaries.libdevice(cuda_version),
+        HEADER: binaries.header(cuda_version),
     }
 
 
@@ -66,13 +66,13 @@ def record_of(files, dist_info):
 class Wheel:
     """Change `files`, `metadata` or `modes`, then `write`. RECORD is right unless `after_record` says otherwise."""
 
-    def __init__(self, name="triton", version="9.1.0", tag=TAG, files=None, line="12.8"):
+    def __init__(self, name="triton", version="9.1.0", tag=TAG, files=None, cuda_version="12.8"):
         self.filename = f"{name.replace('-', '_')}-{version}-{tag}.whl"
         self.dist_info = f"{name.replace('-', '_')}-{version}.dist-info"
         self.metadata = (
             f"Metadata-Version: 2.1\nName: {name}\nVersion: {version}\nRequires-Python: >=3.9\nLicense: MIT\n"
         )
-        self.files = triton_files(line, version) if files is None else files
+        self.files = triton_files(cuda_version, version) if files is None else files
         self.files[f"{self.dist_info}/WHEEL"] = f"Wheel-Version: 1.0\nRoot-Is-Purelib: false\nTag: {tag}\n".encode()
         self.files[f"{self.dist_info}/entry_points.txt"] = _NVIDIA_ENTRY_POINT
         self.registers_amd = True

@@ -41,7 +41,7 @@ def nvidia_wheel(cuda_version, project):
 
 
 def published_triton():
-    wheel = Wheel(line="12.1")
+    wheel = Wheel(cuda_version="12.1")
     # Large enough for a download to be cut in the middle, and for scans of it to be shared.
     wheel.files["triton/data.bin"] = random.Random(0).randbytes(1_200_000)
     return wheel

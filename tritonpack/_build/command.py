@@ -4,13 +4,12 @@ import shlex
 from collections.abc import Iterator, Sequence
 from typing import Annotated, Any
 
-from .._catalog.catalog import Catalog
-from .._catalog.toolkit import Toolkit
+from .._catalog.catalog import Catalog, Toolkit
 from .._events import current_listener
 from .._options import flags
 from .._options.flag import Flag, public
 from .._options.flags import recipe_choice, target_choice
-from .._options.groups import BuildOptions, CheckOptions, MachineChoice, SourceOptions
+from .._options.groups import CheckOptions, MachineChoice, SourceOptions
 from .._options.values import (
     StrPath,
     Texts,
@@ -25,9 +24,10 @@ from .._options.values import (
 )
 from .._report.console import Console, Field, fields, one_line, table
 from .._text import count, qualified, size_text
-from .._triton.features import feature_list
+from .._triton.platform import feature_list
 from .._verify.terminal import job_annotations, notable_checks, show_wheel, what_it_is, where_it_runs
 from . import run as pipeline
+from .options import BuildOptions
 from .results import BuildReport, BuiltWheel, Failure, FleetCell, PlannedInput, PlannedSource, PlannedWheel, Preflight
 
 _CONTAINER = "the container of a source build"

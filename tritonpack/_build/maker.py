@@ -12,11 +12,8 @@ from .._catalog.build_record import BuildRecord, Proven
 from .._catalog.fetch import Fetcher
 from .._errors import StorageError
 from .._events import Listener
-from .._options.groups import BuildOptions
 from .._resources import code_digest
-from .._system import hashing
-from .._system.folders import held, private_folder, storage_errors
-from .._system.hashing import sha256_file
+from .._system.folders import held, private_folder, sha256_file, storage_errors, update_checksums
 from .._system.store import Store, key_of, save_before_replacing
 from .._text import listing
 from .._triton.platform import Gpu, Platform, Vendor, gpu_names
@@ -29,6 +26,7 @@ from .._wheels.base_wheel import BaseWheel, open_base
 from .._wheels.tags import WheelTarget
 from .assemble.metadata import wheel_filename
 from .assemble.wheel import assemble
+from .options import BuildOptions
 from .plan.build_plan import wanted_machine
 from .plan.wheel_plan import WheelPlan
 from .records import ReadyBase, choose_transforms, drops_label, make_record, require_same_wheel, version_notes
@@ -231,7 +229,7 @@ class Maker:
                 save_before_replacing(path, str(built.sha256), self.store, self.listener)
             for source, destination in moves.items():
                 source.replace(destination)
-            hashing.update(out, hashes)
+            update_checksums(out, hashes)
         built.path = str(path)
 
 

@@ -22,8 +22,7 @@ from .._catalog.build_record import (
 from .._catalog.catalog import Catalog, CatalogEntry
 from .._catalog.pinned import published_wheels
 from .._errors import BadWheelError, UsageError
-from .._options.groups import BuildOptions
-from .._triton.fit import Triton
+from .._triton.compatibility import Triton
 from .._triton.platform import Vendor
 from .._triton.versions import numbers, without_cuda_label
 from .._version import __version__
@@ -31,6 +30,7 @@ from .._wheels.base_wheel import BaseWheel
 from .._wheels.dist_info import DistInfo
 from .._wheels.zip_reader import ZipReader
 from .assemble.metadata import labelled_version, own_labels
+from .options import BuildOptions
 from .plan.wheel_plan import WheelPlan
 from .transforms.minimal import already_minimal, lacking_amd, plan_minimal
 from .transforms.standalone import plan_standalone

@@ -15,17 +15,16 @@ from .._catalog.fetch import Fetcher
 from .._catalog.manifest import Artifact
 from .._errors import TritonpackError, UsageError
 from .._events import Listener
-from .._options.groups import BuildOptions
 from .._scan.shared import SharedScans
 from .._system import parallel
-from .._system.folders import private_folder
-from .._system.hashing import sha256_file
+from .._system.folders import private_folder, sha256_file
 from .._system.store import Store
-from .._triton.nvidia.versions import Cuda
+from .._triton.versions import Cuda
 from .._verify.wheel import require_programs
 from .._wheels.tags import WheelTarget
 from .._wheels.zip_writer import EARLIEST_EPOCH
 from .maker import Maker, writing_to
+from .options import BuildOptions
 from .plan.build_plan import BuildPlan, plan_build
 from .plan.fleet import fleet_failures, table_of_made
 from .plan.wheel_plan import WheelPlan
@@ -155,7 +154,7 @@ def _downloads(plans: Sequence[WheelPlan], catalog: Catalog) -> Iterator[tuple[A
         if plan.published is not None:
             yield plan.published, plan.entry.path.parent
         for file in plan.toolchain.values():
-            yield file.archive, catalog.line_folder(Cuda.parse(file.cuda))
+            yield file.archive, catalog.cuda_toml_folder(Cuda.parse(file.cuda))
 
 
 def _obtain_base_wheels(plans: Sequence[WheelPlan], bases: BaseWheels) -> dict[Hashable, ReadyBase | Failure]:

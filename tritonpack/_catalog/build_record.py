@@ -6,13 +6,11 @@ from typing import Annotated, Any, Literal
 import msgspec
 
 from .._errors import BadWheelError, UsageError
-from .._triton.features import FEATURES
 from .._triton.measurements import Abilities
 from .._triton.nvidia import launch_fallback
-from .._triton.nvidia.versions import Cuda
-from .._triton.optional_parts import OptionalPart
-from .._triton.payload import PARTS, Part
-from .._triton.platform import WINDOWS, Platform, gpu_names, parse_gpus
+from .._triton.payload import PARTS, OptionalPart, Part
+from .._triton.platform import FEATURES, WINDOWS, Platform, gpu_names, parse_gpus
+from .._triton.versions import Cuda
 from .documents import dump_json, parse_versioned_json
 from .manifest import Artifact, Sha256, ToolchainFile
 

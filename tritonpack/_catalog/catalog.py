@@ -1,29 +1,30 @@
-"""Finding recipes and their manifests: the built-in ones, and the user's, which override them."""
+"""Finding recipes, cuda.toml and their manifests: the built-in ones, and the user's, which override them."""
 
 import os
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from functools import cache, cached_property
 from pathlib import Path
-from typing import NamedTuple
+from typing import Literal, NamedTuple
+
+import msgspec
 
 from .._errors import UsageError
 from .._resources import DATA
+from .._schema import Schema
 from .._text import listing
-from .._triton.fit import Compatibility, Triton
-from .._triton.nvidia.drivers import DriverExports
+from .._triton.compatibility import Compatibility, Triton
 from .._triton.nvidia.gpu_names import GpuNameTable
-from .._triton.nvidia.versions import Cuda
+from .._triton.nvidia.tables import DriverExports, NvidiaTables
 from .._triton.payload import PARTS
 from .._triton.platform import LINUX, WINDOWS, Platform
 from .._triton.torch_builds import TorchBuilds
-from .._triton.versions import numbers, series, without_cuda_label
+from .._triton.versions import Cuda, numbers, series, without_cuda_label
 from .documents import load
 from .manifest import Artifact, CudaManifest, Origin, RecipeManifest
 from .recipe import BUILT_IN as BUILT_IN
 from .recipe import BUILT_IN_FOR_WINDOWS, Profiles, Recipe, manifest_path, read_recipe
 from .recipe import CatalogEntry as CatalogEntry
-from .toolkit import Toolkit
 
 TOOLKIT_FILE = "cuda.toml"
 DRIVER_EXPORTS_FILE = "driver-exports.json"
@@ -31,6 +32,57 @@ C_COMPILER = Origin(project="ziglang", version="0.16.0")
 C_COMPILER_MANIFEST = DATA / "manifests" / "c-compiler.json"
 
 _TORCH_VERSION = re.compile(r"v?\d+(\.\d+)*((a|b|rc|\.dev|\.post)\d+)*(\+[\w.]+)?", re.ASCII)
+
+
+class CudaOrigins(Schema, frozen=True):
+    """For each part of one CUDA version, the archives to look in; `lock` takes the one for each CPU."""
+
+    ptxas: tuple[Origin, ...]
+    libdevice: tuple[Origin, ...]
+    header: tuple[Origin, ...]
+
+
+class Toolkit(NvidiaTables, frozen=True, kw_only=True):
+    """The contents of a cuda.toml."""
+
+    schema: Literal[1]
+    lines: dict[str, CudaOrigins] = {}
+
+    def __post_init__(self) -> None:
+        for cuda_version in self.lines:
+            if not re.fullmatch(r"\d+\.\d+", cuda_version):
+                raise ValueError(f'lines: write CUDA versions like "11.8", not {cuda_version!r}')
+
+    def extended_by(self, other: "Toolkit") -> "Toolkit":
+        """Add another file's rows to these; where both have one, the other's wins."""
+        gpus = {row.capability: row for row in (*self.gpus, *other.gpus)}
+        return Toolkit(
+            schema=1,
+            drivers=self.drivers | other.drivers,
+            windows_drivers=self.windows_drivers | other.windows_drivers,
+            launch_ex_driver=other.launch_ex_driver or self.launch_ex_driver,
+            gpus=tuple(gpus[capability] for capability in sorted(gpus)),
+            lines=self.lines | other.lines,
+        )
+
+    def with_gpu_names(self, read: Callable[[], GpuNameTable]) -> "Toolkit":
+        """The same, knowing more GPUs by name. `read` is called only to look such a name up."""
+        return _ToolkitWithGpuNames(**msgspec.structs.asdict(self), read_gpu_names=read)
+
+    @property
+    def cuda_versions(self) -> list[Cuda]:
+        """Every CUDA version that the file defines, oldest first."""
+        return sorted(map(Cuda.parse, self.lines))
+
+
+class _ToolkitWithGpuNames(Toolkit, frozen=True, kw_only=True):
+    """A subclass, since any field added to Toolkit would be a key that a cuda.toml may set."""
+
+    read_gpu_names: Callable[[], GpuNameTable]
+
+    def gpu_name_table(self) -> GpuNameTable:
+        """Every GPU model that is known by name."""
+        return self.read_gpu_names()
 
 
 class TorchPin(NamedTuple):
@@ -222,7 +274,7 @@ class Catalog:
             merged = merged.extended_by(file.toolkit)
         return merged.with_gpu_names(_gpu_name_table)
 
-    def line_folder(self, cuda: Cuda) -> Path:
+    def cuda_toml_folder(self, cuda: Cuda) -> Path:
         """The folder whose cuda.toml defines this CUDA version."""
         for file in reversed(self._toolkit_files):
             if str(cuda) in file.toolkit.lines:
@@ -230,14 +282,14 @@ class Catalog:
         hint = f"Choose from: {listing(self.toolkit.cuda_versions, 30)}."
         raise UsageError(f"CUDA {cuda} is not a version that tritonpack pins.", hint)
 
-    def line_origins(self, cuda: Cuda) -> list[Origin]:
+    def cuda_origins(self, cuda: Cuda) -> list[Origin]:
         """Every archive that a CUDA version's files may come from."""
         origins = self.toolkit.lines[str(cuda)]
         return [origin for part in PARTS for origin in getattr(origins, part)]
 
     def cuda_manifest_path(self, cuda: Cuda) -> Path:
         """Where a CUDA version's manifest belongs."""
-        return manifest_path(self.line_folder(cuda), f"cuda-{cuda}")
+        return manifest_path(self.cuda_toml_folder(cuda), f"cuda-{cuda}")
 
     def cuda_manifest(self, cuda: Cuda) -> CudaManifest:
         """A CUDA version's pins, which must be as new as its cuda.toml."""
@@ -249,7 +301,7 @@ class Catalog:
         path = self.cuda_manifest_path(cuda)
         if path.is_file():
             manifest = load(path, CudaManifest)
-            if set(manifest.origins) == {origin.key for origin in self.line_origins(cuda)}:
+            if set(manifest.origins) == {origin.key for origin in self.cuda_origins(cuda)}:
                 return manifest
         command = f"tritonpack lock --cuda {cuda}"
         if self.named is not None:

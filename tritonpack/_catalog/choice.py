@@ -9,12 +9,10 @@ from typing import NamedTuple
 
 from .._errors import UsageError
 from .._text import listing
-from .._triton.fit import Compatibility, Triton
-from .._triton.nvidia.versions import Cuda
+from .._triton.compatibility import Compatibility, Triton, Verdict
 from .._triton.platform import Machine, Platform, gpu_list
 from .._triton.torch_builds import TorchBuild
-from .._triton.verdict import Verdict
-from .._triton.versions import Python, meets, numbers, series
+from .._triton.versions import Cuda, Python, meets, numbers, series
 from .catalog import Catalog, CatalogEntry, last_of_each_series
 from .pinned import has_base_wheel, python_choices
 from .torch import torch_fit
@@ -41,7 +39,7 @@ class Situation:
 
     `triton` is the version wanted: torch's pin, if there is one. Any other Triton must meet the
     `demands`. `cuda_version` is the user's earlier choice, which is kept if it is compatible.
-    `outside_line` is that of a ptxas that their environment variables name, which another Triton should
+    `outside_cuda` is that of a ptxas that their environment variables name, which another Triton should
     accept too. Without `launch_fallback`, the launcher is to be left as it is.
     """
 
@@ -51,7 +49,7 @@ class Situation:
     platform: Platform = field(default_factory=Platform.default)
     torch: str | None = None
     cuda_version: Cuda | None = None
-    outside_line: Cuda | None = None
+    outside_cuda: Cuda | None = None
     demands: tuple[Demand, ...] = ()
     launch_fallback: bool = True
 
@@ -121,16 +119,16 @@ def _with_best_cuda(catalog: Catalog, entry: CatalogEntry, situation: Situation)
     cuda_version = best_cuda(catalog, compatibility, situation.machine, situation.cuda_version)
     if cuda_version is None:
         return None
-    return Choice(entry, cuda_version, compatibility.with_line(cuda_version, situation.machine).measured)
+    return Choice(entry, cuda_version, compatibility.with_cuda(cuda_version, situation.machine).measured)
 
 
 def _has_no_drawback(catalog: Catalog, choice: Choice, situation: Situation) -> bool:
     """Whether a wheel loses no feature, and accepts any ptxas that the user's variables name."""
     machine = situation.machine
     compatibility = catalog.release_compatibility(choice.entry, situation.platform)
-    if losses_on(compatibility.with_line(choice.cuda_version, machine), machine):
+    if losses_on(compatibility.with_cuda(choice.cuda_version, machine), machine):
         return False
-    return situation.outside_line is None or compatibility.with_line(situation.outside_line, machine).fits
+    return situation.outside_cuda is None or compatibility.with_cuda(situation.outside_cuda, machine).fits
 
 
 def releases_meeting(catalog: Catalog, demands: Sequence[Demand]) -> list[CatalogEntry]:
@@ -155,7 +153,7 @@ def compatible_cuda_versions(catalog: Catalog, compatibility: Compatibility, mac
     machine = machine._replace(features=features)
     compatible = {}
     for cuda_version in compatibility.measurements.cuda_versions:
-        verdict = compatibility.with_line(cuda_version, machine)
+        verdict = compatibility.with_cuda(cuda_version, machine)
         if verdict.fits and catalog.cuda_manifest(cuda_version).toolchain(compatibility.triton.platform):
             compatible[cuda_version] = verdict
     return compatible
@@ -191,7 +189,7 @@ def losses_on(verdict: Verdict, machine: Machine) -> list[str]:
     return [name for name, gpus in verdict.losses.items() if set(gpus) & set(machine.gpus)]
 
 
-def why_nothing(catalog: Catalog, situation: Situation) -> str:
+def why_no_wheel(catalog: Catalog, situation: Situation) -> str:
     """Say what would have to change for some wheel to suit, by lifting one limit at a time."""
     machine = situation.machine
     gpus = _gpus_and_features(machine)

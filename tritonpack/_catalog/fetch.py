@@ -10,7 +10,7 @@ from typing import IO, TYPE_CHECKING, NamedTuple, TypeVar
 from .._errors import FetchError, FullDiskError, StorageError
 from .._events import Listener
 from .._system import parallel
-from .._system.hashing import sha256_file
+from .._system.folders import sha256_file
 from .._system.store import Store, key_of
 from .._text import redact, size_text
 from .manifest import Artifact
@@ -108,7 +108,7 @@ class Fetcher:
         If an index serves it in ranges, only the parts that are read are fetched, and its hash is
         not checked.
         """
-        from .._system.remote_file import RangesRefusedError, open_remote
+        from .._system.http import RangesRefusedError, open_remote
 
         if artifact.project is not None and not self._store.has(artifact.sha256):
             location = next(self._locations(artifact, folder), None)
@@ -125,7 +125,7 @@ class Fetcher:
         Only a whole file shows its hash, so one whose `sha256` is given is fetched whole.
         """
         if sha256 is None and not self._offline:
-            from .._system.remote_file import RangesRefusedError, open_remote, remote_size
+            from .._system.http import RangesRefusedError, open_remote, remote_size
 
             http = self._network().http
             with suppress(RangesRefusedError), open_remote(http, url, remote_size(http, url)) as file:

@@ -1,5 +1,7 @@
-"""Where an input comes from (`Origin`, which people write), and what `lock` pinned for it (`Artifact`)."""
+"""Where an input comes from (`Origin`), and what `lock` pins: its `Artifact`, and a release's `FileList`."""
 
+import posixpath
+from collections.abc import Mapping
 from pathlib import PurePosixPath
 from typing import Annotated, Literal
 
@@ -8,9 +10,17 @@ from msgspec import Meta, structs
 from .._schema import Schema
 from .._triton.payload import Part
 from .._triton.platform import LINUX, WINDOWS, Platform
+from .._wheels.dist_info import installed_path, record_digest
 
 Sha256 = Annotated[str, Meta(pattern="^[0-9a-f]{64}$")]
 FileName = Annotated[str, Meta(pattern=r"^(?!\.\.?$)[^/\\\x00]+$")]
+
+ENTRY_POINTS = ".dist-info/entry_points.txt"
+# 96 bits of a SHA-256: too many to forge a file for, and few enough to keep a list near 25 kB.
+_HASH_LENGTH = 16
+
+Hashes = dict[str, str]
+_HashesByFolder = dict[str, Hashes]
 
 
 class Origin(Schema, frozen=True, kw_only=True):
@@ -46,14 +56,6 @@ class Origin(Schema, frozen=True, kw_only=True):
         return self.url or self.path or ""
 
 
-def _check_url(url: str) -> None:
-    if not url.startswith(("https://", "http://")):
-        raise ValueError("url must start with https:// or http://; use path for a local file")
-    host = url.split("/")[2]
-    if "@" in host or "?" in url:
-        raise ValueError("url is copied into wheels, so it may hold no password or query; use ~/.netrc or path")
-
-
 class Artifact(Schema, frozen=True, kw_only=True):
     """One file, pinned. An index's address is never part of it."""
 
@@ -69,10 +71,6 @@ class Artifact(Schema, frozen=True, kw_only=True):
         if self.path is None or _stays_inside(self.path):
             return self
         return structs.replace(self, path=self.filename)
-
-
-def _stays_inside(path: str) -> bool:
-    return not path.startswith(("/", "~")) and ".." not in PurePosixPath(path).parts
 
 
 def inside_tree(path: str, key: str) -> None:
@@ -120,3 +118,76 @@ class RecipeManifest(Schema, frozen=True):
     inputs: dict[str, tuple[Artifact, ...]] = {}
     commits: dict[str, str] = {}
     unlocked: tuple[str, ...] = ()
+
+
+class FileList(Schema, frozen=True):
+    """The files of a release's published wheels, from which `verify` tells offline whether a Triton is whole.
+
+    `shared` has the files that all wheels have alike, and `wheels` the rest of each wheel.
+    """
+
+    schema: Literal[1]
+    shared: _HashesByFolder
+    wheels: dict[Sha256, _HashesByFolder]
+
+    @classmethod
+    def of(cls, wheels: Mapping[str, Hashes]) -> "FileList":
+        """Gather the files of one or more wheels."""
+        paths_and_hashes = [set(files.items()) for files in wheels.values()]
+        shared = dict(set.intersection(*paths_and_hashes))
+        own = {}
+        for sha256, files in wheels.items():
+            unshared = {path: files[path] for path in files if path not in shared}
+            own[sha256] = _by_folder(unshared)
+        return cls(1, _by_folder(shared), own)
+
+    def in_every_wheel(self) -> Hashes:
+        """The files that depend on neither the Python nor the CPU."""
+        return _by_path(self.shared)
+
+    def in_wheel(self, sha256: str) -> Hashes:
+        """Every file of one wheel."""
+        return _by_path(self.shared) | _by_path(self.wheels[sha256])
+
+
+def short_hash(sha256: str) -> str:
+    """A file's hash as a list keeps it: the start of what RECORD gives."""
+    return record_digest(sha256).removeprefix("sha256=")[:_HASH_LENGTH]
+
+
+def listed_path(member: str) -> str | None:
+    """A member's name in a list. Of the metadata, only the file that Triton reads is listed."""
+    top, _, rest = member.partition("/")
+    if not top.endswith(".dist-info"):
+        return installed_path(member)
+    if rest == "entry_points.txt":
+        return ENTRY_POINTS
+    return None
+
+
+def _check_url(url: str) -> None:
+    if not url.startswith(("https://", "http://")):
+        raise ValueError("url must start with https:// or http://; use path for a local file")
+    host = url.split("/")[2]
+    if "@" in host or "?" in url:
+        raise ValueError("url is copied into wheels, so it may hold no password or query; use ~/.netrc or path")
+
+
+def _stays_inside(path: str) -> bool:
+    return not path.startswith(("/", "~")) and ".." not in PurePosixPath(path).parts
+
+
+def _by_folder(files: Hashes) -> _HashesByFolder:
+    folders: _HashesByFolder = {}
+    for path, file_hash in files.items():
+        folder, name = posixpath.split(path)
+        folders.setdefault(folder, {})[name] = file_hash
+    return folders
+
+
+def _by_path(folders: _HashesByFolder) -> Hashes:
+    by_path = {}
+    for folder, files in folders.items():
+        for name, file_hash in files.items():
+            by_path[posixpath.join(folder, name)] = file_hash
+    return by_path

@@ -19,7 +19,7 @@ from packaging.utils import InvalidName, canonicalize_name
 from packaging.version import InvalidVersion, Version
 
 from .._errors import BadWheelError
-from .._text import shorten
+from .._text import count, shorten
 from .._triton.platform import Gpu, Vendor, parse_gpus
 from .._triton.versions import meets
 from .documents import parse_versioned_json
@@ -157,3 +157,17 @@ def _is_version(text: str) -> bool:
         return str(Version(text[:_MAX_VERSION_LENGTH])) == text
     except InvalidVersion:
         return False
+
+
+def pack_summary(pack: PackRecord) -> Iterator[str]:
+    """A few lines, for `pack` and `verify` alike."""
+    triton = f"{pack.triton.distribution} {pack.triton.version}"
+    yield f"{count(len(pack.kernels), 'kernel')} in {count(pack.variants, 'variant')}, for {triton}"
+    for gpu in pack.gpus:
+        yield f"{gpu.product} ({gpu.target}): {count(gpu.variants, 'variant')}"
+    if pack.measured_on is None:
+        yield "made with no GPU, so autotuners time these variants at their first call"
+    if pack.choices:
+        yield f"{count(pack.choices, 'choice')} of autotuners, for the {pack.measured_on} alone"
+    if pack.torch:
+        yield f"torch.compile's cache, for torch {pack.torch} on the {pack.measured_on} alone"

@@ -4,11 +4,10 @@ import itertools
 
 from .._errors import UsageError
 from .._text import listing
-from .._triton.nvidia.versions import Cuda
+from .._triton.compatibility import Verdict
 from .._triton.payload import Part
 from .._triton.platform import LINUX, Platform
-from .._triton.verdict import Verdict
-from .._triton.versions import Python, numbers
+from .._triton.versions import Cuda, Python, numbers
 from .._wheels.tags import WheelTarget
 from .build_record import BaseKind
 from .catalog import Catalog, CatalogEntry
@@ -92,7 +91,7 @@ def published_for(entry: CatalogEntry, python: Python, platform: Platform) -> Ar
 
 def toolchain_for(catalog: Catalog, cuda: Cuda, platform: Platform, verdict: Verdict) -> dict[Part, ToolchainFile]:
     """A CUDA version's files, with those that the verdict wants from another CUDA version substituted."""
-    toolchain = dict(line_files(catalog, cuda, platform))
+    toolchain = dict(cuda_files(catalog, cuda, platform))
     for part, cuda_version in verdict.substitutes.items():
         manifest = catalog.cuda_manifest(cuda_version)
         files = manifest.toolchain(platform)
@@ -103,7 +102,7 @@ def toolchain_for(catalog: Catalog, cuda: Cuda, platform: Platform, verdict: Ver
     return toolchain
 
 
-def line_files(catalog: Catalog, cuda: Cuda, platform: Platform) -> dict[Part, ToolchainFile]:
+def cuda_files(catalog: Catalog, cuda: Cuda, platform: Platform) -> dict[Part, ToolchainFile]:
     """A CUDA version's own three files for a platform."""
     files = catalog.cuda_manifest(cuda).toolchain(platform)
     if not files:

@@ -16,12 +16,10 @@ from .._resources import DATA
 from .._schema import Schema
 from .._text import suggestion
 from .._triton.measurements import Measurements, Support, Upstream
-from .._triton.nvidia.versions import Cuda
 from .._triton.platform import LINUX, WINDOWS, Platform
-from .._triton.versions import Python, numbers, series
+from .._triton.versions import Cuda, Python, numbers, series
 from .documents import check_keys, convert, load, read
-from .file_list import FileList
-from .manifest import Origin, RecipeManifest, inside_tree
+from .manifest import FileList, Origin, RecipeManifest, inside_tree
 
 Arch = Literal["x86_64", "aarch64"]
 DISTRIBUTION_NAME = r"^[A-Za-z0-9]([A-Za-z0-9._-]*[A-Za-z0-9])?$"
@@ -195,7 +193,7 @@ class Recipe(Schema, frozen=True, kw_only=True):
         return specifier.lstrip("=~") == self.version
 
     @property
-    def working_lines(self) -> list[Cuda]:
+    def working_cuda_versions(self) -> list[Cuda]:
         """The CUDA versions with which the proof passed for some GPU."""
         return sorted(Cuda.parse(cuda_version) for cuda_version, support in self.cuda.items() if support.gpus)
 

@@ -13,7 +13,7 @@ from packaging.version import Version
 from .._errors import UsageError
 from .._schema import Schema
 from .._text import listing
-from .._triton.nvidia.versions import Cuda
+from .._triton.versions import Cuda
 from .documents import load
 from .manifest import FileName, Sha256
 

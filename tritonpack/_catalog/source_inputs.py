@@ -12,14 +12,13 @@ from packaging.version import Version
 
 from .._errors import UsageError
 from .._text import listing
-from .._triton.nvidia.versions import Cuda
 from .._triton.payload import PARTS, Part
 from .._triton.platform import Platform
-from .._triton.versions import Python
+from .._triton.versions import Cuda, Python
 from .._wheels.tags import ANY_PLATFORM, WheelTarget
 from .catalog import Catalog, CatalogEntry
 from .manifest import Artifact, ToolchainFile
-from .pinned import line_files
+from .pinned import cuda_files
 from .recipe import Input, Source
 
 # The first setuptools whose package_data understands `**`. Older ones silently drop NVIDIA's files.
@@ -214,6 +213,6 @@ def plan_source(
         platform=platform,
         requirements=[files[key] for key in requirement_keys],
         inputs=[PrebuiltInput(item, files[item.key]) for item in items],
-        toolchain=line_files(catalog, cuda, platform),
-        toolchain_folder=catalog.line_folder(cuda),
+        toolchain=cuda_files(catalog, cuda, platform),
+        toolchain_folder=catalog.cuda_toml_folder(cuda),
     )

@@ -12,13 +12,11 @@ from packaging.version import InvalidVersion
 
 from .._errors import BadWheelError, UsageError
 from .._text import redact, shorten
-from .._triton.nvidia.versions import Cuda
 from .._triton.platform import Machine, Platform
 from .._triton.torch_builds import TorchBuild
-from .._triton.versions import Python, meets, numbers, series
+from .._triton.versions import Cuda, Python, meets, numbers, series
 from .._wheels.dist_info import MetadataFields
-from .._wheels.markers import marker_variables
-from .._wheels.tags import WheelTarget
+from .._wheels.tags import WheelTarget, marker_variables
 from .catalog import Catalog
 
 _MAX_REQUIREMENTS = 1000

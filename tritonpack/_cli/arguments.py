@@ -11,9 +11,9 @@ from .._errors import UsageError
 from .._events import listening
 from .._options.flag import Option, options_of
 from .._report.console import Console
-from .._system.cache_locks import keeping_what_is_used
+from .._system.store import protecting_cache_entries
 from .._text import suggestion
-from .._triton.features import FEATURES
+from .._triton.platform import FEATURES
 from .dispatch import EXAMPLES, MODULES, SUMMARIES, Parser, own_args
 
 _SEVERAL_VALUES = "A flag that takes several values takes them with spaces, with commas, or repeated."
@@ -36,7 +36,7 @@ def run_command(name: str, argv: list[str], console: Console) -> int:
     """Read a command's arguments, run it, and return its exit code."""
     command = import_module(f"..{MODULES[name]}", __package__)
     values = read_arguments(name, command_options(command), argv)
-    with listening(console), keeping_what_is_used():
+    with listening(console), protecting_cache_entries():
         exit_code: int = command.run(console, **values)
     return exit_code
 

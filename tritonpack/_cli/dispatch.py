@@ -16,7 +16,7 @@ MODULES = {
     "pack": "_kernels.pack.command",
     "diff": "_release.diff.command",
     "matrix": "_maintain.matrix",
-    "lock": "_maintain.lock.run",
+    "lock": "_maintain.lock.command",
     "measure": "_maintain.measure.command",
     "resolve": "_maintain.resolve",
     "index": "_release.index.command",

@@ -12,8 +12,8 @@ from .._catalog.catalog import Catalog, CatalogEntry
 from .._catalog.choice import Situation, choose, pinned_triton
 from .._catalog.pinned import published_wheels
 from .._errors import UsageError
-from .._triton.nvidia.versions import parse_driver
 from .._triton.platform import LINUX, MACOS, WINDOWS, Gpu, Machine, Platform
+from .._triton.versions import parse_driver
 from .._wheels.tags import WheelTarget
 from .remedies import actions, wheels
 from .remedies.actions import RUN_DOCTOR, RUN_FIX, InstallTorch, Note, Remedy, replaces_torch, wheel_of

@@ -9,8 +9,7 @@ import msgspec
 from .._options.flag import Flag
 from .._options.values import read_count
 from .._report.console import Console, table
-from .._system.cache_locks import in_use_since
-from .._system.store import Store
+from .._system.store import Store, in_use_since
 from .._text import count, size_text
 
 

@@ -18,11 +18,9 @@ from .._options.targets import platforms_or_default, possible_targets
 from .._options.values import texts
 from .._report.console import Console, set_outputs, table
 from .._text import qualified
-from .._triton.features import feature_list
-from .._triton.nvidia.versions import Cuda
-from .._triton.platform import Machine, Platform, Vendor, gpu_names
-from .._triton.verdict import Cause, Verdict
-from .._triton.versions import Python
+from .._triton.compatibility import Cause, Verdict
+from .._triton.platform import Machine, Platform, Vendor, feature_list, gpu_names
+from .._triton.versions import Cuda, Python
 
 _GITHUB_MATRIX_LIMIT = 256
 
@@ -64,7 +62,7 @@ def matrix(choice: RecipeChoice, targets: TargetChoice, wanted: MachineChoice, k
     """The combinations that suit the `wanted` machine, for the named recipe or for all with a base wheel."""
     catalog = choice.catalog()
     for cuda_version in targets.cuda_versions:
-        catalog.line_folder(cuda_version)  # Raises for a CUDA version that is not pinned.
+        catalog.cuda_toml_folder(cuda_version)  # Raises for a CUDA version that is not pinned.
     named = choice.entry(catalog)
     machine = wanted.parse(catalog)
     platform = platforms_or_default(targets, catalog.system)[0]
@@ -130,7 +128,7 @@ def combinations_of(
     for cuda_version in compatibility.measurements.cuda_versions:
         if cuda_versions and cuda_version not in cuda_versions:
             continue
-        verdict = compatibility.with_line(cuda_version, machine)
+        verdict = compatibility.with_cuda(cuda_version, machine)
         if verdict.fits or machine == Machine():
             oldest_driver = verdict.oldest_driver or catalog.toolkit.oldest_driver(cuda_version, platform)
             combinations.append(_combination(entry, cuda_version, verdict, oldest_driver))

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple, ParamSpec, TypeVar
 
 from .._errors import UsageError, system_errors_explained
-from .._system.cache_locks import keeping_what_is_used
+from .._system.store import protecting_cache_entries
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -104,7 +104,7 @@ def public(function: Callable[P, R]) -> Callable[P, R]:
                 given.arguments[option.name] = option.default
             else:
                 given.arguments[option.name] = option.read(value)
-        with system_errors_explained(), keeping_what_is_used():
+        with system_errors_explained(), protecting_cache_entries():
             return function(*given.args, **given.kwargs)
 
     return call

@@ -142,6 +142,6 @@ def environment_choice(
     """Which environment `doctor` or `fix` is to look at, and for which machine."""
     return EnvironmentChoice(
         interpreter=interpreter_choice(interpreter, python),
-        machine=MachineChoice(gpu=texts(gpu), driver=texts(driver), pair=machine),
+        machine=MachineChoice(gpu=texts(gpu), driver=texts(driver), gpu_and_driver=machine),
         shell=shell,
     )

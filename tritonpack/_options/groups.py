@@ -10,10 +10,8 @@ from .._catalog.catalog import Catalog, CatalogEntry
 from .._catalog.pinned import entry_for_torch
 from .._errors import UsageError
 from .._report.results import Level
-from .._triton.features import parse_feature
-from .._triton.nvidia.versions import Cuda, parse_driver
-from .._triton.platform import Machine, Platform, parse_system
-from .._triton.versions import Python, numbers
+from .._triton.platform import Machine, Platform, parse_feature, parse_system
+from .._triton.versions import Cuda, Python, numbers, parse_driver
 
 T = TypeVar("T")
 
@@ -97,22 +95,22 @@ class TargetChoice:
 
 @dataclass(frozen=True, kw_only=True)
 class MachineChoice:
-    """The GPUs, driver and features that a wheel is wanted for. `pair` is like `V100:470`."""
+    """The GPUs, driver and features that a wheel is wanted for. `gpu_and_driver` is like `V100:470`."""
 
     gpu: Sequence[str] = ()
     driver: Sequence[str] = ()
     feature: Sequence[str] = ()
-    pair: str | None = None
+    gpu_and_driver: str | None = None
 
     def parse(self, catalog: Catalog) -> Machine:
         """The machine that they describe."""
         gpu_names = split(self.gpu)
         drivers = split(self.driver)
-        if self.pair is not None:
-            gpu_name, colon, driver = self.pair.rpartition(":")
+        if self.gpu_and_driver is not None:
+            gpu_name, colon, driver = self.gpu_and_driver.rpartition(":")
             if not colon:
                 hint = "Write its GPU and its driver, like V100:470."
-                raise UsageError(f"{self.pair!r} is not a machine.", hint)
+                raise UsageError(f"{self.gpu_and_driver!r} is not a machine.", hint)
             gpu_names.append(gpu_name)
             drivers.append(driver)
         gpus = sorted({catalog.toolkit.parse_gpu(name) for name in gpu_names})
@@ -126,7 +124,7 @@ def parse_machines(texts: Sequence[str], catalog: Catalog, features: tuple[str, 
     """Read each `GPU:DRIVER`, by its name as typed."""
     machines = {}
     for text in split(texts):
-        machine = MachineChoice(pair=text).parse(catalog)
+        machine = MachineChoice(gpu_and_driver=text).parse(catalog)
         machines[text] = machine._replace(features=features)
     return machines
 
@@ -191,43 +189,6 @@ class CheckOptions:
     require_proof: bool = False
     interpreter: str | None = None
     kernels: Sequence[Path] = ()
-
-
-@dataclass(frozen=True, kw_only=True)
-class BuildOptions:
-    """What `build` was asked.
-
-    `core` is its `--from`, and the GPUs and driver of `machine` are for `--cuda auto`.
-    Unless `labelled`, the wheel keeps its base wheel's version, and is for one environment alone.
-    `wheel_version` is the whole version, in place of either.
-    """
-
-    choice: RecipeChoice = RecipeChoice()
-    targets: TargetChoice = TargetChoice()
-    machine: MachineChoice = MachineChoice()
-    fleet: Sequence[str] = ()
-    core: str | None = None
-    source: SourceOptions = SourceOptions()
-    everything: bool = False
-    name: str | None = None
-    wheel_version: str | None = None
-    build_number: int | None = None
-    slim: bool = False
-    minimal: bool = False
-    standalone: bool = False
-    debug_symbols: bool = False
-    launch_fallback: bool = True
-    labelled: bool = True
-    require_gpu: Sequence[str] = ()
-    checking: CheckOptions = CheckOptions()
-    out: Path = Path("dist")
-    offline: bool = False
-    index_url: str | None = None
-
-    @property
-    def strips(self) -> bool:
-        """Whether the base wheel loses its debug information."""
-        return self.slim or self.minimal
 
 
 def split(values: Sequence[str]) -> list[str]:

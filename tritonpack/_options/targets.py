@@ -9,9 +9,8 @@ from .._catalog.catalog import Catalog, CatalogEntry
 from .._catalog.pinned import available_base_wheels, default_base_kind, has_base_wheel
 from .._errors import UsageError
 from .._text import listing
-from .._triton.nvidia.versions import Cuda
 from .._triton.platform import Machine, Platform
-from .._triton.versions import Python
+from .._triton.versions import Cuda, Python
 from .groups import TargetChoice
 
 DefaultEntry = Callable[[Sequence[Cuda], Python, Platform], CatalogEntry]
@@ -60,7 +59,7 @@ def possible_targets(
     """Every wheel that a recipe can make of these choices. An empty choice allows anything."""
     working = [
         cuda_version
-        for cuda_version in entry.recipe.working_lines
+        for cuda_version in entry.recipe.working_cuda_versions
         if not cuda_versions or cuda_version in cuda_versions
     ]
     found = []
@@ -119,7 +118,7 @@ def _wanted_cuda_versions(
     if entry is None:
         choices = catalog.toolkit.cuda_versions
     else:
-        choices = entry.recipe.working_lines
+        choices = entry.recipe.working_cuda_versions
         if everything and choices:
             return choices
     raise UsageError(

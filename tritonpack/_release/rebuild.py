@@ -19,8 +19,7 @@ from .._options import flags
 from .._options.flag import Flag
 from .._options.values import optional_path
 from .._report.console import Console, fields
-from .._system.folders import scratch_folder, storage_errors
-from .._system.hashing import sha256_file
+from .._system.folders import scratch_folder, sha256_file, storage_errors
 from .._system.store import Store
 from .._text import listing
 from .._wheels.base_wheel import open_base

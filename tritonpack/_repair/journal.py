@@ -18,6 +18,7 @@ from typing import Literal
 
 import msgspec
 
+from .._catalog.documents import parse_versioned_json
 from .._errors import StorageError
 
 FOLDER = ".tritonpack_undo"
@@ -285,15 +286,12 @@ def _number_of(folder: Path) -> int:
 
 def _read_state(path: Path) -> _State:
     try:
-        return msgspec.json.decode(path.read_bytes(), type=_State)
+        data = path.read_bytes()
     except FileNotFoundError:
         # Its folder was being made or removed, and holds nothing of the user's.
         return _State()
-    except msgspec.DecodeError as error:
-        raise StorageError(
-            f"{path} cannot be read: {error}.",
-            "Upgrade tritonpack; or save what you need from that folder, and delete it.",
-        ) from None
+    hint = "Upgrade tritonpack; or save what you need from that folder, and delete it."
+    return parse_versioned_json(data, _State, name=str(path), newest_schema=1, error=StorageError, hint=hint)
 
 
 def _move(source: Path, target: Path) -> None:

@@ -12,13 +12,12 @@ from .._catalog.build_record import BUILD_RECORD_FILE, parse_build_record
 from .._catalog.catalog import Catalog
 from .._errors import BadWheelError
 from .._system import parallel
-from .._system.hashing import sha256_file
-from .._triton import amd
+from .._system.folders import sha256_file
 from .._triton.code import Behaviour, Needs, TritonCode, find_package, paths_inside
 from .._triton.modules import ImportGraph, Module, StartUp
-from .._triton.nvidia.versions import Cuda
-from .._triton.payload import NEW_FOLDER, Slot, needed_files
+from .._triton.payload import AMD_BACKEND, NEW_FOLDER, Slot, needed_files
 from .._triton.platform import ARCHES, Vendor
+from .._triton.versions import Cuda
 from .._wheels import file_facts
 from .._wheels.binaries import Binary
 from .._wheels.dist_info import MetadataFields, contents_digest, dist_info_folders, installed_path
@@ -129,7 +128,7 @@ class Contents:
     def start_up(self) -> StartUp:
         """What importing Triton needs, with the backends that it finds as it runs."""
         backend_modules = []
-        for folder in (NEW_FOLDER, amd.BACKEND):
+        for folder in (NEW_FOLDER, AMD_BACKEND):
             if any(path.startswith(folder) for path in self.code.files):
                 backend = f"{self.code.import_name}/{folder}".replace("/", ".")
                 backend_modules += [f"{backend}.compiler", f"{backend}.driver"]

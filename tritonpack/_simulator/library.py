@@ -53,7 +53,7 @@ class _Section(NamedTuple):
     entry_bytes: int = 0
 
 
-def stand_in_library(exports: Sequence[str], arch: str) -> bytes:
+def linux_libcuda(exports: Sequence[str], arch: str) -> bytes:
     """An ELF library that exports these calls and their table, and needs no other library."""
     names = [*exports, _TABLE_NAME]
     strings, offsets = _string_table([*names, SONAME, *_SECTION_NAMES])

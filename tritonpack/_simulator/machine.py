@@ -8,11 +8,10 @@ from typing import NamedTuple
 from .._catalog.catalog import Catalog
 from .._guest.common.job import DriverJob
 from .._system.probes import Probe
-from .._triton.nvidia.versions import Cuda
 from .._triton.platform import WINDOWS, Platform
-from .._triton.versions import numbers
+from .._triton.versions import Cuda, numbers
 from .gpu_models import ROOMY_GPU, GpuDescription
-from .library import DLL_NAME, SONAME, stand_in_library, windows_libcuda
+from .library import DLL_NAME, SONAME, linux_libcuda, windows_libcuda
 
 
 class DriverDescription(NamedTuple):
@@ -51,7 +50,7 @@ class Simulator:
             self.libcuda.write_bytes(windows_libcuda(driver.exports))
         else:
             self.libcuda = folder / SONAME
-            self.libcuda.write_bytes(stand_in_library(driver.exports, platform.arch))
+            self.libcuda.write_bytes(linux_libcuda(driver.exports, platform.arch))
 
     def allow_linking(self) -> None:
         """Add the name that `-lcuda` looks for. A machine with only the driver may lack it."""

@@ -94,7 +94,7 @@ class CondaPrefix:
                 return cls(folder)
         return None
 
-    def place_of(self, path: Path) -> str:
+    def relative_path(self, path: Path) -> str:
         """A path inside the environment, as its records write it."""
         return path.relative_to(self.folder).as_posix()
 
@@ -102,7 +102,7 @@ class CondaPrefix:
         """The package that installed a file, even if the file is gone or has been replaced."""
         if not path.is_relative_to(self.folder):
             return None
-        relative = self.place_of(path)
+        relative = self.relative_path(path)
         for package in self._packages_mentioning(relative):
             if relative in package.files:
                 return package
@@ -121,7 +121,7 @@ class CondaPrefix:
     def cached_original(self, package: CondaPackage, file: Path) -> Path | None:
         """The folder in conda's cache that a file is a hard link into, if it is one."""
         unpacked = Path(package.extracted_package_dir or "")
-        original = unpacked / self.place_of(file)
+        original = unpacked / self.relative_path(file)
         if unpacked.name != f"{package.name}-{package.version}-{package.build}":
             return None
         if os.path.isfile(original) and os.path.isfile(file) and original.samefile(file):

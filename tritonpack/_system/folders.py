@@ -1,20 +1,25 @@
-"""Writing files so that a failed or killed run leaves nothing half-made behind."""
+"""Locked folders and atomic writes, which leave nothing half-made behind, and a folder's SHA256SUMS."""
 
 import errno
+import hashlib
 import os
+import re
 import shutil
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from .._errors import FullDiskError, StorageError
+from .._text import decode
 
 _PREFIX = ".tritonpack-"
 _UNLOCKED_PREFIX = ".tritonpack.unlocked-"
 _OTHER_TEMPORARY = () if os.name == "nt" else ("/var/tmp", "/tmp")
 _SPECIAL_TO_A_SHELL = set(" \t\n'\"$:,;&()`")
 _WRITE_HINT = "Free some space, or choose a folder that you can write to."
+
+CHECKSUMS_FILE = "SHA256SUMS"
 
 
 @contextmanager
@@ -47,20 +52,6 @@ def held(folder: Path, wait: bool = True) -> Iterator[bool]:
         yield _lock(descriptor, wait)
     finally:
         os.close(descriptor)
-
-
-def _lock(descriptor: int, wait: bool) -> bool:
-    import fcntl  # Windows does not have it.
-
-    if not wait:
-        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        return True
-    try:
-        fcntl.flock(descriptor, fcntl.LOCK_EX)
-    except OSError:
-        # NFS cannot lock a folder. Going on unlocked is safe; sweeping it is not.
-        return False
-    return True
 
 
 @contextmanager
@@ -145,6 +136,46 @@ def scratch_folder(cache: Path, needed_bytes: int) -> Iterator[Path]:
         f"There is no usable scratch folder: {'; '.join(rejected)}.",
         f"Set TMPDIR to a folder that allows programs to run and has {megabytes} MB free.",
     )
+
+
+def sha256_file(path: Path) -> str:
+    """Hash a file."""
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def read_checksums(folder: Path) -> dict[str, str]:
+    """The hashes that a folder lists, by file name."""
+    path = folder / CHECKSUMS_FILE
+    if not path.is_file():
+        return {}
+    lines = re.findall(r"(?m)^([0-9a-fA-F]{64}) [ *](.+)$", decode(path.read_bytes()))
+    return {name: sha256.lower() for sha256, name in lines}
+
+
+def render_checksums(hashes: Mapping[str, str]) -> bytes:
+    """The text of SHA256SUMS, as `sha256sum -c` reads it."""
+    return "".join(f"{hashes[name]}  {name}\n" for name in sorted(hashes)).encode()
+
+
+def update_checksums(folder: Path, hashes: Mapping[str, str]) -> None:
+    """Add these hashes to SHA256SUMS, and forget files that have gone. The caller holds the folder's lock."""
+    kept = {name: sha256 for name, sha256 in read_checksums(folder).items() if (folder / name).exists()}
+    write_atomically(folder / CHECKSUMS_FILE, render_checksums({**kept, **hashes}))
+
+
+def _lock(descriptor: int, wait: bool) -> bool:
+    import fcntl  # Windows does not have it.
+
+    if not wait:
+        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        return True
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX)
+    except OSError:
+        # NFS cannot lock a folder. Going on unlocked is safe; sweeping it is not.
+        return False
+    return True
 
 
 def _scratch_parents(cache: Path) -> list[Path]:

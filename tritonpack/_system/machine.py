@@ -7,10 +7,9 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from .._triton.nvidia.drivers import driver_by_libcuda
-from .._triton.nvidia.tables import NvidiaTables
-from .._triton.nvidia.versions import Cuda
+from .._triton.nvidia.tables import NvidiaTables, driver_by_libcuda
 from .._triton.platform import Gpu, Machine, Platform
+from .._triton.versions import Cuda
 from .probes import Outcome, Probe
 
 

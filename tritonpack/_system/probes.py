@@ -8,12 +8,12 @@ import tempfile
 import time
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple, cast
+from typing import Any, NamedTuple, Unpack
 
 from .._guest.common.job import Job
 from .._resources import PACKAGE
 from . import process
-from .emulators import WINE, Emulator
+from .interpreters import WINE, Emulator
 from .parallel import stop_if_interrupted
 
 _LOG_TAIL_BYTES = 1 << 16
@@ -53,15 +53,14 @@ class Probe(NamedTuple):
     emulator: Emulator | None = None
     launcher: Sequence[str] = ()
 
-    def run(self, steps: Sequence[str], /, **job: Any) -> dict[str, Outcome]:
+    def run(self, steps: Sequence[str], /, **job: Unpack[Job]) -> dict[str, Outcome]:
         """Run the steps.
 
         A crash fails its own step, and the rest run in a new process. A hang fails all the rest.
         """
         outcomes: list[Outcome] = []
-        whole_job = cast(Job, {**self.job, **job})
         while len(outcomes) < len(steps):
-            outcomes += self._run_once(steps[len(outcomes) :], whole_job)
+            outcomes += self._run_once(steps[len(outcomes) :], {**self.job, **job})
         return dict(zip(steps, outcomes, strict=True))
 
     def _run_once(self, steps: Sequence[str], job: Job) -> list[Outcome]:

@@ -1,12 +1,13 @@
-"""The cache: files named by their SHA-256, and small notes of which file some work produced."""
+"""The cache: files named by their SHA-256, notes of which work produced each, and pruning around running commands."""
 
 import hashlib
 import os
 import shutil
 import tempfile
+import threading
 import time
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager, suppress
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple, TypeVar
 
@@ -14,9 +15,10 @@ import msgspec
 import platformdirs
 
 from .._events import Listener
-from . import cache_locks
-from .folders import private_folder, storage_errors, sweep, write_atomically
-from .hashing import sha256_file
+from .folders import private_folder, sha256_file, storage_errors, sweep, write_atomically
+
+_RUNS_FOLDER = "running"
+_guard = threading.Lock()
 
 # A new layout gets a new folder, so that releases can share one cache.
 _LAYOUT = "v1"
@@ -26,6 +28,48 @@ _WORK_FOLDERS = ("git", "compiler", "logs", "partial", "fixes", "wine", "scans",
 _SECONDS_IN_A_DAY = 86400
 
 T = TypeVar("T")
+
+
+class _Run(NamedTuple):
+    """The caches that a run has registered in, and what removes its markers from them as it ends."""
+
+    cleanup: ExitStack
+    caches: set[Path]
+
+
+_runs: list[_Run] = []
+
+
+@contextmanager
+def protecting_cache_entries() -> Iterator[None]:
+    """Make the block one run. It leaves no mark in a cache that it does not use."""
+    with ExitStack() as cleanup:
+        run = _Run(cleanup, caches=set())
+        _runs.append(run)
+        try:
+            yield
+        finally:
+            _runs.remove(run)
+
+
+def register_run(cache: Path) -> None:
+    """Mark a cache as used by the runs of this process. The marker expires with the process."""
+    with _guard:
+        for run in list(_runs):
+            if cache not in run.caches:
+                run.caches.add(cache)
+                with suppress(OSError):  # Nothing can be pruned from a read-only cache either.
+                    run.cleanup.enter_context(private_folder(cache / _RUNS_FOLDER))
+
+
+def in_use_since(cache: Path) -> float | None:
+    """When the earliest run that is still using a cache began to."""
+    sweep(cache / _RUNS_FOLDER)
+    starts = []
+    for marker in (cache / _RUNS_FOLDER).glob(".*"):
+        with suppress(FileNotFoundError):
+            starts.append(marker.stat().st_mtime)
+    return min(starts, default=None)
 
 
 class Item(NamedTuple):
@@ -50,19 +94,6 @@ def key_of(*parts: object) -> str:
     return hashlib.sha256(msgspec.json.encode(parts, order="deterministic")).hexdigest()
 
 
-def _default_root() -> str:
-    """The folder that the variable names, or else the user's cache folder."""
-    if named := os.environ.get("TRITONPACK_CACHE_DIR"):
-        return named
-    with suppress(RuntimeError, KeyError):
-        folder = platformdirs.user_cache_dir("tritonpack")
-        if not folder.startswith("~"):
-            return folder
-    # A uid with no passwd entry and no HOME has no cache folder.
-    uid = os.getuid() if hasattr(os, "getuid") else 0
-    return os.path.join(tempfile.gettempdir(), f"tritonpack-{uid}")
-
-
 class Store:
     """The cache."""
 
@@ -82,7 +113,7 @@ class Store:
     def folder(self, *names: str) -> Path:
         """A folder in the cache, made if need be and marked as used."""
         path = self.home.joinpath(*names)
-        cache_locks.register_run(self.home)
+        register_run(self.home)
         with self.writing():
             path.mkdir(parents=True, exist_ok=True)
             os.utime(path)
@@ -125,7 +156,7 @@ class Store:
         path = self._path(sha256)
         if not os.path.exists(path):
             return None
-        cache_locks.register_run(self.home)
+        register_run(self.home)
         with suppress(OSError):  # A read-only cache still serves what it has.
             os.utime(path)
         try:
@@ -206,7 +237,7 @@ class Store:
 
         What a running command has used stays.
         """
-        busy_since = cache_locks.in_use_since(self.home)
+        busy_since = in_use_since(self.home)
         items = self.items()
         cutoff = time.time() - unused_days * _SECONDS_IN_A_DAY
         stale = [item for item in items if item.last_used <= cutoff]
@@ -231,15 +262,6 @@ class Store:
             (self.home / "names" / path.name).unlink(missing_ok=True)
 
 
-def _size(path: Path) -> int:
-    if not path.is_dir():
-        return path.lstat().st_size
-    total = 0
-    for folder, _, names in os.walk(path):
-        total += sum(Path(folder, name).lstat().st_size for name in names)
-    return total
-
-
 def save_before_replacing(path: Path, new_sha256: str, store: Store, listener: Listener) -> None:
     """Copy any other wheel at this path into the cache. It may have been the input, or have needed a GPU."""
     if not path.is_file():
@@ -250,3 +272,25 @@ def save_before_replacing(path: Path, new_sha256: str, store: Store, listener: L
     with store.writing():
         copy = shutil.copyfile(path, store.folder("replaced", sha256[:12]) / path.name)
     listener.warn(f"{path} replaces a different wheel of that name, which is kept as {copy}")
+
+
+def _default_root() -> str:
+    """The folder that the variable names, or else the user's cache folder."""
+    if named := os.environ.get("TRITONPACK_CACHE_DIR"):
+        return named
+    with suppress(RuntimeError, KeyError):
+        folder = platformdirs.user_cache_dir("tritonpack")
+        if not folder.startswith("~"):
+            return folder
+    # A uid with no passwd entry and no HOME has no cache folder.
+    uid = os.getuid() if hasattr(os, "getuid") else 0
+    return os.path.join(tempfile.gettempdir(), f"tritonpack-{uid}")
+
+
+def _size(path: Path) -> int:
+    if not path.is_dir():
+        return path.lstat().st_size
+    total = 0
+    for folder, _, names in os.walk(path):
+        total += sum(Path(folder, name).lstat().st_size for name in names)
+    return total

@@ -10,10 +10,20 @@ from enum import Enum
 from functools import cached_property
 from typing import NamedTuple
 
-from . import amd
 from .nvidia import launch_fallback, standalone
-from .optional_parts import SHARED_PTXAS
-from .payload import ASSEMBLERS, NEW_FOLDER, OLD_FOLDER, PTXAS, SECOND_PTXAS, Layout
+from .payload import (
+    AMD_BACKEND,
+    AMD_CODE_GENERATOR_FILE,
+    AMD_LINKER,
+    ASSEMBLERS,
+    NEW_FOLDER,
+    OLD_AMD_BACKEND,
+    OLD_FOLDER,
+    PTXAS,
+    SECOND_PTXAS,
+    SHARED_PTXAS,
+    Layout,
+)
 from .platform import Gpu, Vendor
 
 _MAX_FUNCTION_BYTES = 20_000
@@ -113,7 +123,7 @@ class Behaviour(Enum):
     NAMES_VARIABLE_WITH_EXE = 'binary += sysconfig.get_config_var("EXE")\n        self.binary'
     FINDS_BACKENDS_BY_ENTRY_POINT = "entry_points("
     CALLS_ROCM_LINKER = "path_to_rocm_lld"
-    LOADS_AMD_CODE_GENERATOR = amd.CODE_GENERATOR
+    LOADS_AMD_CODE_GENERATOR = AMD_CODE_GENERATOR_FILE
     SHARES_ONE_PTXAS = SHARED_PTXAS
     LOADS_PREBUILT_DRIVER = standalone.DRIVER_CALL
     LOADS_PREBUILT_LAUNCHER = standalone.LAUNCHER_CALL
@@ -184,7 +194,7 @@ def paths_inside(package: str, names: Iterable[str]) -> frozenset[str]:
 
 def shows_needs(path: str) -> bool:
     """Whether a file inside the package is one of the few that show what a Triton needs."""
-    if path in ("__init__.py", f"{amd.BACKEND}/compiler.py"):
+    if path in ("__init__.py", f"{AMD_BACKEND}/compiler.py"):
         return True
     return path.endswith((".py", ".c")) and bool(_NVIDIA_FACING.fullmatch(path))
 
@@ -228,10 +238,10 @@ class TritonCode:
     @cached_property
     def amd_backend(self) -> str | None:
         """The folder of its backend for AMD's GPUs, if it has one."""
-        if any(path.startswith(f"{amd.BACKEND}/") for path in self.paths):
-            return amd.BACKEND
-        if any(path.startswith(f"{amd.OLD_BACKEND}/lib/bitcode/") for path in self.paths):
-            return amd.OLD_BACKEND
+        if any(path.startswith(f"{AMD_BACKEND}/") for path in self.paths):
+            return AMD_BACKEND
+        if any(path.startswith(f"{OLD_AMD_BACKEND}/lib/bitcode/") for path in self.paths):
+            return OLD_AMD_BACKEND
         return None
 
     @property
@@ -265,7 +275,7 @@ class TritonCode:
             return Layout(f"{self.package}/{NEW_FOLDER}", self.needs.assemblers, shared)
         names_old_folder = self.has(Behaviour.JOINS_OLD_ROOT) or self.has(Behaviour.NAMES_OLD_ROOT)
         # Triton 2's code names NVIDIA's folder even when its libtriton was compiled for AMD alone.
-        if names_old_folder and self.amd_backend != amd.OLD_BACKEND:
+        if names_old_folder and self.amd_backend != OLD_AMD_BACKEND:
             return Layout(f"{self.package}/{OLD_FOLDER}", self.needs.assemblers)
         return None
 
@@ -303,13 +313,13 @@ class TritonCode:
         return Behaviour.USES_TENSOR_MAP in self.files[path].behaviours
 
     def _compiles_for_amd_without_rocm(self) -> bool:
-        linker = f"{amd.BACKEND}/{amd.LINKER}"
+        linker = f"{AMD_BACKEND}/{AMD_LINKER}"
         if self.has(Behaviour.CALLS_ROCM_LINKER) and linker not in self.paths:
             return False
-        generator = f"{amd.BACKEND}/lib/{amd.CODE_GENERATOR}"
+        generator = f"{AMD_BACKEND}/lib/{AMD_CODE_GENERATOR_FILE}"
         if self.has(Behaviour.LOADS_AMD_CODE_GENERATOR) and generator not in self.paths:
             return False
-        return self.amd_backend == amd.BACKEND
+        return self.amd_backend == AMD_BACKEND
 
     @property
     def takes_ptxas_from_path(self) -> bool:

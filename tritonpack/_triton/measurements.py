@@ -10,12 +10,11 @@ from typing import NamedTuple, TypeVar
 import msgspec
 
 from .._schema import Schema
-from . import amd
 from .code import Needs
-from .features import FEATURES
 from .nvidia.tables import NvidiaTables
-from .nvidia.versions import Cuda
-from .platform import Gpu, Vendor, parse_gpus
+from .payload import AMD_GPUS
+from .platform import FEATURES, Gpu, Vendor, parse_gpus
+from .versions import Cuda
 
 T = TypeVar("T")
 
@@ -153,7 +152,7 @@ class Expectations:
 
     def with_assemblers(self, assemblers: Mapping[str, Cuda]) -> Abilities:
         """Each NVIDIA GPU goes by the CUDA version of its assembler. No CUDA version matters to AMD's."""
-        expected = self.as_published().only(amd.GPUS)
+        expected = self.as_published().only(AMD_GPUS)
         for name, cuda_version in assemblers.items():
             of_version = self._with_cuda(cuda_version)
             nvidia = [gpu for gpu in of_version.gpus if gpu.vendor is Vendor.NVIDIA]

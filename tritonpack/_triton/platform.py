@@ -1,19 +1,31 @@
-"""Where a Triton runs: an operating system and a CPU, and GPUs of either vendor."""
+"""Where a Triton runs: an operating system, a CPU, and GPUs of either vendor with their features."""
 
 import platform
 import re
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from enum import IntEnum
 from typing import NamedTuple
 
 from .._errors import UsageError
+from .._text import suggestion
 
 LINUX = "linux"
 WINDOWS = "windows"
 MACOS = "macos"
 ARCHES = ("x86_64", "aarch64")
 _ARCH_ALIASES = {"amd64": "x86_64", "x64": "x86_64", "x86-64": "x86_64", "arm64": "aarch64"}
+
+# `_guest/proof/features.py` has the kernel that measures each.
+FEATURES = ("fp8", "bf16", "tf32", "int8", "atomics", "pipelining", "tma", "warp-specialization")
+_FEATURE_ALIASES = {
+    "float8": "fp8",
+    "bfloat16": "bf16",
+    "atomic": "atomics",
+    "pipeline": "pipelining",
+    "warp-specialisation": "warp-specialization",
+    "warp-specialize": "warp-specialization",
+}
 
 
 def parse_system(text: str) -> str:
@@ -136,3 +148,22 @@ class Machine(NamedTuple):
     gpus: tuple[Gpu, ...] = ()
     driver: str | None = None
     features: tuple[str, ...] = ()
+
+
+def parse_feature(text: str) -> str:
+    """Read a feature's name in any case, and with either spelling."""
+    name = re.sub(r"[ _]", "-", text.strip().lower())
+    name = _FEATURE_ALIASES.get(name, name)
+    if name not in FEATURES:
+        hint = suggestion(name, FEATURES)
+        raise UsageError(f"{text!r} is not a feature that tritonpack measures.", hint)
+    return name
+
+
+def feature_list(gpus_by_feature: Mapping[str, Iterable[object]]) -> str:
+    """Say which features are meant on which GPUs: `fp8 on sm_89; tma on sm_90, sm_100`."""
+    phrases = []
+    for feature, gpus in gpus_by_feature.items():
+        names = ", ".join(str(gpu) for gpu in gpus)
+        phrases.append(f"{feature} on {names}")
+    return "; ".join(phrases)

@@ -4,9 +4,8 @@ from typing import Literal
 
 from .._schema import Schema
 from .nvidia.tables import NvidiaTables
-from .nvidia.versions import Cuda, driver_meets
 from .platform import Gpu, Machine, Platform, Vendor, gpu_list
-from .versions import numbers, series
+from .versions import Cuda, driver_meets, numbers, series
 
 OLDEST_FOR_INDUCTOR = Gpu.sm(70)
 # Jetson's GPUs run only code that was compiled for them, and no other GPU runs theirs.
@@ -39,7 +38,7 @@ class TorchBuild(Schema, frozen=True, kw_only=True):
         """Whether the build has machine code that runs on a GPU."""
         return any(_runs_on(built, gpu.number) for built in self.gpus)
 
-    def unserved(self, machine: Machine) -> list[Gpu]:
+    def unsupported_gpus(self, machine: Machine) -> list[Gpu]:
         """The machine's GPUs for which the build has neither machine code nor PTX."""
         nvidia = [gpu for gpu in machine.gpus if gpu.vendor is Vendor.NVIDIA]
         return [gpu for gpu in nvidia if not self.has_code_for(gpu) and not self._has_ptx_for(gpu)]
@@ -56,7 +55,7 @@ class TorchBuild(Schema, frozen=True, kw_only=True):
 
     def suits(self, machine: Machine, tables: NvidiaTables, platform: Platform) -> bool:
         """Whether the build runs on a machine's GPUs and driver."""
-        return not (self.unserved(machine) or self.driver_lacking(machine, tables, platform))
+        return not (self.unsupported_gpus(machine) or self.driver_lacking(machine, tables, platform))
 
 
 def _runs_on(built: int, gpu: int) -> bool:
@@ -102,7 +101,7 @@ class TorchBuilds(Schema, frozen=True):
     def why_none(self, torch: str, machine: Machine, tables: NvidiaTables, platform: Platform) -> str:
         """Why `best` found nothing among the builds on record."""
         builds = self.of(torch, platform)
-        if supporting := [build for build in builds if not build.unserved(machine)]:
+        if supporting := [build for build in builds if not build.unsupported_gpus(machine)]:
             oldest = min(supporting, key=lambda build: build.cuda_version)
             needed = oldest.driver_lacking(machine, tables, platform)
             return (

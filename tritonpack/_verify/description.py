@@ -8,8 +8,8 @@ from .._catalog.catalog import Catalog
 from .._catalog.pack_record import PackRecord, gpus_of
 from .._errors import UsageError
 from .._scan.contents import Contents
+from .._triton.compatibility import Verdict
 from .._triton.platform import Vendor, gpu_names
-from .._triton.verdict import Verdict
 from .results import Space, WheelReport
 
 # A file is of the first kind whose pattern is in its path.

@@ -13,7 +13,7 @@ from .._options.groups import RecipeChoice, split
 from .._report.results import Check
 from .._text import redact
 from .._triton.platform import LINUX
-from .._wheels.peeking import read_metadata
+from .._wheels.dist_info import read_metadata
 from .._wheels.tags import WheelTarget
 from .checks import torch as torch_checks
 from .named_wheels import NamedWheels, is_url, split_wheel_url

@@ -14,8 +14,7 @@ from .._catalog.site_listing import LISTING_FILE, Published, read_listing
 from .._errors import FetchError, UsageError
 from .._options.groups import TargetChoice
 from .._options.targets import platforms_or_default, pythons_or_running
-from .._system.folders import link_or_copy
-from .._system.hashing import sha256_file
+from .._system.folders import link_or_copy, sha256_file
 from .._system.store import Store
 from .._text import count, redact
 from .._wheels.tags import WheelTarget

@@ -3,13 +3,12 @@
 from collections.abc import Iterator, Sequence
 
 from .._catalog.catalog import Catalog
-from .._catalog.pack_record import PackRecord
-from .._kernels.pack.command import pack_summary
+from .._catalog.pack_record import PackRecord, pack_summary
 from .._report.document import Block, Case, Cell, Document, Entry, Row, Section, Suite, Table
 from .._report.results import Check, all_passed
 from .._report.writers import as_html, as_junit, as_markdown
 from .._text import count, qualified, size_text
-from .._triton.features import feature_list
+from .._triton.platform import feature_list
 from .._wheels.tags import WheelTarget
 from .checks.register import NOT_SELECTED
 from .results import KernelResult, VerifyReport, WheelReport, title_among

@@ -20,9 +20,9 @@ from .._scan.shared import SharedScans
 from .._system import parallel
 from .._system.store import Store
 from .._triton.platform import LINUX, Machine
-from .checks import pack_release, release, site
-from .checks.fleet import check_fleet
+from .checks import release
 from .checks.register import Selection, failed, skipped
+from .checks.release import check_fleet
 from .criteria import Criteria
 from .named_wheels import NamedWheels, find_wheels
 from .results import VerifyReport, WheelReport
@@ -114,7 +114,7 @@ def verify_named(names: Sequence[str], options: VerifyOptions, listener: Listene
     if tritons and fleet:
         checks.append(check_fleet(tritons, fleet, choice, catalog))
     if packs and fleet:
-        checks.append(pack_release.check_fleet(packs, fleet))
+        checks.append(release.check_pack_fleet(packs, fleet))
     checks = criteria.selection.apply(checks)
     _require_some_check_ran(checks, reports)
     ok = all_passed(checks) and all(report.ok for report in reports)
@@ -233,9 +233,9 @@ def _check_set(
     packs = _packs(wheels)
     if named.published is not None:
         on_site = [*named.published, *named.yanked]
-        listed = [site.Listed(each.filename, each.sha256, each.name_among(on_site)) for each in named.published]
-        yield site.check_published(listed, reports)
-        yield site.check_pages(named.unserved, [wheel.name_among(on_site) for wheel in named.yanked])
+        listed = [release.Listed(each.filename, each.sha256, each.name_among(on_site)) for each in named.published]
+        yield release.check_published(listed, reports)
+        yield release.check_pages(named.unserved, [wheel.name_among(on_site) for wheel in named.yanked])
     if named.folder is not None and not tritons:
         yield release.check_sums(named.folder, reports)
     elif named.folder is not None:
@@ -246,7 +246,7 @@ def _check_set(
         yield sums
         yield release.check_variants(tritons)
     if packs and tritons:
-        yield pack_release.check_tritons(packs, [wheel.report for wheel in tritons])
+        yield release.check_pack_tritons(packs, [wheel.report for wheel in tritons])
 
     if entry is not None and named.folder is not None:
         yield _check_complete(tritons, catalog, entry, options)

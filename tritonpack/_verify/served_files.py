@@ -6,7 +6,7 @@ from urllib.parse import unquote, urljoin
 from .._catalog.fetch import Fetcher
 from .._catalog.site_listing import Published
 from .._errors import FetchError
-from .._system.hashing import sha256_file
+from .._system.folders import sha256_file
 from .._system.package_index import Link, local_path
 
 

@@ -3,12 +3,12 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
-from .._catalog.toolkit import Toolkit
-from .._kernels.pack.command import pack_summary
+from .._catalog.catalog import Toolkit
+from .._catalog.pack_record import pack_summary
 from .._report.console import STATUS_WORDS, Annotation, Field, fields, one_line, table
 from .._report.results import Check, Level
 from .._text import qualified, size_text
-from .._triton.features import FEATURES, feature_list
+from .._triton.platform import FEATURES, feature_list
 from .checks.register import NOT_SELECTED
 from .results import KernelResult, WheelReport, title_among
 

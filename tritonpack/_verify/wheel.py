@@ -10,14 +10,13 @@ from .._catalog.build_record import BuildRecord
 from .._catalog.pack_record import is_pack
 from .._report.results import LEVELS, Check, Level, all_passed
 from .._scan.contents import Contents, scan
-from .._system import emulators
 from .._system.folders import scratch_folder, storage_errors
-from .._system.interpreters import Interpreter
+from .._system.interpreters import Interpreter, emulation_hint, supports_emulation
 from .._system.store import Store
+from .._triton.compatibility import Verdict
 from .._triton.measurements import Abilities
 from .._triton.nvidia import standalone
-from .._triton.nvidia.versions import Cuda
-from .._triton.verdict import Verdict
+from .._triton.versions import Cuda
 from .._wheels.dist_info import wheel_inside
 from .._wheels.tags import WheelTarget
 from .._wheels.zip_reader import DamagedZipError, DirectoryTooLargeError, ZipReader
@@ -29,10 +28,10 @@ from .checks.files import check_files
 from .checks.pack import PackFiles, check_pack
 from .checks.payload import check_manifest, check_payload, check_provenance
 from .checks.register import failed, passed, skipped
+from .checks.running import CannotRun, find_interpreter
 from .criteria import Criteria
 from .description import describe, describe_pack
 from .results import KernelResult, WheelReport
-from .runners import CannotRun, find_interpreter
 
 _NUMBERED_COPY = re.compile(
     r"( ?\(\d+\)| - Copy( \(\d+\))?| copy( \d+)?)(?=\.whl$)"  # As browsers and desktops name it.
@@ -213,8 +212,8 @@ def _not_run(reason: str, target: WheelTarget, criteria: Criteria) -> list[Check
     """The running checks as skips, or as failures where the user has asked for one by name."""
     found = {check_id: skipped(check_id, reason) for check_id in _running_checks(criteria.level)}
     hint = _PROOF_HINT
-    if target.python is not None and emulators.can_emulate(target.platform):
-        hint = emulators.how_to_get(target.python, target.platform)
+    if target.python is not None and supports_emulation(target.platform):
+        hint = emulation_hint(target.python, target.platform)
         found["compile.kernel"] = Check("compile.kernel", "skip", reason, hint)
     if criteria.require_proof or criteria.interpreter:
         found["compile.kernel"] = Check("compile.kernel", "fail", reason, hint)

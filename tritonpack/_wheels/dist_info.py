@@ -4,13 +4,17 @@ import base64
 import csv
 import hashlib
 import io
+import os
 import re
+import zipfile
+import zlib
 from collections.abc import Iterable, Mapping
 from itertools import takewhile
-from typing import NamedTuple
+from typing import IO, NamedTuple
 
 from .._errors import BadWheelError
-from .zip_reader import ZipReader, has_executable_bit
+from .._text import shorten, size_text
+from .zip_reader import MAX_DIRECTORY_BYTES, ZIPFILE_ERRORS, ZipReader, has_executable_bit, is_readable
 from .zip_writer import Content, ZipWriter
 
 MAX_METADATA_BYTES = 16 << 20
@@ -221,3 +225,46 @@ def write_wheel(writer: ZipWriter, files: Mapping[str, WheelFile], dist_info: st
     rows.writerow((f"{dist_info}/RECORD", "", ""))
     writer.add(f"{dist_info}/RECORD", Content.stored(record.getvalue().encode()))
     writer.finish()
+
+
+class _BoundedReads(io.RawIOBase):
+    """Refuses a huge read: zipfile loads a directory at once, however large it claims to be."""
+
+    def __init__(self, file: IO[bytes]) -> None:
+        self._file = file
+
+    def seekable(self) -> bool:
+        return True
+
+    def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
+        return self._file.seek(offset, whence)
+
+    def read(self, size: int = -1, /) -> bytes:
+        if size > MAX_DIRECTORY_BYTES:
+            raise BadWheelError(f"its list of members is over {size_text(MAX_DIRECTORY_BYTES)}")
+        return self._file.read(size)
+
+
+def read_metadata(file: IO[bytes]) -> MetadataFields:
+    """Read METADATA alone from any file that can seek, or raise BadWheelError."""
+    try:
+        with zipfile.ZipFile(_BoundedReads(file)) as archive:
+            member = _metadata_member(archive)
+            with archive.open(member) as content:
+                # With no size, zipfile would inflate all that is there, whatever was declared.
+                return MetadataFields(content.read(member.file_size))
+    except (*ZIPFILE_ERRORS, EOFError, zlib.error) as error:
+        raise BadWheelError(f"it is not a ZIP archive, or is damaged ({shorten(str(error), 100)})") from None
+
+
+def _metadata_member(archive: zipfile.ZipFile) -> zipfile.ZipInfo:
+    names = archive.namelist()
+    name = f"{only_dist_info_folder(names)}/METADATA"
+    if name not in names:
+        raise BadWheelError("it has no METADATA")
+    member = archive.getinfo(name)
+    if not is_readable(member):
+        raise BadWheelError("its METADATA is encrypted, or neither stored nor deflated")
+    if max(member.file_size, member.compress_size) > MAX_METADATA_BYTES:
+        raise BadWheelError(f"its METADATA is over {size_text(MAX_METADATA_BYTES)}")
+    return member

@@ -6,9 +6,9 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from .._triton import amd
 from .._triton import code as triton_code
-from .._triton.nvidia.files import (
+from .._triton.payload import AMD_DEVICE_LIBRARIES, ASSEMBLERS, HEADER_FILE, LIBDEVICE_FILE
+from .._triton.vendor_files import (
     MAX_SMALL_FILE_BYTES,
     CudaHeader,
     ToolScanner,
@@ -16,7 +16,6 @@ from .._triton.nvidia.files import (
     libdevice_problem,
     read_header,
 )
-from .._triton.payload import ASSEMBLERS, HEADER_FILE, LIBDEVICE_FILE
 from .binaries import ELF_MAGIC, PE_MAGIC, Binary, BinaryScanner, BuiltFor, PythonScanner
 from .dist_info import MAX_METADATA_BYTES, installed_path
 from .zip_reader import CHUNK
@@ -148,7 +147,7 @@ def _bytes_to_keep(name: str, base: str) -> int:
     """The size up to which a file is read whole: 0 for one that is only scanned."""
     if name.endswith((".py", ".c")):
         return triton_code.MAX_SOURCE_BYTES
-    if base in (HEADER_FILE, LIBDEVICE_FILE, *amd.DEVICE_LIBRARIES):
+    if base in (HEADER_FILE, LIBDEVICE_FILE, *AMD_DEVICE_LIBRARIES):
         return MAX_SMALL_FILE_BYTES
     if _METADATA_FILE.fullmatch(name):
         return MAX_METADATA_BYTES
@@ -160,7 +159,7 @@ def _read_small_file(facts: FileFacts, name: str, base: str, data: bytes) -> Non
         facts.header = read_header(data)
     elif base == LIBDEVICE_FILE:
         facts.bitcode_problem = libdevice_problem(data)
-    elif base in amd.DEVICE_LIBRARIES:
+    elif base in AMD_DEVICE_LIBRARIES:
         facts.bitcode_problem = bitcode_problem(data)
     elif name.endswith((".py", ".c")):
         inside_package = installed_path(name).partition("/")[2]

@@ -14,7 +14,19 @@ from packaging.metadata import Metadata
 
 from ...support import binaries, world
 from ...support.cli import run
-from ...support.wheels import ARCH, CORE, HEADER, LIBDEVICE, PTXAS, ROOT, SECOND_PTXAS, TAG, Wheel, read_all, repack
+from ...support.wheels import (
+    ARCH,
+    HEADER,
+    LIBDEVICE,
+    LIBTRITON,
+    PTXAS,
+    ROOT,
+    SECOND_PTXAS,
+    TAG,
+    Wheel,
+    read_all,
+    repack,
+)
 
 DIST_INFO = "triton-9.1.0+cu118.dist-info"
 STATIC = ("--check", "static")
@@ -51,7 +63,7 @@ def test_the_archive_follows_the_rules_for_a_written_wheel():
 
 def test_unchanged_members_are_copied_not_recompressed(index):
     published = index.files[world.published_triton().filename]
-    start = published.index(CORE.encode()) + len(CORE)
+    start = published.index(LIBTRITON.encode()) + len(LIBTRITON)
     assert published[start : start + 1000] in build("--cuda", "11.8").read_bytes()
 
 
@@ -144,9 +156,9 @@ def test_from_one_of_our_own_wheels_does_not_stack_labels_or_licences():
 @pytest.mark.parametrize("flags", [(), ("--slim",)])
 def test_an_altered_base_wheel_is_not_laundered(flags):
     altered = Wheel()
-    altered.after_record[CORE] = binaries.library("-DOTHER", "-O2")
+    altered.after_record[LIBTRITON] = binaries.library("-DOTHER", "-O2")
     result = run("build", "--cuda", "12.8", "--from", altered.write(Path()), *flags, expect=1)
-    assert f"{CORE} does not match its" in result.out + result.err
+    assert f"{LIBTRITON} does not match its" in result.out + result.err
     assert os.listdir("dist") == []
 
 
@@ -222,8 +234,8 @@ def test_a_skipped_proof_does_not_count_for_a_required_one(monkeypatch):
 def test_slim_strips_only_tritons_own_and_is_done_once():
     first = run("build", "--cuda", "11.8", "--slim", "--debug-symbols", "--json", expect=0)
     files, symbols = read_all(first.wheel["path"]), read_all(first.wheel["debug_symbols"])
-    assert b".debug_info" not in files[CORE] and b"libtriton.so.debug" in files[CORE]
-    assert b".debug_info" in symbols[f"{CORE}.debug"]
+    assert b".debug_info" not in files[LIBTRITON] and b"libtriton.so.debug" in files[LIBTRITON]
+    assert b".debug_info" in symbols[f"{LIBTRITON}.debug"]
     assert files[f"{ROOT}/lib/cupti/libcupti.so"] == binaries.library("-DCUPTI")
     assert not any(name.endswith(".a") for name in files)
     assert "Stripping" in first.err and "Stripping" not in run("build", "--cuda", "12.1", "--slim", expect=0).err

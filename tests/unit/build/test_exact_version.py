@@ -15,8 +15,8 @@ from tritonpack._catalog.build_record import Compilation, RecordedBase
 from tritonpack._catalog.catalog import Catalog
 from tritonpack._catalog.manifest import Artifact
 from tritonpack._repair.doctor.environment import Environment
-from tritonpack._repair.doctor.wanted import situation_of
-from tritonpack._system.hashing import sha256_file
+from tritonpack._repair.doctor.reinstall import situation_of
+from tritonpack._system.folders import sha256_file
 from tritonpack._triton.platform import Machine
 
 from ...support import world

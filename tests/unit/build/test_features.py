@@ -21,7 +21,7 @@ def test_every_report_says_what_a_wheel_loses(line, loses):
         summary,
         run("verify", wheel, "--html", "page.html", "--summary", "summary.md", expect=0).out,
         run("matrix", "--triton", "9.1.0", "--cuda", line, expect=0).out,
-        run("diff", Wheel(line="12.1").write(HERE), wheel, expect=1).out,
+        run("diff", Wheel(cuda_version="12.1").write(HERE), wheel, expect=1).out,
         *(Path(name).read_text() for name in ("site/index.html", "page.html", "summary.md")),
     ]
     assert [LOSS in report for report in reports] == [loses] * len(reports)

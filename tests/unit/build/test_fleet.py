@@ -81,7 +81,7 @@ def page(monkeypatch):
     # These wheels borrow a real release's number, and not its files.
     monkeypatch.setattr(CatalogEntry, "file_list", None)
     for version, line in (("3.3.1+cu118", "11.8"), ("3.3.1+cu128", "12.8"), ("9.1.0+cu128", "12.8")):
-        wheel = Wheel(version=version, line=line)
+        wheel = Wheel(version=version, cuda_version=line)
         wheel.files[HEADER] = binaries.header("12.8")
         wheel.write(Path("dist"))
     run("index", "dist", "--out", "site", expect=0)

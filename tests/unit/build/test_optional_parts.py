@@ -7,8 +7,8 @@ import pytest
 
 from tritonpack._build.assemble.metadata import render_sbom
 from tritonpack._catalog.build_record import Minimal, dump_build_record, parse_build_record
-from tritonpack._triton import optional_parts
-from tritonpack._triton.optional_parts import AMD_CODE_GENERATOR, PROFILER, OptionalPart
+from tritonpack._triton import payload
+from tritonpack._triton.payload import AMD_CODE_GENERATOR, PROFILER, OptionalPart
 
 from ...released.real_records import record_in
 from ...support.cli import run
@@ -22,7 +22,7 @@ RELEASED = Path(__file__).parents[2] / "released/1cce141/real/3.6.0-standalone-m
 def reword_every_part(monkeypatch):
     """The new phrases also sort in another order than the old ones, and than the ids."""
     for number, part in enumerate(OptionalPart):
-        monkeypatch.setitem(optional_parts._PHRASES, part, f"part {number}")
+        monkeypatch.setitem(payload._PHRASES, part, f"part {number}")
     assert f"{PROFILER}" == "part 0"
 
 
@@ -68,7 +68,7 @@ def test_rewording_changes_no_released_record(monkeypatch):
     record = parse_build_record(released)
     (minimal,) = (step for step in record.transforms if isinstance(step, Minimal))
     files = [path for paths in minimal.left_out.values() for path in paths]
-    assert minimal.left_out == optional_parts.optional_parts(files)
+    assert minimal.left_out == payload.optional_parts(files)
     assert set(record.left_out) == set(OptionalPart) - {AMD_CODE_GENERATOR}
     assert dump_build_record(record) == released
 

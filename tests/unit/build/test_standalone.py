@@ -14,7 +14,8 @@ import pytest
 
 from tritonpack._build.transforms.standalone import _python_headers
 from tritonpack._system import interpreters
-from tritonpack._triton.nvidia import launch_fallback, launcher_source, standalone
+from tritonpack._triton.nvidia import launch_fallback, standalone
+from tritonpack._triton.nvidia.standalone import launcher_fingerprint
 from tritonpack._triton.platform import Platform
 
 from ...support import binaries
@@ -86,7 +87,7 @@ class CudaDriver:
 def test_the_fingerprint_covers_all_that_feeds_the_launcher_and_no_more(old, new, matters):
     assert LAUNCHER.count(old) == 1
     changed = LAUNCHER.replace(old, new)
-    assert (launcher_source.fingerprint(changed) != launcher_source.fingerprint(LAUNCHER)) == matters
+    assert (launcher_fingerprint(changed) != launcher_fingerprint(LAUNCHER)) == matters
 
 
 def test_the_fingerprint_survives_a_new_name_and_the_launch_fallback():
@@ -94,7 +95,7 @@ def test_the_fingerprint_survives_a_new_name_and_the_launch_fallback():
     for old, new in launch_fallback.replacements():
         assert old in edited
         edited = edited.replace(old, new)
-    assert launcher_source.fingerprint(edited, "renamed") == launcher_source.fingerprint(LAUNCHER)
+    assert launcher_fingerprint(edited, "renamed") == launcher_fingerprint(LAUNCHER)
 
 
 def test_a_driver_module_with_flags_of_its_own_is_refused():

@@ -112,7 +112,7 @@ def test_files_as_windows_saves_them(encoding):
         ("--cuda 11.8 --from sorce", "Did you mean 'source'?"),
         ("--cuda auto --gpu sm_120 --python 3.8", "No wheel for Python 3.8 supports sm_120"),
         ("--cuda 11.8 --slm", "Did you mean '--slim'?"),
-        ("", "Which CUDA line?"),
+        ("", "Which CUDA version?"),
     ],
 )
 def test_refusals_come_before_any_download(flags, said, built_in, index):
@@ -166,7 +166,7 @@ def test_cuda_auto_does_not_count_on_a_fallback_that_was_declined(built_in):
     flags = ("build", "--triton", "3.6.0", "--cuda", "auto", "--gpu", "A100", "--driver", "470", "--dry-run")
     assert "Triton 3.6.0, CUDA 11.8" in run(*flags, expect=0).out
     refusal = run(*flags, "--no-launch-fallback", expect=2).err
-    assert "No CUDA line makes Triton 3.6.0 work" in refusal
+    assert "No CUDA version makes Triton 3.6.0 work" in refusal
     assert "--triton 3.6.0" not in refusal
 
 

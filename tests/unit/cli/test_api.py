@@ -75,7 +75,7 @@ def test_doctor_explain_and_diff(monkeypatch, tmp_path):
     Path("error.log").write_text(log)
     assert tritonpack.explain(text=log).findings and tritonpack.explain(text=log) == tritonpack.explain("error.log")
 
-    old, new = Wheel(line="12.1").write(Path("old")), Wheel().write(Path("new"))
+    old, new = Wheel(cuda_version="12.1").write(Path("old")), Wheel().write(Path("new"))
     assert tritonpack.diff(old, old).identical and tritonpack.diff(old, new).gpus_gained == ["sm_120"]
 
 
@@ -92,7 +92,7 @@ def test_doctor_explain_and_diff(monkeypatch, tmp_path):
 )
 def test_several_values_by_spaces_or_commas_on_either_side_of_the_wheels(words):
     for line in ("11.8", "12.8"):
-        wheel = Wheel(version=f"9.1.0+cu{line.replace('.', '')}", line=line)
+        wheel = Wheel(version=f"9.1.0+cu{line.replace('.', '')}", cuda_version=line)
         wheel.files["triton/backends/nvidia/include/cuda.h"] = world.binaries.header("12.8")
         wheel.write(Path("dist"))
     checks = run("verify", "--json", *words.split(), expect=0).checks

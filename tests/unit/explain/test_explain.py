@@ -178,7 +178,7 @@ def test_a_gzipped_log_can_be_piped_in():
 
 
 def test_a_gzipped_log_is_read_up_to_the_limit_and_no_further(monkeypatch):
-    monkeypatch.setattr("tritonpack._explain.run.MAX_INFLATED_BYTES", 5000)
+    monkeypatch.setattr("tritonpack._explain.command.MAX_INFLATED_BYTES", 5000)
     Path("log.gz").write_bytes(gzip.compress(b"\n" * 5000))
     run("explain", "log.gz", expect=0)
     Path("log.gz").write_bytes(gzip.compress(b"\n" * 5001))

@@ -5,8 +5,8 @@ from pathlib import Path
 
 import pytest
 
-from tritonpack._catalog.toolkit import Toolkit
-from tritonpack._triton.nvidia.versions import Cuda
+from tritonpack._catalog.catalog import Toolkit
+from tritonpack._triton.versions import Cuda
 
 from ...support import binaries
 from ...support.cli import run
@@ -30,7 +30,7 @@ def only_the_stand_in_lines(monkeypatch):
 
 
 def fork(text="", encoding="utf-8", newline="\n"):
-    wheel = Wheel("fork", line="12.1").edit(
+    wheel = Wheel("fork", cuda_version="12.1").edit(
         f"{ROOT}/compiler.py", "    name = get", "    assert arch != 86\n    name = get"
     )
     written = HAND_WRITTEN.format(wheel=wheel.write(FORK.parent).name)

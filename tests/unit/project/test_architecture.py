@@ -19,7 +19,7 @@ CONTRACTS = [
 BREACHES = [
     ("_catalog/pinned.py", "from .._build import run"),
     ("_catalog/catalog.py", "import subprocess"),
-    ("_triton/fit.py", "import pathlib"),
+    ("_triton/compatibility.py", "import pathlib"),
     ("_guest/common/protocol.py", "import requests"),
 ]
 

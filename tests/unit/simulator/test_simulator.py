@@ -10,8 +10,8 @@ from tritonpack._catalog.catalog import Catalog
 from tritonpack._simulator.gpu_models import ROOMY_GPU
 from tritonpack._simulator.machine import DriverDescription, Simulator, newest_driver
 from tritonpack._system.probes import Probe
-from tritonpack._triton.nvidia.versions import Cuda
 from tritonpack._triton.platform import Platform
+from tritonpack._triton.versions import Cuda
 
 from ...support.wheels import ROOT, triton_files
 from ...support.workflow import PROJECT

@@ -3,13 +3,12 @@
 import pytest
 
 from tritonpack._triton.code import Needs, TritonCode, read_source
-from tritonpack._triton.fit import Compatibility, Triton
+from tritonpack._triton.compatibility import Cause, Compatibility, Triton
 from tritonpack._triton.measurements import Abilities, Measurements, Support, Upstream
 from tritonpack._triton.nvidia.tables import GpuRow, NvidiaTables
-from tritonpack._triton.nvidia.versions import Cuda
 from tritonpack._triton.payload import Layout, needed_files
 from tritonpack._triton.platform import Gpu, Machine, Platform, gpu_list
-from tritonpack._triton.verdict import Cause
+from tritonpack._triton.versions import Cuda
 
 LINUX, ARM, WINDOWS = Platform("linux", "x86_64"), Platform("linux", "aarch64"), Platform("windows", "x86_64")
 TABLES = NvidiaTables(
@@ -65,7 +64,7 @@ def machine(*capabilities, driver=None):
     ids=str,
 )
 def test_only_the_very_release_that_was_measured_gets_a_measured_verdict(changes, measured):
-    verdict = compatibility(**changes).with_line(Cuda(12, 8))
+    verdict = compatibility(**changes).with_cuda(Cuda(12, 8))
     assert (verdict.measured, gpu_list(verdict.supported)) == (measured, "sm_80, sm_90, sm_120")
 
 
@@ -100,7 +99,7 @@ def test_each_gpu_goes_by_its_own_assembler(first, second, measured, gpus):
     ids=str,
 )
 def test_a_refusal_is_certain_only_for_the_code_that_was_measured_or_read(changes, cuda_version, certain):
-    verdict = compatibility(**changes).with_line(Cuda.parse(cuda_version))
+    verdict = compatibility(**changes).with_cuda(Cuda.parse(cuda_version))
     refusal = verdict.incompatibility(Cause.ASSEMBLER)
     assert (refusal and refusal.certain) is certain
     assert refusal is None or ("estimate" in refusal.reason) != certain
@@ -130,7 +129,7 @@ def test_a_refusal_is_certain_only_for_the_code_that_was_measured_or_read(change
     ids=str,
 )
 def test_the_incompatibilities_with_a_machine(changes, cuda_version, wanted, incompatibilities):
-    verdict = compatibility(**changes).with_line(Cuda.parse(cuda_version), wanted)
+    verdict = compatibility(**changes).with_cuda(Cuda.parse(cuda_version), wanted)
     assert [(found.cause, found.certain) for found in verdict.incompatibilities] == incompatibilities
 
 
@@ -149,7 +148,7 @@ def test_the_published_wheel_needs_the_driver_of_the_assembler_that_a_gpu_goes_t
 
 @pytest.mark.parametrize("cuda_version", ["11.8", "11.7"])
 def test_cuda_11_borrows_a_header_whether_or_not_the_cuda_version_was_measured(cuda_version):
-    assert compatibility().with_line(Cuda.parse(cuda_version)).substitutes == {"header": Cuda(12, 1)}
+    assert compatibility().with_cuda(Cuda.parse(cuda_version)).substitutes == {"header": Cuda(12, 1)}
 
 
 @pytest.mark.parametrize(

@@ -8,7 +8,7 @@ from tritonpack._verify.checks.register import group_of, register
 
 from ...support import binaries
 from ...support.cli import run
-from ...support.wheels import CORE, LIBDEVICE, PTXAS, Wheel, append
+from ...support.wheels import LIBDEVICE, LIBTRITON, PTXAS, Wheel, append
 from .test_wheel_checks import with_attributes, with_bytes, with_files
 
 GROUPS = sorted({group_of(check_id) for check_id in register()})
@@ -33,7 +33,7 @@ DAMAGE = {
     "lost member": with_attributes(after_record={LIBDEVICE: None}),
     "unsafe path": with_files(lambda: {"../escape.py": b""}),
     "half a ptxas": with_files(lambda: {PTXAS: binaries.ptxas()[:-100]}),
-    "half a core": with_files(lambda: {CORE: binaries.library()[:-100]}),
+    "half a core": with_files(lambda: {LIBTRITON: binaries.library()[:-100]}),
 }
 
 

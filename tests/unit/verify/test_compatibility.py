@@ -8,7 +8,7 @@ from tritonpack._wheels.file_facts import gather
 
 from ...support import binaries
 from ...support.cli import run
-from ...support.wheels import CORE, HEADER, LIBDEVICE, PTXAS, ROOT, Wheel
+from ...support.wheels import HEADER, LIBDEVICE, LIBTRITON, PTXAS, ROOT, Wheel
 
 HERE, RECIPE = Path(), Path("recipes/triton-9.1.0.toml")
 COMPILER, DRIVER = f"{ROOT}/compiler.py", f"{ROOT}/driver.py"
@@ -35,7 +35,7 @@ def verify(wheel, *flags):
     ],
 )
 def test_a_combination_is_measured_estimated_or_refused(version, line, status, gpus):
-    wheel = Wheel(version=version, line=line)
+    wheel = Wheel(version=version, cuda_version=line)
     wheel.files[HEADER] = binaries.header()
     result = verify(wheel)
     assert (result.checks["fit.ptxas"]["status"], result.wheel["gpus"]) == (status, [f"sm_{gpu}" for gpu in gpus])
@@ -44,8 +44,11 @@ def test_a_combination_is_measured_estimated_or_refused(version, line, status, g
 def test_a_fork_that_chooses_its_ptx_differently_is_not_held_to_the_measurements():
     # The fingerprint of the stand-in's own rule, as released recipes hold it.
     RECIPE.write_text(RECIPE.read_text().replace("[upstream]", '[upstream]\nptx_rule = "8bc7c4e1c3b5"'))
-    assert [verify(Wheel(line=line)).checks["fit.ptxas"]["status"] for line in ("12.8", "13.0")] == ["pass", "fail"]
-    forks = [Wheel(line=line).edit(COMPILER, "return 80", "return 81") for line in ("12.8", "13.0")]
+    assert [verify(Wheel(cuda_version=line)).checks["fit.ptxas"]["status"] for line in ("12.8", "13.0")] == [
+        "pass",
+        "fail",
+    ]
+    forks = [Wheel(cuda_version=line).edit(COMPILER, "return 80", "return 81") for line in ("12.8", "13.0")]
     assert [verify(fork).checks["fit.ptxas"]["status"] for fork in forks] == ["warn", "warn"]
 
 
@@ -60,7 +63,7 @@ def test_a_fork_that_chooses_its_ptx_differently_is_not_held_to_the_measurements
     ],
 )
 def test_a_driver_must_load_the_kernels_and_have_the_launch_call(launcher, driver, status):
-    wheel = Wheel(line="11.8").edit(DRIVER, "cuLaunchKernel(function", "launch(function")
+    wheel = Wheel(cuda_version="11.8").edit(DRIVER, "cuLaunchKernel(function", "launch(function")
     wheel.edit(DRIVER, "HERE =", f"LAUNCHER = {launcher!r}\nHERE =")
     assert verify(wheel, "--max-driver", driver).checks["fit.driver"]["status"] == status
 
@@ -88,4 +91,4 @@ def test_the_layout_of_triton_2_is_read_from_the_code(spelling):
 )
 def test_a_nanobind_libtriton_is_read_to_its_last_mark(later, built_for):
     chunks = [binaries.library(), b"_ZN8nanobind", bytes(999), later[:9], later[9:]]
-    assert str(gather(CORE, lambda: chunks).built_for) == f"Python {built_for}"
+    assert str(gather(LIBTRITON, lambda: chunks).built_for) == f"Python {built_for}"

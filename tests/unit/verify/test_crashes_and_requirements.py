@@ -99,7 +99,7 @@ def test_an_estimate_that_the_proof_disproves_fails():
 
 
 def test_a_selection_keeps_what_is_required():
-    wheel = Wheel(line="11.8").write(Path())
+    wheel = Wheel(cuda_version="11.8").write(Path())
     result = run("verify", wheel, "--select", "zip", "--require-gpu", "H100", "--json", expect=1)
     assert result.with_status("fail") == {"fit.gpu"}
 

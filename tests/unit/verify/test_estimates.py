@@ -17,14 +17,14 @@ STATIC = ("--check", "static")
 
 @pytest.mark.parametrize(("version", "estimated"), [("9.1.0+cu128", False), ("9.1.7+cu128", True)])
 def test_every_report_of_a_wheel(version, estimated):
-    wheel, other = Wheel(version=version).write(Path("set")), Wheel(line="12.1").write(HERE)
+    wheel, other = Wheel(version=version).write(Path("set")), Wheel(cuda_version="12.1").write(HERE)
     shown = run("verify", wheel, "--html", "page.html", "--summary", "summary.md", expect=0).out
     run("index", "set", "--out", "site", expect=0)
     marks = [
         "sm_120 (an estimate)" in shown,
         "sm_120 (an estimate)" in Path("summary.md").read_text(),
         "525?" in Path("page.html").read_text(),
-        "By an estimate, it serves sm_80" in Path("site/index.html").read_text(),
+        "By an estimate, it supports sm_80" in Path("site/index.html").read_text(),
         "(estimate)" in Path("site/index.html").read_text(),
         "sm_120 (an estimate)" in run("diff", other, wheel, expect=1).out,
         run("verify", wheel, "--json").wheel["estimated"],

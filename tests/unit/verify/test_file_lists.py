@@ -5,13 +5,13 @@ from pathlib import Path
 
 import pytest
 
-from tritonpack._build.source.tree_files import check_against_tree
+from tritonpack._build.source.tree import check_against_tree
 from tritonpack._errors import SourceBuildError
 from tritonpack._events import Listener
 
 from ...support import binaries, repositories, world
 from ...support.cli import run
-from ...support.wheels import CORE, PTXAS, ROOT, Wheel, amd_files, read_all, repack
+from ...support.wheels import LIBTRITON, PTXAS, ROOT, Wheel, amd_files, read_all, repack
 
 FILE_LIST = Path("manifests/files/triton-9.1.0.json")
 TOOL, TEMPLATE = "triton/tools/link.py", "triton/tools/extra/cuda/compile.c"
@@ -20,7 +20,7 @@ CUPTI = f"{ROOT}/lib/cupti/libcupti.so"
 
 
 def release(name="triton", version="9.1.0"):
-    wheel = Wheel(name, version, line="12.1")
+    wheel = Wheel(name, version, cuda_version="12.1")
     wheel.files |= {"triton/data.bin": world.published_triton().files["triton/data.bin"], **TOOLS}
     return wheel
 
@@ -108,7 +108,7 @@ def test_what_a_record_declares_passes_and_nothing_else_does(locked, flags):
     ],
 )
 def test_another_compile_of_that_version_is_held_to_its_source(locked, changes, status):
-    own_base = {CORE: binaries.library("-DELSEWHERE", source="int other;")}
+    own_base = {LIBTRITON: binaries.library("-DELSEWHERE", source="int other;")}
     assert verdict(repack(locked, Path("changed"), own_base | changes))[0] == status
 
 

@@ -148,7 +148,7 @@ def test_a_pack_supports_only_its_very_targets():
 def test_what_only_its_triton_can_answer_is_skipped_aloud():
     pack = edited(Pack().write(), "/__init__.py", lambda data: b"open('ran', 'w')\n" + data)
     flags = ("--max-driver", "470", "--require-feature", "bf16", "--check", "full")
-    out = run("verify", pack, Wheel(line="12.1").write(Path()), *flags).out
+    out = run("verify", pack, Wheel(cuda_version="12.1").write(Path()), *flags).out
     for check_id in ("fit.driver", "fit.feature", "compile.kernel"):
         assert f"skip {check_id}: " in out
     for required in (("--require-proof",), ("--require-feature", "fp8")):

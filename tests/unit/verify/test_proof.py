@@ -60,7 +60,7 @@ def test_what_each_driver_offers(driver, call, offered):
 @pytest.mark.parametrize(("line", "status"), [("11.8", "fail"), ("12.8", "pass")])
 def test_the_simulated_driver_is_as_old_as_the_driver_that_the_wheel_claims(line, status):
     newer = "        cuda.cuTensorMapEncodeTiled\n        cuda.cuLaunchKernel("
-    wheel = Wheel(line=line).edit(f"{ROOT}/driver.py", "        cuda.cuLaunchKernel(", newer)
+    wheel = Wheel(cuda_version=line).edit(f"{ROOT}/driver.py", "        cuda.cuLaunchKernel(", newer)
     wheel.files[HEADER] = binaries.header()
     assert run("verify", wheel.write(HERE), *FULL).checks["compile.launch"]["status"] == status
 

@@ -119,7 +119,7 @@ def test_a_site_must_meet_the_pin_on_torchs_cuda_version_and_may_keep_older_nigh
     assert "none on the cu128 index" in run("verify", SITE, *flags, expect=1).checks["release.torch"]["message"]
     publish(EXACT)
     assert run("verify", SITE, *flags).checks["release.torch"]["status"] == "pass"
-    Wheel(version="9.1.0+cu121", line="12.1").write(DIST)
+    Wheel(version="9.1.0+cu121", cuda_version="12.1").write(DIST)
     assert verdict(torch_wheel("triton==9.1.0"))["status"] == "warn"
 
 
@@ -132,7 +132,7 @@ def test_a_versions_label_names_its_cuda_version_too():
 
 def test_verify_says_that_a_fleet_is_not_checked_for_it():
     flags = ("--torch", torch_wheel("triton"), "--machine", "A100:580")
-    assert "not judged for a torch wheel" in run("verify", Wheel().write(DIST), *flags, expect=0).err
+    assert "not checked for a torch wheel" in run("verify", Wheel().write(DIST), *flags, expect=0).err
 
 
 @pytest.fixture
@@ -155,7 +155,7 @@ def test_a_url_is_read_in_ranges(served, index):
 @pytest.mark.parametrize("server", ["no ranges", "tiny ranges"])
 def test_a_server_with_no_useful_ranges_gives_the_whole_file(served, index, server, monkeypatch):
     name, url = served
-    monkeypatch.setattr("tritonpack._system.remote_file._MAX_SHORT_PARTS", 3)
+    monkeypatch.setattr("tritonpack._system.http._MAX_SHORT_PARTS", 3)
     index.ignores_ranges = server == "no ranges"
     index.faults[name] = ["short"] * 20
     assert verdict(url)["status"] == "pass"

@@ -13,7 +13,7 @@ import tritonpack
 
 from ...support import binaries
 from ...support.cli import run
-from ...support.wheels import ABI, CORE, HEADER, LIBDEVICE, PTXAS, ROOT, SECOND_PTXAS, Wheel, read_all
+from ...support.wheels import ABI, HEADER, LIBDEVICE, LIBTRITON, PTXAS, ROOT, SECOND_PTXAS, Wheel, read_all
 
 HERE = Path()
 SCHEMA = Path(__file__).parents[3] / "docs" / "verify.schema.json"
@@ -37,7 +37,7 @@ def test_every_problem_is_reported_in_one_run():
 
 
 def test_versions_gpus_and_driver_are_read_from_the_bytes():
-    wheel = Wheel(line="12.1")
+    wheel = Wheel(cuda_version="12.1")
     wheel.files[PTXAS], wheel.files[SECOND_PTXAS] = binaries.ptxas("11.8"), binaries.ptxas("12.8")
     path = wheel.write(HERE)
     report = run("verify", path, "--json", "--max-driver", "470", "--require-gpu", "sm_80,8.9", expect=0).wheel
@@ -52,7 +52,7 @@ def test_versions_gpus_and_driver_are_read_from_the_bytes():
 
 
 def test_an_unknown_release_is_estimated_and_then_measured():
-    wheel = Wheel(version="9.7.0", line="12.8").edit(
+    wheel = Wheel(version="9.7.0", cuda_version="12.8").edit(
         f"{ROOT}/compiler.py", "    name = get", "    assert arch < 120\n    name = get"
     )
     path = wheel.write(HERE)
@@ -71,7 +71,7 @@ def test_a_windows_wheel_is_checked_but_not_run():
     for name in (PTXAS, SECOND_PTXAS, f"{ROOT}/bin/cuobjdump"):
         del wheel.files[name]
         wheel.files[f"{name}.exe"], wheel.modes[f"{name}.exe"] = binaries.windows_program(), 0o100666
-    del wheel.files[CORE]
+    del wheel.files[LIBTRITON]
     wheel.files["triton/_C/libtriton.pyd"] = binaries.windows_program(library=True)
     path = wheel.write(HERE)
     assert run("verify", path, "--json", expect=0).wheel["oldest_driver"] == "527.41"
@@ -201,17 +201,17 @@ def test_a_report_never_overwrites_a_wheel():
 
 
 def test_diff_names_what_changed():
-    old = Wheel(line="12.1").write(Path("old"))
+    old = Wheel(cuda_version="12.1").write(Path("old"))
     new = Wheel(version="9.1.1")
     new.metadata += "Requires-Dist: filelock\n"
     new.files["triton/added.py"] = b"1"
-    new.modes[CORE] = 0o100755
+    new.modes[LIBTRITON] = 0o100755
     del new.files[f"{ROOT}/bin/cuobjdump"]
     found = run("diff", old, new.write(HERE), "--json", expect=1).json
     assert [change["name"] for change in found["added"] + found["removed"] + found["modes"]] == [
         "triton/added.py",
         f"{ROOT}/bin/cuobjdump",
-        CORE,
+        LIBTRITON,
     ]
     assert {PTXAS, "*.dist-info/METADATA"} <= {change["name"] for change in found["changed"]}
     assert {"name": "ptxas", "old": "12.1.105", "new": "12.8.93"} in found["tools"]

@@ -17,9 +17,9 @@ from ...support.wheels import (
     ABI,
     AMD,
     ARCH,
-    CORE,
     HEADER,
     LIBDEVICE,
+    LIBTRITON,
     PREBUILT,
     PTXAS,
     PYTHON,
@@ -166,13 +166,13 @@ fault("wheel.size", "--max-size", "1kB")(with_attributes())
 @fault("wheel.manylinux")
 def _():
     source = "#include <sys/random.h>\nint f(char *b) { return getrandom(b, 1, 0); }"
-    return with_files(lambda: {CORE: binaries.library(source=source)}, tag=f"{ABI}-{ABI}-manylinux2014_{ARCH}")()
+    return with_files(lambda: {LIBTRITON: binaries.library(source=source)}, tag=f"{ABI}-{ABI}-manylinux2014_{ARCH}")()
 
 
 @fault("wheel.libraries")
 def _():
     Path("libLLVM.so").write_bytes(binaries.library("-Wl,-soname,libLLVM.so"))
-    return with_files(lambda: {CORE: binaries.library(f"-L{Path.cwd()}", "-Wl,--no-as-needed", "-lLLVM")})()
+    return with_files(lambda: {LIBTRITON: binaries.library(f"-L{Path.cwd()}", "-Wl,--no-as-needed", "-lLLVM")})()
 
 
 def built_then_changed():
@@ -192,16 +192,18 @@ fault("payload.syntax", status="warn")(
 )
 for lazy in ("from . import gone", "from .tools.gone import x", "import triton.gone", "from .compiler import gone"):
     fault("payload.imports")(with_files(lambda lazy=lazy: {"triton/tool.py": f"def f():\n    {lazy}".encode()}))
-fault("payload.python")(with_files(lambda: {CORE: None, "triton/_C/libtriton.cpython-38.so": binaries.library()}))
+fault("payload.python")(with_files(lambda: {LIBTRITON: None, "triton/_C/libtriton.cpython-38.so": binaries.library()}))
 fault("payload.python")(with_files(dict, tag=f"py3-none-manylinux_2_34_{ARCH}"))
-fault("payload.python")(with_files(lambda: {CORE: binaries.pybind_core("3.8")}))
-fault("payload.python")(with_files(lambda: {CORE: binaries.pybind_core(PYTHON)}, tag=TAG.replace(f"-{ABI}", "-abi3")))
+fault("payload.python")(with_files(lambda: {LIBTRITON: binaries.pybind_core("3.8")}))
+fault("payload.python")(
+    with_files(lambda: {LIBTRITON: binaries.pybind_core(PYTHON)}, tag=TAG.replace(f"-{ABI}", "-abi3"))
+)
 fault("payload.amd")(with_files(lambda: amd_files() | {f"{AMD}/lib/ockl.bc": None}))
 fault("payload.amd")(with_files(lambda: amd_files() | {f"{AMD}/lib/ocml.bc": binaries.libdevice()[:-8]}))
 fault("payload.amd")(with_files(lambda: amd_files() | {f"{AMD}/include/hip/hip_runtime.h": None}))
-fault("payload.core")(with_files(lambda: {CORE: None}))
-fault("payload.core")(with_files(lambda: {CORE: binaries.library()[:-100]}))
-fault("payload.core")(with_files(lambda: {CORE: binaries.for_aarch64(binaries.library())}))
+fault("payload.core")(with_files(lambda: {LIBTRITON: None}))
+fault("payload.core")(with_files(lambda: {LIBTRITON: binaries.library()[:-100]}))
+fault("payload.core")(with_files(lambda: {LIBTRITON: binaries.for_aarch64(binaries.library())}))
 fault("payload.backend")(with_files(lambda: {f"{Wheel().dist_info}/entry_points.txt": None}))
 fault("payload.driver-source")(with_files(lambda: {f"{ROOT}/driver.c": None}))
 fault("payload.driver-source")(edited(f"{ROOT}/driver.c", "CUtensorMap", '#include "extra.h"\nCUtensorMap'))

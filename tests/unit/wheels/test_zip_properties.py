@@ -15,7 +15,7 @@ from tritonpack._wheels.zip_reader import ZipReader, installs_executable
 from tritonpack._wheels.zip_writer import Content, ZipWriter
 
 from ...support import binaries
-from ...support.wheels import CORE, PTXAS, Wheel
+from ...support.wheels import LIBTRITON, PTXAS, Wheel
 
 seeded = settings(derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck))
 names = st.text(st.characters(exclude_categories=["Cs", "Cc"], exclude_characters="/\\:."), min_size=1, max_size=20)
@@ -84,7 +84,7 @@ def test_a_spoilt_wheel_fails_or_still_holds_the_same_files(edits, in_directory)
 
 @pytest.mark.slow
 @settings(seeded, max_examples=200)
-@given(changes, st.sampled_from([CORE, PTXAS]), st.sampled_from([700, None]))
+@given(changes, st.sampled_from([LIBTRITON, PTXAS]), st.sampled_from([700, None]))
 def test_a_spoilt_binary_always_gets_a_verdict(edits, name, length):
     wheel = Wheel()
     wheel.files[name] = spoil(wheel.files[name], edits, length=length)
@@ -115,12 +115,12 @@ def test_tables_beyond_the_kept_part_of_a_library_are_still_read(monkeypatch):
     monkeypatch.setattr("tritonpack._wheels.binaries._KEPT_BYTES", 1024)
     monkeypatch.setattr("tritonpack._wheels.zip_reader.CHUNK", 256)
     wheel = Wheel()
-    wheel.files[CORE] = binaries.library("-Wl,--no-as-needed", "-lm").replace(b"libm.so.6", b"libq.so.6")
+    wheel.files[LIBTRITON] = binaries.library("-Wl,--no-as-needed", "-lm").replace(b"libm.so.6", b"libq.so.6")
     checks = {check.id: check for check in tritonpack.verify(wheel.write(Path())).wheels[0].checks}
     assert "needs libq.so.6" in checks["wheel.libraries"].message
 
 
 def test_a_library_is_known_however_it_is_cut_into_pieces():
     library = binaries.library()
-    facts = gather(CORE, lambda: [library[:1], b"", library[1:3], library[3:]])
-    assert facts.binary is not None and facts == gather(CORE, lambda: [library])
+    facts = gather(LIBTRITON, lambda: [library[:1], b"", library[1:3], library[3:]])
+    assert facts.binary is not None and facts == gather(LIBTRITON, lambda: [library])

@@ -10,8 +10,7 @@ from packaging.utils import canonicalize_name
 from ..._catalog.build_record import BuildRecord, Minimal, Transform
 from ..._catalog.documents import dump_json
 from ..._catalog.manifest import ToolchainFile
-from ..._triton.nvidia.versions import Cuda
-from ..._triton.versions import numbers
+from ..._triton.versions import Cuda, numbers
 from ..._wheels.dist_info import MetadataFields
 
 NVIDIA_LICENSE = "LicenseRef-NVIDIA-CUDA-EULA"

@@ -4,14 +4,13 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from ..._catalog.catalog import Catalog, CatalogEntry
-from ..._catalog.choice import Choice, Situation, best_cuda, choose, choose_with_torch, pinned_triton, why_nothing
+from ..._catalog.choice import Choice, Situation, best_cuda, choose, choose_with_torch, pinned_triton, why_no_wheel
 from ..._catalog.pinned import entry_for_torch
 from ..._errors import MissingProgramError, UsageError
 from ..._events import Listener
 from ..._system.machine import find_gpus, installed_version
-from ..._triton.nvidia.versions import Cuda
 from ..._triton.platform import Machine, gpu_list
-from ..._triton.versions import series
+from ..._triton.versions import Cuda, series
 from .wheel_plan import WheelPlanner
 
 
@@ -87,7 +86,7 @@ def _nearest_that_works(catalog: Catalog, situation: Situation) -> Choice:
         hint = "See `tritonpack matrix`."
         if len(situation.machine.gpus) > 1:
             hint = f"For several machines, name each like --machine V100:470. {hint}"
-        raise UsageError(why_nothing(catalog, situation), hint)
+        raise UsageError(why_no_wheel(catalog, situation), hint)
     return choice
 
 

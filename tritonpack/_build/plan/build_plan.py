@@ -11,23 +11,29 @@ from ..._catalog.choice import Situation
 from ..._catalog.fetch import Fetcher
 from ..._errors import UsageError
 from ..._events import Listener
-from ..._options.groups import BuildOptions, TargetChoice, base_kind, split
+from ..._options.groups import TargetChoice, base_kind, split
 from ..._options.targets import WantedWheel, platforms_or_default, pythons_or_running, wanted_wheels
 from ..._system.interpreters import Interpreter
 from ..._text import listing
-from ..._triton.fit import Triton
-from ..._triton.nvidia.versions import Cuda
+from ..._triton.compatibility import Triton
 from ..._triton.platform import LINUX, WINDOWS, Machine
-from ..._triton.versions import meets
+from ..._triton.versions import Cuda, meets
 from ..._verify.criteria import Criteria
 from ..._wheels.tags import WheelTarget
 from ..assemble.metadata import distribution_stem
+from ..options import (
+    BuildOptions,
+    check_for_fleet,
+    check_for_windows,
+    check_machine_is_used,
+    check_output,
+    check_torches,
+)
 from ..records import name_is_taken, record_of_file
 from ..results import Failure, FleetCell, as_failure
 from .auto import choose_for_machine, described_or_this_machine
 from .fleet import Fleet, choose_for_fleet, fleet_machines
 from .from_wheel import follow_wheel
-from .refusals import check_for_fleet, check_for_windows, check_machine_is_used, check_output, check_torches
 from .wheel_plan import WheelPlan, WheelPlanner, nightly_warnings
 
 

@@ -7,17 +7,18 @@ from ..._catalog import source_inputs
 from ..._catalog.catalog import Catalog
 from ..._catalog.fetch import Fetcher
 from ..._catalog.manifest import Artifact
-from ..._catalog.pinned import line_files
+from ..._catalog.pinned import cuda_files
 from ..._events import Listener
-from ..._options.groups import BuildOptions, SourceOptions
+from ..._options.groups import SourceOptions
 from ..._system import container, git
 from ..._system.store import Store
 from ..._text import redact
-from ..._triton.nvidia.versions import Cuda
 from ..._triton.platform import Vendor, gpu_names
+from ..._triton.versions import Cuda
 from ..._verify.proof.zig import for_this_machine
 from ..._wheels.base_wheel import open_base
 from ..assemble.metadata import labelled_version, wheel_filename
+from ..options import BuildOptions
 from ..records import version_notes
 from ..results import BuildReport, PlannedInput, PlannedSource, PlannedWheel
 from ..source import revision
@@ -129,7 +130,7 @@ def _source_inputs(plan: WheelPlan, catalog: Catalog) -> list[PlannedInput]:
         inputs.append(_locked_input(plan, "requires", requirement))
     for item in source_inputs.inputs(source, source_inputs.recipe_pins(source), platform.arch):
         inputs.append(_locked_input(plan, item.name, item.key))
-    for part, file in line_files(catalog, Cuda.parse(source.cuda), platform).items():
+    for part, file in cuda_files(catalog, Cuda.parse(source.cuda), platform).items():
         inputs.append(_input(f"staged {part}", file.archive))
     return inputs
 

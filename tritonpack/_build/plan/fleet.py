@@ -15,11 +15,9 @@ from ..._events import Listener
 from ..._options.groups import TargetChoice, parse_machines
 from ..._options.targets import BuildTarget, WantedWheel, platforms_or_default, pythons_or_running
 from ..._text import listing
-from ..._triton.fit import Compatibility
-from ..._triton.nvidia.versions import Cuda
+from ..._triton.compatibility import Cause, Compatibility, Verdict
 from ..._triton.platform import Machine, Platform, gpu_list
-from ..._triton.verdict import Cause, Verdict
-from ..._triton.versions import numbers
+from ..._triton.versions import Cuda, numbers
 from ..results import Failure, FleetCell
 from .auto import described_or_this_machine
 from .wheel_plan import WheelPlan, WheelPlanner, why_no_torch
@@ -242,7 +240,7 @@ def _why_no_cuda_version(
         return f"{title} needs CUDA {oldest} for that machine, and so driver {fitting[oldest].oldest_driver}"
 
     newest_first = reversed(list(compatibility.measurements.cuda_versions))
-    verdicts = [compatibility.with_line(cuda_version, with_any_driver) for cuda_version in newest_first]
+    verdicts = [compatibility.with_cuda(cuda_version, with_any_driver) for cuda_version in newest_first]
     for cause in (Cause.FEATURE, Cause.MATMUL):
         for verdict in verdicts:
             if {incompatibility.cause for incompatibility in verdict.incompatibilities} == {cause}:

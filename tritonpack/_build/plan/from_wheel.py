@@ -8,7 +8,7 @@ from ..._catalog.catalog import Catalog, CatalogEntry
 from ..._errors import UsageError
 from ..._options.groups import RecipeChoice, TargetChoice
 from ..._text import suggestion
-from ..._triton.fit import Triton
+from ..._triton.compatibility import Triton
 from ..._triton.versions import meets, series
 from ..._wheels.base_wheel import open_base
 from ..._wheels.tags import WheelTarget

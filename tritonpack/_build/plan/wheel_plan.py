@@ -18,13 +18,11 @@ from ..._catalog.torch import MatchingTorch, matching_torch, torch_fit, torches_
 from ..._errors import UsageError
 from ..._options.targets import BuildTarget, WantedWheel
 from ..._text import listing
-from ..._triton.fit import Compatibility, Triton
+from ..._triton.compatibility import Cause, Compatibility, Triton, Verdict
 from ..._triton.nvidia.standalone import refuse_triton_2
-from ..._triton.nvidia.versions import Cuda
 from ..._triton.payload import NEW_ROOT, Part
 from ..._triton.platform import Machine, Platform
-from ..._triton.verdict import Cause, Verdict
-from ..._triton.versions import Python, numbers
+from ..._triton.versions import Cuda, Python, numbers
 
 # The parts of a toolchain that may come from another CUDA version, by their names in messages.
 _BORROWABLE: dict[Part, str] = {"header": "cuda.h", "libdevice": "libdevice"}
@@ -111,11 +109,13 @@ class WheelPlanner:
         If there is none, it is the one that comes closest, whose plan will then say what is missing.
         """
         for cuda_version in cuda_versions:
-            self.catalog.line_folder(cuda_version)  # Raises for a CUDA version that is not pinned.
+            self.catalog.cuda_toml_folder(cuda_version)  # Raises for a CUDA version that is not pinned.
 
         def preference(entry: CatalogEntry) -> tuple[int, ...]:
             recipe = entry.recipe
-            own_versions = [cuda_version for cuda_version in cuda_versions if cuda_version in recipe.working_lines]
+            own_versions = [
+                cuda_version for cuda_version in cuda_versions if cuda_version in recipe.working_cuda_versions
+            ]
             compatibility = self.wheel_compatibility(entry, platform)
             torch_fits = [
                 torch_fit(self.catalog, recipe.version, cuda_version, self.machine, platform)
@@ -126,7 +126,7 @@ class WheelPlanner:
                 self.base_kind == "source" or bool(recipe.release),
                 has_base_wheel(entry, self.base_kind or default_base_kind(entry), python, platform),
                 not self.standalone or recipe.layout == NEW_ROOT,
-                sum(compatibility.with_line(cuda_version, self.machine).fits for cuda_version in own_versions),
+                sum(compatibility.with_cuda(cuda_version, self.machine).fits for cuda_version in own_versions),
                 0 if self.is_own_source else sum(torch_fits),
             )
 
@@ -178,14 +178,14 @@ class WheelPlanner:
 
     def _verdict(self, entry: CatalogEntry, target: BuildTarget) -> Verdict:
         """Check the wheel. Only a certain failure is refused: an estimate is left to the proof."""
-        self.catalog.line_folder(target.cuda)  # Raises for a CUDA version that is not pinned.
+        self.catalog.cuda_toml_folder(target.cuda)  # Raises for a CUDA version that is not pinned.
         if not entry.recipe.cuda:
             raise UsageError(
                 f"{entry.path} lists no CUDA version.",
                 f'Run `tritonpack measure {entry.selector}`, or add measured_as = "VERSION".',
             )
         compatibility = self.wheel_compatibility(entry, target.platform)
-        verdict = compatibility.with_line(target.cuda)
+        verdict = compatibility.with_cuda(target.cuda)
         refusal = verdict.incompatibility(Cause.ASSEMBLER)
         if refusal and refusal.certain:
             reason = refusal.reason
@@ -234,7 +234,7 @@ def _driver_warning(catalog: Catalog, triton: str, target: BuildTarget) -> str |
     suitable = []
     for torch, (entry, _) in catalog.torch_pins.items():
         has_build = _oldest_cuda_major(catalog, torch, target.platform) == major
-        if has_build and target.cuda in entry.recipe.working_lines:
+        if has_build and target.cuda in entry.recipe.working_cuda_versions:
             suitable.append(torch)
     if suitable:
         newest = max(suitable, key=numbers)
@@ -250,14 +250,14 @@ def _oldest_cuda_major(catalog: Catalog, torch: str, platform: Platform) -> int 
 
 def _nearest_combinations_hint(catalog: Catalog, entry: CatalogEntry, cuda: Cuda) -> str:
     """Suggest the working combinations that change only the CUDA version, or only the Triton."""
-    older_versions = [cuda_version for cuda_version in entry.recipe.working_lines if cuda_version < cuda]
-    newer_versions = [cuda_version for cuda_version in entry.recipe.working_lines if cuda_version > cuda]
+    older_versions = [cuda_version for cuda_version in entry.recipe.working_cuda_versions if cuda_version < cuda]
+    newer_versions = [cuda_version for cuda_version in entry.recipe.working_cuda_versions if cuda_version > cuda]
     combinations = [
         f"{entry.selector} --cuda {cuda_version}" for cuda_version in older_versions[-1:] + newer_versions[:1]
     ]
 
     version = numbers(entry.recipe.version)
-    others = [other for other in catalog.recommended if cuda in other.recipe.working_lines]
+    others = [other for other in catalog.recommended if cuda in other.recipe.working_cuda_versions]
     older = [other for other in others if numbers(other.recipe.version) < version]
     newer = [other for other in others if numbers(other.recipe.version) > version]
     combinations += [f"{other.selector} --cuda {cuda}" for other in older[-1:] + newer[:1]]

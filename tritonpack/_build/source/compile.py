@@ -23,7 +23,7 @@ from ..._events import Listener
 from ..._options.groups import SourceOptions
 from ..._resources import DATA
 from ..._system import archives, container, machine, parallel
-from ..._system.hashing import sha256_file
+from ..._system.folders import sha256_file
 from ..._system.store import Store, key_of
 from ..._triton.payload import Layout, needed_files
 from ..plan.wheel_plan import WheelPlan
@@ -61,7 +61,7 @@ class SourceCompiler:
     jobs: int
     offline: bool = False
 
-    def core(self) -> RecordedBase:
+    def base_wheel(self) -> RecordedBase:
         """Compile the base wheel, unless the cache has it, and say how it was made."""
         plan = self.plan
         revision = self.revision
@@ -257,7 +257,7 @@ class SourceBuilds:
     def compile(self, plan: WheelPlan) -> ReadyBase:
         """Compile a plan's base wheel, unless the cache has it."""
         compiler = self._compiler(plan)
-        base = compiler.core()
+        base = compiler.base_wheel()
         path = self.fetcher.get(base.artifact)
         # Also for a base wheel from the cache, which an earlier release may not have checked.
         compiler.check_complete(path, self._files_of_nearest_release(plan.entry))

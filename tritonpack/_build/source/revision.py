@@ -15,7 +15,7 @@ from ..._errors import SourceBuildError, UsageError
 from ..._events import Listener
 from ..._options.groups import SourceOptions
 from ..._system import archives, git
-from ..._system.hashing import sha256_file
+from ..._system.folders import sha256_file
 from ..._system.store import Store, key_of
 from ..._text import redact
 

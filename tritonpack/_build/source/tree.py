@@ -11,7 +11,7 @@ from ..._catalog.source_inputs import RECURSIVE_GLOBS, source_of
 from ..._errors import SourceBuildError, UsageError
 from ..._events import Listener
 from ..._system import git
-from ..._system.hashing import sha256_file
+from ..._system.folders import sha256_file
 from ..._text import listing
 from ..._triton.versions import numbers
 from ..._wheels.dist_info import DistInfo, hex_digest, installed_path

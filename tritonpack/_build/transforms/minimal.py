@@ -7,9 +7,8 @@ from typing import NamedTuple
 from ..._catalog.build_record import BUILD_RECORD_FILE, Edit, Minimal, parse_build_record
 from ..._resources import shipped_text
 from ..._shipped.left_out import message
-from ..._triton import amd
 from ..._triton.code import MAX_SOURCE_BYTES, Behaviour
-from ..._triton.optional_parts import SHARED_PTXAS, OptionalPart, optional_parts
+from ..._triton.payload import AMD_BACKEND, AMD_CODE_GENERATOR_FILE, SHARED_PTXAS, OptionalPart, optional_parts
 from ..._wheels.base_wheel import BaseWheel
 from .edit import edit_base
 
@@ -39,7 +38,7 @@ _GUARDS = {
         variable="TRITON_CUOBJDUMP_PATH",
     ),
     OptionalPart.AMD_CODE_GENERATOR: _Guard(
-        file=f"{amd.BACKEND}/compiler.py",
+        file=f"{AMD_BACKEND}/compiler.py",
         anchor="codegen_path() -> str:\n",
         called="AMD's code generator",
         variable="TRITON_AMD_CODEGEN_PATH",
@@ -152,7 +151,7 @@ def already_minimal(base: BaseWheel) -> Minimal | None:
 
 def lacking_amd(base: BaseWheel) -> Minimal | None:
     """If the base wheel was compiled without AMD's code generator, a transform that only records that."""
-    is_lacking = f"{amd.BACKEND}/lib/{amd.CODE_GENERATOR}" not in base.code.paths
+    is_lacking = f"{AMD_BACKEND}/lib/{AMD_CODE_GENERATOR_FILE}" not in base.code.paths
     if is_lacking and base.code.has(Behaviour.LOADS_AMD_CODE_GENERATOR):
         return Minimal({OptionalPart.AMD_CODE_GENERATOR: ()})
     return None

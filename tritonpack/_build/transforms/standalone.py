@@ -15,13 +15,14 @@ from ..._catalog.manifest import Artifact, ToolchainFile
 from ..._errors import MissingProgramError, SourceBuildError
 from ..._events import Listener
 from ..._resources import shipped_text
-from ..._simulator.library import SONAME, stand_in_library
+from ..._simulator.library import SONAME, linux_libcuda
 from ..._system import archives, interpreters, process
 from ..._system.interpreters import Interpreter
 from ..._system.store import Store, key_of
 from ..._text import shorten
 from ..._triton.code import MAX_SOURCE_BYTES
-from ..._triton.nvidia import launcher_source, standalone
+from ..._triton.nvidia import standalone
+from ..._triton.nvidia.standalone import launcher_fingerprint
 from ..._triton.platform import Platform
 from ..._triton.versions import Python
 from ..._verify.proof import zig
@@ -123,7 +124,7 @@ class CCompiler:
             path = folder / "include" / name
             path.parent.mkdir(parents=True, exist_ok=True)
             path.write_bytes(data)
-        (folder / SONAME).write_bytes(stand_in_library(["cuInit"], platform.arch))
+        (folder / SONAME).write_bytes(linux_libcuda(["cuInit"], platform.arch))
 
 
 def plan_standalone(base: BaseWheel, python: Python, compiler: tuple[Artifact, ...]) -> Standalone:
@@ -136,7 +137,7 @@ def plan_standalone(base: BaseWheel, python: Python, compiler: tuple[Artifact, .
 
     files = {f"{standalone.FOLDER}/__init__.py": shipped_text("prebuilt.py")}
     sources = {standalone.DRIVER_MODULE: standalone.DRIVER_SOURCE}
-    if launcher_source.fingerprint(driver, code.import_name):
+    if launcher_fingerprint(driver, code.import_name):
         for name in ("signatures.py", "launcher.c"):
             files[f"{standalone.FOLDER}/{name}"] = shipped_text(name)
         sources[standalone.LAUNCHER_MODULE] = f"{standalone.FOLDER}/launcher.c"

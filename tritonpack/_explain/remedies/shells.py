@@ -8,9 +8,8 @@ from dataclasses import dataclass
 from pathlib import PurePath
 
 from ..._text import printable
-from ..._triton.nvidia.versions import Cuda
 from ..._triton.platform import WINDOWS, Platform
-from ..._triton.versions import Python
+from ..._triton.versions import Cuda, Python
 from . import actions
 
 _CACHE_VARIABLES = ("TRITON_CACHE_DIR", "TORCHINDUCTOR_CACHE_DIR")

@@ -7,8 +7,8 @@ This goes by a `Situation` alone, whether that came from a log or from an enviro
 from dataclasses import replace
 
 from ..._catalog.catalog import Catalog, CatalogEntry
-from ..._catalog.choice import Choice, Situation, Stack, best_cuda, choose, choose_stack, upstream_suits, why_nothing
-from ..._triton.fit import Triton
+from ..._catalog.choice import Choice, Situation, Stack, best_cuda, choose, choose_stack, upstream_suits, why_no_wheel
+from ..._triton.compatibility import Triton
 from ..._triton.platform import LINUX, gpu_list
 from ..._triton.versions import numbers
 from .actions import InstallBuilt, InstallPublished, InstallTorch, Note, Remedy
@@ -32,7 +32,7 @@ def new_wheel(catalog: Catalog, situation: Situation, standalone: bool = False) 
 
     choice = choose(catalog, situation)
     if choice is None:
-        return (Note(why_nothing(catalog, situation)),)
+        return (Note(why_no_wheel(catalog, situation)),)
     if not version or choice.entry == wanted:
         return built_wheel(choice, situation, standalone)
 

@@ -32,7 +32,7 @@ class TritonJob(TypedDict, total=False):
 
     package: str
     site: str
-    stand_ins: Sequence[str]  # The packages that get a stub if they are not installed.
+    stub_packages: Sequence[str]  # The packages that get a stub if they are not installed.
 
 
 class WindowsSettings(TypedDict):

@@ -13,12 +13,12 @@ _package = "triton"
 def load(job: Job) -> Any:
     """Import Triton, from the job's `site` if it has one.
 
-    Only the packages in the job's `stand_ins` get stubs.
+    Only the packages in the job's `stub_packages` get stubs.
     """
     global _package
     _package = job.get("package", "triton")
     find_in_site(job)
-    stubs.install(job.get("stand_ins", ()))
+    stubs.install(job.get("stub_packages", ()))
     return import_module()
 
 

@@ -27,7 +27,7 @@ class Runtime:
         self._driver = SimulatedDriver.running(job)
         self._driver.on_unsupported = _note_unsupported
         # Triton asks torch for the device and the stream, though it does not require torch.
-        stubs.install(["torch", *job["stand_ins"]])
+        stubs.install(["torch", *job["stub_packages"]])
         imports.after("torch", self._on_torch)
         imports.after(self._package + ".runtime.cache", self._on_cache)
         imports.after(self._package + ".compiler.code_generator", source_names.shorten_source_names)

@@ -8,7 +8,7 @@ import msgspec
 from packaging.utils import InvalidName, canonicalize_name
 from packaging.version import InvalidVersion, Version
 
-from ..._catalog.pack_record import PackRecord
+from ..._catalog.pack_record import PackRecord, pack_summary
 from ..._errors import MissingProgramError, UsageError
 from ..._events import Listener
 from ..._options import flags
@@ -18,18 +18,16 @@ from ..._options.groups import split
 from ..._options.values import out_folder, texts
 from ..._report.console import Console
 from ..._simulator.gpu_models import NamedGpu
-from ..._system.folders import private_folder, storage_errors
-from ..._system.hashing import sha256_file
+from ..._system.folders import private_folder, sha256_file, storage_errors
 from ..._system.machine import find_gpus
 from ..._system.store import Store, save_before_replacing
 from ..._text import count, size_text
 from ..rehearse.command import Gpus, Interpreter, Python, Timeout, named_gpus, rehearsal_of, report_of
 from ..rehearse.rehearsal import Rehearsal, Rehearsed
+from ..rehearse.report.formats import job_annotations, show_rehearsal
 from ..rehearse.report.summary import writes
-from ..rehearse.report.terminal import job_annotations, show_rehearsal
 from ..rehearse.schema import RehearsalReport
-from .contents import PackContents, ProductRun, gather, require_packable
-from .wheel import filename_of, write_pack
+from .wheel import GpuRun, PackContents, filename_of, gather, require_packable, write_pack
 
 _DEFAULT_VERSION = "0.1.0"
 _OUT_HINT = "Give --out a folder that you can write to."
@@ -85,7 +83,7 @@ def pack(
         if not report.ok:
             return PackReport(ok=False, rehearsal=report)
         models = [each.description.name for each in gpus] or [""]
-        runs = [ProductRun(model, result.findings) for model, result in zip(models, results, strict=True)]
+        runs = [GpuRun(model, result.findings) for model, result in zip(models, results, strict=True)]
         contents = gather(name, version, runs)
     path = _write(contents, folder, rehearsal.store, rehearsal.listener)
     return PackReport(
@@ -107,20 +105,6 @@ def run(console: Console, **options: Any) -> int:
     console.show(report, _lines(report))
     console.annotate(job_annotations(report.rehearsal))
     return int(not report.ok)
-
-
-def pack_summary(pack: PackRecord) -> Iterator[str]:
-    """A few lines, for `pack` and `verify` alike."""
-    triton = f"{pack.triton.distribution} {pack.triton.version}"
-    yield f"{count(len(pack.kernels), 'kernel')} in {count(pack.variants, 'variant')}, for {triton}"
-    for gpu in pack.gpus:
-        yield f"{gpu.product} ({gpu.target}): {count(gpu.variants, 'variant')}"
-    if pack.measured_on is None:
-        yield "made with no GPU, so autotuners time these variants at their first call"
-    if pack.choices:
-        yield f"{count(pack.choices, 'choice')} of autotuners, for the {pack.measured_on} alone"
-    if pack.torch:
-        yield f"torch.compile's cache, for torch {pack.torch} on the {pack.measured_on} alone"
 
 
 def _run(rehearsal: Rehearsal, gpus: Sequence[NamedGpu]) -> list[Rehearsed]:

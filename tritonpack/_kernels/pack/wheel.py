@@ -1,19 +1,108 @@
-"""Writing a pack's wheel. The same contents always give the same bytes."""
+"""Gathering a pack's contents from a command's runs, and writing its wheel. The same contents give the same bytes."""
 
+import hashlib
+import json
 import re
-from pathlib import Path
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from pathlib import Path, PurePosixPath
+from typing import NamedTuple, TypeVar
 
 import msgspec
 from packaging.utils import canonicalize_name
 
-from ..._catalog.pack_record import FOLDER_PREFIX, RECORD_FILE, PackRecord
+from ..._catalog.pack_record import (
+    FOLDER_PREFIX,
+    RECORD_FILE,
+    SUMS_FILE,
+    PackedGpu,
+    PackedTriton,
+    PackRecord,
+    VariantSums,
+)
+from ..._errors import StorageError, UsageError
+from ..._guest.pack_runtime.pack import folder_name
 from ..._resources import PACKAGE
 from ..._system import parallel
-from ..._wheels.dist_info import WheelFile, write_wheel
+from ..._triton.versions import numbers
+from ..._version import __version__
+from ..._wheels.dist_info import MetadataFields, WheelFile, write_wheel
+from ..._wheels.installed import Distribution, installed_into
 from ..._wheels.zip_writer import ZipWriter
-from .contents import PackContents
+from ..rehearse import events
+from ..rehearse.findings import Findings
+
+_OLDEST_TRITON = (3, 1)
+# All that a launch needs.
+_PACKED_SUFFIXES = (".json", ".cubin")
+
+T = TypeVar("T")
 
 _LOADER = PACKAGE / "_guest" / "pack_runtime"
+
+
+class GpuRun(NamedTuple):
+    """What a command did on one simulated GPU model. For a real GPU the model is empty, since events name it."""
+
+    gpu_model: str
+    findings: Findings
+
+
+class PackContents(NamedTuple):
+    """A pack's record, its Triton's tags, and its files by their paths in its folder."""
+
+    record: PackRecord
+    tags: list[str]
+    files: dict[str, bytes]
+
+
+def require_packable(findings: Findings) -> Distribution:
+    """The distribution of the Triton that a command used. Raises if no pack can be made for it."""
+    assert findings.triton is not None
+    if numbers(findings.triton.version) < _OLDEST_TRITON:
+        message = f"Packs need Triton 3.1 or newer, and the command has {findings.triton.version}."
+        raise UsageError(message, "Upgrade it, or name another environment with --python.")
+    folder = Path(findings.triton.folder)
+    owners = [found for found in installed_into(folder.parent, "triton") if found.owns("triton")]
+    if len(owners) != 1:
+        message = f"{len(owners)} distributions own the Triton in {folder}, so a pack cannot say which it requires."
+        raise UsageError(message, "Install one Triton, from a wheel. `tritonpack doctor` says more.")
+    return owners[0]
+
+
+def gather(name: str, version: str, runs: Sequence[GpuRun]) -> PackContents:
+    """The pack of every variant that these runs asked for."""
+    distribution = require_packable(runs[0].findings)
+    requests = _of_kind(events.Request, runs)
+    if not requests:
+        notes = " ".join(dict.fromkeys(note for run in runs for note in run.findings.notes))
+        raise UsageError(f"There is no kernel to pack. {notes}", "Run the command without that, as it will be served.")
+    files = _variants(requests)
+    compiled = {PurePosixPath(path).parent.name for path in files if path.endswith(".cubin")}
+
+    # Where two processes measured the same choice, the first stands.
+    choices = {choice.tuning: choice.text for choice in reversed(_of_kind(events.Choice, runs))}
+    files.update({f"choices/{tuning}": text.encode() for tuning, text in choices.items()})
+    saved = _of_kind(events.TorchCache, runs)
+    files.update({f"torch/{Path(cache.path).name}": Path(cache.path).read_bytes() for cache in saved})
+
+    digest = _the_only("Triton", (request.triton for request in requests))
+    measured_on = _the_only("kind of GPU", (model.name for model in _of_kind(events.GpuModel, runs)))
+    record = PackRecord(
+        name=name,
+        version=version,
+        made_by=__version__,
+        triton=PackedTriton(distribution=distribution.name, version=distribution.version, digest=digest),
+        gpus=_gpus(runs, compiled, measured_on),
+        variants=len(compiled),
+        kernels=_sources(requests),
+        measured_on=measured_on or None,
+        choices=len(choices),
+        torch=_the_only("torch", (cache.version for cache in saved)) or None,
+        torch_settings=_the_only("set of Triton's variables", (cache.settings for cache in saved)) or None,
+    )
+    tags = MetadataFields((distribution.folder / "WHEEL").read_bytes()).all("Tag")
+    return PackContents(record, tags, files)
 
 
 def filename_of(contents: PackContents) -> str:
@@ -37,6 +126,74 @@ def write_pack(contents: PackContents, output: Path) -> None:
     files = parallel.run_all(WheelFile.compressed, list(members.values()))
     with output.open("wb") as file:
         write_wheel(ZipWriter(file), dict(zip(members, files, strict=True)), dist_info)
+
+
+def _of_kind(kind: type[T], runs: Iterable[GpuRun]) -> list[T]:
+    return [event for run in runs for event in run.findings.for_pack if isinstance(event, kind)]
+
+
+def _the_only(what: str, values: Iterable[str]) -> str:
+    distinct = set(values)
+    if len(distinct) > 1:
+        raise UsageError(f"The command used more than one {what}.", "Make a pack for each.")
+    return next(iter(distinct), "")
+
+
+def _gpus(runs: Sequence[GpuRun], compiled: set[str], measured_on: str) -> list[PackedGpu]:
+    gpus = set()
+    for run in runs:
+        requests = [request for request in _of_kind(events.Request, [run]) if request.key in compiled]
+        for target in {request.target for request in requests}:
+            own = [request for request in requests if request.target == target]
+            model = run.gpu_model or measured_on or target
+            count = len({request.key for request in own})
+            gpus.add(PackedGpu(product=model, target=target, assembler=own[0].assembler, variants=count))
+    return sorted(gpus, key=lambda gpu: (numbers(gpu.target.removeprefix("sm_")), gpu.product))
+
+
+def _sources(requests: Sequence[events.Request]) -> dict[str, list[str]]:
+    sources = defaultdict(set)
+    for request in requests:
+        sources[request.kernel].add(request.source)
+    return {kernel: sorted(sources[kernel]) for kernel in sorted(sources)}
+
+
+def _variants(requests: Iterable[events.Request]) -> dict[str, bytes]:
+    """The files of every variant, by their paths in the pack."""
+    by_key: dict[str, dict[str, dict[str, bytes]]] = defaultdict(dict)
+    for key, folder in {(request.key, request.folder) for request in requests}:
+        by_key[key][folder] = _variant_files(key, Path(folder))
+    files = {}
+    for key, by_folder in by_key.items():
+        # The loader takes the first that fits, and one that cannot be compiled fits every call.
+        variants = sorted(by_folder.values(), key=lambda variant: (-len(variant), variant[SUMS_FILE]))
+        for number, variant in enumerate(variants, 1):
+            files.update({f"variants/{folder_name(key, number)}/{name}": data for name, data in variant.items()})
+    return dict(sorted(files.items()))
+
+
+def _variant_files(key: str, folder: Path) -> dict[str, bytes]:
+    """One variant's files, from its folder in the cache. It has no group if its compile failed."""
+    if not folder.is_dir():
+        raise StorageError(f"{folder} has gone from the cache.", "Run this again.")
+    files = {}
+    inputs = {}
+    for group in folder.glob("__grp__*"):
+        names = [name for name in json.loads(group.read_bytes()) if name.endswith(_PACKED_SUFFIXES)]
+        files.update({name: _without_folders(name, (folder / name).read_bytes()) for name in sorted(names)})
+        inputs = json.loads((folder / "inputs").read_bytes())
+    hashes = {name: hashlib.sha256(data).hexdigest() for name, data in files.items()}
+    return files | {SUMS_FILE: msgspec.json.encode(VariantSums(key, hashes, **inputs))}
+
+
+def _without_folders(name: str, data: bytes) -> bytes:
+    """Metadata says where libdevice lay, which only the compile had to know."""
+    if not name.endswith(".json"):
+        return data
+    metadata = json.loads(data)
+    if metadata.get("extern_libs"):
+        metadata["extern_libs"] = [[library, Path(path).name] for library, path in metadata["extern_libs"]]
+    return json.dumps(metadata, sort_keys=True).encode()
 
 
 def _project(record: PackRecord) -> str:

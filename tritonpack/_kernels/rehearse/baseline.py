@@ -13,6 +13,7 @@ from typing import NamedTuple
 import msgspec
 from msgspec.structs import replace
 
+from ..._catalog.documents import require_known_schema
 from ..._errors import UsageError
 from ..._text import decode
 from .schema import RehearsalReport, Run, StoppedTest, Variant
@@ -42,10 +43,7 @@ def read_baseline(path: Path) -> RehearsalReport:
     document = _read_json(path)
     if not isinstance(document, dict):
         raise UsageError(f"The baseline {path} is not a report of rehearse.", _HOW_TO_MAKE)
-    schema = document.get("schema")
-    if isinstance(schema, int) and schema > 1:
-        message = f"The baseline {path} has schema {schema}; this tritonpack reads schema 1."
-        raise UsageError(message, "Upgrade tritonpack.")
+    require_known_schema(document.get("schema"), f"The baseline {path}", newest=1)
     if document.keys() == {"schema", "ok", "errors"}:
         raise UsageError(f"The baseline {path} holds an error, and no report.", _HOW_TO_MAKE)
     try:

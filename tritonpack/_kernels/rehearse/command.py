@@ -33,8 +33,8 @@ from ..._system.store import Store
 from .baseline import apply_baseline, read_baseline
 from .other_tritons import find_tritons, unpacked
 from .rehearsal import Rehearsal, Rehearsed
-from .report import files
-from .report.terminal import job_annotations, show_rehearsal
+from .report import formats
+from .report.formats import job_annotations, show_rehearsal
 from .results import rehearsed_gpu
 from .schema import RehearsalReport
 from .secrets import Secrets
@@ -95,11 +95,11 @@ def rehearse(
         offline=offline,
     )
     if junit:
-        write_atomically(Path(junit), files.junit(report))
+        write_atomically(Path(junit), formats.junit(report))
     if html:
-        write_atomically(Path(html), files.html(report))
+        write_atomically(Path(html), formats.html(report))
     if summary:
-        append_text(Path(summary), files.markdown(report))
+        append_text(Path(summary), formats.markdown(report))
     return report
 
 

@@ -7,7 +7,8 @@ from typing import Literal
 import msgspec
 
 from ..._errors import StorageError
-from .schema import Place, Variant
+from ..._report.results import SourceLocation
+from .schema import Variant
 
 
 class _Event(msgspec.Struct, tag_field="event", tag=str.lower):
@@ -80,7 +81,7 @@ class Test(_Event):
     name: str
     outcome: Literal["whole", "stopped", "broken", "kernel", "ahead"]
     reason: str = ""
-    at: Place | None = None
+    at: SourceLocation | None = None
 
 
 class Request(_Event):

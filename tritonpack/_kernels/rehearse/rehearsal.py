@@ -29,11 +29,11 @@ _REAL_GPU = "this machine's GPU"
 
 
 class OtherTriton(NamedTuple):
-    """A Triton that is unpacked in `site`. It imports `stand_ins`, which the command's Python may lack."""
+    """A Triton that is unpacked in `site`. It imports `stub_packages`, which the command's Python may lack."""
 
     version: str
     site: Path
-    stand_ins: Sequence[str]
+    stub_packages: Sequence[str]
 
 
 class Rehearsed(NamedTuple):
@@ -63,7 +63,7 @@ class Rehearsal(NamedTuple):
         setting = self._setting(simulator.job)
         title = gpu.name
         if triton is not None:
-            setting = replace(setting, site=triton.site, stand_ins=triton.stand_ins)
+            setting = replace(setting, site=triton.site, stub_packages=triton.stub_packages)
             title += f" with Triton {triton.version}"
         log = self._new_log("Rehearsing", title)
         exempt = [log, self.store.folder("kernels"), *filter(None, [setting.site])]

@@ -7,11 +7,12 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from ..._errors import MissingProgramError
+from ..._report.results import SourceLocation
 from ..._simulator.gpu_models import NamedGpu
 from .events import Request
 from .findings import Findings
 from .rounds import ExitStatus
-from .schema import Place, Problem, RehearsedGpu, Run, StoppedTest, Variant
+from .schema import Problem, RehearsedGpu, Run, StoppedTest, Variant
 from .secrets import errors_in
 from .user_command import output_tail
 
@@ -163,10 +164,10 @@ def _tests(findings: Findings, *outcomes: str) -> list[StoppedTest]:
     return [StoppedTest(test=test.name, reason=test.reason, at=_shortened(test.at)) for test in tests]
 
 
-def _shortened(location: Place | None) -> Place | None:
+def _shortened(location: SourceLocation | None) -> SourceLocation | None:
     if location is None:
         return None
-    return Place(_relative(location.file), location.line)
+    return SourceLocation(_relative(location.file), location.line)
 
 
 def _relative(file: str) -> str:

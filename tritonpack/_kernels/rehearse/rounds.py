@@ -58,7 +58,7 @@ class Setting:
     cache_name: str = "triton"
     package: str = "triton"
     site: Path | None = None
-    stand_ins: Sequence[str] = ()
+    stub_packages: Sequence[str] = ()
     compile_only: bool = False
     raises_errors: bool = True
     packing: bool = False
@@ -138,7 +138,7 @@ class Rounds:
             **setting.driver,
             "package": setting.package,
             "site": str(setting.site or ""),
-            "stand_ins": setting.stand_ins,
+            "stub_packages": setting.stub_packages,
             "packing": setting.packing,
             "compile_only": setting.compile_only,
             "variables": self.variables,

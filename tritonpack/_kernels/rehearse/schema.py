@@ -6,7 +6,6 @@ import msgspec
 
 from ..._report.results import SourceLocation
 
-Place = SourceLocation
 VariantStatus = Literal["ok", "skipped", "fail"]
 ProblemKind = Literal["resources", "launch", "compile", "crash"]
 

@@ -11,10 +11,10 @@ from ..._catalog.fetch import Fetcher
 from ..._catalog.manifest import Artifact, CudaManifest, ToolchainFile
 from ..._errors import UsageError
 from ..._system import archives
-from ..._triton.nvidia.files import ToolScanner
-from ..._triton.nvidia.versions import Cuda
 from ..._triton.payload import PARTS, Part
 from ..._triton.platform import ARCHES, LINUX, WINDOWS
+from ..._triton.vendor_files import ToolScanner
+from ..._triton.versions import Cuda
 from ..._wheels.binaries import BinaryScanner
 from .manifests import pin_origin
 
@@ -36,14 +36,14 @@ def lock_cuda(catalog: Catalog, cuda: Cuda, fetcher: Fetcher) -> CudaManifest:
     Windows's are added once they are asked for, and kept from then on.
     """
     with_windows = catalog.system == WINDOWS or _pins_windows(catalog.cuda_manifest_path(cuda))
-    origins = sorted({origin.key for origin in catalog.line_origins(cuda)})
+    origins = sorted({origin.key for origin in catalog.cuda_origins(cuda)})
     found = _CudaArchives(catalog, cuda, fetcher)
     toolchains = {LINUX: found.toolchains(LINUX), WINDOWS: {}}
     if with_windows:
         toolchains[WINDOWS] = found.toolchains(WINDOWS)
 
     if not toolchains[catalog.system]:
-        hint = f"Check that CUDA version in {catalog.line_folder(cuda) / TOOLKIT_FILE}."
+        hint = f"Check that CUDA version in {catalog.cuda_toml_folder(cuda) / TOOLKIT_FILE}."
         raise UsageError(f"No CPU has all three files of CUDA {cuda}.", hint)
     return CudaManifest(
         schema=1,
@@ -73,7 +73,7 @@ class _CudaArchives:
     def __init__(self, catalog: Catalog, cuda: Cuda, fetcher: Fetcher) -> None:
         self._cuda = cuda
         self._fetcher = fetcher
-        self._folder = catalog.line_folder(cuda)
+        self._folder = catalog.cuda_toml_folder(cuda)
         self._origins = catalog.toolkit.lines[str(cuda)]
 
     def toolchains(self, system: str) -> dict[str, _Toolchain]:

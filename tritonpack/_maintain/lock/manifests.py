@@ -16,8 +16,7 @@ from packaging.version import InvalidVersion, Version
 from ..._catalog import source_inputs
 from ..._catalog.catalog import C_COMPILER, Catalog, CatalogEntry
 from ..._catalog.fetch import Fetcher
-from ..._catalog.file_list import FileList, Hashes, listed_path, short_hash
-from ..._catalog.manifest import Artifact, Origin, RecipeManifest
+from ..._catalog.manifest import Artifact, FileList, Hashes, Origin, RecipeManifest, listed_path, short_hash
 from ..._catalog.recipe import Source
 from ..._errors import BadWheelError, FetchError
 from ..._system import parallel

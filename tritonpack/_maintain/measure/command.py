@@ -22,17 +22,16 @@ from ..._options.flags import recipe_choice
 from ..._options.groups import RecipeChoice, split
 from ..._options.values import Texts, texts
 from ..._report.console import Console, drift
-from ..._system import emulators, interpreters
+from ..._system import interpreters
 from ..._system.folders import scratch_folder, storage_errors, write_atomically
-from ..._system.interpreters import Interpreter
+from ..._system.interpreters import Interpreter, emulation_hint, supports_emulation
 from ..._system.store import Store
 from ..._text import changed_lines, decode
-from ..._triton.features import FEATURES, parse_feature
 from ..._triton.measurements import Support, Upstream
-from ..._triton.platform import LINUX, Platform
+from ..._triton.platform import FEATURES, LINUX, Platform, parse_feature
 from ..._triton.versions import Python
+from ..._verify.checks.running import find_interpreter
 from ..._verify.proof.sandbox import require_c_compiler
-from ..._verify.runners import find_interpreter
 from ..._wheels.tags import WheelTarget
 from ..matrix import Combination, combinations_of, show_combinations
 from .trials import UnpackedRelease
@@ -177,10 +176,10 @@ def _runnable_wheel(entry: CatalogEntry, named: Interpreter | None) -> _Runnable
         reason = found.reason
 
     first = next(iter(targets.values()))
-    can_emulate = first.python is not None and emulators.can_emulate(first.platform)
+    can_emulate = first.python is not None and supports_emulation(first.platform)
     hint = "Measure it on a machine that can load one."
     if can_emulate and named is None and entry.recipe.system != LINUX:
-        hint = emulators.how_to_get(Python.running(), first.platform)
+        hint = emulation_hint(Python.running(), first.platform)
     raise MissingProgramError(f"No wheel of {entry.title} can be run here: {reason}.", hint)
 
 

@@ -11,7 +11,7 @@ from ..._build.transforms.edit import edited_text
 from ..._catalog.build_record import launch_fallback_edit
 from ..._catalog.catalog import Catalog
 from ..._catalog.fetch import Fetcher
-from ..._catalog.pinned import line_files
+from ..._catalog.pinned import cuda_files
 from ..._errors import BadWheelError
 from ..._scan.contents import scan
 from ..._scan.shared import SharedScans
@@ -19,12 +19,11 @@ from ..._system import archives
 from ..._system.folders import private_folder
 from ..._system.interpreters import Interpreter
 from ..._text import shorten
-from ..._triton import amd
-from ..._triton.fit import COMMON_GPU
+from ..._triton.compatibility import COMMON_GPU
 from ..._triton.measurements import Abilities, Support, Upstream
-from ..._triton.nvidia.versions import Cuda
-from ..._triton.payload import Part
+from ..._triton.payload import AMD_GPUS, Part
 from ..._triton.platform import Gpu, Vendor, gpu_names
+from ..._triton.versions import Cuda
 from ..._verify.checks.fit import triton_in
 from ..._verify.checks.running import cross_compiler, oldest_driver, unpacked_triton
 from ..._verify.criteria import DEFAULT_TIMEOUT
@@ -72,7 +71,7 @@ class UnpackedRelease:
         needs = wheel.code.needs
         gpus = [row.gpu for row in self._catalog.toolkit.gpus]
         if needs.amd:
-            gpus += amd.GPUS
+            gpus += AMD_GPUS
         proof = self._prove(gpus, {}, features)
         if proof.first_launch_error:
             problem = f"a kernel compiles, but its call fails: {proof.first_launch_error}"
@@ -163,8 +162,8 @@ class UnpackedRelease:
                 _replace_file(site / installed_path(slot.path), data)
 
     def _nvidia_file(self, cuda_version: Cuda, part: Part) -> bytes:
-        file = line_files(self._catalog, cuda_version, self._wheel.target.platform)[part]
-        archive = self._fetcher.get(file.archive, self._catalog.line_folder(cuda_version))
+        file = cuda_files(self._catalog, cuda_version, self._wheel.target.platform)[part]
+        archive = self._fetcher.get(file.archive, self._catalog.cuda_toml_folder(cuda_version))
         return archives.read(archive, file.archive.filename, file.path)
 
     def _add_launch_fallback(self, site: Path) -> None:

@@ -23,16 +23,14 @@ from ..._scan.shared import SharedScans
 from ..._system.folders import append_text
 from ..._system.store import Store
 from ..._text import count, qualified, redact, size_text
-from ..._triton.features import feature_list
+from ..._triton.platform import feature_list
 from ..._verify.named_wheels import Finder, find_wheels, is_url, wheels_in
 from ..._wheels.tags import WheelTarget
 from . import reports
-from .pairing import current_wheels, highest_versions
-from .policy import DEFAULT_MAX_GROWTH, REGRESSIONS, Policy, regression_ids
+from .comparison import WheelSet, compare, compare_sets
+from .regressions import DEFAULT_MAX_GROWTH, REGRESSIONS, Policy, regression_ids
 from .results import Change, Difference, FailOn, Regression, SetDifference
-from .sets import WheelSet, compare_sets
-from .sides import Side, read_side
-from .wheels import compare
+from .sides import Side, current_wheels, highest_versions, read_side
 
 _TWO_OF_A_KIND = "diff takes two wheels, or two folders or sites."
 _FILES_SHOWN = 15

@@ -3,7 +3,7 @@
 from ..._report.document import Block, Document, Entry, Table
 from ..._report.writers import as_markdown
 from ..._text import count, qualified
-from ..._triton.features import feature_list
+from ..._triton.platform import feature_list
 from .results import Difference, Regression, SetDifference
 
 

@@ -11,8 +11,7 @@ from packaging.utils import canonicalize_name
 from packaging.version import InvalidVersion, Version
 
 from ..._triton.versions import Python
-from ..._wheels.markers import LAST_PATCH, marker_variables
-from ..._wheels.tags import WheelTarget
+from ..._wheels.tags import LAST_PATCH, WheelTarget, marker_variables
 from .sides import Side
 
 # Markers and Requires-Python are tried with each of these that a wheel supports.

@@ -12,8 +12,8 @@ from ..._report.console import Console, table
 from ..._text import count, listing
 from ..._verify.results import title_among
 from ..._verify.terminal import notable_checks, show_wheel, what_it_is, where_it_runs
-from .promotion import read_version
 from .run import IndexOptions, IndexReport, index
+from .sources import read_version
 from .withdrawal import Withdrawal
 
 _PROMOTING = "which of another site's wheels to add (default: all that are not yanked)"

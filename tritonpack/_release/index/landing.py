@@ -10,12 +10,9 @@ from packaging.version import Version
 from ..._catalog.catalog import Catalog
 from ..._catalog.site_listing import Published, SiteListing, newest_first
 from ..._report.pages import render
-from ..._triton.features import feature_list
-from ..._triton.nvidia.versions import Cuda, driver_meets
-from ..._triton.platform import Gpu, Machine, Platform
-from ..._triton.versions import meets, numbers
-from ..._wheels.markers import marker_for, system_marker_for
-from ..._wheels.tags import WheelTarget
+from ..._triton.platform import Gpu, Machine, Platform, feature_list
+from ..._triton.versions import Cuda, driver_meets, meets, numbers
+from ..._wheels.tags import WheelTarget, marker_for, system_marker_for
 
 # The Jetsons and the GB10 share a chip or a package with an Arm CPU.
 _GPUS_ONLY_ON_ARM = frozenset(str(Gpu.sm(number)) for number in (53, 62, 72, 87, 101, 110, 121))

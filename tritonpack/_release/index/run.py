@@ -24,7 +24,7 @@ from ..._scan.shared import SharedScans
 from ..._system.folders import held, storage_errors, write_atomically
 from ..._system.store import Store
 from ..._text import count, listing, redact
-from ..._triton.nvidia.versions import Cuda
+from ..._triton.versions import Cuda
 from ..._verify.criteria import Criteria
 from ..._verify.named_wheels import Finder, is_url
 from ..._verify.results import WheelReport
@@ -32,9 +32,8 @@ from ..._verify.run import verify_all
 from ..._verify.wheel import Verified, require_programs
 from ..._wheels.dist_info import MetadataFields
 from . import nightlies
-from .promotion import why_yanked
 from .site import missing_wheels, write_site
-from .sources import Candidate, Sources
+from .sources import Candidate, Sources, why_yanked
 from .withdrawal import Withdrawal, what_users_get
 
 

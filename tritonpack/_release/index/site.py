@@ -1,16 +1,46 @@
-"""Changing a site so that a reader never meets a page that links to a missing or partial file."""
+"""Writing a site and its PEP 503 pages, so that no page ever links to a missing or partial file."""
 
 import shutil
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
+from typing import NamedTuple
+from urllib.parse import quote
 
 from ..._catalog.catalog import Catalog
 from ..._catalog.documents import dump_json
-from ..._catalog.site_listing import LISTING_FILE, Published, SiteListing, changed_bytes, read_listing
+from ..._catalog.site_listing import LISTING_FILE, PACKS_INDEX, Published, SiteListing, changed_bytes, read_listing
 from ..._errors import UsageError
-from ..._system.folders import private_folder
-from ..._system.hashing import sha256_file
-from .pages import pages
+from ..._report.pages import render
+from ..._system.folders import CHECKSUMS_FILE, private_folder, render_checksums, sha256_file
+from ..._triton.versions import Cuda
+from .landing import landing
+
+
+class _Link(NamedTuple):
+    """A link on a page. An attribute that is None is left out."""
+
+    text: str
+    attributes: dict[str, str | None]
+
+
+class _Staging:
+    """Files that wait in a private folder, to be moved into a site in the order they were added."""
+
+    def __init__(self, site: Path, folder: Path) -> None:
+        self.site = site
+        self._folder = folder
+        self._waiting: dict[Path, Path] = {}
+
+    def file_for(self, path: str) -> Path:
+        """The file to write, so that it ends up at this path of the site."""
+        staged = self._folder / str(len(self._waiting))
+        self._waiting[self.site / path] = staged
+        return staged
+
+    def move_into_place(self) -> None:
+        for final, staged in self._waiting.items():
+            final.parent.mkdir(parents=True, exist_ok=True)
+            staged.replace(final)
 
 
 def write_site(site: Path, listing: SiteListing, wheels: Mapping[str, tuple[Path, bytes]], catalog: Catalog) -> None:
@@ -38,6 +68,34 @@ def write_site(site: Path, listing: SiteListing, wheels: Mapping[str, tuple[Path
     _delete_removed(site, before, listing)
 
 
+def missing_wheels(site: Path, listing: SiteListing) -> list[Published]:
+    """The wheels that a site links to in its own folder, and that are not there."""
+    return [wheel for wheel in listing.wheels if wheel.url is None and not (site / wheel.path).is_file()]
+
+
+def pages(listing: SiteListing, catalog: Catalog) -> Iterator[tuple[str, bytes]]:
+    """Render a site: paths and contents, each page before any that links to it.
+
+    A folder that has lost its last wheel gets empty pages, which replace those with dead links
+    wherever the site is uploaded.
+    """
+    indexes: dict[str, dict[str, list[Published]]] = {}
+    for path in listing.removed:
+        index, project, _ = path.split("/")
+        indexes.setdefault(index, {})[project] = []
+    for wheel in listing.wheels:
+        indexes.setdefault(wheel.index, {}).setdefault(wheel.project, []).append(wheel)
+
+    for index, projects in indexes.items():
+        links = []
+        for project, wheels in sorted(projects.items()):
+            yield from _project_pages(index, project, wheels)
+            if wheels:
+                links.append(_Link(project, {"href": f"{project}/"}))
+        yield f"{index}/index.html", render("links.html", title=_title(index), links=links)
+    yield "index.html", landing(listing, catalog)
+
+
 def _require_own_page(site: Path, page: str, before: SiteListing) -> None:
     """Refuse to replace a file in a folder where the site has never had a wheel."""
     folder = page.rpartition("/")[0]
@@ -62,31 +120,6 @@ def _delete_removed(site: Path, before: SiteListing, after: SiteListing) -> None
             file.unlink(missing_ok=True)
 
 
-def missing_wheels(site: Path, listing: SiteListing) -> list[Published]:
-    """The wheels that a site links to in its own folder, and that are not there."""
-    return [wheel for wheel in listing.wheels if wheel.url is None and not (site / wheel.path).is_file()]
-
-
-class _Staging:
-    """Files that wait in a private folder, to be moved into a site in the order they were added."""
-
-    def __init__(self, site: Path, folder: Path) -> None:
-        self.site = site
-        self._folder = folder
-        self._waiting: dict[Path, Path] = {}
-
-    def file_for(self, path: str) -> Path:
-        """The file to write, so that it ends up at this path of the site."""
-        staged = self._folder / str(len(self._waiting))
-        self._waiting[self.site / path] = staged
-        return staged
-
-    def move_into_place(self) -> None:
-        for final, staged in self._waiting.items():
-            final.parent.mkdir(parents=True, exist_ok=True)
-            staged.replace(final)
-
-
 def _stage_wheel(staging: _Staging, wheel: Published, file: Path, metadata: bytes) -> None:
     path = wheel.path
     copy = staging.site / path
@@ -95,3 +128,33 @@ def _stage_wheel(staging: _Staging, wheel: Published, file: Path, metadata: byte
     if sha256_file(copy) != wheel.sha256:
         raise changed_bytes([wheel])
     staging.file_for(f"{path}.metadata").write_bytes(metadata)
+
+
+def _title(index: str) -> str:
+    if index == PACKS_INDEX:
+        return "Packs of compiled kernels"
+    return f"Wheels for CUDA {Cuda.parse(index)}"
+
+
+def _project_pages(index: str, project: str, wheels: list[Published]) -> Iterator[tuple[str, bytes]]:
+    """The checksums and the page of one project in one index."""
+    folder = f"{index}/{project}"
+    hashes = {wheel.filename: wheel.sha256 for wheel in wheels}
+    yield f"{folder}/{CHECKSUMS_FILE}", render_checksums(hashes)
+    links = [_link_to(wheel) for wheel in wheels]
+    yield f"{folder}/index.html", render("links.html", title=f"Links for {project}", links=links)
+
+
+def _link_to(wheel: Published) -> _Link:
+    address = wheel.url or quote(wheel.filename)
+    attributes = {
+        "href": f"{address}#sha256={wheel.sha256}",
+        "data-requires-python": wheel.requires_python,
+        "data-upload-time": wheel.uploaded,
+        "data-yanked": wheel.yanked,
+    }
+    if wheel.metadata_sha256:
+        # PEP 714 renamed PEP 658's attribute; older installers know only the first name.
+        attributes["data-dist-info-metadata"] = f"sha256={wheel.metadata_sha256}"
+        attributes["data-core-metadata"] = f"sha256={wheel.metadata_sha256}"
+    return _Link(wheel.filename, attributes)

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Annotated, Any
 
-from ..._kernels.pack.command import pack_summary
+from ..._catalog.pack_record import pack_summary
 from ..._options import flags
 from ..._options.flag import Flag, public
 from ..._options.flags import environment_choice

@@ -25,12 +25,12 @@ from ..._explain.remedies.actions import (
     wheel_of,
 )
 from ..._system.conda import CondaPackage, CondaPrefix
-from ..._triton.nvidia.versions import Cuda
 from ..._triton.platform import LINUX
+from ..._triton.versions import Cuda
 from .environment import Environment
 from .installed import conda_owner
+from .reinstall import situation_of
 from .results import CheckResult
-from .wanted import situation_of
 
 # Before that, conda-forge has no package with a ptxas.
 _FIRST_MAJOR_WITH_PTXAS = 12

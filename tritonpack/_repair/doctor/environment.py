@@ -4,7 +4,7 @@ import os
 import re
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, Unpack
 
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
@@ -13,16 +13,16 @@ from ..._catalog.build_record import BUILD_RECORD_FILE, BuildRecord, parse_build
 from ..._catalog.catalog import Catalog
 from ..._catalog.choice import Demand, pinned_triton
 from ..._errors import BadWheelError, UsageError
+from ..._guest.common.job import Job
 from ..._system import process
 from ..._system.conda import CondaPackage, CondaPrefix
 from ..._system.probes import Outcome, Probe
 from ..._text import shorten
 from ..._triton.code import TritonCode, read_source, shows_needs
-from ..._triton.fit import Compatibility, Triton
-from ..._triton.nvidia.versions import Cuda
+from ..._triton.compatibility import Compatibility, Triton
 from ..._triton.payload import Slot, needed_files
 from ..._triton.platform import Gpu, Machine, Platform, Vendor
-from ..._triton.versions import Python, numbers, series, without_cuda_label
+from ..._triton.versions import Cuda, Python, numbers, series, without_cuda_label
 from ..._wheels.installed import Distribution, installed_into
 from .installed import (
     CondaOwner,
@@ -86,7 +86,7 @@ class Environment:
         }
         return Probe(name, self.interpreter, variables, self.scratch, timeout=_PROBE_TIMEOUT)
 
-    def run_probe(self, name: str, step: str, **job: object) -> Outcome:
+    def run_probe(self, name: str, step: str, **job: Unpack[Job]) -> Outcome:
         """Run one step of a probe."""
         return self.probe(name).run([step], **job)[step]
 
@@ -239,7 +239,7 @@ class Environment:
     @cached_property
     def windows_choices(self) -> dict[str, str | None]:
         """What triton-windows would pick: a `toolkit`, a `compiler`, and the C++ `runtime`."""
-        job = {"triton": str(self.triton), "safe": self.can_import}
+        job: Job = {"triton": str(self.triton), "safe": self.can_import}
         return self.run_probe("doctor.windows_choices", "choices", **job).value or {}
 
     @cached_property

@@ -5,11 +5,10 @@ from collections.abc import Iterable, Iterator
 
 from ..._catalog.choice import compatible_cuda_versions
 from ..._explain.remedies.actions import Note, Remedy, UnsetVariable, wheel_of
-from ..._triton.features import feature_list
-from ..._triton.nvidia.versions import Cuda
+from ..._triton.compatibility import Cause, Verdict
 from ..._triton.payload import PTXAS
-from ..._triton.platform import Gpu, Machine, Vendor
-from ..._triton.verdict import Cause, Verdict
+from ..._triton.platform import Gpu, Machine, Vendor, feature_list
+from ..._triton.versions import Cuda
 from . import reinstall
 from .cache_checks import compiled_graphs
 from .environment import Environment

@@ -97,8 +97,8 @@ class Inspector:
         """The driver's names for the machine's GPUs. A flag that says only `sm_90` names none."""
         asked = self.options.machine
         names = split(asked.gpu)
-        if asked.pair is not None:
-            names.append(asked.pair.rpartition(":")[0])
+        if asked.gpu_and_driver is not None:
+            names.append(asked.gpu_and_driver.rpartition(":")[0])
         if not names:
             return self.here.products
         if any(Gpu.of_target(name) for name in names):

@@ -14,8 +14,8 @@ from .. import journal
 from . import reinstall
 from .environment import SMALL_PACKAGES, Environment
 from .python_path import is_from_python_path, remove_from_python_path
+from .reinstall import meets_pin, required_version
 from .results import NO_SAFE_TRITON, CheckResult, passed, problem, skipped
-from .wanted import meets_pin, required_version
 
 # The interpreter keeps a number as an array of one element, which NumPy 2.4 no longer converts.
 _NUMPYS_REFUSAL = "only 0-dimensional arrays can be converted"

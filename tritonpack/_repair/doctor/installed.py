@@ -26,7 +26,7 @@ from ..._catalog.pack_record import (
 from ..._errors import BadWheelError
 from ..._system import parallel
 from ..._system.conda import CondaPackage, CondaPrefix
-from ..._system.hashing import sha256_file
+from ..._system.folders import sha256_file
 from ..._triton.platform import WINDOWS, Platform
 from ..._wheels.dist_info import Row, hex_digest
 from ..._wheels.installed import Distribution, installed_into, requiring
@@ -88,7 +88,7 @@ def conda_owner(site: Path, name: str) -> CondaOwner | None:
     package = prefix.owner_of(site / name / "__init__.py")
     if package is None:
         return None
-    rows = package.rows_under(prefix.place_of(site))
+    rows = package.rows_under(prefix.relative_path(site))
     owners = [claimant for claimant in installed_into(site, name) if claimant.owns(name)]
     for owner in owners:
         if _is_condas(owner, rows):

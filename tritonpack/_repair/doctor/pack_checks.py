@@ -110,7 +110,7 @@ def _check_triton(env: Environment, records: Sequence[PackRecord]) -> CheckResul
         not_compared = NO_SAFE_TRITON
     elif comparable:
         targets = sorted({target for record in comparable for target in _targets_in_use(env, record)})
-        digests = env.probe("doctor.packs").run(["triton", *targets], stand_ins=_STUBBED_PACKAGES)
+        digests = env.probe("doctor.packs").run(["triton", *targets], stub_packages=_STUBBED_PACKAGES)
         for record in comparable:
             problems += _other_builds(env, record, digests)
         for outcome in digests.values():
@@ -155,7 +155,7 @@ def _digest_with_torchs_ptxas(env: Environment, target: str) -> str | None:
         return None
     probe = env.probe("doctor.packs")
     probe = probe._replace(env={**probe.env, "TRITON_PTXAS_PATH": chosen.value})
-    digest: str | None = probe.run([target], stand_ins=_STUBBED_PACKAGES)[target].value
+    digest: str | None = probe.run([target], stub_packages=_STUBBED_PACKAGES)[target].value
     return digest
 
 

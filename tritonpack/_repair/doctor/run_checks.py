@@ -18,7 +18,7 @@ def check_launch(env: Environment, here: LocalGpus) -> CheckResult:
         return skipped("gpu.launch", here.why_none)
     if not env.can_import:
         return skipped("gpu.launch", NO_SAFE_TRITON)
-    outcome = env.run_probe("proof.launch", "launch", stand_ins=["torch"])
+    outcome = env.run_probe("proof.launch", "launch", stub_packages=["torch"])
     if outcome.ok:
         device = outcome.value["device"]
         return passed("gpu.launch", f"a kernel ran on {device} and gave the right numbers")

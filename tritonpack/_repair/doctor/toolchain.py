@@ -10,9 +10,9 @@ from typing import NamedTuple
 from ..._explain.remedies.actions import AddToPath, Note, Remedy
 from ..._system import process
 from ..._triton.code import Behaviour
-from ..._triton.nvidia.versions import Cuda
 from ..._triton.payload import HEADER_FILE
 from ..._triton.platform import WINDOWS
+from ..._triton.versions import Cuda
 from .environment import Environment, cuda_version_of_ptxas
 
 _CONDAS_TARGETS = {"x86_64": "x86_64-linux", "aarch64": "sbsa-linux"}

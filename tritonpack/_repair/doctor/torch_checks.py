@@ -10,13 +10,13 @@ from ..._explain.remedies.actions import Note, Remedy, SetVariable
 from ..._explain.remedies.wheels import new_torch
 from ..._system.probes import Outcome
 from ..._text import shorten
-from ..._triton.nvidia.versions import Cuda
 from ..._triton.platform import gpu_list
 from ..._triton.torch_builds import OLDEST_FOR_INDUCTOR, TorchBuild
+from ..._triton.versions import Cuda
 from .conda_remedies import reinstall_package
 from .environment import Environment
+from .reinstall import situation_of
 from .results import NO_DRIVER, NO_GPU, CheckResult, passed, problem, skipped
-from .wanted import situation_of
 
 _IDS = ("torch.import", "torch.cuda", "torch.gpu", "torch.driver", "torch.inductor")
 
@@ -115,7 +115,7 @@ def _check_gpus(env: Environment, build: TorchBuild) -> CheckResult:
     if not gpus:
         return skipped("torch.gpu", NO_GPU)
     basis = "" if build.measured else ", by estimate"
-    if unsupported := build.unserved(env.machine):
+    if unsupported := build.unsupported_gpus(env.machine):
         title = f"torch {env.torch_version}, built for CUDA {build.cuda}"
         shown = ", ".join(env.catalog.toolkit.describe(gpu) for gpu in unsupported)
         return problem("torch.gpu", f"{title}, has no code for {shown}{basis}", _other_torch(env))

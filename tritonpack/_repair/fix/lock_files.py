@@ -10,11 +10,10 @@ from urllib.parse import unquote
 
 from ..._explain.remedies.actions import InstallBuilt, InstallTriton
 from ..._explain.remedies.shells import Shell, Terminal
-from ..._system.hashing import sha256_file
+from ..._system.folders import sha256_file
 from ..._text import decode, listing
 from ..._triton.platform import LINUX, WINDOWS, Platform
-from ..._wheels.markers import marker_for, system_marker_for
-from ..._wheels.tags import WheelTarget
+from ..._wheels.tags import WheelTarget, marker_for, system_marker_for
 from ..doctor.environment import Environment
 
 _MARKER_OF_TRITON = re.compile(

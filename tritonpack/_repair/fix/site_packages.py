@@ -12,7 +12,7 @@ import installer
 from installer.destinations import SchemeDictionaryDestination
 from installer.sources import WheelFile
 
-from ..._system.hashing import sha256_file
+from ..._system.folders import sha256_file
 from ..._triton.platform import WINDOWS, Platform
 from ..._wheels.installed import Distribution
 from ..._wheels.zip_reader import ZipReader

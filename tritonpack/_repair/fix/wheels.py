@@ -9,6 +9,7 @@ from pathlib import Path
 from packaging.requirements import Requirement
 
 from ..._build.assemble.metadata import wheel_filename
+from ..._build.options import BuildOptions
 from ..._build.results import Failure
 from ..._build.run import build
 from ..._catalog.catalog import Catalog
@@ -19,7 +20,7 @@ from ..._catalog.requirements import best_link
 from ..._errors import BadWheelError, TritonpackError
 from ..._events import Listener
 from ..._explain.remedies import actions
-from ..._options.groups import BuildOptions, CheckOptions, RecipeChoice, TargetChoice
+from ..._options.groups import CheckOptions, RecipeChoice, TargetChoice
 from ..._system.folders import link_or_copy
 from ..._system.store import Store, key_of
 from ..._triton.platform import Machine, gpu_names

@@ -6,8 +6,7 @@ from ..._report.results import Check
 from ..._scan.contents import Contents
 from ..._text import count, listing
 from ..._triton.platform import Gpu, Vendor, gpu_list
-from ..proof.extras import Extra
-from ..proof.run import Proof
+from ..proof.run import Extra, Proof
 from ..proof.user_kernels import CompiledSource
 from .register import failed, passed, skipped, warned
 
@@ -53,7 +52,7 @@ def check_proof(
 
 
 def _check_imports(proof: Proof, wheel: Contents) -> Check:
-    needed = {name.partition(".")[0] for name in proof.stood_in}
+    needed = {name.partition(".")[0] for name in proof.stubbed}
     undeclared = sorted(needed - wheel.requirements)
     if not undeclared:
         return passed("compile.import")

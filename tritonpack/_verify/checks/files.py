@@ -19,13 +19,11 @@ from packaging.utils import canonicalize_name
 
 from ..._catalog.build_record import BuildRecord, Edit, Minimal, Slim, Stamp, Standalone, Transform
 from ..._catalog.catalog import Catalog, CatalogEntry
-from ..._catalog.file_list import ENTRY_POINTS, FileList, Hashes, listed_path, short_hash
+from ..._catalog.manifest import ENTRY_POINTS, FileList, Hashes, listed_path, short_hash
 from ..._report.results import Check
 from ..._scan.contents import Contents
 from ..._text import listing
-from ..._triton import amd
-from ..._triton.optional_parts import optional_parts
-from ..._triton.payload import NEW_FOLDER, OLD_FOLDER, is_nvidia_file
+from ..._triton.payload import AMD_BACKEND, NEW_FOLDER, OLD_FOLDER, is_nvidia_file, optional_parts
 from ..._triton.versions import series, without_cuda_label
 from .fit import triton_in
 from .register import failed, passed, skipped, warned
@@ -222,7 +220,7 @@ class _Comparison:
 
     def _has_vendor_of(self, path: str) -> bool:
         """Whether the wheel has the backend that a file belongs to, if it belongs to one."""
-        if f"/{amd.BACKEND}/" in path or "/extra/hip/" in path:
+        if f"/{AMD_BACKEND}/" in path or "/extra/hip/" in path:
             return self._wheel.code.amd_backend is not None
         if f"/{NEW_FOLDER}/" in path or f"/{OLD_FOLDER}/" in path or "/extra/cuda/" in path:
             return self._wheel.code.layout is not None

@@ -7,12 +7,11 @@ from ..._catalog.catalog import Catalog
 from ..._report.results import Check
 from ..._scan.contents import Contents
 from ..._text import shorten
-from ..._triton.fit import Triton
+from ..._triton.compatibility import Cause, Triton, Verdict, gpus_in_question
 from ..._triton.measurements import Abilities
-from ..._triton.nvidia.files import CudaHeader
-from ..._triton.nvidia.versions import Cuda
 from ..._triton.platform import Gpu, Machine, Vendor, gpu_list
-from ..._triton.verdict import Cause, Verdict, gpus_in_question
+from ..._triton.vendor_files import CudaHeader
+from ..._triton.versions import Cuda
 from ..criteria import Criteria
 from .payload import assembler_damage
 from .register import failed, passed, skipped, unless_any, warned

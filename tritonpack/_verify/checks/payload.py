@@ -11,14 +11,27 @@ from ..._errors import BadWheelError, UsageError
 from ..._report.results import Check
 from ..._scan.contents import Contents
 from ..._text import listing
-from ..._triton import amd
 from ..._triton.code import MAX_SOURCE_BYTES, Behaviour
-from ..._triton.fit import Triton
+from ..._triton.compatibility import Triton
 from ..._triton.nvidia import standalone
-from ..._triton.nvidia.versions import Cuda
-from ..._triton.optional_parts import AMD_CODE_GENERATOR, DISASSEMBLERS
-from ..._triton.payload import HEADER_FILE, NEW_FOLDER, PTXAS, SECOND_PTXAS, Layout, Part, program_path
+from ..._triton.payload import (
+    AMD_BACKEND,
+    AMD_CODE_GENERATOR,
+    AMD_CODE_GENERATOR_FILE,
+    AMD_DEVICE_LIBRARIES,
+    AMD_DRIVER_FILES,
+    AMD_LINKER,
+    DISASSEMBLERS,
+    HEADER_FILE,
+    NEW_FOLDER,
+    PTXAS,
+    SECOND_PTXAS,
+    Layout,
+    Part,
+    program_path,
+)
 from ..._triton.platform import LINUX, WINDOWS
+from ..._triton.versions import Cuda
 from ..._wheels.file_facts import FileFacts
 from ..._wheels.zip_reader import installs_executable
 from .register import failed, passed, skipped, unless_any, warned
@@ -57,7 +70,7 @@ def check_manifest(
     if cuda is None:
         return _check_is_published(wheel, entry)
     try:
-        verdict = catalog.compatibility(triton, entry).with_line(cuda)
+        verdict = catalog.compatibility(triton, entry).with_cuda(cuda)
         toolchain = toolchain_for(catalog, cuda, triton.platform, verdict)
     except UsageError as error:
         return failed("payload.manifest", error.message, error.hint)
@@ -134,23 +147,23 @@ def _check_amd(wheel: Contents, left_out: Collection[str]) -> Check:
     if backend is None:
         return skipped("payload.amd", "the wheel has no AMD backend")
     folder = f"{wheel.code.package}/{backend}"
-    if backend == amd.BACKEND:
+    if backend == AMD_BACKEND:
         libraries = f"{folder}/lib"
-        driver_files = [f"{folder}/{name}" for name in amd.DRIVER_FILES]
+        driver_files = [f"{folder}/{name}" for name in AMD_DRIVER_FILES]
     else:  # The older layout.
         libraries = f"{folder}/lib/bitcode"
         driver_files = []
 
     problems: list[str] = []
-    for name in amd.DEVICE_LIBRARIES:
+    for name in AMD_DEVICE_LIBRARIES:
         problems += _bitcode_problems(wheel, f"{libraries}/{name}")
     if wheel.target.platform.system == LINUX:  # triton-windows works without HIP's headers.
         absent = [path for path in driver_files if path not in wheel.archive.files]
         problems += [f"{path} is missing" for path in absent]
         loads_generator = wheel.code.has(Behaviour.LOADS_AMD_CODE_GENERATOR)
         if loads_generator and AMD_CODE_GENERATOR not in left_out:
-            problems += _library_problems(wheel, f"{folder}/lib/{amd.CODE_GENERATOR}")
-    linker = wheel.archive.files.get(f"{folder}/{amd.LINKER}")
+            problems += _library_problems(wheel, f"{folder}/lib/{AMD_CODE_GENERATOR_FILE}")
+    linker = wheel.archive.files.get(f"{folder}/{AMD_LINKER}")
     if linker is not None and not installs_executable(linker):
         problems.append(f"{linker.filename} installs as not executable")
     return unless_any("payload.amd", problems)

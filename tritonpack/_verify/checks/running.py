@@ -13,29 +13,22 @@ from ..._errors import MissingProgramError
 from ..._report.results import Check
 from ..._scan.contents import Contents
 from ..._simulator.machine import DriverDescription, newest_driver
-from ..._system.emulators import QEMU
-from ..._system.interpreters import Interpreter
+from ..._system import interpreters
+from ..._system.interpreters import QEMU, Interpreter
 from ..._system.machine import find_gpus
-from ..._triton import amd
-from ..._triton.features import FEATURES
-from ..._triton.fit import COMMON_GPU, Compatibility
+from ..._triton.compatibility import COMMON_GPU, Compatibility, Verdict, gpus_in_question
 from ..._triton.measurements import Abilities
-from ..._triton.nvidia.versions import Cuda
-from ..._triton.optional_parts import PROFILER
-from ..._triton.payload import PTXAS
-from ..._triton.platform import Gpu, Vendor
-from ..._triton.verdict import Verdict, gpus_in_question
-from ..._triton.versions import series
+from ..._triton.payload import AMD_GPUS, PROFILER, PTXAS
+from ..._triton.platform import FEATURES, LINUX, WINDOWS, Gpu, Platform, Vendor
+from ..._triton.versions import Cuda, series
 from ..._wheels.dist_info import installed_path
 from ..._wheels.tags import WheelTarget
 from ..criteria import Criteria
 from ..proof import zig
-from ..proof.extras import Extra
-from ..proof.run import prove
+from ..proof.run import Extra, prove
 from ..proof.sandbox import Sandbox, UnpackedTriton, require_c_compiler, users_package_variables
 from ..proof.user_kernels import UserKernels
 from ..results import KernelResult
-from ..runners import find_interpreter, is_slow
 from . import compile, fit
 from .register import failed, passed, skipped
 
@@ -44,12 +37,46 @@ _MACHINE_VARIABLES = ("CUDA_VISIBLE_DEVICES", "TRITON_LIBCUDA_PATH", "LIBRARY_PA
 _MODEL_TIMEOUT = 900
 
 
+class CannotRun(NamedTuple):
+    """Why a wheel's code cannot be run here."""
+
+    reason: str
+
+
 class RunResult(NamedTuple):
     """The checks that ran a wheel, the GPUs and features that worked, and the user's kernels' results."""
 
     checks: list[Check]
     abilities: Abilities
     kernels: list[KernelResult]
+
+
+def find_interpreter(
+    target: WheelTarget,
+    named: Interpreter | None = None,
+    standalone: bool = False,
+) -> Interpreter | CannotRun:
+    """An interpreter that can load the wheel. If one is `named`, no other is looked for."""
+    if target.python is None:
+        return CannotRun("this is not a CPython wheel")
+    if named is not None:
+        if named.platform != target.platform:
+            return CannotRun(f"--interpreter is for {named.platform}, not {target.platform}")
+        if not target.supports(named.python):
+            return CannotRun(f"--interpreter is Python {named.python}, not {target.python}")
+        return named
+    if target.platform != Platform.running() or target.platform.system not in (LINUX, WINDOWS):
+        return CannotRun(f"this machine cannot run a wheel for {target.platform} by itself")
+    found = interpreters.find(*target.python, target.platform.arch, target.stable_abi)
+    if found is not None and (found.has_headers or standalone or found == interpreters.running()):
+        return found
+    missing = f"no Python {target.python} with its C headers was found"
+    return CannotRun(f"{missing}; name one with --interpreter")
+
+
+def is_slow(interpreter: Interpreter) -> bool:
+    """Whether each compile takes so long that features are tried only when they are asked for."""
+    return interpreter.emulator is not None and interpreter.emulator.name == QEMU
 
 
 def require_programs(criteria: Criteria, targets: Iterable[WheelTarget]) -> None:
@@ -70,7 +97,7 @@ def unpacked_triton(wheel: Contents, catalog: Catalog) -> UnpackedTriton:
     return UnpackedTriton(
         package=wheel.code.import_name,
         slots=slots,
-        stand_ins=wheel.packages_to_stub(catalog),
+        stub_packages=wheel.packages_to_stub(catalog),
         standalone=bool(wheel.code.prebuilt_modules),
     )
 
@@ -218,7 +245,7 @@ def _promised_gpus(wheel: Contents, expected: Verdict, criteria: Criteria) -> se
 
 def _gpus_to_try(wheel: Contents, expected: Verdict, promised: set[Gpu]) -> list[Gpu]:
     can_compile = {Vendor.NVIDIA: bool(wheel.slots), Vendor.AMD: wheel.code.needs.amd}
-    candidates = {*promised, *expected.worth_proving, *amd.GPUS}
+    candidates = {*promised, *expected.worth_proving, *AMD_GPUS}
     return sorted(gpu for gpu in candidates if can_compile[gpu.vendor])
 
 

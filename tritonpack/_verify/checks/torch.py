@@ -9,7 +9,7 @@ from ..._catalog.pack_record import requirement_of
 from ..._catalog.torch import Torch, pin_text
 from ..._report.results import Check
 from ..._text import listing
-from ..._triton.nvidia.versions import Cuda
+from ..._triton.versions import Cuda
 from ..._wheels.tags import WheelTarget
 from ..results import WheelReport
 from .register import failed, passed, skipped, warned

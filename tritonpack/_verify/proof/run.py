@@ -1,17 +1,23 @@
-"""The proof: import the wheel, call a kernel for NVIDIA's GPUs, and compile one for AMD's."""
+"""The proof: import the wheel, call a kernel for NVIDIA's GPUs, and compile one for AMD's.
+
+The extras are what a Triton offers besides one plain call of a kernel. Each is used once, in a step of its own.
+"""
 
 import re
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
+from enum import StrEnum
+from typing import Literal, NamedTuple
 
+from ..._simulator.machine import DriverDescription
 from ..._system import parallel
 from ..._system.probes import Outcome
 from ..._text import listing
 from ..._triton.measurements import Abilities
 from ..._triton.platform import Gpu, Vendor
-from . import extras
-from .extras import Extra, ExtraResult
 from .sandbox import Sandbox
+
+_HOPPER = Gpu.sm(90)
 
 _MAX_PROCESSES = 4  # Each one pays for importing Triton and hashing libtriton.
 _FOREIGN_PTXAS = "a cubin came out, but the wheel's own ptxas was not asked for this GPU"
@@ -20,13 +26,35 @@ _WINDOWS_CRASH = re.compile(r"error code (32212\d{5}|-10737\d{5})")
 _HEADER_NOT_FOUND = re.compile(r"(?<![\w/])cuda\.h'?(: No such file| file not found)")
 
 
+class Extra(StrEnum):
+    """In the order in which they run. The last two leave their process unfit to compile."""
+
+    ARGUMENTS = "arguments"
+    DESCRIPTORS = "descriptors"
+    AOT = "aot"
+    GLUON = "gluon"
+    LIBDEVICE = "libdevice"
+    PROFILER = "profiler"
+    INTERPRETER = "interpreter"
+
+
+_NEED_NO_GPU = (Extra.PROFILER, Extra.INTERPRETER)
+
+
+class ExtraResult(NamedTuple):
+    """What became of one extra. `message` says what was done, why nothing was, or what failed."""
+
+    status: Literal["pass", "skip", "fail"]
+    message: str
+
+
 @dataclass
 class Proof:
     """What a proof saw. An error is empty where a step passed, and absent where it did not run."""
 
     import_error: str = ""
     # The packages that the import got stubs for.
-    stood_in: Sequence[str] = ()
+    stubbed: Sequence[str] = ()
     kernel_errors: dict[Gpu, str] = field(default_factory=dict)
     # The GPUs whose error is a crash or a hang of the compiler's, or a crash of ptxas's.
     compiler_died: set[Gpu] = field(default_factory=set)
@@ -78,13 +106,13 @@ def prove(
     steps = ["driver"] if header else []
     steps += [_kernel_step(gpu) for gpu in gpus]
     # The extras share these processes, so their GPU is chosen before it is known to work.
-    steps += extras.steps(wanted_extras, gpus, sandbox.driver).values()
+    steps += _extra_steps(wanted_extras, gpus, sandbox.driver).values()
     outcomes = _run(sandbox, steps or ["import"])
     if not outcomes["import"].ok:
         return Proof(import_error=sandbox.error_of(outcomes["import"]))
 
     kernels = {gpu: outcomes[_kernel_step(gpu)] for gpu in gpus}
-    proof = Proof(stood_in=outcomes["import"].value)
+    proof = Proof(stubbed=outcomes["import"].value)
     _add_kernel_errors(proof, sandbox, kernels)
     if header:
         proof.header_tried = True
@@ -102,6 +130,37 @@ def prove(
     if not any(outcome.hung for outcome in kernels.values()):
         proof.extra_results = _extra_results(sandbox, wanted_extras, proof.compiled, outcomes)
     return proof
+
+
+def _extra_steps(
+    wanted: Collection[Extra],
+    gpus: Sequence[Gpu],
+    driver: DriverDescription,
+) -> dict[Extra, str]:
+    """The probe's step for each extra that can be used with one of these GPUs."""
+    in_order = [extra for extra in Extra if extra in wanted]
+    nvidia_gpus = [gpu for gpu in gpus if gpu.vendor is Vendor.NVIDIA]
+    if not nvidia_gpus:
+        return {extra: f"use_{extra}" for extra in in_order if extra in _NEED_NO_GPU}
+    gpu = _best_gpu(nvidia_gpus, driver)
+    return {extra: f"use_{extra}:{gpu}" for extra in in_order}
+
+
+def _best_gpu(gpus: Sequence[Gpu], driver: DriverDescription) -> Gpu:
+    """Hopper, if the driver can make its tensor maps. Else the nearest GPU, an older one first."""
+    if _HOPPER in gpus and "cuTensorMapEncodeTiled" in driver.exports:
+        return _HOPPER
+    older = [gpu for gpu in gpus if gpu < _HOPPER]
+    return max(older, default=min(gpus))
+
+
+def _extra_result(outcome: Outcome, sandbox: Sandbox) -> ExtraResult:
+    """Read the outcome of an extra's step."""
+    if not outcome.ok:
+        return ExtraResult("fail", sandbox.error_of(outcome))
+    if "not_tried" in outcome.value:
+        return ExtraResult("skip", outcome.value["not_tried"])
+    return ExtraResult("pass", outcome.value["done"])
 
 
 def _kernel_step(gpu: Gpu) -> str:
@@ -187,7 +246,7 @@ def _extra_results(
     earlier: dict[str, Outcome],
 ) -> dict[Extra, ExtraResult]:
     """What became of each extra. If its GPU turned out not to work, it gets one that does."""
-    steps = extras.steps(wanted, working, sandbox.driver)
+    steps = _extra_steps(wanted, working, sandbox.driver)
     not_yet_run = [step for step in steps.values() if step not in earlier]
     outcomes = earlier | _run(sandbox, not_yet_run)
-    return {extra: extras.result_of(outcomes[step], sandbox) for extra, step in steps.items()}
+    return {extra: _extra_result(outcomes[step], sandbox) for extra, step in steps.items()}

@@ -15,8 +15,7 @@ from ..._guest.common.job import Job
 from ..._resources import PACKAGE
 from ..._simulator.machine import DriverDescription, Simulator
 from ..._system import process
-from ..._system.emulators import host_path, runs_under_wine
-from ..._system.interpreters import Interpreter
+from ..._system.interpreters import Interpreter, host_path, runs_under_wine
 from ..._system.probes import Outcome, Probe
 from ..._text import shorten
 from ..._triton.payload import Slot
@@ -91,7 +90,7 @@ class Watcher:
             return [str(assembler)]
         # ptxas needs libgcc_s, which a cross C library lacks and the Python's own environment has.
         libraries = Path(self._interpreter.path).resolve().parent.parent / "lib"
-        return ["/usr/bin/env", f"LD_LIBRARY_PATH={libraries}", *emulator.words, str(assembler)]
+        return ["/usr/bin/env", f"LD_LIBRARY_PATH={libraries}", *emulator.argv, str(assembler)]
 
     def take_assembled_gpus(self) -> set[Gpu]:
         """The GPUs that the wheel's own assemblers were asked for since the last call."""
@@ -148,13 +147,13 @@ def users_package_variables() -> dict[str, str]:
 class UnpackedTriton(NamedTuple):
     """The Triton to run. `slots` have their paths in site-packages.
 
-    Only the packages in `stand_ins` get stubs. A Triton that is `standalone`
+    Only the packages in `stub_packages` get stubs. A Triton that is `standalone`
     gets no compiler, no program on PATH and no help in finding the driver.
     """
 
     package: str
     slots: Mapping[str, Slot]
-    stand_ins: Sequence[str]
+    stub_packages: Sequence[str]
     standalone: bool
 
 
@@ -236,7 +235,7 @@ class Sandbox:
         job: Job = {
             "site": str(self.site),
             "package": self.triton.package,
-            "stand_ins": self.triton.stand_ins,
+            "stub_packages": self.triton.stub_packages,
         }
         if self._on_windows:
             job["windows"] = {

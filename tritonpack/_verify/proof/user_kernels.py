@@ -119,7 +119,7 @@ class UserKernels(NamedTuple):
             cache_name=self.digest[:16],
             package=self.sandbox.triton.package,
             site=self.sandbox.site,
-            stand_ins=self.sandbox.triton.stand_ins,
+            stub_packages=self.sandbox.triton.stub_packages,
             compile_only=is_cache or gpu.vendor is Vendor.AMD,
             raises_errors=not is_cache,
         )

@@ -8,8 +8,9 @@ import pytest
 
 from tritonpack import TritonpackError
 from tritonpack._kernels.rehearse.baseline import apply_baseline, read_baseline
-from tritonpack._kernels.rehearse.report.terminal import show_rehearsal
-from tritonpack._kernels.rehearse.schema import Place, StoppedTest
+from tritonpack._kernels.rehearse.report.formats import show_rehearsal
+from tritonpack._kernels.rehearse.schema import StoppedTest
+from tritonpack._report.results import SourceLocation
 
 from ....support.rehearsals import report, too_big, uncompiled, variant
 
@@ -49,7 +50,7 @@ def test_another_file_is_refused():
 
 
 def test_a_failure_stays_known_when_only_its_surroundings_change():
-    earlier = report(too_big(key="a", source=Place("C:\\old\\kernels.py", 3)))
+    earlier = report(too_big(key="a", source=SourceLocation("C:\\old\\kernels.py", 3)))
     for now in (too_big(key="b"), too_big(gpu="4090"), too_big(triton="3.7.0"), too_big(needs=140000)):
         result = since(earlier, report(now))
         assert result.ok and result.variants[0].in_baseline and not result.cured
@@ -63,8 +64,8 @@ def test_any_other_failure_is_new():
         too_big(num_warps=4),
         too_big(constants={"BM": "64"}),
         too_big(arguments={"a": "*fp32"}),
-        too_big(source=Place("other.py", 14)),
-        too_big(source=Place("copy/kernels.py", 14)),
+        too_big(source=SourceLocation("other.py", 14)),
+        too_big(source=SourceLocation("copy/kernels.py", 14)),
         uncompiled(),
     ):
         result = since(report(too_big()), report(too_big(), now))

@@ -4,6 +4,7 @@ import json
 import os
 import subprocess
 from pathlib import Path
+from types import SimpleNamespace
 from xml.etree import ElementTree
 
 import jsonschema
@@ -12,7 +13,8 @@ import yaml
 
 import tritonpack
 from tritonpack._cli.main import main
-from tritonpack._kernels.rehearse.schema import Place, StoppedTest
+from tritonpack._kernels.rehearse.schema import StoppedTest
+from tritonpack._report.results import SourceLocation
 
 from ....support.cli import run
 from ....support.rehearsals import report, too_big, uncompiled, variant
@@ -29,11 +31,11 @@ def engine(monkeypatch):
     def answer_with(result):
         asked = []
 
-        def rehearse(command, options, listener):
-            asked.append((command, options))
+        def rehearse(command, **kwargs):
+            asked.append((command, SimpleNamespace(**kwargs)))
             return result
 
-        monkeypatch.setattr("tritonpack._kernels.rehearse.run.rehearse", rehearse)
+        monkeypatch.setattr("tritonpack._kernels.rehearse.command._run_rehearsals", rehearse)
         return asked
 
     return answer_with
@@ -68,7 +70,7 @@ def test_the_arguments_after_the_dashes_are_the_commands_alone(engine):
         ("-- pytest --gpu T4", "required: --gpu.\nhint: For example"),
         ("--gpu T4 --htm x -- pytest", "Did you mean '--html'?"),
         ("--gpu T4 --python a --interpreter b -- pytest", "Give one of them"),
-        ("--gpu T4 --junit recipes -- pytest", "no place for a report"),
+        ("--gpu T4 --junit recipes -- pytest", "cannot be a report's file"),
         ("--gpu T4 --html /dev/null/page.html -- pytest", "is not a folder"),
         ("--gpu T4 --baseline x --html ./x -- pytest", "named twice"),
     ],
@@ -112,7 +114,7 @@ def test_the_table_and_a_failure(shown):
 
 
 def test_namesakes_stay_apart_and_a_large_table_fits(shown):
-    variants = [variant(source=Place("lib/a/ops.py", 1)), too_big(source=Place("lib/b/ops.py", 1))]
+    variants = [variant(source=SourceLocation("lib/a/ops.py", 1)), too_big(source=SourceLocation("lib/b/ops.py", 1))]
     assert "matmul (a/ops.py)  ok\nmatmul (b/ops.py)  FAIL\n" in shown(report(*variants)).out
     variants = []
     for gpu in ("T4", "A100", "RTX 4090", "RTX 5090", "H100", "B200"):
@@ -178,7 +180,7 @@ def test_what_the_runs_say_is_said_once(shown):
         tests=9,
         notes=["Inductor's kernels were not seen."],
         broken_tests=[StoppedTest(test="test_a", reason="KeyError: 1")],
-        stopped_tests=[StoppedTest(test="test_b", reason="AssertionError", at=Place("t.py", 3))],
+        stopped_tests=[StoppedTest(test="test_b", reason="AssertionError", at=SourceLocation("t.py", 3))],
     )
     result.gpus[1].typical = True
     result.gpus[1].guessed = ["L2 cache"]
@@ -221,7 +223,7 @@ def test_a_github_job_gets_a_summary_and_annotations_at_the_source(shown, monkey
     monkeypatch.setenv("GITHUB_ACTIONS", "true")
     monkeypatch.setenv("GITHUB_WORKSPACE", str(tmp_path.parent))
     monkeypatch.setenv("GITHUB_STEP_SUMMARY", "step.md")
-    installed = too_big("theirs", source=Place("env/site-packages/lib.py", 1), in_baseline=True)
+    installed = too_big("theirs", source=SourceLocation("env/site-packages/lib.py", 1), in_baseline=True)
     first, second = shown(report(installed, too_big())).err.splitlines()
     assert first.startswith(f"::error file={tmp_path.name}/kernels.py,line=14,title=")
     assert second.startswith(f"::warning file={tmp_path.name}/tests/test_mm.py,line=31,")

@@ -9,12 +9,12 @@ import msgspec
 import pytest
 
 import tritonpack
-from tritonpack._release.diff.policy import REGRESSIONS
+from tritonpack._release.diff.regressions import REGRESSIONS
 
 from ....support import binaries, server
 from ....support.cli import run
 from ....support.tiny_packs import Pack, digest, variant
-from ....support.wheels import ABI, ARCH, CORE, ROOT, TAG, Wheel, amd_files, repack, standalone_wheel
+from ....support.wheels import ABI, ARCH, LIBTRITON, ROOT, TAG, Wheel, amd_files, repack, standalone_wheel
 
 OLD = Path("old")
 NEW = Path("new")
@@ -48,11 +48,11 @@ def gate(old, new, *flags):
 
 PLANTED = {
     "wheel.lost": lambda: (Wheel(), Wheel(tag=OTHER_PYTHON)),
-    "gpu.lost": lambda: (Wheel(line="12.8"), Wheel(line="12.1")),
-    "feature.lost": lambda: (Wheel(line="12.1"), Wheel(line="11.8")),
+    "gpu.lost": lambda: (Wheel(cuda_version="12.8"), Wheel(cuda_version="12.1")),
+    "feature.lost": lambda: (Wheel(cuda_version="12.1"), Wheel(cuda_version="11.8")),
     "kernel.lost": lambda: (Pack(), Pack(kernels={"other": [digest("a source")]})),
     "file.lost": lambda: (having({"triton/tools/disasm.py": b""}), Wheel()),
-    "driver.newer": lambda: (Wheel(line="11.8"), Wheel(line="12.8")),
+    "driver.newer": lambda: (Wheel(cuda_version="11.8"), Wheel(cuda_version="12.8")),
     "glibc.newer": lambda: (Wheel(), Wheel(tag=TAG.replace("2_34", "2_39"))),
     "compiler.needed": lambda: (standalone_wheel(), Wheel()),
     "requirement.new": lambda: (Wheel(), requiring("numpy")),
@@ -113,8 +113,8 @@ def test_a_program_that_is_no_longer_executable_is_lost():
 def test_the_glibc_that_the_binaries_need_counts_under_any_tag():
     tag = f"{ABI}-{ABI}-linux_{ARCH}"
     source = "#define _GNU_SOURCE\n#include <unistd.h>\nint core(void) { return gettid(); }"
-    old = Wheel(tag=tag, files={CORE: binaries.library(source='#include <stdio.h>\nvoid f(void) { puts(""); }')})
-    new = Wheel(tag=tag, files={CORE: binaries.library(source=source)})
+    old = Wheel(tag=tag, files={LIBTRITON: binaries.library(source='#include <stdio.h>\nvoid f(void) { puts(""); }')})
+    new = Wheel(tag=tag, files={LIBTRITON: binaries.library(source=source)})
     assert "needs glibc 2.30" in run("diff", old.write(OLD), new.write(NEW), *GATE, expect=1).out
 
 
@@ -167,8 +167,8 @@ def test_wheels_pair_by_their_recorded_cuda_version_and_not_by_their_label():
 
 
 def test_a_wheel_with_no_record_pairs_with_a_successor_that_has_another_toolchain():
-    Wheel(line="12.1").write(OLD)
-    Wheel(version="9.1.1", line="12.8").write(NEW)
+    Wheel(cuda_version="12.1").write(OLD)
+    Wheel(version="9.1.1", cuda_version="12.8").write(NEW)
     assert len(run("diff", OLD, NEW, *GATE, "--json", expect=0).json["pairs"]) == 1
 
 
@@ -238,7 +238,7 @@ def test_every_report_marks_an_estimate_and_shows_what_was_accepted(monkeypatch)
     monkeypatch.setenv("GITHUB_ACTIONS", "true")
     monkeypatch.setenv("GITHUB_STEP_SUMMARY", "step.md")
     having({"triton/gone.py": b""}, version="9.7.0").write(OLD)
-    Wheel(version="9.7.1", line="12.1").write(NEW)
+    Wheel(version="9.7.1", cuda_version="12.1").write(NEW)
     result = run("diff", OLD, NEW, *GATE, "--accept", "file.lost", expect=1)
     summary = Path("step.md").read_text()
     for report in (result.out, result.err, summary):

@@ -85,7 +85,7 @@ def test_with_the_pages_lines_uv_installs_the_wheel_only_where_it_can():
 def test_a_wheel_is_for_a_torch_only_if_that_torch_runs_on_its_driver(version, line, heading, warning, monkeypatch):
     # A generated wheel has the version of a real release here, but not its files.
     monkeypatch.setattr("tritonpack._catalog.catalog.CatalogEntry.file_list", None)
-    wheel = Wheel(version=version, line=line)
+    wheel = Wheel(version=version, cuda_version=line)
     wheel.files[HEADER] = binaries.header("12.8")
     run("index", wheel.write(Path("dist")).parent, "--out", SITE, expect=0)
     page = (SITE / "index.html").read_text()
@@ -108,7 +108,7 @@ def test_a_failure_while_writing_leaves_the_site_as_it_was(monkeypatch):
 
     publish("9.1.0+cu128")
     before = snapshot()
-    monkeypatch.setattr("tritonpack._release.index.pages.landing", full_disk)
+    monkeypatch.setattr("tritonpack._release.index.site.landing", full_disk)
     assert "No space left" in publish("9.1.1+cu128", expect=2).err
     assert snapshot() == before
 

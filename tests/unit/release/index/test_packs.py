@@ -27,7 +27,7 @@ def landing_page():
 
 
 def test_pip_installs_a_pack_with_its_triton_from_that_tritons_cuda_version(tmp_path):
-    tritons = [Wheel(version="9.1.0+cu121", line="12.1"), Wheel(version="9.1.0+cu128")]
+    tritons = [Wheel(version="9.1.0+cu121", cuda_version="12.1"), Wheel(version="9.1.0+cu128")]
     assert publish(*tritons, Pack(triton="9.1.0+cu121")).json["indexes"] == ["cu121", "cu128"]
     assert not (SITE / "cu128/app-kernels").exists()
     assert "THIS_SITE/cu121/ 'app-kernels==0.1.0'" in landing_page()

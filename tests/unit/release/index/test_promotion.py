@@ -187,4 +187,4 @@ def test_only_a_wheel_for_arm_is_offered_to_a_gpu_beside_an_arm_cpu(arches, monk
     if "aarch64" in arches:
         expected = list(gpus)
     assert re.findall(r"<tr><td>[^<]*(sm_\d+)[^<]*</td>\s*<td><a ", page) == expected
-    assert f"serves {', '.join(expected)}." in page
+    assert f"supports {', '.join(expected)}." in page

@@ -174,7 +174,7 @@ def test_a_mistake_or_a_failure_changes_nothing(bad, monkeypatch):
     assert "is not a site" in index("--remove", bad, out="typo", expect=2).err
     assert not Path("typo").exists()
     assert "is an address" in index(new, out="https://wheels.example/site", expect=2).err
-    monkeypatch.setattr("tritonpack._release.index.pages.landing", full_disk)
+    monkeypatch.setattr("tritonpack._release.index.site.landing", full_disk)
     assert "No space left" in index("--remove", bad, expect=2).err
     assert "No space left" in index("--yank", bad, "--reason", "slow", expect=2).err
     assert snapshot() == before

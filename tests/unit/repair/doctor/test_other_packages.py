@@ -10,8 +10,8 @@ from pathlib import Path
 import pytest
 
 from tritonpack._catalog.catalog import Catalog
-from tritonpack._catalog.choice import Demand, Situation, choose, why_nothing
-from tritonpack._repair.doctor.wanted import version_meeting
+from tritonpack._catalog.choice import Demand, Situation, choose, why_no_wheel
+from tritonpack._repair.doctor.reinstall import version_meeting
 from tritonpack._system.probes import Probe
 from tritonpack._triton.platform import Gpu, Machine, Platform
 
@@ -204,6 +204,6 @@ def test_another_triton_is_chosen_among_those_that_are_allowed():
     assert choose(catalog, on_a_t4(">=3")).entry.recipe.version == "3.4.0"
     assert choose(catalog, on_a_t4("<3.4")).entry.recipe.version == "3.2.0"
     assert choose(catalog, on_a_t4("==3.3.1")) is None
-    assert "but lib 1 requires triton==3.3.1" in why_nothing(catalog, on_a_t4("==3.3.1"))
+    assert "but lib 1 requires triton==3.3.1" in why_no_wheel(catalog, on_a_t4("==3.3.1"))
     assert version_meeting(catalog, [Demand("lib 1", "==3.5.0")], "") == "3.5.0"
     assert version_meeting(catalog, [Demand("lib 1", ">=3.2")], "3.1.0") == "3.2.0"

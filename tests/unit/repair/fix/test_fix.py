@@ -14,7 +14,7 @@ from tritonpack._explain.remedies.shells import SHELLS, Terminal
 from ....support.cli import run, spawn
 from ....support.environment import SITE, install, install_torch, snapshot
 from ....support.fixing import OLD_DRIVER, fix, installed, leftover
-from ....support.wheels import CORE, LIBDEVICE, PTXAS, Wheel
+from ....support.wheels import LIBDEVICE, LIBTRITON, PTXAS, Wheel
 
 pytestmark = pytest.mark.usefixtures("environment_to_fix")
 
@@ -120,7 +120,7 @@ def test_a_nightly_keeps_its_own_code_and_torchs_pin():
     assert installed() == ["pytorch_triton-9.1.0+git0123abc"]
     assert (SITE / PTXAS).exists() and (SITE / "triton/only_in_the_nightly.py").exists()
 
-    (SITE / CORE).unlink()
+    (SITE / LIBTRITON).unlink()
     before, result = snapshot(), fix(expect=1)
     assert "pytorch-triton==9.1.0+git0123abc" in result.checks["install.files"]["hint"] and snapshot() == before
 
@@ -232,8 +232,8 @@ def test_a_slim_wheel_stays_slim():
     shutil.rmtree(SITE / "triton-9.1.0.dist-info")
     built = run("build", "--cuda", "11.8", "--slim", "--check", "static", "--json", expect=0).wheel["path"]
     subprocess.run([sys.executable, "-m", "installer", "--prefix", "env", built], check=True)
-    libtriton = (SITE / CORE).read_bytes()
+    libtriton = (SITE / LIBTRITON).read_bytes()
     (SITE / PTXAS).unlink()
     assert "--slim" in run("doctor", "--python", "env", expect=1).out
     assert "slim as before" in fix().json["plan"][0]["description"]
-    assert (SITE / CORE).read_bytes() == libtriton and (SITE / PTXAS).exists()
+    assert (SITE / LIBTRITON).read_bytes() == libtriton and (SITE / PTXAS).exists()

@@ -204,8 +204,8 @@ def test_whatever_follows_an_interruption_the_users_triton_stays_and_nothing_is_
     broken_triton()
     original = outside_journals()
     wheels = {
-        "another": Wheel(version="9.1.1", line="12.1").write(Path("wheels")),
-        "a fork": Wheel("pytorch-triton", "9.1.2", line="12.1").write(Path("wheels")),
+        "another": Wheel(version="9.1.1", cuda_version="12.1").write(Path("wheels")),
+        "a fork": Wheel("pytorch-triton", "9.1.2", cuda_version="12.1").write(Path("wheels")),
         "the same": world.published_triton().write(Path("wheels")),
     }
     assert stopped("SIGKILL", chance.randint(3, RENAMES), "--yes") == -signal.SIGKILL

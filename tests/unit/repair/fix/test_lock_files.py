@@ -13,8 +13,8 @@ from packaging.markers import Marker
 from tritonpack._explain.remedies.actions import InstallBuilt, InstallPublished
 from tritonpack._explain.remedies.shells import SHELLS, Terminal
 from tritonpack._repair.fix.lock_files import what_would_undo
-from tritonpack._system.hashing import sha256_file
-from tritonpack._wheels.markers import marker_for
+from tritonpack._system.folders import sha256_file
+from tritonpack._wheels.tags import marker_for
 
 from ....support.uv_projects import OWN_TAG, installed_by_uv, uv, write_project
 from ....support.wheels import Wheel

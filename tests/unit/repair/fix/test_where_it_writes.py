@@ -184,7 +184,7 @@ def test_a_check_that_is_skipped_afterwards_fails_the_run(environment, monkeypat
     (SITE / PTXAS).chmod(0o644)
     monkeypatch.setattr(Inspector, "examine", skipping)
     said = run("fix", "--python", "env", "--yes", expect=1).out
-    assert "Not known to be cured" in said and "Done" not in said
+    assert "Not known to be fixed" in said and "Done" not in said
 
 
 @pytest.mark.parametrize(
@@ -217,7 +217,7 @@ def test_a_step_whose_check_still_fails_is_not_listed_as_done():
     plan = [PlannedStep("chmod", "the first", ["ptxas.used"]), PlannedStep("install", "the second", ["fit.gpu"])]
     checks = [Check("ptxas.used", "pass", ""), Check("fit.gpu", "fail", "")]
     report = FixReport(ok=False, python="python", changed=True, plan=plan, checks=checks, not_cured=["fit.gpu"])
-    done, _, rest = "\n".join(render.fixed(report, dry_run=False)).partition("with no cure for fit.gpu")
+    done, _, rest = "\n".join(render.fixed(report, dry_run=False)).partition("without fixing fit.gpu")
     assert "the first" in done and "the second" not in done and "the second" in rest
 
 

@@ -1,12 +1,15 @@
-"""A rehearsal's report in each format, and its table of kernels by GPU."""
+"""A rehearsal's report in each format, its GitHub annotations, and its table of kernels by GPU."""
 
+import os
 import re
 import shlex
 from collections.abc import Iterator, Sequence
+from pathlib import Path
 
+from ...._report.console import Annotation
 from ...._report.document import Block, Case, Cell, Document, Entry, Section, Suite, Table
 from ...._report.results import SourceLocation
-from ...._report.writers import as_html, as_junit, as_markdown
+from ...._report.writers import as_html, as_junit, as_markdown, as_text
 from ..schema import RehearsalReport, Run, Variant
 from .failures import failures, skips
 from .grouping import Kernel, grouped, tritons_of
@@ -46,6 +49,24 @@ def junit(report: RehearsalReport) -> bytes:
         notes = [*run.notes, *(entry.text for entry in writes([run], tritons=()))]
         suites.append(Suite(name, cases, notes))
     return as_junit("tritonpack rehearse", suites)
+
+
+def show_rehearsal(report: RehearsalReport, verbose: bool) -> Iterator[str]:
+    """The report as lines of text."""
+    return as_text(_document(report, in_full=verbose))
+
+
+def job_annotations(report: RehearsalReport) -> Iterator[Annotation]:
+    """An error for each failure, and after them a warning for each known one: GitHub shows only ten."""
+    entries = entries_of(report, in_full=False)
+    for tone, level in (("fail", "error"), ("warn", "warning")):
+        for entry in entries:
+            if entry.tone != tone:
+                continue
+            annotation = Annotation(level, "tritonpack rehearse", entry.text)
+            if location := _first_in_repository(entry.locations):
+                annotation = annotation._replace(file=location.file, line=location.line)
+            yield annotation
 
 
 def _document(report: RehearsalReport, in_full: bool) -> Document:
@@ -163,3 +184,13 @@ def _unique_suffix(source: SourceLocation, among: Sequence[SourceLocation]) -> s
 
 def _parts(source: SourceLocation) -> list[str]:
     return re.split(r"[/\\]", source.file)
+
+
+def _first_in_repository(locations: Sequence[SourceLocation]) -> SourceLocation | None:
+    """GitHub takes paths from the repository's root, and cannot show a line of an installed library."""
+    root = Path(os.environ.get("GITHUB_WORKSPACE", "")).resolve()
+    for location in locations:
+        file = Path(location.file).resolve()
+        if file.is_relative_to(root) and "site-packages" not in file.relative_to(root).parts:
+            return SourceLocation(file.relative_to(root).as_posix(), location.line)
+    return None

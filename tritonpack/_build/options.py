@@ -1,11 +1,51 @@
-"""Refusing options of `build` that make no sense, alone or together."""
+"""What `build` was asked, and the refusal of options that make no sense, alone or together."""
 
 import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
 
-from ..._catalog.build_record import BaseKind
-from ..._catalog.recipe import DISTRIBUTION_NAME
-from ..._errors import UsageError
-from ..._options.groups import BuildOptions
+from .._catalog.build_record import BaseKind
+from .._catalog.recipe import DISTRIBUTION_NAME
+from .._errors import UsageError
+from .._options.groups import CheckOptions, MachineChoice, RecipeChoice, SourceOptions, TargetChoice
+
+
+@dataclass(frozen=True, kw_only=True)
+class BuildOptions:
+    """What `build` was asked.
+
+    `core` is its `--from`, and the GPUs and driver of `machine` are for `--cuda auto`.
+    Unless `labelled`, the wheel keeps its base wheel's version, and is for one environment alone.
+    `wheel_version` is the whole version, in place of either.
+    """
+
+    choice: RecipeChoice = RecipeChoice()
+    targets: TargetChoice = TargetChoice()
+    machine: MachineChoice = MachineChoice()
+    fleet: Sequence[str] = ()
+    core: str | None = None
+    source: SourceOptions = SourceOptions()
+    everything: bool = False
+    name: str | None = None
+    wheel_version: str | None = None
+    build_number: int | None = None
+    slim: bool = False
+    minimal: bool = False
+    standalone: bool = False
+    debug_symbols: bool = False
+    launch_fallback: bool = True
+    labelled: bool = True
+    require_gpu: Sequence[str] = ()
+    checking: CheckOptions = CheckOptions()
+    out: Path = Path("dist")
+    offline: bool = False
+    index_url: str | None = None
+
+    @property
+    def strips(self) -> bool:
+        """Whether the base wheel loses its debug information."""
+        return self.slim or self.minimal
 
 
 def check_output(options: BuildOptions) -> None:

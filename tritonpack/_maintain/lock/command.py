@@ -11,8 +11,7 @@ from ..._build.source import revision
 from ..._catalog.catalog import BUILT_IN, C_COMPILER_MANIFEST, Catalog, CatalogEntry
 from ..._catalog.documents import dump_json, load
 from ..._catalog.fetch import Fetcher
-from ..._catalog.file_list import FileList
-from ..._catalog.manifest import Artifact, RecipeManifest
+from ..._catalog.manifest import Artifact, FileList, RecipeManifest
 from ..._catalog.source_inputs import recipe_pins
 from ..._errors import UsageError
 from ..._events import Listener
@@ -26,8 +25,8 @@ from ..._system import git
 from ..._system.folders import write_atomically
 from ..._system.store import Store
 from ..._text import changed_lines, count, decode
-from ..._triton.nvidia.versions import Cuda
 from ..._triton.platform import LINUX, WINDOWS
+from ..._triton.versions import Cuda
 from .cuda_versions import lock_cuda
 from .manifests import lock_c_compiler, lock_file_list, lock_recipe
 
@@ -156,7 +155,7 @@ def _look_up(options: LockOptions, listener: Listener) -> Iterator[_Document]:
 
 def _users_own_cuda_versions(catalog: Catalog) -> list[Cuda]:
     """The CUDA versions from a cuda.toml of the user's, which are locked along with a recipe."""
-    return [cuda for cuda in catalog.toolkit.cuda_versions if catalog.line_folder(cuda) != BUILT_IN]
+    return [cuda for cuda in catalog.toolkit.cuda_versions if catalog.cuda_toml_folder(cuda) != BUILT_IN]
 
 
 def _every_recipe(catalog: Catalog, choice: RecipeChoice) -> list[CatalogEntry]:
