@@ -10,9 +10,9 @@ _URL_QUERY = re.compile(r"(?<=[\w/])\?[\w.%-]+=[^\s'\")]*")
 _UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
 
 
-def decode(data: bytes) -> str:
+def decode(data: bytes, errors: str = "replace") -> str:
     """Decode a file in UTF-8, UTF-16 or UTF-32. A legacy code page keeps its ASCII, and the rest becomes U+FFFD."""
-    text = data.decode(json.detect_encoding(data), "replace")
+    text = data.decode(json.detect_encoding(data), errors)
     return text.replace("\r\n", "\n").replace("\r", "\n")
 
 

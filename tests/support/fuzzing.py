@@ -14,7 +14,7 @@ from tritonpack._explain.rules import load_rules
 from tritonpack._guest.common import read_python
 from tritonpack._triton.code import TritonCode, read_source
 from tritonpack._triton.modules import Import, ImportGraph, Module
-from tritonpack._verify.criteria import Criteria
+from tritonpack._verify.checks.criteria import Criteria
 from tritonpack._verify.wheel import verify_wheel
 from tritonpack._wheels.base_wheel import open_base
 from tritonpack._wheels.file_facts import gather

@@ -18,8 +18,8 @@ from .._system.store import Store, key_of, save_before_replacing
 from .._text import listing
 from .._triton.platform import Gpu, Platform, Vendor, gpu_names
 from .._triton.versions import meets
+from .._verify.checks.criteria import Criteria
 from .._verify.checks.register import LEVEL_OF_GROUP, group_of
-from .._verify.criteria import Criteria
 from .._verify.results import WheelReport
 from .._verify.wheel import verify_wheel
 from .._wheels.base_wheel import BaseWheel, open_base
@@ -28,8 +28,9 @@ from .assemble.metadata import wheel_filename
 from .assemble.wheel import assemble
 from .options import BuildOptions
 from .plan.build_plan import wanted_machine
+from .plan.earlier_wheels import require_same_wheel
 from .plan.wheel_plan import WheelPlan
-from .records import ReadyBase, choose_transforms, drops_label, make_record, require_same_wheel, version_notes
+from .records import ReadyBase, choose_transforms, drops_label, make_record, version_notes
 from .results import BuiltWheel
 from .transforms import Transformed, transformed
 from .transforms.slim import Slimmer

@@ -1,4 +1,4 @@
-"""Build records: choosing a new wheel's transforms and record, and reading the records of earlier wheels."""
+"""Choosing a new wheel's transforms, and writing its build record."""
 
 from pathlib import Path
 from typing import NamedTuple
@@ -6,31 +6,27 @@ from typing import NamedTuple
 import msgspec
 
 from .._catalog.build_record import (
-    BUILD_RECORD_FILE,
     SCHEMA,
     BuildRecord,
     Proven,
     RecordedBase,
     Rehash,
     Slim,
-    Stamp,
     Transform,
     launch_fallback_edit,
-    parse_build_record,
     toolchain_stamp,
 )
 from .._catalog.catalog import Catalog, CatalogEntry
 from .._catalog.pinned import published_wheels
-from .._errors import BadWheelError, UsageError
+from .._errors import UsageError
 from .._triton.compatibility import Triton
 from .._triton.platform import Vendor
 from .._triton.versions import numbers, without_cuda_label
 from .._version import __version__
 from .._wheels.base_wheel import BaseWheel
-from .._wheels.dist_info import DistInfo
-from .._wheels.zip_reader import ZipReader
 from .assemble.metadata import labelled_version, own_labels
 from .options import BuildOptions
+from .plan.earlier_wheels import hidden_version
 from .plan.wheel_plan import WheelPlan
 from .transforms.minimal import already_minimal, lacking_amd, plan_minimal
 from .transforms.standalone import plan_standalone
@@ -121,48 +117,6 @@ def make_record(
     )
 
 
-def record_of_file(path: Path) -> BuildRecord | None:
-    """A wheel's build record, if it has one that can be read."""
-    try:
-        with ZipReader(path) as archive:
-            return parse_build_record(DistInfo(archive).read(BUILD_RECORD_FILE))
-    except (BadWheelError, OSError):
-        return None
-
-
-def hidden_version(base: BaseWheel) -> str | None:
-    """The version that a base wheel had before `--wheel-version` gave it another, if that was done."""
-    try:
-        return parse_build_record(base.dist_info.read(BUILD_RECORD_FILE)).core_version
-    except BadWheelError:
-        return None
-
-
-def require_same_wheel(path: Path, record: BuildRecord) -> None:
-    """Raise if there is a file here, unless it was made as this record says."""
-    if not path.is_file():
-        return
-    earlier = record_of_file(path)
-    if earlier is None:
-        raise name_is_taken(path, "tritonpack did not build it, or it is damaged")
-    if earlier.cuda != record.cuda:
-        raise name_is_taken(path, f"it is for CUDA {earlier.cuda}")
-    if earlier.commit and earlier.commit != record.commit:
-        raise name_is_taken(path, f"it is of commit {earlier.commit}")
-    if earlier.core.artifact.sha256 != record.core.artifact.sha256:
-        raise name_is_taken(path, "it was made from another base wheel")
-    if _steps_of(earlier) != _steps_of(record):
-        raise name_is_taken(path, f"its base wheel was {_steps_of(earlier)}")
-
-
-def name_is_taken(path: Path, reason: str) -> UsageError:
-    """The error for a wheel whose file name another one has."""
-    return UsageError(
-        f"{path} is another wheel of that name and version: {reason}.",
-        "Remove it, or choose another --out, --wheel-version or --build-number.",
-    )
-
-
 def drops_label(version: str, original: str) -> bool:
     """Whether a wheel's version lacks some of the original's label. A CUDA version does not count."""
     return not _comparable_labels(original) <= _comparable_labels(version)
@@ -178,14 +132,6 @@ def version_notes(version: str, recipe_version: str, base_version: str) -> list[
     if numbers(version) != numbers(base_version):
         notes.append(f"Its version is {version}, but its code, and `triton.__version__`, are those of {base_version}.")
     return notes
-
-
-def _steps_of(record: BuildRecord) -> str:
-    """What was asked to be done to its base wheel. A stamp follows from the CUDA version."""
-    steps = [str(step) for step in record.transforms if not isinstance(step, Stamp)]
-    if not steps:
-        return "not altered"
-    return f"altered by: {', '.join(steps)}"
 
 
 def _comparable_labels(version: str) -> set[str]:

@@ -17,8 +17,7 @@ from .._wheels.dist_info import read_metadata
 from .._wheels.tags import WheelTarget
 from .checks import torch as torch_checks
 from .named_wheels import NamedWheels, is_url, split_wheel_url
-from .results import WheelReport
-from .wheel import Verified
+from .results import Verified, WheelReport
 
 _HINT = "--torch takes a version, or the path or URL of a torch wheel."
 

@@ -2,12 +2,16 @@
 
 import re
 from collections.abc import Sequence
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import msgspec
 
+from .._catalog.build_record import BuildRecord
 from .._catalog.pack_record import PackRecord
 from .._report.results import Check, Level
+from .._triton.compatibility import Verdict
+from .._triton.measurements import Abilities
+from .._triton.versions import Cuda
 
 
 class Space(msgspec.Struct, frozen=True):
@@ -79,3 +83,25 @@ class VerifyReport(msgspec.Struct, kw_only=True):
     level: Level
     wheels: list[WheelReport]
     checks: list[Check]
+
+
+class Verified(NamedTuple):
+    """A wheel's report, and what `index` and the release's checks need besides.
+
+    `proven` is set if a proof compiled a kernel. A wheel `is_pack` even if its record cannot be read.
+    """
+
+    report: WheelReport
+    record: BuildRecord | None = None
+    verdict: Verdict | None = None
+    metadata: bytes = b""
+    proven: Abilities | None = None
+    is_pack: bool = False
+
+    @property
+    def cuda_version(self) -> Cuda | None:
+        """The CUDA version that the wheel's label names, or else its record. `fit.label` checks the claim."""
+        labelled = Cuda.of_wheel(self.report.version or "")
+        if labelled is None and self.record is not None:
+            return self.record.cuda_version
+        return labelled

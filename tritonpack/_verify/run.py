@@ -21,12 +21,12 @@ from .._system import parallel
 from .._system.store import Store
 from .._triton.platform import LINUX, Machine
 from .checks import release
+from .checks.criteria import Criteria
 from .checks.register import Selection, failed, skipped
 from .checks.release import check_fleet
-from .criteria import Criteria
 from .named_wheels import NamedWheels, find_wheels
-from .results import VerifyReport, WheelReport
-from .wheel import Verified, require_programs, verify_wheel
+from .results import Verified, VerifyReport, WheelReport
+from .wheel import require_programs, verify_wheel
 
 if TYPE_CHECKING:
     from .named_torches import NamedTorches

@@ -4,7 +4,6 @@ import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import NamedTuple
 
 from .._catalog.build_record import BuildRecord
 from .._catalog.pack_record import is_pack
@@ -13,10 +12,8 @@ from .._scan.contents import Contents, scan
 from .._system.folders import scratch_folder, storage_errors
 from .._system.interpreters import Interpreter, emulation_hint, supports_emulation
 from .._system.store import Store
-from .._triton.compatibility import Verdict
 from .._triton.measurements import Abilities
 from .._triton.nvidia import standalone
-from .._triton.versions import Cuda
 from .._wheels.dist_info import wheel_inside
 from .._wheels.tags import WheelTarget
 from .._wheels.zip_reader import DamagedZipError, DirectoryTooLargeError, ZipReader
@@ -24,14 +21,14 @@ from .checks import fit, running
 from .checks import register as checks
 from .checks.archive import NEEDED_FOR_UNPACKING, check_limits, check_metadata, check_structure, check_wheel
 from .checks.code import check_code, check_strays
+from .checks.criteria import Criteria
 from .checks.files import check_files
 from .checks.pack import PackFiles, check_pack
 from .checks.payload import check_manifest, check_payload, check_provenance
 from .checks.register import failed, passed, skipped
 from .checks.running import CannotRun, find_interpreter
-from .criteria import Criteria
 from .description import describe, describe_pack
-from .results import KernelResult, WheelReport
+from .results import KernelResult, Verified, WheelReport
 
 _NUMBERED_COPY = re.compile(
     r"( ?\(\d+\)| - Copy( \(\d+\))?| copy( \d+)?)(?=\.whl$)"  # As browsers and desktops name it.
@@ -44,28 +41,6 @@ _NEVER_RUN = "nothing in a pack is run"
 # The checks of these groups apply to any wheel, but for those of Triton's own code and build record.
 _GROUPS_OF_A_PACK = ("zip", "wheel", "pack")
 _NOT_OF_A_PACK = ("wheel.entry-points", "wheel.imports", "wheel.provenance")
-
-
-class Verified(NamedTuple):
-    """A wheel's report, and what `index` and the release's checks need besides.
-
-    `proven` is set if a proof compiled a kernel. A wheel `is_pack` even if its record cannot be read.
-    """
-
-    report: WheelReport
-    record: BuildRecord | None = None
-    verdict: Verdict | None = None
-    metadata: bytes = b""
-    proven: Abilities | None = None
-    is_pack: bool = False
-
-    @property
-    def cuda_version(self) -> Cuda | None:
-        """The CUDA version that the wheel's label names, or else its record. `fit.label` checks the claim."""
-        labelled = Cuda.of_wheel(self.report.version or "")
-        if labelled is None and self.record is not None:
-            return self.record.cuda_version
-        return labelled
 
 
 @dataclass

@@ -86,3 +86,9 @@ def test_what_cannot_be_measured_is_refused_before_any_download(index, monkeypat
     monkeypatch.setenv("CC", "no-such-compiler")
     assert "no-such-compiler" in run("measure", "--triton", "9.1.0", expect=5).err
     assert not index.downloads
+
+
+def test_a_comment_in_a_legacy_code_page_is_kept():
+    fork("# 编译失败\n", encoding="gbk")
+    run("measure", "--recipe", FORK, expect=0)
+    assert "# 编译失败\n" in FORK.read_text(encoding="gbk")

@@ -17,7 +17,8 @@ CONTRACTS = [
     c["name"] for c in tomllib.loads((PROJECT / "pyproject.toml").read_text())["tool"]["importlinter"]["contracts"]
 ]
 BREACHES = [
-    ("_catalog/pinned.py", "from .._build import run"),
+    ("_catalog/pinned.py", "from .._report import writers"),
+    ("_wheels/tags.py", "from . import base_wheel"),
     ("_catalog/catalog.py", "import subprocess"),
     ("_triton/compatibility.py", "import pathlib"),
     ("_guest/common/protocol.py", "import requests"),

@@ -18,7 +18,7 @@ from ..._text import listing
 from ..._triton.compatibility import Triton
 from ..._triton.platform import LINUX, WINDOWS, Machine
 from ..._triton.versions import Cuda, meets
-from ..._verify.criteria import Criteria
+from ..._verify.checks.criteria import Criteria
 from ..._wheels.tags import WheelTarget
 from ..assemble.metadata import distribution_stem
 from ..options import (
@@ -29,9 +29,9 @@ from ..options import (
     check_output,
     check_torches,
 )
-from ..records import name_is_taken, record_of_file
 from ..results import Failure, FleetCell, as_failure
 from .auto import choose_for_machine, described_or_this_machine
+from .earlier_wheels import name_is_taken, record_of_file
 from .fleet import Fleet, choose_for_fleet, fleet_machines
 from .from_wheel import follow_wheel
 from .wheel_plan import WheelPlan, WheelPlanner, nightly_warnings

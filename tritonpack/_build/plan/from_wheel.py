@@ -12,7 +12,7 @@ from ..._triton.compatibility import Triton
 from ..._triton.versions import meets, series
 from ..._wheels.base_wheel import open_base
 from ..._wheels.tags import WheelTarget
-from ..records import hidden_version
+from .earlier_wheels import hidden_version
 
 
 class FollowedWheel(NamedTuple):

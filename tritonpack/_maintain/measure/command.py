@@ -277,10 +277,10 @@ def _drift(path: Path, known: Recipe, recipe: Recipe) -> list[str]:
 def _write(path: Path, recipe: Recipe) -> list[str]:
     """Write new measurements into a recipe's file, and return the lines that changed."""
     data = path.read_bytes()
-    before = decode(data)
+    before = decode(data, "surrogateescape")  # A comment in a legacy code page keeps its bytes.
     after = _with_measurements(before, recipe)
     line_end = "\r\n" if b"\r" in data else "\n"
-    write_atomically(path, after.replace("\n", line_end).encode())
+    write_atomically(path, after.replace("\n", line_end).encode(errors="surrogateescape"))
     return changed_lines(before, after)
 
 

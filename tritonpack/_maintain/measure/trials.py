@@ -24,9 +24,9 @@ from ..._triton.measurements import Abilities, Support, Upstream
 from ..._triton.payload import AMD_GPUS, Part
 from ..._triton.platform import Gpu, Vendor, gpu_names
 from ..._triton.versions import Cuda
+from ..._verify.checks.criteria import DEFAULT_TIMEOUT
 from ..._verify.checks.fit import triton_in
 from ..._verify.checks.running import cross_compiler, oldest_driver, unpacked_triton
-from ..._verify.criteria import DEFAULT_TIMEOUT
 from ..._verify.proof.run import Proof, prove
 from ..._verify.proof.sandbox import Sandbox
 from ..._wheels.dist_info import installed_path

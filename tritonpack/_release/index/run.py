@@ -25,11 +25,11 @@ from ..._system.folders import held, storage_errors, write_atomically
 from ..._system.store import Store
 from ..._text import count, listing, redact
 from ..._triton.versions import Cuda
-from ..._verify.criteria import Criteria
+from ..._verify.checks.criteria import Criteria
 from ..._verify.named_wheels import Finder, is_url
-from ..._verify.results import WheelReport
+from ..._verify.results import Verified, WheelReport
 from ..._verify.run import verify_all
-from ..._verify.wheel import Verified, require_programs
+from ..._verify.wheel import require_programs
 from ..._wheels.dist_info import MetadataFields
 from . import nightlies
 from .site import missing_wheels, write_site

@@ -25,7 +25,7 @@ from ..._system.folders import link_or_copy
 from ..._system.store import Store, key_of
 from ..._triton.platform import Machine, gpu_names
 from ..._triton.versions import numbers
-from ..._verify.criteria import Criteria
+from ..._verify.checks.criteria import Criteria
 from ..._verify.results import WheelReport
 from ..._verify.wheel import verify_wheel
 from ..._wheels import installed

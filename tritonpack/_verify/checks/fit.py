@@ -12,7 +12,7 @@ from ..._triton.measurements import Abilities
 from ..._triton.platform import Gpu, Machine, Vendor, gpu_list
 from ..._triton.vendor_files import CudaHeader
 from ..._triton.versions import Cuda
-from ..criteria import Criteria
+from .criteria import Criteria
 from .payload import assembler_damage
 from .register import failed, passed, skipped, unless_any, warned
 

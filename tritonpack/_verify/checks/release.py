@@ -19,8 +19,7 @@ from ..._triton.compatibility import Verdict
 from ..._triton.platform import Machine, Platform, Vendor
 from ..._triton.versions import Cuda, Python, driver_meets, without_cuda_label
 from ..._wheels.tags import WheelTarget
-from ..results import WheelReport
-from ..wheel import Verified
+from ..results import Verified, WheelReport
 from .register import failed, passed, skipped, unless_any, warned
 
 _BASE_WHEELS = {

@@ -23,13 +23,13 @@ from ..._triton.platform import FEATURES, LINUX, WINDOWS, Gpu, Platform, Vendor
 from ..._triton.versions import Cuda, series
 from ..._wheels.dist_info import installed_path
 from ..._wheels.tags import WheelTarget
-from ..criteria import Criteria
 from ..proof import zig
 from ..proof.run import Extra, prove
 from ..proof.sandbox import Sandbox, UnpackedTriton, require_c_compiler, users_package_variables
 from ..proof.user_kernels import UserKernels
 from ..results import KernelResult
 from . import compile, fit
+from .criteria import Criteria
 from .register import failed, passed, skipped
 
 # Which GPU to use and where its driver lies describe the machine, not a toolkit.

@@ -3,29 +3,29 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from ..._catalog import source_inputs
-from ..._catalog.catalog import Catalog
-from ..._catalog.fetch import Fetcher
-from ..._catalog.manifest import Artifact
-from ..._catalog.pinned import cuda_files
-from ..._events import Listener
-from ..._options.groups import SourceOptions
-from ..._system import container, git
-from ..._system.store import Store
-from ..._text import redact
-from ..._triton.platform import Vendor, gpu_names
-from ..._triton.versions import Cuda
-from ..._verify.proof.zig import for_this_machine
-from ..._wheels.base_wheel import open_base
-from ..assemble.metadata import labelled_version, wheel_filename
-from ..options import BuildOptions
-from ..records import version_notes
-from ..results import BuildReport, PlannedInput, PlannedSource, PlannedWheel
-from ..source import revision
-from ..source.compile import container_env, job_count
-from .build_plan import plan_build
-from .fleet import fleet_failures, table_of_made
-from .wheel_plan import WheelPlan
+from .._catalog import source_inputs
+from .._catalog.catalog import Catalog
+from .._catalog.fetch import Fetcher
+from .._catalog.manifest import Artifact
+from .._catalog.pinned import cuda_files
+from .._events import Listener
+from .._options.groups import SourceOptions
+from .._system import container, git
+from .._system.store import Store
+from .._text import redact
+from .._triton.platform import Vendor, gpu_names
+from .._triton.versions import Cuda
+from .._verify.proof.zig import for_this_machine
+from .._wheels.base_wheel import open_base
+from .assemble.metadata import labelled_version, wheel_filename
+from .options import BuildOptions
+from .plan.build_plan import plan_build
+from .plan.fleet import fleet_failures, table_of_made
+from .plan.wheel_plan import WheelPlan
+from .records import version_notes
+from .results import BuildReport, PlannedInput, PlannedSource, PlannedWheel
+from .source import revision
+from .source.compile import container_env, job_count
 
 
 def describe_build(options: BuildOptions, listener: Listener) -> BuildReport:

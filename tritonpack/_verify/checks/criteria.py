@@ -3,17 +3,17 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from .._catalog.catalog import Catalog, CatalogEntry
-from .._catalog.fetch import Fetcher
-from .._errors import UsageError
-from .._options.groups import CheckOptions
-from .._report.results import Level
-from .._scan.shared import SharedScans
-from .._system import interpreters
-from .._system.interpreters import Interpreter
-from .._triton.platform import Gpu, Machine
-from .checks.register import Selection
-from .proof.user_kernels import KernelSource, find_kernels
+from ..._catalog.catalog import Catalog, CatalogEntry
+from ..._catalog.fetch import Fetcher
+from ..._errors import UsageError
+from ..._options.groups import CheckOptions
+from ..._report.results import Level
+from ..._scan.shared import SharedScans
+from ..._system import interpreters
+from ..._system.interpreters import Interpreter
+from ..._triton.platform import Gpu, Machine
+from ..proof.user_kernels import KernelSource, find_kernels
+from .register import Selection
 
 DEFAULT_MAX_SIZE = 10**9
 DEFAULT_TIMEOUT = 300.0
