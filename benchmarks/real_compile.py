@@ -57,8 +57,8 @@ def compile_once(recipe: Path, image: str) -> str:
     revision = find_revision(catalog.named, SourceOptions(), fetcher, store, listener)
     start = time.perf_counter()
     with mock.patch.object(Tree, "stage"):  # llvmlite ships none of NVIDIA's files.
-        core = SourceCompiler(plan, revision, fetcher, store, listener, find_engine(None), image, jobs=2).base_wheel()
-    return f"{core.artifact.filename} in {time.perf_counter() - start:.1f} s"
+        base = SourceCompiler(plan, revision, fetcher, store, listener, find_engine(None), image, jobs=2).base_wheel()
+    return f"{base.artifact.filename} in {time.perf_counter() - start:.1f} s"
 
 
 def main(sdist: str, llvm: str, image: str) -> None:

@@ -69,7 +69,7 @@ def locked_world(tmp_path_factory, outside_any_job):
 
 @pytest.fixture
 def index(locked_world, tmp_path, monkeypatch):
-    """Work in a folder with the stand-in recipes, an empty cache and a loopback index."""
+    """Work in a folder with the fake recipes, an empty cache and a loopback index."""
     for name in ("recipes", "manifests"):
         shutil.copytree(locked_world / name, tmp_path / name)
     monkeypatch.chdir(tmp_path)
@@ -81,7 +81,7 @@ def index(locked_world, tmp_path, monkeypatch):
 
 @pytest.fixture
 def gpu(tmp_path, monkeypatch):
-    """Call it to give this machine a stand-in GPU and driver."""
+    """Call it to give this machine a fake GPU and driver."""
 
     def install(capability=80, driver="535.104.05", cuda=None):
         folder = binaries.install_driver(tmp_path / "driver", capability, driver, cuda)

@@ -82,7 +82,7 @@ jobs:
       TRITON: ${{ matrix.triton }}
       PYTHON: ${{ matrix.python }}
       ARCH: ${{ matrix.arch }}
-      CUDA_LINES: ${{ matrix.cuda }}
+      CUDA_VERSIONS: ${{ matrix.cuda }}
       # A cache's key can be written only once, so each attempt has its own, and restores the newest before it.
       ATTEMPT: ${{ github.run_id }}-${{ github.run_attempt }}
     steps:
@@ -126,13 +126,13 @@ jobs:
         timeout-minutes: 30
         run: >-
           exec tritonpack build --triton "$TRITON" --ref "$REF" --commit "$COMMIT"
-          --python "$PYTHON" --arch "$ARCH" --cuda "${CUDA_LINES%%,*}" --slim --require-proof --preflight
+          --python "$PYTHON" --arch "$ARCH" --cuda "${CUDA_VERSIONS%%,*}" --slim --require-proof --preflight
       - id: build
         name: Compile the base wheel once, then assemble and prove a wheel for every CUDA version
         timeout-minutes: 300
         run: >-
           exec tritonpack build --triton "$TRITON" --ref "$REF" --commit "$COMMIT"
-          --python "$PYTHON" --arch "$ARCH" --cuda "$CUDA_LINES" --slim --require-proof
+          --python "$PYTHON" --arch "$ARCH" --cuda "$CUDA_VERSIONS" --slim --require-proof
       - run: tritonpack cache prune --days 7
       - if: ${{ always() && steps.compiler.outcome == 'success' }}
         uses: actions/cache/save@55cc8345863c7cc4c66a329aec7e433d2d1c52a9 # v6.1.0

@@ -52,11 +52,11 @@ jobs:
       - uses: ./.github/actions/setup
         with:
           python: ${{ matrix.python }}
-      - run: tritonpack build --triton "$TRITON" --python "$PYTHON" --arch "$ARCH" --cuda "$CUDA_LINES" --slim --require-proof
+      - run: tritonpack build --triton "$TRITON" --python "$PYTHON" --arch "$ARCH" --cuda "$CUDA_VERSIONS" --slim --require-proof
         env:
           PYTHON: ${{ matrix.python }}
           ARCH: ${{ matrix.arch }}
-          CUDA_LINES: ${{ matrix.cuda }}
+          CUDA_VERSIONS: ${{ matrix.cuda }}
       - uses: actions/upload-artifact@043fb46d1a93c77aae656e7c1c64a875d1fc6a0a # v7.0.1
         with:
           name: wheels-${{ matrix.python }}-${{ matrix.arch }}

@@ -4,19 +4,19 @@ import shutil
 
 import pytest
 
-from ..support import image as stand_in
+from ..support import image as images
 from ..support import repositories
 
 
 @pytest.fixture(scope="session")
 def image(tmp_path_factory, python311):
     settings = tmp_path_factory.mktemp("podman") / "containers.conf"
-    settings.write_text(stand_in.PODMAN_SETTINGS)
+    settings.write_text(images.PODMAN_SETTINGS)
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("CONTAINERS_CONF", str(settings))
-        if reason := stand_in.why_unavailable():
+        if reason := images.why_unavailable():
             (pytest.fail if os.environ.get("TRITONPACK_REQUIRE_CONTAINERS") else pytest.skip)(reason)
-        yield stand_in.ensure()
+        yield images.ensure()
 
 
 @pytest.fixture

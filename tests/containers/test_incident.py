@@ -63,7 +63,7 @@ def test_the_incident_end_to_end(containers, image, monkeypatch):
     check_both_ways(prepare("2.0.0", image, layout, f"python/{layout}"), layout, monkeypatch)
 
 
-def test_the_3x_layout_and_a_second_line_without_a_container(containers, image, monkeypatch):
+def test_the_3x_layout_and_a_second_cuda_version_without_a_container(containers, image, monkeypatch):
     layout = "triton/backends/nvidia"
     check_both_ways(prepare("3.1.0", image, layout, "third_party/nvidia/backend"), layout, monkeypatch)
     assert len(containers()) == 2

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from ..support import published, repositories, workflow
 from ..support.cli import run
-from ..support.github import stand_in_for_github
+from ..support.github import fake_github
 
 
 def test_the_nightly_from_first_to_last(recipe, containers, tmp_path):
@@ -14,7 +14,7 @@ def test_the_nightly_from_first_to_last(recipe, containers, tmp_path):
     run("lock", "--recipe", recipe, "--cuda", "11.8,12.1,12.8", expect=0)
     Path("manifests/triton-9.1.0.json").unlink()  # The nightly's own lock has to supply this one.
     one_cache = {"TRITONPACK_CACHE_DIR": os.environ["TRITONPACK_CACHE_DIR"]}
-    with stand_in_for_github(tmp_path / "github") as github:
+    with fake_github(tmp_path / "github") as github:
 
         def nightly():
             return workflow.Run("nightly.yml", tmp_path, github, env=one_cache)
@@ -23,7 +23,7 @@ def test_the_nightly_from_first_to_last(recipe, containers, tmp_path):
         assert list(first.results.values()) == ["success"] * 4 + ["skipped"], first.log[-3000:]
         used = [command.split()[1] for command in first.commands if command.startswith("tritonpack")]
         assert used == ["resolve", "lock", "matrix", "build", "build", "cache", "verify", "index"]
-        assert len(containers()) == 2  # The preflight, and one compile for all three lines.
+        assert len(containers()) == 2  # The preflight, and one compile for all three CUDA versions.
         assert len(list(github.releases.glob("nightly-*/*.whl"))) == 3
 
         options = [

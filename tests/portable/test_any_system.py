@@ -50,7 +50,7 @@ def windows_wheel():
 
 @pytest.fixture
 def recipes(monkeypatch):
-    """A locked recipe for Windows, whose core and toolchain are files beside it."""
+    """A locked recipe for Windows, whose base wheel and toolchain are files beside it."""
     folder = Path("recipes").absolute()
     (folder / "windows.toml").write_text(RECIPE % windows_wheel().write(folder).name)
     toolkit = 'schema = 1\n[lines."12.8"]\n'

@@ -101,7 +101,7 @@ def test_an_installed_pack_spares_every_compile_and_with_a_gpu_every_timing(
     install(report)
     assert serve(TRITONPACK_PACKS="strict") == {"compiled": [], "timed": 0, "stages": 2, "said": ""}
 
-    # Another product of the same architecture takes the variants, and makes its own choice.
+    # Another GPU model of the same architecture takes the variants, and makes its own choice.
     elsewhere = serve(gpu="L40S", TRITONPACK_PACKS="log")
     assert (elsewhere["compiled"], elsewhere["timed"]) == ([], 2)
     assert "no choice for matmul" in elsewhere["said"]

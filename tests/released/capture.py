@@ -34,8 +34,8 @@ def _program(line, title="Ptx optimizing assembler"):
 
 
 def _write_inputs(folder):
-    core = Wheel(tag=surface.TAG, cuda_version="12.1")
-    core.files |= {
+    base = Wheel(tag=surface.TAG, cuda_version="12.1")
+    base.files |= {
         LIBTRITON: binaries.library(*_BARE),
         PTXAS: _program("12.1"),
         SECOND_PTXAS: _program("12.1"),
@@ -43,9 +43,9 @@ def _write_inputs(folder):
         f"{ROOT}/lib/cupti/libcupti.so": binaries.library("-DCUPTI", *_BARE),
     }
     # `--standalone` looks for the class and the line in which Triton compiles its driver module.
-    core.edit(f"{ROOT}/driver.py", "class CudaUtils:", "class CudaUtils(object):")
-    core.edit(f"{ROOT}/driver.py", "(self):\n        includes", "(self):\n        mod = None\n        includes")
-    core.write(folder / "index/triton")
+    base.edit(f"{ROOT}/driver.py", "class CudaUtils:", "class CudaUtils(object):")
+    base.edit(f"{ROOT}/driver.py", "(self):\n        includes", "(self):\n        mod = None\n        includes")
+    base.write(folder / "index/triton")
     for line in binaries.VERSIONS:
         nvcc = world.nvidia_wheel(line, "nvcc")
         nvcc.files["nvidia/bin/ptxas"] = _program(line)

@@ -89,7 +89,7 @@ def test_its_manifests_are_what_lock_writes():
     assert {file["status"] for file in run("lock", "--triton", "9.1.0", "--json").json["manifests"]} == {"unchanged"}
 
 
-def test_its_cache_serves_a_build_offline():
+def test_its_cache_is_enough_for_an_offline_build():
     shutil.rmtree("index")
     run("build", *CELL.split(), "--cuda", "11.8", "12.8", "--slim", "--check", "static", "--offline", expect=0)
     assert "triton-9.1.0 (slim core)" in run("cache", "list", expect=0).out

@@ -1,4 +1,4 @@
-"""Tiny stand-ins for NVIDIA's files and Triton's core, compiled when a test first needs them."""
+"""Tiny fakes of NVIDIA's files and of libtriton, compiled when a test first needs them."""
 
 import struct
 import subprocess
@@ -29,7 +29,7 @@ int runs_on_host;
 int cuInit(int flags) { return 0; }
 int cuDeviceGetCount(int *count) { *count = 1; return 0; }
 int cuDeviceGet(int *device, int ordinal) { *device = 0; return 0; }
-int cuDeviceGetName(char *name, int size, int device) { strcpy(name, "Stand-in GPU"); return 0; }
+int cuDeviceGetName(char *name, int size, int device) { strcpy(name, "Fake GPU"); return 0; }
 int cuDeviceGetAttribute(int *value, int which, int device) { *value = which == 75 ? %d : %d; return 0; }
 int cuDevicePrimaryCtxRetain(void **context, int device) { return 0; }
 int cuCtxSetCurrent(void *context) { return 0; }
@@ -60,7 +60,7 @@ def library(*flags, source="int triton_core(void) { return 1; }"):
     return compiled(source, "-shared", "-g", *flags)
 
 
-def pybind_core(python):
+def pybind_libtriton(python):
     return library(source=f'const char *marks[] = {{"Python version mismatch: module was compiled", "{python}"}};')
 
 

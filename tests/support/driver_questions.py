@@ -1,4 +1,4 @@
-"""Questions for a CUDA driver, put in the same way to a real one and to the stand-in.
+"""Questions for a CUDA driver, put in the same way to a real one and to the simulator.
 
     python tests/support/driver_questions.py PTXAS [SECTION ...] > tests/real/h100_answers.jsonl
 

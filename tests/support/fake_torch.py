@@ -1,4 +1,4 @@
-"""A stand-in torch whose every model gives 1.0 when eager, and what the test says when compiled."""
+"""A fake torch whose every model gives 1.0 when eager, and what the test says when compiled."""
 
 _SOURCE = """
 from unittest.mock import MagicMock

@@ -33,8 +33,8 @@ def read_zip(data):
         path = Path(folder, "triton-9.1.0-cp311-cp311-manylinux2014_x86_64.whl")
         path.write_bytes(data)
         verify_wheel(path, _criteria())
-        with suppress(BadWheelError), open_base(path, "it") as core:
-            core.files()
+        with suppress(BadWheelError), open_base(path, "it") as base:
+            base.files()
 
 
 def read_binary(data):
@@ -45,8 +45,8 @@ def read_binary(data):
 def read_code(data):
     paths = ("__init__.py", "backends/nvidia/compiler.py", "backends/nvidia/driver.py")
     files = {path: read_source(path, data) for path in paths}
-    for core in ("_C/libtriton.so", "_C/libtriton.pyd"):
-        assert TritonCode("triton", {core, *paths}, files).layout is not None
+    for library in ("_C/libtriton.so", "_C/libtriton.pyd"):
+        assert TritonCode("triton", {library, *paths}, files).layout is not None
     imports, defined, error = read_python.read(data)
     module = Module(tuple(Import(*fields) for fields in imports), defined, error)
     graph = ImportGraph("triton", dict.fromkeys(paths, module), ())

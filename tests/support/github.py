@@ -1,4 +1,4 @@
-"""A stand-in for GitHub: a repository, its releases, Pages, artifacts and caches, in a folder that loopback serves."""
+"""A fake GitHub: a repository, its releases, Pages, artifacts and caches, in a folder that loopback serves."""
 
 import os
 import shlex
@@ -24,7 +24,7 @@ class Artifact(NamedTuple):
 
 
 class GitHub:
-    """`env` is what every step gets. Its PATH has the stand-in `gh`, and this checkout's `tritonpack` and `python`."""
+    """`env` is what every step gets. Its PATH has the fake `gh`, and this checkout's `tritonpack` and `python`."""
 
     def __init__(self, root, url):
         self.root, self.url = root, url
@@ -111,7 +111,7 @@ class Artifacts:
 
 
 @contextmanager
-def stand_in_for_github(root):
+def fake_github(root):
     root.mkdir()
     with server.static_site(root) as url:
         yield GitHub(root, url)

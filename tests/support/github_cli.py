@@ -1,4 +1,4 @@
-"""A stand-in for `gh`, run as a program. Its state is the folder $FAKE_GITHUB, and releases are immutable.
+"""A fake `gh`, run as a program. Its state is the folder $FAKE_GITHUB, and releases are immutable.
 
 A draft is a folder in `drafts`; publishing moves it to where the web server finds it. Each line of `faults` is a
 regular expression: the first call that matches it fails, and the line is removed.
@@ -45,8 +45,8 @@ def deploy_pages(root, site, version):
 
 
 class Releases:
-    def __init__(self, root, tag, words):
-        self.root, self.tag, self.words = root, tag, words
+    def __init__(self, root, tag, argv):
+        self.root, self.tag, self.argv = root, tag, argv
         self.draft, self.public = root / "drafts" / tag, root / REPOSITORY / "releases/download" / tag
 
     def _folder(self):
@@ -57,7 +57,7 @@ class Releases:
             sys.exit("HTTP 422: Cannot upload assets to an immutable release.")
 
     def _option(self, name):
-        return self.words[self.words.index(name) + 1]
+        return self.argv[self.argv.index(name) + 1]
 
     def list(self):
         folders = [*self.root.glob("drafts/*"), *self.root.glob(f"{REPOSITORY}/releases/download/*")]
@@ -71,7 +71,7 @@ class Releases:
             for file in self._folder().iterdir()
         ]
         found = {"isDraft": self._folder() == self.draft, "assets": assets}
-        return found[self._option("--jq").lstrip(".")] if "--jq" in self.words else found
+        return found[self._option("--jq").lstrip(".")] if "--jq" in self.argv else found
 
     def download(self):
         Path(self._option("--dir")).mkdir(exist_ok=True)
@@ -80,13 +80,13 @@ class Releases:
     def create(self):
         self.draft.mkdir(parents=True)
         self.upload()
-        if "--draft" not in self.words:
+        if "--draft" not in self.argv:
             self.edit()
 
     def upload(self):
         self._require_draft()
-        for file in filter(Path.is_file, map(Path, self.words)):
-            if (self.draft / file.name).exists() and "--clobber" not in self.words:
+        for file in filter(Path.is_file, map(Path, self.argv)):
+            if (self.draft / file.name).exists() and "--clobber" not in self.argv:
                 sys.exit("asset under the same name already exists")
             if take_fault(self.root, f"send {file.name}"):
                 (self.draft / file.name).touch()
@@ -96,7 +96,7 @@ class Releases:
 
     def delete_asset(self):
         self._require_draft()
-        (self.draft / self.words[0]).unlink()
+        (self.draft / self.argv[0]).unlink()
 
     def edit(self):
         if self._folder() == self.draft:
@@ -122,11 +122,11 @@ def api(root, path):
     return {"status": "deployment_failed" if take_fault(root, "finish the deployment") else "succeed"}
 
 
-def answer(root, words):
-    add_line(root / "calls", " ".join(words))
-    if take_fault(root, " ".join(words)):
+def answer(root, argv):
+    add_line(root / "calls", " ".join(argv))
+    if take_fault(root, " ".join(argv)):
         sys.exit("HTTP 503: Service Unavailable")
-    match words:
+    match argv:
         case ["release", verb, tag, *rest]:
             return getattr(Releases(root, tag, rest), verb.replace("-", "_"))()
         case ["api", path, *_]:
@@ -135,7 +135,7 @@ def answer(root, words):
             return 7 if any(call.startswith("issue create") for call in lines(root / "calls")) else None
         case ["issue", "create" | "comment", *_]:
             return None
-    sys.exit(f"unknown command {words}")
+    sys.exit(f"unknown command {argv}")
 
 
 if __name__ == "__main__":

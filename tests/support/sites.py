@@ -25,7 +25,7 @@ def publish(version, *flags, out=SITE, line="12.8"):
 
 
 def links(site=SITE, line="cu128"):
-    """The links of a line's page, by version."""
+    """The links of a CUDA version's page, by version."""
     page = ProjectPage.from_html("triton", Path(site, line, "triton/index.html").read_bytes())
     return {link.version: link for link in page.packages}
 
@@ -41,3 +41,8 @@ def snapshot(site=SITE):
 def landing_text(site=SITE):
     page = Path(site, "index.html").read_text()
     return " ".join(unescape(re.sub("<.*?>", " ", page)).split())
+
+
+def changed(result, action):
+    """The wheels that were added, removed, yanked or unyanked."""
+    return [change["wheel"] for change in result.json["changes"] if change["action"] == action]

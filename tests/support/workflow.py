@@ -1,4 +1,4 @@
-"""Runs a GitHub workflow here against the stand-in for GitHub, each job in a workspace and a home of its own."""
+"""Runs a GitHub workflow here against the fake GitHub, each job in a workspace and a home of its own."""
 
 import hashlib
 import json

@@ -14,7 +14,7 @@ def in_the_small_world(index):
 
 @pytest.fixture
 def environment_to_fix(index, monkeypatch, tmp_path):
-    """`env`, with a healthy stand-in Triton and no pip."""
+    """`env`, with a healthy fake Triton and no pip."""
     venv.create("env", symlinks=True)
     install(world.published_triton())
     install(Wheel("setuptools", "1.0", "py3-none-any", {"setuptools/__init__.py": b""}))

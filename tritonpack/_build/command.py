@@ -129,7 +129,7 @@ def build(
         targets=target_choice(cuda, python, arch),
         machine=MachineChoice(gpu=texts(gpu), driver=texts(driver), feature=texts(require_feature)),
         fleet=texts(machine),
-        core=optional_text(core),
+        base=optional_text(core),
         source=source,
         everything=all,
         name=name,

@@ -83,7 +83,7 @@ def _filename(plan: WheelPlan, options: BuildOptions) -> str | None:
         parts = plan.published.filename.removesuffix(".whl").split("-")
         return named_after(plan.entry.recipe.name, version=parts[1], tags=["-".join(parts[-3:])])
     if plan.base_kind == "wheel":
-        with open_base(Path(str(options.core)), str(options.core)) as base:
+        with open_base(Path(str(options.base)), str(options.base)) as base:
             return named_after(base.name, base.version, base.tags)
     return None
 

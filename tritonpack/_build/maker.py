@@ -131,7 +131,7 @@ class Maker:
             require_same_wheel(self.options.out / filename, record)
 
     def _criteria_for(self, plan: WheelPlan) -> Criteria:
-        """What this wheel is held to."""
+        """The criteria that this wheel is checked against."""
         machine = wanted_machine(self.options, self.criteria.catalog)
         if plan.machine.gpus:
             gpus = sorted({*machine.gpus, *plan.machine.gpus})

@@ -15,7 +15,7 @@ from .._options.groups import CheckOptions, MachineChoice, RecipeChoice, SourceO
 class BuildOptions:
     """What `build` was asked.
 
-    `core` is its `--from`, and the GPUs and driver of `machine` are for `--cuda auto`.
+    `base` is its `--from`, and the GPUs and driver of `machine` are for `--cuda auto`.
     Unless `labelled`, the wheel keeps its base wheel's version, and is for one environment alone.
     `wheel_version` is the whole version, in place of either.
     """
@@ -24,7 +24,7 @@ class BuildOptions:
     targets: TargetChoice = TargetChoice()
     machine: MachineChoice = MachineChoice()
     fleet: Sequence[str] = ()
-    core: str | None = None
+    base: str | None = None
     source: SourceOptions = SourceOptions()
     everything: bool = False
     name: str | None = None

@@ -71,7 +71,7 @@ class BaseWheels:
             return ReadyBase(RecordedBase("release", plan.published.publishable()), path)
         if plan.base_kind == "source":
             return self.from_source.compile(plan)
-        path = Path(str(self.options.core))
+        path = Path(str(self.options.base))
         artifact = Artifact(filename=path.name, size=path.stat().st_size, sha256=sha256_file(path))
         return ReadyBase(RecordedBase("wheel", artifact), path)
 

@@ -35,7 +35,7 @@ _MAX_VERSION_LENGTH = 200
 
 
 class PackedTriton(msgspec.Struct, kw_only=True, frozen=True):
-    """The Triton that a pack serves. `digest` stands for its build, as in `_guest/pack_runtime/identity.py`."""
+    """The Triton that a pack supports. `digest` stands for its build, as in `_guest/pack_runtime/identity.py`."""
 
     distribution: str
     version: str
@@ -43,7 +43,7 @@ class PackedTriton(msgspec.Struct, kw_only=True, frozen=True):
 
 
 class PackedGpu(msgspec.Struct, kw_only=True, frozen=True):
-    """A GPU that the command ran on. Its variants serve every GPU model of its `target`.
+    """A GPU that the command ran on. Its variants run on every GPU model of its `target`.
 
     `assembler` is a digest of the target and its ptxas's version.
     """
@@ -58,7 +58,7 @@ class PackRecord(msgspec.Struct, kw_only=True):
     """What a pack holds, and for whom.
 
     `kernels` gives the digests of each kernel's source.
-    The `choices`, and the cache for that `torch`, serve only the GPU model that they were `measured_on`.
+    The `choices`, and the cache for that `torch`, apply only to the GPU model that they were `measured_on`.
     That cache also needs the `torch_settings`, a digest of Triton's variables.
     """
 
@@ -77,7 +77,7 @@ class PackRecord(msgspec.Struct, kw_only=True):
 
     @property
     def may_be_stale(self) -> bool:
-        """Whether the pack's loader is one that can serve a kernel after a value that it reads has changed."""
+        """Whether the pack's loader is one that can return a kernel after a value that it reads has changed."""
         return self.schema < SCHEMA
 
 
@@ -117,7 +117,7 @@ def requirement_of(record: PackRecord) -> str:
 def why_stale(record: PackRecord) -> str:
     """What is wrong with a pack that `may_be_stale`."""
     maker = f"tritonpack {shorten(record.made_by, 20)}"
-    return f"{record.name} has the loader of {maker}, which can serve a kernel that computes with an old value"
+    return f"{record.name} has the loader of {maker}, which can return a kernel that computes with an old value"
 
 
 def requires(record: PackRecord, name: str, version: str) -> bool:

@@ -174,7 +174,7 @@ def _ends_like_a_value(group: _Group) -> bool:
 
 
 def _end_of_values(group: _Group, has_others: bool) -> int:
-    """How many of the words are the flag's own. The first always is."""
+    """How many of the arguments after a flag are its values. The first always is."""
     for position in range(1, len(group.values)):
         if _is_positional(group.values[position], group.option, has_others):
             return position

@@ -70,7 +70,7 @@ def run(console: Console, **options: Any) -> int:
 
 
 def show_finding(finding: Finding, title: str) -> Iterator[str]:
-    """Show one cause, the line that gave it away, and the fix."""
+    """Show one cause, the log line that matched, and the fix."""
     location = f"line {finding.line_number}"
     if finding.count > 1:
         location += f", {finding.count} times"

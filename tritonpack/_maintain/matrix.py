@@ -212,7 +212,7 @@ def _show(found: Matrix) -> Iterator[str]:
 
 
 def _show_release(found: Matrix) -> Iterator[str]:
-    """What there is room to add for a single release."""
+    """The details that are shown only when one release is listed."""
     for combination in found.pairs:
         if combination.amd_gpus:
             yield f"With any CUDA version, for AMD: {qualified(', '.join(combination.amd_gpus), combination.estimated)}"

@@ -103,7 +103,7 @@ class MachineChoice:
     gpu_and_driver: str | None = None
 
     def parse(self, catalog: Catalog) -> Machine:
-        """The machine that they describe."""
+        """The machine that these flags describe."""
         gpu_names = split(self.gpu)
         drivers = split(self.driver)
         if self.gpu_and_driver is not None:
@@ -139,7 +139,7 @@ class EnvironmentChoice:
 
 
 def base_kind(text: str | None) -> BaseKind | None:
-    """What `--from` names. Anything but its two words is the path of a wheel."""
+    """What `--from` names. Anything but `release` or `source` is the path of a wheel."""
     if text is None:
         return None
     if text == "release":

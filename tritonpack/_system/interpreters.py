@@ -47,7 +47,7 @@ class Emulator(NamedTuple):
     variables: Mapping[str, str]
 
     def command(self, foreign_command: list[str]) -> list[str]:
-        """The command that runs a foreign one."""
+        """The command that runs an interpreter of another platform."""
         return [*self.argv, *foreign_command]
 
 
@@ -141,7 +141,7 @@ class Interpreter(NamedTuple):
 
 
 def running() -> Interpreter:
-    """The one that runs tritonpack."""
+    """The interpreter that runs tritonpack."""
     include = sysconfig.get_config_var("INCLUDEPY")
     return Interpreter(sys.executable, *Python.running(), Platform.running(), include)
 

@@ -17,13 +17,13 @@ class LocalGpus(NamedTuple):
     """This machine's GPUs and driver, or why it has none.
 
     If the driver counts as another than the one that nvidia-smi shows, `driver_note` says why.
-    `products` are the driver's names for the GPUs.
+    `models` are the driver's names for the GPUs.
     """
 
     machine: Machine = Machine()
     why_none: str = ""
     driver_note: str = ""
-    products: tuple[str, ...] = ()
+    models: tuple[str, ...] = ()
 
 
 def find_gpus(tables: NvidiaTables | None = None) -> LocalGpus:
@@ -42,8 +42,8 @@ def find_gpus(tables: NvidiaTables | None = None) -> LocalGpus:
         driver = driver_by_libcuda(kernel_driver, cuda, tables, Platform.running())
         if driver != kernel_driver:
             note = _driver_note(cuda, kernel_driver)
-    products = {device["name"] for device in outcome.value["devices"]}
-    return LocalGpus(Machine(tuple(sorted(gpus)), driver), why_none, note, tuple(sorted(products)))
+    models = {device["name"] for device in outcome.value["devices"]}
+    return LocalGpus(Machine(tuple(sorted(gpus)), driver), why_none, note, tuple(sorted(models)))
 
 
 def _ask_driver() -> Outcome:

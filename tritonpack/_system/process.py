@@ -35,7 +35,7 @@ class Result(NamedTuple):
 
     @property
     def complaint(self) -> str:
-        """What it said went wrong, on one line."""
+        """The program's error message, on one line."""
         return " ".join((self.errors or self.output).split()) or f"exit status {self.code}"
 
 

@@ -157,7 +157,7 @@ class Store:
         if not os.path.exists(path):
             return None
         register_run(self.home)
-        with suppress(OSError):  # A read-only cache still serves what it has.
+        with suppress(OSError):  # A read-only cache can still be read.
             os.utime(path)
         try:
             was_checked = sha256 in self._checked and path.exists()

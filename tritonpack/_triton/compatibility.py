@@ -24,7 +24,7 @@ _NO_ASSEMBLER = ""
 
 
 class Cause(Enum):
-    """What stands between a Triton and a running kernel."""
+    """Why a Triton cannot run a kernel."""
 
     ASSEMBLER = auto()  # Triton cannot work with that ptxas at all.
     GPU = auto()

@@ -94,7 +94,7 @@ def verify(
         targets=target_choice(cuda, python, arch),
         machine=MachineChoice(gpu=texts(require_gpu), driver=texts(max_driver), feature=texts(require_feature)),
         fleet=texts(machine),
-        core=core,
+        base=core,
         checking=checking,
         may_prove=check is None,
         offline=offline,

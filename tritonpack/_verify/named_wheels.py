@@ -29,7 +29,7 @@ class NamedWheels(NamedTuple):
     """The wheels behind one argument.
 
     A folder, a site or a requirement `is_set`, and is checked as a whole too. A site has the wheels
-    that it lists as `published`, and `unserved` says what would keep pip from installing them.
+    that it lists as `published`, and `page_problems` says what would keep pip from installing them.
     Its `yanked` wheels are in neither `published` nor `wheels`.
     """
 
@@ -38,7 +38,7 @@ class NamedWheels(NamedTuple):
     is_set: bool = False
     folder: Path | None = None
     published: Sequence[Published] | None = None
-    unserved: Sequence[str] = ()
+    page_problems: Sequence[str] = ()
     yanked: Sequence[Published] = ()
 
 
@@ -201,7 +201,7 @@ class Finder:
 
     def _served_by(self, site: Site) -> NamedWheels:
         # Deferred: it brings the index client, which is slow to import.
-        from .served_files import unserved
+        from .served_files import page_problems
 
         offered = [wheel for wheel in site.wheels if wheel.yanked is None]
         yanked = [wheel for wheel in site.wheels if wheel.yanked is not None]
@@ -217,8 +217,8 @@ class Finder:
                 files.append(self.fetch(wheel.address(site.url), wheel.filename))
             elif (site.folder / wheel.path).is_file():
                 files.append(site.folder / wheel.path)
-        problems = list(dict.fromkeys(unserved(site.url, site.wheels, self.fetcher)))
-        return NamedWheels(site.name, files, is_set=True, published=offered, unserved=problems, yanked=yanked)
+        problems = list(dict.fromkeys(page_problems(site.url, site.wheels, self.fetcher)))
+        return NamedWheels(site.name, files, is_set=True, published=offered, page_problems=problems, yanked=yanked)
 
     def _requirement(self, text: str) -> NamedWheels:
         """The wheel that pip would choose for each Python and CPU named, or for this machine's."""

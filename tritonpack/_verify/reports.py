@@ -23,7 +23,7 @@ _GPU_LEGEND = (
     "Columns are compute capabilities (sm_). A number means that the wheel supports that GPU, "
     "and is the oldest driver that launches its kernels. With a question mark it is an estimate."
 )
-_PACKS_ARE_NOT_RUN = "Nothing in a pack is run: `tritonpack doctor` says whether an installed one can serve."
+_PACKS_ARE_NOT_RUN = "Nothing in a pack is run: `tritonpack doctor` says whether an installed one can be used."
 
 
 def conclusion(report: VerifyReport) -> str:

@@ -36,7 +36,7 @@ if TYPE_CHECKING:
 class VerifyOptions:
     """What `verify` was asked.
 
-    `choice.torch` and `torch_wheels` have pins to meet. `targets` and `core` say what a folder must hold.
+    `choice.torch` and `torch_wheels` have pins to meet. `targets` and `base` say what a folder must hold.
     With `may_prove`, a static check also runs the proof where only an estimate would meet a requirement.
     """
 
@@ -45,7 +45,7 @@ class VerifyOptions:
     targets: TargetChoice = TargetChoice()
     machine: MachineChoice = MachineChoice()
     fleet: Sequence[str] = ()
-    core: str | None = None
+    base: str | None = None
     checking: CheckOptions = CheckOptions()
     may_prove: bool = False
     offline: bool = False
@@ -62,7 +62,7 @@ def verify_named(names: Sequence[str], options: VerifyOptions, listener: Listene
     entry = replace(choice, torch=()).entry(catalog)
     fleet = parse_machines(options.fleet, catalog)
     choice.torches(catalog.on(LINUX))  # Raises for a misspelt one, before any wheel is read.
-    if entry is None and options.core:
+    if entry is None and options.base:
         raise UsageError(
             "--from says which of a recipe's sets to expect.",
             "Add --triton or --recipe.",
@@ -79,7 +79,7 @@ def verify_named(names: Sequence[str], options: VerifyOptions, listener: Listene
     torches = _named_torches(options, catalog, fetcher, listener)
 
     with find_wheels(names, options.targets, catalog.system, fetcher, store) as found:
-        if (options.targets or options.core) and not any(named.is_set for named in found):
+        if (options.targets or options.base) and not any(named.is_set for named in found):
             raise UsageError(
                 "--cuda, --python, --arch and --from say what a folder must hold.",
                 "Name the folder.",
@@ -235,7 +235,7 @@ def _check_set(
         on_site = [*named.published, *named.yanked]
         listed = [release.Listed(each.filename, each.sha256, each.name_among(on_site)) for each in named.published]
         yield release.check_published(listed, reports)
-        yield release.check_pages(named.unserved, [wheel.name_among(on_site) for wheel in named.yanked])
+        yield release.check_pages(named.page_problems, [wheel.name_among(on_site) for wheel in named.yanked])
     if named.folder is not None and not tritons:
         yield release.check_sums(named.folder, reports)
     elif named.folder is not None:
@@ -273,7 +273,7 @@ def _check_complete(
     options: VerifyOptions,
 ) -> Check:
     """Check that a folder holds every wheel of a recipe that the flags leave open."""
-    kind = base_kind(options.core)
+    kind = base_kind(options.base)
     if kind is None:
         compiled = any(wheel.record and wheel.record.core.origin == "source" for wheel in wheels)
         kind = "source" if compiled else default_base_kind(entry)

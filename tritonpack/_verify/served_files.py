@@ -10,7 +10,7 @@ from .._system.folders import sha256_file
 from .._system.package_index import Link, local_path
 
 
-def unserved(base: str, wheels: Sequence[Published], fetcher: Fetcher) -> Iterator[str]:
+def page_problems(base: str, wheels: Sequence[Published], fetcher: Fetcher) -> Iterator[str]:
     """What would keep pip from treating these wheels as listed. `base` is the site's URL, with a slash."""
     for wheel in wheels:
         try:

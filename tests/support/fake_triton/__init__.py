@@ -1,4 +1,4 @@
-"""A stand-in with the shape of Triton 3.x. It runs its ptxas, compiles its C module and calls the driver."""
+"""A fake with the shape of Triton 3.x. It runs its ptxas, compiles its C module and calls the driver."""
 
 from . import backends, compiler, runtime
 from .compiler import compile

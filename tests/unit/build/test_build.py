@@ -80,8 +80,8 @@ def test_the_sbom_is_valid_and_its_hashes_are_true():
     files = read_all(build("--cuda", "11.8"))
     text = files[f"{DIST_INFO}/sboms/tritonpack.cdx.json"].decode()
     assert JsonStrictValidator(SchemaVersion.V1_6).validate_str(text) is None
-    core, *nvidia = json.loads(text)["components"]
-    assert (core["name"], core["version"], "commits" in core["pedigree"]) == ("triton", "9.1.0", False)
+    base, *nvidia = json.loads(text)["components"]
+    assert (base["name"], base["version"], "commits" in base["pedigree"]) == ("triton", "9.1.0", False)
     assert {PTXAS, SECOND_PTXAS, LIBDEVICE, HEADER, f"{ROOT}/bin/cuobjdump"} <= {file["name"] for file in nvidia}
     assert all(file["hashes"][0]["content"] == hashlib.sha256(files[file["name"]]).hexdigest() for file in nvidia)
 
@@ -93,7 +93,7 @@ def test_the_record_claims_no_commit_and_names_no_local_path(index, tmp_path):
 
 
 def test_the_record_names_no_path_outside_the_recipes_folder(tmp_path):
-    core, nvcc, runtime = (
+    base, nvcc, runtime = (
         wheel.write(tmp_path / "private").absolute()
         for wheel in (Wheel(), world.nvidia_wheel("12.8", "nvcc"), world.nvidia_wheel("12.8", "runtime"))
     )
@@ -102,7 +102,7 @@ def test_the_record_names_no_path_outside_the_recipes_folder(tmp_path):
         f'schema = 1\n[lines."12.8"]\nptxas = [{{ path = "{nvcc}" }}]\nlibdevice = [{{ path = "{nvcc}" }}]\n'
         f'header = [{{ path = "../private/{runtime.name}" }}]'
     )
-    Path("own/fork.toml").write_text(world.RECIPE.replace('project = "triton", version = "9.1.0"', f'path = "{core}"'))
+    Path("own/fork.toml").write_text(world.RECIPE.replace('project = "triton", version = "9.1.0"', f'path = "{base}"'))
     run("lock", "--recipe", "own/fork.toml", expect=0)
     wheel = build("--recipe", "own/fork.toml", "--cuda", "12.8")
     assert b"private" not in wheel.read_bytes()
@@ -179,17 +179,17 @@ def test_a_recipe_that_contradicts_its_wheel_is_refused():
 
 
 def test_files_that_the_base_wheels_record_does_not_account_for_are_pointed_out():
-    core = Wheel()
-    core.after_record["triton/added.py"] = b""
+    base = Wheel()
+    base.after_record["triton/added.py"] = b""
     assert (
         "after it was built: triton/added.py"
-        in run("build", "--cuda", "12.8", "--from", core.write(Path()), expect=0).err
+        in run("build", "--cuda", "12.8", "--from", base.write(Path()), expect=0).err
     )
 
 
 def test_a_wheel_that_fails_the_proof_gets_no_name():
-    core = Wheel().edit(f"{ROOT}/driver.c", "CUtensorMap map", "Unknown map").write(Path())
-    result = run("build", "--cuda", "12.8", "--from", core, "--json", expect=1)
+    base = Wheel().edit(f"{ROOT}/driver.c", "CUtensorMap map", "Unknown map").write(Path())
+    result = run("build", "--cuda", "12.8", "--from", base, "--json", expect=1)
     assert result.wheel["path"] is None
     assert "unknown type name" in result.checks["compile.header"]["message"]
     assert os.listdir("dist") == []
@@ -244,15 +244,15 @@ def test_slim_strips_only_tritons_own_and_is_done_once():
 def test_slim_compresses_other_files_better_and_still_notices_an_altered_one():
     wheel, table = world.published_triton(), b"".join(b"%d, " % (n * n) for n in range(30_000))
     wheel.files["triton/table.txt"] = table
-    core = wheel.write(Path("core"))
-    with zipfile.ZipFile(core) as before, zipfile.ZipFile(build("--cuda", "11.8", "--slim", "--from", core)) as after:
+    base = wheel.write(Path("core"))
+    with zipfile.ZipFile(base) as before, zipfile.ZipFile(build("--cuda", "11.8", "--slim", "--from", base)) as after:
         assert after.read("triton/table.txt") == table
         assert after.getinfo("triton/table.txt").compress_size < before.getinfo("triton/table.txt").compress_size
     altered = Path("altered.whl")
-    with zipfile.ZipFile(core) as source, zipfile.ZipFile(altered, "w") as copy:
+    with zipfile.ZipFile(base) as source, zipfile.ZipFile(altered, "w") as copy:
         for member in source.infolist():
             copy.writestr(member, table[::-1] if member.filename == "triton/table.txt" else source.read(member))
-    result = run("build", *STATIC, "--cuda", "11.8", "--slim", "--from", altered.replace(core), "--json", expect=1)
+    result = run("build", *STATIC, "--cuda", "11.8", "--slim", "--from", altered.replace(base), "--json", expect=1)
     assert "wheel.record" in result.with_status("fail")
 
 
@@ -273,11 +273,11 @@ def test_rebuild_names_what_differs():
 
 
 def test_rebuild_asks_for_an_unpublished_base_wheel():
-    core = Wheel().write(Path())
-    wheel = build("--cuda", "11.8", "--from", core)
+    base = Wheel().write(Path())
+    wheel = build("--cuda", "11.8", "--from", base)
     assert "--from" in run("rebuild", wheel, expect=3).err
     assert "not this wheel's base wheel" in run("rebuild", wheel, "--from", wheel, expect=2).err
-    assert run("rebuild", wheel, "--from", core, "--json", expect=0).json["identical"]
+    assert run("rebuild", wheel, "--from", base, "--json", expect=0).json["identical"]
 
 
 def test_dry_run_touches_nothing(index):

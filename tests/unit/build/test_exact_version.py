@@ -71,13 +71,13 @@ def test_what_is_no_version_is_refused(version):
 
 
 def test_a_wheels_own_label_is_kept_or_its_loss_is_said():
-    core = Wheel(version=EXACT).write(Path("in"))
-    kept = build("--from", core).wheel
+    base = Wheel(version=EXACT).write(Path("in"))
+    kept = build("--from", base).wheel
     assert kept["version"] == EXACT and "drops the label" not in str(kept["notes"])
-    assert run("rebuild", kept["path"], "--from", core, "--json", expect=0).json["identical"]
+    assert run("rebuild", kept["path"], "--from", base, "--json", expect=0).json["identical"]
     said = f"drops the label of the base wheel's {EXACT}"
-    assert said in str(build("--from", core, "--dry-run", version="9.1.0").json["plans"][0]["notes"])
-    assert said in str(build("--from", core, version="9.1.0").wheel["notes"])
+    assert said in str(build("--from", base, "--dry-run", version="9.1.0").json["plans"][0]["notes"])
+    assert said in str(build("--from", base, version="9.1.0").wheel["notes"])
 
 
 def test_a_nightly_under_a_releases_version_is_not_taken_for_that_release():
@@ -92,12 +92,12 @@ def test_a_compiled_base_wheel_gets_it_too_and_another_commit_does_not_take_its_
     source = f'[source]\nimage = "absent"\npythons = ["{PYTHON}"]\narches = ["{ARCH}"]\ncuda = "12.1"\n'
     source += 'cuda_folder = "backend"\nrequires = ["setuptools>=62.3"]\n'
     RECIPE.write_text(world.RECIPE.replace("layout", 'repository = "../absent"\ntag = "v9"\nlayout') + source)
-    core = Wheel().write(Path("compiled"))
+    base = Wheel().write(Path("compiled"))
 
     def compiled(self, plan):
-        artifact = Artifact(filename=core.name, size=core.stat().st_size, sha256=sha256_file(core))
+        artifact = Artifact(filename=base.name, size=base.stat().st_size, sha256=sha256_file(base))
         compilation = Compilation(commit=self.overrides.commit, image="", tools={})
-        return ReadyBase(RecordedBase("source", artifact, compilation), core, NIGHTLY.removeprefix("9.1.0"))
+        return ReadyBase(RecordedBase("source", artifact, compilation), base, NIGHTLY.removeprefix("9.1.0"))
 
     monkeypatch.setattr(SourceBuilds, "check_can_compile", lambda self, plan: None)
     monkeypatch.setattr(SourceBuilds, "compile", compiled)
@@ -105,15 +105,15 @@ def test_a_compiled_base_wheel_gets_it_too_and_another_commit_does_not_take_its_
     wheel = build("--triton", "9.1.0", "--commit", commit).wheel
     assert (wheel["version"], wheel["commit"]) == (EXACT, commit)
     run("verify", "dist", "--triton", "9.1.0", "--cuda", "11.8", expect=0)
-    assert run("rebuild", wheel["path"], "--from", core, "--json", expect=0).json["identical"]
+    assert run("rebuild", wheel["path"], "--from", base, "--json", expect=0).json["identical"]
     assert f"it is of commit {commit}" in refusal("--triton", "9.1.0", "--commit", "2" * 40)
 
 
 def test_a_recipes_label_that_its_wheel_lacks_is_said_and_guards_the_name():
     def recipe_of(label):
-        core = Wheel()
-        core.files["triton/commit.txt"] = label.encode()
-        path = core.write(Path(label))
+        base = Wheel()
+        base.files["triton/commit.txt"] = label.encode()
+        path = base.write(Path(label))
         recipe = Path(label, "fork.toml")
         text = world.RECIPE.replace('version = "9.1.0"\n', f'version = "9.1.0+{label}"\n')
         recipe.write_text(text.replace('project = "triton", version = "9.1.0"', f'path = "{path.name}"'))
@@ -168,8 +168,8 @@ def test_a_release_is_checked_by_the_cuda_version_in_the_record():
 
 @pytest.mark.parametrize("is_release", [True, False])
 def test_doctor_takes_the_cuda_version_and_the_triton_from_the_record(is_release, tmp_path):
-    core = () if is_release else ("--from", Wheel(version=NIGHTLY).write(Path("in")))
-    wheel = build(*core, version="9.1.0").wheel["path"]
+    base = () if is_release else ("--from", Wheel(version=NIGHTLY).write(Path("in")))
+    wheel = build(*base, version="9.1.0").wheel["path"]
     venv.create("env", symlinks=True)
     subprocess.run([sys.executable, "-m", "installer", "--no-compile-bytecode", "--prefix", "env", wheel], check=True)
     env = Environment(Catalog(), tmp_path, str(tmp_path / "env/bin/python"), Machine())
@@ -183,9 +183,9 @@ def test_pip_takes_it_for_a_nightly_torchs_pin_and_not_the_usual_wheel():
     torch.metadata += f'Requires-Dist: pytorch-triton=={EXACT}; platform_system == "Linux"\n'
     torch_wheel = torch.write(Path("nightly"))
     Wheel("setuptools", "80.0", "py3-none-any", {}).write(Path("nightly"))
-    core = ("--from", Wheel(version=EXACT).write(Path("in")), "--name", "pytorch-triton")
-    build(*core, "--out", "exact")
-    build(*core, "--out", "usual", version=None)
+    base = ("--from", Wheel(version=EXACT).write(Path("in")), "--name", "pytorch-triton")
+    build(*base, "--out", "exact")
+    build(*base, "--out", "usual", version=None)
 
     def pip(folder):
         command = [sys.executable, "-m", "pip", "install", "--no-index", "--target", f"from-{folder}"]

@@ -80,7 +80,7 @@ def test_a_full_disk(folder, code, fix):
     assert "No space left on device" in result.err and fix in result.err
 
 
-def test_a_read_only_cache_serves_what_it_has():
+def test_a_read_only_cache_can_still_be_read():
     run(*BUILD, "--out", "warm", "--check", "static", expect=0)
     read_only = with_mount("mount --bind cache cache; mount -o remount,ro,bind cache")
     spawn(*BUILD, prefix=read_only, expect=0)

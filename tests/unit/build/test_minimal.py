@@ -72,19 +72,19 @@ def whole_triton():
     return wheel.write(Path("core"))
 
 
-def build(core, *flags):
-    return run("build", "--cuda", "12.8", "--from", core, "--json", *flags, expect=0)
+def build(base, *flags):
+    return run("build", "--cuda", "12.8", "--from", base, "--json", *flags, expect=0)
 
 
 def test_the_optional_parts_go_and_every_nvidia_gpu_is_still_supported():
-    result = build(core := whole_triton(), "--minimal")
+    result = build(base := whole_triton(), "--minimal")
     wheel, files = result.wheel, read_all(result.wheel["path"])
     assert not files.keys() & {*OPTIONAL, SECOND_PTXAS, f"{ROOT}/bin/cuobjdump", f"{ROOT}/lib/cupti/libcupti.so"}
     assert {PTXAS, LIBDEVICE, f"{AMD}/lib/ocml.bc"} <= files.keys()
     assert (sorted(wheel["left_out"]), wheel["amd_gpus"]) == (PARTS, [])
     assert wheel["gpus"] == ["sm_80", "sm_89", "sm_90", "sm_120"] and not result.with_status("warn")
     assert "; ".join(PARTS) in run("verify", wheel["path"], "--check", "full", expect=0).out
-    assert run("rebuild", wheel["path"], "--from", core, "--json", expect=0).json["identical"]
+    assert run("rebuild", wheel["path"], "--from", base, "--json", expect=0).json["identical"]
 
 
 @pytest.mark.parametrize(

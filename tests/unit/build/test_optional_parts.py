@@ -26,8 +26,8 @@ def reword_every_part(monkeypatch):
     assert f"{PROFILER}" == "part 0"
 
 
-def minimal_wheel(core, out):
-    return Path(build(core, "--minimal", "--check", "static", "--out", out).wheel["path"])
+def minimal_wheel(base, out):
+    return Path(build(base, "--minimal", "--check", "static", "--out", out).wheel["path"])
 
 
 def as_written(fields):
@@ -53,12 +53,12 @@ def test_a_new_record_stores_ids():
 
 
 def test_rewording_changes_no_new_wheel(monkeypatch):
-    core = whole_triton()
-    minimal = minimal_wheel(core, "before")
+    base = whole_triton()
+    minimal = minimal_wheel(base, "before")
     # A wheel made from a minimal one also names the parts in its SBOM.
     derived = minimal_wheel(minimal, "derived")
     reword_every_part(monkeypatch)
-    assert minimal_wheel(core, "after").read_bytes() == minimal.read_bytes()
+    assert minimal_wheel(base, "after").read_bytes() == minimal.read_bytes()
     assert run("rebuild", derived, "--from", minimal, "--json", expect=0).json["identical"]
 
 

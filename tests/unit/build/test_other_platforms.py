@@ -56,8 +56,8 @@ def test_each_windows_series_and_the_newest_two_for_aarch64_are_measured(monkeyp
     assert {pair["triton"][:3] for pair in pairs} == {f"3.{minor}" for minor in range(1, 9)}
     assert not any(pair["estimated"] for pair in pairs)
     catalog, arm = Catalog(), Platform.linux("aarch64")
-    judges = [catalog.release_compatibility(entry, arm) for entry in catalog.recommended[-3:]]
-    assert [judge.as_published().measured for judge in judges] == [False, True, True]
+    compatibilities = [catalog.release_compatibility(entry, arm) for entry in catalog.recommended[-3:]]
+    assert [each.as_published().measured for each in compatibilities] == [False, True, True]
 
 
 def test_a_feature_that_was_not_measured_is_left_to_the_proof():

@@ -130,7 +130,7 @@ def test_bad_revisions(flags, code, said, engine):
     assert said in run(*BUILD, *flags, expect=code).err
 
 
-def test_a_fetched_commit_serves_offline(engine):
+def test_a_fetched_commit_is_available_offline(engine):
     lock_source()
     assert "Commit" in run(*BUILD, "--offline", expect=3).err
     run(*BUILD, expect=3)
@@ -184,8 +184,8 @@ def test_every_python_that_upstream_supports_and_cibuildwheel_has_can_be_built()
     names = (row["identifier"].partition("-")[0] for row in listed["linux"]["python_configurations"])
     pythons, platform = {Python.parse(name) for name in names if name.startswith("cp")}, Platform.linux("x86_64")
     for entry in (entry for entry in Catalog().entries if entry.path.parent == BUILT_IN):
-        served = [python for python in pythons if has_base_wheel(entry, "release", python, platform)]
-        assert all(has_base_wheel(entry, "source", python, platform) for python in served), entry.title
+        supported = [python for python in pythons if has_base_wheel(entry, "release", python, platform)]
+        assert all(has_base_wheel(entry, "source", python, platform) for python in supported), entry.title
 
 
 @pytest.mark.parametrize(("checksums", "with_amd"), [(f'{{"almalinux-x64": "{"0" * 64}"}}', True), ("{}", False)])

@@ -15,65 +15,65 @@ from ...support.cli import COMMAND, run
 from ...support.wheels import PTXAS, read_all
 
 BUILD = ("build", "--cuda", "12.8", "--check", "static")
-CORE = world.published_triton().filename
+BASE_WHEEL = world.published_triton().filename
 
 
 def cached(index):
-    return Path("cache/v1/downloads", hashlib.sha256(index.files[CORE]).hexdigest())
+    return Path("cache/v1/downloads", hashlib.sha256(index.files[BASE_WHEEL]).hexdigest())
 
 
 def test_a_wrong_hash_is_refused_and_not_kept(index):
-    index.faults[CORE] = ["corrupt"]
+    index.faults[BASE_WHEEL] = ["corrupt"]
     assert f"but {cached(index).name} is pinned" in run(*BUILD, expect=3).err
     assert not list(Path().rglob("*.whl")) and not cached(index).exists()
     run(*BUILD, expect=0)
 
 
 def test_a_dropped_connection_resumes(index):
-    index.faults[CORE] = ["drop", "drop"]
+    index.faults[BASE_WHEEL] = ["drop", "drop"]
     run(*BUILD, expect=0)
-    starts = [int(asked[6:-1]) if asked else 0 for name, asked in index.downloads if name == CORE]
+    starts = [int(asked[6:-1]) if asked else 0 for name, asked in index.downloads if name == BASE_WHEEL]
     assert len(starts) == 3 and starts[0] < starts[1] < starts[2]
 
 
 def test_a_server_that_cannot_resume(index):
-    index.faults[CORE], index.ignores_ranges = ["drop"], True
+    index.faults[BASE_WHEEL], index.ignores_ranges = ["drop"], True
     run(*BUILD, expect=0)
-    assert cached(index).read_bytes() == index.files[CORE]
+    assert cached(index).read_bytes() == index.files[BASE_WHEEL]
 
 
 def test_a_bad_leftover_is_fetched_from_the_start(index):
     Path("cache/v1/partial").mkdir(parents=True)
     Path("cache/v1/partial", cached(index).name).write_bytes(b"junk")
     run(*BUILD, expect=0)
-    assert [asked for name, asked in index.downloads if name == CORE] == ["bytes=4-", None]
+    assert [asked for name, asked in index.downloads if name == BASE_WHEEL] == ["bytes=4-", None]
 
 
 def test_404_is_not_retried(index):
-    index.faults[CORE] = [404]
+    index.faults[BASE_WHEEL] = [404]
     assert "HTTP 404" in run(*BUILD, expect=3).err
-    assert index.count(CORE) == 1
+    assert index.count(BASE_WHEEL) == 1
 
 
 def test_429_and_503_are_retried_with_back_off(index):
-    index.faults[CORE] = [429, 503, 503]
+    index.faults[BASE_WHEEL] = [429, 503, 503]
     delays = [line.rpartition(" in ")[2] for line in run(*BUILD, expect=0).err.splitlines() if "trying again" in line]
     assert delays == ["1 s", "0.002 s", "0.004 s"]
 
 
 def test_retries_end(index, monkeypatch):
     monkeypatch.setenv("PIP_RETRIES", "2")
-    index.faults[CORE] = [503] * 9
+    index.faults[BASE_WHEEL] = [503] * 9
     assert "HTTP 503" in run(*BUILD, "--json", expect=3).json["errors"][0]["message"]
-    assert index.count(CORE) == 3
+    assert index.count(BASE_WHEEL) == 3
 
 
 def test_a_damaged_entry_is_fetched_again(index):
     run(*BUILD, expect=0)
-    cached(index).write_bytes(index.files[CORE][::-1])
+    cached(index).write_bytes(index.files[BASE_WHEEL][::-1])
     assert "damaged in the cache" in run(*BUILD, "--offline", expect=3).err
     assert "fetching it again" in run(*BUILD, expect=0).err
-    assert index.count(CORE) == 2
+    assert index.count(BASE_WHEEL) == 2
 
 
 def test_offline_only_forbids_misses(index):
@@ -85,7 +85,7 @@ def test_offline_only_forbids_misses(index):
 
 
 def test_credentials_work_and_are_never_printed(index):
-    index.password, index.faults[CORE] = b"me:s3cr@t", [503]
+    index.password, index.faults[BASE_WHEEL] = b"me:s3cr@t", [503]
     refused = run(*BUILD, "--index-url", index.url.replace("//", "//me:wr0ng@"), "--json", expect=3)
     accepted = run(*BUILD, "--index-url", index.url.replace("//", "//me:s3cr%40t@"), expect=0)
     assert "401" in refused.err and "trying again" in accepted.err
@@ -97,7 +97,7 @@ def test_netrc(index, monkeypatch):
     Path("netrc").write_text("machine 127.0.0.1 login me password secret\n")
     monkeypatch.setenv("NETRC", "netrc")
     run(*BUILD, expect=0)
-    assert index.count(CORE) == 1
+    assert index.count(BASE_WHEEL) == 1
 
 
 def test_pips_file_names_the_index_and_the_proxy(index, monkeypatch):
@@ -108,15 +108,15 @@ def test_pips_file_names_the_index_and_the_proxy(index, monkeypatch):
     monkeypatch.setattr("tritonpack._system.pip_config._config_files", lambda: [Path("pip.conf")])
     monkeypatch.delenv("PIP_INDEX_URL")
     run(*BUILD, expect=0)
-    assert index.count(CORE) == 1
+    assert index.count(BASE_WHEEL) == 1
 
 
-def test_a_mirror_serves_when_the_main_index_is_down(index, monkeypatch):
+def test_a_mirror_is_used_when_the_main_index_is_down(index, monkeypatch):
     monkeypatch.setenv("PIP_INDEX_URL", "http://127.0.0.1:1/simple")
     monkeypatch.setenv("PIP_EXTRA_INDEX_URL", index.url)
     index.html_only = True
     run(*BUILD, expect=0)
-    assert index.count(CORE) == 1
+    assert index.count(BASE_WHEEL) == 1
 
 
 def test_find_links_needs_no_index(index, locked_world, monkeypatch):
@@ -138,14 +138,14 @@ def test_a_tar_at_a_url_and_local_files(index):
             info.size = len(data)
             tar.addfile(info, io.BytesIO(data))
     index.files["nvcc.tar.xz"] = buffer.getvalue()
-    runtime, core = (
+    runtime, base = (
         wheel.write(Path("own")).name for wheel in (world.nvidia_wheel("12.8", "runtime"), world.published_triton())
     )
     nvcc = f'[{{ url = "{index.base}/files/nvcc.tar.xz" }}]'
     Path("own/cuda.toml").write_text(
         f'schema = 1\n[lines."12.8"]\nptxas = {nvcc}\nlibdevice = {nvcc}\nheader = [{{ path = "{runtime}" }}]'
     )
-    Path("own/fork.toml").write_text(world.RECIPE.replace('project = "triton", version = "9.1.0"', f'path = "{core}"'))
+    Path("own/fork.toml").write_text(world.RECIPE.replace('project = "triton", version = "9.1.0"', f'path = "{base}"'))
     assert "tritonpack lock" in run(*BUILD, "--recipe", "own/fork.toml", expect=2).err
     run("lock", "--recipe", "own/fork.toml", expect=0)
     run("cache", "prune", "--all", expect=0)
@@ -156,10 +156,10 @@ def test_a_tar_at_a_url_and_local_files(index):
 def test_the_cache_command(tmp_path, index):
     assert run("cache", "path", expect=0).out.strip() == str(tmp_path / "cache")
     run(*BUILD, expect=0)
-    assert CORE in run("cache", "list", expect=0).out
+    assert BASE_WHEEL in run("cache", "list", expect=0).out
     os.utime(cached(index), (0, 0))
     Path("cache/notes.txt").write_text("not tritonpack's")
-    assert [item["name"] for item in run("cache", "prune", "--json", expect=0).json["items"]] == [CORE]
+    assert [item["name"] for item in run("cache", "prune", "--json", expect=0).json["items"]] == [BASE_WHEEL]
     run("cache", "prune", "--all", expect=0)
     assert run("cache", "list", "--json").json["items"] == [] and Path("cache/notes.txt").exists()
 

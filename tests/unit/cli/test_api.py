@@ -80,7 +80,7 @@ def test_doctor_explain_and_diff(monkeypatch, tmp_path):
 
 
 @pytest.mark.parametrize(
-    "words",
+    "argv",
     [
         "dist --cuda 11.8 12.8 --require-gpu A100 sm_89",
         "--require-gpu A100 sm_89 --cuda 11.8 12.8 dist",
@@ -90,17 +90,17 @@ def test_doctor_explain_and_diff(monkeypatch, tmp_path):
         "--require-gpu A100 sm_89 dist --cuda 11.8 12.8 --require-feature bf16 bf16",
     ],
 )
-def test_several_values_by_spaces_or_commas_on_either_side_of_the_wheels(words):
+def test_several_values_by_spaces_or_commas_on_either_side_of_the_wheels(argv):
     for line in ("11.8", "12.8"):
         wheel = Wheel(version=f"9.1.0+cu{line.replace('.', '')}", cuda_version=line)
         wheel.files["triton/backends/nvidia/include/cuda.h"] = world.binaries.header("12.8")
         wheel.write(Path("dist"))
-    checks = run("verify", "--json", *words.split(), expect=0).checks
+    checks = run("verify", "--json", *argv.split(), expect=0).checks
     assert "cu118, cu128" in checks["release.complete"]["message"] and "sm_80, sm_89" in checks["fit.gpu"]["message"]
 
 
 @pytest.mark.parametrize(
-    ("words", "said"),
+    ("argv", "said"),
     [
         ("verify --cuda 11.8 nowhere", "nowhere is not a file or folder"),
         ("verify --cuda 11.8", "arguments are required"),
@@ -110,8 +110,8 @@ def test_several_values_by_spaces_or_commas_on_either_side_of_the_wheels(words):
         ("--json build", "Name the command first"),
     ],
 )
-def test_a_misplaced_word_is_named(words, said):
-    assert said in run(*words.split(), expect=2).err
+def test_a_misplaced_word_is_named(argv, said):
+    assert said in run(*argv.split(), expect=2).err
 
 
 def test_what_is_on_the_disk_does_not_change_what_the_words_mean():
@@ -157,6 +157,6 @@ def test_commas_separate_names_whatever_is_on_the_disk_but_never_split_a_path_ob
     assert values.names(Path("a,b")) == values.names([Path("a,b")]) == ["a,b"]
 
 
-@pytest.mark.parametrize("words", [("--cuda", "11.8", "12.8"), ("--require-gpu", "H100", "A100")])
-def test_values_with_no_wheel_after_them_ask_for_one(words):
-    assert "name a wheel too" in run("verify", *words, expect=2).err
+@pytest.mark.parametrize("argv", [("--cuda", "11.8", "12.8"), ("--require-gpu", "H100", "A100")])
+def test_values_with_no_wheel_after_them_ask_for_one(argv):
+    assert "name a wheel too" in run("verify", *argv, expect=2).err

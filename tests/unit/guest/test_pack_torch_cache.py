@@ -30,7 +30,7 @@ def machine(monkeypatch):
     monkeypatch.setattr(start, "_TORCH_CACHE", "torch")
     monkeypatch.setattr(identity, "gpu_model", lambda: machine.gpu_model)
     monkeypatch.setenv("TRITONPACK_PACKS", "log")
-    start.serve_inductor(machine)
+    start.patch_inductor(machine)
     return machine
 
 

@@ -1,4 +1,4 @@
-"""`measure`, on the stand-in Triton. Its ptxas compiles up to sm_89 for CUDA 11, and up to sm_120 after that."""
+"""`measure`, on the fake Triton. Its ptxas compiles up to sm_89 for CUDA 11, and up to sm_120 after that."""
 
 import tomllib
 from pathlib import Path
@@ -25,7 +25,7 @@ release = [{{ path = "{wheel}" }}]
 
 
 @pytest.fixture(autouse=True)
-def only_the_stand_in_lines(monkeypatch):
+def only_the_fake_cuda_versions(monkeypatch):
     monkeypatch.setattr(Toolkit, "cuda_versions", property(lambda self: sorted(map(Cuda.parse, binaries.VERSIONS))))
 
 

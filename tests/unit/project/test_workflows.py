@@ -14,7 +14,7 @@ from pypi_simple import ProjectPage
 
 from ...support import workflow
 from ...support.cli import run
-from ...support.github import stand_in_for_github
+from ...support.github import fake_github
 from ...support.wheels import TAG, Wheel
 
 pytestmark = pytest.mark.slow
@@ -49,7 +49,7 @@ CP311, CP312 = TAG, TAG.replace("311", "312")
 
 @pytest.fixture
 def real_github(tmp_path):
-    with stand_in_for_github(tmp_path / "github") as github:
+    with fake_github(tmp_path / "github") as github:
         yield github
 
 

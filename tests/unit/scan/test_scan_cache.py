@@ -55,10 +55,10 @@ def parsed(monkeypatch):
     return calls
 
 
-def broken_core():
-    core = world.published_triton()
-    core.files["triton/broken.py"] = b"def ("
-    return core.write(Path("core"))
+def broken_base_wheel():
+    base = world.published_triton()
+    base.files["triton/broken.py"] = b"def ("
+    return base.write(Path("core"))
 
 
 def notes_of_parses():
@@ -81,7 +81,7 @@ def test_build_parses_equal_python_files_once_and_changed_ones_again(parsed):
     second = run(*BUILD, "--out", "again", expect=0).wheel
     assert first["checks"] == second["checks"]
     assert len(parsed) == 1
-    changed = run(*BUILD, "--from", broken_core(), "--out", "changed", expect=1)
+    changed = run(*BUILD, "--from", broken_base_wheel(), "--out", "changed", expect=1)
     assert "payload.syntax" in changed.with_status("fail")
 
 
@@ -97,7 +97,7 @@ def test_a_damaged_scan_is_not_reused(damage):
 
 
 def test_a_parse_that_failed_is_not_kept_and_the_others_can_be_pruned():
-    run(*BUILD, "--from", broken_core(), expect=1)
+    run(*BUILD, "--from", broken_base_wheel(), expect=1)
     assert not notes_of_parses()
     run(*BUILD, expect=0)
     assert notes_of_parses()
@@ -143,6 +143,6 @@ def test_another_version_of_the_checks_reuses_no_scan(inflated, monkeypatch):
 
 
 def test_other_bytes_under_the_same_header_are_seen(inflated):
-    core = world.published_triton().write(Path("core"))
-    flip_a_bit(core, LARGE)
-    assert "zip.integrity" in run(*BUILD, "--from", core, "--out", "again", expect=1).with_status("fail")
+    base = world.published_triton().write(Path("core"))
+    flip_a_bit(base, LARGE)
+    assert "zip.integrity" in run(*BUILD, "--from", base, "--out", "again", expect=1).with_status("fail")

@@ -66,8 +66,8 @@ def snapshot():
 def isolated(*command, prefix=()):
     isolation = Isolation(Path("copies"), Path("scratch").absolute(), [])
     before = snapshot()
-    words = [*prefix, *isolation.launcher(), shutil.which(command[0]), *command[1:]]
-    done = subprocess.run(words, cwd="work", capture_output=True, text=True)
+    argv = [*prefix, *isolation.launcher(), shutil.which(command[0]), *command[1:]]
+    done = subprocess.run(argv, cwd="work", capture_output=True, text=True)
     assert snapshot() == before
     return isolation, (done.returncode, done.stdout, done.stderr)
 
@@ -200,10 +200,10 @@ def test_where_it_cannot_be_traced_the_command_is_not_run():
 
 def test_landlock_refuses_what_the_tracer_misses():
     """The tracer is told that all is exempt, and Landlock is not."""
-    words = Isolation(Path("copies"), Path("scratch").absolute(), []).launcher()
+    argv = Isolation(Path("copies"), Path("scratch").absolute(), []).launcher()
     blind = "from overlay.calls import Calls; Calls.handle = lambda *_: None; main()"
-    words = [word.removesuffix("main()") + blind if word.endswith("main()") else word for word in words]
-    done = subprocess.run([*words, "/bin/rm", "work/model.pt"], capture_output=True, text=True)
+    argv = [word.removesuffix("main()") + blind if word.endswith("main()") else word for word in argv]
+    done = subprocess.run([*argv, "/bin/rm", "work/model.pt"], capture_output=True, text=True)
     if done.returncode == 0 and "landlock" not in Path("/sys/kernel/security/lsm").read_text():
         pytest.skip("this kernel has no Landlock")
     assert "Permission denied" in done.stderr

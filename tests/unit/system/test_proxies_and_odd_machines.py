@@ -18,7 +18,7 @@ from ...support.cli import COMMAND, run, spawn
 from ...support.wheels import Wheel
 
 BUILD = ("build", "--cuda", "12.8", "--check", "static")
-CORE = world.published_triton().filename
+BASE_WHEEL = world.published_triton().filename
 
 
 def test_the_systems_certificates_are_trusted_as_pip_trusts_them(locked_world, monkeypatch):
@@ -56,18 +56,22 @@ def test_a_trusted_host_does_not_vouch_for_the_host_that_it_redirects_to(locked_
 
 
 def test_an_index_with_other_bytes_under_the_name_is_passed_over_unread(index, locked_world, monkeypatch):
-    index.files[CORE] = b"another build"
+    index.files[BASE_WHEEL] = b"another build"
     said = run(*BUILD, expect=3).err
-    assert "other bytes under the name" in said and "lock" not in said.partition("hint:")[2] and not index.count(CORE)
+    assert (
+        "other bytes under the name" in said
+        and "lock" not in said.partition("hint:")[2]
+        and not index.count(BASE_WHEEL)
+    )
     with server.package_index(locked_world / "files") as mirror:
         monkeypatch.setenv("PIP_EXTRA_INDEX_URL", mirror.url)
         run(*BUILD, expect=0)
 
 
 def test_a_listing_with_shortened_names_and_short_answers_to_ranges(index):
-    index.html_only, index.faults[CORE] = True, ["drop", *["short"] * 8]
+    index.html_only, index.faults[BASE_WHEEL] = True, ["drop", *["short"] * 8]
     run(*BUILD, expect=0)
-    assert index.count(CORE) == 10
+    assert index.count(BASE_WHEEL) == 10
 
 
 @pytest.mark.parametrize(
@@ -75,7 +79,7 @@ def test_a_listing_with_shortened_names_and_short_answers_to_ranges(index):
     [
         ("triton", "endless", "larger than the limit"),
         ("triton", "trickle", "sent only"),
-        (CORE, "trickle", "sent only"),
+        (BASE_WHEEL, "trickle", "sent only"),
     ],
 )
 def test_an_endless_or_trickling_answer_is_refused(name, fault, said, index, monkeypatch):
@@ -119,7 +123,7 @@ def test_prune_leaves_what_a_running_build_has_used(monkeypatch):
     pruned = run("cache", "prune", "--all", "--json", expect=0).json
     Path("go").touch()
     assert build.wait() == 0 and pruned["in_use"] and [item["name"] for item in pruned["items"]] == ["unused"]
-    assert CORE in run("cache", "prune", "--all", expect=0).out
+    assert BASE_WHEEL in run("cache", "prune", "--all", expect=0).out
 
 
 @pytest.mark.parametrize("copy", ["{} (1).whl", "{}(2).whl", "{} - Copy.whl", "{}.whl.1"])

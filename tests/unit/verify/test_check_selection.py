@@ -33,7 +33,7 @@ DAMAGE = {
     "lost member": with_attributes(after_record={LIBDEVICE: None}),
     "unsafe path": with_files(lambda: {"../escape.py": b""}),
     "half a ptxas": with_files(lambda: {PTXAS: binaries.ptxas()[:-100]}),
-    "half a core": with_files(lambda: {LIBTRITON: binaries.library()[:-100]}),
+    "half a libtriton": with_files(lambda: {LIBTRITON: binaries.library()[:-100]}),
 }
 
 

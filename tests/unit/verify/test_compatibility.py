@@ -42,7 +42,7 @@ def test_a_combination_is_measured_estimated_or_refused(version, line, status, g
 
 
 def test_a_fork_that_chooses_its_ptx_differently_is_not_held_to_the_measurements():
-    # The fingerprint of the stand-in's own rule, as released recipes hold it.
+    # The fingerprint of the fake Triton's own rule, as released recipes hold it.
     RECIPE.write_text(RECIPE.read_text().replace("[upstream]", '[upstream]\nptx_rule = "8bc7c4e1c3b5"'))
     assert [verify(Wheel(cuda_version=line)).checks["fit.ptxas"]["status"] for line in ("12.8", "13.0")] == [
         "pass",

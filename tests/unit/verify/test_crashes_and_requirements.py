@@ -88,8 +88,8 @@ def test_a_requirement_is_proven_where_nothing_was_measured(check_id, flags):
     assert run("verify", Wheel().write(Path()), *flags, "--json", expect=0).json["level"] == "static"
 
     cannot_run_here = nightly("other", tag=f"cp399-cp399-{TAG.rpartition('-')[2]}")
-    for words in ((nightly(), "--check", "static"), (cannot_run_here,)):
-        result = run("verify", *words, *flags, "--json", expect=1)
+    for argv in ((nightly(), "--check", "static"), (cannot_run_here,)):
+        result = run("verify", *argv, *flags, "--json", expect=1)
         assert "only an estimate" in result.checks[check_id]["message"]
 
 

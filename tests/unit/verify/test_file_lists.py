@@ -114,8 +114,8 @@ def test_another_compile_of_that_version_is_held_to_its_source(locked, changes, 
 
 def test_a_patched_release_can_be_built_from_and_one_that_lost_code_cannot(locked):
     def build_from(changes):
-        core = repack(locked, Path("changed"), changes)
-        return run("build", "--from", core, "--cuda", "12.8", "--check", "static", "--json").checks["payload.files"]
+        base = repack(locked, Path("changed"), changes)
+        return run("build", "--from", base, "--cuda", "12.8", "--check", "static", "--json").checks["payload.files"]
 
     assert build_from({TOOL: b"patched = True\n"})["status"] == "warn"
     assert build_from({TOOL: None})["status"] == "fail"
@@ -175,7 +175,7 @@ def hold_against_tree(changes, in_release):
     return listener.heard
 
 
-def test_a_whole_compile_raises_no_objection():
+def test_a_whole_compile_passes_the_file_check():
     assert hold_against_tree({}, [*TOOLS, "triton/profiler/api.py"]) == []
 
 

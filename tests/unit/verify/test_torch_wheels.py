@@ -162,7 +162,7 @@ def test_a_server_with_no_useful_ranges_gives_the_whole_file(served, index, serv
     assert index.downloads[-1] == (name, None)
 
 
-def test_a_hash_in_the_url_is_checked_and_then_serves_offline(served, index):
+def test_a_hash_in_the_url_is_checked_and_then_works_offline(served, index):
     name, url = served
     assert "not the 000" in run("verify", DIST, "--torch", f"{url}#sha256={'0' * 64}", expect=3).err
     pinned = f"{url}#sha256={hashlib.sha256(index.files[name]).hexdigest()}"

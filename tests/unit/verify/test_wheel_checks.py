@@ -194,9 +194,9 @@ for lazy in ("from . import gone", "from .tools.gone import x", "import triton.g
     fault("payload.imports")(with_files(lambda lazy=lazy: {"triton/tool.py": f"def f():\n    {lazy}".encode()}))
 fault("payload.python")(with_files(lambda: {LIBTRITON: None, "triton/_C/libtriton.cpython-38.so": binaries.library()}))
 fault("payload.python")(with_files(dict, tag=f"py3-none-manylinux_2_34_{ARCH}"))
-fault("payload.python")(with_files(lambda: {LIBTRITON: binaries.pybind_core("3.8")}))
+fault("payload.python")(with_files(lambda: {LIBTRITON: binaries.pybind_libtriton("3.8")}))
 fault("payload.python")(
-    with_files(lambda: {LIBTRITON: binaries.pybind_core(PYTHON)}, tag=TAG.replace(f"-{ABI}", "-abi3"))
+    with_files(lambda: {LIBTRITON: binaries.pybind_libtriton(PYTHON)}, tag=TAG.replace(f"-{ABI}", "-abi3"))
 )
 fault("payload.amd")(with_files(lambda: amd_files() | {f"{AMD}/lib/ockl.bc": None}))
 fault("payload.amd")(with_files(lambda: amd_files() | {f"{AMD}/lib/ocml.bc": binaries.libdevice()[:-8]}))

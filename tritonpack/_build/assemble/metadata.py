@@ -140,7 +140,7 @@ def _compressed_tag(tags: Iterable[str]) -> str:
 
 
 def _drop_old_license_fields(metadata: MetadataFields) -> None:
-    """They would say "MIT" alone, and may not stand beside License-Expression."""
+    """Drop the old licence fields, which name only MIT and are not allowed beside License-Expression."""
     metadata.set("License")
     classifiers = [text for text in metadata.all("Classifier") if not text.startswith("License ::")]
     metadata.set("Classifier", *classifiers)

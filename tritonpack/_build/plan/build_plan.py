@@ -178,8 +178,8 @@ def _implied_system(options: BuildOptions, interpreter: Interpreter | None) -> s
     """The system of a `--from` wheel, or else of --interpreter. None if a flag names the system."""
     if options.choice.system or options.choice.recipe:
         return None
-    if base_kind(options.core) == "wheel":
-        return WheelTarget.of(Path(str(options.core)).name).platform.system
+    if base_kind(options.base) == "wheel":
+        return WheelTarget.of(Path(str(options.base)).name).platform.system
     if interpreter is not None:
         return interpreter.platform.system
     return None
@@ -187,7 +187,7 @@ def _implied_system(options: BuildOptions, interpreter: Interpreter | None) -> s
 
 def _base_kind(options: BuildOptions) -> BaseKind | None:
     """What `--from` says, or implies: any flag of a source build means one."""
-    kind = base_kind(options.core)
+    kind = base_kind(options.base)
     source_flags = options.source.flags_given
     if not source_flags:
         return kind
@@ -203,7 +203,7 @@ def _scope(options: BuildOptions, kind: BaseKind | None, criteria: Criteria) -> 
     """What the flags name. A `--from` wheel, or else --interpreter, fills in the rest."""
     targets = options.targets
     if kind == "wheel":
-        wheel = follow_wheel(criteria.catalog, Path(str(options.core)), options.choice, targets)
+        wheel = follow_wheel(criteria.catalog, Path(str(options.base)), options.choice, targets)
         return _Scope([wheel.entry], wheel.targets, wheel.triton)
     if criteria.interpreter is not None:
         pythons = targets.python or [str(criteria.interpreter.python)]

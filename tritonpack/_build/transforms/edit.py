@@ -1,4 +1,4 @@
-"""Changing single small files: a few words of one, or only its hash."""
+"""Editing one small file of a base wheel, or correcting its hash in RECORD."""
 
 from ..._catalog.build_record import Edit, Rehash
 from ..._errors import BadWheelError

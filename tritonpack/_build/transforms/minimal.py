@@ -84,7 +84,7 @@ _WITHOUT_DISASSEMBLERS = (
 
 
 def plan_minimal(base: BaseWheel) -> Minimal:
-    """Choose what goes from this base wheel, and what stands in its place."""
+    """Choose what to remove from this base wheel, and what replaces it."""
     left_out = optional_parts(base.code.paths)
     helper = f"{base.code.import_name}.{_HELPER}"
 

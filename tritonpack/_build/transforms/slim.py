@@ -173,7 +173,7 @@ def _unpack(base: BaseWheel, name: str, folder: Path) -> Path:
 
 
 def _deflated(path: Path, level: int) -> Content:
-    """libdeflate takes a file whole. Mapping it spares a copy."""
+    """Compress a file with libdeflate, which needs all of it at once. Memory-mapping avoids a copy."""
     with (
         path.open("rb") as file,
         mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data,

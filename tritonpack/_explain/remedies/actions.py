@@ -60,7 +60,7 @@ class InstallPublished(InstallTriton, frozen=True, kw_only=True):
 class InstallBuilt(InstallTriton, frozen=True, kw_only=True):
     """Build a wheel and install it.
 
-    `core` names its base wheel: the one that the recipe pins, a release on the index that has no recipe,
+    `base` names its base wheel: the one that the recipe pins, a release on the index that has no recipe,
     or the installed files. `recipe` is the flag of `build` that names the recipe, and that flag's value.
     """
 
@@ -70,7 +70,7 @@ class InstallBuilt(InstallTriton, frozen=True, kw_only=True):
     python: str | None = None
     standalone: bool = False
     trimming: Literal["slim", "minimal"] | None = None
-    core: Literal["recipe", "index", "installed"] = "recipe"
+    base: Literal["recipe", "index", "installed"] = "recipe"
 
 
 class Manual(Action, frozen=True):

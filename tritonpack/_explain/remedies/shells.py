@@ -206,7 +206,7 @@ class Terminal:
                 yield self._pip("install", name)
             case actions.InstallPublished():
                 yield from self._replace_triton(step, f"{step.name}=={step.version}")
-            case actions.InstallBuilt(core="recipe"):
+            case actions.InstallBuilt(base="recipe"):
                 yield from self._build_and_install(step)
             case _:
                 # `build` has no flags for any other base wheel.

@@ -76,7 +76,7 @@ def built_wheel(choice: Choice, situation: Situation, standalone: bool, unlisted
         system=situation.platform.system,
         python=python,
         standalone=standalone,
-        core="index" if unlisted else "recipe",
+        base="index" if unlisted else "recipe",
     )
     if choice.measured:
         return (wheel,)

@@ -1,4 +1,4 @@
-"""What decides whether packs serve here. Steps: `started`, `triton`, and any target, such as `sm_90`."""
+"""What decides whether packs can be used here. Steps: `started`, `triton`, and any target, such as `sm_90`."""
 
 import sys
 from typing import Any

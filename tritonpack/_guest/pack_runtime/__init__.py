@@ -1,4 +1,4 @@
-"""Serves ready-compiled kernels to Triton. tritonpack copies this folder into each pack.
+"""Gives Triton precompiled kernels. tritonpack copies this folder into each pack.
 
 This file runs whenever Python starts, so it only waits for Triton to be imported.
 """

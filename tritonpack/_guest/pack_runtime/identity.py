@@ -1,4 +1,4 @@
-"""What decides whether a pack serves. Making a pack and using one ask by this same code."""
+"""What decides whether a pack can be used. Making a pack and loading one both run this code."""
 
 import ctypes
 import hashlib

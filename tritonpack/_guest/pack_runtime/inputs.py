@@ -45,7 +45,7 @@ _HARMLESS_KNOBS = re.compile(
 )
 # With these, Triton compiles from files that nothing hashes.
 _OTHER_FILES = re.compile(r"TRITON_KERNEL_OVERRIDE|(TRITON|LLVM)_\w*PLUGIN\w*")
-# Where a line of source is, which differs between the machine that packs and the one that serves.
+# Where a line of source is, which differs between the machine that makes a pack and the one that uses it.
 _LOCATION = re.compile(r'"[^"\n]*":\d+:\d+')
 
 

@@ -14,7 +14,7 @@ _CHOSEN = "_chosen_by_a_pack"
 _TORCH_CACHE = os.path.join(pack.FOLDER, "torch")
 
 
-def serve_autotuner(autotuner: Any) -> None:
+def patch_autotuner(autotuner: Any) -> None:
     """Give Triton's `Autotuner` the choice that was measured on this GPU model, so that it times nothing.
 
     Only the methods that it calls for a new key are wrapped, so a warm launch costs no more.
@@ -53,7 +53,7 @@ def serve_autotuner(autotuner: Any) -> None:
     autotuner.check_disk_cache = skip_disk_if_chosen
 
 
-def serve_inductor(module: Any) -> None:
+def patch_inductor(module: Any) -> None:
     """Give torch.compile the cache that was saved with the pack.
 
     That waits for the first compile, since until then the program may still choose Inductor's folder.
@@ -74,8 +74,8 @@ def serve_inductor(module: Any) -> None:
 
 
 def spec_for(finder: Any, name: str, path: Any, target: Any) -> Any:
-    """The module that Python would have found, which this pack then serves."""
-    return imports.found_after(finder, name, path, target, _run_and_serve)
+    """The module that Python would have found, which this pack then patches."""
+    return imports.found_after(finder, name, path, target, _run_and_patch)
 
 
 def _choice(tuner: Any, configs: List[Any]) -> Optional[Any]:
@@ -133,24 +133,24 @@ def _read_verified(name: str) -> bytes:
     return data
 
 
-def _run_and_serve(loader: Any, module: Any) -> None:
+def _run_and_patch(loader: Any, module: Any) -> None:
     loader.exec_module(module)
     try:
         if module.__name__ == "triton":
-            _serve_triton(module)
+            _patch_triton(module)
         else:
-            serve_inductor(module)
-    except Exception as error:  # It may be a release with other names, which this pack could not serve anyway.
+            patch_inductor(module)
+    except Exception as error:  # It may be a release with other names, which this pack could not support anyway.
         if pack.mode() == "strict":
             raise
-        pack.say("%s cannot serve this %s: %r" % (pack.NAME, module.__name__, error))
+        pack.say("%s does not support this %s: %r" % (pack.NAME, module.__name__, error))
 
 
-def _serve_triton(triton: Any) -> None:
+def _patch_triton(triton: Any) -> None:
     if pack.mode() not in pack.MODES:
         pack.say("%s takes off, log or strict. %r is taken for log" % (pack.VARIABLE, pack.mode()))
     if triton.__version__.startswith(("2.", "3.0.")):
         raise RuntimeError("packs need Triton 3.1 or newer")
-    variants.serve(sys.modules["triton.compiler.compiler"])
+    variants.patch_compiler(sys.modules["triton.compiler.compiler"])
     if os.path.isdir(os.path.join(pack.FOLDER, "choices")):
-        serve_autotuner(triton.runtime.Autotuner)
+        patch_autotuner(triton.runtime.Autotuner)

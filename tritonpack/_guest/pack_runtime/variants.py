@@ -21,7 +21,7 @@ class _Thread(threading.local):
     wants_every_stage = False
 
 
-def serve(compiler: Any) -> None:
+def patch_compiler(compiler: Any) -> None:
     """Put the pack in front of the cache of `triton.compiler.compiler`."""
     next_cache = compiler.get_cache_manager
     packs: List[Callable[[str], str]] = getattr(next_cache, "packs", [])

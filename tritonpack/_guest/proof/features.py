@@ -102,7 +102,7 @@ def _takes(owner: Any, function: str, parameter: str) -> bool:
 
 
 def _fp8() -> bool:
-    """Both formats, as operands and as the result."""
+    """Use both fp8 formats, as operands and as the result."""
     e4m3 = _first_in_language("float8e4nv", "float8e4")
     e5m2 = _first_in_language("float8e5")
     if e4m3 is None or e5m2 is None:

@@ -239,7 +239,7 @@ def _pass_descriptor(driver: RecordingDriver, gpu: str) -> str:
 
 
 def _pass_tensor_map(driver: RecordingDriver, gpu: str) -> str:
-    """3.2 and 3.3."""
+    """Pass a tensor map in the way that Triton 3.2 and 3.3 take one."""
     create = loading.import_module("tools.experimental_descriptor").create_2d_tma_descriptor
     descriptor = create(_SOURCE, *_SHAPE, *_BLOCK, _ITEM_BYTES)
     _require_encoded(driver)

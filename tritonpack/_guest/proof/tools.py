@@ -166,7 +166,7 @@ def _write_as_c(folder: Path) -> List[Path]:
 
 
 def _grid_is_compiled_in() -> bool:
-    """In 2.1, each call gives the grid."""
+    """Whether the grid is fixed at compile time. In Triton 2.1, each call gives it."""
     return release() >= (2, 2)
 
 

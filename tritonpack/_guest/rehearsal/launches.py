@@ -50,7 +50,7 @@ class Call(NamedTuple):
     kwargs: Mapping[str, Any] = {}
 
     def compile(self, **changes: Any) -> Any:
-        """Have it compiled, and not launched."""
+        """Compile the kernel without launching it."""
         assert self.run is not None
         return self.run(*self.args, **{**self.kwargs, **changes, "warmup": True})
 

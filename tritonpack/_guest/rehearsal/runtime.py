@@ -9,8 +9,6 @@ from ..common.job import RehearsalJob
 from ..cuda.driver import SimulatedDriver
 from ..pack_runtime import imports
 from . import events, triton_hooks
-from . import triton_hooks as source_names
-from . import triton_hooks as timing
 from .cache import Compiler
 from .launches import Launches
 
@@ -30,8 +28,8 @@ class Runtime:
         stubs.install(["torch", *job["stub_packages"]])
         imports.after("torch", self._on_torch)
         imports.after(self._package + ".runtime.cache", self._on_cache)
-        imports.after(self._package + ".compiler.code_generator", source_names.shorten_source_names)
-        imports.after(self._package + ".testing", timing.replace_benchmarks)
+        imports.after(self._package + ".compiler.code_generator", triton_hooks.shorten_source_names)
+        imports.after(self._package + ".testing", triton_hooks.replace_benchmarks)
         imports.after(self._package, self._on_triton)
 
     def _on_torch(self, torch: Any) -> None:

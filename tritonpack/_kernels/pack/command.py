@@ -64,7 +64,7 @@ def pack(
     out: flags.Out = "dist",
     timeout: Timeout = None,
 ) -> PackReport:
-    """Run a command, given as a list of words, and write a wheel of its kernels, as `tritonpack pack` does.
+    """Run a command, given as an argument list, and write a wheel of its kernels, as `tritonpack pack` does.
 
     This runs the command's code. If it would fail, the report's `ok` is false and there is no wheel.
     """

@@ -76,7 +76,9 @@ def gather(name: str, version: str, runs: Sequence[GpuRun]) -> PackContents:
     requests = _of_kind(events.Request, runs)
     if not requests:
         notes = " ".join(dict.fromkeys(note for run in runs for note in run.findings.notes))
-        raise UsageError(f"There is no kernel to pack. {notes}", "Run the command without that, as it will be served.")
+        raise UsageError(
+            f"There is no kernel to pack. {notes}", "Run the command in the way that it will run in production."
+        )
     files = _variants(requests)
     compiled = {PurePosixPath(path).parent.name for path in files if path.endswith(".cubin")}
 

@@ -74,7 +74,7 @@ def rehearse(
     index_url: flags.IndexUrl = None,
     offline: flags.Offline = False,
 ) -> RehearsalReport:
-    """Run a command, given as a list of words, as each GPU would see it, as `tritonpack rehearse` does.
+    """Run a command, given as an argument list, as each GPU would see it, as `tritonpack rehearse` does.
 
     This runs the command's code, once or more for each GPU.
     A kernel that would fail is a report whose `ok` is false. TritonpackError is for bad arguments and missing programs.

@@ -93,7 +93,7 @@ class Rehearsal(NamedTuple):
         setting = Setting(driver=driver, folder=self.folder, store=self.store, timeout=self.timeout)
         if self.packing:
             return replace(setting, packing=True)
-        # Installed packs are ignored, unless the user is asking whether they would serve.
+        # Installed packs are ignored, unless the user is asking whether they would be used.
         return replace(setting, packs=self.command.env.get("TRITONPACK_PACKS") or "off")
 
     def _play(

@@ -111,7 +111,7 @@ class Secrets:
         return value
 
     def removed_from_text(self, text: str, with_arguments: bool = True) -> str:
-        """A message without the secrets, and unless told otherwise without the words of the command that are hidden."""
+        """A message without the secrets, and unless told otherwise without the command's hidden arguments."""
         text = self._without_fragments(text)
         known = set(self._secrets)
         if with_arguments:

@@ -119,7 +119,7 @@ def pin_origin(
 def _pin_requirement(
     requirement: Requirement, pythons: Sequence[str], fetcher: Fetcher, earlier: Sequence[Artifact]
 ) -> tuple[Artifact, ...]:
-    """Pin the newest release that suits all `pythons`. An earlier choice stands while it does."""
+    """Pin the newest release that suits all `pythons`. An earlier pin is kept while it still suits them."""
     releases: dict[Version, list[Link]] = {}
     for link in _wheels(requirement.name, fetcher, LINUX):
         if all(_supports(link, Python.parse(python)) for python in pythons):

@@ -148,7 +148,7 @@ def _not_a_set(name: str, other: str) -> UsageError:
 
 
 def _diff_wheels(old: str, new: str, policy: Policy, fetcher: Fetcher, store: Store) -> Difference:
-    """A requirement stands for its wheel for the other one's Python and CPU."""
+    """Compare two wheels. A requirement is resolved for the other wheel's Python and CPU."""
     catalog = Catalog()
     system = catalog.system
     targets = TargetChoice()

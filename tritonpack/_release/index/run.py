@@ -201,7 +201,7 @@ def _without_removed(uploads: Sequence[_Upload], before: SiteListing, listener: 
 
 
 def _upload_times(candidates: Sequence[Candidate]) -> Iterator[datetime]:
-    """Now, for all. Another site's wheels are a microsecond apart, to keep the order that they had there."""
+    """The current time. Another site's wheels are a microsecond apart, to keep the order that they had there."""
     now = datetime.now(UTC)
     earlier = sorted({candidate.entry.upload_time for candidate in candidates if candidate.entry})
     for candidate in candidates:

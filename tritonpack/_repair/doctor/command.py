@@ -24,7 +24,7 @@ def doctor(
     driver: flags.Driver = (),
     machine: flags.GpuAndDriver = None,
     shell: flags.Shell = None,
-    require_pack: Annotated[bool, Flag(None, "fail unless a pack is installed, and every pack can serve")] = False,
+    require_pack: Annotated[bool, Flag(None, "fail unless a pack is installed, and every pack can be used")] = False,
 ) -> Diagnosis:
     """Inspect an environment as `tritonpack doctor` does, and change nothing.
 

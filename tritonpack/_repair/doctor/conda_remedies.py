@@ -197,7 +197,7 @@ class _Rewriter:
         specs = [f"pytorch={stack.torch}=cuda*", f"cuda-version>={cuda.major},<{cuda.major + 1}"]
         title = f"torch {stack.torch} for CUDA {cuda.major}"
         return (
-            Note(f"{title} should suit this machine, judging by PyTorch's own builds."),
+            Note(f"{title} should suit this machine, going by PyTorch's own builds."),
             Note(f"Where no driver is installed, conda needs CONDA_OVERRIDE_CUDA={cuda} to take it."),
             InstallCondaTorch(conda_commands.install(self._prefix, specs).argv),
             RUN_DOCTOR,

@@ -18,7 +18,6 @@ from ..._system.machine import LocalGpus, find_gpus
 from ..._system.store import Store
 from ..._triton.platform import LINUX, WINDOWS, Gpu, Machine, Platform, Vendor, gpu_names
 from . import install_checks, run_checks
-from . import install_checks as neighbour_checks
 from .cache_checks import check_caches
 from .conda_remedies import adapt_to_conda
 from .environment import Environment
@@ -80,8 +79,8 @@ class Inspector:
             lambda: [install_checks.check_owner(env), install_checks.check_files(env)],
             lambda: [install_checks.check_leftovers(env), install_checks.check_shadowing(env)],
             lambda: [install_checks.check_import(env), install_checks.check_pin(env)],
-            lambda: [neighbour_checks.check_requirements(env), neighbour_checks.check_numpy(env)],
-            lambda: [neighbour_checks.check_tensorflow(env)],
+            lambda: [install_checks.check_requirements(env), neighbour_checks.check_numpy(env)],
+            lambda: [install_checks.check_tensorflow(env)],
             lambda: check_torch(env),
             lambda: check_toolchain(env),
             lambda: _check_system_and_caches(env),
@@ -100,7 +99,7 @@ class Inspector:
         if asked.gpu_and_driver is not None:
             names.append(asked.gpu_and_driver.rpartition(":")[0])
         if not names:
-            return self.here.products
+            return self.here.models
         if any(Gpu.of_target(name) for name in names):
             return []
         nvidias = [name for name in names if self.catalog.toolkit.parse_gpu(name).vendor is Vendor.NVIDIA]

@@ -1,4 +1,4 @@
-"""`pack.*`: whether the installed packs can serve. One that cannot costs only a compile, so that is a warning."""
+"""`pack.*`: whether the installed packs can be used. An unusable pack costs only a compile, so it is a warning."""
 
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
@@ -91,7 +91,7 @@ def _check_current(records: Sequence[PackRecord]) -> CheckResult:
     if stale := [why_stale(record) for record in records if record.may_be_stale]:
         advice = "Make the pack again with `tritonpack pack`. Until then, uninstall it or set TRITONPACK_PACKS=off."
         return problem("pack.current", "; ".join(stale), (Note(advice),))
-    return passed("pack.current", f"the loader of {_names(records)} serves no stale kernel")
+    return passed("pack.current", f"the loader of {_names(records)} never returns a stale kernel")
 
 
 def _check_triton(env: Environment, records: Sequence[PackRecord]) -> CheckResult:

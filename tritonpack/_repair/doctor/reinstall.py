@@ -196,7 +196,7 @@ def _from_installed_files(env: Environment, standalone: bool) -> Remedy:
         cuda=str(cuda),
         system=env.platform.system,
         standalone=standalone,
-        core="installed",
+        base="installed",
     )
     return (wheel,)
 
@@ -209,7 +209,7 @@ def _replacing_installed(env: Environment, remedy: Remedy) -> Remedy:
     # Two versions of one distribution may both be on record, and its name is needed only once.
     others = tuple(dict.fromkeys(_other_owners(env, wheel.name)))
     wheel = msgspec.structs.replace(wheel, replacing=others)
-    if isinstance(wheel, InstallBuilt) and wheel.core != "installed":
+    if isinstance(wheel, InstallBuilt) and wheel.base != "installed":
         wheel = msgspec.structs.replace(wheel, trimming=_trimming_to_keep(env))
     undeclared = env.catalog.known_undeclared(wheel.version)
     missing = [name for name in SMALL_PACKAGES if name in undeclared and name not in env.imported]

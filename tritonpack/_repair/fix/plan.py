@@ -82,7 +82,7 @@ def checks_fixed_by(steps: Iterable[PlannedStep]) -> set[str]:
 def describe(
     plan: Mapping[actions.Automatic, list[str]], env: Environment, destination: Destination
 ) -> list[PlannedStep]:
-    """A plan in words."""
+    """Describe each step of a plan for the user."""
     return [_step(action, checks, env, destination) for action, checks in plan.items()]
 
 
@@ -111,7 +111,7 @@ def _step(action: actions.Automatic, checks: list[str], env: Environment, destin
 
 
 def _effect_on_packs(action: actions.InstallTriton, env: Environment) -> str:
-    """What becomes of the packs. Whether another build of the same release serves shows only once it is there."""
+    """What becomes of the packs. Whether another build of a release can use them shows only once it is installed."""
     text = ""
     for record in (pack.record for pack in env.packs if pack.record is not None):
         if not any(requires(record, owner.name, owner.version) for owner in env.owners):
@@ -121,15 +121,15 @@ def _effect_on_packs(action: actions.InstallTriton, env: Environment) -> str:
         is_same_release = is_same_name and without_cuda_label(action.version) == without_cuda_label(needed.version)
         pack = f"the pack {record.name}, made with {needed.distribution} {needed.version}"
         if not is_same_release:
-            text += f"; {pack}, will no longer serve"
+            text += f"; {pack}, will no longer be used"
         elif isinstance(action, actions.InstallBuilt) or action.version != needed.version:
-            text += f"; {pack}, will no longer serve unless the new build has the same code and ptxas"
+            text += f"; {pack}, will no longer be used unless the new build has the same code and ptxas"
     return text
 
 
 def _built(action: actions.InstallBuilt) -> str:
     text = f"{action.name} {action.version} for CUDA {action.cuda}"
-    if action.core == "installed":
+    if action.base == "installed":
         text += " from its installed files"
     else:
         text += " from upstream's wheel"

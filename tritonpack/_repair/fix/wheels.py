@@ -125,12 +125,12 @@ class Wheels:
             offline=self._offline,
         )
         with self._store.workspace() as folder:
-            if action.core == "index":
-                options = replace(options, core=str(self._published(action, env)))
-            elif action.core == "installed":
+            if action.base == "index":
+                options = replace(options, base=str(self._published(action, env)))
+            elif action.base == "installed":
                 # torch pins a nightly with its label, which a CUDA label would no longer meet.
                 labelled = "+" not in (env.pinned_version or "")
-                options = replace(options, core=str(self._pack(env, folder)), labelled=labelled)
+                options = replace(options, base=str(self._pack(env, folder)), labelled=labelled)
             report = build(options, self._listener)
         if report.errors:
             raise _as_error(report.errors[0])

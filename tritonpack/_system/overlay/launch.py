@@ -97,7 +97,7 @@ def _end_with(owner: int) -> None:
 
 
 def _forbid_writes_outside(paths: Sequence[str]) -> None:
-    """Have Landlock stand behind the tracer. Its first version would refuse every rename between two folders."""
+    """Have Landlock block what the tracer misses. Its first version would refuse every rename between two folders."""
     version = libc.syscall(_LANDLOCK_CREATE, None, 0, 1)
     if version < 2:
         return

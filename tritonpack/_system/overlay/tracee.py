@@ -54,7 +54,7 @@ def checked(result: int) -> int:
 
 
 def ptrace(request: int, thread: int, address: int = 0, data: int = 0) -> None:
-    """Make one request of a thread."""
+    """Call ptrace on a thread."""
     checked(libc.ptrace(request, thread, address, data))
 
 

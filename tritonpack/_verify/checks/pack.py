@@ -143,7 +143,7 @@ class PackFiles:
         return variant
 
     def _damage(self, key: str, files: Mapping[str, str | None]) -> str | None:
-        """Why the loader would not serve these files, or Triton could not launch from them."""
+        """Why the loader would reject these files, or Triton could not launch from them."""
         try:
             sums = msgspec.json.decode(self.read(f"variants/{key}/{SUMS_FILE}"), type=VariantSums)
         except _UNREADABLE_JSON:

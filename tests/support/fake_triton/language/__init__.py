@@ -1,4 +1,4 @@
-"""Enough of the language to run a kernel's own body on the CPU, in the memory that the stand-in driver hands out."""
+"""Enough of the language to run a kernel's own body on the CPU, in the memory that the simulated driver hands out."""
 
 import builtins
 import ctypes

@@ -62,7 +62,7 @@ def test_the_arguments_after_the_dashes_are_the_commands_alone(engine):
 
 
 @pytest.mark.parametrize(
-    ("words", "said"),
+    ("argv", "said"),
     [
         ("--gpu T4 pytest -n 4", "after `--`.\nhint: For example: tritonpack rehearse --gpu"),
         ("--gpu T4 pytest --timeout=1.5", "must come last, after `--`"),
@@ -75,9 +75,9 @@ def test_the_arguments_after_the_dashes_are_the_commands_alone(engine):
         ("--gpu T4 --baseline x --html ./x -- pytest", "named twice"),
     ],
 )
-def test_a_bad_command_line_is_refused_before_anything_runs(engine, words, said):
+def test_a_bad_command_line_is_refused_before_anything_runs(engine, argv, said):
     asked = engine(report(variant()))
-    assert said in run("rehearse", *words.split(), expect=2).err
+    assert said in run("rehearse", *argv.split(), expect=2).err
     assert not asked
 
 
@@ -266,9 +266,9 @@ def test_the_action_passes_its_inputs_as_arguments(tmp_path):
 
 def test_tritonpack_understands_what_the_action_passes(tmp_path, engine):
     inputs = {"gpu": "T4, RTX 4090\nH100", "triton": "3.5.1\n3.6.0", "baseline": "old.json", "args": "--timeout 9"}
-    *words, _ = run_action(tmp_path, command="pytest --json", **inputs).stdout.splitlines()
+    *argv, _ = run_action(tmp_path, command="pytest --json", **inputs).stdout.splitlines()
     asked = engine(report(variant()))
-    run(*words, expect=0)
+    run(*argv, expect=0)
     ((command, options),) = asked
     assert (command, options.baseline, options.timeout) == (["pytest", "--json"], Path("old.json"), 9)
     assert (options.gpus, options.tritons) == (["T4", "RTX 4090", "H100"], ["3.5.1", "3.6.0"])

@@ -259,7 +259,7 @@ def test_a_program_gets_what_the_command_prints(capsys):
 
 
 @pytest.mark.parametrize(
-    ("words", "said"),
+    ("argv", "said"),
     [
         (("old", "old", *GATE, "--accept", "gpus.lost"), "Did you mean 'gpu.lost'?"),
         (("old", "old", "--accept", "gpu.lost"), "Add --fail-on regression"),
@@ -269,6 +269,6 @@ def test_a_program_gets_what_the_command_prints(capsys):
         (("old", "recipes"), "no .whl file in recipes"),
     ],
 )
-def test_bad_input_is_explained(words, said):
+def test_bad_input_is_explained(argv, said):
     Wheel().write(OLD)
-    assert said in run("diff", *words, expect=2).err
+    assert said in run("diff", *argv, expect=2).err

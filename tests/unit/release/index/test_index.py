@@ -11,9 +11,9 @@ from pypi_simple import ProjectPage
 from ....support import binaries
 from ....support.cli import run
 from ....support.server import static_site
+from ....support.sites import changed
 from ....support.uv_projects import installed_by_uv, write_project
 from ....support.wheels import HEADER, PTXAS, Wheel
-from .changes import changed
 
 SITE = Path("site")
 

@@ -8,9 +8,9 @@ from pathlib import Path
 
 from ....support.cli import run
 from ....support.server import static_site
+from ....support.sites import changed
 from ....support.tiny_packs import FOLDER, Pack
 from ....support.wheels import Wheel
-from .changes import changed
 
 SITE = Path("site")
 

@@ -14,9 +14,8 @@ from tritonpack._release.index.nightlies import too_old
 
 from ....support.cli import run
 from ....support.server import static_site
-from ....support.sites import SITE, entries, index, landing_text, links, publish, snapshot
+from ....support.sites import SITE, changed, entries, index, landing_text, links, publish, snapshot
 from ....support.wheels import Wheel, standalone_wheel
-from .changes import changed
 
 # By their hashes, they sort in the opposite order.
 MONDAY = "9.1.0+gitffff0001"

@@ -9,9 +9,8 @@ import pytest
 
 from ....support.cli import run
 from ....support.server import static_site
-from ....support.sites import SITE, entries, index, landing_text, links, publish, snapshot
+from ....support.sites import SITE, changed, entries, index, landing_text, links, publish, snapshot
 from ....support.wheels import Wheel
-from .changes import changed
 
 GOOD = "9.1.0+cu128"
 BAD = "9.1.1+cu128"

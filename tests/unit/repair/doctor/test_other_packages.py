@@ -55,7 +55,7 @@ def test_a_probe_in_a_folder_of_its_own_finds_the_driver_by_a_relative_path(gpu,
     gpu()
     Path("scratch").mkdir()
     probe = Probe("proof.launch", sys.executable, {"LD_LIBRARY_PATH": "driver"}, tmp_path / "scratch", isolated=True)
-    assert probe.run(["devices"])["devices"].value["devices"] == [{"name": "Stand-in GPU", "capability": 80}]
+    assert probe.run(["devices"])["devices"].value["devices"] == [{"name": "Fake GPU", "capability": 80}]
 
 
 @pytest.mark.slow

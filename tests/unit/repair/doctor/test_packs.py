@@ -48,7 +48,7 @@ def warning(result, check_id):
     return result.checks[check_id]["message"]
 
 
-def test_a_pack_that_serves_is_listed_and_strict_disturbs_no_probe(monkeypatch):
+def test_a_usable_pack_is_listed_and_strict_disturbs_no_probe(monkeypatch):
     install(Pack.measured())
     monkeypatch.setenv("TRITONPACK_PACKS", "strict")  # The loader would then raise on this Triton's import.
     result = doctor("--gpu", "H100")
@@ -97,7 +97,7 @@ def test_what_was_measured_on_another_gpu_model_or_torch(gpu):
     assert "for torch 9.0.0, and torch is not installed" in message
     gpu()
     checks = run("doctor", "--python", "env", "--json").checks
-    assert "not for the Stand-in GPU" in checks["pack.measured"]["message"]
+    assert "not for the Fake GPU" in checks["pack.measured"]["message"]
 
 
 def test_damaged_packs(monkeypatch):
@@ -138,7 +138,7 @@ def test_fix_says_that_replacing_its_triton_ends_a_pack():
     install(Pack())
     install(Pack(name="older", triton="9.0.0"))
     description = plan("--machine", "A100:470")
-    assert "the pack app-kernels, made with triton 9.1.0, will no longer serve unless" in description
+    assert "the pack app-kernels, made with triton 9.1.0, will no longer be used unless" in description
     assert "older" not in description
 
     (SITE / "triton/backends/compiler.py").unlink()
@@ -147,10 +147,10 @@ def test_fix_says_that_replacing_its_triton_ends_a_pack():
     shutil.rmtree(SITE / "triton-9.1.0.dist-info")
     install(Wheel(version="9.0.0"))
     install_torch("9.1.0", cuda="12.8")
-    assert plan().endswith("the pack older, made with triton 9.0.0, will no longer serve")
+    assert plan().endswith("the pack older, made with triton 9.0.0, will no longer be used")
 
 
-def test_an_images_gate_can_require_a_pack_that_serves():
+def test_an_images_gate_can_require_a_usable_pack():
     def gate(gpu, expect):
         return run("doctor", "--python", "env", "--gpu", gpu, "--require-pack", "--json", expect=expect)
 

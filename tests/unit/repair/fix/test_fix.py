@@ -126,7 +126,7 @@ def test_a_nightly_keeps_its_own_code_and_torchs_pin():
 
 
 @pytest.mark.slow
-def test_a_plug_in_and_a_chosen_line_survive():
+def test_a_plug_in_and_a_chosen_cuda_version_survive():
     fix(*OLD_DRIVER)
     install(Wheel("plug-in", "1.0", "py3-none-any", {"triton/backends/other/compiler.py": b"kept"}))
     (SITE / LIBDEVICE).unlink()

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from ...._report.document import Entry, Tone
 from ...._text import count, shorten
 from ..schema import Problem, Variant
-from .grouping import Kernel, distinct, first_few, grouped, series, where
+from .grouping import Kernel, distinct, first_few, grouped, join_words, where
 
 _CONSTANTS_SHOWN = 6
 _LONGEST_VALUE = 40
@@ -93,7 +93,7 @@ class _Configurations:
         varying = {name: kind for name, kind in variant.arguments.items() if name in self._arguments}
         if self._in_full:
             return " ".join(f"{name}:{kind}" for name, kind in varying.items())
-        return series(distinct(kind.lstrip("*") for kind in varying.values())[:_CONSTANTS_SHOWN])
+        return join_words(distinct(kind.lstrip("*") for kind in varying.values())[:_CONSTANTS_SHOWN])
 
 
 class _FailureGroup:
@@ -118,7 +118,7 @@ class _FailureGroup:
     def entry(self) -> Entry:
         """The report's entry for these variants."""
         lines = [*self._none_left(), *self._configurations(), *self._hidden_count()]
-        locations = [place for place in (self._first.source, self._first.launched_from) if place]
+        locations = [location for location in (self._first.source, self._first.launched_from) if location]
         return Entry(self._tone(), self._title(), lines, locations, self._errors())
 
     def name(self) -> str:

@@ -45,7 +45,7 @@ def distinct(items: Iterable[T]) -> list[T]:
     return list(dict.fromkeys(items))
 
 
-def series(words: Sequence[str], last: str = "and") -> str:
+def join_words(words: Sequence[str], last: str = "and") -> str:
     """Words as in a sentence: a, b and c."""
     if len(words) < 2:
         return "".join(words)
@@ -78,11 +78,11 @@ def where(parts: Iterable[Run | Variant], tritons: Sequence[str], any_of: bool =
         gpus_by_versions[tuple(versions)].append(gpu)
     phrases = []
     for its_versions, gpus in gpus_by_versions.items():
-        phrase = series(gpus)
+        phrase = join_words(gpus)
         if any_of:
-            phrase = series([with_article(gpu) for gpu in gpus], "or")
+            phrase = join_words([with_article(gpu) for gpu in gpus], "or")
         if its_versions:
-            phrase += f" with Triton {series(its_versions)}"
+            phrase += f" with Triton {join_words(its_versions)}"
         elif len(gpus_by_versions) > 1:
             phrase += " with each Triton"
         phrases.append(phrase)

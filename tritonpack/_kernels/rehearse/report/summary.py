@@ -7,7 +7,7 @@ from ...._report.document import Entry, Tone
 from ...._text import count, listing, shorten
 from ..schema import RehearsalReport, Run, StoppedTest, Variant
 from .failures import failures, skips
-from .grouping import Kernel, distinct, first_few, grouped, series, tritons_of, where
+from .grouping import Kernel, distinct, first_few, grouped, join_words, tritons_of, where
 
 _LISTED = 5
 _BROKEN_LISTED = 10
@@ -52,9 +52,9 @@ def conclusion(report: RehearsalReport) -> str:
     if broken:
         known.append(count(len({test.test for test in broken}), "broken test"))
     if known:
-        return f"Passed: nothing new fails among {kernels}; the baseline has the {series(known)}."
+        return f"Passed: nothing new fails among {kernels}; the baseline has the {join_words(known)}."
     gpus = where(report.runs, tritons=())
-    return f"Passed: nothing fails among {kernels} on {gpus}, with Triton {series(tritons_of(report))}."
+    return f"Passed: nothing fails among {kernels} on {gpus}, with Triton {join_words(tritons_of(report))}."
 
 
 def _reasons(report: RehearsalReport, kernels: str) -> Iterator[str]:
@@ -171,7 +171,7 @@ def _simulated_gpus(report: RehearsalReport) -> Iterator[Entry]:
             yield Entry("dim", f"{gpu.name} was rehearsed as a typical GPU model, the {gpu.product}.")
     for guessed, gpus in grouped(report.gpus, lambda gpu: tuple(gpu.guessed)).items():
         if set(guessed) - {"clocks"}:  # No kernel's fit depends on those, and the JSON still names them.
-            names = series([gpu.name for gpu in gpus])
+            names = join_words([gpu.name for gpu in gpus])
             yield Entry("dim", f"Guessed for {names}, for lack of a source: {', '.join(guessed)}.")
 
 
