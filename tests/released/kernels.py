@@ -18,12 +18,12 @@ PACKED = "multiply_tuned(6, 3, 2); fill[(1,)](X, 16)"
 REHEARSED = ("python", "-c", "from library import *; multiply(5); fill[(1,)](X, 16)")
 _WRITE_JOB = """
 import json, pathlib, sys
-from tritonpack._model.catalog import Catalog
-from tritonpack._stand_in.machine import StandIn, newest_driver
-from tritonpack._stand_in.products import describe_gpu
+from tritonpack._catalog.catalog import Catalog
+from tritonpack._simulator.machine import Simulator, newest_driver
+from tritonpack._simulator.gpu_models import describe_gpu
 from tritonpack._triton.platform import Platform
 gpu = describe_gpu(sys.argv[1], Catalog()).description
-driver = StandIn(pathlib.Path("simulated").absolute(), Platform.running(), newest_driver(Catalog()), gpu)
+driver = Simulator(pathlib.Path("simulated").absolute(), Platform.running(), newest_driver(Catalog()), gpu)
 driver.allow_linking()
 pathlib.Path("job").write_text(json.dumps(driver.job))
 """

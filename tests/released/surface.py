@@ -40,7 +40,7 @@ RUNS = (
     "fix --python env --machine A100:470 --dry-run",
     "fix --python env --undo",
 )
-_UNDOCUMENTED_INDEX_FIELDS = (".added", ".removed", ".yanked", ".unyanked")
+DOCS = Path(__file__).parents[2] / "docs"
 _DESCRIBE_API = """
 import inspect, json, tritonpack
 def describe(thing):
@@ -83,14 +83,29 @@ def describe(python, folder, runs=RUNS):
 
 
 def promised(folder):
-    """What a release's captured surface still binds: not a parameter's default, for which the manual gives `None`."""
+    """The part of a release's captured surface that the manual shows. It gives `None` for any parameter's default."""
+    shown = _names_in_the_manual()
     captured = json.loads(Path(folder, "surface.json").read_text())
     for subject, facts in captured.items():
         if subject.startswith("api "):
             captured[subject] = [" ".join(fact.split()[:2]) for fact in facts]
-        elif subject.startswith("index "):
-            captured[subject] = [fact for fact in facts if not fact.startswith(_UNDOCUMENTED_INDEX_FIELDS)]
+        else:
+            captured[subject] = [fact for fact in facts if _json_fields_of(fact) <= shown]
     return captured
+
+
+def _names_in_the_manual():
+    """The words in its code spans, and the keys of its schemas."""
+    spans = [span for page in DOCS.glob("*.md") for span in re.findall(r"`([^`\n]+)`", page.read_text())]
+    keys = [key for schema in DOCS.glob("*.json") for key in re.findall(r'"(\w+)":', schema.read_text())]
+    return {*re.findall(r"\w+", " ".join(spans)), *keys}
+
+
+def _json_fields_of(fact):
+    """The names in a fact's path, as in `.wheels[].file: str`. A flag or an exit code has none."""
+    if not fact.startswith("."):
+        return set()
+    return set(re.findall(r"\w+", fact.split()[0]))
 
 
 def _install(wheel, site):

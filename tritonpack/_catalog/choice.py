@@ -126,7 +126,7 @@ def _has_no_drawback(catalog: Catalog, choice: Choice, situation: Situation) -> 
     """Whether a wheel loses no feature, and accepts any ptxas that the user's variables name."""
     machine = situation.machine
     compatibility = catalog.release_compatibility(choice.entry, situation.platform)
-    if losses_on(compatibility.with_cuda(choice.cuda_version, machine), machine):
+    if compatibility.with_cuda(choice.cuda_version, machine).losses_on(machine.gpus):
         return False
     return situation.outside_cuda is None or compatibility.with_cuda(situation.outside_cuda, machine).fits
 
@@ -168,7 +168,7 @@ def best_cuda(
         return None
     if preferred in compatible:
         return preferred
-    loss_counts = {cuda_version: len(losses_on(verdict, machine)) for cuda_version, verdict in compatible.items()}
+    loss_counts = {cuda_version: len(verdict.losses_on(machine.gpus)) for cuda_version, verdict in compatible.items()}
     fewest = min(loss_counts.values())
     cuda_versions = [cuda_version for cuda_version, count in loss_counts.items() if count == fewest]
     if machine.driver is None:
@@ -182,11 +182,6 @@ def _safest_for_unknown_driver(cuda_versions: list[Cuda]) -> list[Cuda]:
     from_12_on = {major for major in majors if major >= 12}
     safest = min(from_12_on or majors)
     return [cuda_version for cuda_version in cuda_versions if cuda_version.major == safest]
-
-
-def losses_on(verdict: Verdict, machine: Machine) -> list[str]:
-    """The features that are lost on the machine's GPUs."""
-    return [name for name, gpus in verdict.losses.items() if set(gpus) & set(machine.gpus)]
 
 
 def why_no_wheel(catalog: Catalog, situation: Situation) -> str:

@@ -65,6 +65,11 @@ class Verdict:
         """The GPUs of either vendor that are supported, in order."""
         return sorted(self.abilities.gpus)
 
+    def losses_on(self, gpus: Collection[Gpu]) -> dict[str, list[Gpu]]:
+        """Each feature that some of these GPUs have only with upstream's wheel, and those GPUs."""
+        losses = {feature: [gpu for gpu in losing if gpu in gpus] for feature, losing in self.losses.items()}
+        return {feature: affected for feature, affected in losses.items() if affected}
+
     def supported_of(self, vendor: Vendor) -> list[Gpu]:
         """One vendor's GPUs that are supported, in order."""
         return [gpu for gpu in self.supported if gpu.vendor is vendor]

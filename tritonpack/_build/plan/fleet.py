@@ -7,7 +7,7 @@ from typing import NamedTuple
 import msgspec
 
 from ..._catalog.catalog import Catalog, CatalogEntry
-from ..._catalog.choice import compatible_cuda_versions, losses_on
+from ..._catalog.choice import compatible_cuda_versions
 from ..._catalog.pinned import has_base_wheel
 from ..._catalog.torch import torch_fit
 from ..._errors import UsageError
@@ -179,7 +179,7 @@ def _fill_cells(
         else:
             verdict = fitting[cell.machine][cuda_version]
             cell.cuda = str(cuda_version)
-            cell.losses = losses_on(verdict, machine)
+            cell.losses = list(verdict.losses_on(machine.gpus))
             cell.estimated = not verdict.measured
     return cuda_of
 
@@ -190,7 +190,7 @@ def _count_lost_features(
     allowed: Sequence[Cuda],
 ) -> dict[Cuda, int]:
     cuda_versions = [cuda_version for cuda_version in verdicts if not allowed or cuda_version in allowed]
-    return {cuda_version: len(losses_on(verdicts[cuda_version], machine)) for cuda_version in cuda_versions}
+    return {cuda_version: len(verdicts[cuda_version].losses_on(machine.gpus)) for cuda_version in cuda_versions}
 
 
 def _fewest_cuda_versions(lost_features: _LostFeatures) -> dict[str, Cuda]:

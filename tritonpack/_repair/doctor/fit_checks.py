@@ -86,7 +86,7 @@ def _check_gpus(env: Environment, verdict: Verdict, assemblers: dict[str, Assemb
 def _check_supported_gpus(env: Environment, verdict: Verdict, gpus: list[Gpu]) -> CheckResult:
     """Pass supported GPUs, but warn if they lose a feature or their support is only an estimate."""
     shown = _describe(env, gpus)
-    if losses := _losses_on(verdict, gpus):
+    if losses := verdict.losses_on(gpus):
         message = f"this Triton supports {shown}, but lacks {feature_list(losses)}, which upstream's wheel has"
         if not verdict.measured:
             message += " (an estimate)"
@@ -101,16 +101,6 @@ def _check_supported_gpus(env: Environment, verdict: Verdict, gpus: list[Gpu]) -
     required = ",".join(str(gpu) for gpu in gpus)
     advice = Note(f"To find out: tritonpack verify WHEEL --check full --require-gpu {required}")
     return problem("fit.gpu", message, (advice,), fatal=False)
-
-
-def _losses_on(verdict: Verdict, gpus: list[Gpu]) -> dict[str, list[Gpu]]:
-    """Each feature that some of these GPUs have only with upstream's wheel, and those GPUs."""
-    losses = {}
-    for feature, losing in verdict.losses.items():
-        affected = [gpu for gpu in losing if gpu in gpus]
-        if affected:
-            losses[feature] = affected
-    return losses
 
 
 def _describe(env: Environment, gpus: Iterable[Gpu]) -> str:

@@ -79,7 +79,7 @@ class Inspector:
             lambda: [install_checks.check_owner(env), install_checks.check_files(env)],
             lambda: [install_checks.check_leftovers(env), install_checks.check_shadowing(env)],
             lambda: [install_checks.check_import(env), install_checks.check_pin(env)],
-            lambda: [install_checks.check_requirements(env), neighbour_checks.check_numpy(env)],
+            lambda: [install_checks.check_requirements(env), install_checks.check_numpy(env)],
             lambda: [install_checks.check_tensorflow(env)],
             lambda: check_torch(env),
             lambda: check_toolchain(env),
