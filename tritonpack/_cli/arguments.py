@@ -26,7 +26,7 @@ _LIKE_A_TORCH_WHEEL = re.compile(r"(.*[/\\])?torch-[^/\\]*\.whl([?#].*)?", re.IG
 
 
 class _Group(NamedTuple):
-    """The values that followed one use of a flag. The list is shared with the parsed result, so edits reach that."""
+    """The values that followed one use of a flag. The list is shared with the parsed result, which sees edits."""
 
     option: Option
     values: list[str]
@@ -77,7 +77,7 @@ def _parse_with_command(parser: Parser, trailing: Option, argv: list[str]) -> tu
     """Parse a command line that ends in another program's argv, which argparse must never see."""
     ours = own_args(argv)
     theirs = argv[len(ours) + 1 :]
-    # Said first, or argparse would complain of the other program's flags as if they were ours.
+    # Checked first, or argparse would complain of the other program's flags as if they were ours.
     if "--" not in argv and not {"-h", "--help"} & set(argv):
         parser.error("the command to run must come last, after `--`")
     namespace, unknown = parser.parse_known_args(ours)
@@ -112,7 +112,7 @@ def _parser_for(command: str, options: Sequence[Option]) -> Parser:
 
 
 def _describe_command(parser: Parser, trailing: Option) -> None:
-    """Add to the help what argparse is not told of."""
+    """Add the trailing command, which argparse never sees, to the usage and the help."""
     form = f"-- {trailing.flag.value} [ARG ...]"
     flags = parser.format_usage().removeprefix("usage: ").rstrip()
     indent = " " * len(f"usage: {parser.prog} ")
@@ -129,7 +129,7 @@ def _positional_settings(option: Option) -> dict[str, Any]:
     else:
         settings["metavar"] = option.flag.value
     if option.flag.several:
-        settings["nargs"] = argparse.ZERO_OR_MORE  # They may all have been taken for a flag's values.
+        settings["nargs"] = argparse.ZERO_OR_MORE  # argparse may have taken them all for a flag's values.
     elif not option.is_required:
         settings["nargs"] = argparse.OPTIONAL
     return settings
@@ -152,7 +152,7 @@ def _flag_settings(option: Option) -> dict[str, Any]:
 
 
 def _take_back_positionals(own: list[str], groups: Sequence[_Group], required: bool) -> list[str]:
-    """The positional arguments, with those that argparse gave to a flag, which loses them.
+    """The positional arguments, including any that argparse gave to a flag, which are removed from its values.
 
     In `verify --cuda 11.8 12.8 dist`, it gives `dist` to --cuda.
     """
@@ -163,7 +163,7 @@ def _take_back_positionals(own: list[str], groups: Sequence[_Group], required: b
         del group.values[end:]
     spare = [group for group in groups if len(group.values) > 1]
     if required and not found and spare:
-        # A folder's name can be any word, so it is the one that is least like a value.
+        # A folder's name can be any word, so take the trailing word that looks least like a flag's value.
         found.append(min(reversed(spare), key=_ends_like_a_value).values.pop())
     return found
 
@@ -183,9 +183,9 @@ def _end_of_values(group: _Group, has_others: bool) -> int:
 
 def _is_positional(word: str, after: Option, has_others: bool) -> bool:
     """Whether a word names wheels, by its spelling alone. `has_others` says that wheels are named elsewhere."""
-    if after.name == "kernels":  # Its own values are paths too: scripts, or folders.
+    if after.name == "kernels":  # This flag's values are paths too: scripts, or folders.
         return word.endswith(".whl") or not (has_others or word.endswith(".py"))
-    if after.flag.value == "FILENAME":  # Its own values name wheels too, which a site already has.
+    if after.flag.value == "FILENAME":  # This flag's values name wheels too, which a site already has.
         return not word.endswith(".whl") and (word.endswith("/") or not _LIKE_A_VALUE.search(word))
     if after.name == "torch" and _LIKE_A_TORCH_WHEEL.fullmatch(word):
         return False

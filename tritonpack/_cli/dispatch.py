@@ -45,7 +45,7 @@ SUMMARIES = {
     "cache": "list, prune or locate the cache",
 }
 
-# For the commands that run the user's own, whose form is easier shown than told.
+# For the commands that run a user's command, whose syntax an example explains best.
 EXAMPLES = {
     "rehearse": 'tritonpack rehearse --gpu T4 "RTX 4090" H100 -- pytest tests',
     "pack": "tritonpack pack --name myapp-kernels --gpu A100 H100 -- python warm_up.py",
@@ -61,7 +61,7 @@ exit codes:
 
 
 class Parser(argparse.ArgumentParser):
-    """A parser whose complaints are errors like any other."""
+    """A parser that raises UsageError instead of printing and exiting."""
 
     example: str | None = None
 

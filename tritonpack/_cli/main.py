@@ -57,7 +57,7 @@ def _open_closed_streams() -> None:
 def _signals_as_interrupts() -> Iterator[None]:
     """Give a cancelled CI job (SIGTERM) and a lost terminal (SIGHUP) the same clean-up as Ctrl-C."""
     previous = {signal.SIGTERM: signal.signal(signal.SIGTERM, _interrupt)}
-    # Under nohup it is ignored, and must stay so.
+    # Under nohup SIGHUP is ignored, and must stay so.
     if sys.platform != "win32" and signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:
         previous[signal.SIGHUP] = signal.signal(signal.SIGHUP, _hang_up)
     try:
@@ -89,6 +89,6 @@ def _interrupt(number: int, frame: FrameType | None) -> None:
 
 
 def _hang_up(number: int, frame: FrameType | None) -> None:
-    # The shell and the kernel each send one, and the second would stop the clean-up.
+    # The shell and the kernel each send SIGHUP, and the second would stop the clean-up.
     signal.signal(number, signal.SIG_IGN)
     raise KeyboardInterrupt

@@ -42,16 +42,16 @@ class Option(NamedTuple):
 
     @property
     def spellings(self) -> tuple[str, ...]:
-        """How it is typed: `require_proof` is `--require-proof`, unless its flag says otherwise."""
+        """The option's flags: `require_proof` is `--require-proof`, unless its `Flag` says otherwise."""
         return self.flag.spellings or ("--" + self.name.replace("_", "-"),)
 
     @property
     def is_required(self) -> bool:
-        """Whether it has no default."""
+        """Whether the option has no default."""
         return self.default is inspect.Parameter.empty
 
     def read(self, value: object) -> object:
-        """Check a value that was given for it."""
+        """Check and convert a value given for this option."""
         if self.flag.trailing:
             return self._command_line(value)
         choices = self.flag.choices

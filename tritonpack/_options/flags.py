@@ -15,7 +15,7 @@ Torch = Annotated[Texts | None, Flag("VERSION", "the Triton that this torch pins
 Recipe = Annotated[StrPath | None, Flag("FILE", "a recipe of your own")]
 System = Annotated[str | None, Flag("linux|windows", "default: the running system", spellings=("--os",))]
 
-# Which of its wheels.
+# Which wheels of that Triton.
 Cuda = Annotated[Texts, Flag("VERSION", "CUDA versions, such as 11.8 or cu118", several=True)]
 Python = Annotated[Texts, Flag("VERSION", "Python versions, such as 3.11 or 3.13t", several=True)]
 Arch = Annotated[Texts, Flag("CPU", "x86_64 or aarch64", several=True)]
@@ -114,7 +114,7 @@ def recipe_choice(triton: Triton, torch: Torch, recipe: Recipe, system: System) 
 
 
 def target_choice(cuda: Cuda, python: Python, arch: Arch) -> TargetChoice:
-    """Which of its wheels are meant."""
+    """The CUDA versions, Pythons and CPUs that the flags select."""
     for version in texts(python):
         if "/" in version or "\\" in version:
             raise UsageError(f"--python takes a version, not {version}.", "Name an interpreter with --interpreter.")

@@ -169,7 +169,7 @@ class SourceOptions:
 
     @property
     def flags_given(self) -> list[str]:
-        """The names of those that were given."""
+        """The names of the flags that were given."""
         return [name for name, value in vars(self).items() if value not in (None, False)]
 
     @property

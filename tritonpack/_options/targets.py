@@ -25,7 +25,7 @@ class BuildTarget(NamedTuple):
 
 
 class WantedWheel(NamedTuple):
-    """A wheel that was asked for, which may not be possible. `machine` is its share of a fleet."""
+    """A wheel that was asked for, which may not be possible. `machine` is the GPUs and driver it must suit."""
 
     entry: CatalogEntry
     target: BuildTarget
@@ -33,7 +33,7 @@ class WantedWheel(NamedTuple):
 
     @property
     def title(self) -> str:
-        """Its name in messages."""
+        """The wheel's name in messages."""
         cuda, python, platform = self.target
         return f"{self.entry.title}, CUDA {cuda}, Python {python}, {platform.arch}"
 
@@ -94,7 +94,7 @@ def wanted_wheels(
     everything: bool,
     default_entry: DefaultEntry,
 ) -> list[WantedWheel]:
-    """The wheels that the flags ask of a recipe. Without one, each gets the default for its CUDA version."""
+    """The wheels that the flags ask of a recipe. With no recipe, each wheel gets the default for its CUDA version."""
     if everything and kind != "wheel":
         return _every_wheel(catalog, entry, kind, targets, default_entry)
     cuda_versions = _wanted_cuda_versions(catalog, entry, targets, everything)

@@ -15,7 +15,7 @@ StrPath = str | os.PathLike[str]
 Texts = str | Sequence[str]
 Paths = StrPath | Sequence[StrPath]
 
-_MAX_VERSION_LENGTH = 100  # It has to fit in a file's name.
+_MAX_VERSION_LENGTH = 100  # A version has to fit in a file's name.
 # One letter before the colon is a drive. A Path has only one of an address's two slashes.
 _ADDRESS = re.compile(r"[A-Za-z][A-Za-z0-9+.-]+:/")
 _SIZE_UNITS = {"": 1, "k": 10**3, "m": 10**6, "g": 10**9, "ki": 2**10, "mi": 2**20, "gi": 2**30}
@@ -146,5 +146,5 @@ def _require_writable(report: Path) -> None:
 
 
 def _is_stream(file: Path) -> bool:
-    """Whether it is something like /dev/stdout, which takes one text after another."""
+    """Whether a path is a stream such as /dev/stdout, where one report does not overwrite another."""
     return file.exists() and not file.is_file()

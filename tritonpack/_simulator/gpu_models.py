@@ -48,11 +48,11 @@ class GpuDescription(NamedTuple):
     # For GPUs that have clusters, from the CUDA programming guide.
     blocks_per_cluster: int = 8
     blocks_per_cluster_on_request: int = 16
-    # The multiprocessors of each group that a cluster must lie within. Empty if not known.
+    # The multiprocessors of each GPC, the group that a cluster must lie within. Empty if not known.
     cluster_groups: tuple[int, ...] = ()
 
 
-# It is no real model. It has room for any kernel that is only there to prove a wheel.
+# A fictional GPU, with room for any kernel of a proof.
 ROOMY_GPU = GpuDescription(
     name="Simulated GPU",
     capability=90,
@@ -210,7 +210,7 @@ def _is_called(model: _GpuModel, text: str) -> bool:
 
 
 def _name_from_driver(text: str, gpu: Gpu, catalog: Catalog) -> str:
-    """What the driver would call a model with no row. Libraries look for words in that."""
+    """What the driver would call a model that gpu-limits.toml lacks. Libraries look for words in the name."""
     if Gpu.of_target(text) == gpu:
         return f"NVIDIA {gpu}"
     name = " ".join(_DECORATION.sub(" ", text).split())

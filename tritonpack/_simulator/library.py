@@ -90,10 +90,10 @@ def linux_libcuda(exports: Sequence[str], arch: str) -> bytes:
     )
 
     image = _elf_file_header(arch, at_section_headers=end_of_table)
-    image += _segment(kind=1, mode=5, start=0, end=end_of_text, step=_ELF_PAGE)  # Loaded, to be run.
-    image += _segment(kind=1, mode=6, start=at_dynamic, end=end_of_table, step=_ELF_PAGE)  # To write.
+    image += _segment(kind=1, mode=5, start=0, end=end_of_text, step=_ELF_PAGE)  # PT_LOAD, read and execute
+    image += _segment(kind=1, mode=6, start=at_dynamic, end=end_of_table, step=_ELF_PAGE)  # PT_LOAD, writable
     image += _segment(kind=2, mode=6, start=at_dynamic, end=at_table, step=8)  # PT_DYNAMIC
-    image += _segment(kind=0x6474E551, mode=6, start=0, end=0, step=16)  # No code on the stack.
+    image += _segment(kind=0x6474E551, mode=6, start=0, end=0, step=16)  # PT_GNU_STACK, not executable
     for section in sections:
         image = image.ljust(section.at, b"\0") + section.data
     image += bytes(_SECTION.size)
@@ -115,7 +115,7 @@ def windows_libcuda(exports: Sequence[str]) -> bytes:
     end = _aligned(at_directory + len(directory), _PE_PAGE)
 
     image = _pe_file_headers(image_bytes=end)
-    image += struct.pack("<II120x", at_directory, len(directory))  # The other 15 are empty.
+    image += struct.pack("<II120x", at_directory, len(directory))  # The other 15 data directories are empty.
     image += _pe_section_header(b".data", at_table, at_text, _PE_WRITABLE_DATA)
     image += _pe_section_header(b".text", at_text, end, _PE_CODE)
     image = image.ljust(at_text, b"\0") + text + directory
@@ -228,7 +228,7 @@ def _elf_file_header(arch: str, at_section_headers: int) -> bytes:
         _SEGMENT_COUNT,
         _SECTION.size,
         len(_SECTION_NAMES) + 1,
-        _STRINGS,  # It holds the sections' names too.
+        _STRINGS,  # .dynstr holds the sections' names too.
     )
 
 
@@ -295,7 +295,7 @@ def _pe_file_headers(image_bytes: int) -> bytes:
         image_bytes,
         _PE_PAGE,  # The size of the headers
         3,  # For the console
-        0x160,  # Any address will do, and no data is run.
+        0x160,  # ASLR with high entropy, and DEP
         *[_PE_PAGE] * 4,  # The sizes of the stack and the heap
         16,  # Directories
     )

@@ -59,7 +59,7 @@ class Simulator:
     def variables(self, env: Mapping[str, str]) -> dict[str, str]:
         """These variables, changed so that a process finds the simulated driver before any real driver."""
         if self._on_windows:
-            return dict(env)  # There it is enough that the probe loads the library by its path.
+            return dict(env)  # On Windows it is enough that the probe loads the library by its path.
         search_path = str(self.libcuda.parent)
         if env.get("LD_LIBRARY_PATH"):
             search_path += os.pathsep + env["LD_LIBRARY_PATH"]

@@ -48,7 +48,7 @@ class Job(DriverJob, TritonJob, total=False):
     """What a probe is given. `Probe.run` sets the first three keys."""
 
     steps: Sequence[str]
-    folder: str  # It receives the results and logs.
+    folder: str  # The folder for the results and logs.
     cwd: str
     journal: str  # While this file grows, the probe has not hung.
 
@@ -66,7 +66,7 @@ class Job(DriverJob, TritonJob, total=False):
     packages: Sequence[str]  # To locate without importing.
     packs: Sequence[str]
     torch: str  # The folder of the installed package.
-    triton: str  # The same.
+    triton: str  # The folder of the installed Triton.
     safe: bool  # Whether Triton's files may be run.
 
 
@@ -75,7 +75,7 @@ class RehearsalJob(DriverJob, TritonJob, total=False):
 
     packing: bool
     compile_only: bool
-    # What a child process needs in its environment to join.
+    # What a child process needs in its environment to join the rehearsal.
     variables: Mapping[str, str]
     first_on_paths: Mapping[str, str]
 
@@ -87,8 +87,8 @@ class RehearsalJob(DriverJob, TritonJob, total=False):
 
     # What the earlier rounds have found.
     may_go_ahead: bool  # Whether launches may stop waiting for the compiler.
-    tries_new_errors: bool  # Whether an error from a new site is raised to the program.
-    unhandled: Sequence[str]  # The sites of errors that the program does not handle.
+    tries_new_errors: bool  # Whether an error from a new call site is raised to the program.
+    unhandled: Sequence[str]  # The call sites of errors that the program does not handle.
     handled: Sequence[str]
     crashing: Sequence[str]  # The keys of variants that crash the compiler.
     seen_tests: Sequence[str]

@@ -19,7 +19,7 @@ def serve(run_step: Callable[[Job, str], Any]) -> None:
     os.chdir(job["cwd"])
     for name in job.keys() & {"folder", "site", "libcuda"}:
         job[name] = os.path.abspath(job[name])  # Under Wine, this adds the drive.
-    del sys.path[0]  # It only served to find this package.
+    del sys.path[0]  # This entry only served to find this package.
     for number, step in enumerate(job["steps"]):
         _redirect_output(os.path.join(job["folder"], "%d.log" % number))
         try:
@@ -35,12 +35,12 @@ def serve(run_step: Callable[[Job, str], Any]) -> None:
 
 
 def _redirect_output(path: str) -> None:
-    """Send all output to a file, by descriptor, since ptxas, LLVM and compilers write to those."""
+    """Send all output to a file, by descriptor, since ptxas, LLVM and compilers bypass `sys.stdout`."""
     log = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600)
     os.dup2(log, 1)
     os.dup2(log, 2)
     os.close(log)
-    if os.name == "nt":  # Its streams may have been made for a console, or for no file at all.
+    if os.name == "nt":  # Python's streams may have been made for a console, or for no file at all.
         stream = open(2, "w", encoding="utf-8", errors="replace", closefd=False)  # noqa: SIM115
         sys.stdout = stream
         sys.stderr = stream

@@ -34,7 +34,7 @@ class _Anything(ModuleType):
 
 
 class _Finder:
-    """Asked last, so that a package that is really installed is always the one used."""
+    """The import finder for stubs. It is last on `sys.meta_path`, so an installed package always wins."""
 
     def __init__(self) -> None:
         self.names: List[str] = []
@@ -90,7 +90,7 @@ class Tensor:
         self.dtype = dtype
 
     def data_ptr(self) -> int:
-        """Where it starts in the GPU's memory."""
+        """The tensor's address in GPU memory."""
         return self._address
 
 

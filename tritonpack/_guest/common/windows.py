@@ -50,7 +50,7 @@ def _watch_programs(site: str, settings: WindowsSettings) -> None:
 def _listing_headers(command: List[str], logs: str, under_wine: bool) -> List[str]:
     """TinyCC's command, changed so that it lists the headers that it reads."""
     if under_wine:
-        # There TinyCC finds none of its headers once it has been given a path of this kind.
+        # Under Wine, TinyCC finds none of its headers once it is given an extended-length path.
         command = [word.replace(_LONG_PATH, "") for word in command]
     log = os.path.join(logs, "%d-%d" % (os.getpid(), next(_compiles)))
     return [*command, "-MD", "-MF", log]

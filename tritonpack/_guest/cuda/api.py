@@ -56,7 +56,7 @@ NAMES_AND_TEXTS = {
 
 
 class LaunchConfig(NamedTuple):
-    """How a kernel is to be launched. `attributes` has the first three numbers of each."""
+    """How a kernel is to be launched. `attributes` has the first three integers of each launch attribute."""
 
     grid: Tuple[int, ...]
     block: Tuple[int, ...]
@@ -75,7 +75,7 @@ class _LaunchStruct(ctypes.Structure):
 
 
 def put(address: int, value: int, kind: Any = ctypes.c_int) -> None:
-    """Write a call's result."""
+    """Write a value through a call's output pointer."""
     kind.from_address(address).value = value
 
 
@@ -99,7 +99,7 @@ def launch_config(
     stream: int,
     attributes: Dict[int, Tuple[int, ...]],
 ) -> LaunchConfig:
-    """`sizes` are the three of the grid, the three of a block, and the bytes of shared memory."""
+    """A launch's configuration. `sizes` is the grid's x, y and z, the block's, and the bytes of shared memory."""
     numbers = tuple(map(unsigned, sizes))
     return LaunchConfig(numbers[:3], numbers[3:6], numbers[6], stream, attributes)
 

@@ -56,7 +56,7 @@ class Cubin(NamedTuple):
     kernels: Dict[str, Kernel]
 
     def runs_on(self, capability: int) -> bool:
-        """Code that is not specific also runs on later GPUs of the same major number."""
+        """Whether the cubin runs on a GPU. Unless `specific`, it runs on later GPUs of the same major version too."""
         if self.specific:
             return capability == self.capability
         return capability // 10 == self.capability // 10 and capability >= self.capability
@@ -158,7 +158,7 @@ def _kernels(sections: Dict[str, _Section], capability: int) -> Dict[str, Kernel
         name = section_name[len(".text.") :]
         symbol = code.info & 0xFFFFFF
         if (_STACK, symbol) not in by_symbol:
-            continue  # It is a function that kernels call.
+            continue  # A device function, not a kernel.
         shared_memory = sections.get(".nv.shared." + name, _ABSENT).size
         if capability >= _FIRST_TO_INCLUDE_RESERVED:
             shared_memory = max(shared_memory - _RESERVED_SHARED_MEMORY, 0)

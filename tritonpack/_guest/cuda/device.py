@@ -88,7 +88,7 @@ def attributes(gpu: Gpu) -> Dict[int, int]:
     answers[_CAPABILITY_MINOR] = capability % 10
     answers[_RESERVED_SHARED_MEMORY] = reserved_shared_memory(gpu)
     if capability == _HAS_OVERSIZED_SHARED_MEMORY:
-        # The table has no figure for it, and this is the least that it can be.
+        # gpu-limits.toml has no figure for this attribute, so report its lower bound.
         answers[_OVERSIZED_SHARED_MEMORY] = gpu["shared_memory_per_block_on_request"]
     return answers
 

@@ -35,7 +35,7 @@ TENSOR_MAP = bytes(range(128))  # What every tensor map is encoded as.
 
 # No driver call that Triton makes has more arguments, and each is a pointer or an integer.
 _CALL = ctypes.CFUNCTYPE(ctypes.c_int, *[ctypes.c_size_t] * 12, use_last_error=True)
-# These have nothing to do where no kernel runs.
+# These calls are no-ops, since no kernel runs.
 _IDLE_CALLS = (
     "cuInit",
     "cuCtxSetCurrent",
@@ -332,7 +332,7 @@ class SimulatedDriver:
         ctypes.memmove(out, TENSOR_MAP, len(TENSOR_MAP))
 
     def cuTensorMapEncodeIm2col(self, out: int) -> None:
-        # To fail would blame a kernel that may be right.
+        # Returning an error would blame a kernel that may be right.
         self.on_unsupported("the checks of cuTensorMapEncodeIm2col")
         ctypes.memmove(out, TENSOR_MAP, len(TENSOR_MAP))
 

@@ -14,7 +14,7 @@ _LARGE_CLUSTERS = 14
 _CLUSTER_POLICY = 15
 _AXES = "xyz"
 
-# A multiprocessor's registers are split among its parts, and a warp takes its own from one part.
+# A multiprocessor's registers are split among its sub-partitions, and each warp's come from just one.
 _PARTS = 4
 _REGISTER_STEP = 256
 _FIRST_WITH_SMALL_STEPS = 80
@@ -51,9 +51,9 @@ class Function:
             2: kernel.constant_memory,
             3: kernel.local_memory,
             4: kernel.registers,
-            5: self._capability,  # That of its PTX, which Triton writes for the same target.
+            5: self._capability,  # The PTX version, which Triton writes for the same target.
             6: self._capability,
-            7: 0,  # It was not compiled to cache every load in L1.
+            7: 0,  # The kernel was not compiled to cache every load in L1.
             10: int(kernel.needs_cluster),
             11: cluster[0],
             12: cluster[1],
@@ -107,7 +107,7 @@ class Function:
         return int(min(limits))
 
     def clusters_at_once(self, config: LaunchConfig) -> int:
-        """How many clusters can run at a time. Each lies within one group of multiprocessors.
+        """How many clusters can run at a time. Each lies within one GPC (group of multiprocessors).
 
         For a GPU whose groups are not known, this is an upper bound.
         """

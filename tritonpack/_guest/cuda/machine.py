@@ -36,7 +36,7 @@ class SimulatedMachine(Generic[Driver]):
         loading.first_module("backends.nvidia.driver")  # Through 3.3, backends load under other names.
         if job.get("standalone"):
             loading.replace_libcuda_search(_forbidden_search)
-        elif os.name != "nt":  # There it links against a file of its own.
+        elif os.name != "nt":  # On Windows, Triton links against a file of its own.
             driver_folder = os.path.dirname(job["libcuda"])
             os.environ["TRITON_LIBCUDA_PATH"] = driver_folder
             loading.replace_libcuda_search(lambda: [driver_folder])
@@ -56,10 +56,10 @@ class SimulatedMachine(Generic[Driver]):
             self._back_to_nvidia()
             self._back_to_nvidia = None
         if self.triton.__version__.startswith("2.0"):
-            # It leaves the GPU out of its cache key, and would return the previous GPU's cubin.
+            # Triton 2.0 leaves the GPU out of its cache key, and would return the previous GPU's cubin.
             os.environ["TRITON_CACHE_DIR"] = os.path.join(self._folder, gpu)
         elif self.triton.__version__.startswith("2.3"):
-            # It takes every GPU to be like the first.
+            # Triton 2.3 caches the first GPU's target, and uses it for every GPU.
             self.triton.runtime.driver.get_current_target.cache_clear()
 
     def _use_amd(self, gpu: str) -> None:

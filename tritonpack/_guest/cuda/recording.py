@@ -16,7 +16,7 @@ _MODULE = 0xD000
 
 
 class Launch(NamedTuple):
-    """One launch as it reached the driver. `attributes` has the first three numbers of each."""
+    """One launch as it reached the driver. `attributes` has the first three integers of each launch attribute."""
 
     call: str
     function: int

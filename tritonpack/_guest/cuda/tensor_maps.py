@@ -21,7 +21,7 @@ _PADDED_ROW = 128
 # The bytes that each CUtensorMapSwizzle spans. The first is no swizzle.
 _SWIZZLE_BYTES = (0, 32, 64, 128, 128, 128, 128)
 _INTERLEAVE_32 = 2
-# Before this there are no packed items, and only the first four swizzles.
+# Before this compute capability there are no packed items, and only the first four swizzles.
 _FIRST_WITH_PACKED_ITEMS = 100
 
 

@@ -32,7 +32,7 @@ def _load(path: str) -> None:
     spec: Any = importlib.util.spec_from_file_location(name, path)
     module = importlib.util.module_from_spec(spec)
     if hasattr(module, "load_binary"):
-        # One that was compiled for Python 3.13 loads in earlier ones, and fails on reading bytes.
+        # A module compiled for Python 3.13 loads in earlier ones, and fails on reading bytes.
         with suppress(TypeError):
             module.load_binary("kernel", b"", None, None)
 

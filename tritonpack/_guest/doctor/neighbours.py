@@ -25,7 +25,7 @@ def _interpret_a_kernel() -> Any:
     os.environ["TRITON_INTERPRET"] = "1"
     stubs.install(["torch"])
     tl = loading.import_module("language")
-    loading.import_module("runtime.interpreter")  # Without one, this would be a launch on the GPU.
+    loading.import_module("runtime.interpreter")  # With no interpreter, the call would use the GPU.
     kernel = loading.import_module().jit(_loop)
     kernel[(1,)](3)
     return importlib.import_module("numpy").__version__

@@ -12,7 +12,7 @@ _WARP_SIZE = 32
 
 
 def run_step(job: Job, step: str) -> Any:
-    """The packs that Python has started, or a digest as a pack's record holds it."""
+    """The packs that were imported at startup, or the digest of Triton or of a target's ptxas, as in pack.json."""
     if step == "started":
         return [name for name in job["packs"] if name in sys.modules]
     loading.load(job)

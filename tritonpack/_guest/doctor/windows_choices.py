@@ -1,6 +1,6 @@
 """Ask an installed triton-windows what it would pick, by running only the functions that choose.
 
-It has one step.
+This probe has one step.
 """
 
 import ctypes
@@ -14,7 +14,7 @@ from .extract_function import extract_function
 
 
 def run_step(job: Job, step: str) -> Dict[str, Optional[str]]:
-    """Find its fallback toolkit, its C compiler, and the C++ runtime that this Python loads."""
+    """Find triton-windows's fallback toolkit, its C compiler, and the C++ runtime that this Python loads."""
     choices = {"runtime": _attempt(_runtime)}
     utilities_file = os.path.join(job["triton"], "windows_utils.py")
     build_file = os.path.join(job["triton"], "runtime", "build.py")

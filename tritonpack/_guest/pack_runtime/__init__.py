@@ -22,6 +22,6 @@ _WAITER = _Waiter()
 
 
 def wait() -> None:
-    """Start waiting. In a virtual environment, Python may ask twice."""
+    """Install the import hook, once. In a virtual environment, Python may run the .pth file twice."""
     if _WAITER not in sys.meta_path:  # type: ignore[comparison-overlap]
         sys.meta_path.insert(0, _WAITER)  # type: ignore[arg-type]

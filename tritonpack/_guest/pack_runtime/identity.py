@@ -20,7 +20,7 @@ class Request(NamedTuple):
 
 
 def digest(*parts: object) -> str:
-    """A short name for these values."""
+    """A short hash of these values."""
     return hashlib.sha256(ascii(parts).encode()).hexdigest()[:32]
 
 
@@ -70,13 +70,13 @@ def tuning_digest(tuner: Any, key: Any, configs: Sequence[Any]) -> str:
 
 
 def choice_text(number: int, config: Any) -> str:
-    """How a choice is written down."""
+    """An autotuner's choice as a pack stores it."""
     return "%d %s" % (number, config)
 
 
 def gpu_model() -> str:
     """The name of the current GPU."""
-    if "torch" in sys.modules:  # Triton would ask it too, but only after compiling a C module.
+    if "torch" in sys.modules:  # Triton would ask torch too, but only after compiling a C module.
         ordinal = sys.modules["torch"].cuda.current_device()
     else:
         ordinal = importlib.import_module("triton.runtime").driver.active.get_current_device()
@@ -89,7 +89,7 @@ def gpu_model() -> str:
 
 
 def locals_of(function: str, *names: str) -> Optional[Dict[str, Any]]:
-    """The variables of the innermost call of a function of this name that has these."""
+    """The locals of the innermost frame that runs `function` and has all of `names`, or None."""
     frame = inspect.currentframe()
     while frame is not None:
         if frame.f_code.co_name == function and all(name in frame.f_locals for name in names):

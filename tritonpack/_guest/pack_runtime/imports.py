@@ -1,4 +1,4 @@
-"""Acting when the program imports a module, so that it alone decides what is imported, and when."""
+"""Import hooks that run around a module's import, so the program alone decides what is imported, and when."""
 
 import sys
 from importlib.machinery import ModuleSpec

@@ -26,7 +26,7 @@ _PLAIN = (bool, int, float, str, type(None))
 # These reach attributes by names that the source need not spell.
 _REFLECTION = ("getattr", "hasattr")
 
-# Before 3.4 there are no knobs, and these are read in place.
+# Before 3.4 there are no knobs, and Triton reads these environment variables directly.
 _VARIABLES = (
     "DISABLE_PTXAS_OPT",
     "TRITON_ALLOW_NON_CONSTEXPR_GLOBALS",
@@ -43,7 +43,7 @@ _HARMLESS_KNOBS = re.compile(
     r"dump_(ir|nvptx|ptxas_log)|store_binary_only|always_compile|front_end_debugging"
     r"|cuobjdump|nvdisasm|ptxas(_blackwell)?|lib(device|cuda)_path"
 )
-# With these, Triton compiles from files that nothing hashes.
+# With these variables set, Triton compiles from files that nothing hashes.
 _OTHER_FILES = re.compile(r"TRITON_KERNEL_OVERRIDE|(TRITON|LLVM)_\w*PLUGIN\w*")
 # Where a line of source is, which differs between the machine that makes a pack and the one that uses it.
 _LOCATION = re.compile(r'"[^"\n]*":\d+:\d+')
@@ -91,7 +91,7 @@ class _ValueReader:
             raise _UnknownError
 
     def require_bare_functions(self) -> None:
-        """A function can be passed on, and then have an attribute of its own read under any name."""
+        """Give up if the kernel may read a function's attribute: a function can be passed on under any name."""
         for function in self._functions.values():
             if not self._other_attributes.isdisjoint(vars(function)):
                 raise _UnknownError
@@ -153,7 +153,7 @@ class Inputs:
         return bool(made_from.get("ir")) and made_from["ir"] == self.ir()
 
     def _values(self) -> str:
-        """What the kernel reads from outside its source. This is quick."""
+        """A digest of the values that the kernel reads from outside its source. This is quick."""
         source = self._names["src"]
         if not hasattr(source, "fn"):
             return identity.digest()  # It is a file of IR, all of which is in the key.
@@ -166,7 +166,7 @@ class Inputs:
         return identity.digest(found)
 
     def _ir(self) -> str:
-        """What Triton's front end makes of the kernel now. This takes a tenth of a compile or less."""
+        """A digest of the IR that Triton's front end emits now. This takes a tenth of a compile or less."""
         try:
             text = str(_run_front_end(self._names))
         except Exception:  # The compile that follows will raise it to the program.
@@ -207,7 +207,7 @@ def _front_end_patch() -> Optional[str]:
 
 
 def _back_end_patch(backend: Any) -> Optional[str]:
-    """The same, for the stages that follow the front end. Through 3.3, their module is not in `sys.modules`."""
+    """The name of a function patched into the back end, if any. Through 3.3, its module is not in `sys.modules`."""
     kind = type(backend)
     patches = [*_patches(vars(kind), kind.__name__), *_patches(kind.supports_target.__globals__, kind.__module__)]
     return next(iter(patches), None)
@@ -314,7 +314,7 @@ def _why_unknown(names: Mapping[str, Any]) -> str:
 
 
 def _run_front_end(names: Mapping[str, Any]) -> Any:
-    """Call it as `triton.compile` is about to. Each release passes it other arguments."""
+    """Run Triton's front end as `triton.compile` is about to. Its arguments differ between releases."""
     backend = names["backend"]
     ir = sys.modules["triton._C.libtriton"].ir
     context = ir.context()

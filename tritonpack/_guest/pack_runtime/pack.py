@@ -26,7 +26,7 @@ def say(text: str) -> None:
 
 
 def record() -> Dict[str, Any]:
-    """What the pack holds, and for whom."""
+    """The pack's pack.json: what it holds, and for which Triton and GPUs."""
     with open(os.path.join(FOLDER, "pack.json"), encoding="utf-8") as file:
         return dict(json.load(file))
 
@@ -48,14 +48,14 @@ def sums_of(key: str) -> Iterator[Tuple[str, Dict[str, Any]]]:
 
 
 def folder_name(key: str, number: int) -> str:
-    """Variants share a key if they differ only in what it leaves out."""
+    """The folder name of a key's nth variant. Variants share a key if they differ only in what the key leaves out."""
     if number == 1:
         return key
     return "%s-%d" % (key, number)
 
 
 def variant(key: str, is_current: Callable[[Dict[str, Any]], bool]) -> Optional[Dict[str, str]]:
-    """A variant's files by their names, if all are whole. One that cannot be compiled has none."""
+    """A variant's files by their names, if all checksums match. A variant that cannot be compiled has none."""
     for folder, sums in sums_of(key):
         if sums.get("key") != key or (sums.get("files") and not is_current(sums)):
             continue

@@ -39,7 +39,7 @@ def patch_autotuner(autotuner: Any) -> None:
     @functools.wraps(bench)
     def bench_unless_chosen(self: Any, *args: Any, config: Any, **kwargs: Any) -> Any:
         if config is getattr(self, _CHOSEN, None):
-            return [float("nan")] * 3  # It was not timed, and has no rival.
+            return [float("nan")] * 3  # Not timed: it is the only configuration left.
         return bench(self, *args, config=config, **kwargs)
 
     def skip_disk_if_chosen(tuner: Any, key: Any, configs: Any, choose: Callable[[], None]) -> Any:
@@ -56,7 +56,7 @@ def patch_autotuner(autotuner: Any) -> None:
 def patch_inductor(module: Any) -> None:
     """Give torch.compile the cache that was saved with the pack.
 
-    That waits for the first compile, since until then the program may still choose Inductor's folder.
+    The cache is filled at the first compile, since until then the program may still choose Inductor's folder.
     """
     if not os.path.isdir(_TORCH_CACHE):
         return
@@ -93,13 +93,13 @@ def _choice(tuner: Any, configs: List[Any]) -> Optional[Any]:
             "%s has no choice for %s, %s on %s; its own are from %s"
             % (pack.NAME, tuner.base_fn.__name__, key, identity.gpu_model(), measured_on)
         )
-    except Exception as error:  # The autotuner can always time them.
+    except Exception as error:  # The autotuner can still time the configurations.
         pack.say("%s cannot use its choice: %s" % (pack.NAME, error))
     return None
 
 
 def _require_that_it_loads(tuner: Any, config: Any) -> None:
-    """Arguments that are not in the autotuner's key may keep a choice from fitting. The launch needs this anyway."""
+    """Compile and load a choice, as the launch would anyway: arguments outside the key may keep it from fitting."""
     args, kwargs = identity.tuned_call()
     kwargs = {**kwargs, **config.all_kwargs()}
     if config.pre_hook is not None:

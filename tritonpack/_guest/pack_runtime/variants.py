@@ -1,7 +1,7 @@
 """Answering Triton's compiler from the pack, before its own cache is asked.
 
 Each installed pack wraps the one before it. They share the list `packs` of their functions that explain
-a miss, and the innermost reports it. Packs of every release keep to that.
+a miss, and the innermost reports it. Packs made by every release of tritonpack follow this protocol.
 """
 
 import functools
@@ -55,7 +55,7 @@ class _Cache:
         if files is not None and filename in files:
             return files
         if files == {}:
-            return None  # It is no miss. The compile is known to fail, and an autotuner has to see that.
+            return None  # Not a miss. The compile is known to fail, and an autotuner has to see that.
         if self._explainers and pack.mode() not in ("", "on"):
             self._report_miss(filename[: -len(".json")])
         group: Optional[Dict[str, str]] = self._next().get_group(filename)

@@ -1,6 +1,6 @@
 """Replace gcc under QEMU: have the pinned compiler make Triton's C module for aarch64.
 
-Arguments: the compiler, the simulated libcuda, a folder for lists of headers, and then Triton's own.
+Arguments: the compiler, the simulated libcuda, a folder for lists of headers, and then Triton's arguments to gcc.
 """
 
 import os

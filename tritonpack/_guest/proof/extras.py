@@ -1,4 +1,4 @@
-"""What the proof's extras share, and the extras for Gluon and libdevice.
+"""Helpers for the proof's extra checks (the `use_*` steps), and the checks of Gluon and libdevice.
 
 Each `use_*(job, machine, gpu)` returns a sentence that says what it did, or raises.
 """
@@ -48,7 +48,7 @@ def release() -> Tuple[int, ...]:
 
 
 def new_folder(job: Job) -> str:
-    """An empty folder, which goes when the proof ends."""
+    """An empty folder, which is deleted when the proof ends."""
     return os.path.abspath(tempfile.mkdtemp(dir=job["folder"]))
 
 

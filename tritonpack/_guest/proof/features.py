@@ -16,7 +16,7 @@ tl = loading.import_module("language")
 
 
 def _first_in_language(*names: str) -> Any:
-    """The thing that releases have known by these names, or None if this one lacks it."""
+    """The first of these names that `triton.language` has, or None. Releases rename things."""
     for name in names:
         if hasattr(tl, name):
             return getattr(tl, name)

@@ -35,7 +35,7 @@ def proof(a, b, out, shift, scale, wide):  # type: ignore[no-untyped-def]  # Tri
 
 @triton.jit
 def proof_for_amd(a, b, out):  # type: ignore[no-untyped-def]
-    """The same work through the device libraries of whichever vendor is current."""
+    """`proof`'s matmul and reduction, through the device libraries of whichever vendor is current."""
     rows = tl.arange(0, 64)
     inner = tl.arange(0, 16)
     left = tl.load(a + rows[:, None] * 16 + inner[None, :])

@@ -77,7 +77,7 @@ class RealDriver:
         return {"name": name.value.decode("utf-8", "replace"), "capability": major * 10 + minor}
 
     def cuda_version(self) -> Optional[int]:
-        """The newest CUDA that it loads, as 12040 for 12.4."""
+        """The newest CUDA version that the driver supports, as 12040 for 12.4."""
         if not hasattr(self._library, "cuDriverGetVersion"):
             return None
         return self._integer("cuDriverGetVersion")
@@ -217,7 +217,7 @@ def _triton_that_torch_pins() -> Optional[str]:
 
 
 def _model(torch: Any) -> Tuple[str, Any]:
-    """A model to compile, after its name."""
+    """The name of a model to compile, and the model."""
     if importlib.util.find_spec("torchvision") is not None:
         return "ResNet-50", importlib.import_module("torchvision.models").resnet50()
     nn = torch.nn

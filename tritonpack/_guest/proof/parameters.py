@@ -1,4 +1,4 @@
-"""The extras that compare the bytes of a launch with the parameters in the kernel's PTX.
+"""The extra checks that compare the bytes of a launch with the parameters in the kernel's PTX.
 
 One passes every type of argument, and one a tensor descriptor that is made on the host.
 """
@@ -100,7 +100,7 @@ def every_type(
     nested,
     pointer,
 ):
-    """Only its parameters matter."""
+    """A kernel with a parameter of every type. Its body does not matter."""
     tl.store(pointer, 0.0)
 
 
@@ -220,7 +220,7 @@ def _load_block_experimentally(descriptor, out):
 
 
 def _pass_descriptor(driver: RecordingDriver, gpu: str) -> str:
-    """From 3.4. For a GPU without TMA, the descriptor is taken apart into a pointer and numbers."""
+    """Pass a `TensorDescriptor` (from 3.4). For a GPU without TMA, Triton splits it into a pointer and numbers."""
     descriptor_class = loading.import_module("tools.tensor_descriptor").TensorDescriptor
     descriptor = descriptor_class(Tensor(_SOURCE, torch.float16), _SHAPE, _STRIDES, _BLOCK)
     received = _launch_with_descriptor(driver, _load_block, descriptor)
@@ -250,7 +250,7 @@ def _pass_tensor_map(driver: RecordingDriver, gpu: str) -> str:
 
 
 def _fill_buffer(driver: RecordingDriver, gpu: str) -> str:
-    """3.0 and 3.1, where the caller copies the tensor map to the GPU."""
+    """Fill a buffer with a tensor map, as in 3.0 and 3.1, where the caller copies it to the GPU."""
     buffer = bytearray(len(TENSOR_MAP))
     utilities = triton.runtime.driver.active.utils
     utilities.fill_2d_tma_descriptor(_SOURCE, *_SHAPE, *_BLOCK, _ITEM_BYTES, buffer)
@@ -269,6 +269,6 @@ def _launch_with_descriptor(driver: RecordingDriver, kernel: Any, descriptor: An
 
 
 def _require_encoded(driver: RecordingDriver) -> None:
-    """The driver counts dimensions from the innermost, and strides in bytes."""
+    """Check the tensor map that the driver was asked for. Dimensions start at the innermost; strides are in bytes."""
     wanted = TensorMap(_SOURCE, _SHAPE[::-1], [_STRIDES[0] * _ITEM_BYTES], _BLOCK[::-1])
     require_equal("the driver was asked for the wrong tensor maps", driver.tensor_maps, [wanted])

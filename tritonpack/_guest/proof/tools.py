@@ -1,4 +1,4 @@
-"""The extras that use Triton's tools: the ahead-of-time compiler, the profiler and the interpreter."""
+"""The extra checks that use Triton's tools: the ahead-of-time compiler, the profiler and the interpreter."""
 
 import array
 import ctypes
@@ -83,7 +83,7 @@ def use_profiler(job: Job, machine: Machine, gpu: str) -> str:
     return "it imports, and starting it loads %s" % " and ".join(_start_with_each_cupti(job))
 
 
-# It has no loop to a bound that is an argument: with NumPy 2.4, upstream's 3.6 fails at that.
+# This kernel has no loop whose bound is an argument: with NumPy 2.4, upstream's 3.6 fails at that.
 def squares(source, out, count):  # type: ignore[no-untyped-def]  # Triton reads annotations as argument types.
     """Store each value's square, plus the value."""
     at = tl.program_id(0) * 8 + tl.arange(0, 8)
@@ -171,7 +171,7 @@ def _grid_is_compiled_in() -> bool:
 
 
 def _run_tool(name: str, argv: List[str]) -> None:
-    """As `python -m` would, but in this process, which has already imported Triton."""
+    """Run one of `triton.tools` as `python -m` would, but in this process, which has already imported Triton."""
     sys.argv = [name, *argv]
     try:
         runpy.run_module("%s.tools.%s" % (loading.import_module().__name__, name), run_name="__main__")

@@ -17,7 +17,7 @@ from ..cuda.machine import SimulatedMachine
 from ..rehearsal import session, unhandled_errors
 from ..rehearsal.launches import Call
 
-# What a compile was asked for, as against what it worked out for the GPU that it was made on.
+# The metadata that a compile was given as options, as opposed to what it derived for its GPU.
 _OPTIONS = (
     "num_warps",
     "num_ctas",

@@ -113,11 +113,11 @@ class CacheEntry:
 
 
 class CompilePendingError(BaseException):
-    """A kernel is being compiled elsewhere, and this process has gone ahead without it."""
+    """A kernel is being compiled elsewhere, and this process is not waiting for it."""
 
 
 class CrashError(BaseException):
-    """The compiler crashed. On a GPU that ends the program, so none of its code may catch this."""
+    """The compiler crashed. On a GPU that ends the program, so the program must not catch this."""
 
 
 class Request(threading.local):
@@ -149,10 +149,10 @@ class Compiler:
             self.request.is_open = False
 
     def on_request(self, files: CacheEntry, filename: str) -> None:
-        """Triton wants a kernel, and will compile it if it is missing."""
+        """Called when Triton looks up a kernel, which it will compile on a miss."""
 
     def on_missing_module(self, files: CacheEntry) -> None:
-        """Triton is about to compile a C module."""
+        """Called when Triton is about to compile a C module."""
 
 
 def _folder_for(roots: CacheRoots, key: str, made_from: inputs.Inputs) -> str:

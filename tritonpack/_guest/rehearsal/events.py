@@ -8,7 +8,7 @@ import os
 from contextlib import suppress
 from typing import Any, Set
 
-# The events that still count once a process is ahead of the compiler.
+# The events that still count once a process has stopped waiting for the compiler.
 _TRUE_WHEN_AHEAD = ("ahead", "compiled", "test", "environment")
 
 
@@ -55,7 +55,7 @@ def note(text: str) -> None:
 
 
 def watch_environment() -> None:
-    """Report the variables, and each that is set later, so that tritonpack can keep their secrets out of reports."""
+    """Report environment variables, and each one set later, so that tritonpack can redact their secrets."""
     environ: Any = type(os.environ)
     set_variable = environ.__setitem__
 

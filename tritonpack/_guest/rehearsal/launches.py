@@ -24,12 +24,12 @@ Facts = Dict[str, Any]
 
 _OPTIONS = ("num_warps", "num_stages", "num_ctas")
 _ERROR_LINE = re.compile(r"(?m)^.*(\berror ?:|LLVM ERROR|Assertion `|Unsupported ).*$")
-# tritonpack cuts it shorter, once it has taken any secrets out.
+# tritonpack truncates the error further, after redacting secrets.
 _ERROR_CHARACTERS = 20000
 
 # What Triton's autotuner drops a configuration for.
 _DROPPED = ("OutOfResources", "CompileTimeAssertionFailure", "PTXASError")
-# A raised error counts as handled until it comes out somewhere. A compile that only began has crashed.
+# A raised error counts as handled until it is seen to go uncaught. A compile that only began has crashed.
 _STATUS = {"began": "fail", "compiled": "ok", "launched": "ok", "raised": "skipped", "failed": "fail"}
 _ASSUMED_UNHANDLED = (
     "So many launches failed that the later errors were not raised to the program. "
@@ -90,7 +90,7 @@ def describe_call(call: Call) -> Facts:
 
 
 def describe_compiled(compiled: Any) -> Facts:
-    """What the compiler made of it, and the driver too if it was loaded."""
+    """A compiled kernel's options and shared memory, and its registers and spills if the driver has loaded it."""
     facts = {name: fact(compiled, name) for name in _OPTIONS}
     facts["shared_memory"] = fact(compiled, "shared")
     facts["registers"] = getattr(compiled, "n_regs", None)
@@ -99,7 +99,7 @@ def describe_compiled(compiled: Any) -> Facts:
 
 
 def key_of(facts: Facts) -> str:
-    """A name for a variant to which Triton has given none."""
+    """A cache key for a variant that has none from Triton."""
     return hashlib.sha256(ascii(facts).encode()).hexdigest()[:32]
 
 
@@ -269,7 +269,7 @@ class Launches:
 
 
 def _whole_numbers(facts: Facts) -> Facts:
-    """An option may be missing, or be anything that a program has passed."""
+    """Keep only the integers: an option may be missing, or be anything that a program has passed."""
     return {name: value for name, value in facts.items() if type(value) is int}
 
 
@@ -299,7 +299,7 @@ def _source(function: Any) -> Location:
 
 @functools.lru_cache(maxsize=None)
 def _line_of_def(function: Any) -> int:
-    """Long decorators may put it far below the function's first line."""
+    """The line of a function's `def`, which long decorators may put far below its first line."""
     line: int = function.__code__.co_firstlineno
     with suppress(OSError, StopIteration):
         lines, first = inspect.getsourcelines(function)

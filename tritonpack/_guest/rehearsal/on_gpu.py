@@ -1,4 +1,4 @@
-"""For `pack --on-gpu`: the command runs for real, and what it compiles and chooses is written down."""
+"""For `pack --on-gpu`: the command runs for real, and what it compiles and chooses is recorded."""
 
 import functools
 import sys
@@ -25,7 +25,7 @@ def _on_triton(job: RehearsalJob, triton: Any) -> None:
     roots = triton_hooks.cache_roots(job)
     compiler: Any = sys.modules.get("triton.compiler.compiler")
     if not hasattr(compiler, "get_cache_manager"):
-        return  # It is too old for packs, which tritonpack will say.
+        return  # This Triton is too old for packs, which tritonpack will say.
     own_cache = compiler.get_cache_manager
     compiler.get_cache_manager = lambda key: _CopyingCache(own_cache(key), CacheEntry(roots, key))
     _note_choices(triton.runtime.Autotuner)
@@ -87,7 +87,7 @@ def _note_choices(autotuner: Any) -> None:
         return result
 
     def always_measure(tuner: Any, key: Any, configs: Any, measure: Callable[[], None]) -> bool:
-        """Triton's own file of timings does not say which GPU model they are from."""
+        """Bypass Triton's cached timings, which do not say which GPU model they are from."""
         measure()
         return False
 

@@ -57,7 +57,7 @@ class Task(NamedTuple):
     is_last_try: bool = False
 
     def failure(self) -> Optional[Failure]:
-        """How an earlier compile of it failed, if one did."""
+        """How an earlier compile of this kernel failed, if one did."""
         for path in (self._failure_path(is_persistent=True), self._failure_path(is_persistent=False)):
             with suppress(Exception), open(path, "rb") as file:
                 return Failure(*pickle.load(file))
@@ -70,7 +70,7 @@ class Task(NamedTuple):
         return ""
 
     def save(self, failure: Failure, may_persist: bool = True) -> None:
-        """Save the next run a compile that is known to fail, unless the machine may have been at fault."""
+        """Record a failure, so that later rehearsals skip the compile unless the machine may have been at fault."""
         is_persistent = may_persist and not _MACHINES_FAULT.search(repr(failure) + self.output())
         write_atomically(self._failure_path(is_persistent), pickle.dumps(tuple(failure)))
 
@@ -160,7 +160,7 @@ class Pool(Compiler):
         try:
             watcher = _fork_worker(task, (lock, slot))
         finally:
-            os.close(slot)  # The watcher's copy of it stays open until the worker has ended.
+            os.close(slot)  # The watcher's copy of the slot's lock stays open until the worker has ended.
         if watcher == 0:
             self._own_task = task
         else:
@@ -205,7 +205,7 @@ class Pool(Compiler):
 
 
 def _fork_worker(task: Task, locks: Sequence[int]) -> int:
-    """Fork, as os.fork does. The process that the parent is told of watches the one that goes on."""
+    """Fork a watcher, which forks the worker. Returns the watcher's pid in the parent, and 0 in the worker."""
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # Python warns of threads, none of which the compiler needs.
         watcher = os.fork()

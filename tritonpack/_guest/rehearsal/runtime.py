@@ -40,14 +40,14 @@ class Runtime:
 
     def _on_cache(self, cache: Any) -> None:
         if hasattr(os, "fork"):
-            from .pool import Pool  # Windows lacks what it imports.
+            from .pool import Pool  # `pool` needs fcntl and resource, which Windows lacks.
 
             self._compiler = Pool(self._job, self._since)
         triton_hooks.replace_cache(cache, self._job, self._compiler)
 
     def _on_triton(self, triton: Any) -> None:
         triton_hooks.emit_triton(triton)
-        if triton.__version__.startswith("2."):  # It may not know TRITON_LIBCUDA_PATH.
+        if triton.__version__.startswith("2."):  # Triton 2 may not know TRITON_LIBCUDA_PATH.
             loading.replace_libcuda_search(lambda: [os.path.dirname(self._job["libcuda"])])
         self.launches = Launches(self._job, self._compiler, self._driver)
         triton_hooks.follow_calls(triton, self.launches, self._prepare)

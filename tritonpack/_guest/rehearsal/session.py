@@ -132,7 +132,7 @@ def _begin(job: RehearsalJob) -> None:
     imports.after("subprocess", functools.partial(_follow_children, job))
     unhandled_errors.watch_main_thread()
     if "libcuda" not in job:
-        from . import on_gpu  # A rehearsal's processes need none of it.
+        from . import on_gpu  # Only `pack --on-gpu` needs this module.
 
         on_gpu.begin(job)
         return
@@ -149,6 +149,6 @@ def _begin(job: RehearsalJob) -> None:
 
 
 def _end_at_once_if_ahead() -> None:
-    """Tearing torch down takes seconds, and how such a process ends does not count."""
+    """Skip torch's slow teardown in a process that stopped waiting for the compiler: its exit status is ignored."""
     if events.is_ahead():
         os._exit(0)

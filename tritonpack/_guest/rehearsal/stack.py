@@ -31,7 +31,7 @@ class Stack:
         self._frames = [frame for frame in _frames() if not _file(frame).startswith(_GUEST)]
 
     def site(self, kernel: str, error: BaseException) -> str:
-        """A name for this kind of error at this very spot, by which the next run knows it again."""
+        """A hash of the kernel, the error's type and the call stack, by which the next run recognises the error."""
         lines = [(_file(frame), frame.f_lineno) for frame in self._frames]
         return hashlib.sha256(ascii((kernel, type(error).__name__, lines)).encode()).hexdigest()[:16]
 

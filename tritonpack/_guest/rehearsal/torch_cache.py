@@ -79,7 +79,7 @@ def _guard(manager: Any, hidden_lines: Set[bytes]) -> None:
 
 
 def _own_kernels() -> Iterator[bytes]:
-    """How each of the program's kernels in a graph begins. torch copies them into code, and into notes on its keys."""
+    """The `def name(` of each user kernel in a graph. torch copies kernels into code, and into notes on its keys."""
     module = sys.modules.get("torch._higher_order_ops.triton_kernel_wrap")
     for kernel in module.kernel_side_table.id_to_kernel.values() if module else ():
         while not hasattr(kernel, "src"):  # It is an autotuner.

@@ -20,11 +20,11 @@ _MILLISECONDS = 1.0
 
 
 def cache_roots(job: RehearsalJob) -> CacheRoots:
-    """Where kernels are cached. Triton's keys for its C modules leave out the Python, so each has its own."""
+    """Where kernels are cached. Triton's keys for its C modules leave out the Python, so each Python has a folder."""
     version = getattr(sys.modules[job["package"]], "__version__", "")
     python = "-".join((version, sys.implementation.cache_tag, platform.machine()))
     temporary = os.path.join(job["scratch"], python)
-    # Only of upstream's package, from 3.0, can all that a kernel is compiled from be known.
+    # A kernel's inputs can be fully known only with upstream's package, from 3.0.
     if job["package"] != "triton" or not version or version.startswith("2."):
         return CacheRoots(temporary, temporary)
     persistent = job["cache"] + "-" + python
@@ -72,7 +72,7 @@ def replace_cache(cache: Any, job: RehearsalJob, compiler: Compiler) -> None:
 
 
 def follow_calls(triton: Any, launches: Launches, prepare: Callable[[], None]) -> None:
-    """Send every call of a kernel through `launches`. `prepare` comes first, and its errors are no kernel's."""
+    """Send every call of a kernel through `launches`. `prepare` runs first, and no kernel is blamed for it."""
     jit_function = triton.runtime.JITFunction
 
     def follow(kernel: Any, run: Run, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
@@ -140,7 +140,7 @@ def shorten_source_names(code_generator: Any) -> None:
 
 
 def _follow_each_kernel(jit_function: Any, follow: Callable[..., Any], version: str) -> None:
-    """Through 2.1, each kernel has a `run` of its own."""
+    """Wrap each kernel's `run` as the kernel is created: through 2.1, `run` is not a method of the class."""
     create = jit_function.__init__
 
     def create_and_follow(kernel: Any, *args: Any, **kwargs: Any) -> None:
@@ -157,7 +157,7 @@ def _follow_each_kernel(jit_function: Any, follow: Callable[..., Any], version: 
 
 
 def _forgetting_trials(kernel: Any, run: Run, asked: Mapping[str, Any]) -> Run:
-    """Triton 2.0 reuses one variant for all stages and warps. A compile of the rehearsal's must not become that one."""
+    """Keep the rehearsal's trial compiles out of Triton 2.0's cache, which has one variant for all stages and warps."""
 
     def run_and_forget(*args: Any, **kwargs: Any) -> Any:
         is_trial = kwargs.get("warmup") and not asked.get("warmup")
@@ -201,5 +201,5 @@ def _within_package(file: str) -> str:
     while os.path.isfile(os.path.join(folder, "__init__.py")) and os.path.basename(folder):
         folder, package = os.path.split(folder)
         name = package + "/" + name
-    # It must lead to no file, or ptxas writes that file's date into the cubin.
+    # The path must not exist, or ptxas writes that file's date into the cubin.
     return ".../" + name

@@ -12,7 +12,7 @@ from . import events
 from .stack import location, package_of
 
 _TAG = "_tritonpack_raised"
-# tritonpack cuts it shorter, once it has taken any secrets out.
+# tritonpack truncates the reason further, after redacting secrets.
 _REASON_CHARACTERS = 20000
 _FOR_TESTS = re.compile(r"tests?|testing|conftest|test_\w+|_?assert\w*")
 

@@ -34,7 +34,7 @@ _OUT_HINT = "Give --out a folder that you can write to."
 
 
 class PackReport(msgspec.Struct, kw_only=True):
-    """The result of `pack`. If the `rehearsal` failed, there is no wheel. With `--on-gpu`, that has one run only."""
+    """The result of `pack`. If the `rehearsal` failed, there is no wheel. With `--on-gpu`, there is one run."""
 
     schema: Literal[1] = 1
     ok: bool
@@ -77,7 +77,7 @@ def pack(
     gpus = named_gpus(gpu_names)
     with rehearsal_of(texts(command), environment, timeout, packing=True) as rehearsal:
         with storage_errors(f"write to {folder}", _OUT_HINT), private_folder(folder):
-            pass  # Better now than after the command has run.
+            pass  # Fail on an unwritable folder now, not after the command has run.
         results = _run(rehearsal, gpus)
         report = report_of(rehearsal.command, gpus, results)
         if not report.ok:

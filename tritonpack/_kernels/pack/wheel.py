@@ -175,7 +175,7 @@ def _variants(requests: Iterable[events.Request]) -> dict[str, bytes]:
 
 
 def _variant_files(key: str, folder: Path) -> dict[str, bytes]:
-    """One variant's files, from its folder in the cache. It has no group if its compile failed."""
+    """One variant's files, from its folder in the cache. A failed compile leaves no `__grp__` file."""
     if not folder.is_dir():
         raise StorageError(f"{folder} has gone from the cache.", "Run this again.")
     files = {}
@@ -189,7 +189,7 @@ def _variant_files(key: str, folder: Path) -> dict[str, bytes]:
 
 
 def _without_folders(name: str, data: bytes) -> bytes:
-    """Metadata says where libdevice lay, which only the compile had to know."""
+    """Strip the folders from libdevice's path in a kernel's metadata: only the compile needed them."""
     if not name.endswith(".json"):
         return data
     metadata = json.loads(data)

@@ -144,7 +144,7 @@ class _Comparison:
             is_same_work = self._report.command == self._earlier.command and not runs[kernel.target].problem
             failing = [variant for variant in now[kernel] if variant.status == "fail"]
             if not all(variant.in_baseline for variant in failing):
-                continue  # It has traded one failure for another.
+                continue  # The kernel has traded one failure for another.
             statuses = {_configuration(variant): variant.status for variant in now[kernel]}
             statuses |= {_configuration(variant): "fail" for variant in failing}
             for old in before:
@@ -265,7 +265,7 @@ def _common_suffix(one: str, other: str) -> int:
 
 
 def _is_same_test(one: StoppedTest, other: StoppedTest) -> bool:
-    """A test's id starts with its path from pytest's root folder, which may be higher up in one report."""
+    """Whether two ids name one test. An id starts at pytest's root folder, which may be higher up in one report."""
     file, _, name = one.test.partition("::")
     other_file, _, other_name = other.test.partition("::")
     shorter = min(len(_parts(file)), len(_parts(other_file)))

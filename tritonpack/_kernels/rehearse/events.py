@@ -16,11 +16,11 @@ class _Event(msgspec.Struct, tag_field="event", tag=str.lower):
 
 
 class Python(_Event):
-    """A process has joined."""
+    """A Python process has joined the rehearsal."""
 
 
 class Environment(_Event):
-    """A process has these variables."""
+    """A process has these environment variables."""
 
     variables: dict[str, str]
 
@@ -70,7 +70,7 @@ class Unhandled(_Event):
 
 
 class Uncaught(_Event):
-    """An exception that is no kernel's has ended a program."""
+    """An exception that did not come from a kernel has ended a program."""
 
     reason: str
 
@@ -113,7 +113,7 @@ class Choice(_Event):
 
 
 class TorchCache(_Event):
-    """A process has saved torch.compile's cache in a file. `settings` is a digest of Triton's."""
+    """A process has saved torch.compile's cache in a file. `settings` is a digest of Triton's knobs."""
 
     version: str
     settings: str

@@ -9,7 +9,7 @@ from .schema import Problem, Variant
 
 # A variant that was launched in several ways is reported by the last of these outcomes that it had.
 _BY_PRECEDENCE = ("compiled", "raised", "launched", "unhandled", "failed")
-# These tests have to be run again.
+# Tests with these outcomes have to be run again.
 _CUT_SHORT = ("kernel", "ahead")
 
 
@@ -101,7 +101,7 @@ class Findings:
     def blame_raised_error(self) -> None:
         """Attribute a failure of the command to an error that was not seen to go unhandled.
 
-        One that crosses from a pool's worker is known only by its message. One that the program logs
+        An error from a pool's worker is known only by its message. An error that the program logs
         before it exits is the last thing that happened.
         """
         last = self.round.last_launch
@@ -122,7 +122,7 @@ class Findings:
         return True
 
     def settle_errors(self) -> bool:
-        """Tell the round's handled errors from the others. Returns whether any of those is new."""
+        """Tell the round's handled errors from the others. Returns whether any unhandled error is new."""
         for (site, key), variant in self.round.raised.items():
             if (site, key) in self.round.unhandled:
                 self._keep(replace(variant, status="fail"), "unhandled")
@@ -134,7 +134,7 @@ class Findings:
         return is_new
 
     def _reopen_tests(self, child_failed: bool) -> None:
-        """A test that ran beside a child which went ahead, or that stopped beside one which failed, is run again."""
+        """Mark tests to run again: all if a child process went ahead, or those that stopped early if one failed."""
         for name, test in self.round.tests.items():
             if self.round.child_went_ahead:
                 self.tests[name] = replace(test, outcome="ahead")
@@ -143,7 +143,7 @@ class Findings:
 
     @property
     def unhandled_sites(self) -> list[str]:
-        """Where errors are to be passed over. Where some are handled, as by a loop over sizes, each names its key."""
+        """Call sites whose errors are suppressed. Where some are handled, as in a loop over sizes, each has its key."""
         sites = set()
         for site, key in self._unhandled:
             if site in self.handled_sites:

@@ -33,7 +33,7 @@ class FoundWheel(NamedTuple):
 
     @property
     def version(self) -> str:
-        """Its version, by which the report names it."""
+        """The wheel's version, by which the report names this Triton."""
         return self.filename.split("-")[1]
 
 

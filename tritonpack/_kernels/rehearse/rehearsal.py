@@ -81,7 +81,7 @@ class Rehearsal(NamedTuple):
         return Rehearsed(results.with_writes(run, aside, written, isolation.refused_writes()), variants, findings)
 
     def on_real_gpu(self) -> Rehearsed:
-        """Run the command for real, to see what it compiles and chooses. It keeps its writes."""
+        """Run the command for real, to see what it compiles and chooses. Its writes are not redirected."""
         log = self._new_log("Running", _REAL_GPU)
         findings, exit_status = self._play(self._setting({}), _REAL_GPU, log, launcher=list)
         run = results.run_of(findings, exit_status, _REAL_GPU, _version(findings, None), log)
@@ -122,7 +122,7 @@ class Rehearsal(NamedTuple):
         return Path(log)
 
     def _folder_aside(self, title: str) -> Path:
-        """The same rehearsal gets the same folder again, so that checkpoints do not pile up in the cache."""
+        """The folder for the command's redirected writes. A rerun reuses it, so that checkpoints do not pile up."""
         folder = self.store.folder("written")
         folder.chmod(0o700)
         digest = key_of(ascii([os.getcwd(), title, self.command.secrets.command]))

@@ -31,7 +31,7 @@ _IMPORT_HINT = "If that module is in another environment, activate that one, or 
 _NO_TESTS_HINT = "Check the tests' paths and -k: pytest ran no test."
 _BROKEN_TESTS_HINT = "Fix the tests that broke, which are listed below."
 _SKIPPED_HINT = "No test launched a kernel of its own. If all skip themselves on this GPU, leave it out of --gpu."
-# For a usage error, and for no test at all.
+# pytest's exit codes for a usage error, and for no test collected.
 _PYTESTS_CODES = (4, 5)
 _NO_PYTHON_HINT = (
     "The command must start a Python that reads PYTHONPATH: one without -I, -E or -S, and in no container."

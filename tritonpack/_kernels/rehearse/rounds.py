@@ -1,6 +1,6 @@
 """Running a command on one simulated GPU until all that it does there has been seen.
 
-Most commands are run once. One is run again if it went ahead of the compiler, or if it ended at a
+Most commands are run once. One is run again if it stopped waiting for the compiler, or if it ended at a
 kernel's error, which the next round then passes over.
 """
 
@@ -158,8 +158,8 @@ class Rounds:
 
 
 def _workers() -> int:
-    """One for each core, as far as half of the memory goes. The command needs the other half."""
+    """The number of compile workers: one for each core, within half of the memory. The command needs the rest."""
     if os.name == "nt":
-        return 0  # It cannot fork, so the command compiles by itself.
+        return 0  # Windows cannot fork, so the command compiles by itself.
     by_memory = machine.memory_bytes() // 2 // _BYTES_FOR_A_COMPILE
     return max(1, min(parallel.cpu_count(), by_memory))

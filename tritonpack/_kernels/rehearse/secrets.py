@@ -104,7 +104,7 @@ class Secrets:
         if isinstance(value, list | tuple):
             return [self._clean(item, field) for item in value]
         if isinstance(value, str) and field in _QUOTING_FIELDS:
-            # It is cut only now, or half of a secret would not be known.
+            # Truncate only after redacting, or half of a secret would go unrecognised.
             return self.removed_from_text(value)[: _MAX_CHARACTERS.get(field)]
         if isinstance(value, str) and field in ("test", "written_files"):
             return self.removed_from_text(value, with_arguments=False)
@@ -123,7 +123,7 @@ class Secrets:
         return redact(text)
 
     def _without_fragments(self, text: str) -> str:
-        """pytest and Python shorten a long value, and still show most of it."""
+        """Hide each fragment of a secret: pytest and Python shorten a long value, and still show most of it."""
         hidden: set[int] = set()
         for start, fragment in enumerate(_fragments(text)):
             if fragment in self._fragments:
@@ -148,6 +148,6 @@ def errors_in(output: str) -> str:
 
 
 def _may_be_secret(value: str) -> bool:
-    """Many variables that are named for a secret only say where it is, or whether to use it."""
+    """Whether a value may be a secret. Many variables named for one only say where it is, or whether to use it."""
     is_setting = _HARMLESS_WORD.fullmatch(value) or (value.startswith("/") and os.path.exists(value))
     return len(value) >= _SHORTEST_SECRET and not is_setting

@@ -63,7 +63,7 @@ class Command:
     def environment(
         self, variables: Mapping[str, str], first_on_paths: Mapping[str, str], shims: Path
     ) -> dict[str, str]:
-        """The command's environment with these changes, and with programs in `shims` that keep PYTHONPATH's."""
+        """The command's environment with these changes, and wrappers in `shims` that restore the PYTHONPATH entry."""
         env = {**self.env, **variables}
         env.pop("TRITON_ALWAYS_COMPILE", None)
         shims.mkdir(exist_ok=True)

@@ -62,7 +62,7 @@ class _Configurations:
         self._arguments = _varying(variant.arguments for variant in others)
 
     def describe(self, variant: Variant) -> str:
-        """Such as "BM=128 BN=256, 8 warps, 4 stages"."""
+        """A variant's configuration, such as "BM=128 BN=256, 8 warps, 4 stages"."""
         parts = [self._constants(variant), self._types(variant)]
         if variant.num_warps is not None:
             parts.append(count(variant.num_warps, "warp"))
@@ -84,7 +84,7 @@ class _Configurations:
         return text
 
     def _rank(self, name: str, value: str) -> tuple[bool, bool, bool]:
-        """Sizes of tiles come first, since they decide what fits."""
+        """A constant's sort key. Tile sizes come first, since they decide what fits."""
         is_size = value.isdecimal() and int(value) >= _SMALLEST_TILE
         return name not in self._among_listed, not is_size, name not in self._among_all
 
@@ -241,7 +241,7 @@ def _varying(tables: Iterable[Mapping[str, str]]) -> set[str]:
 
 
 def _the_same_error(groups: Sequence["_FailureGroup"]) -> Entry:
-    """One change in Triton can stop every kernel of a library, and is reported once."""
+    """One entry for more kernels with the same error: one change in Triton can stop every kernel of a library."""
     lines = first_few([group.name() for group in groups], _KERNELS_LISTED, in_full=False)
     title = f"The same error stops {count(len(groups), 'more kernel')}:"
     return groups[0].entry()._replace(title=title, lines=lines, quoted=())

@@ -187,7 +187,7 @@ def _parts(source: SourceLocation) -> list[str]:
 
 
 def _first_in_repository(locations: Sequence[SourceLocation]) -> SourceLocation | None:
-    """GitHub takes paths from the repository's root, and cannot show a line of an installed library."""
+    """The first location in the repository, relative to its root: GitHub cannot annotate an installed library."""
     root = Path(os.environ.get("GITHUB_WORKSPACE", "")).resolve()
     for location in locations:
         file = Path(location.file).resolve()

@@ -34,7 +34,7 @@ def entries_of(report: RehearsalReport, in_full: bool) -> list[Entry]:
 
 
 def _of_kernels_that_never_run(variants: Sequence[Variant]) -> list[Variant]:
-    """One variant of each. A fallback that always runs may hide a mistake in the kernel."""
+    """One variant of each kernel that never runs. A fallback that always runs may hide a mistake in the kernel."""
     groups = grouped(variants, lambda variant: (Kernel.of(variant), variant.gpu, variant.triton)).values()
     return [group[0] for group in groups if all(variant.status == "skipped" for variant in group)]
 
@@ -170,7 +170,7 @@ def _simulated_gpus(report: RehearsalReport) -> Iterator[Entry]:
         if gpu.typical:
             yield Entry("dim", f"{gpu.name} was rehearsed as a typical GPU model, the {gpu.product}.")
     for guessed, gpus in grouped(report.gpus, lambda gpu: tuple(gpu.guessed)).items():
-        if set(guessed) - {"clocks"}:  # No kernel's fit depends on those, and the JSON still names them.
+        if set(guessed) - {"clocks"}:  # No kernel's fit depends on clocks, and the JSON still names them.
             names = join_words([gpu.name for gpu in gpus])
             yield Entry("dim", f"Guessed for {names}, for lack of a source: {', '.join(guessed)}.")
 
