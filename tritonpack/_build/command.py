@@ -147,7 +147,7 @@ def build(
         index_url=index_url,
     )
     if dry_run:
-        from .dry_run import describe_build  # Deferred: it brings the source stage, which is slow to import.
+        from .dry_run import describe_build  # Deferred: dry_run imports the source stage, which is slow.
 
         return describe_build(asked, current_listener())
     return pipeline.build(asked, current_listener())

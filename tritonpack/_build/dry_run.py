@@ -89,7 +89,7 @@ def _filename(plan: WheelPlan, options: BuildOptions) -> str | None:
 
 
 def _version_notes(plan: WheelPlan, options: BuildOptions) -> list[str]:
-    """What can be said of the wheel's version before its base wheel is at hand."""
+    """The notes on the wheel's version that can be given before the base wheel is fetched or compiled."""
     base_version = plan.version
     version = options.wheel_version
     if filename := _filename(plan, options):

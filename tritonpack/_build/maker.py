@@ -1,4 +1,4 @@
-"""Making one wheel from a ready base wheel: assemble, verify, and only then give it its name."""
+"""Making one wheel from a base wheel on disk: assemble, verify, and only then move it to the output folder."""
 
 import shutil
 from contextlib import AbstractContextManager, suppress
@@ -54,7 +54,7 @@ def writing_to(out: Path) -> AbstractContextManager[None]:
 class Maker:
     """Makes the wheels of one build.
 
-    A wheel that passes leaves a receipt in the cache, so that the same build need not be repeated.
+    A passing wheel's result is cached (its receipt), so that the same build need not be repeated.
     """
 
     options: BuildOptions
@@ -125,7 +125,7 @@ class Maker:
             return built
 
     def _require_name_is_free(self, plan: WheelPlan, record: BuildRecord, filename: str) -> None:
-        """A wheel whose name does not say what it is made of takes the place of no other."""
+        """Refuse to overwrite a different wheel when the file name does not say what the new one is made from."""
         hides_label = plan.base_kind == "release" and drops_label(record.version, plan.entry.recipe.version)
         if self.options.wheel_version is not None or hides_label:
             require_same_wheel(self.options.out / filename, record)
@@ -156,7 +156,7 @@ class Maker:
 
     def _keep_receipt(self, receipt: str, built: BuiltWheel) -> None:
         if not built.reused and _holds_next_time(built, self.criteria):
-            with suppress(StorageError):  # A read-only cache only costs the shortcut.
+            with suppress(StorageError):  # A read-only cache only means that the next run builds again.
                 self.store.remember(receipt, built)
 
     def _assemble_and_verify(
@@ -169,7 +169,7 @@ class Maker:
     ) -> WheelReport:
         """Write the wheel and check it.
 
-        If its record could not say what it does, it is written again with what the proof saw.
+        If the build record lists no proven GPUs yet, the wheel is written again with the proof's results.
         """
         self.listener.step(f"Assembling {filename}")
         assemble(record, base, self.fetcher.get, draft)
@@ -211,7 +211,7 @@ class Maker:
         draft: Path,
         symbols: _DebugSymbols | None,
     ) -> None:
-        """Give a wheel that has passed its name, and list it in SHA256SUMS."""
+        """Move a wheel that has passed to its final path, and list it in SHA256SUMS."""
         out = self.options.out
         path = out / built.file
         hashes = {built.file: str(built.sha256)}
@@ -243,7 +243,7 @@ def _torch_for(plan: WheelPlan, record: BuildRecord) -> str | None:
 
 
 def _verify_again(draft: Path, filename: str, criteria: Criteria, first: WheelReport) -> WheelReport:
-    """Check a wheel whose record has changed. Its code has not, so what ran is not run again."""
+    """Check a wheel whose build record has changed. The code is the same, so the proof's results are reused."""
     static = replace(criteria, level="static", require_proof=False, interpreter=None, kernels=())
     report = verify_wheel(draft, static, filename).report
     ran = {check.id: check for check in first.checks if group_of(check.id) in LEVEL_OF_GROUP}

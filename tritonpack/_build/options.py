@@ -15,9 +15,9 @@ from .._options.groups import CheckOptions, MachineChoice, RecipeChoice, SourceO
 class BuildOptions:
     """What `build` was asked.
 
-    `base` is its `--from`, and the GPUs and driver of `machine` are for `--cuda auto`.
+    `base` is `--from`, and the GPUs and driver of `machine` are for `--cuda auto`.
     Unless `labelled`, the wheel keeps its base wheel's version, and is for one environment alone.
-    `wheel_version` is the whole version, in place of either.
+    `wheel_version` is the exact version, and overrides both the base wheel's version and the CUDA label.
     """
 
     choice: RecipeChoice = RecipeChoice()
@@ -62,7 +62,7 @@ def check_output(options: BuildOptions) -> None:
 
 
 def check_for_windows(options: BuildOptions, kind: BaseKind | None) -> None:
-    """Raise for what only a wheel for Linux can be given."""
+    """Refuse the options that apply only to Linux wheels."""
     if options.standalone:
         reason = "triton-windows carries its own C compiler, so the machine needs none"
         raise UsageError(f"--standalone is for Linux: {reason}.", "Leave it out.")

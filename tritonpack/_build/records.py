@@ -50,7 +50,7 @@ def choose_transforms(
     options: BuildOptions,
     catalog: Catalog,
 ) -> list[Transform]:
-    """What is to be done to the base wheel whose file has this hash, in order."""
+    """The transforms to apply, in order, to the base wheel whose file has this hash."""
     transforms: list[Transform] = []
     if options.strips:
         transforms.append(Slim(method=2))
@@ -118,7 +118,7 @@ def make_record(
 
 
 def drops_label(version: str, original: str) -> bool:
-    """Whether a wheel's version lacks some of the original's label. A CUDA version does not count."""
+    """Whether a version lacks part of the original's local label. A CUDA label does not count."""
     return not _comparable_labels(original) <= _comparable_labels(version)
 
 
@@ -166,7 +166,7 @@ def _version_of(base: BaseWheel, suffix: str) -> str:
 
 
 def _proven_by_measurement(plan: WheelPlan, base: BaseWheel) -> Proven | None:
-    """What `measure` has already shown this wheel to do, if it was run on this very Triton."""
+    """The GPUs and features that `measure` has already proven, if it was run on exactly this Triton."""
     # A compiled base wheel is not the one that was measured, however alike their versions.
     if not plan.verdict.measured or plan.base_kind == "source":
         return None

@@ -136,7 +136,7 @@ def combinations_of(
 
 
 def show_combinations(combinations: Sequence[Combination]) -> Iterator[str]:
-    """Give each combination a row. A release is named only on its first."""
+    """A table with a row for each combination. A release is named only on its first row."""
     rows = [["Triton", "torch", "CUDA", "driver", "GPUs (sm_)"]]
     named = set()
     for combination in combinations:

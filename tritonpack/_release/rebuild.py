@@ -33,7 +33,7 @@ _FILES_SHOWN = 15
 class Rebuilt(msgspec.Struct, kw_only=True):
     """The result of `rebuild`.
 
-    `differences` names the members that differ. It is empty if only the packing does.
+    `differences` names the members that differ. It is empty if only the ZIP encoding differs.
     """
 
     schema: Literal[1] = 1

@@ -44,7 +44,7 @@ class Contents:
     damage: dict[str, str]
 
     def packages_to_stub(self, catalog: Catalog) -> list[str]:
-        """The packages that its code imports: those that it declares, and those that its release is known to omit."""
+        """The packages that the wheel imports: those it declares, and those its release is known not to declare."""
         return sorted(self.requirements | catalog.known_undeclared(self.triton_version))
 
     @cached_property
@@ -92,7 +92,7 @@ class Contents:
 
     @cached_property
     def needs(self) -> Needs:
-        """What the wheel's code asks for, less any backend that Triton would not find."""
+        """The requirements of the wheel's code, less any backend that Triton would not find."""
         if self.registers(Vendor.AMD):
             return self.code.needs
         return self.code.needs._replace(amd=False)
@@ -117,7 +117,7 @@ class Contents:
 
     @cached_property
     def imports(self) -> ImportGraph:
-        """What the package's modules import and define. An unreadable one may hold anything."""
+        """What the package's modules import and define. An unreadable module is assumed to define any name."""
         modules = {}
         for path in self.code.paths:
             if path.endswith(".py"):
@@ -169,7 +169,7 @@ class Contents:
         return binaries
 
     def wrong_platform(self, binary: Binary) -> str | None:
-        """Say so if a binary is for another platform than the wheel."""
+        """A phrase that names the mismatch, if a binary is for another platform than the wheel."""
         if binary.platform == self.target.platform:
             return None
         return f"is for {binary.platform}, in a wheel for {self.target.platform}"
@@ -189,7 +189,7 @@ class Contents:
 
     @cached_property
     def assemblers(self) -> dict[str, str]:
-        """The version of each assembler that its code calls, if it is there and is a real ptxas."""
+        """The version of each assembler that the wheel's code calls, if it is present and is a real ptxas."""
         versions = {}
         for name in self.code.needs.assemblers:
             facts = self.in_slot(name)
@@ -220,7 +220,7 @@ class _Scanner:
         self._archive = archive
         self._unpack_to = unpack_to
         self._shared = shared
-        # The largest first, so that the others fit beside it.
+        # The largest member first, so that the others are read in parallel with it.
         self._members = sorted(archive.files.values(), key=lambda member: -member.file_size)
         self._copies = Counter((member.CRC, member.file_size) for member in self._members)
         self._threads = min(parallel.cpu_count(), _MAX_THREADS)
@@ -268,7 +268,7 @@ class _Scanner:
         return is_large and may_come_again and not _is_python(member)
 
     def _chunks(self, member: Member) -> Iterator[bytes]:
-        """A member that one thread would finish long after the rest is inflated on a second."""
+        """A member's chunks. One that would finish long after the rest is inflated on a second thread."""
         chunks = self._archive.chunks(member)
         if member.file_size > max(self._bytes_per_thread, _WORTH_TWO_THREADS_BYTES):
             return parallel.ahead(chunks)

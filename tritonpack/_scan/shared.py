@@ -41,13 +41,13 @@ def read_modules(sources: Sequence[bytes]) -> list[Module]:
 
 
 def version_of_checks() -> str:
-    """A name that changes whenever a scan could find something else in the same bytes."""
+    """A cache key that changes whenever a scan could find something else in the same bytes."""
     # The version of Python decides what parses.
     return key_of(code_digest(), sys.version_info[:2])
 
 
 class SharedScans:
-    """Equal bytes give equal facts.
+    """Caches scan results by content, so that equal bytes are scanned once.
 
     With a `store`, the facts outlast the run. Only `build` passes one: `verify` must read every byte.
     Unless `several` wheels are to come, only the duplicates within one are worth looking up.
@@ -96,7 +96,7 @@ class SharedScans:
 
 
 class _Note(msgspec.Struct):
-    """A scan in the cache. Its checksum shows that it is undamaged, and under its own key."""
+    """A cached scan. The checksum shows that it is undamaged, and stored under the right key."""
 
     checksum: str
     found: msgspec.Raw
@@ -123,12 +123,12 @@ class _Notes:
             return
         text = msgspec.json.encode(found)
         note = _Note(_checksum(key, text), msgspec.Raw(text))
-        with suppress(StorageError):  # A read-only cache only costs the shortcut.
+        with suppress(StorageError):  # A read-only cache only means that the next run scans again.
             self._store.remember(key, note, _scans_folder())
 
 
 def _key_of_member(archive: ZipReader, member: Member) -> str:
-    """A name for a member's compressed bytes, and for all else that decides how they are read."""
+    """A cache key for a member's compressed bytes, and for all else that decides how they are read."""
     stored = hashlib.sha256()
     for chunk in archive.raw_chunks(member):
         stored.update(chunk)

@@ -89,7 +89,7 @@ def _tools(wheel: Contents, catalog: Catalog, record: BuildRecord | None) -> dic
 
 
 def _libdevice_version(sha256: str, catalog: Catalog, record: BuildRecord | None) -> str:
-    """Know libdevice by its hash, since the bitcode names no CUDA version."""
+    """Identify libdevice's version by its hash, since the bitcode names no CUDA version."""
     if record is not None and record.toolchain["libdevice"].sha256 == sha256:
         return record.toolchain["libdevice"].version
     for cuda_version in catalog.toolkit.cuda_versions:

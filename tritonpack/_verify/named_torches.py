@@ -47,7 +47,7 @@ class NamedTorches:
             reports = [offer.report for offer in of_system]
             torches = self._releases(system)
             for torch in self.wheels:
-                # One that pins only another system's wheels is for that system's check to meet.
+                # A torch that pins only another system's wheels is left to that system's check.
                 if torch_checks.pins_any(torch, reports) or not torch_checks.pins_any(torch, tritons):
                     torches.append(torch)
             yield torch_checks.check_tritons(of_system, torches)

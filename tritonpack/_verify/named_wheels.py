@@ -43,7 +43,7 @@ class NamedWheels(NamedTuple):
 
 
 class Site(NamedTuple):
-    """A site, and those of its `wheels` that --cuda, --python and --arch leave.
+    """A site, and its `wheels` that match --cuda, --python and --arch.
 
     `url` ends in a slash. It has a `folder` unless it is on the web.
     """
@@ -55,7 +55,7 @@ class Site(NamedTuple):
 
 
 def is_url(name: str) -> bool:
-    """Whether it names something on the web."""
+    """Whether a name is an http(s) URL."""
     return name.startswith(("http://", "https://"))
 
 
@@ -91,7 +91,7 @@ def find_wheels(
     fetcher: Fetcher,
     store: Store,
 ) -> Iterator[list[NamedWheels]]:
-    """Find the wheels behind each name. Those that had to be fetched last as long as the block."""
+    """Find the wheels behind each name. Fetched wheels are deleted when the `with` block ends."""
     with ExitStack() as stack:
         finder = Finder(targets, system, fetcher, store, stack)
         yield [finder.find(name) for name in names]
@@ -179,7 +179,7 @@ class Finder:
         return Site(redact(url), base_url, None, self._listed_wheels(redact(url), listing.parent))
 
     def _listed_wheels(self, name: str, folder: Path) -> list[Published]:
-        """Those wheels in a site's listing that --cuda, --python and --arch leave."""
+        """The wheels in a site's listing that match --cuda, --python and --arch."""
         wheels = read_listing(folder).wheels
         cuda_versions = self.targets.cuda_versions
         pythons = self.targets.pythons
@@ -200,7 +200,7 @@ class Finder:
         return chosen
 
     def _served_by(self, site: Site) -> NamedWheels:
-        # Deferred: it brings the index client, which is slow to import.
+        # Deferred: served_files imports the index client, which is slow.
         from .served_files import page_problems
 
         offered = [wheel for wheel in site.wheels if wheel.yanked is None]
@@ -213,7 +213,7 @@ class Finder:
         files = []
         for wheel in offered:
             if site.folder is None or wheel.url:
-                # What the site serves is the thing to check, so the cache is not told the hash.
+                # The check is of what the site serves, so no hash is given, which bypasses the cache.
                 files.append(self.fetch(wheel.address(site.url), wheel.filename))
             elif (site.folder / wheel.path).is_file():
                 files.append(site.folder / wheel.path)

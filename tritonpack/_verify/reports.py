@@ -38,7 +38,7 @@ def conclusion(report: VerifyReport) -> str:
 
 
 def scope(report: VerifyReport) -> str:
-    """Say what the level of checking left out, or that what it promises was not done."""
+    """Say what the level of checking left out, or that the proof for that level did not run."""
     tritons = [wheel for wheel in report.wheels if not _is_pack(wheel)]
     if report.wheels and not tritons:
         return _PACKS_ARE_NOT_RUN

@@ -61,7 +61,7 @@ def verify_named(names: Sequence[str], options: VerifyOptions, listener: Listene
     # --torch is only a pin for the wheels to meet here, so it does not choose the recipe.
     entry = replace(choice, torch=()).entry(catalog)
     fleet = parse_machines(options.fleet, catalog)
-    choice.torches(catalog.on(LINUX))  # Raises for a misspelt one, before any wheel is read.
+    choice.torches(catalog.on(LINUX))  # Raises for a misspelt torch, before any wheel is read.
     if entry is None and options.base:
         raise UsageError(
             "--from says which of a recipe's sets to expect.",
@@ -135,7 +135,7 @@ def verify_all(files: Sequence[Path], criteria: Criteria, listener: Listener) ->
 
 
 def _needs_proof(wheel: Verified, criteria: Criteria, fleet: Mapping[str, Machine]) -> bool:
-    """Whether something is required of a wheel that only an estimate speaks of."""
+    """Whether a required GPU, feature or machine is backed only by an estimate for this wheel."""
     machine = criteria.machine
     if wheel.verdict is None or not (machine.gpus or machine.features or fleet):
         return False

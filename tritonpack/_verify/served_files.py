@@ -11,7 +11,7 @@ from .._system.package_index import Link, local_path
 
 
 def page_problems(base: str, wheels: Sequence[Published], fetcher: Fetcher) -> Iterator[str]:
-    """What would keep pip from treating these wheels as listed. `base` is the site's URL, with a slash."""
+    """The problems that keep pip from seeing these wheels as listed. `base` is the site's URL, with a slash."""
     for wheel in wheels:
         try:
             yield from _problems(base, wheel, fetcher)

@@ -18,9 +18,9 @@ _PROOFS = {
     "full": ("compile.kernel", "compile.launch"),
     "gpu": ("compile.kernel", "compile.launch", "gpu.launch", "gpu.torch"),
 }
-# When one of these passes, it answers something that the user asked by a flag.
+# These checks are shown even when they pass, since the user asked for them with a flag.
 _ANSWERS = ("fit.feature", "compile.user-kernels")
-# A pack has one of these only if a flag asked for it, and cannot answer.
+# A pack gets these checks only if a flag asked for them, and always as skips.
 _BEYOND_A_PACK = ("fit.driver", "fit.feature", "compile.user-kernels")
 _ONE_BACKEND = {"nvidia": "NVIDIA only", "amd": "AMD only"}
 _NOT_UNDER = {"Wine": "not Windows", "QEMU": "not on that CPU"}
@@ -59,7 +59,7 @@ def show_checks(checks: Sequence[Check]) -> Iterator[str]:
 
 
 def where_it_runs(wheel: WheelReport, toolkit: Toolkit) -> Iterator[Field]:
-    """What a user must know first: the GPUs, the driver, and what is different on them."""
+    """The fields that a user needs first: the GPUs, the driver, and the features that are lost."""
     if wheel.pack is not None:
         first, *rest = pack_summary(wheel.pack)
         yield "pack of", first
@@ -80,7 +80,7 @@ def where_it_runs(wheel: WheelReport, toolkit: Toolkit) -> Iterator[Field]:
 
 
 def what_it_is(wheel: WheelReport) -> Iterator[Field]:
-    """What is in the wheel, and what identifies it."""
+    """The fields that describe and identify the wheel: its tools, size, hash and commit."""
     yield "left out", "; ".join(wheel.left_out)
     yield "CUDA tools", ", ".join(f"{tool} {version}" for tool, version in wheel.tools.items())
     if wheel.unpacked_size:
@@ -117,7 +117,7 @@ def _drivers(wheel: WheelReport) -> str:
 
 
 def _emulation(wheel: WheelReport, emulator: str) -> str:
-    """Say what an emulated proof did otherwise, and what it left out."""
+    """Say which emulator the proof ran under, and what it skipped."""
     left_out = ["any GPU"]
     left_out += [check.id for check in wheel.checks if check.status == "skip" and check.id.startswith("compile.")]
     untried = [name for name in FEATURES if name not in wheel.features]

@@ -45,7 +45,7 @@ _NOT_OF_A_PACK = ("wheel.entry-points", "wheel.imports", "wheel.provenance")
 
 @dataclass
 class _Findings:
-    """What reading a wheel has shown. The last three are set only if it was also run."""
+    """The results of reading a wheel. The last three fields are set only if the wheel was also run."""
 
     wheel: Contents
     record: BuildRecord | None
@@ -184,7 +184,7 @@ def _read_and_run(
 
 
 def _not_run(reason: str, target: WheelTarget, criteria: Criteria) -> list[Check]:
-    """The running checks as skips, or as failures where the user has asked for one by name."""
+    """The checks that run code, as skips, or as failures where a flag requires them."""
     found = {check_id: skipped(check_id, reason) for check_id in _running_checks(criteria.level)}
     hint = _PROOF_HINT
     if target.python is not None and supports_emulation(target.platform):
@@ -206,7 +206,7 @@ def _check_compatibility(findings: _Findings, structure: Sequence[Check], criter
 
     found = []
     if wheel.code.vendors and not wheel.slots:
-        # They come first, so that any check that did run replaces its skip.
+        # These skips come first, so that any check that did run replaces its skip.
         for check_id in _nvidia_checks(criteria.level):
             found.append(skipped(check_id, "the wheel has no NVIDIA backend"))
     found += [*structure, *findings.checks]

@@ -78,7 +78,7 @@ def rewrite_wheel_file(wheel: MetadataFields, record: BuildRecord, tags: Sequenc
     """The base wheel's WHEEL with the new generator, build number and tags."""
     if wheel.all("Tag") != list(tags):
         wheel.set("Tag", *tags)
-    wheel.body = ""  # Upstream's 2.0.0 has its Build line down there.
+    wheel.body = ""  # Upstream's 2.0.0 has its Build line in the body, below the headers.
     wheel.set("Generator", record.builder)
     if record.build_number is None:
         wheel.set("Build")
@@ -130,7 +130,7 @@ def render_sbom(
 
 
 def _compressed_tag(tags: Iterable[str]) -> str:
-    """One tag for all: its Pythons, its ABIs and its platforms, each joined by dots."""
+    """One compressed tag set: the tags' Pythons, ABIs and platforms, each joined by dots."""
     rows = [tag.split("-") for tag in tags]
     fields = []
     for column in zip(*rows, strict=True):
@@ -186,7 +186,7 @@ def _pedigree(record: BuildRecord) -> dict[str, Any]:
 
 
 def _describe(step: Transform, record: BuildRecord) -> str:
-    """Parts are named as the record stores them, so that rewording one changes no wheel's bytes."""
+    """Describe a transform. Parts go by their keys in the record, so that rewording one changes no wheel's bytes."""
     if isinstance(step, Minimal) and not step.files:
         keys = sorted(record.key_for(part) for part in step.left_out)
         return f"without {', '.join(keys)}"

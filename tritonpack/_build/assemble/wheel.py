@@ -104,7 +104,7 @@ def _renamed(name: str, old_stem: str, stem: str) -> str:
 
 
 def _slots(base: BaseWheel) -> list[Slot]:
-    """The slots to fill. An assembler that the base wheel carries but never uses is replaced too."""
+    """The toolchain paths to fill. An assembler that the base wheel carries but never uses is replaced too."""
     needed = needed_files(base.layout, base.target.platform)
     possible = needed_files(base.layout._replace(assemblers=ASSEMBLERS), base.target.platform)
     return [slot for name, slot in possible.items() if name in needed or base.holds(slot.path)]

@@ -59,7 +59,7 @@ def _entry_for_installed_torch(catalog: Catalog) -> CatalogEntry | None:
 
 
 def _follow_installed_triton(catalog: Catalog, situation: Situation) -> AutoChoice:
-    """Keep to the series of the installed Triton. If there is none, take the newest whose torch suits too."""
+    """Keep to the installed Triton's series. With none installed, take the newest Triton whose torch suits too."""
     installed = installed_version(situation.platform.distribution)
     if installed is None and (choice := choose_with_torch(catalog, situation)):
         return AutoChoice(choice.entry, choice.cuda_version)

@@ -39,7 +39,7 @@ from .wheel_plan import WheelPlan, WheelPlanner, nightly_warnings
 
 @dataclass(frozen=True)
 class BuildPlan:
-    """The wheels to make, and the criteria that they are held to.
+    """The wheels to make, and the criteria that they are checked against.
 
     `refused` holds the wheels that cannot work, when others can. `fleet` is empty without a fleet.
     """
@@ -104,13 +104,13 @@ def plan_build(options: BuildOptions, fetcher: Fetcher, listener: Listener) -> B
 
 
 def wanted_machine(options: BuildOptions, catalog: Catalog) -> Machine:
-    """All that the user has asked a wheel to suit."""
+    """The GPUs, driver and features that the user requires a wheel to support."""
     gpus = [*options.machine.gpu, *options.require_gpu]
     return replace(options.machine, gpu=gpus).parse(catalog)
 
 
 def _check_exact_version(plans: Sequence[WheelPlan], options: BuildOptions, catalog: Catalog) -> None:
-    """Raise if the version would be untrue, or would give two wheels one file name."""
+    """Raise if --wheel-version contradicts the CUDA version or torch's pin, or gives two wheels one file name."""
     version = options.wheel_version
     if version is None:
         return
@@ -166,7 +166,7 @@ def _namesakes(plan: WheelPlan, options: BuildOptions, version: str) -> list[Pat
 
 
 def _criteria(options: BuildOptions, fetcher: Fetcher) -> Criteria:
-    """What the wheels are held to, with the catalog of the system to build for."""
+    """The criteria that the wheels are checked against, with the catalog of the system to build for."""
     criteria = Criteria.of(options.checking, options.choice.catalog(), fetcher)
     system = _implied_system(options, criteria.interpreter)
     if system in (LINUX, WINDOWS):
@@ -186,7 +186,7 @@ def _implied_system(options: BuildOptions, interpreter: Interpreter | None) -> s
 
 
 def _base_kind(options: BuildOptions) -> BaseKind | None:
-    """What `--from` says, or implies: any flag of a source build means one."""
+    """The kind of base wheel that `--from` names. Any flag of a source build implies `source`."""
     kind = base_kind(options.base)
     source_flags = options.source.flags_given
     if not source_flags:
@@ -200,7 +200,7 @@ def _base_kind(options: BuildOptions) -> BaseKind | None:
 
 
 def _scope(options: BuildOptions, kind: BaseKind | None, criteria: Criteria) -> _Scope:
-    """What the flags name. A `--from` wheel, or else --interpreter, fills in the rest."""
+    """The recipes and targets that the flags name. A `--from` wheel, or else --interpreter, fills in the rest."""
     targets = options.targets
     if kind == "wheel":
         wheel = follow_wheel(criteria.catalog, Path(str(options.base)), options.choice, targets)
@@ -213,7 +213,7 @@ def _scope(options: BuildOptions, kind: BaseKind | None, criteria: Criteria) -> 
 
 
 def _is_auto(options: BuildOptions) -> bool:
-    """Whether `--cuda auto` was typed, or is implied by a machine with no CUDA version beside it."""
+    """Whether `--cuda auto` was typed, or is implied by --gpu or --driver without --cuda or --all."""
     if options.targets.cuda:
         return [text.lower() for text in split(options.targets.cuda)] == ["auto"]
     return bool(options.machine.gpu or options.machine.driver) and not options.everything

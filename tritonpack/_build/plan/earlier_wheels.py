@@ -1,4 +1,4 @@
-"""What wheels that tritonpack has already built say of themselves, and whether one may be replaced."""
+"""Reading the build records of wheels that tritonpack built earlier, and whether one may be overwritten."""
 
 from pathlib import Path
 
@@ -32,7 +32,7 @@ def hidden_version(base: BaseWheel) -> str | None:
 
 
 def require_same_wheel(path: Path, record: BuildRecord) -> None:
-    """Raise if there is a file here, unless it was made as this record says."""
+    """Raise if a file exists at `path`, unless it was built from the same inputs as `record`."""
     if not path.is_file():
         return
     earlier = record_of_file(path)
@@ -57,7 +57,7 @@ def name_is_taken(path: Path, reason: str) -> UsageError:
 
 
 def _steps_of(record: BuildRecord) -> str:
-    """What was asked to be done to its base wheel. A stamp follows from the CUDA version."""
+    """A record's transforms, in words. The toolchain stamp is left out, since it follows from the CUDA version."""
     steps = [str(step) for step in record.transforms if not isinstance(step, Stamp)]
     if not steps:
         return "not altered"

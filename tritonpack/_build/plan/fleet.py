@@ -35,7 +35,7 @@ class Row(NamedTuple):
 
 
 class FleetWheel(NamedTuple):
-    """One wheel of a fleet. `machine` sums up all that its machines ask of it."""
+    """One wheel of a fleet. `machine` combines the requirements of all the machines that get this wheel."""
 
     entry: CatalogEntry
     cuda_version: Cuda
@@ -77,7 +77,7 @@ def choose_for_fleet(
     machines: Mapping[str, Machine],
     listener: Listener,
 ) -> Fleet:
-    """Choose the wheels. With no recipe named, take the newest Triton that supports the most, with torch too."""
+    """Choose the wheels. With no recipe named, take the newest Triton that, with torch, suits the most machines."""
     catalog = planner.catalog
     platform = platforms_or_default(targets, catalog.system)[0]
     if torches:
@@ -210,7 +210,7 @@ def _fewest_cuda_versions(lost_features: _LostFeatures) -> dict[str, Cuda]:
 
 
 def _assign(cuda_versions: Sequence[Cuda], lost_features: _LostFeatures) -> dict[str, Cuda]:
-    """Give each machine the CUDA version that loses it the least. One that none suits is left out."""
+    """Give each machine the CUDA version with the fewest lost features. A machine that none suits is left out."""
     cuda_of = {}
     for name, lost in lost_features.items():
         suitable = [cuda_version for cuda_version in cuda_versions if cuda_version in lost]
@@ -229,7 +229,7 @@ def _as_one_machine(machines: Sequence[Machine]) -> Machine:
 def _why_no_cuda_version(
     catalog: Catalog, compatibility: Compatibility, machine: Machine, left_out: Sequence[Cuda]
 ) -> str:
-    """What stops the CUDA version that comes closest. The CUDA versions `left_out` by --cuda would have suited."""
+    """Why the closest CUDA version fails. `left_out` are the versions that would suit, but that --cuda excludes."""
     title = f"Triton {compatibility.triton.version}"
     if left_out:
         return f"{title} suits that machine only with CUDA {listing(left_out, 20)}, which --cuda leaves out"
@@ -255,7 +255,7 @@ def _torch_score(
     targets: TargetChoice,
     platform: Platform,
 ) -> int:
-    """How well torch works on the machines that get a wheel. Its CUDA matters only if --cuda names any."""
+    """How well torch works on the machines that get a wheel. torch's CUDA version counts only if --cuda is given."""
     score = 0
     for cell in found.table:
         if cell.cuda is not None:

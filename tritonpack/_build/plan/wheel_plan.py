@@ -34,7 +34,7 @@ class WheelPlan:
     """How one wheel is to be made, and what it is expected to support.
 
     `title` is its name in messages, `published` is its base wheel if upstream publishes that,
-    and `machine` is its share of a fleet. `name` and `version` are its Triton's own.
+    and `machine` combines the fleet's machines that get it. `name` and `version` are those of the Triton inside.
     """
 
     title: str
@@ -58,7 +58,7 @@ class WheelPlan:
         return (self.entry.path, self.target.python, self.target.platform)
 
     def notes(self) -> list[str]:
-        """What a user of the wheel would not expect."""
+        """Notes on what a user of the wheel would not expect."""
         notes = []
         for part, name in _BORROWABLE.items():
             cuda_version = self.toolchain[part].cuda
@@ -97,7 +97,7 @@ class WheelPlanner:
         return self.catalog.release_compatibility(entry, platform)
 
     def wheel_compatibility(self, entry: CatalogEntry, platform: Platform) -> Compatibility:
-        """The same compatibility, which also knows whether this build leaves the launcher as it is."""
+        """`base_compatibility`, adjusted for a build with --no-launch-fallback."""
         compatibility = self.base_compatibility(entry, platform)
         if self.launch_fallback:
             return compatibility
@@ -177,7 +177,7 @@ class WheelPlanner:
         return matching_torch(self.catalog, releases, wanted.target.cuda, machine, wanted.target.platform)
 
     def _verdict(self, entry: CatalogEntry, target: BuildTarget) -> Verdict:
-        """Check the wheel. Only a certain failure is refused: an estimate is left to the proof."""
+        """The wheel's compatibility verdict. Only a certain failure is refused: an estimate is left to the proof."""
         self.catalog.cuda_toml_folder(target.cuda)  # Raises for a CUDA version that is not pinned.
         if not entry.recipe.cuda:
             raise UsageError(
@@ -200,7 +200,7 @@ class WheelPlanner:
 
 
 def nightly_warnings(catalog: Catalog, torches: Sequence[str]) -> Iterator[str]:
-    """Say of each nightly torch that it is taken for a release, whose pin is not its own."""
+    """Warn that each nightly torch is treated as a release, although a nightly pins a different Triton."""
     for torch in torches:
         if "dev" in torch.lower().partition("+")[0]:
             yield (
@@ -221,7 +221,7 @@ def why_no_torch(catalog: Catalog, triton: str, machine: Machine, platform: Plat
 
 
 def _driver_warning(catalog: Catalog, triton: str, target: BuildTarget) -> str | None:
-    """Say so if every torch that pins a Triton needs a newer driver than its wheel is made for."""
+    """A warning if every torch that pins this Triton needs a newer driver than the wheel does."""
     major = target.cuda.major
     pinning = torches_pinning(catalog, triton)
     oldest_majors = [_oldest_cuda_major(catalog, torch, target.platform) for torch in pinning]

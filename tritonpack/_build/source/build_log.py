@@ -67,7 +67,7 @@ def failure(log: Path, jobs: int) -> SourceBuildError:
                 )
             if compiler_error is None and _COMPILER_ERROR.search(line):
                 compiler_error = line
-                if line.startswith("CMake Error"):  # It says where on one line, and what on the next.
+                if line.startswith("CMake Error"):  # CMake puts the location first, and the cause on the next line.
                     compiler_error += " " + next(lines, "")
             if other_error is None and _OTHER_ERROR.search(line):
                 other_error = line

@@ -208,7 +208,7 @@ class SourceCompiler:
         return build.run(work / "output", log)
 
     def _check_pins(self, installed: dict[str, str]) -> dict[str, str]:
-        """The versions worth recording, once they are known to be the pinned ones."""
+        """Raise unless the build used the pinned versions, and return the tool versions to record."""
         used = {name.replace("_", "-"): version for name, version in installed.items()}
         pinned: dict[str, Version] = {}
         for wheel in self.plan.requirements:

@@ -56,7 +56,7 @@ def repository_of(entry: CatalogEntry, overrides: SourceOptions) -> str:
 
 
 def _is_url(repository: str) -> bool:
-    """Whether it is an address, `git@host:path` included, and not a folder."""
+    """Whether a repository is a URL, `git@host:path` included, and not a folder."""
     return ":" in repository
 
 
@@ -148,7 +148,7 @@ def _from_archive(entry: CatalogEntry, archive: Artifact, fetcher: Fetcher) -> R
 
 
 def pins_of_checkout(entry: CatalogEntry, checkout: Path) -> dict[str, str]:
-    """What a working tree pins. Raises if the folder cannot be one."""
+    """The pins, such as LLVM's, in a working tree. Raises if the folder is missing or empty."""
     hint = "Check --checkout or source.checkout."
     if not checkout.is_dir():
         raise UsageError(f"The checkout {checkout} is not a folder.", hint)
@@ -175,7 +175,7 @@ def _from_checkout(entry: CatalogEntry, checkout: Path) -> Revision:
 
 
 def _fingerprint(path: Path) -> object:
-    """All that a build can see of a file: a link's target, or its bytes and whether it runs."""
+    """All that a build can see of a file: a link's target, or the file's hash and whether it is executable."""
     if path.is_symlink():
         return os.readlink(path)
     return sha256_file(path), os.access(path, os.X_OK)

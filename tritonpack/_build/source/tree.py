@@ -214,7 +214,7 @@ def _files_for_wheel(tree: Path) -> Iterator[tuple[Path, str]]:
 
 
 def _is_switched_off(path: str, shipped: Collection[str]) -> bool:
-    """Whether it belongs to the profiler in a build that has none, which upstream allows."""
+    """Whether a path belongs to the profiler in a build that has none, which upstream allows."""
     if not path.startswith("triton/profiler/"):
         return False
     return not any(name.startswith(("triton/profiler/", "triton/_C/libproton")) for name in shipped)

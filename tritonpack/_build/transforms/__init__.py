@@ -35,7 +35,7 @@ def transformed(
     with ExitStack() as stack:
         for transform in transforms:
             match transform:
-                case Slim():  # It starts from the base wheel's file, so it comes first in any list.
+                case Slim():  # Slim starts from the base wheel's file, so it comes first in any list.
                     transform, path = slim_base(base, sha256, transform, store, listener)
                     base = stack.enter_context(open_base(path, "the slim base wheel"))
                 case Edit():

@@ -19,9 +19,9 @@ _FILES_THAT_FIND_PTXAS = ("knobs.py", "backends/nvidia/compiler.py")
 
 
 class _Guard(NamedTuple):
-    """A check to put after `anchor`, where Triton reaches for a part.
+    """A check to insert after `anchor`, where Triton first uses an optional part.
 
-    It raises unless `variable` names another copy. `called` is the wheel's own name for the part.
+    The check raises unless `variable` names another copy. `called` is the wheel's own name for the part.
     """
 
     file: str
@@ -47,7 +47,7 @@ _GUARDS = {
 
 
 class _Rewrite(NamedTuple):
-    """A few words of one file, and what they become. `HELPER` stands for the helper module."""
+    """A text replacement in one file. `HELPER` stands for the helper module."""
 
     file: str
     old: str
@@ -116,7 +116,7 @@ def _guard_edit(guard: _Guard, helper: str) -> Edit:
 
 
 def _edits_for_disassemblers(base: BaseWheel, helper: str) -> list[Edit]:
-    """Make what needs a disassembler say why it is absent, and let the rest go on without one."""
+    """Edits so that code that needs a disassembler says why it is absent, and other code runs without one."""
     # An expression, so that the edit adds no line and tracebacks keep upstream's numbers.
     imported = f"__import__({helper!r}).{_HELPER}"
     return [

@@ -23,8 +23,8 @@ from ..._wheels.zip_writer import Content, ZipWriter
 
 # Libraries that auditwheel or a GPU vendor put there are not Triton's to strip.
 _OWN_LIBRARY = re.compile(r"(?!backends/|third_party/).*\.so(\.[\w.]+)?")
-# libdeflate's level 6 takes a third as long as its 9, for under one percent. Another thread makes
-# that up meanwhile, on the small libraries and on the middling files that were left to zlib.
+# libdeflate's level 6 takes a third as long as its 9, for under one percent in size. Meanwhile another thread
+# wins that back on the small libraries, and by recompressing the mid-sized files that zlib compressed.
 _QUICK_LEVEL = 6
 _LEVEL_OF_SMALL_LIBRARIES = 10
 _LEVEL_OF_METHOD_1 = 9
@@ -96,7 +96,7 @@ class Slimmer:
         copies = base.dist_info.copies()
         files = {name: file for name, file in copies.items() if not name.endswith(".a")}
         libraries = _own_libraries(base)
-        # The largest takes two CPUs to strip and only one to compress, so the rest wait until then.
+        # The largest library takes two CPUs to strip and one to compress, so the others start after its strip.
         largest = {name: self._strip(base, name, method, folder) for name in libraries[:1]}
 
         def slim_library(name: str) -> dict[str, WheelFile]:
@@ -104,7 +104,7 @@ class Slimmer:
             level = _level(method, is_largest=name in largest)
 
             def tidy_and_hash() -> str:
-                (folder / name).unlink()  # Takes a while, for which a CPU is free now.
+                (folder / name).unlink()  # Deleting is slow, and a CPU is free during compression.
                 return digest_of(file_chunks(stripped))
 
             content, digest = parallel.both(partial(_deflated, stripped, level), tidy_and_hash)
@@ -134,7 +134,7 @@ class Slimmer:
             link = ["--remove-section=.gnu_debuglink", f"--add-section=.gnu_debuglink={symbols}"]
         result, _ = parallel.both(
             lambda: process.run([self._objcopy, "--strip-unneeded", *link, library, stripped]),
-            # Stripping gives it a new hash, so this is the last chance to see that it was altered.
+            # Stripping changes the hash, so this is the last chance to check the library against RECORD.
             lambda: base.dist_info.require_unaltered(name, file_chunks(library)),
         )
         self._require_ok(name, result)
@@ -183,12 +183,12 @@ def _deflated(path: Path, level: int) -> Content:
 
 
 def _deflated_again(base: BaseWheel, files: Mapping[str, WheelFile], folder: Path) -> dict[str, WheelFile]:
-    """Those of the files that a better compressor makes smaller, compressed by it."""
+    """Recompress the mid-sized files with libdeflate, and return the ones that got smaller."""
     smaller: dict[str, WheelFile] = {}
     by_digest: dict[str, Content] = {}
     for name in sorted(files, key=lambda name: files[name].content.size, reverse=True):
         file = files[name]
-        is_assembler = name.rpartition("/")[2] in ASSEMBLERS  # A build replaces those.
+        is_assembler = name.rpartition("/")[2] in ASSEMBLERS  # A build replaces the assemblers.
         if is_assembler or file.content.size not in _WORTH_DEFLATING_AGAIN:
             continue
         path = _unpack(base, name, folder)
@@ -201,7 +201,7 @@ def _deflated_again(base: BaseWheel, files: Mapping[str, WheelFile], folder: Pat
 
 
 def _on_disk(content: Content, path: Path) -> Content:
-    """The same content, which waits in a file and not in memory."""
+    """The same content, backed by a file to free its memory."""
     with path.open("wb") as file:
         file.writelines(content.chunks())
     return content._replace(chunks=partial(file_chunks, path))

@@ -39,9 +39,9 @@ _WITHOUT_LINE_NUMBERS = b"""\
 #pragma pop_macro("__LINE__")
 """
 
-# No tag of Triton's is older than this glibc.
+# No manylinux tag of Triton's wheels is older than this glibc.
 _OLDEST_GLIBC = "2.17"
-# Zig's -O2 turns assertions off. Triton leaves them on, and checks some of the driver's answers
+# Zig's -O2 turns assertions off. Triton leaves them on, and checks some of the driver's return codes
 # with nothing else.
 _FLAGS = ("-O2", "-w", "-g0", "-fPIC", "-UNDEBUG", "-fno-stack-protector", "-fno-strict-aliasing")
 
@@ -79,7 +79,7 @@ class CCompiler:
         header_hashes = {name: hashlib.sha256(data).hexdigest() for name, data in headers.items()}
         inputs = (step.compiler, step.flags, header_hashes)
         with ExitStack() as stack:
-            # Unpacking the compiler is slow, so it waits for a module that the cache lacks.
+            # Unpacking the compiler is slow, so it is done only when the cache lacks a module.
             @cache
             def workspace() -> Path:
                 folder = stack.enter_context(self._store.workspace())
@@ -193,9 +193,9 @@ def _python_headers(python: Interpreter) -> dict[str, bytes]:
     for path in sorted(include.rglob("*.h")):
         headers[path.relative_to(include).as_posix()] = path.read_bytes()
     headers["Python.h"] = _WITHOUT_LINE_NUMBERS % headers["Python.h"]
-    # Python 3.8 includes this and uses nothing of it, and glibc no longer has it.
+    # Python 3.8 includes crypt.h but uses nothing in it, and glibc no longer ships it.
     headers["crypt.h"] = b""
-    # Debian's pyconfig.h only points at this one.
+    # Debian's pyconfig.h only includes this per-architecture one.
     real_config = include.parent / f"{python.platform.arch}-linux-gnu" / include.name / "pyconfig.h"
     if real_config.is_file():
         headers["pyconfig.h"] = real_config.read_bytes()

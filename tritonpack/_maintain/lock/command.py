@@ -32,7 +32,7 @@ from .manifests import lock_c_compiler, lock_file_list, lock_recipe
 
 
 class LockedFile(msgspec.Struct):
-    """What became of one manifest. `changes` are the lines that differ from the file on disk."""
+    """The result for one manifest. `changes` are the lines that differ from the file on disk."""
 
     path: str
     status: Literal["unchanged", "written", "drifted"]
@@ -62,7 +62,7 @@ class LockOptions:
 
     @property
     def reaches_source(self) -> bool:
-        """Whether the hosts of the source and its inputs are to be asked."""
+        """Whether to contact the hosts of the source and of its inputs."""
         return self.with_source or self.overrides != SourceOptions()
 
 
@@ -197,10 +197,10 @@ def _tagged_commit(entry: CatalogEntry, overrides: SourceOptions) -> str | None:
 
 
 def _lists_files_of(wheels: Sequence[Artifact], path: Path) -> bool:
-    """Whether the list at this path is of these very wheels, whose files cannot have changed."""
+    """Whether the file list at `path` covers exactly these wheels, whose files cannot have changed."""
     try:
         file_list = load(path, FileList)
-    except UsageError:  # It is absent or damaged, and about to be written anew.
+    except UsageError:  # The list is absent or damaged, and about to be rewritten.
         return False
     return file_list.wheels.keys() == {wheel.sha256 for wheel in wheels}
 

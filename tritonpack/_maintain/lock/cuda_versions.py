@@ -33,7 +33,7 @@ _Toolchain = dict[Part, ToolchainFile]
 def lock_cuda(catalog: Catalog, cuda: Cuda, fetcher: Fetcher) -> CudaManifest:
     """Pin a CUDA version's three files, for each CPU that has them all.
 
-    Windows's are added once they are asked for, and kept from then on.
+    The files for Windows are added once they are asked for, and kept from then on.
     """
     with_windows = catalog.system == WINDOWS or _pins_windows(catalog.cuda_manifest_path(cuda))
     origins = sorted({origin.key for origin in catalog.cuda_origins(cuda)})
@@ -56,12 +56,12 @@ def lock_cuda(catalog: Catalog, cuda: Cuda, fetcher: Fetcher) -> CudaManifest:
 def _pins_windows(path: Path) -> bool:
     try:
         return bool(load(path, CudaManifest).windows)
-    except UsageError:  # It is absent or damaged, and about to be written anew.
+    except UsageError:  # The manifest is absent or damaged, and about to be rewritten.
         return False
 
 
 class _Ptxas(NamedTuple):
-    """What a ptxas says of itself."""
+    """A ptxas binary's CPU and version, read from its bytes."""
 
     arch: str
     version: str

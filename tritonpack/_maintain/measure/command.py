@@ -45,7 +45,7 @@ _AARCH64 = "linux aarch64"
 
 
 class MeasuredRecipe(msgspec.Struct, kw_only=True):
-    """What one recipe's wheel was seen to do. `changes` are the lines that differ from its file."""
+    """The measurements of one recipe's wheel. `changes` are the lines that differ from the recipe's file."""
 
     path: str
     wheel: str
@@ -98,7 +98,7 @@ def run(
             catalog = catalog.on(python.platform.system)
     features = _features_to_try(texts(feature))
     fetcher = Fetcher(store, console, index_url, offline)
-    # All are found first, so that what cannot be measured is refused before any download.
+    # Every wheel is chosen first, so that one that cannot be measured is refused before any download.
     wheels = [_runnable_wheel(entry, python) for entry in _entries(choice, catalog)]
     recipes = []
     for wheel in wheels:
@@ -113,7 +113,7 @@ def run(
 
 
 def _with_measurements(text: str, recipe: Recipe) -> str:
-    """A recipe's text, with new measurements in place of whatever it had measured or borrowed."""
+    """A recipe's text, with new measurements in place of the old ones or of `measured_as`."""
     document = tomlkit.parse(_ANY_HEADING.sub("", text))
     for key in ("measured_as", "upstream", "cuda", "aarch64"):
         document.pop(key, None)
@@ -252,7 +252,7 @@ def _compare_and_write(
 
 
 def _updated(recipe: Recipe, measured: Measured) -> Recipe:
-    """A recipe with new measurements. Its main ones are of the first CPU that was measured."""
+    """A recipe with new measurements. The top-level tables are for the first CPU that was measured."""
     is_for_another_cpu = recipe.upstream.platform not in (None, _AARCH64)
     if measured.upstream.platform == _AARCH64 and is_for_another_cpu and not recipe.measured_as:
         return msgspec.structs.replace(recipe, aarch64=measured)

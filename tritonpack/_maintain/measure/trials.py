@@ -96,7 +96,7 @@ class UnpackedRelease:
         return upstream.about(features)
 
     def measure_with(self, cuda_version: Cuda, cuda_versions: Sequence[Cuda], features: Sequence[str]) -> Support:
-        """Measure it with this CUDA version's files.
+        """Measure the wheel with this CUDA version's toolchain.
 
         If the CUDA version's header or libdevice does not work, the nearest in `cuda_versions` that does is used.
         """
@@ -174,7 +174,7 @@ class UnpackedRelease:
 
 def _replace_file(path: Path, data: bytes) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
-    path.unlink(missing_ok=True)  # It is a hard link to the published file, which must not change.
+    path.unlink(missing_ok=True)  # The file is a hard link to the published one, which must not change.
     path.write_bytes(data)
     path.chmod(0o755)
 

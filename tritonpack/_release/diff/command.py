@@ -38,7 +38,7 @@ _FILES_SHOWN = 15
 
 @dataclass(frozen=True)
 class _SetReader:
-    """Reads the wheels that count in a folder or site. No other wheel of a site is fetched."""
+    """Reads the current wheels of a folder or site. A site's older and yanked wheels are not fetched."""
 
     finder: Finder
     listener: Listener

@@ -19,7 +19,7 @@ _ANY_CHANGE_FAILS = Policy()
 
 
 class WheelSet(NamedTuple):
-    """The wheels that count in a folder or site, and how many others it holds."""
+    """The current wheels of a folder or site, and how many older or yanked ones it holds."""
 
     name: str
     wheels: list[Side]

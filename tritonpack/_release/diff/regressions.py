@@ -39,10 +39,10 @@ _NEVER_MISSED = re.compile(
     r"|(^|/)__pycache__/"
     rf"|^{FOLDER_PREFIX}"  # Named by hashes. A pack's record says what it holds.
 )
-# Each takes out of a name what may change while the file still does the same job.
+# Each substitution removes a part of a file name that may change while the file still does the same job.
 _HARMLESS = (
     (r"^[^/]+\.libs/", "*.libs/"),  # auditwheel's folder, which is named for the project
-    (r"(-[0-9a-f]{8,64})+(?=(\.\d+)*\.(so|dll|dylib)\b)", ""),  # its hashes, and delvewheel's
+    (r"(-[0-9a-f]{8,64})+(?=(\.\d+)*\.(so|dll|dylib)\b)", ""),  # auditwheel's and delvewheel's hashes
     (r"\.so(\.\d\w*)+$", ".so"),  # a library's version
     (r"\.(cpython-[\w-]+|cp3\d+t?-\w+|abi3)(?=\.(so|pyd)$)", ""),  # an extension module's ABI
     (r"/__init__\.py$", ".py"),  # a module that became a package
@@ -52,7 +52,7 @@ _FILES_NAMED = 3
 
 @dataclass(frozen=True)
 class Policy:
-    """What fails. `max_growth` is in percent, and `accepted` holds ids of REGRESSIONS."""
+    """Which changes fail a comparison. `max_growth` is in percent, and `accepted` holds ids of REGRESSIONS."""
 
     fail_on: FailOn = "change"
     max_growth: float = DEFAULT_MAX_GROWTH
@@ -202,7 +202,7 @@ def _requirement_regressions(old: Side, new: Side, beside: Sequence[Side]) -> It
 
 
 def _is_its_triton_among(pack: PackRecord | None, name: str, wheels: Sequence[Side]) -> bool:
-    """A pack pins one Triton, so the pin moves harmlessly when the two are published together."""
+    """Whether `name` is the pack's Triton and is among `wheels`. Published together, the pin moves harmlessly."""
     if pack is None or name != canonicalize_name(pack.triton.distribution):
         return False
     return any(requires(pack, wheel.purpose.project, wheel.report.version or "") for wheel in wheels)

@@ -21,7 +21,7 @@ _PATCHES = range(30)
 
 @dataclass
 class _Demand:
-    """All that a wheel asks of one package."""
+    """A wheel's combined requirements on one package."""
 
     versions: SpecifierSet = field(default_factory=SpecifierSet)
     extras: set[str] = field(default_factory=set)
@@ -67,7 +67,7 @@ def _pythons_of(target: WheelTarget) -> list[Python]:
 
 
 def _demands_by_python(old: Side, new: Side) -> Iterator[tuple[dict[str, _Demand], dict[str, _Demand]]]:
-    """What each wheel asks for, wherever the old one installs."""
+    """The requirements of both wheels, for each Python that the old one installs on."""
     target = old.purpose.target
     for python in _pythons_of(target):
         for patch in (0, LAST_PATCH):
@@ -76,7 +76,7 @@ def _demands_by_python(old: Side, new: Side) -> Iterator[tuple[dict[str, _Demand
 
 
 def _demands(side: Side, variables: dict[str, str]) -> dict[str, _Demand]:
-    """What installing a wheel, with none of its extras, asks for."""
+    """A wheel's requirements under these marker variables, without its extras."""
     demands: dict[str, _Demand] = {}
     for text in side.requires_dist:
         try:

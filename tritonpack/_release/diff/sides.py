@@ -39,7 +39,7 @@ class File(NamedTuple):
 
 
 class Purpose(NamedTuple):
-    """What a wheel is for, whatever its version."""
+    """A wheel's project, CUDA version, Python and platform: its identity apart from its version."""
 
     project: str
     cuda_version: Cuda | None
@@ -57,7 +57,7 @@ class Purpose(NamedTuple):
 
 
 class Side(NamedTuple):
-    """What is compared of one wheel. Its CUDA version was chosen on purpose only if `is_cuda_recorded`."""
+    """One wheel of a comparison. Its CUDA version was chosen deliberately only if `is_cuda_recorded`."""
 
     report: WheelReport
     files: dict[str, File]
@@ -81,7 +81,7 @@ def read_side(path: Path, filename: str, catalog: Catalog, shared: SharedScans) 
 
 
 def purpose_in_site(wheel: Published) -> tuple[str, WheelTarget]:
-    """What a site's wheel is for, as far as can be told without fetching it."""
+    """A site wheel's folder, Python and platform: its `Purpose`, as far as is known without fetching it."""
     return wheel.folder, WheelTarget.of(wheel.filename)
 
 
@@ -155,7 +155,7 @@ def _cuda_version(wheel: Contents, report: WheelReport, record: BuildRecord | No
     if record is not None:
         return Cuda.parse(record.cuda)
     if report.pack is not None:
-        # It only tells apart one project's packs for several Tritons.
+        # A pack's CUDA version only tells apart one project's packs for several Tritons.
         return Cuda.of_wheel(report.pack.triton.version)
     return wheel.cuda_versions.get("ptxas")
 

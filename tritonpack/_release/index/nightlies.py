@@ -15,7 +15,7 @@ _TIME_DIGITS = 20
 
 
 class _Age(NamedTuple):
-    """A newer nightly's is greater. Two are equal if nothing says which is the newer."""
+    """A sort key that is greater for a newer nightly. Two are equal if nothing says which is newer."""
 
     time: int
     public: Version
@@ -35,7 +35,7 @@ class _Nightly(NamedTuple):
 
 
 def is_nightly(wheel: Published) -> bool:
-    """Whether its version has `.dev` or names a commit."""
+    """Whether a wheel's version has `.dev` or names a commit."""
     return Version(wheel.version).is_devrelease or wheel.names_a_commit
 
 
@@ -96,7 +96,7 @@ def _age(wheel: Published, arrival: datetime) -> _Age:
 def _time_of(version: Version, arrival: datetime) -> int:
     """The date in a nightly's number, with or without a time, or its upload time if it has no number.
 
-    Those whose number is only a counter come first.
+    A nightly whose number is only a counter sorts as the oldest.
     """
     if version.dev is None:
         return int(arrival.strftime(_TIME_FORMAT))

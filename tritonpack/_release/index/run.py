@@ -63,12 +63,12 @@ class IndexOptions:
 
 
 def _is_plain_url(url: str) -> bool:
-    """Whether it is an http(s) URL with nothing in it that may be a secret."""
+    """Whether `url` is an http(s) URL with nothing in it that may be a secret."""
     return is_url(url) and redact(url) == url
 
 
 class SiteChange(msgspec.Struct):
-    """What became of a `wheel`, which is written `cu128/FILENAME` if another index has that name too."""
+    """The action taken on a `wheel`, which is written `cu128/FILENAME` if another index has that name too."""
 
     action: str
     wheel: str
@@ -245,7 +245,7 @@ def _warnings(
     new: Sequence[Published],
     options: IndexOptions,
 ) -> Iterator[str]:
-    """What did not go as the user may have expected."""
+    """Warnings for whatever did not go as the user may have expected."""
     new_paths = {wheel.path for wheel in new}
     every_wheel = [*after.wheels, *new]
     pruned = [wheel for wheel in new if wheel.path in after.removed]
@@ -328,7 +328,7 @@ def _published(wheel: Verified, uploaded: datetime, options: IndexOptions) -> Pu
 def _cuda_version_of(wheel: Verified) -> str:
     """The CUDA version in whose index a wheel goes: its record's, or else its ptxas's.
 
-    A pack follows its Triton's label, if that has one, since pip tells its Triton by nothing else.
+    A pack follows its Triton's label, if that has one, since pip identifies that Triton by nothing else.
     """
     report = wheel.report
     if report.pack is not None:

@@ -44,7 +44,7 @@ class _Staging:
 
 
 def write_site(site: Path, listing: SiteListing, wheels: Mapping[str, tuple[Path, bytes]], catalog: Catalog) -> None:
-    """Bring a site up to its listing.
+    """Write a site's files and pages to match its listing.
 
     `wheels` gives the file and METADATA of each new wheel, by its path in the site. The caller
     holds the site's lock.

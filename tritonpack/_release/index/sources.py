@@ -75,7 +75,7 @@ class Sources:
             raise UsageError(f"{redact(url)} is yanked.", _YANKED_HINT)
 
     def _refuse_if_yanked_in_site(self, files: Sequence[Path]) -> None:
-        """Files of one folder may be a site's own, which lie two folders below its listing."""
+        """Refuse files that their own site has yanked. A site's wheels lie two folders below its listing."""
         folder = files[0].parent.resolve()
         site = folder.parent.parent
         if not os.path.isfile(site / LISTING_FILE) or self._is_destination(site):
@@ -138,7 +138,7 @@ def of_version(wheels: Sequence[Published], version: str | None, site: str) -> l
 
 
 def left_behind(wheels: Sequence[Published], chosen: Sequence[Published]) -> Iterator[Published]:
-    """The newest good wheel of each project and CUDA version from which no good wheel was chosen."""
+    """The newest unyanked wheel of each project and CUDA version from which no unyanked wheel was chosen."""
     seen = {wheel.folder for wheel in chosen if wheel.yanked is None}
     for wheel in newest_first(wheels):
         if wheel.yanked is None and wheel.folder not in seen:

@@ -19,7 +19,7 @@ _INDEX_NAME = re.compile(rf"cu\d+|{PACKS_INDEX}")
 
 @dataclass(frozen=True, kw_only=True)
 class Withdrawal:
-    """The names given to --yank, --unyank and --remove, and the `reason` for the first."""
+    """The names given to --yank, --unyank and --remove, and the `reason` for --yank."""
 
     yank: Sequence[str] = ()
     reason: str | None = None
@@ -39,7 +39,7 @@ class Withdrawal:
         return bool(self.yank or self.unyank or self.remove)
 
     def applied_to(self, before: SiteListing, site: Path) -> SiteListing:
-        """The listing afterwards. To ask for what is already so is no error: a job may be run again."""
+        """The listing after the withdrawal. Repeating one is no error, since a job may be run again."""
         listed = [wheel.path for wheel in before.wheels]
         names_to_remove = [name for name in self.remove if not _is_gone(name, before, site)]
         to_yank = {_one_path(name, listed, site) for name in self.yank}
@@ -58,7 +58,7 @@ class Withdrawal:
 
 
 def what_users_get(before: SiteListing, after: SiteListing) -> Iterator[str]:
-    """What becomes of a pin on each Triton that a withdrawal has left with no good wheel."""
+    """Warn what happens to a pin on each Triton that a withdrawal has left with no unyanked wheel."""
     remaining = {wheel.path: wheel.yanked for wheel in after.wheels}
     for wheel in before.wheels:
         is_untouched = wheel.path in remaining and remaining[wheel.path] == wheel.yanked

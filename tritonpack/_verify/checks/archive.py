@@ -172,7 +172,7 @@ def _check_libraries(wheel: Contents) -> Check:
     """Look for binaries that need a library which neither the wheel nor every Linux has."""
     bundled = {basename(name) for name in wheel.archive.files}
     if wheel.code.prebuilt_modules:
-        bundled.add("libcuda.so.1")  # Needing the driver, and nothing else, is their purpose.
+        bundled.add("libcuda.so.1")  # Prebuilt modules are meant to need the driver, and nothing else.
     needs = {}
     for name, binary in wheel.binaries.items():
         if libraries := manylinux.outside_libraries(binary, bundled):
@@ -240,7 +240,7 @@ def _requirement_problem(text: str) -> str | None:
 
 
 def _format_problems(wheel: Contents) -> Iterator[str]:
-    """What makes an installer give up on a wheel, whatever its name and version."""
+    """The problems that make an installer refuse a wheel, whatever its name and version."""
     yield from _encoding_problems(wheel)
     yield from _format_version_problems(wheel)
     for field in _SINGLE_FIELDS:

@@ -151,7 +151,7 @@ def _check_own_imports(wheel: Contents, catalog: Catalog) -> Check:
     """Look for imports of Triton's own names that fail here, and not in upstream's wheel."""
     excused = catalog.known_dead_imports(wheel.triton_version)
     if not any(path.startswith(("profiler/", "_C/libproton")) for path in wheel.code.paths):
-        excused.add("profiler")  # Upstream's build can leave it out whole.
+        excused.add("profiler")  # Upstream's build can leave the whole profiler out.
     missing = []
     for name, importer in sorted(wheel.imports.unresolved().items()):
         has_own_check = name in wheel.start_up.missing or _is_in_missing_libtriton(wheel, name)
@@ -206,7 +206,7 @@ def _check_backends(wheel: Contents) -> Check:
     main_vendor = wheel.code.vendors[0]
     if main_vendor in unlisted:
         return failed("payload.backend", message)
-    # An unlisted backend for AMD harms only those who were promised it, which `fit.gpu` checks.
+    # An unlisted AMD backend matters only if AMD GPUs are required, which `fit.gpu` checks.
     return warned("payload.backend", f"{message}, so the wheel supports none of AMD's GPUs")
 
 
@@ -241,7 +241,7 @@ def _ships(wheel: Contents, package: str) -> bool:
 
 
 def _rival_modules(paths: dict[str, str]) -> Iterator[str]:
-    """Python imports one of the files that have the same module's name, and ignores the others."""
+    """Report files that share one module name: Python imports one of them and ignores the others."""
     by_module = defaultdict(list)
     for member, path in paths.items():
         found = _MODULE.fullmatch(path)

@@ -35,7 +35,7 @@ def check_proof(
     """Turn a proof into checks.
 
     A GPU that is `promised` must work. One that is only `likely` to may fail with a warning, and
-    any other in silence. But a crash is no way of saying that a GPU is not supported.
+    any other silently. But a ptxas crash always fails, and so does a compiler crash for a `likely` GPU.
     """
     if proof.import_error:
         yield failed("compile.import", proof.import_error)

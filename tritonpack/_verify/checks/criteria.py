@@ -21,7 +21,7 @@ DEFAULT_TIMEOUT = 300.0
 
 @dataclass(frozen=True, kw_only=True)
 class Criteria:
-    """The demands on a wheel.
+    """The requirements that a wheel must meet.
 
     `machine` is what the user requires, and the `promised` GPUs are those that its recipe names.
     If the user `requires_gpus` by name, an estimate does not meet that.
@@ -66,7 +66,7 @@ class Criteria:
 
     @property
     def strictness(self) -> object:
-        """What an earlier pass must share with these criteria for its result to be reused."""
+        """The settings that an earlier pass must share with these criteria for its result to be reused."""
         return (
             self.level,
             self.require_proof,

@@ -1,9 +1,9 @@
 """`payload.files`: a wheel's files against those of its own release, or of the nearest.
 
-The surer it is what a wheel should hold, the more a difference weighs:
+The better the expected files are known, the more severe a difference is:
 
 - A published wheel, or a build from one, fails if anything is lost or altered.
-- That version, compiled elsewhere, fails if Python code is lost. Other losses, and altered
+- The same version, compiled elsewhere, fails if Python code is lost. Other losses, and altered
   source, are warnings.
 - A fork, a nightly or a source build gets a warning if it has lost a file that the releases on
   both sides of it have.
@@ -39,7 +39,7 @@ _IF_NOT_MEANT = "Nothing, if that is meant. If not, check `packages` and `packag
 
 
 class _DeclaredFiles:
-    """Says which differences the record allows. Each path is a file's in upstream's wheel."""
+    """The differences that the build record allows. Paths are as in upstream's wheel."""
 
     def __init__(self, wheel: Contents, record: BuildRecord | None) -> None:
         self._has_record = record is not None
@@ -88,7 +88,7 @@ class _DeclaredFiles:
 
 
 class _Differences(NamedTuple):
-    """Paths as upstream's wheel has them."""
+    """The files that differ, by their paths in upstream's wheel."""
 
     missing: list[str]
     emptied: list[str]
@@ -143,7 +143,7 @@ class _Comparison:
         return min(candidates, key=lambda files: self._differences(files).total, default=None)
 
     def with_its_origin(self, entry: CatalogEntry, expected: Hashes) -> Check:
-        """Compare the wheel with the very wheel that it came from."""
+        """Compare the wheel with the published wheel that it was made from."""
         origin = f"the published {entry.title}"
         differences = self._differences(expected)
         if differences.total:
@@ -183,7 +183,7 @@ class _Comparison:
         return warned(_ID, message, _IF_NOT_MEANT)
 
     def _hash(self, path: str) -> str | None:
-        """None for a member that cannot be read, which has a check of its own."""
+        """A member's short hash, or None if it cannot be read, which another check reports."""
         facts = self._wheel.files.get(self._members[path])
         if facts is None:
             return None
@@ -208,12 +208,12 @@ class _Comparison:
         return not (is_compiled or is_nvidia_file(path) or path.startswith(".dist-info/"))
 
     def _is_vital_code(self, path: str) -> bool:
-        """Upstream's build can leave the profiler out, but no other Python file."""
+        """Whether a path is required Python code. Upstream's build can leave out the profiler, but no other."""
         is_profiler = path.startswith("triton/profiler/")
         return path.endswith(".py") and not is_profiler and self._has_vendor_of(path)
 
     def _fork_should_have(self, path: str) -> bool:
-        """Triton's own code and templates. A fork chooses its vendors, headers and tests."""
+        """Whether a path is Triton's own code or a template. A fork chooses its vendors, headers and tests."""
         is_code = path.endswith((".py", ".c"))
         is_template = path.endswith(".h") and "/tools/" in path
         return path.startswith("triton/") and (is_code or is_template) and self._has_vendor_of(path)
@@ -264,7 +264,7 @@ def _release_to_compare_with(wheel: Contents, catalog: Catalog, named: CatalogEn
 def _claims_to_be(entry: CatalogEntry, wheel: Contents, record: BuildRecord | None) -> bool:
     """Whether the wheel has the name and version of this release, and is no source build."""
     if record is not None and record.core.origin == "source":
-        return False  # Its tree says what it should hold, and the build has held it to that.
+        return False  # A source build has already been checked against its own source tree.
     triton = triton_in(wheel, record)
     is_same_name = canonicalize_name(triton.name) == canonicalize_name(entry.recipe.name)
     version = without_cuda_label(triton.version)

@@ -56,7 +56,7 @@ def _both_proofs(earlier: Abilities | None, latest: Abilities | None) -> Abiliti
 
 
 def earlier_proof(wheel: Contents, record: BuildRecord | None) -> Abilities | None:
-    """What the record says was proven, as long as the wheel's files have not changed since."""
+    """The proof results in the build record, as long as the wheel's files have not changed since."""
     if record is None or record.proven is None:
         return None
     if record.contents != wheel.contents_digest:

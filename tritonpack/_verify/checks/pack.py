@@ -37,7 +37,7 @@ _MAX_CUBIN_BYTES = 1 << 28
 _UNREADABLE_JSON = (BadWheelError, msgspec.DecodeError, UnicodeDecodeError, RecursionError)
 # A word that starts at the root of a POSIX system, or at a drive.
 _ABSOLUTE_PATH = re.compile(rb"""(?<=["'\s=])(/[\w.~-]|[A-Za-z]:[\\/])[^"'\s]*""")
-# What only some releases read: the first series that does, and the first that no longer does.
+# Metadata fields that only some releases read: the first series that does, and the first that no longer does.
 _LATER_FIELDS = {
     "cluster_dims": ((3, 1), (3, 6)),
     "global_scratch_size": ((3, 3), (4, 0)),
@@ -59,7 +59,7 @@ class _Target(msgspec.Struct):
 
 
 class _KernelMetadata(msgspec.Struct):
-    """What every Triton from 3.1 reads to launch a kernel."""
+    """The metadata fields that every Triton from 3.1 reads to launch a kernel."""
 
     name: str
     target: _Target
@@ -72,7 +72,7 @@ class _KernelMetadata(msgspec.Struct):
 class Variant:
     """One variant's folder. It is not `compiled` if its compile is known to fail.
 
-    `targets` gives what its cubin and its metadata are each for, and `paths` are the absolute ones in the latter.
+    `targets` gives the GPU target of the cubin and of the metadata. `paths` are the absolute paths in the metadata.
     """
 
     key: str
@@ -86,7 +86,7 @@ class Variant:
 
 
 class PackFiles:
-    """The folder of a wheel that calls itself a pack. Paths start inside it."""
+    """The files in a pack's folder. Paths are relative to that folder."""
 
     def __init__(self, wheel: Contents) -> None:
         self.wheel = wheel
@@ -97,7 +97,7 @@ class PackFiles:
         self.paths = {name.removeprefix(prefix) for name in names if name.startswith(prefix)}
 
     def inside(self, subfolder: str) -> list[str]:
-        """The paths in a subfolder, from there down."""
+        """The paths in a subfolder, relative to it."""
         prefix = f"{subfolder}/"
         return sorted(path.removeprefix(prefix) for path in self.paths if path.startswith(prefix))
 
@@ -113,14 +113,14 @@ class PackFiles:
         return self.wheel.archive.read(f"{self.folder}/{path}", limit)
 
     def record(self) -> PackRecord:
-        """Its record. Raises BadWheelError."""
+        """The pack's record. Raises BadWheelError."""
         if RECORD_FILE not in self.paths:
             raise BadWheelError(f"{self.folder}/{RECORD_FILE} is missing", MAKE_IT_AGAIN)
         return parse_pack_record(self.read(RECORD_FILE, MAX_RECORD_BYTES))
 
     @cached_property
     def variants(self) -> list[Variant]:
-        """Every variant, whole or not."""
+        """Every variant, damaged or not."""
         hashes: dict[str, dict[str, str | None]] = defaultdict(dict)
         for path in self.inside("variants"):
             key, _, name = path.partition("/")
@@ -173,7 +173,7 @@ class PackFiles:
 
     @cached_property
     def _launch_fields(self) -> set[str]:
-        """The fields of `_LATER_FIELDS` that the pack's Triton reads, if its series is one that was looked at."""
+        """The fields of `_LATER_FIELDS` that the pack's Triton reads; none if its series is not covered there."""
         try:
             triton = series(self.record().triton.version)
         except BadWheelError:
@@ -234,7 +234,7 @@ def _count_problems(pack: PackFiles, record: PackRecord) -> Iterator[str]:
     if not record.torch and pack.inside("torch"):
         yield "the pack holds a cache of torch's, and the record names no torch"
     if any(variant.damage for variant in pack.variants):
-        return  # Such a variant's target is unknown.
+        return  # A damaged variant's target is unknown.
     of_target = Counter(variant.targets.get("cubin") for variant in pack.variants)
     for gpu in record.gpus:
         held = of_target[gpu.target]
@@ -283,7 +283,7 @@ def _loader_problems(pack: PackFiles) -> Iterator[str]:
 
 
 def _module_problems(pack: PackFiles) -> Iterator[str]:
-    """Each release has its own loader, so its imports say which files it needs."""
+    """The loader's missing or broken modules. Each release has its own loader, so its imports say what it needs."""
     modules = {}
     for path in pack.paths:
         if module := pack.wheel.modules.get(f"{pack.folder}/{path}"):

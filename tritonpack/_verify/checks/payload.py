@@ -36,7 +36,7 @@ from ..._wheels.file_facts import FileFacts
 from ..._wheels.zip_reader import installs_executable
 from .register import failed, passed, skipped, unless_any, warned
 
-# Smaller programs often have one size by chance.
+# Below this size, two different programs often have the same size by chance.
 _SMALLEST_PTXAS = 1 << 20
 
 
@@ -78,7 +78,7 @@ def check_manifest(
 
 
 def assembler_damage(wheel: Contents, name: str, catalog: Catalog) -> str | None:
-    """What shows, without running it, that one of a wheel's assemblers is damaged."""
+    """The evidence that one of a wheel's assemblers is damaged, if any. The assembler is not run."""
     facts = wheel.in_slot(name)
     if facts is None or facts.tool_version is None:
         return None
@@ -88,7 +88,7 @@ def assembler_damage(wheel: Contents, name: str, catalog: Catalog) -> str | None
         return None
     try:
         toolchain = catalog.cuda_manifest(Cuda.parse(facts.tool_version)).toolchain(wheel.target.platform)
-    except UsageError:  # Its CUDA is not pinned.
+    except UsageError:  # The assembler's CUDA version is not pinned.
         return None
     if toolchain is None:
         return None
@@ -241,7 +241,7 @@ def _check_driver_source(wheel: Contents) -> Check:
     code = wheel.code
     if code.driver_source is None:
         return skipped(check_id, "this Triton keeps that source inside its Python code")
-    # By name alone, since a fork may paste a header in from wherever it keeps it.
+    # Headers are matched by base name alone, since a fork may inline one from any folder.
     shipped = {basename(path) for path in code.paths if path.startswith(f"{NEW_FOLDER}/")}
     shipped.add(HEADER_FILE)
     included = {name for file in code.files.values() for name in file.includes}

@@ -25,8 +25,8 @@ class Definition(Schema, frozen=True):
 class WheelDefinition(Definition, frozen=True):
     """One check of a wheel, with what its users would see if it failed, and the usual fix.
 
-    If a `vital` one fails, the wheel is damaged, and no selection leaves that out.
-    One that is about `nvidia` does not apply to a wheel for AMD alone.
+    If a `vital` check fails, the wheel is damaged, and --select and --ignore cannot hide that.
+    A check marked `nvidia` does not apply to a wheel for AMD alone.
     """
 
     symptom: str
@@ -61,7 +61,7 @@ def group_of(check_id: str) -> str:
 
 
 def passed(check_id: str, message: str = "") -> Check:
-    """A pass, which says what the check is for unless there is more to say."""
+    """A pass, with the check's rule as its message unless another is given."""
     return Check(check_id, "pass", message or register()[check_id].rule)
 
 

@@ -32,7 +32,7 @@ _UNREADABLE = "no pack's record is readable"
 
 
 class Wanted(NamedTuple):
-    """A wheel that a set must hold. What is None may be anything."""
+    """A wheel that a set must hold. A field that is None matches anything."""
 
     cuda: Cuda | None
     python: Python | None
@@ -276,7 +276,7 @@ def _origin(wheel: Verified) -> str:
 
 
 def _mixed_cuda_versions(wheels: Sequence[Verified]) -> Iterator[str]:
-    """An exact version has no CUDA label, so its wheels may have been built for different CUDA versions."""
+    """Report each version whose wheels mix CUDA versions, as can happen when --wheel-version has no CUDA label."""
     cuda_versions: dict[str | None, set[Cuda]] = {}
     for wheel in wheels:
         if wheel.cuda_version is not None:

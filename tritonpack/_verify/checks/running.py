@@ -90,7 +90,7 @@ def require_programs(criteria: Criteria, targets: Iterable[WheelTarget]) -> None
 
 
 def unpacked_triton(wheel: Contents, catalog: Catalog) -> UnpackedTriton:
-    """What a sandbox needs to know of a wheel."""
+    """The facts about a wheel that a sandbox needs."""
     slots = {}
     for name, slot in wheel.slots.items():
         slots[name] = slot._replace(path=installed_path(slot.path))
@@ -254,7 +254,7 @@ def _features_to_try(
     criteria: Criteria,
     interpreter: Interpreter,
 ) -> Sequence[str]:
-    # What was measured of this very release stands. Only what is required of it is tried again.
+    # This release's measurements are trusted. Only the required features are tried again.
     if expected.measured or is_slow(interpreter):
         return criteria.machine.features
     return list(FEATURES)
@@ -265,7 +265,7 @@ def _extras_left_out(record: BuildRecord | None, interpreter: Interpreter) -> di
     reasons: dict[Extra, str] = {}
     if is_slow(interpreter):
         too_slow = f"this is not tried under {QEMU}, which is too slow"
-        # The profiler is only imported there, which is quick.
+        # Under QEMU the profiler is only imported, which is quick.
         reasons = {extra: too_slow for extra in Extra if extra is not Extra.PROFILER}
     if record and PROFILER in record.left_out:
         reasons[Extra.PROFILER] = f"--minimal left out {PROFILER}"

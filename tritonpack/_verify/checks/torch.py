@@ -26,7 +26,7 @@ class Offer(NamedTuple):
 
 
 class _Candidate(NamedTuple):
-    """A Triton that torch may or may not take, and where it installs."""
+    """A Triton that may or may not meet torch's pin, with its Python and platform."""
 
     project: str
     version: str
@@ -73,7 +73,7 @@ def check_tritons(offers: Sequence[Offer], torches: Sequence[Torch]) -> Check:
 
 
 def _beside(torch: Torch, offers: Sequence[Offer]) -> list[Offer]:
-    """The wheels that a torch has a pin for. If some install beside its own wheel, only those."""
+    """The wheels that a torch has a pin for: only those that install beside the torch wheel, if any do."""
     pinned = [offer for offer in offers if pins_any(torch, [offer.report])]
     return [offer for offer in pinned if torch.installs_beside(WheelTarget.of(offer.report.file))] or pinned
 

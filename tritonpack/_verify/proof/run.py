@@ -19,15 +19,15 @@ from .sandbox import Sandbox
 
 _HOPPER = Gpu.sm(90)
 
-_MAX_PROCESSES = 4  # Each one pays for importing Triton and hashing libtriton.
+_MAX_PROCESSES = 4  # Each process pays for importing Triton and hashing libtriton.
 _FOREIGN_PTXAS = "a cubin came out, but the wheel's own ptxas was not asked for this GPU"
-# As Triton reports a status such as 0xC0000005, where no script watches ptxas.
+# How Triton reports a crash status such as 0xC0000005 on Windows, where no script wraps ptxas.
 _WINDOWS_CRASH = re.compile(r"error code (32212\d{5}|-10737\d{5})")
 _HEADER_NOT_FOUND = re.compile(r"(?<![\w/])cuda\.h'?(: No such file| file not found)")
 
 
 class Extra(StrEnum):
-    """In the order in which they run. The last two leave their process unfit to compile."""
+    """The extras, in the order in which they run. The last two leave their process unable to compile."""
 
     ARGUMENTS = "arguments"
     DESCRIPTORS = "descriptors"
@@ -42,7 +42,7 @@ _NEED_NO_GPU = (Extra.PROFILER, Extra.INTERPRETER)
 
 
 class ExtraResult(NamedTuple):
-    """What became of one extra. `message` says what was done, why nothing was, or what failed."""
+    """The result of one extra. `message` says what was done, why nothing was, or what failed."""
 
     status: Literal["pass", "skip", "fail"]
     message: str
@@ -50,7 +50,7 @@ class ExtraResult(NamedTuple):
 
 @dataclass
 class Proof:
-    """What a proof saw. An error is empty where a step passed, and absent where it did not run."""
+    """A proof's results. An error is empty where a step passed, and absent where it did not run."""
 
     import_error: str = ""
     # The packages that the import got stubs for.
@@ -63,7 +63,7 @@ class Proof:
     header_tried: bool = False
     header_error: str = ""
     launch_errors: dict[Gpu, str] = field(default_factory=dict)
-    # The driver's calls that the launches came through.
+    # The driver API functions that the launches called.
     launch_calls: set[str] = field(default_factory=set)
     # Only the extras that no earlier failure kept from running.
     extra_results: dict[Extra, ExtraResult] = field(default_factory=dict)
@@ -76,19 +76,19 @@ class Proof:
 
     @property
     def abilities(self) -> Abilities:
-        """What the proof adds to a verdict."""
+        """The GPUs and features that the proof showed to work."""
         return Abilities(frozenset(self.compiled), self.features)
 
     @property
     def first_launch_error(self) -> str:
-        """What went wrong with the first launch that failed, if any did."""
+        """The error of the first launch that failed, or an empty string."""
         for error in self.launch_errors.values():
             if error:
                 return error
         return ""
 
     def error_of(self, extra: Extra) -> str:
-        """What went wrong with an extra, if anything did."""
+        """An extra's error, or an empty string."""
         result = self.extra_results.get(extra)
         if result is None or result.status != "fail":
             return ""
@@ -182,7 +182,7 @@ def _run(sandbox: Sandbox, steps: Sequence[str]) -> dict[str, Outcome]:
 
 def _add_kernel_errors(proof: Proof, sandbox: Sandbox, kernels: Mapping[Gpu, Outcome]) -> None:
     """Note, for each GPU, why the wheel's own tools did not compile the kernel."""
-    # A call that failed may have compiled. Without the driver module in the way, that can be told.
+    # A call that failed may still have compiled. A compile alone, without the driver module, shows whether it did.
     retries = [
         f"compile:{gpu}"
         for gpu, outcome in kernels.items()
@@ -245,7 +245,7 @@ def _extra_results(
     working: Sequence[Gpu],
     earlier: dict[str, Outcome],
 ) -> dict[Extra, ExtraResult]:
-    """What became of each extra. If its GPU turned out not to work, it gets one that does."""
+    """The result of each extra. If its GPU turned out not to work, the extra is run again on one that does."""
     steps = _extra_steps(wanted, working, sandbox.driver)
     not_yet_run = [step for step in steps.values() if step not in earlier]
     outcomes = earlier | _run(sandbox, not_yet_run)

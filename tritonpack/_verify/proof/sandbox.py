@@ -31,7 +31,7 @@ _KEPT_VARIABLES = re.compile(
     r"|SYSTEMROOT|SYSTEMDRIVE|WINDIR|COMSPEC|PATHEXT|USERNAME|PROCESSOR_ARCHITECTURE"
 )
 _ERROR_LINE = re.compile(
-    r": (fatal )?error:|\b(fatal|error) +:"  # As a C compiler says it, and as ptxas does.
+    r": (fatal )?error:|\b(fatal|error) +:"  # A C compiler's format, and ptxas's.
     r"|LLVM ERROR|Assertion `|cannot find -l"
 )
 _PTX_FILE = re.compile(r"/tmp/compile-ptx-[\w-]+,? ?")
@@ -183,7 +183,7 @@ class Sandbox:
         self._machines_compiler: list[str] = []
         if not triton.standalone:
             self._machines_compiler = require_c_compiler(interpreter)
-        if not self._on_windows:  # There the probe does the watching.
+        if not self._on_windows:  # On Windows the probe writes the logs itself.
             self._watch_programs(fetch_cross_compiler)
 
     def _watch_programs(self, fetch_cross_compiler: Callable[[], Path]) -> None:
@@ -218,7 +218,7 @@ class Sandbox:
             **probe.job,
             "standalone": self.triton.standalone,
             "emulated": self._is_emulated(),
-            # For the probe's own C. It is not watched, so only Triton's use of cuda.h is recorded.
+            # For the probe's own C code. This compiler is not logged, so only Triton's use of cuda.h is.
             "c_compiler": self._machines_compiler,
         }
         if "header" in self.triton.slots:

@@ -46,7 +46,7 @@ KernelSource = Script | CacheFolder
 
 
 class CompiledSource(NamedTuple):
-    """What became of one source. `stopped` gives, by GPU, why it did not reach its end."""
+    """The results for one script or cache folder. `stopped` gives, by GPU, why the run ended early."""
 
     source: KernelSource
     kernels: list[KernelResult]
@@ -61,7 +61,7 @@ class _GpuRun(NamedTuple):
 
 
 def find_kernels(path: Path) -> KernelSource:
-    """Tell a script from a cache folder, and list the kernels in the second."""
+    """Tell a script from a cache folder, and list a cache folder's kernels."""
     if path.is_file():
         return Script(path)
     if not path.is_dir():
@@ -83,7 +83,7 @@ def _script_with_arguments(text: Path) -> Script:
 
 
 class UserKernels(NamedTuple):
-    """Rehearses with the wheel in a sandbox. Its kernels are kept apart, by the `digest` of its contents."""
+    """Rehearses with the wheel in a sandbox. Each wheel has its own kernel cache, named by its content `digest`."""
 
     sandbox: Sandbox
     digest: str
@@ -109,7 +109,7 @@ class UserKernels(NamedTuple):
     def _rehearse_on(self, source: KernelSource, gpu: Gpu) -> _GpuRun:
         is_cache = isinstance(source, CacheFolder)
         description = self._description(gpu)
-        # A script's imports are the interpreter's own, so its packages are not hidden.
+        # A script imports the interpreter's own packages, so its probe is not isolated.
         probe = self.sandbox.simulated_probe("proof.user_kernels", is_cache, **users_package_variables())
         setting = Setting(
             driver={**self.sandbox.simulator.job, "gpu": description._asdict()},

@@ -28,7 +28,7 @@ def for_this_machine(compiler: tuple[Artifact, ...]) -> Artifact:
 
 
 def unpack(wheel: Path, folder: Path) -> None:
-    """Lay the compiler out, with its program at `PROGRAM`."""
+    """Unpack the compiler into `folder`, with its executable at `PROGRAM`."""
     with ZipReader(wheel) as archive:
         require_safe(archive)
         for name in filter(_NEEDED.fullmatch, archive.files):
