@@ -57,11 +57,11 @@ class MissingProgramError(TritonpackError):
 
 @contextmanager
 def system_errors_explained() -> Iterator[None]:
-    """Turn an error of the system's that nothing has explained into one with a hint."""
+    """Turn an OSError that nothing else has handled into an error with a hint."""
     try:
         yield
     except BrokenPipeError:
-        raise  # The reader has gone, and wants no message.
+        raise  # The pipe's reader has gone, and wants no message.
     except OSError as error:
         message = f"{error.strerror or error}."
         if error.filename:

@@ -6,7 +6,7 @@ from contextvars import ContextVar
 
 
 class Listener:
-    """Hears of progress, and ignores it. The command line subclasses it; any thread may call it."""
+    """Receives progress events, and ignores them. The command line subclasses it; any thread may call it."""
 
     def step(self, message: str) -> None:
         """A stage has started."""
@@ -26,13 +26,13 @@ _current = ContextVar("listener", default=_NOBODY)
 
 
 def current_listener() -> Listener:
-    """Who hears of a public function's progress: nobody, unless the command line has called it."""
+    """The listener for a public function's progress: a silent one, unless the command line is the caller."""
     return _current.get()
 
 
 @contextmanager
 def listening(listener: Listener) -> Iterator[None]:
-    """Let a listener hear of the public functions that the block calls."""
+    """Send the progress of the public functions that the block calls to a listener."""
     token = _current.set(listener)
     try:
         yield

@@ -1,4 +1,4 @@
-"""The base of every table that is read from a file."""
+"""The base class of every struct that is read from a file."""
 
 import msgspec
 

@@ -66,7 +66,7 @@ class Toolkit(NvidiaTables, frozen=True, kw_only=True):
         )
 
     def with_gpu_names(self, read: Callable[[], GpuNameTable]) -> "Toolkit":
-        """The same, knowing more GPUs by name. `read` is called only to look such a name up."""
+        """A copy that knows more GPUs by name. `read` is called only to look such a name up."""
         return _ToolkitWithGpuNames(**msgspec.structs.asdict(self), read_gpu_names=read)
 
     @property

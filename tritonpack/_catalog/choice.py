@@ -39,7 +39,7 @@ class Situation:
 
     `triton` is the version wanted: torch's pin, if there is one. Any other Triton must meet the
     `demands`. `cuda_version` is the user's earlier choice, which is kept if it is compatible.
-    `outside_cuda` is that of a ptxas that their environment variables name, which another Triton should
+    `outside_cuda` is the CUDA version of a ptxas that an environment variable names, which another Triton should
     accept too. Without `launch_fallback`, the launcher is to be left as it is.
     """
 
@@ -55,7 +55,7 @@ class Situation:
 
 
 class Choice(NamedTuple):
-    """A wheel to build. It is known to suit the machine only if `measured`."""
+    """A wheel to build. That it suits the machine is an estimate unless `measured`."""
 
     entry: CatalogEntry
     cuda_version: Cuda

@@ -48,7 +48,7 @@ def require_known_schema(schema: object, name: str, newest: int, error: type[Tri
 
 
 def load(path: Path, kind: type[T], max_bytes: int = MAX_DOCUMENT_BYTES, newest_schema: int = 1) -> T:
-    """Read a TOML or JSON file as a table of this kind."""
+    """Read a TOML or JSON file as a struct of type `kind`."""
     return convert(path, read(path, max_bytes, newest_schema), kind)
 
 
@@ -61,7 +61,7 @@ def read(path: Path, max_bytes: int = MAX_DOCUMENT_BYTES, newest_schema: int = 1
 
 
 def convert(path: Path, data: Any, kind: type[T]) -> T:
-    """Turn plain values into a table of this kind. Errors name `path` and the key at fault."""
+    """Turn plain values into a struct of type `kind`. Errors name `path` and the key at fault."""
     try:
         return msgspec.convert(data, kind)
     except msgspec.ValidationError as error:
@@ -71,20 +71,20 @@ def convert(path: Path, data: Any, kind: type[T]) -> T:
 
 
 def check_keys(path: Path, data: Any, kind: type) -> None:
-    """Refuse unknown keys and wrong types in a file that holds only some of a table."""
+    """Refuse unknown keys and wrong types in a file that holds only some of a struct's fields."""
     fault = _first_fault(data, kind, whole=False)
     if fault is not None:
         raise fault.as_error(path)
 
 
 def dump_json(document: object) -> bytes:
-    """Write a table as JSON. The same values always give the same bytes."""
+    """Write a struct as JSON. The same values always give the same bytes."""
     compact = msgspec.json.encode(document, order="deterministic")
     return msgspec.json.format(compact, indent=2) + b"\n"
 
 
 def _error(kind: type[TritonpackError], message: str, hint: str) -> TritonpackError:
-    if kind is BadWheelError:  # Its message is quoted inside another sentence.
+    if kind is BadWheelError:  # This error's message is quoted inside another sentence.
         return kind(message, hint)
     return kind(f"{message}.", hint)
 

@@ -27,7 +27,7 @@ T = TypeVar("T")
 
 
 class Discovered(NamedTuple):
-    """What a file that was not pinned turned out to be."""
+    """The hash and size of a download that no manifest pins."""
 
     sha256: str
     size: int
@@ -98,7 +98,7 @@ class Fetcher:
             except FullDiskError as error:
                 self._failures[artifact.sha256] = error
             except (FetchError, StorageError) as error:
-                # A cache that is only read-only has simply missed.
+                # A cache that is merely read-only counts as a miss, so this is a FetchError.
                 self._failures[artifact.sha256] = FetchError(error.message, error.hint)
         raise self._failures[artifact.sha256] from None
 

@@ -44,7 +44,7 @@ class Origin(Schema, frozen=True, kw_only=True):
 
     @property
     def key(self) -> str:
-        """What a manifest files this under. Any change to the origin changes it."""
+        """The origin's key in a manifest. Any change to the origin changes the key."""
         if self.sha256:
             return f"{self._location}#sha256={self.sha256}"
         return self._location

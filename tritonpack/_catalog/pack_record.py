@@ -55,7 +55,7 @@ class PackedGpu(msgspec.Struct, kw_only=True, frozen=True):
 
 
 class PackRecord(msgspec.Struct, kw_only=True):
-    """What a pack holds, and for whom.
+    """What a pack holds, and the Triton and GPUs that it is for.
 
     `kernels` gives the digests of each kernel's source.
     The `choices`, and the cache for that `torch`, apply only to the GPU model that they were `measured_on`.
@@ -84,7 +84,7 @@ class PackRecord(msgspec.Struct, kw_only=True):
 class VariantSums(msgspec.Struct):
     """The checksums of a variant's other files.
 
-    The last three are digests of what the key leaves out, as in `_guest/pack_runtime/inputs.py`.
+    `settings`, `values` and `ir` are digests of what the key leaves out, as in `_guest/pack_runtime/inputs.py`.
     """
 
     key: str

@@ -291,12 +291,12 @@ class CatalogEntry:
 
     @property
     def file_list_path(self) -> Path:
-        """Where the list of its published wheels' files belongs."""
+        """The path of the file list of the recipe's published wheels."""
         return _file_list_beside(self.manifest_path)
 
     @cached_property
     def file_list(self) -> FileList | None:
-        """The files of the published wheels that its manifest pins, if `lock` has listed them."""
+        """The files of the published wheels that the manifest pins, if `lock` has listed them."""
         pinned: set[str] = set()
         for origin in self.recipe.release:
             pinned.update(wheel.sha256 for wheel in self.manifest.inputs.get(origin.key, ()))

@@ -51,7 +51,7 @@ def best_link(
 ) -> "Link":
     """The newest wheel that meets a requirement. As with pip, a yanked one needs an exact pin.
 
-    One that `runs_here` may be pure, and has to suit this machine's C library too.
+    With `runs_here`, the wheel may be pure Python, and has to suit this machine's C library too.
     """
     is_exact = any(specifier.operator in ("==", "===") for specifier in requirement.specifier)
     local_tags = _tags_here(python) if runs_here else set()
@@ -59,7 +59,7 @@ def best_link(
     for link in links:
         if link.yanked and not is_exact:
             continue
-        with suppress(ValueError):  # It is not a wheel, or its Requires-Python cannot be read.
+        with suppress(ValueError):  # The file is not a wheel, or its Requires-Python cannot be read.
             _, version, build, wheel_tags = parse_wheel_filename(link.filename)
             made_for = WheelTarget.of(link.filename)
             if runs_here:

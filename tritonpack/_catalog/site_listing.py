@@ -26,7 +26,7 @@ _COMMIT_LABEL = re.compile(r"(^|\.)git\.?[0-9a-f]{4,}(\.|$)")
 # Sorts before every time. It is never stored or shown.
 _UNKNOWN_TIME = datetime.min.replace(tzinfo=UTC)
 
-# Pages are written to its folder, so no part of it may lead out of the site.
+# Pages are written to a wheel's folder, so no part of its path may lead out of the site.
 _WheelPath = Annotated[str, msgspec.Meta(pattern=r"\A\w+/\w[\w.-]*/\w[\w.+!-]*\Z")]
 
 _MAX_LISTING_BYTES = 200_000_000
@@ -86,7 +86,7 @@ class Published(Schema, frozen=True, kw_only=True):
 
     @property
     def names_a_commit(self) -> bool:
-        """Whether its version is like `3.6.0+git1a2b3c4d`, which says nothing of its age."""
+        """Whether the wheel's version is like `3.6.0+git1a2b3c4d`, which says nothing of its age."""
         return _COMMIT_LABEL.search(Version(self.version).local or "") is not None
 
     @property
@@ -168,7 +168,7 @@ class SiteListing(Schema, frozen=True):
     def with_wheels(self, new: Sequence[Published]) -> "SiteListing":
         """Add wheels, none of which may reuse a name in its index for other bytes.
 
-        One that is listed, or once was, keeps its first upload time, and stays yanked.
+        A wheel that is listed, or once was, keeps its first upload time, and stays yanked.
         """
         wheels = {wheel.path: wheel for wheel in self.wheels}
         known = self.removed | {wheel.path: wheel.sha256 for wheel in self.wheels}
@@ -282,7 +282,7 @@ def _require_distinct_addresses(wheels: Iterable[Published]) -> None:
 
 
 def _by_cuda_version(wheel: Published) -> tuple[bool, Cuda | None]:
-    """The packs of no CUDA version come last."""
+    """A sort key by CUDA version, with the packs that have none last."""
     if not wheel.has_cuda:
         return True, None
     return False, wheel.cuda_version

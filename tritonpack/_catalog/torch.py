@@ -77,7 +77,7 @@ def matching_torch(
 def torch_fit(catalog: Catalog, triton: str, cuda_version: Cuda, machine: Machine, platform: Platform) -> TorchFit:
     """How well torch goes with a wheel of this Triton.
 
-    Nothing counts against the recipe of a Triton whose torches the tables do not know.
+    A Triton whose torch releases are not in the tables gets the best rating.
     """
     releases = torches_pinning(catalog, triton)
     known = {series(build.torch) for build in catalog.torch_builds.builds}
@@ -93,7 +93,7 @@ def torch_fit(catalog: Catalog, triton: str, cuda_version: Cuda, machine: Machin
 
 @dataclass(frozen=True)
 class Torch:
-    """A torch and its requirements. `target` is that of its wheel, if it was named by one."""
+    """A torch and its requirements. `target` is its wheel's Python and platform, if it was read from a wheel."""
 
     version: str
     requirements: tuple[Requirement, ...]
@@ -161,7 +161,7 @@ class Torch:
             ) from None
 
     def _python_beside(self, target: WheelTarget) -> Python:
-        """A stable-ABI wheel supports several Pythons, and of those this torch's own counts."""
+        """The Python to evaluate markers for: this torch's own, if a stable-ABI wheel supports it among several."""
         if self.target and self.target.python and target.supports(self.target.python):
             return self.target.python
         return target.python or Python.running()

@@ -247,7 +247,7 @@ def _has_wheel(entry: CatalogEntry, platform: Platform) -> bool:
 
 
 def _range_of_releases(catalog: Catalog, platform: Platform) -> str:
-    """A further line that gives the torches whose Triton can be had."""
+    """An extra line of advice that gives the range of torch releases whose Triton is available."""
     torches: list[str] = []
     for entry in catalog.on(platform.system).entries:
         if _has_wheel(entry, platform):

@@ -20,7 +20,7 @@ _STATEMENT = re.compile(r"(?:-*> +)?(?:\d+ +)?(?:(?:raise|assert) |\w+ \+?= )")
 _PACKAGE = re.compile(rb"(?:site|dist)-packages[/\\]{1,2}(\w{1,60})")
 _MAX_GPU_MENTIONS = 20
 _GPU_MODEL = re.compile(rb"(?:NVIDIA|Tesla|GeForce|Quadro|RTX) ?[\w ()-]{2,50}")
-# Words before a version that is asked for, or on its way out.
+# Words that precede a version which is being required or uninstalled, and so is not the installed one.
 _NOT_INSTALLED = re.compile(
     rb"(?:requires|requirement|depends on|found for|Requires-Dist:|[Uu]ninstall(?:ing|ed)|existing installation:)"
     rb"\s+[`'\"]?(?:pytorch[-_])?\Z"
@@ -31,7 +31,7 @@ _CONTEXT_BYTES = 48
 # NVIDIA's inference server has the same name.
 _INFERENCE_SERVER = re.compile(rb"(?i)triton[ _-]?(?:server|client|inference)")
 _SYSTEM_SIGNS = {"windows": WINDOWS, "macos": MACOS, "linux": LINUX, "windows-likely": WINDOWS}
-# A log of so few lines is only the error, cut out of one that would have said whose it is.
+# A log of so few lines is only the error, without the context that would say which library raised it.
 _EXCERPT_LINES = 2
 _EXCERPT_BYTES = 2000
 # How far back the start of a line is looked for.
@@ -67,7 +67,7 @@ class LoggedMachine:
         return "triton-named" in self.signs and "other-compiler" not in self.signs
 
     def note(self, data: bytes, searcher: Searcher) -> None:
-        """Take in one more block."""
+        """Collect the facts and signs in one more block."""
         self._note_facts(data, searcher)
         self._note_installed(searcher)
         self._note_signs(data, searcher)
@@ -137,7 +137,7 @@ class LogScan:
         return self.machine.shows_triton or bool(_NAMES_TRITON.search(line))
 
     def is_conjecture(self, rule: Rule) -> bool:
-        """Whether a rule speaks of Triton, and the log does not."""
+        """Whether a rule is specific to Triton, and nothing in the log points to Triton."""
         return not rule.anywhere and not self.concerns_triton(rule)
 
     @property
@@ -216,7 +216,7 @@ def _matches(rule: Rule, block: Block, searcher: Searcher) -> list[re.Match[byte
 
 
 def _matches_of_template(template: str, data: bytes, searcher: Searcher) -> Iterator[re.Match[bytes]]:
-    """A template of the form `frame~error` matches the error only below that frame."""
+    """Each match of a template. One of the form `frame~error` matches the error only below that frame."""
     frame, _, error = template.rpartition("~")
     if not frame:
         return searcher.matches(error)
@@ -265,7 +265,7 @@ def _is_indented_under_a_frame(data: bytes, position: int) -> bool:
 def _under_frames(
     data: bytes, frames: Iterable[re.Match[bytes]], errors: Iterable[re.Match[bytes]]
 ) -> Iterator[re.Match[bytes]]:
-    """Those of the errors that have one of the frames above them, in the same traceback."""
+    """The errors that have one of the frames above them, in the same traceback."""
     frame_ends = [frame.end() for frame in frames]
     headers = [header.start() for header in re.finditer(re.escape(_TRACEBACK_HEADER), data)]
     for error in errors:

@@ -85,7 +85,7 @@ class Journal:
 
     @property
     def finished(self) -> bool:
-        """Whether its run came to an end."""
+        """Whether the journal's run finished."""
         return self._state.finished
 
     @property
@@ -105,24 +105,24 @@ class Journal:
 
     @property
     def is_unfinished(self) -> bool:
-        """Whether its run has begun to change the site, and has not come to an end."""
+        """Whether the journal's run has begun to change site-packages, and has not finished."""
         return bool(self.begun) and not self.finished
 
     @property
     def written_in(self) -> Path:
-        """Its folder, as the paths of its steps spell it."""
+        """The journal's folder, as the paths of its steps spell it."""
         return Path(self._state.written_in)
 
     @property
     def has_moved(self) -> bool:
-        """Whether the environment was moved or copied, so that the steps name another's files."""
+        """Whether the environment was moved or copied, so that the steps name another environment's files."""
         if not self.begun:
             return False
         return os.path.realpath(self.written_in) != os.path.realpath(self.folder)
 
     @property
     def saved_at(self) -> int:
-        """When it was last written, in nanoseconds by its file system's clock."""
+        """When the journal was last written, in nanoseconds by its file system's clock."""
         return (self.folder / _FILE).stat().st_mtime_ns
 
     def new_folder(self, purpose: str) -> Path:
@@ -191,14 +191,14 @@ class Journal:
         self._save()
 
     def path_when_abandoned(self) -> Path:
-        """Where `abandon` would keep its files."""
+        """Where `abandon` would keep the journal's files."""
         number = 1
         while os.path.lexists(self._kept_folder(number)):
             number += 1
         return self._kept_folder(number) / self.folder.name
 
     def abandon(self) -> None:
-        """Stop being a journal, with no step taken back and no file deleted."""
+        """Rename the folder so that it no longer counts as a journal. No step is undone and no file deleted."""
         _move(self.folder, self.path_when_abandoned())
 
     def _kept_folder(self, number: int) -> Path:
@@ -259,7 +259,7 @@ def contents_of(path: Path) -> str:
 
 
 def is_half_moved(step: Step) -> bool:
-    """Whether both ends of a step exist because the move stopped, not because a new file came."""
+    """Whether a step's source and target both exist because the move stopped, not because a new file came."""
     return _has_both_ends(step) and not _collides(Path(step.source), Path(step.target))
 
 
@@ -288,7 +288,7 @@ def _read_state(path: Path) -> _State:
     try:
         data = path.read_bytes()
     except FileNotFoundError:
-        # Its folder was being made or removed, and holds nothing of the user's.
+        # The journal's folder was being made or removed, and holds nothing of the user's.
         return _State()
     hint = "Upgrade tritonpack; or save what you need from that folder, and delete it."
     return parse_versioned_json(data, _State, name=str(path), newest_schema=1, error=StorageError, hint=hint)

@@ -61,12 +61,12 @@ class CondaPackage(msgspec.Struct):
 
     @property
     def public_channel(self) -> str | None:
-        """The name of the channel that it came from, if that is one that everybody can reach."""
+        """The name of the package's channel, if that is a public one."""
         found = _PUBLIC_CHANNEL.search(self.channel or "")
         return found.group(1) if found else None
 
     def rows_under(self, folder: str) -> dict[str, Row]:
-        """The hash of each of its files in a folder, by its path from there."""
+        """The hash of each of the package's files in a folder, by its path from there."""
         hashed = {file.path: file.row for file in self.paths_data.paths}
         start = f"{folder}/"
         inside = [path for path in self.files if path.startswith(start)]
@@ -130,12 +130,12 @@ class CondaPrefix:
 
     @property
     def is_writable(self) -> bool:
-        """Whether this user can have conda change it."""
+        """Whether this user can have conda change the environment."""
         return os.access(self.folder / _META, os.W_OK)
 
     @cached_property
     def pixi(self) -> PixiProject | None:
-        """Its project, if pixi made it."""
+        """The environment's pixi project, if pixi made it."""
         try:
             record = (self.folder / _META / "pixi").read_bytes()
             return msgspec.json.decode(record, type=PixiProject)
@@ -144,7 +144,7 @@ class CondaPrefix:
 
     @cached_property
     def tool(self) -> str:
-        """The command for the tool that changed it last, or else for one that this user has."""
+        """The command for the tool that last changed the environment, or else for one that this user has."""
         used = self._tools_in_history()
         for name in (*used, *_TOOLS):
             if shutil.which(name):
@@ -156,7 +156,7 @@ class CondaPrefix:
         return used[0] if used else "conda"
 
     def _tools_in_history(self) -> list[str]:
-        """The tools that have changed it, each once, the latest first."""
+        """The tools that have changed the environment, each once, the latest first."""
         try:
             history = (self.folder / _META / "history").read_text("utf-8", errors="replace")
         except OSError:

@@ -40,7 +40,7 @@ def find_engine(preferred: str | None) -> str:
 
 
 def _real_engine(engine: str) -> str:
-    """Fedora's `docker` runs podman, whose answers cibuildwheel would misread as Docker's."""
+    """The engine behind a command. Fedora's `docker` runs podman, whose output cibuildwheel would misread."""
     version = process.run([engine, "--version"], timeout=_ENGINE_TIMEOUT).output
     if "podman" in version.lower() and shutil.which("podman"):
         return "podman"

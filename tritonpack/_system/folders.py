@@ -24,7 +24,7 @@ CHECKSUMS_FILE = "SHA256SUMS"
 
 @contextmanager
 def storage_errors(action: str, hint: str) -> Iterator[None]:
-    """Turn the system's errors into one that says what could not be done."""
+    """Turn an OSError into a StorageError that says what could not be done."""
     try:
         yield
     except OSError as error:
@@ -56,7 +56,7 @@ def held(folder: Path, wait: bool = True) -> Iterator[bool]:
 
 @contextmanager
 def private_folder(parent: Path) -> Iterator[Path]:
-    """A temporary folder. If it can be locked and this process is killed, the next removes it."""
+    """A temporary folder. If it can be locked and this process is killed, the next run removes it."""
     parent.mkdir(parents=True, exist_ok=True)
     sweep(parent)
     while True:
@@ -101,7 +101,7 @@ def append_text(path: Path, text: str) -> None:
 
 
 def link_or_copy(file: Path, name: Path) -> None:
-    """Give a file a second name, or where its file system has none, a copy."""
+    """Hard-link a file, or copy it where the file system has no hard links."""
     try:
         os.link(file, name)
     except OSError:
@@ -110,7 +110,7 @@ def link_or_copy(file: Path, name: Path) -> None:
 
 def allows_programs(folder: Path) -> bool:
     """Whether programs can run from a folder's file system."""
-    if not hasattr(os, "ST_NOEXEC"):  # Only Linux has it.
+    if not hasattr(os, "ST_NOEXEC"):  # Only Linux has this flag.
         return True
     return not os.statvfs(folder).f_flag & os.ST_NOEXEC
 
@@ -165,7 +165,7 @@ def update_checksums(folder: Path, hashes: Mapping[str, str]) -> None:
 
 
 def _lock(descriptor: int, wait: bool) -> bool:
-    import fcntl  # Windows does not have it.
+    import fcntl  # Windows has no fcntl.
 
     if not wait:
         fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)

@@ -115,17 +115,17 @@ class Commit:
 
     @property
     def time(self) -> int:
-        """When it was committed, in seconds since 1970."""
+        """The commit time, in seconds since 1970."""
         answer = self._run("show", "--no-patch", "--no-show-signature", "--format=%ct", self.commit)
         return int(answer.output)
 
     def read(self, path: str) -> str | None:
-        """The text of one of its files, if it has that."""
+        """The text of a file in the commit, or None if there is no such file."""
         answer = self._run("show", f"{self.commit}:{path}")
         return answer.output if answer.ok else None
 
     def export(self, tree: Path) -> None:
-        """Write all its files to a folder."""
+        """Write all the commit's files to a folder."""
         # These attributes are for release archives; a build needs the commit as it is.
         (self._folder / "info").mkdir(exist_ok=True)
         (self._folder / "info" / "attributes").write_text("* -export-ignore -export-subst\n")

@@ -50,7 +50,7 @@ _MAX_SHORT_PARTS = 64
 
 
 class _ShortRangeError(requests.ConnectionError):
-    """A server sent a good part of a file, and may send the next when asked."""
+    """A server sent a valid but short range of a file, and may send the next when asked."""
 
 
 class _SystemTrust(requests.adapters.HTTPAdapter):
@@ -217,7 +217,7 @@ class Http:
                     done += output.write(chunk)
                     self._listener.transfer(name, done, size)
                     if size is not None and done > size:
-                        return  # It cannot match its hash; do not let it fill the disk.
+                        return  # The file cannot match its hash; do not let it fill the disk.
             _require_complete(response, done, size)
 
 
@@ -244,7 +244,7 @@ def remote_size(http: Http, url: str) -> int:
         with http.session.get(url, headers=headers, stream=True) as response:
             response.raise_for_status()
             size = size_of_whole(response)
-        # The download of a larger one is refused, with the reason.
+        # A larger file is left to the download, which refuses it with the reason.
         if not 0 < size <= MAX_UNPINNED_BYTES:
             raise RangesRefusedError
         return size
@@ -337,7 +337,7 @@ def _reason(error: requests.RequestException) -> str:
     if error.response is not None:
         return f"HTTP {error.response.status_code}"
     if isinstance(error, ValueError):
-        # Its text quotes a malformed address, which redact() may not know for one.
+        # The error's text quotes a malformed URL, which redact() may not recognise.
         return "the address, or pip's proxy or certificate setting, is not usable"
     root_cause = _with_causes(error)[-1]
     return shorten(redact(str(root_cause)), 200)

@@ -133,7 +133,7 @@ class Interpreter(NamedTuple):
 
     @property
     def has_headers(self) -> bool:
-        """Whether C modules can be compiled for it."""
+        """Whether the interpreter has the headers for compiling C modules."""
         include = Path(self.include)
         # Windows's Python calls the folder Include, which only Wine takes for include.
         lower_case = include.with_name(include.name.lower())
@@ -182,7 +182,7 @@ def with_headers(python: Python, named: Interpreter | None = None) -> Interprete
 
 
 def python_in(folder: Path) -> str | None:
-    """The interpreter of the environment in a folder. Links are kept: they make a venv."""
+    """The interpreter of the environment in a folder. Symlinks are not resolved, which would leave the venv."""
     for relative_path in _PATHS_IN_ENVIRONMENT:
         if found := _program(folder / relative_path):
             return os.path.abspath(found)
@@ -194,7 +194,7 @@ def locate(name: str, flag: str) -> str:
     path = Path(os.path.expanduser(name))
     found = python_in(path) if path.is_dir() else _program(path)
     if found is None:
-        found = shutil.which(f"python{name}")  # It may be a version, such as 3.12.
+        found = shutil.which(f"python{name}")  # The name may be a version, such as 3.12.
     if found is None:
         hint = f"Give {flag} an interpreter, such as .venv/bin/python."
         raise UsageError(f"There is no Python at {name}.", hint)
@@ -274,7 +274,7 @@ def _installed(minors: range, free_threaded: bool) -> Iterator[Interpreter]:
 
 
 def _programs_on_unix(minors: range, free_threaded: bool) -> Iterator[str]:
-    """For each version, those on PATH, and then those of pyenv, uv and manylinux."""
+    """For each version, the Pythons on PATH, and then those of pyenv, uv and manylinux."""
     home = os.path.expanduser("~")
     collections = (
         Path(os.environ.get("PYENV_ROOT") or os.path.join(home, ".pyenv"), "versions"),
@@ -289,7 +289,7 @@ def _programs_on_unix(minors: range, free_threaded: bool) -> Iterator[str]:
 
 
 def _programs_on_windows(minors: range) -> Iterator[str]:
-    """Those on PATH, and then those of python.org's installer and of uv."""
+    """The Pythons on PATH, and then those of python.org's installer and of uv."""
     yield from _all_on_path("python")
     local = Path(os.environ.get("LOCALAPPDATA", ""))
     for minor in minors:
@@ -322,7 +322,7 @@ def _describe(path: str, emulator: Emulator | None = None) -> Interpreter | None
     except (ValueError, IndexError, TypeError):
         return None
     if emulator is not None:
-        executable = path  # Its own name for itself may mean nothing outside the emulator.
+        executable = path  # The path that the interpreter reports may mean nothing outside the emulator.
     system = WINDOWS if sys_platform == "win32" else Platform.running().system
     platform = Platform(system, usual_arch_name(arch))
     include = host_path(include or "include", emulator)

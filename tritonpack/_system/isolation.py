@@ -22,7 +22,7 @@ _UNTRACEABLE_HINT = (
 class Isolation:
     """The runs of one command, each of which starts from the real files.
 
-    What they write goes under `folder`, but for the `exempt` paths. `scratch` must be one of those, and short.
+    Their writes go under `folder`, but for the `exempt` paths. `scratch` must be exempt, and a short path.
     """
 
     def __init__(self, folder: Path, scratch: Path, exempt: Sequence[Path]) -> None:
@@ -69,7 +69,7 @@ class Isolation:
 
 
 def _files_in(folder: Path) -> Iterator[Path]:
-    """Its regular files, but for Python's bytecode. The command may have left a folder read-only."""
+    """A folder's regular files, but for Python's bytecode. The command may have left a folder read-only."""
     folder.chmod(stat.S_IRWXU)
     for entry in list(os.scandir(folder)):
         if entry.is_dir(follow_symlinks=False) and entry.name != "__pycache__":

@@ -1,4 +1,4 @@
-"""Threads, for work that releases the interpreter: inflating, hashing, downloading, waiting."""
+"""Threads, for work that releases the GIL: inflating, hashing, downloading, waiting."""
 
 import os
 import queue
@@ -70,9 +70,9 @@ def both(first: Callable[[], T], second: Callable[[], R]) -> tuple[T, R]:
 
 
 def ahead(items: Iterable[T]) -> Iterator[T]:
-    """The same items, or the same error, made on another thread a few ahead of their use."""
+    """Yield the same items, or raise the same error, with another thread producing a few items ahead."""
     # SimpleQueue, unlike Queue, is safe when Ctrl-C arrives in the middle of a call. It has no
-    # limit, so the maker waits for a True in `go_on` after each item.
+    # limit, so the producer waits for a True in `go_on` after each item.
     made: queue.SimpleQueue[T | _End] = queue.SimpleQueue()
     go_on: queue.SimpleQueue[bool] = queue.SimpleQueue()
     for _ in range(_ITEMS_AHEAD):
@@ -106,7 +106,7 @@ def ahead(items: Iterable[T]) -> Iterator[T]:
 
 
 class _End(NamedTuple):
-    """What follows the last item, with the error that cut them short, if one did."""
+    """The sentinel after the last item, with the error that cut the items short, if one did."""
 
     error: BaseException | None = None
 

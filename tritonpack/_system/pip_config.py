@@ -54,7 +54,7 @@ class PipConfig:
 
 
 def _config_files() -> Iterator[Path]:
-    """The files that pip reads, from the weakest to the strongest."""
+    """The files that pip reads, from the lowest precedence to the highest."""
     named = os.environ.get("PIP_CONFIG_FILE")
     if named == os.devnull:
         return

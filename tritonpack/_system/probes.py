@@ -18,7 +18,7 @@ from .parallel import stop_if_interrupted
 
 _LOG_TAIL_BYTES = 1 << 16
 _POLL_SECONDS = 0.01
-# These are read as a process starts, which a probe does in another folder than the user's.
+# These variables are read as a process starts, and a probe starts in another folder than the user's.
 _FOLDER_LISTS = ("PYTHONPATH", "PYTHONHOME", "PYTHONUSERBASE", "LD_LIBRARY_PATH")
 
 
@@ -92,7 +92,7 @@ class Probe(NamedTuple):
 
         first_log = folder / "0.log"
         if self.emulator is not None and self.emulator.name == WINE:
-            # There, Python cannot start with a file as its output. It opens its log a moment later.
+            # Under Wine, Python cannot start with a file as its output. The probe opens its log a moment later.
             first_log = Path(os.devnull)
         command = [*self.launcher, *self._command(job_file)]
         env = self._environment()
@@ -144,7 +144,7 @@ def _reported_outcomes(folder: Path) -> list[Outcome]:
 
 
 def _from_any_folder(folders: str) -> str:
-    """A list of folders with none relative. An empty entry means the working folder."""
+    """Make each folder of a search path absolute. An empty entry means the working folder."""
     return os.pathsep.join(map(_absolute, folders.split(os.pathsep)))
 
 

@@ -30,7 +30,7 @@ class Result(NamedTuple):
 
     @property
     def ok(self) -> bool:
-        """Whether it succeeded."""
+        """Whether the program exited with status 0."""
         return self.code == 0
 
     @property
@@ -103,7 +103,7 @@ def run_until_silent(
     timeout: float,
     has_news: Callable[[], bool],
 ) -> int | None:
-    """A program's exit status, or None once it has had neither output nor news for a whole timeout."""
+    """A program's exit status, or None after a whole timeout with no output and `has_news` false."""
     with log.open("ab") as output, started(command, output, output, env=env) as child:
         written = 0
         deadline = time.monotonic() + timeout
@@ -118,9 +118,9 @@ def run_until_silent(
 
 
 def kill_all_with(variable: str, value: str) -> None:
-    """Kill every process that was started with this in its environment. Only Linux can list them."""
+    """Kill every process that was started with `variable=value` in its environment. Only Linux can list them."""
     entry = os.fsencode(f"{variable}={value}")
-    for _ in range(_MAX_SWEEPS):  # One of them may fork while the others are being killed.
+    for _ in range(_MAX_SWEEPS):  # A process may fork while the others are being killed.
         marked = [int(folder.name) for folder in Path("/proc").glob("[0-9]*") if _has(folder, entry)]
         if not marked:
             return
@@ -160,5 +160,5 @@ def _communicate(process: subprocess.Popen[bytes], timeout: float | None) -> tup
 def _has(folder: Path, entry: bytes) -> bool:
     try:
         return entry in (folder / "environ").read_bytes().split(b"\0")
-    except OSError:  # It has ended, or is another user's.
+    except OSError:  # The process has ended, or is another user's.
         return False

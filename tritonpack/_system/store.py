@@ -22,7 +22,7 @@ _guard = threading.Lock()
 
 # A new layout gets a new folder, so that releases can share one cache.
 _LAYOUT = "v1"
-# Apart, so that CI can share downloads between jobs and keep each job's base wheels by themselves.
+# Separate folders, so that CI can share downloads between jobs and cache each job's base wheels apart.
 _FILE_FOLDERS = ("downloads", "cores")
 _WORK_FOLDERS = ("git", "compiler", "logs", "partial", "fixes", "wine", "scans", "kernels", "written", "replaced")
 _SECONDS_IN_A_DAY = 86400
@@ -42,7 +42,7 @@ _runs: list[_Run] = []
 
 @contextmanager
 def protecting_cache_entries() -> Iterator[None]:
-    """Make the block one run. It leaves no mark in a cache that it does not use."""
+    """Keep the cache entries that the block uses from being pruned. An unused cache gets no marker."""
     with ExitStack() as cleanup:
         run = _Run(cleanup, caches=set())
         _runs.append(run)
@@ -104,7 +104,7 @@ class Store:
         self._checked: set[str] = set()
 
     def writing(self) -> AbstractContextManager[None]:
-        """Turn the system's errors into one that names the cache."""
+        """Turn an OSError into a StorageError that names the cache."""
         return storage_errors(
             f"write to the cache in {self.root}",
             "Run `tritonpack cache prune`, or set TRITONPACK_CACHE_DIR to a writable folder with room.",
@@ -128,7 +128,7 @@ class Store:
     @contextmanager
     def lock(self, key: str) -> Iterator[None]:
         """Let one process do the work for `key` while the others wait for its result."""
-        # This is slow to load, and a run that finds all it needs in the cache takes no lock.
+        # filelock is slow to import, and a run that finds all it needs in the cache takes no lock.
         from filelock import FileLock
 
         lock = FileLock(self.folder("locks") / key)
@@ -148,7 +148,7 @@ class Store:
         return self.home / "downloads" / sha256
 
     def has(self, sha256: str) -> bool:
-        """Whether a file is there, whole or not."""
+        """Whether the cache has a file, intact or not."""
         return self._path(sha256).is_file()
 
     def get(self, sha256: str) -> Path | None:
@@ -169,7 +169,7 @@ class Store:
         return path
 
     def put(self, file: Path, name: str, sha256: str | None = None, made_here: bool = False) -> str:
-        """Move `file`, which must be inside the cache, to its address."""
+        """Move `file`, which must be inside the cache, to the path that its SHA-256 gives it."""
         sha256 = sha256 or sha256_file(file)
         with self.writing():
             os.utime(file)

@@ -1,4 +1,4 @@
-"""What Windows does otherwise: it has no process groups to kill, and cannot lock a folder."""
+"""Workarounds for Windows, which has no process groups to kill and cannot lock a folder."""
 
 import ctypes
 import hashlib

@@ -150,13 +150,13 @@ class Needs(NamedTuple):
 
     @property
     def assemblers(self) -> tuple[str, ...]:
-        """The names of the assemblers that it calls."""
+        """The names of the assemblers that the Triton calls."""
         if self.second_ptxas_from is None:
             return (PTXAS,)
         return ASSEMBLERS
 
     def assembler_for(self, gpu: Gpu) -> str:
-        """The assembler that it sends this GPU's kernels to."""
+        """The assembler that the Triton uses for this GPU's kernels."""
         if self.second_ptxas_from is not None and gpu.number >= self.second_ptxas_from:
             return SECOND_PTXAS
         return PTXAS
@@ -200,7 +200,7 @@ def shows_needs(path: str) -> bool:
 
 
 def read_source(path: str, data: bytes) -> SourceFile:
-    """Take from one such file all that is asked of it later."""
+    """Extract all that is needed later from a file that `shows_needs`."""
     text = "\n" + data.decode("utf-8-sig", "replace").replace("\r\n", "\n")
     behaviours = {behaviour for behaviour in _AMD_BEHAVIOURS if behaviour.value in text}
     ptx_rule = ""
@@ -237,7 +237,7 @@ class TritonCode:
 
     @cached_property
     def amd_backend(self) -> str | None:
-        """The folder of its backend for AMD's GPUs, if it has one."""
+        """The folder of the Triton's AMD backend, if it has one."""
         if any(path.startswith(f"{AMD_BACKEND}/") for path in self.paths):
             return AMD_BACKEND
         if any(path.startswith(f"{OLD_AMD_BACKEND}/lib/bitcode/") for path in self.paths):
@@ -246,22 +246,22 @@ class TritonCode:
 
     @property
     def vendors(self) -> list[Vendor]:
-        """The makers of the GPUs that it has a backend for."""
+        """The GPU vendors that the Triton has a backend for."""
         backends = {Vendor.NVIDIA: self.layout, Vendor.AMD: self.amd_backend}
         return [vendor for vendor, backend in backends.items() if backend]
 
     @cached_property
     def is_for_windows(self) -> bool:
-        """Whether its libtriton is a Windows library."""
+        """Whether libtriton is a Windows library."""
         return any(path.startswith("_C/libtriton") and path.endswith(".pyd") for path in self.paths)
 
     def has(self, behaviour: Behaviour) -> bool:
-        """Whether any of its files shows this behaviour."""
+        """Whether any of the Triton's files shows this behaviour."""
         return any(behaviour in file.behaviours for file in self.files.values())
 
     @property
     def version(self) -> str:
-        """The `__version__` that it gives itself."""
+        """The `__version__` in the Triton's source."""
         for file in self.files.values():
             if file.version:
                 return file.version
@@ -269,7 +269,7 @@ class TritonCode:
 
     @cached_property
     def layout(self) -> Layout | None:
-        """Where it looks for NVIDIA's files; None if it has no NVIDIA backend."""
+        """Where the Triton looks for NVIDIA's files; None if it has no NVIDIA backend."""
         if any(path.startswith(f"{NEW_FOLDER}/") for path in self.files):
             shared = self.has(Behaviour.SHARES_ONE_PTXAS)
             return Layout(f"{self.package}/{NEW_FOLDER}", self.needs.assemblers, shared)
@@ -281,7 +281,7 @@ class TritonCode:
 
     @cached_property
     def needs(self) -> Needs:
-        """What it asks of an assembler, a header and a driver."""
+        """What the Triton requires of an assembler, a header and a driver."""
         ptx_rule = self._ptx_rule()
         has_plain_launch = self.has(Behaviour.CALLS_PLAIN_LAUNCH)
         return Needs(
@@ -323,12 +323,12 @@ class TritonCode:
 
     @property
     def takes_ptxas_from_path(self) -> bool:
-        """Whether it looks on PATH for an assembler that it lacks, as conda-forge's builds do."""
+        """Whether the Triton looks on PATH for an assembler that it lacks, as conda-forge's builds do."""
         return self.has(Behaviour.SEARCHES_PATH) or self.has(Behaviour.SEARCHES_PATH_BY_KNOB)
 
     @property
     def prebuilt_modules(self) -> list[str]:
-        """The C modules that it loads ready-made. If there are any, it needs no C compiler."""
+        """The C modules that the Triton loads prebuilt. If there are any, it needs no C compiler."""
         modules = {
             Behaviour.LOADS_PREBUILT_DRIVER: standalone.DRIVER_MODULE,
             Behaviour.LOADS_PREBUILT_LAUNCHER: standalone.LAUNCHER_MODULE,
@@ -337,7 +337,7 @@ class TritonCode:
 
     @property
     def driver_source(self) -> str | None:
-        """The C file that it compiles before its first launch, where that is a file of its own."""
+        """The C file that the Triton compiles before its first launch, where that is a file of its own."""
         if self.has(Behaviour.COMPILES_DRIVER_C):
             return f"{NEW_FOLDER}/driver.c"
         if self.has(Behaviour.COMPILES_CUDA_C):
@@ -345,7 +345,7 @@ class TritonCode:
         return None
 
     def ptxas_variable(self, assembler: str) -> str:
-        """The environment variable that overrides one of its assemblers."""
+        """The environment variable that overrides one of the Triton's assemblers."""
         name = assembler.upper()
         if self.is_for_windows and self.has(Behaviour.NAMES_VARIABLE_WITH_EXE):
             name += ".EXE"

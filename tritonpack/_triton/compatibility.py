@@ -29,7 +29,7 @@ class Cause(Enum):
     ASSEMBLER = auto()  # Triton cannot work with that ptxas at all.
     GPU = auto()
     MATMUL = auto()  # A GPU before Ampere, on which simpler kernels may still compile.
-    DRIVER = auto()  # It cannot load the kernels, or lacks the call that launches them.
+    DRIVER = auto()  # The driver cannot load the kernels, or lacks the call that launches them.
     FEATURE = auto()
 
 
@@ -117,8 +117,8 @@ class Triton(NamedTuple):
 class _Evidence(NamedTuple):
     """What a Triton is expected to support, and on what grounds.
 
-    It is `measured` unless it is an estimate. It is `proven` if a proof ran with these very
-    assemblers, so that nothing else can speak against those that it used.
+    `measured` is false for an estimate. `proven` is true if a proof ran with these very
+    assemblers, in which case nothing else can rule out an assembler that the proof used.
     """
 
     abilities: Abilities
@@ -305,14 +305,14 @@ class Compatibility:
         evidence: _Evidence,
         refused: Collection[str],
     ) -> Iterator[Incompatibility]:
-        """One for each wanted GPU that is not supported, unless a refused assembler explains that."""
+        """An incompatibility for each wanted GPU that is not supported, unless a refused assembler explains that."""
         for gpu in self._gpus_not_using(refused, machine.gpus):
             if gpu not in evidence.abilities.gpus:
                 cuda_version = assemblers.get(self._assembler_for(gpu))
                 yield self._why_unsupported(gpu, cuda_version, evidence.measured)
 
     def _why_unsupported(self, gpu: Gpu, cuda_version: Cuda | None, measured: bool) -> Incompatibility:
-        """`cuda_version` is that of the GPU's assembler, or None if the wheel has no usable one."""
+        """Why a GPU is unsupported. `cuda_version` is its assembler's, or None if the wheel has no usable one."""
         assembler = self._assembler_for(gpu)
         shown = self.tables.describe(gpu)
         row = self.tables.row(gpu)
@@ -339,7 +339,7 @@ class Compatibility:
     def _driver_incompatibilities(
         self, assemblers: Mapping[str, Cuda], machine: Machine, supported: Abilities
     ) -> Iterator[Incompatibility]:
-        """One for each CUDA version that is too new for the driver, on the GPUs wanted or else supported."""
+        """An incompatibility for each CUDA version too new for the driver, on the GPUs wanted or else supported."""
         if machine.driver is None:
             return
         cuda_versions = self._cuda_by_gpu(assemblers, machine.gpus or supported.gpus)
@@ -367,7 +367,7 @@ class Compatibility:
         supported: Abilities,
         measured: bool,
     ) -> Iterator[Incompatibility]:
-        """One for each wanted feature that was not measured, or that a GPU in question lacks."""
+        """An incompatibility for each wanted feature that was not measured, or that a GPU in question lacks."""
         gpus = gpus_in_question(machine.gpus, supported.gpus)
         for feature in machine.features:
             if feature not in supported.features:

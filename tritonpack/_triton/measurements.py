@@ -41,7 +41,7 @@ class Support(Schema, frozen=True):
             raise ValueError("give either gpus (the CUDA version works) or error (it does not)")
 
     def about(self, features: Sequence[str]) -> "Support":
-        """The result had only these features been tried."""
+        """The result as it would be if only these features had been tried."""
         return msgspec.structs.replace(self, lacks=_only_about(features, self.lacks))
 
 
@@ -66,7 +66,7 @@ class Upstream(Schema, frozen=True):
     amd_lacks: dict[str, tuple[str, ...]] = {}
 
     def about(self, features: Sequence[str]) -> "Upstream":
-        """The result had only these features been tried."""
+        """The result as it would be if only these features had been tried."""
         tried = tuple(features)
         if set(features) == set(FEATURES):
             tried = ()
@@ -95,7 +95,7 @@ class Upstream(Schema, frozen=True):
     def _tried_features(self) -> tuple[str, ...]:
         if self.tried:
             return self.tried
-        # If it names no feature at all, none was measured.
+        # If the recipe names no feature at all, none was measured.
         if not self.features:
             return ()
         return FEATURES
@@ -119,7 +119,7 @@ class Abilities(NamedTuple):
 
 
 class Measurements(NamedTuple):
-    """Everything measured of one release. It is `borrowed` if another's wheel was measured."""
+    """Everything measured of one release. `borrowed` is true if another release's wheel was measured."""
 
     name: str
     version: str

@@ -1,4 +1,4 @@
-"""Finding, among what a package's files import and define, the imports that lead nowhere."""
+"""Finding a package's unresolved imports, from what its files import and define."""
 
 import re
 import sys
@@ -103,7 +103,7 @@ class ImportGraph:
                 yield imported._replace(module=self._absolute(imported.module, path))
 
     def _submodules(self, imported: Import) -> list[str]:
-        """Those of an import's names that are Python files of the package."""
+        """The names in an import that are Python files of the package."""
         candidates = [f"{imported.module}.{name}" for name in imported.names]
         return [name for name in candidates if name in self._paths]
 

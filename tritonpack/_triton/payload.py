@@ -28,7 +28,7 @@ AMD_BACKEND = "backends/amd"
 # Triton 2 was built for one vendor or the other. AMD's builds keep their files here.
 OLD_AMD_BACKEND = "third_party/rocm"
 AMD_DEVICE_LIBRARIES = ("ocml.bc", "ockl.bc")
-# Compiled, with that header, before the first launch.
+# driver.c is compiled, with this header, before the first launch.
 AMD_DRIVER_FILES = ("driver.c", "include/hip/hip_runtime.h")
 AMD_CODE_GENERATOR_FILE = "libtriton_amd_codegen.so"
 AMD_LINKER = "llvm/bin/ld.lld"
@@ -143,7 +143,7 @@ _PATTERNS = {
 
 
 def optional_parts(paths: Iterable[str]) -> dict[OptionalPart, tuple[str, ...]]:
-    """Those of a package's files that are optional, by the part that they make up."""
+    """A package's optional files, by the part that they make up."""
     ordered = sorted(paths)
     found = {}
     for part, pattern in _PATTERNS.items():

@@ -59,7 +59,7 @@ class TorchBuild(Schema, frozen=True, kw_only=True):
 
 
 def _runs_on(built: int, gpu: int) -> bool:
-    """Machine code also runs on the later GPUs of its generation."""
+    """Whether machine code for `built` runs on `gpu`. It also runs on the later GPUs of its generation."""
     if built in _JETSONS or gpu in _JETSONS:
         return gpu in (built, _RENAMED.get(built))
     return built // 10 == gpu // 10 and built <= gpu

@@ -52,7 +52,7 @@ def bitcode_has_symbol(bitcode: bytes, name: str) -> bool:
 
 
 class ToolScanner:
-    """Finds the text of `--version` in one of NVIDIA's programs, and any hole that a bad copy has left."""
+    """Finds the text of `--version` in one of NVIDIA's programs, and any long run of zeros left by a bad copy."""
 
     def __init__(self) -> None:
         self.version: str | None = None
@@ -110,7 +110,7 @@ def _banner_version(data: bytes) -> str | None:
 
 
 def _header_version(data: bytes) -> str | None:
-    """CUDA_VERSION is 12080 for 12.8."""
+    """The version that a cuda.h defines. CUDA_VERSION is 12080 for 12.8."""
     found = re.search(rb"#[ \t]*define[ \t]+CUDA_VERSION[ \t]+(\d{4,5})\b", data)
     if not found:
         return None

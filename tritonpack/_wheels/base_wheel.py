@@ -55,7 +55,7 @@ class BaseWheel:
     def _read_code(
         self, package: str, known: Mapping[str, SourceFile] = {}, changed: Collection[str] = ()
     ) -> TritonCode:
-        """Read the files that show what it needs. `known` ones are reused unless `changed`."""
+        """Read the files that show what the Triton needs. `known` ones are reused unless `changed`."""
         members = (self.archive.files.keys() - self._removed) | self._replaced.keys()
         paths = paths_inside(package, members)
         files = {}

@@ -45,7 +45,7 @@ _MAX_NAME_BYTES = 256
 _NEEDED_LIBRARY = "4xIII"
 _NEEDED_VERSION = "8xII"
 
-# The marks lie among the symbols and strings, which come before LLVM's code and debug information.
+# A binding library's marks lie among the symbols and strings, before LLVM's code and debug information.
 _ABI_SEARCH_BYTES = 96 << 20
 # Enough to hold a mark that is split between two chunks.
 _OVERLAP = 32
@@ -65,7 +65,7 @@ _SYMBOL_TABLE_BYTES = 24 << 20
 
 @dataclass
 class Binary:
-    """A program or library. It is `whole` if nothing that its headers name is cut off."""
+    """A program or library. `whole` is true if nothing that its headers name is cut off."""
 
     system: str
     arch: str = "unknown"
@@ -76,7 +76,7 @@ class Binary:
 
     @property
     def platform(self) -> Platform:
-        """Where it runs: an ELF file is taken for Linux's, and a PE file for Windows's."""
+        """The binary's platform: an ELF file is taken for Linux's, and a PE file for Windows's."""
         return Platform(self.system, self.arch)
 
 
@@ -305,7 +305,7 @@ class BuiltFor(NamedTuple):
 
 
 class PythonScanner:
-    """Looks for the marks that pybind11 and nanobind leave."""
+    """Finds which Python a module was built for, from the strings (marks) that pybind11 and nanobind leave."""
 
     def __init__(self) -> None:
         self._bytes_left = _ABI_SEARCH_BYTES
@@ -328,7 +328,7 @@ class PythonScanner:
         if answer.oldest:
             self._bytes_left = 0
         else:
-            # It is nanobind, and the newer call may yet come in the same table.
+            # The module uses nanobind, and the newer call may yet come in the same table.
             self._bytes_left = min(self._bytes_left, _SYMBOL_TABLE_BYTES)
 
     def _search(self, data: bytes) -> None:
@@ -341,7 +341,7 @@ class PythonScanner:
 
     @property
     def built_for(self) -> BuiltFor | None:
-        """The answer, if the marks give one."""
+        """The Pythons that can load the module, if the marks tell."""
         if _PYBIND11 in self._marks:
             if len(self._minors) != 1:
                 return None

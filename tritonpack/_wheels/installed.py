@@ -30,7 +30,7 @@ class Distribution(NamedTuple):
         return f"{self.name} {self.version}"
 
     def owns(self, package: str) -> bool:
-        """Whether it installed a package itself, as against a plug-in inside it."""
+        """Whether the distribution installed a package itself, as against a plug-in inside that package."""
         return f"{package}/__init__.py" in self.files
 
 

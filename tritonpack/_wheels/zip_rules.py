@@ -1,4 +1,4 @@
-"""What a ZIP's directory alone can show to be wrong. Each rule returns its offenders."""
+"""Faults that a ZIP's directory and headers show, with no member unpacked. Each rule returns its offenders."""
 
 import re
 import stat
@@ -113,7 +113,7 @@ def stray_bytes(archive: ZipReader) -> list[str]:
         try:
             end = archive.local_header(member).data_offset + member.compress_size
         except DamagedZipError:
-            return locations  # disagreeing_headers() names it.
+            return locations  # disagreeing_headers() reports this member.
         expected_offsets = {end}
         if member.flag_bits & HAS_DESCRIPTOR:
             expected_offsets = {end + size for size in _DESCRIPTOR_BYTES}

@@ -146,7 +146,7 @@ class ZipWriter:
 
     def _write_zip64_end(self, count: int, size: int, start: int) -> None:
         offset = self._offset
-        length = _ZIP64_END_RECORD.size - 12  # It counts neither the signature nor itself.
+        length = _ZIP64_END_RECORD.size - 12  # The length counts neither the signature nor itself.
         versions = (_ZIP64_VERSION, _ZIP64_VERSION)  # Made by, and needed to read.
         record = _ZIP64_END_RECORD.pack(b"PK\x06\x06", length, *versions, count, count, size, start)
         disk_count = 1

@@ -24,7 +24,7 @@ class Automatic(Action, frozen=True):
 
 
 class MakeExecutable(Automatic, frozen=True):
-    """Let a program run."""
+    """Set a file's executable bits."""
 
     path: str
 

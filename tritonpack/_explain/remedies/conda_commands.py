@@ -41,5 +41,5 @@ def remove(prefix: CondaPrefix, package: CondaPackage) -> Run:
 
 
 def _change(prefix: CondaPrefix, verb: str, *argv: str) -> Run:
-    # A question would take the next pasted line for its answer.
+    # Without --yes, a prompt would take the next pasted line for its answer.
     return Run((prefix.tool, verb, "--yes", "--prefix", str(prefix.folder), *argv))

@@ -102,7 +102,7 @@ class _Csh(Shell):
 
 class _PowerShell(Shell):
     def quote(self, word: str) -> str:
-        # It takes typographic quotes for quotes too.
+        # PowerShell treats typographic quotes as quotes too.
         return "'" + re.sub("['\u2018-\u201b]", r"\g<0>\g<0>", word) + "'"
 
     def command(self, *argv: str) -> str:
@@ -286,7 +286,7 @@ class Terminal:
 
 
 def _leaving_the_rest_to_fix(remedy: actions.Remedy) -> actions.Remedy:
-    """Put one run of `fix` in place of the automatic steps that follow the user's last."""
+    """Put one run of `fix` in place of the automatic steps that follow the last manual step."""
     manual = [index for index, step in enumerate(remedy) if isinstance(step, actions.Manual)]
     if not manual:
         return remedy

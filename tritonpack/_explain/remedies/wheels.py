@@ -89,7 +89,7 @@ def published_wheel(catalog: Catalog, situation: Situation) -> Remedy:
     entry = catalog.on(situation.platform.system).of_series(situation.triton or "")
     if entry is not None:
         if entry.recipe.misrecorded:
-            return new_wheel(catalog, situation)  # Upstream's would fail its proof.
+            return new_wheel(catalog, situation)  # Upstream's wheel would fail its proof.
         if entry.recipe.system != LINUX and _is_recipe_of(entry, version):
             version = entry.recipe.version  # The last post-release.
     if version and upstream_suits(catalog, replace(situation, triton=version)):
@@ -115,7 +115,7 @@ def new_torch(catalog: Catalog, situation: Situation) -> Remedy:
 def _triton_after_torch(catalog: Catalog, situation: Situation, stack: Stack) -> Remedy:
     """Install the Triton for a new torch; no step if the one that torch brings will do."""
     after = replace(situation, triton=stack.wheel.entry.recipe.version)
-    if after.platform.system != LINUX:  # There torch brings no Triton with it.
+    if after.platform.system != LINUX:  # Only on Linux does torch bring a Triton with it.
         return published_wheel(catalog, after)
     if upstream_suits(catalog, after):
         return ()

@@ -22,9 +22,9 @@ from .environment import Environment
 from .results import CheckResult, passed, problem, skipped
 
 _ENOUGH_BYTES = 50 << 20
-# A hash, as each release has spelt one. Other things in a cache's folder are not checked.
+# An entry's name: a hash, in any release's encoding. Other things in a cache's folder are not checked.
 _ENTRY = re.compile(r"[0-9a-f]{32}|[0-9a-f]{64}|[A-Z2-7]{52}|[\w-]{42}[AEIMQUYcgkosw048]")
-# A cache may hold millions, and lie on NFS.
+# A cache may hold millions of entries, and be on NFS.
 _NEWEST_ENTRIES = 2000
 _NEVER_EMPTY = (".json", ".cubin", ".hsaco", ".so", ".pyd")
 # Lists the files of a compiled kernel, which Triton then reads in place of compiling again.
@@ -60,7 +60,7 @@ def _named_by(variable: str, default: Path) -> Path:
 
 
 def _user(env: Environment) -> str:
-    """The user's name, as Inductor puts it in a folder's."""
+    """The user's name, as Inductor writes it in the name of its cache folder."""
     if env.user:
         return re.sub(r'[\\/:*?"<>|]', "_", env.user)
     uid = os.getuid() if hasattr(os, "getuid") else 0
@@ -153,7 +153,7 @@ def _check_contents(env: Environment, driver_is_broken: bool) -> CheckResult:
         needed += modules.needed
         stale |= modules.errors
     elif not stale:
-        # A module compiled against such a driver does not load, however often it is set aside.
+        # A module compiled against a broken driver does not load, however often it is set aside.
         return skipped("cache.contents", "the cached modules can be checked once system.libcuda is fixed")
     if not stale:
         return passed("cache.contents", f"nothing is stale among the {len(files)} newest files")

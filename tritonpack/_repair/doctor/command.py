@@ -71,7 +71,7 @@ def show_diagnosis(found: Diagnosis) -> Iterator[str]:
 
 
 def with_status(checks: Iterable[Check], status: Status) -> list[Check]:
-    """The checks that ended so."""
+    """The checks that have this status."""
     return [check for check in checks if check.status == status]
 
 
@@ -104,7 +104,7 @@ def remedies(checks: Iterable[Check], title: str) -> Iterator[str]:
 
 
 def what_was_not_tried(checks: Sequence[Check]) -> Iterator[str]:
-    """Keep a clean result from being taken for a kernel that ran."""
+    """Say if no kernel was launched, so that a clean result is not taken to mean that one ran."""
     for check in with_status(checks, "skip"):
         if check.id == "gpu.launch":
             yield one_line(f"No kernel was launched: {check.message}.")

@@ -32,7 +32,7 @@ from .installed import conda_owner
 from .reinstall import situation_of
 from .results import CheckResult
 
-# Before that, conda-forge has no package with a ptxas.
+# Before this CUDA version, conda-forge has no package with a ptxas.
 _FIRST_MAJOR_WITH_PTXAS = 12
 # These checks need another Triton or ptxas. Reinstalling the same package fixes any other.
 _VERSION_CHECKS = ("fit.", "install.torch", "install.requirements")
@@ -52,7 +52,7 @@ def adapt_to_conda(env: Environment, found: Sequence[CheckResult]) -> list[Check
 def reinstall_package(prefix: CondaPrefix, package: CondaPackage, damaged: Sequence[Path] = ()) -> Remedy:
     """Install a package again.
 
-    A file that was changed in place is as damaged in conda's cache, which it is linked to.
+    A file that was changed in place is also damaged in conda's cache, to which it is hard-linked.
     """
     again = conda_commands.reinstall(prefix, package)
     for file in damaged:
@@ -142,12 +142,12 @@ class _Rewriter:
             Note("A wheel, which brings its own ptxas, can take the place of conda's Triton once that is removed."),
             conda_commands.remove(self._prefix, triton),
             *remedy,
-            # With a step of the user's last, those above are written out and not left to `fix`,
+            # Ending with a manual step has the steps above printed as commands and not left to `fix`,
             # whose second run could not tell which version had been here.
             RUN_DOCTOR,
         )
         if not self._env.code.takes_ptxas_from_path:
-            return [by_wheel]  # It has its own ptxas, which no other package changes.
+            return [by_wheel]  # This Triton bundles its ptxas, which no other package changes.
         by_conda = self._suitable_triton(wheel)
         if not by_conda:
             return [by_wheel]

@@ -169,7 +169,7 @@ class Environment:
 
     @cached_property
     def owners(self) -> list[Distribution]:
-        """Those of the claimants that installed a whole Triton, and not only a plug-in."""
+        """The distributions that installed a whole Triton in `triton/`, and not only a plug-in."""
         return [claimant for claimant in self.claimants if claimant.owns("triton")]
 
     @property
@@ -315,7 +315,7 @@ class Environment:
 
     @property
     def nvidia_gpus(self) -> list[Gpu]:
-        """Those of the machine's GPUs that are NVIDIA's."""
+        """The machine's NVIDIA GPUs."""
         return [gpu for gpu in self.machine.gpus if gpu.vendor is Vendor.NVIDIA]
 
     @cached_property

@@ -38,7 +38,7 @@ def why_incompatible(env: Environment, name: str, cuda: Cuda) -> str | None:
 
 
 def _verdict(env: Environment, cuda_versions: dict[str, Cuda]) -> Verdict:
-    """The verdict on these assemblers, for those of the machine's GPUs that go to them."""
+    """The verdict on these assemblers, for the machine's GPUs whose kernels they assemble."""
     assembler_for = env.code.needs.assembler_for
     gpus = [gpu for gpu in env.machine.gpus if gpu.vendor is Vendor.AMD or assembler_for(gpu) in cuda_versions]
     if not gpus:

@@ -17,7 +17,7 @@ from .python_path import is_from_python_path, remove_from_python_path
 from .reinstall import meets_pin, required_version
 from .results import NO_SAFE_TRITON, CheckResult, passed, problem, skipped
 
-# The interpreter keeps a number as an array of one element, which NumPy 2.4 no longer converts.
+# Triton's interpreter keeps a number as an array of one element, which NumPy 2.4 no longer converts.
 _NUMPYS_REFUSAL = "only 0-dimensional arrays can be converted"
 _OLDER_NUMPY = "numpy<2.4"
 

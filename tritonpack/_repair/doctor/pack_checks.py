@@ -147,7 +147,7 @@ def _other_builds(env: Environment, record: PackRecord, digests: dict[str, Outco
 
 
 def _digest_with_torchs_ptxas(env: Environment, target: str) -> str | None:
-    """A program that uses torch.compile may get torch's own ptxas for all its kernels."""
+    """The assembler digest with torch's own ptxas, which a program that uses torch.compile may get for all kernels."""
     if env.torch is None:
         return None
     chosen = env.run_probe("doctor.environment", "torch-ptxas", torch=str(env.torch))

@@ -17,7 +17,7 @@ from ..._explain.remedies.actions import (
 )
 from .results import CheckResult
 
-# Without these a Triton that compiles its own modules cannot be proven.
+# Unless these checks pass, a Triton that compiles its own C modules cannot be proven.
 _NEEDED_BY_PROOF = ("system.compiler", "system.python-h")
 
 
@@ -93,7 +93,7 @@ def _remedies_to_apply(found: Sequence[CheckResult]) -> dict[str, Remedy]:
 
 
 def _automatic_part(remedies: Sequence[Remedy]) -> Remedy:
-    """The first remedy that needs nothing of the user; else the first one, up to a step of theirs."""
+    """The first fully automatic remedy; else the first remedy, up to its first manual step."""
     for remedy in remedies:
         if is_automatic(remedy):
             return remedy

@@ -20,7 +20,7 @@ _VARIABLE = "PYTHONPATH"
 
 
 def is_from_python_path(env: Environment, package: Path | None) -> bool:
-    """Whether a package's folder is found only because PYTHONPATH names the one around it."""
+    """Whether a package's folder is found only because PYTHONPATH names its parent."""
     if package is None or any(_is_entry_for(str(site), package) for site in env.sites):
         return False
     return any(_is_entry_for(entry, package) for entry in _entries())

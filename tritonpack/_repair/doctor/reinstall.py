@@ -31,7 +31,7 @@ def required_version(env: Environment) -> str | None:
 def meets_pin(env: Environment, owner: Distribution) -> bool:
     """Whether an owner has the version that torch, or else another package, asks for.
 
-    Its name does not count, since a fork of that release works as well.
+    The distribution's name does not count, since a fork of that release works as well.
     """
     if env.pinned_version is None and required_version(env) is not None:
         return not unmet(env.constraints, owner.version)
@@ -127,7 +127,7 @@ def installed_base(env: Environment) -> Distribution | None:
     if env.upstream_owner is not None and meets_pin(env, env.upstream_owner):
         return None
     if env.triton_is_from_conda:
-        return None  # Its binaries are tied to conda's libraries, and would make no wheel.
+        return None  # conda's binaries are tied to conda's libraries, and would make no wheel.
     for owner in env.owners:
         if meets_pin(env, owner) and all(is_nvidia_file(path) for path in env.damage(owner)):
             return owner

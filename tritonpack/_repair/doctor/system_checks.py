@@ -302,7 +302,7 @@ def _linker_cache(ldconfig: str) -> list[str]:
 def _tritons_search(env: Environment) -> list[str] | None:
     """The folders that this Triton gives the linker; None where it gives up first."""
     if env.code.has(Behaviour.ASKS_WHEREIS):
-        # It answers with the name that it was asked for, and then each path.
+        # whereis prints the name that it was asked for, and then each path.
         answer = process.run(["whereis", "libcuda.so"], timeout=30).output
         return [os.path.dirname(path) for path in answer.split()[1:]]
     if not env.code.has(Behaviour.READS_LIBCUDA_PATH):

@@ -30,7 +30,7 @@ class Trouble(Enum):
 class Assembler(NamedTuple):
     """A ptxas that Triton will call, and the `variable` that named it, if one did.
 
-    It has a `cuda` if it runs, and otherwise a `trouble`.
+    `cuda` is set if the ptxas runs, and otherwise `trouble` is.
     """
 
     path: Path

@@ -121,7 +121,7 @@ def _check_condas_assembler(env: Environment, prefix: CondaPrefix, name: str, as
 
 
 def _check_absent_second(env: Environment, name: str) -> CheckResult:
-    """conda has no program of the second assembler's name, which only the newest GPUs go to."""
+    """Check for ptxas-blackwell, which conda does not install and only the newest GPUs need."""
     check_id = f"{name}.used"
     needs = env.code.needs
     gpus = [gpu for gpu in env.nvidia_gpus if needs.assembler_for(gpu) == name]

@@ -86,7 +86,7 @@ def _check_cuda(env: Environment) -> CheckResult:
 def _installed_build(env: Environment, architectures: str | None) -> TorchBuild | None:
     """torch's build, if it is for CUDA.
 
-    Its GPUs are the `architectures` that torch names; else those on record; else all of its CUDA's.
+    The build's GPUs are the `architectures` that torch names; else those on record; else all that its CUDA supports.
     """
     found = re.match(r"\d\d?\.\d\d?", env.torch_facts.get("cuda") or "")
     if found is None:

@@ -45,7 +45,7 @@ def _undo(site: Path, python: str, dry_run: bool) -> FixReport:
 
 
 def _require_other_site_settled(env: Environment, destination: Destination) -> None:
-    """A half-changed site would mislead every check, even if this run would not write there."""
+    """Refuse if the other site-packages has an unfinished `fix`, which would mislead every check."""
     flag = "with --user"
     if destination.is_user_site:
         flag = "without --user"

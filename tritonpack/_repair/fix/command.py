@@ -103,7 +103,7 @@ def _is_worth_showing(check: Check, report: FixReport) -> bool:
 
 
 def _steps_taken(report: FixReport) -> Iterator[str]:
-    """A step is done only if every check that asked for it now passes."""
+    """List the steps taken. One counts as done only if every check that asked for it now passes."""
     not_cured = set(report.not_cured)
     done = [step for step in report.plan if not_cured.isdisjoint(step.checks)]
     in_vain = [step for step in report.plan if step not in done]

@@ -44,7 +44,7 @@ class Destination:
 
     @property
     def site(self) -> Path:
-        """Its site-packages."""
+        """The destination's site-packages."""
         return Path(self.scheme["platlib"])
 
     @property
@@ -61,7 +61,7 @@ class Destination:
         return any(path.parent.resolve().is_relative_to(folder) for folder in folders)
 
     def holds_triton(self, env: Environment) -> bool:
-        """Whether the Triton that the environment uses is this site's."""
+        """Whether the Triton that the environment uses is in this site-packages."""
         return env.triton is not None and env.triton.parent.resolve() == self.site.resolve()
 
     def read_only_error(self, env: Environment) -> UsageError:
@@ -91,7 +91,7 @@ class Destination:
             if result.status != "fail" or not _is_in_triton(outside, env):
                 reason = Note(f"{outside} is outside {self.site}, so `fix` leaves it alone.")
                 return (reason, Note("`tritonpack doctor` gives the step to take by hand."))
-            # Another's Triton is not ours to repair, but an intact one here can hide it.
+            # A Triton outside the destination cannot be repaired, but an intact one here can shadow it.
             remedy = restore(env)
         if wheel_of(remedy) and self._is_hidden(env):
             return self._why_hidden(env)

@@ -63,17 +63,17 @@ class KeptWheel:
 
     @property
     def version(self) -> str:
-        """Its whole version, with the CUDA label."""
+        """The wheel's whole version, with the CUDA label."""
         return self.filename.split("-")[1]
 
     @property
     def marker(self) -> str:
-        """Where it installs. Without this, the project would no longer install on a Mac."""
+        """The environment marker for the wheel. Without it, the project would no longer install on a Mac."""
         return marker_for([self.filename])
 
     @property
     def platform(self) -> Platform:
-        """Its system and CPU."""
+        """The wheel's operating system and CPU."""
         return WheelTarget.of(self.filename).platform
 
 
@@ -147,7 +147,7 @@ def _lock_files(env: Environment) -> Iterator[tuple[Path, LockKind]]:
 
 
 def _project_folders(env: Environment) -> list[Path]:
-    """This folder, the one around the environment, and the top of the project that holds either."""
+    """The working folder, the environment's parent, and the root of the project that holds either."""
     here = Path.cwd()
     candidates = [here, env.prefix.parent]
     if project := _project_above(here):

@@ -32,7 +32,7 @@ class PlannedStep(msgspec.Struct):
 
     @property
     def can_be_undone(self) -> bool:
-        """Whether `fix --undo` takes it back."""
+        """Whether `fix --undo` reverses this step."""
         return self.action not in (TAKE_BACK, ABANDON)
 
 
@@ -41,7 +41,7 @@ Confirm = Callable[[Diagnosis, Sequence[PlannedStep]], bool]
 
 @dataclass(frozen=True, kw_only=True)
 class FixOptions:
-    """What `fix` was asked."""
+    """The options of one run of `fix`."""
 
     environment: EnvironmentChoice = EnvironmentChoice()
     dry_run: bool = False
@@ -53,7 +53,7 @@ class FixReport(msgspec.Struct, kw_only=True):
     """The result of `fix`.
 
     `checks` are doctor's, from after the last change. Any failure there is left to the user.
-    The steps of `plan` were taken if `changed`. `declined` are those of a later plan that got a no.
+    The steps of `plan` were taken if `changed`. `declined` are the steps of a later plan that the user refused.
     `not_cured` are the checks that failed or asked for a step, and were not seen to work after.
     `backup` is the folder that `--undo` restores from.
     """
@@ -115,7 +115,7 @@ def _effect_on_packs(action: actions.InstallTriton, env: Environment) -> str:
     text = ""
     for record in (pack.record for pack in env.packs if pack.record is not None):
         if not any(requires(record, owner.name, owner.version) for owner in env.owners):
-            continue  # `pack.triton` already warns of it.
+            continue  # `pack.triton` already warns of this pack.
         needed = record.triton
         is_same_name = canonicalize_name(action.name) == canonicalize_name(needed.distribution)
         is_same_release = is_same_name and without_cuda_label(action.version) == without_cuda_label(needed.version)
@@ -158,7 +158,7 @@ def _where_triton_goes(env: Environment, destination: Destination) -> str:
 
 
 def _cache_entries(entries: Iterable[str]) -> str:
-    """Name every cache: it lies outside the environment, and others may use it too."""
+    """Describe entries by cache. Each cache is named, since it is outside the environment and may be shared."""
     by_cache: dict[Path, list[str]] = {}
     for entry in map(Path, entries):
         by_cache.setdefault(entry.parent, []).append(entry.name)

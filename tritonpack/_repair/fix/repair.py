@@ -50,7 +50,7 @@ class Repair:
         self._report = FixReport(ok=False, python=inspector.chosen.path)
         self._lock = ExitStack()
         self._has_tried_lock = False
-        self._is_locked = False  # It stays so on a file system without locks.
+        self._is_locked = False  # Stays false on a file system without locks.
         self._journal: Journal | None = None
         self._taken: set[Automatic] = set()
         self._examinations: list[list[CheckResult]] = []
@@ -219,7 +219,7 @@ class Repair:
             raise self._destination.read_only_error(env)
 
     def _require_new_triton_is_imported(self, env: Environment) -> None:
-        """The search path foretells this, but an import hook can overrule it."""
+        """Raise unless Python imports the new Triton. The search path predicts that, but an import hook can win."""
         has_installed = any(isinstance(action, InstallTriton) for action in self._taken)
         if has_installed and env.triton is not None and not self._destination.holds_triton(env):
             raise UsageError(

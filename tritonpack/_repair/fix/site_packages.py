@@ -21,7 +21,7 @@ from ..journal import SET_ASIDE_MARK, Journal, Step, contents_of
 
 
 class Changes:
-    """Gathers steps. Until the journal takes them, only its own folder is written to."""
+    """Gathers steps for a journal. Until they are carried out, only the journal's folder is written to."""
 
     def __init__(self, journal: Journal, scheme: Mapping[str, str], python: str) -> None:
         self.steps: list[Step] = []
@@ -133,7 +133,7 @@ class Changes:
 
     def _is_shared_folder(self, target: Path) -> bool:
         """Whether a folder is to be added to, and not put in place as a whole."""
-        # Two wheels of one round may both need these, so they are made as part of neither.
+        # Two wheels of one round may both need these folders, so they are created as part of neither.
         if target in (Path(self._scheme["scripts"]), self._site, *self._site.parents):
             return True
         return target.is_dir() and self._is_there(target)

@@ -21,7 +21,7 @@ JOURNAL_CHECK = "install.journal"
 
 
 def site_to_undo(env: Environment, destination: Destination) -> Path:
-    """The site that has this environment's latest `fix`.
+    """The site-packages that has this environment's latest `fix`.
 
     The user site counts too if the environment uses its Triton, or cannot be written to.
     """
@@ -40,7 +40,7 @@ def site_to_undo(env: Environment, destination: Destination) -> Path:
 
 
 def undo_last(site: Path, python: str, dry_run: bool) -> FixReport:
-    """Take back a site's last `fix`."""
+    """Undo the last `fix` in a site-packages."""
     report = FixReport(ok=True, python=python)
     journal = Journal.last(site)
     if journal is None:
@@ -74,7 +74,7 @@ def require_undoable(journal: Journal) -> None:
 
 
 def notes_on_kept(journal: Journal) -> list[str]:
-    """Where undoing put what was in its way."""
+    """A note for each path in which an undo saved files that were in its way."""
     return [f"What had changed since that `fix` is kept in {path}." for path in journal.kept]
 
 
@@ -94,7 +94,7 @@ def settle_unfinished(journal: Journal, step: PlannedStep) -> None:
     if step.action == ABANDON:
         journal.abandon()
     else:
-        require_undoable(journal)  # The question may have waited a long time.
+        require_undoable(journal)  # The prompt may have waited a long time for its answer.
         journal.undo()
 
 
@@ -140,7 +140,7 @@ def _why_not_undoable(journal: Journal) -> str | None:
 
 
 def _path_in_environment(step: Step) -> Path:
-    """The end of a step that is in the environment. The other is in the journal's folder."""
+    """Of a step's source and target, the one in the environment. The other is in the journal's folder."""
     if step.contents:
         return Path(step.target)
     return Path(step.source)
@@ -153,7 +153,7 @@ def _unexpected_paths(journal: Journal, site: Path) -> Iterator[Path]:
         if path.parent != site or path.name == "__pycache__":
             continue
         if path == _path_in_environment(last):
-            # This step may be half done, so either of its ends may hold the files.
+            # This step may be half done, so either its source or its target may hold the files.
             at_source = os.path.lexists(last.source)
             at_target = os.path.lexists(last.target)
             is_lost = not at_source and not at_target

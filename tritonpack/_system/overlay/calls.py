@@ -37,7 +37,7 @@ class Calls:
         }
 
     def handle(self, tracee: Tracee) -> None:
-        """Raises the OSError that the call is to fail with."""
+        """Redirect or answer one system call. Raises the OSError that the call is to fail with."""
         call = BY_NUMBER[tracee.number]
         self._handlers[call.effect](tracee, call)
 
@@ -59,7 +59,7 @@ class Calls:
         return self._view.resolve(path.rstrip(b"/"), follow)
 
     def _target(self, tracee: Tracee, call: Syscall, follow: bool | None = None) -> bytes:
-        """The file that a call would change. A link in /proc may lead to any of the user's."""
+        """The file that a call would change. A link in /proc may lead to any of the user's files."""
         found = self._resolve(tracee, call, follow)
         if found is None:
             raise error(errno.ENOENT)
@@ -81,7 +81,7 @@ class Calls:
         return found
 
     def _stat(self, tracee: Tracee, call: Syscall) -> None:
-        """Python finds a module that was just written only if its folder's time has changed."""
+        """Handle stat. A changed folder needs a new mtime, or Python would miss a module that was just written."""
         found = self._read(tracee, call)
         changed_at = found and self._view.changed_at(found.path)
         if not changed_at or call.path is None:
@@ -98,7 +98,7 @@ class Calls:
         tracee.on_return = set_time
 
     def _execute(self, tracee: Tracee, call: Syscall) -> None:
-        """The kernel looks for a script's interpreter by itself, and would miss one that the command has made."""
+        """Handle exec. The kernel finds a script's interpreter by itself, and would miss one that the command made."""
         found = self._read(tracee, call)
         if (
             found is None
@@ -253,7 +253,7 @@ def _set_address(tracee: Tracee, path: bytes) -> None:
 
 
 def _take_dirents(entries: list[tuple[bytes, int]], position: int, room: int) -> bytes:
-    """As many entries from the end of the list as fit. Their kinds are left for the caller to ask."""
+    """As many entries from the end of the list as fit. Their d_type is unknown, so the caller has to stat them."""
     data = bytearray()
     while entries:
         name, inode = entries[-1]

@@ -1,4 +1,4 @@
-"""Starting the tracer, and then becoming the command under it, so that the command's status is this process's."""
+"""Starting the tracer, and then exec'ing the command under it, so that the command's status is this process's."""
 
 import ctypes
 import json
@@ -18,7 +18,7 @@ from .syscalls import seccomp_filter
 from .tracee import Tracee, checked, libc, ptrace
 from .view import RefusedError, View
 
-# Mark a call's return; follow fork, vfork, clone and exec; hear from the filter; and kill all if the tracer dies.
+# Mark a call's return; follow fork, vfork, clone and exec; get seccomp events; and kill all if the tracer dies.
 _TRACE_OPTIONS = 0x1 | 0x2 | 0x4 | 0x8 | 0x10 | 0x80 | 0x100000
 _EVENT_SECCOMP, _EVENT_STOP = 7, 128
 _RETURNED = signal.SIGTRAP | 0x80
@@ -39,7 +39,7 @@ def main() -> NoReturn:
             raise OSError(0, "this CPU is neither x86_64 nor aarch64")
         _start_tracer(job)
         checked(libc.prctl(_SET_NO_NEW_PRIVS, 1, 0, 0, 0))
-        # Python has changed these two, and may have added to the environment.
+        # Python has changed these two signals' handlers, and may have added to the environment.
         for number in (signal.SIGPIPE, signal.SIGXFSZ):
             signal.signal(number, signal.SIG_DFL)
         with open("/proc/self/environ", "rb") as file:
@@ -62,7 +62,7 @@ def _report(journal: str, event: str, error: OSError) -> None:
 
 
 def _start_tracer(job: Job) -> None:
-    """The tracer is no child of the command, which might wait for it, and lasts as long as any descendant."""
+    """Fork the tracer. It is no child of the command, which might wait for it, and lasts as long as any descendant."""
     command = os.getpid()
     owner = os.getppid()
     from_tracer, to_command = os.pipe()
@@ -97,7 +97,7 @@ def _end_with(owner: int) -> None:
 
 
 def _forbid_writes_outside(paths: Sequence[str]) -> None:
-    """Have Landlock block what the tracer misses. Its first version would refuse every rename between two folders."""
+    """Have Landlock block what the tracer misses. ABI 1 is not used: it refuses every rename between two folders."""
     version = libc.syscall(_LANDLOCK_CREATE, None, 0, 1)
     if version < 2:
         return
@@ -127,7 +127,7 @@ def _trace(job: Job) -> None:
             if not os.WIFSTOPPED(status):
                 continue
             number, event = os.WSTOPSIG(status), status >> 16
-            with suppress(ProcessLookupError, FileNotFoundError):  # It was killed meanwhile.
+            with suppress(ProcessLookupError, FileNotFoundError):  # The thread was killed meanwhile.
                 if event == _EVENT_SECCOMP:
                     stopped = Tracee(thread)
                     _handle(calls, stopped, job.journal)
@@ -136,13 +136,13 @@ def _trace(job: Job) -> None:
                 elif number == _RETURNED and stopped is not None:
                     stopped.finish()
                 elif event == _EVENT_STOP and number != signal.SIGTRAP:
-                    ptrace(tracee.LISTEN, thread)  # A signal has stopped it, and it stays so.
+                    ptrace(tracee.LISTEN, thread)  # A signal has stopped the thread, which stays stopped.
                 else:
                     ptrace(tracee.CONTINUE, thread, data=0 if event else number)
 
 
 def _next_stop() -> tuple[int, int]:
-    """Calls come in bursts, and waking a core that has gone to sleep costs more than handling one."""
+    """Wait for a thread to stop, polling first: calls come in bursts, and waking a core costs more than a call."""
     for _ in range(_POLLS):
         thread, status = os.waitpid(-1, _ALL_THREADS | os.WNOHANG)
         if thread:

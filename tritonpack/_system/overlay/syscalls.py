@@ -1,4 +1,4 @@
-"""The system calls that name a file, what each does to it, and the filter that stops them."""
+"""The system calls that name a file, what each does to it, and the seccomp filter that traps them."""
 
 import platform
 import struct
@@ -30,7 +30,7 @@ class Syscall(NamedTuple):
     """A call's number on each CPU, and the positions of its arguments.
 
     A `path` starts at the folder `at`. With no `path`, `at` is the file itself. `flags` are the AT_* flags, or for
-    OPEN the O_* ones. Unless those say otherwise, it `follows` a symbolic link at the end of its path.
+    OPEN the O_* ones. Unless the flags say otherwise, the call `follows` a symbolic link at the end of its path.
     """
 
     x86_64: int

@@ -64,7 +64,7 @@ def _transfer(request: int, thread: int, kind: int, buffer: "ctypes.Array[ctypes
 
 
 class Tracee:
-    """One call. Its handler may change `arguments`, `answer` it, or ask to be called `on_return` with its result."""
+    """One system call. Its handler may change `arguments`, `answer` it, or ask for its result with `on_return`."""
 
     def __init__(self, thread: int) -> None:
         self.thread = thread
@@ -82,7 +82,7 @@ class Tracee:
         return ctypes.c_int(self.arguments[position]).value
 
     def read(self, address: int, size: int) -> bytes:
-        """Bytes of its memory, or fewer where that ends."""
+        """Read `size` bytes of the thread's memory, or fewer where the mapping ends."""
         memory = os.open(f"/proc/{self.thread}/mem", os.O_RDONLY)
         try:
             return os.pread(memory, size, address)
@@ -96,18 +96,18 @@ class Tracee:
         return self.read(self.arguments[position], _PATH_MAX).partition(b"\0")[0]
 
     def write(self, address: int, data: bytes) -> None:
-        """Change its memory."""
+        """Write to the thread's memory."""
         with open(f"/proc/{self.thread}/mem", "r+b", buffering=0) as memory:
             os.pwrite(memory.fileno(), data, address)
 
     def push(self, data: bytes) -> int:
-        """Put bytes and a NUL where the thread keeps nothing during a call, and return their address."""
+        """Put bytes and a NUL on the thread's stack, below the red zone, and return their address."""
         self._free_stack = (self._free_stack - len(data) - 1) & ~15
         self.write(self._free_stack, data + b"\0")
         return self._free_stack
 
     def path_of(self, descriptor: int) -> bytes:
-        """Where one of its open files, or its working folder, really is."""
+        """The real path of one of the thread's open files, or of its working folder."""
         if descriptor == AT_FDCWD:
             return os.readlink(b"/proc/%d/cwd" % self.thread)
         try:
@@ -116,7 +116,7 @@ class Tracee:
             raise error(errno.EBADF) from None
 
     def answer(self, result: int) -> None:
-        """Have the call return this, and do nothing."""
+        """Skip the system call, and have it return `result`."""
         self._answer = result
 
     def resume(self) -> bool:

@@ -40,7 +40,7 @@ class View:
     def __init__(self, upper: bytes, exempt: Sequence[bytes]) -> None:
         self._upper = upper
         self._exempt = tuple(path + b"/" for path in (b"/proc", *exempt))
-        # For these, and for all below them, only `upper` counts. One that is not there has been removed.
+        # For these paths and all below them, only `upper` counts. One that `upper` lacks has been removed.
         self._taken: set[bytes] = set()
         # The real folders that have such a path somewhere below them.
         self._changed_folders: set[bytes] = set()
@@ -74,7 +74,7 @@ class View:
         if path == self._upper:  # The kernel names a copy by its real path, and the command may pass that on.
             return Resolved(b"", True)
         is_diverted = folder.is_diverted or path in self._taken
-        if follow and not path.startswith(b"/proc/"):  # Its links lead elsewhere for each process.
+        if follow and not path.startswith(b"/proc/"):  # The links in /proc lead elsewhere for each process.
             try:
                 target = os.readlink(self.real(path) if is_diverted else path)
             except OSError:
@@ -143,7 +143,7 @@ class View:
         return self.real(path)
 
     def to_change(self, path: bytes) -> bytes:
-        """Get ready for a change to a file's mode, times, size or links. A real folder's own are never seen."""
+        """Get ready for a change to a file's mode, times, size or links. A change to a real folder is never seen."""
         if not self._is_writable_in_place(path) and stat.S_ISDIR(os.lstat(self.real(path)).st_mode):
             return self.folder_for_new_files(path)
         self._copy_up(path)
@@ -205,13 +205,13 @@ class View:
             self._changed_folders.add(path)
 
     def _forget_folders(self) -> None:
-        """Any folder may have been reached through a link or a folder that has gone."""
+        """Clear the cache of resolved folders: any may have been reached through a link or folder that has gone."""
         self._folders = {b"": self._folders[b""]}
 
     def _copy_up(self, path: bytes, with_contents: bool = True) -> None:
         if self._is_writable_in_place(path):
             return
-        os.lstat(path)  # Its absence is the command's own error.
+        os.lstat(path)  # If the file is missing, the command gets this error.
         if self._upper.startswith(path + b"/"):
             raise RefusedError(path, "it holds tritonpack's cache")
         self.folder_for_new_files(_parent(path))

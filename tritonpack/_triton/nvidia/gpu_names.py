@@ -73,7 +73,7 @@ class GpuNames:
             gpus = self._matches(_join(words[:count]))
             if not gpus:
                 continue
-            # Its own architecture would have been read with the name, so this is another model.
+            # The model's own architecture would have been read with the name, so this is another model.
             if rest and rest[0] in self._architectures.values():
                 return None
             return _only(gpus)

@@ -97,7 +97,7 @@ class _Convention(NamedTuple):
         return source
 
 
-# By the fingerprint of Triton's own launcher, against which tests/real/test_launcher.py holds each.
+# Keyed by the fingerprint of Triton's own launcher, against which tests/real/test_launcher.py checks each.
 _CONVENTIONS = {
     "37ead103b5bd": _Convention(  # 3.0 and 3.1
         Call(flags=0, scratch=0, cluster_dims=True, plain=True, careful=False),
@@ -257,7 +257,7 @@ def _launcher_replacement(driver: str, fingerprint: str) -> tuple[str, str]:
 
 
 def _require_usual_flags(driver: str) -> None:
-    """No release compiles driver.c with flags of its own. A fork's could change what it does."""
+    """Refuse a fork that compiles driver.c with flags of its own, which could change it. No release does."""
     utils_class = driver.partition(_UTILS_CLASS)[2].partition("\nclass ")[0]
     if "ccflags=" in utils_class:
         raise UsageError(

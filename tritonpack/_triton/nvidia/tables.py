@@ -27,7 +27,7 @@ class GpuRow(Schema, frozen=True):
         return Gpu.sm(self.capability)
 
     def known_to(self, cuda: Cuda) -> bool:
-        """Whether this CUDA version's ptxas accepts it."""
+        """Whether this CUDA version's ptxas accepts the GPU."""
         if cuda < Cuda.parse(self.since):
             return False
         return not self.removed or cuda < Cuda.parse(self.removed)
