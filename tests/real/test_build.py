@@ -39,7 +39,7 @@ def test_a_wheel_for_an_old_driver_installs_and_rebuilds():
         "450.80.02",
         "sm_90 (H100",
         "fp8 on sm_89",
-        "reached cuLaunchKernel in",
+        "reached cuLaunchKernel on",
     ):
         assert text in summary
 

@@ -249,6 +249,7 @@ def _verify_again(draft: Path, filename: str, criteria: Criteria, first: WheelRe
     ran = {check.id: check for check in first.checks if group_of(check.id) in LEVEL_OF_GROUP}
     report.checks = [ran.get(check.id, check) for check in report.checks]
     report.kernels = first.kernels
+    report.emulator = first.emulator
     return report
 
 

@@ -4,6 +4,7 @@ from pathlib import Path
 
 import pytest
 
+from tritonpack._build import maker
 from tritonpack._catalog.catalog import Catalog
 from tritonpack._triton.code import TritonCode, read_source
 from tritonpack._triton.platform import Platform
@@ -11,7 +12,7 @@ from tritonpack._triton.platform import Platform
 from ...portable.test_any_system import windows_wheel
 from ...support import binaries
 from ...support.cli import run
-from ...support.wheels import ARCH
+from ...support.wheels import ARCH, Wheel
 
 pytestmark = pytest.mark.skipif(ARCH != "x86_64", reason="the emulators are for x86_64 machines")
 
@@ -65,3 +66,20 @@ def test_a_feature_that_was_not_measured_is_left_to_the_proof():
     result = run("build", "--triton", "3.9.0", "--arch", "aarch64", *machine, "--dry-run", "--json", expect=0)
     assert [plan["cuda"] for plan in result.json["plans"]] == ["13.4"]
     assert "were not measured" in result.json["plans"][0]["notes"][0]
+
+
+def test_an_emulated_proof_is_still_reported_once_the_wheel_is_assembled_again(monkeypatch):
+    verify_wheel = maker.verify_wheel
+    levels = []
+
+    def verify_as_if_emulated(path, criteria, filename):
+        verified = verify_wheel(path, criteria, filename)
+        levels.append(criteria.level)
+        if criteria.level == "full":
+            verified.report.emulator = "QEMU"
+        return verified
+
+    monkeypatch.setattr(maker, "verify_wheel", verify_as_if_emulated)
+    fork = Wheel("fork").write(Path("fork"))
+    built = run("build", "--cuda", "12.8", "--from", fork, "--json", expect=0).wheel
+    assert (levels, built["emulator"]) == (["full", "static"], "QEMU")

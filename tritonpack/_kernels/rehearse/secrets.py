@@ -34,8 +34,6 @@ _LOOKS_SECRET = (
 )
 _FLAG = re.compile(r"--[A-Za-z][\w-]*|-[A-Za-z]|--")
 _HARMLESS_WORD = re.compile(r"\d{1,3}|-[a-z]{2,3}|python[\d.]*|pytest|torchrun|run|test|true|false|auto", re.IGNORECASE)
-# What follows these chooses a module or tests, which the report names anyway.
-_FLAGS_WITH_A_NAME = ("-m", "-k")
 _SHORTEST_SECRET = 4
 _FRAGMENT_LENGTH = 8
 # A word of the command may be any setting, so only a long one is hidden wherever it turns up.
@@ -74,9 +72,9 @@ class Secrets:
 
     def _shown(self, argv: Sequence[str]) -> Iterator[str]:
         yield from argv[:1]
-        for before, word in pairwise(argv):
+        for position, (before, word) in enumerate(pairwise(argv)):
             name, equals, value = word.partition("=")
-            if _FLAG.fullmatch(word) or before in _FLAGS_WITH_A_NAME:
+            if _FLAG.fullmatch(word) or _chooses_code(before, argv[:position]):
                 yield word
             elif equals and re.fullmatch(r"[\w.+-]+", name) and value.strip("="):
                 yield f"{name}={self._shown_value(name, value)}"
@@ -130,6 +128,14 @@ class Secrets:
                 hidden.update(range(start, start + _FRAGMENT_LENGTH))
         runs = groupby(range(len(text)), key=hidden.__contains__)
         return "".join(HIDDEN if is_hidden else "".join(text[at] for at in run) for is_hidden, run in runs)
+
+
+def _chooses_code(flag: str, earlier: Sequence[str]) -> bool:
+    """Whether a flag's value names a module or tests, which the report names anyway. Elsewhere, `-k` may be a key."""
+    programs = [os.path.basename(word) for word in earlier]
+    if "pytest" in programs:
+        return flag in ("-m", "-k")
+    return flag == "-m" and bool(programs) and programs[-1].startswith("python")
 
 
 def _fragments(text: str) -> list[str]:

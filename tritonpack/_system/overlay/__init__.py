@@ -1,7 +1,8 @@
 """Running a command so that all that it writes goes to a folder of ours, while it sees its changes in place.
 
 Linux's own overlay needs a user namespace, which Docker and Ubuntu refuse by default. So a seccomp filter stops each
-system call that names a file, and a tracer points it at the copy. Landlock refuses any write that gets past that.
+system call that names a file, and a tracer points it at the copy. Landlock, where the kernel has it, refuses
+any write that gets past that.
 
 This folder runs as a program of its own, with the standard library alone. `_system/isolation.py` starts it.
 """

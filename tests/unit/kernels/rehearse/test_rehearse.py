@@ -245,7 +245,7 @@ def test_no_report_has_a_secret(message, triton, monkeypatch):
     monkeypatch.setenv("PRIVATE_KEY", "first-line\nswordfïsh")
     monkeypatch.setenv("PLAIN_NAME", "swordfish-under-any-name")
     monkeypatch.setenv("GITHUB_ACTIONS", "true")
-    secrets = ("--password", "swordfish1", "--token=swordfish2", "-pswordfish3", "swordfish4")
+    secrets = ("--password", "swordfish1", "--token=swordfish2", "-pswordfish3", "-k", "swordfish4")
     Path("program.py").write_text(LAUNCH + LEAKING.format(message))
     command = ("env", "ANY=swordfish5", sys.executable, "program.py", "--steps", "2", *secrets)
     flags = ("rehearse", "--gpu", "T4", *triton, "--python", sys.executable)
@@ -254,6 +254,6 @@ def test_no_report_has_a_secret(message, triton, monkeypatch):
     assert [text for text in texts if "swordf" in text] == []
     assert result.json["command"][1:] == [
         *("ANY=***", sys.executable, "program.py", "--steps", "2"),
-        *("--password", "***", "--token=***", "***", "***"),
+        *("--password", "***", "--token=***", "***", "-k", "***"),
     ]
     assert "ValueError" in result.json["runs"][0]["problem"]
