@@ -116,7 +116,7 @@ def test_damaged_packs(monkeypatch):
     assert "fill.cubin differs" in message
     assert "_triton_pack_unstarted.pth is missing" in message
     assert "_triton_pack_gone/__init__.py is missing" in message
-    assert "elsewhere 0.1.0: Python does not start it" in message
+    assert "elsewhere 0.1.0: Python does not start the pack" in message
     assert len(result.json["packs"]) == 4
 
 
