@@ -87,7 +87,7 @@ class Secrets:
         elif _HARMLESS_WORD.fullmatch(value) or os.path.exists(value.partition("::")[0]):
             return value
         elif len(value) >= _SHORTEST_ARGUMENT:
-            self._arguments.add(value)
+            self._arguments.update(_spellings(value))
         return HIDDEN
 
     def removed_from(self, report: T) -> T:
@@ -111,9 +111,9 @@ class Secrets:
     def removed_from_text(self, text: str, with_arguments: bool = True) -> str:
         """A message without the secrets, and unless told otherwise without the command's hidden arguments."""
         text = self._without_fragments(text)
-        known = set(self._secrets)
+        known = self._secrets
         if with_arguments:
-            known.update(spelling for argument in self._arguments for spelling in _spellings(argument))
+            known = known | self._arguments
         for secret in sorted(known, key=len, reverse=True):
             text = text.replace(secret, HIDDEN)
         for pattern in _LOOKS_SECRET:
