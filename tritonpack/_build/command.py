@@ -4,7 +4,8 @@ import shlex
 from collections.abc import Iterator, Sequence
 from typing import Annotated, Any
 
-from .._catalog.catalog import Catalog, Toolkit
+from .._catalog.catalog import Catalog
+from .._catalog.toolkit import Toolkit
 from .._events import current_listener
 from .._options import flags
 from .._options.flag import Flag, public

@@ -2,20 +2,17 @@
 
 import os
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from functools import cache, cached_property
 from pathlib import Path
-from typing import Literal, NamedTuple
-
-import msgspec
+from typing import NamedTuple
 
 from .._errors import UsageError
 from .._resources import DATA
-from .._schema import Schema
 from .._text import listing
 from .._triton.compatibility import Compatibility, Triton
 from .._triton.nvidia.gpu_names import GpuNameTable
-from .._triton.nvidia.tables import DriverExports, NvidiaTables
+from .._triton.nvidia.tables import DriverExports
 from .._triton.payload import PARTS
 from .._triton.platform import LINUX, WINDOWS, Platform
 from .._triton.torch_builds import TorchBuilds
@@ -25,6 +22,7 @@ from .manifest import Artifact, CudaManifest, Origin, RecipeManifest
 from .recipe import BUILT_IN as BUILT_IN
 from .recipe import BUILT_IN_FOR_WINDOWS, Profiles, Recipe, manifest_path, read_recipe
 from .recipe import CatalogEntry as CatalogEntry
+from .toolkit import Toolkit
 
 TOOLKIT_FILE = "cuda.toml"
 DRIVER_EXPORTS_FILE = "driver-exports.json"
@@ -32,57 +30,6 @@ C_COMPILER = Origin(project="ziglang", version="0.16.0")
 C_COMPILER_MANIFEST = DATA / "manifests" / "c-compiler.json"
 
 _TORCH_VERSION = re.compile(r"v?\d+(\.\d+)*((a|b|rc|\.dev|\.post)\d+)*(\+[\w.]+)?", re.ASCII)
-
-
-class CudaOrigins(Schema, frozen=True):
-    """For each part of one CUDA version, the archives to look in; `lock` takes the one for each CPU."""
-
-    ptxas: tuple[Origin, ...]
-    libdevice: tuple[Origin, ...]
-    header: tuple[Origin, ...]
-
-
-class Toolkit(NvidiaTables, frozen=True, kw_only=True):
-    """The contents of a cuda.toml."""
-
-    schema: Literal[1]
-    lines: dict[str, CudaOrigins] = {}
-
-    def __post_init__(self) -> None:
-        for cuda_version in self.lines:
-            if not re.fullmatch(r"\d+\.\d+", cuda_version):
-                raise ValueError(f'lines: write CUDA versions like "11.8", not {cuda_version!r}')
-
-    def extended_by(self, other: "Toolkit") -> "Toolkit":
-        """Add another file's rows to these; where both have one, the other's wins."""
-        gpus = {row.capability: row for row in (*self.gpus, *other.gpus)}
-        return Toolkit(
-            schema=1,
-            drivers=self.drivers | other.drivers,
-            windows_drivers=self.windows_drivers | other.windows_drivers,
-            launch_ex_driver=other.launch_ex_driver or self.launch_ex_driver,
-            gpus=tuple(gpus[capability] for capability in sorted(gpus)),
-            lines=self.lines | other.lines,
-        )
-
-    def with_gpu_names(self, read: Callable[[], GpuNameTable]) -> "Toolkit":
-        """A copy that knows more GPUs by name. `read` is called only to look such a name up."""
-        return _ToolkitWithGpuNames(**msgspec.structs.asdict(self), read_gpu_names=read)
-
-    @property
-    def cuda_versions(self) -> list[Cuda]:
-        """Every CUDA version that the file defines, oldest first."""
-        return sorted(map(Cuda.parse, self.lines))
-
-
-class _ToolkitWithGpuNames(Toolkit, frozen=True, kw_only=True):
-    """A subclass, since any field added to Toolkit would be a key that a cuda.toml may set."""
-
-    read_gpu_names: Callable[[], GpuNameTable]
-
-    def gpu_name_table(self) -> GpuNameTable:
-        """Every GPU model that is known by name."""
-        return self.read_gpu_names()
 
 
 class TorchPin(NamedTuple):

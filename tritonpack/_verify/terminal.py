@@ -3,8 +3,8 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
-from .._catalog.catalog import Toolkit
 from .._catalog.pack_record import pack_summary
+from .._catalog.toolkit import Toolkit
 from .._report.console import STATUS_WORDS, Annotation, Field, fields, one_line, table
 from .._report.results import Check, Level
 from .._text import qualified, size_text

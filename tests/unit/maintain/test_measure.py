@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from tritonpack._catalog.catalog import Toolkit
+from tritonpack._catalog.toolkit import Toolkit
 from tritonpack._triton.versions import Cuda
 
 from ...support import binaries

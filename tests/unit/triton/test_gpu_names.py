@@ -5,7 +5,8 @@ from pathlib import Path
 
 import pytest
 
-from tritonpack._catalog.catalog import Catalog, Toolkit
+from tritonpack._catalog.catalog import Catalog
+from tritonpack._catalog.toolkit import Toolkit
 from tritonpack._errors import UsageError
 from tritonpack._triton.nvidia.tables import GpuRow
 
