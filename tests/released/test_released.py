@@ -122,6 +122,25 @@ def test_its_site_opens_whole_and_gets_no_invented_upload_time():
     assert "data-upload-time" in Path("stable/cu118/triton/index.html").read_text()
 
 
+@only_for("9a57a96", "1cce141")
+def test_the_pages_that_its_pruning_left_behind_are_replaced_unless_they_were_edited():
+    file = Path("site/tritonpack-index.json")
+    old = json.loads(file.read_text())
+    pruned = old["wheels"].pop()
+    old["retired"] = {pruned["filename"]: pruned["sha256"]}
+    file.write_text(json.dumps(old))
+    Path("site/cu128/triton", pruned["filename"]).unlink()
+    new = Wheel(version="9.1.1+cu128").write(Path("new"))
+    for name in ("index.html", "triton/index.html", "triton/SHA256SUMS"):
+        page = Path("site/cu128", name)
+        left_behind = page.read_bytes()
+        page.write_bytes(left_behind + b'<a href="mine/">mine</a><br>\n')
+        assert "not one of this site's pages" in run("index", new, "--out", "site", expect=2).err
+        page.write_bytes(left_behind)
+    run("index", new, "--out", "site", expect=0)
+    assert new.name in Path("site/cu128/triton/index.html").read_text()
+
+
 @since_85c5f2f
 def test_its_listing_keeps_its_times_yanks_and_removals():
     file = Path("withdrawn/tritonpack-index.json")

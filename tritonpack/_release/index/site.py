@@ -1,10 +1,13 @@
 """Writing a site and its PEP 503 pages, so that no page ever links to a missing or partial file."""
 
+import re
 import shutil
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import quote
+
+from packaging.utils import canonicalize_name
 
 from ..._catalog.catalog import Catalog
 from ..._catalog.documents import dump_json
@@ -14,6 +17,8 @@ from ..._report.pages import render
 from ..._system.folders import CHECKSUMS_FILE, private_folder, render_checksums, sha256_file
 from ..._triton.versions import Cuda
 from .landing import landing
+
+_LINK_LINE = re.compile(r"<a [^<>]*>([^<>]*)</a><br>")
 
 
 class _Link(NamedTuple):
@@ -62,7 +67,7 @@ def write_site(site: Path, listing: SiteListing, wheels: Mapping[str, tuple[Path
                 _stage_wheel(staging, wheel, file, metadata)
         staging.file_for(LISTING_FILE).write_bytes(dump_json(listing))
         for path, content in pages(listing, catalog):
-            _require_own_page(site, path, before)
+            _require_own_page(site, path, content, before)
             staging.file_for(path).write_bytes(content)
         staging.move_into_place()
     _delete_removed(site, before, listing)
@@ -96,18 +101,44 @@ def pages(listing: SiteListing, catalog: Catalog) -> Iterator[tuple[str, bytes]]
     yield "index.html", landing(listing, catalog)
 
 
-def _require_own_page(site: Path, page: str, before: SiteListing) -> None:
-    """Refuse to replace a file in a folder where the site has never had a wheel."""
+def _require_own_page(site: Path, page: str, content: bytes, before: SiteListing) -> None:
+    """Refuse to replace a file with `content` in a folder where the site has never had a wheel."""
     folder = page.rpartition("/")[0]
     if not folder or not (site / page).exists():
         return
     paths = [*before.removed, *(wheel.path for wheel in before.wheels)]
-    # Schema 1 did not record the folders that it had emptied.
-    if not before.removed_names and not any(path.startswith(f"{folder}/") for path in paths):
+    if any(path.startswith(f"{folder}/") for path in paths):
+        return
+    if not _is_left_by_schema_1(site / page, content, before.removed_names):
         raise UsageError(
             f"{site / page} is not one of this site's pages, and would be replaced.",
             "Move it away, or choose another folder with --out.",
         )
+
+
+def _is_left_by_schema_1(file: Path, content: bytes, removed_names: Mapping[str, str]) -> bool:
+    """Whether a file is like the new `content`, but lists only wheels that schema 1 pruned, or their projects.
+
+    Schema 1 kept the pages of a folder that it had emptied, and did not record the folder.
+    """
+    if not removed_names or not file.is_file():
+        return False
+    lines = file.read_text(encoding="utf-8", errors="replace").splitlines()
+    if file.name == CHECKSUMS_FILE:
+        gone = {name: sha256 for name, sha256 in removed_names.items() if not (file.parent / name).exists()}
+        listed = set(lines)
+        known = set(render_checksums(gone).decode().splitlines())
+    elif _without_links(lines) == _without_links(content.decode().splitlines()):
+        listed = {link[1] for line in lines if (link := _LINK_LINE.fullmatch(line))}
+        projects = [canonicalize_name(name.partition("-")[0]) for name in removed_names]
+        known = {*removed_names, *projects}
+    else:
+        return False
+    return bool(listed) and listed <= known
+
+
+def _without_links(lines: list[str]) -> list[str]:
+    return [line for line in lines if not _LINK_LINE.fullmatch(line)]
 
 
 def _delete_removed(site: Path, before: SiteListing, after: SiteListing) -> None:

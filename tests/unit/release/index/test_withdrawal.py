@@ -1,5 +1,6 @@
 """`index --yank`, `--unyank` and `--remove`, and what `verify` makes of them."""
 
+import json
 import subprocess
 import sys
 from datetime import datetime
@@ -130,6 +131,22 @@ def test_a_page_of_the_users_is_not_replaced():
     page.write_text("mine")
     assert "not one of this site's pages" in index(Wheel(version=GOOD).write(Path("dist")), expect=2).err
     assert snapshot() == {page: b"mine"}
+
+
+@pytest.mark.parametrize("name", ["cu121/index.html", "cu121/triton/index.html", "cu121/triton/SHA256SUMS"])
+@pytest.mark.parametrize("content", ["", "mine", '<a href="triton/">triton</a><br>\n'])
+def test_a_page_of_the_users_is_not_replaced_on_a_site_that_schema_1_pruned(name, content):
+    publish(GOOD)
+    file = SITE / "tritonpack-index.json"
+    pruned = {Wheel(version="9.0.0.dev1+cu121").filename: "0" * 64}
+    file.write_text(json.dumps(json.loads(file.read_text()) | {"schema": 1, "retired": pruned}))
+    page = SITE / name
+    page.parent.mkdir(parents=True)
+    page.write_text(content)
+    before = snapshot()
+    wheel = Wheel(version="9.1.0+cu121", cuda_version="12.1").write(Path("new"))
+    assert "not one of this site's pages" in index(wheel, expect=2).err
+    assert snapshot() == before
 
 
 def test_removing_the_last_wheels_leaves_no_link(bad):
