@@ -3,7 +3,6 @@
 import os
 import re
 from collections.abc import Iterator
-from pathlib import Path
 from typing import Annotated, Any
 
 from .._catalog.catalog import Catalog
@@ -15,8 +14,8 @@ from .._options.flags import recipe_choice, target_choice
 from .._options.groups import CheckOptions, MachineChoice
 from .._options.values import Paths, StrPath, Texts, optional_text, require_report_paths, texts
 from .._report.console import Console
+from .._report.files import ReportFiles
 from .._report.results import LEVELS, Level
-from .._system.folders import append_text, write_atomically
 from . import reports
 from .named_wheels import is_url
 from .reports import conclusion, scope
@@ -75,6 +74,7 @@ def verify(
     if not paths or not all(isinstance(path, str | os.PathLike) for path in paths):
         raise UsageError(f"Cannot verify {paths!r}.", "Pass each wheel or folder as an argument of its own.")
     require_report_paths(junit, html, summary)
+    files = ReportFiles(junit=junit, html=html, summary=summary)
     needs_proof = require_proof or kernels or interpreter
     checking = CheckOptions(
         check=check or ("full" if needs_proof else "static"),
@@ -103,12 +103,7 @@ def verify(
         ignore=texts(ignore),
     )
     report = verify_named([os.fspath(path) for path in paths], asked, current_listener())
-    if junit:
-        write_atomically(Path(junit), reports.junit(report))
-    if html:
-        write_atomically(Path(html), reports.html(report))
-    if summary:
-        append_text(Path(summary), reports.markdown(report))
+    files.write(report, junit=reports.junit, html=reports.html, summary=reports.markdown)
     return report
 
 

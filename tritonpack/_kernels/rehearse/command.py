@@ -27,8 +27,9 @@ from ..._options.values import (
     texts,
 )
 from ..._report.console import Console
+from ..._report.files import ReportFiles
 from ..._simulator.gpu_models import NamedGpu, describe_gpu
-from ..._system.folders import append_text, scratch_folder, write_atomically
+from ..._system.folders import scratch_folder
 from ..._system.store import Store
 from .baseline import apply_baseline, read_baseline
 from .other_tritons import find_tritons, unpacked
@@ -84,6 +85,7 @@ def rehearse(
         raise UsageError("No GPU is named.", 'Name one or more, as in gpu=["T4", "H100"].')
     require_report_paths(junit, html, summary)
     require_separate_files(baseline, junit, html, summary)
+    files = ReportFiles(junit=junit, html=html, summary=summary)
     report = _run_rehearsals(
         texts(command),
         gpus=gpu_names,
@@ -94,12 +96,7 @@ def rehearse(
         index_url=index_url,
         offline=offline,
     )
-    if junit:
-        write_atomically(Path(junit), formats.junit(report))
-    if html:
-        write_atomically(Path(html), formats.html(report))
-    if summary:
-        append_text(Path(summary), formats.markdown(report))
+    files.write(report, junit=formats.junit, html=formats.html, summary=formats.markdown)
     return report
 
 

@@ -19,8 +19,8 @@ from ..._options.flag import Flag, public
 from ..._options.groups import TargetChoice
 from ..._options.values import StrPath, Texts, read_percent, require_report_paths, texts
 from ..._report.console import Annotation, Console, Field, fields, one_line, table
+from ..._report.files import ReportFiles
 from ..._scan.shared import SharedScans
-from ..._system.folders import append_text
 from ..._system.store import Store
 from ..._text import count, qualified, redact, size_text
 from ..._triton.platform import feature_list
@@ -92,10 +92,10 @@ def diff(
     Two wheels give a Difference, and two folders or sites a SetDifference.
     """
     require_report_paths(summary)
+    files = ReportFiles(summary=summary)
     policy = Policy(fail_on, max_growth, regression_ids(texts(accept)))
     found = _compare_named(os.fspath(old), os.fspath(new), policy, index_url, offline)
-    if summary:
-        append_text(Path(summary), reports.markdown(found))
+    files.write(found, summary=reports.markdown)
     return found
 
 
