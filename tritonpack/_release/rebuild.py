@@ -25,7 +25,7 @@ from .._text import listing
 from .._wheels.base_wheel import open_base
 from .._wheels.dist_info import DistInfo
 from .._wheels.zip_reader import ZipReader
-from .diff import compare
+from .diff.comparison import compare
 
 _FILES_SHOWN = 15
 

@@ -1,9 +1,9 @@
 """The model of a report. A command fills it with plain text, and `writers.py` lays it out and escapes it."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Literal, NamedTuple
 
-from .results import SourceLocation
+from .results import Check, SourceLocation
 
 Tone = Literal["fail", "warn", "pass", "dim", ""]
 
@@ -57,6 +57,7 @@ class Table(NamedTuple):
     """A table. In a matrix, the first `key_columns` name a row, and each other column is one GPU's result.
 
     `legend` explains the cells, and `brief_legend` their brief forms.
+    A table with no `heading` is a list, whose rows a terminal shows whole.
     """
 
     heading: Row
@@ -66,26 +67,53 @@ class Table(NamedTuple):
     brief_legend: Sequence[str] = ()
 
 
+def labelled(values: Iterable[tuple[str, str]]) -> Table:
+    """A list of labels and their values, less those that are empty."""
+    return Table([], [[Cell(label, "dim"), value] for label, value in values if value])
+
+
+class Checks(NamedTuple):
+    """The results of checks, with what users would see of each problem, and its fix."""
+
+    checks: Sequence[Check]
+
+    @property
+    def table(self) -> Table:
+        """A row for each check."""
+        rows = []
+        for check in self.checks:
+            status = Cell(check.status, "dim" if check.status == "skip" else check.status)
+            message = Cell(check.message, style="wrap", notes=_advice(check))
+            rows.append([status, Cell(check.id, style="code"), message])
+        return Table([], rows)
+
+
 class Section(NamedTuple):
-    """A titled part of a report. An HTML page can fold it, and the other formats leave out one that is "closed"."""
+    """A titled part of a report. One that can `fold` is shown only in an HTML page."""
 
     title: str
     blocks: Sequence["Block"]
     anchor: str = ""
     fold: Literal["open", "closed", ""] = ""
+    subtitle: str = ""
 
 
-Block = Entry | Table | Section
+Block = Entry | Table | Checks | Section
 
 
 class Document(NamedTuple):
-    """A whole report. `subject` names an HTML page, and `preamble` follows the heading of a page or a step summary."""
+    """A whole report. `subject` names an HTML page, and `preamble` follows the heading of a page or a step summary.
+
+    `note` follows the conclusion in every format. An `overview` replaces the `blocks` in a step summary.
+    """
 
     subject: str
     ok: bool
     conclusion: str
     preamble: str
     blocks: Sequence[Block]
+    note: str = ""
+    overview: Sequence[Block] = ()
 
 
 class Case(NamedTuple):
@@ -96,6 +124,17 @@ class Case(NamedTuple):
     output: Sequence[Entry] = ()
     location: SourceLocation | None = None
 
+    @classmethod
+    def of(cls, check: Check) -> "Case":
+        """A check as a test case. JUnit has no warnings, so one is the output of a case that passes."""
+        if check.status == "fail":
+            return cls(check.id, [Entry("fail", check.message, _advice(check))])
+        if check.status == "skip":
+            return cls(check.id, [Entry("dim", check.message)])
+        if check.status == "warn":
+            return cls(check.id, output=[Entry("warn", f"warning: {check.message}", _advice(check))])
+        return cls(check.id)
+
 
 class Suite(NamedTuple):
     """A JUnit test suite, with the lines of its standard output."""
@@ -103,3 +142,8 @@ class Suite(NamedTuple):
     name: str
     cases: Sequence[Case]
     output: Sequence[str] = ()
+
+
+def _advice(check: Check) -> list[str]:
+    texts = {"Users see": check.symptom, "Fix": check.hint}
+    return [f"{label}: {text}" for label, text in texts.items() if text]

@@ -8,32 +8,42 @@ from xml.etree import ElementTree
 from xml.etree.ElementTree import Element, SubElement
 
 from .._text import printable
-from .console import one_line, table
-from .document import Block, Case, Cell, Document, Entry, Section, Suite, Table
+from .console import STATUS_WORDS, fields, one_line, table
+from .document import Block, Case, Cell, Checks, Document, Entry, Section, Suite, Table
 
 _LOG_WIDTH = 120
 _MIN_WIDTH = 80
 _MIN_NAME_WIDTH = 16
 _HANGING_INDENT = 4
+_SECTION_INDENT = "  "
 _MARKUP = re.compile(r"[][<>&|`*~!@#$\\]|(?<!\w)_|:(?=//)")
 _MAX_SUMMARY_CHARACTERS = 200_000  # GitHub refuses a step's whole summary if it passes 1 MiB.
 
 
 def as_text(document: Document) -> Iterator[str]:
     """The lines for a terminal or a log, with the conclusion last."""
-    for block in _flattened(document.blocks):
-        if isinstance(block, Table):
-            yield from _text_table(block)
-        else:
-            yield from _text_entry(block)
-    yield from _wrapped(document.conclusion)
+    width = _terminal_width()
+    for block in document.blocks:
+        lines = list(_text_block(block, width))
+        yield from lines
+        if lines and not isinstance(block, Entry):
+            yield ""
+    yield from _wrapped(document.conclusion, width)
+    if document.note:
+        yield from _wrapped(document.note, width)
+
+
+def section_text(section: Section) -> Iterator[str]:
+    """The lines of one section, for a command that prints no whole document."""
+    return _text_block(section, _terminal_width())
 
 
 def as_markdown(document: Document) -> str:
     """A GitHub step summary."""
-    paragraphs = [f"## {_escaped(document.conclusion)}", _escaped(document.preamble)]
+    paragraphs = [f"## {_escaped(document.conclusion)}"]
+    paragraphs += [_escaped(text) for text in (document.preamble, document.note) if text]
     room = _MAX_SUMMARY_CHARACTERS
-    for block in _flattened(document.blocks):
+    for block in _flattened(document.overview or document.blocks):
         if isinstance(block, Table):
             paragraphs += _markdown_table(block)
             continue
@@ -68,10 +78,12 @@ def as_junit(name: str, suites: Iterable[Suite]) -> bytes:
 
 def _flattened(blocks: Iterable[Block]) -> Iterator[Entry | Table]:
     for block in blocks:
-        if not isinstance(block, Section):
+        if isinstance(block, Checks):
+            yield block.table
+        elif not isinstance(block, Section):
             yield block
-        elif block.fold != "closed":
-            yield Entry("", block.title)
+        elif not block.fold:
+            yield Entry("", f"{block.title} {block.subtitle}")
             yield from _flattened(block.blocks)
 
 
@@ -80,9 +92,8 @@ def _terminal_width() -> int:
     return shutil.get_terminal_size((0, 0)).columns
 
 
-def _wrapped(text: str) -> Iterator[str]:
+def _wrapped(text: str, width: int) -> Iterator[str]:
     """Break lines between words, but only on a terminal: a log is searched by whole lines."""
-    width = _terminal_width()
     for line in text.split("\n"):
         if not width or len(line) <= width:
             yield line
@@ -91,28 +102,60 @@ def _wrapped(text: str) -> Iterator[str]:
         yield from textwrap.wrap(line, width, subsequent_indent=indent, break_long_words=False, break_on_hyphens=False)
 
 
-def _text_entry(entry: Entry) -> Iterator[str]:
-    yield from _wrapped(entry._replace(quoted=()).text)
+def _text_block(block: Block, width: int) -> Iterator[str]:
+    if isinstance(block, Entry):
+        return _text_entry(block, width)
+    if isinstance(block, Checks):
+        return _text_checks(block)
+    if isinstance(block, Section):
+        return _text_section(block, width)
+    if block.heading:
+        return _text_table(block, width)
+    return table([list(map(str, row)) for row in block.rows])
+
+
+def _text_section(section: Section, width: int) -> Iterator[str]:
+    """The title, and under it the blocks, indented and with no blank line among them."""
+    if section.fold:
+        return
+    yield one_line(section.title)
+    if section.subtitle:
+        yield one_line(section.subtitle)
+    inner_width = max(width - len(_SECTION_INDENT), 0)
+    for block in section.blocks:
+        yield from (_SECTION_INDENT + line for line in _text_block(block, inner_width) if line)
+
+
+def _text_checks(block: Checks) -> Iterator[str]:
+    for check in block.checks:
+        status = f"{STATUS_WORDS[check.status]} "
+        yield f"{status}{check.id}: {one_line(check.message)}"
+        yield from fields([("users see:", check.symptom), ("fix:", check.hint)], indent=" " * len(status))
+
+
+def _text_entry(entry: Entry, width: int) -> Iterator[str]:
+    yield from _wrapped(entry._replace(quoted=()).text, width)
     for line in entry.quoted:
         yield f"    {line}".rstrip()
     if entry.body or entry.tone == "fail":
         yield ""
 
 
-def _text_table(block: Table) -> Iterator[str]:
+def _text_table(block: Table, terminal_width: int) -> Iterator[str]:
     """A table that is too wide gets brief cells, and is split by columns if that is not enough."""
-    width = max(_terminal_width() or _LOG_WIDTH, _MIN_WIDTH)
+    width = max(terminal_width or _LOG_WIDTH, _MIN_WIDTH)
     rows = [list(map(str, row)) for row in (block.heading, *block.rows)]
     legend = block.legend
     if max(map(len, table(rows))) > width:
         rows = [list(map(_brief, row)) for row in (block.heading, *block.rows)]
         legend = block.brief_legend
-    for part in _parts_that_fit(rows, block.key_columns or 1, width):
+    for number, part in enumerate(_parts_that_fit(rows, block.key_columns or 1, width)):
+        if number:
+            yield ""
         yield from _text_rows(part, width)
-        yield ""
     if legend:
-        yield from _wrapped("\n".join(legend))
         yield ""
+        yield from _wrapped("\n".join(legend), terminal_width)
 
 
 def _brief(cell: Cell | str) -> str:
@@ -161,8 +204,9 @@ def _escaped(text: str) -> str:
 
 
 def _markdown_table(block: Table) -> Iterator[str]:
-    rule = ["---"] * len(block.heading)
-    rows = [" | ".join(_escaped(str(cell)) for cell in row) for row in (block.heading, rule, *block.rows)]
+    heading = block.heading or [""] * max(map(len, block.rows), default=0)  # Markdown has no table without one.
+    rule = ["---"] * len(heading)
+    rows = [" | ".join(_escaped(str(cell)) for cell in row) for row in (heading, rule, *block.rows)]
     yield "\n".join(f"| {row} |" for row in rows)
     if block.legend:
         yield _escaped(" ".join(block.legend))

@@ -2,10 +2,8 @@
 
 import os
 import re
-from collections.abc import Iterator
 from typing import Annotated, Any
 
-from .._catalog.catalog import Catalog
 from .._errors import UsageError
 from .._events import current_listener
 from .._options import flags, values
@@ -16,12 +14,12 @@ from .._options.values import Paths, StrPath, Texts, optional_text, require_repo
 from .._report.console import Console
 from .._report.files import ReportFiles
 from .._report.results import LEVELS, Level
+from .._report.writers import as_text
 from . import reports
 from .named_wheels import is_url
-from .reports import conclusion, scope
-from .results import VerifyReport, title_among
+from .results import VerifyReport
 from .run import VerifyOptions, verify_named
-from .terminal import job_annotations, notable_checks, show_checks, show_wheel, what_it_is, where_it_runs
+from .terminal import job_annotations
 
 _PATH_OR_URL = re.compile(r"\.whl|[/\\]")
 
@@ -120,7 +118,7 @@ def run(
     """Check wheels."""
     options["summary"] = options["summary"] or os.environ.get("GITHUB_STEP_SUMMARY")
     report = verify(*paths, **options)
-    console.show(report, _show(report, verbose))
+    console.show(report, as_text(reports.document(report, verbose)))
     console.annotate(job_annotations(report.wheels, report.checks))
     return int(not report.ok)
 
@@ -133,18 +131,3 @@ def _each_torch(torch: Paths | None) -> list[str]:
         else:
             names += values.names(text)
     return names
-
-
-def _show(report: VerifyReport, verbose: bool) -> Iterator[str]:
-    toolkit = Catalog().toolkit
-    for wheel in report.wheels:
-        checks = wheel.checks if verbose else notable_checks(wheel, report.level)
-        facts = [*where_it_runs(wheel, toolkit), *what_it_is(wheel)]
-        yield from show_wheel(wheel, title_among(wheel, report.wheels), facts, checks)
-        yield ""
-    if report.checks:
-        yield "The release"
-        yield from show_checks(report.checks)
-        yield ""
-    yield conclusion(report)
-    yield scope(report)

@@ -1,17 +1,19 @@
-"""`verify`'s result as JUnit XML, a GitHub step summary and an HTML page."""
+"""`verify`'s result as a document, and as JUnit XML."""
 
 from collections.abc import Iterator, Sequence
 
 from .._catalog.catalog import Catalog
-from .._catalog.pack_record import PackRecord, pack_summary
-from .._report.document import Block, Case, Cell, Document, Entry, Row, Section, Suite, Table
+from .._catalog.pack_record import pack_summary
+from .._catalog.toolkit import Toolkit
+from .._report.document import Block, Case, Cell, Checks, Document, Section, Suite, Table
 from .._report.results import Check, all_passed
 from .._report.writers import as_html, as_junit, as_markdown
 from .._text import count, qualified, size_text
 from .._triton.platform import feature_list
 from .._wheels.tags import WheelTarget
 from .checks.register import NOT_SELECTED
-from .results import KernelResult, VerifyReport, WheelReport, title_among
+from .results import VerifyReport, WheelReport, title_among
+from .terminal import notable_checks, what_it_is, wheel_section, where_it_runs
 
 _PROOF_AT = {"full": "compile.kernel", "gpu": "gpu.launch"}
 _LEFT_OUT = {
@@ -26,7 +28,41 @@ _GPU_LEGEND = (
 _PACKS_ARE_NOT_RUN = "Nothing in a pack is run: `tritonpack doctor` says whether an installed one can be used."
 
 
-def conclusion(report: VerifyReport) -> str:
+def document(report: VerifyReport, verbose: bool = False) -> Document:
+    """The whole report. `verbose` lists the checks that passed or were skipped too."""
+    toolkit = Catalog().toolkit
+    at_a_glance: list[Block] = [_gpu_table(report, toolkit), Checks(_problems(report.checks))]
+    blocks = [Section("Wheels and GPUs", at_a_glance, fold="open")]
+    for number, wheel in enumerate(report.wheels, 1):
+        facts = [*where_it_runs(wheel, toolkit), *what_it_is(wheel)]
+        checks = wheel.checks if verbose else notable_checks(wheel, report.level)
+        section = wheel_section(wheel, title_among(wheel, report.wheels), facts, checks)
+        details = _details(wheel, is_first=number == 1)
+        blocks.append(Section(section.title, [*section.blocks, *details], anchor=f"wheel-{number}"))
+    if report.checks:
+        blocks.append(Section("The release", [Checks(report.checks)]))
+    overview = list(_overview(report))
+    return Document("Triton wheels", report.ok, _conclusion(report), "", blocks, _scope(report), overview)
+
+
+def junit(report: VerifyReport) -> bytes:
+    """The report as JUnit XML, with a suite for the release and one for each wheel."""
+    packs = {wheel.file: list(pack_summary(wheel.pack)) for wheel in report.wheels if wheel.pack}
+    suites = [Suite(name, list(map(Case.of, checks)), packs.get(name, ())) for name, checks in _groups(report)]
+    return as_junit("tritonpack verify", suites)
+
+
+def markdown(report: VerifyReport) -> str:
+    """The report as a GitHub step summary."""
+    return as_markdown(document(report))
+
+
+def html(report: VerifyReport) -> bytes:
+    """The report as one self-contained page, with every check of every wheel."""
+    return as_html(document(report))
+
+
+def _conclusion(report: VerifyReport) -> str:
     """Say in one line how a verification ended."""
     passed = sum(wheel.ok for wheel in report.wheels)
     tally = f"{passed} of {count(len(report.wheels), 'wheel')} passed"
@@ -37,7 +73,7 @@ def conclusion(report: VerifyReport) -> str:
     return f"Failed: {tally}."
 
 
-def scope(report: VerifyReport) -> str:
+def _scope(report: VerifyReport) -> str:
     """Say what the level of checking left out, or that the proof for that level did not run."""
     tritons = [wheel for wheel in report.wheels if not _is_pack(wheel)]
     if report.wheels and not tritons:
@@ -57,47 +93,9 @@ def scope(report: VerifyReport) -> str:
     return f"{warning}."
 
 
-def junit(report: VerifyReport) -> bytes:
-    """The report as JUnit XML, with a suite for the release and one for each wheel."""
-    packs = {wheel.file: list(pack_summary(wheel.pack)) for wheel in report.wheels if wheel.pack}
-    suites = [Suite(name, list(map(_case, checks)), packs.get(name, ())) for name, checks in _groups(report)]
-    return as_junit("tritonpack verify", suites)
-
-
-def markdown(report: VerifyReport) -> str:
-    """The report as a GitHub step summary: a row for each wheel, and one for each problem."""
-    heading = ["Wheel", "Result", "Size", "ptxas", "Driver", "GPUs", "Lacks"]
-    tables = [Table(heading, [_wheel_row(wheel, report) for wheel in report.wheels])]
-    tables += [_pack_table(f"{wheel.file} is a pack:", wheel.pack) for wheel in report.wheels if wheel.pack]
-    problems = []
-    for name, checks in _groups(report):
-        problems += [[name, check.id, check.status, check.message, check.hint] for check in _problems(checks)]
-    if problems:
-        tables.append(Table(["Where", "Check", "Result", "Problem", "Fix"], problems))
-    return as_markdown(_document(report, tables))
-
-
-def html(report: VerifyReport) -> bytes:
-    """The report as one self-contained page, with every check of every wheel."""
-    sections = []
-    if report.checks:
-        sections.append(Section("The release", [_check_table(report.checks)]))
-    sections.append(Section("Wheels and GPUs", [_gpu_table(report)]))
-    wheels = []
-    for number, wheel in enumerate(report.wheels, 1):
-        details = list(_wheel_details(wheel, is_first=number == 1))
-        wheels.append(Section(title_among(wheel, report.wheels), details, anchor=f"wheel-{number}"))
-    sections.append(Section("Each wheel", wheels))
-    return as_html(_document(report, sections))
-
-
 def _is_pack(wheel: WheelReport) -> bool:
     """Whether a wheel was checked as a pack. One whose record cannot be read has no `pack`."""
     return any(check.id == "pack.record" for check in wheel.checks)
-
-
-def _document(report: VerifyReport, blocks: Sequence[Block]) -> Document:
-    return Document("Triton wheels", report.ok, conclusion(report), scope(report), blocks)
 
 
 def _groups(report: VerifyReport) -> Iterator[tuple[str, Sequence[Check]]]:
@@ -111,19 +109,18 @@ def _problems(checks: Sequence[Check]) -> list[Check]:
     return [check for check in checks if check.status in ("fail", "warn")]
 
 
-def _advice(check: Check) -> list[str]:
-    labelled = {"Users see": check.symptom, "Fix": check.hint}
-    return [f"{label}: {text}" for label, text in labelled.items() if text]
-
-
-def _case(check: Check) -> Case:
-    if check.status == "fail":
-        return Case(check.id, [Entry("fail", check.message, _advice(check))])
-    if check.status == "skip":
-        return Case(check.id, [Entry("dim", check.message)])
-    if check.status == "warn":
-        return Case(check.id, output=[Entry("warn", f"warning: {check.message}", _advice(check))])
-    return Case(check.id)
+def _overview(report: VerifyReport) -> Iterator[Table]:
+    """A row for each wheel, what each pack holds, and a row for each problem."""
+    heading = ["Wheel", "Result", "Size", "ptxas", "Driver", "GPUs", "Lacks"]
+    yield Table(heading, [_wheel_row(wheel, report) for wheel in report.wheels])
+    for wheel in report.wheels:
+        if wheel.pack:
+            yield Table([f"{wheel.file} is a pack:"], [[line] for line in pack_summary(wheel.pack)])
+    problems = []
+    for name, checks in _groups(report):
+        problems += [[name, check.id, check.status, check.message, check.hint] for check in _problems(checks)]
+    if problems:
+        yield Table(["Where", "Check", "Result", "Problem", "Fix"], problems)
 
 
 def _wheel_row(wheel: WheelReport, report: VerifyReport) -> list[str]:
@@ -138,21 +135,8 @@ def _wheel_row(wheel: WheelReport, report: VerifyReport) -> list[str]:
     ]
 
 
-def _pack_table(title: str, pack: PackRecord) -> Table:
-    return Table([title], [[line] for line in pack_summary(pack)])
-
-
-def _check_table(checks: Sequence[Check]) -> Table:
-    rows = []
-    for check in checks:
-        status = Cell(check.status, "dim" if check.status == "skip" else check.status)
-        message = Cell(check.message, style="wrap", notes=_advice(check))
-        rows.append([status, Cell(check.id, style="code"), message])
-    return Table([], rows)
-
-
-def _gpu_table(report: VerifyReport) -> Table:
-    models = {str(row.gpu): row.names[:1] for row in Catalog().toolkit.gpus}
+def _gpu_table(report: VerifyReport, toolkit: Toolkit) -> Table:
+    models = {str(row.gpu): row.names[:1] for row in toolkit.gpus}
     gpus = list(dict.fromkeys([*models, *(gpu for wheel in report.wheels for gpu in wheel.gpus)]))
     columns = [Cell(gpu.removeprefix("sm_"), notes=models.get(gpu, ())) for gpu in gpus]
     rows = []
@@ -185,29 +169,11 @@ def _label(wheel: WheelReport, report: VerifyReport) -> str:
     return wheel.file
 
 
-def _wheel_details(wheel: WheelReport, is_first: bool) -> Iterator[Block]:
-    facts = {**wheel.tools, "commit": wheel.commit, "SHA-256": wheel.sha256}
-    yield Entry("dim", " \N{MIDDLE DOT} ".join(f"{name} {value}" for name, value in facts.items() if value))
-    if wheel.pack:
-        yield _pack_table("A pack of compiled kernels:", wheel.pack)
-    if wheel.amd_gpus:
-        yield Entry("", f"Also compiles for {qualified(', '.join(wheel.amd_gpus), wheel.estimated)}.")
-    if wheel.losses:
-        losses = qualified(feature_list(wheel.losses), wheel.estimated)
-        yield Entry("warn", f"Unlike upstream's wheel, this one lacks {losses}.")
-    if wheel.kernels:
-        yield Table(["Kernel", "Compiles for", "Fails for"], list(map(_kernel_row, wheel.kernels)))
-    yield _check_table(_problems(wheel.checks))
+def _details(wheel: WheelReport, is_first: bool) -> Iterator[Section]:
     if wheel.space:
         title = f"What takes the space: {size_text(wheel.size)}, or {size_text(wheel.unpacked_size)} installed"
         yield Section(title, [_space_table(wheel)], fold="open" if is_first else "closed")
-    yield Section(f"All {len(wheel.checks)} checks", [_check_table(wheel.checks)], fold="closed")
-
-
-def _kernel_row(kernel: KernelResult) -> Row:
-    errors = [f"{gpu}: {error}" for gpu, error in kernel.errors.items()]
-    failing = Cell(", ".join(kernel.errors), "fail", style="wrap", notes=errors)
-    return [Cell(kernel.name, style="code"), ", ".join(kernel.gpus), failing]
+    yield Section(f"All {len(wheel.checks)} checks", [Checks(wheel.checks)], fold="closed")
 
 
 def _space_table(wheel: WheelReport) -> Table:

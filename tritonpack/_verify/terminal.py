@@ -1,12 +1,14 @@
-"""A verified wheel in the terminal: where it runs, what it holds, and its checks."""
+"""A wheel's section of a report, in `verify`, `build` and `index`: where it runs, what it holds, and its checks."""
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from .._catalog.pack_record import pack_summary
 from .._catalog.toolkit import Toolkit
-from .._report.console import STATUS_WORDS, Annotation, Field, fields, one_line, table
+from .._report.console import Annotation, Field
+from .._report.document import Block, Cell, Checks, Entry, Row, Section, Table, labelled
 from .._report.results import Check, Level
+from .._report.writers import section_text
 from .._text import qualified, size_text
 from .._triton.platform import FEATURES, feature_list
 from .checks.register import NOT_SELECTED
@@ -27,15 +29,16 @@ _NOT_UNDER = {"Wine": "not Windows", "QEMU": "not on that CPU"}
 _TALLY_WORDS = {"fail": "failed", "warn": "warned", "pass": "passed", "skip": "skipped"}
 
 
+def wheel_section(wheel: WheelReport, title: str, facts: Sequence[Field], shown: Sequence[Check]) -> Section:
+    """A wheel's facts, the checks that are `shown`, and the user's kernels."""
+    status = "ok" if wheel.ok else "FAIL"
+    described = labelled([*facts, ("checks", _tally(wheel.checks))])
+    return Section(f"{status} {title}", [described, Checks(shown), *_kernels(wheel.kernels)])
+
+
 def show_wheel(wheel: WheelReport, title: str, facts: Sequence[Field], shown: Sequence[Check]) -> Iterator[str]:
-    """Show a wheel's facts, the checks that are `shown`, and the user's kernels."""
-    if wheel.ok:
-        yield f"ok {one_line(title)}"
-    else:
-        yield f"FAIL {one_line(title)}"
-    yield from fields([*facts, ("checks", _tally(wheel.checks))])
-    yield from show_checks(shown)
-    yield from _kernels(wheel.kernels)
+    """A wheel's section as lines of text."""
+    return section_text(wheel_section(wheel, title, facts, shown))
 
 
 def notable_checks(wheel: WheelReport, level: Level) -> list[Check]:
@@ -49,13 +52,6 @@ def notable_checks(wheel: WheelReport, level: Level) -> list[Check]:
         return check.status == "pass" and check.id in _ANSWERS
 
     return [check for check in wheel.checks if is_notable(check)]
-
-
-def show_checks(checks: Sequence[Check]) -> Iterator[str]:
-    """Show each check, and for a problem what users would see and the fix."""
-    for check in checks:
-        yield f"  {STATUS_WORDS[check.status]} {check.id}: {one_line(check.message)}"
-        yield from fields([("users see:", check.symptom), ("fix:", check.hint)], indent=" " * 7)
 
 
 def where_it_runs(wheel: WheelReport, toolkit: Toolkit) -> Iterator[Field]:
@@ -131,27 +127,27 @@ def _tally(checks: Sequence[Check]) -> str:
     return ", ".join(f"{counts[status]} {word}" for status, word in _TALLY_WORDS.items() if counts[status])
 
 
-def _kernels(kernels: Sequence[KernelResult]) -> Iterator[str]:
+def _kernels(kernels: Sequence[KernelResult]) -> Iterator[Block]:
     """The user's kernels by GPU, and then each distinct error once."""
     if not kernels:
         return
     tried = {gpu for kernel in kernels for gpu in (*kernel.gpus, *kernel.errors)}
     gpus = sorted(tried, key=lambda gpu: (len(gpu), gpu))  # sm_90 comes before sm_100.
-    rows = [["kernel", *gpus]]
+    rows: list[Row] = []
     for kernel in kernels:
-        rows.append([kernel.name, *(_result_on(gpu, kernel) for gpu in gpus)])
-    yield from table(rows, "    ")
+        rows.append([Cell(kernel.name, style="code"), *(_result_on(gpu, kernel) for gpu in gpus)])
+    yield Table(["kernel", *gpus], rows, key_columns=1)
     for kernel in kernels:
         gpus_by_error: dict[str, list[str]] = {}
         for gpu, error in kernel.errors.items():
             gpus_by_error.setdefault(error, []).append(gpu)
         for error, failing in gpus_by_error.items():
-            yield one_line(f"    {kernel.name} for {', '.join(failing)}: {error}")
+            yield Entry("fail", f"{kernel.name} for {', '.join(failing)}: {error}")
 
 
-def _result_on(gpu: str, kernel: KernelResult) -> str:
+def _result_on(gpu: str, kernel: KernelResult) -> Cell:
     if gpu in kernel.errors:
-        return "FAIL"
+        return Cell("FAIL", "fail")
     if gpu in kernel.gpus:
-        return "ok"
-    return "-"
+        return Cell("ok", "pass")
+    return Cell("-", "dim")

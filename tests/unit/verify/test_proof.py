@@ -1,5 +1,6 @@
 """The proof: the driver that it stands in for, the wheels that it takes, and the user's own kernels."""
 
+import re
 import sys
 from pathlib import Path
 
@@ -110,6 +111,10 @@ def test_a_scripts_kernels_are_reported_by_kernel_and_gpu():
         "plain": (["sm_80", "sm_89", "sm_90", "sm_120"], []),
     }
     assert "narrow for sm_80" in result.checks["compile.user-kernels"]["message"]
+    shown = run(*flags, "--html", "page.html", expect=1).out
+    assert re.search(r"kernel +sm_80 +sm_89 +sm_90 +sm_120\n(.*\n)?  narrow +FAIL +ok +ok +ok\n", shown)
+    assert "\n  narrow for sm_80: " in shown
+    assert '<p class="fail wrap">narrow for sm_80: ' in Path("page.html").read_text()
     assert "2 kernels compiled for sm_90" in run(*flags, "--require-gpu", "H100", expect=0).out
 
 
