@@ -29,7 +29,7 @@ from .results import Verified, VerifyReport, WheelReport
 from .wheel import require_programs, verify_wheel
 
 if TYPE_CHECKING:
-    from .named_torches import NamedTorches
+    from .checks.torch import NamedTorches
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -151,7 +151,7 @@ def _named_torches(
     if not (options.choice.torch or options.torch_wheels):
         return None
     # Deferred: packaging's parser of requirements is slow to import.
-    from .named_torches import NamedTorches, read_torch_wheel
+    from .checks.torch import NamedTorches, read_torch_wheel
 
     wheels = [read_torch_wheel(name, fetcher) for name in options.torch_wheels]
     if wheels and options.fleet:

@@ -1,23 +1,34 @@
-"""`release.torch` and `release.packs.torch`: wheels and packs against what torch requires."""
+"""`verify --torch`: reading the torch wheels that it names, and checking wheels and packs against their pins."""
 
-from collections.abc import Iterable, Sequence
+import os
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
 from typing import NamedTuple
 
 from packaging.utils import canonicalize_name
 
+from ..._catalog.catalog import Catalog
+from ..._catalog.fetch import Fetcher
 from ..._catalog.pack_record import requirement_of
 from ..._catalog.torch import Torch, pin_text
+from ..._errors import BadWheelError, UsageError
+from ..._options.groups import RecipeChoice, split
 from ..._report.results import Check
-from ..._text import listing
+from ..._text import listing, redact
+from ..._triton.platform import LINUX
 from ..._triton.versions import Cuda
+from ..._wheels.dist_info import read_metadata
 from ..._wheels.tags import WheelTarget
-from ..results import WheelReport
+from ..named_wheels import NamedWheels, is_url, split_wheel_url
+from ..results import Verified, WheelReport
 from .register import failed, passed, skipped, warned
 
+_HINT = "--torch takes a version, or the path or URL of a torch wheel."
 _NO_PIN_HINT = "Name a CUDA build of torch for that platform. One for the CPU requires no Triton."
 
 
-class Offer(NamedTuple):
+class _Offer(NamedTuple):
     """A Triton wheel, and its CUDA version if it was made for one or a site lists it under one."""
 
     report: WheelReport
@@ -40,12 +51,12 @@ class _Candidate(NamedTuple):
         return f"{self.project} {self.version}"
 
 
-def pins_any(torch: Torch, reports: Sequence[WheelReport]) -> bool:
+def _pins_any(torch: Torch, reports: Sequence[WheelReport]) -> bool:
     """Whether a torch requires some Triton where any of these wheels installs."""
     return any(_is_pinned(_Candidate.of(report), [torch]) for report in reports)
 
 
-def check_tritons(offers: Sequence[Offer], torches: Sequence[Torch]) -> Check:
+def _check_tritons(offers: Sequence[_Offer], torches: Sequence[Torch]) -> Check:
     """Check that some wheel meets each torch's pin, and that each wheel meets some torch's.
 
     A site's wheels need meet none, since it keeps those of earlier torches.
@@ -58,7 +69,7 @@ def check_tritons(offers: Sequence[Offer], torches: Sequence[Torch]) -> Check:
     strays = [wheel for wheel in pinned if wheel in loose and not any(torch.accepts(*wheel) for torch in torches)]
     unmet = [torch for torch in torches if not _meeting(torch, offers)]
 
-    if unmet and not any(pins_any(torch, reports) for torch in unmet):
+    if unmet and not any(_pins_any(torch, reports) for torch in unmet):
         return failed("release.torch", _needs(unmet, wheels), _NO_PIN_HINT)
     if unmet or strays:
         rivals = [_Candidate.of(offer.report) for torch in unmet for offer in _beside(torch, offers)]
@@ -72,17 +83,17 @@ def check_tritons(offers: Sequence[Offer], torches: Sequence[Torch]) -> Check:
     return passed("release.torch", _needs(torches, wheels))
 
 
-def _beside(torch: Torch, offers: Sequence[Offer]) -> list[Offer]:
+def _beside(torch: Torch, offers: Sequence[_Offer]) -> list[_Offer]:
     """The wheels that a torch has a pin for: only those that install beside the torch wheel, if any do."""
-    pinned = [offer for offer in offers if pins_any(torch, [offer.report])]
+    pinned = [offer for offer in offers if _pins_any(torch, [offer.report])]
     return [offer for offer in pinned if torch.installs_beside(WheelTarget.of(offer.report.file))] or pinned
 
 
-def _meeting(torch: Torch, offers: Sequence[Offer]) -> list[Offer]:
+def _meeting(torch: Torch, offers: Sequence[_Offer]) -> list[_Offer]:
     return [offer for offer in _beside(torch, offers) if torch.accepts(*_Candidate.of(offer.report))]
 
 
-def _check_cuda_versions(offers: Sequence[Offer], torches: Sequence[Torch]) -> Check | None:
+def _check_cuda_versions(offers: Sequence[_Offer], torches: Sequence[Torch]) -> Check | None:
     """The worst problem of a torch whose pin is met only by wheels of another CUDA version."""
     warning = None
     for torch in torches:
@@ -100,7 +111,7 @@ def _check_cuda_versions(offers: Sequence[Offer], torches: Sequence[Torch]) -> C
     return warning
 
 
-def check_packs(packs: Sequence[WheelReport], torches: Sequence[Torch]) -> Check:
+def _check_packs(packs: Sequence[WheelReport], torches: Sequence[Torch]) -> Check:
     """Check that each pack is for a Triton that one of the torches pins."""
     tritons = []
     conflicts = []
@@ -165,3 +176,78 @@ def _environments(wheels: Sequence[_Candidate]) -> str:
 
 def _sorted_texts(items: Iterable[object]) -> list[str]:
     return sorted({str(item) for item in items})
+
+
+@dataclass(frozen=True)
+class NamedTorches:
+    """The torches that were named as `wheels`, and in `choice` by their versions."""
+
+    choice: RecipeChoice
+    catalog: Catalog
+    wheels: Sequence[Torch]
+
+    def check(
+        self,
+        found: Sequence[NamedWheels],
+        verified: Mapping[Path, Verified],
+        packs: Sequence[WheelReport],
+    ) -> Iterator[Check]:
+        """One check for each system's Tritons, since a torch pins another on each, and one for packs."""
+        offers = [offer for named in found for offer in _offers(named, verified)]
+        tritons = [offer.report for offer in offers]
+        by_system: dict[str, list[_Offer]] = {}
+        for offer in offers:
+            system = WheelTarget.of(offer.report.file).platform.system
+            by_system.setdefault(system, []).append(offer)
+        for system, of_system in sorted(by_system.items()):
+            reports = [offer.report for offer in of_system]
+            torches = self._releases(system)
+            for torch in self.wheels:
+                # A torch that pins only another system's wheels is left to that system's check.
+                if _pins_any(torch, reports) or not _pins_any(torch, tritons):
+                    torches.append(torch)
+            yield _check_tritons(of_system, torches)
+        if packs:
+            yield _check_packs(packs, [*self._releases(LINUX), *self.wheels])
+
+    def _releases(self, system: str) -> list[Torch]:
+        return [Torch.released(typed, self.catalog, system) for typed in split(self.choice.torch)]
+
+
+def _offers(named: NamedWheels, verified: Mapping[Path, Verified]) -> Iterator[_Offer]:
+    """The Tritons behind one argument. On a site, a wheel's CUDA version is the index that lists it."""
+    listed = {entry.sha256: entry.cuda_version for entry in named.published or () if entry.has_cuda}
+    for file in named.wheels:
+        wheel = verified[file]
+        if not wheel.is_pack:
+            cuda_version = listed.get(wheel.report.sha256 or "", wheel.cuda_version)
+            yield _Offer(wheel.report, cuda_version, is_on_site=named.published is not None)
+
+
+def read_torch_wheel(name: str, fetcher: Fetcher) -> Torch:
+    """Read the METADATA of the wheel at a path or URL."""
+    try:
+        if is_url(name):
+            return _at_url(name, fetcher)
+        return _at_path(Path(name))
+    except BadWheelError as error:
+        message = f"{redact(name)} is not a usable torch wheel: {error.message}."
+        raise UsageError(message, _HINT) from None
+
+
+def _at_path(path: Path) -> Torch:
+    if not os.path.isfile(path):
+        raise UsageError(f"{redact(str(path))} is not a file.", _HINT)
+    with path.open("rb") as file:
+        return Torch.of_wheel(path.name, read_metadata(file))
+
+
+def _at_url(url: str, fetcher: Fetcher) -> Torch:
+    try:
+        address, filename, sha256 = split_wheel_url(url)
+    except ValueError:
+        raise UsageError(f"{redact(url)} is not a URL.", _HINT) from None
+    if not filename.endswith(".whl"):
+        raise UsageError(f"{redact(url)} is not the address of a wheel.", _HINT)
+    metadata = fetcher.look_into_url(address, filename, sha256, read_metadata)
+    return Torch.of_wheel(filename, metadata)
