@@ -6,17 +6,21 @@ import pytest
 
 from .support import binaries, cli, server, world
 
-SLOW_SUITES = ("real", "containers")
+SLOW_SUITES = ("tests/real/", "tests/containers/")
 
 
 def pytest_addoption(parser):
     parser.addoption("--slow", action="store_true", help="also run real wheels, containers and the other long tests")
 
 
+def _is_slow(item):
+    return item.get_closest_marker("slow") or item.nodeid.startswith(SLOW_SUITES)
+
+
 def pytest_collection_modifyitems(config, items):
     """Leave the slow tests out, unless --slow or a path asks for them."""
     if not config.getoption("--slow") and config.args_source is not pytest.Config.ArgsSource.ARGS:
-        slow = {item for item in items if item.get_closest_marker("slow") or item.path.parent.name in SLOW_SUITES}
+        slow = {item for item in items if _is_slow(item)}
         config.hook.pytest_deselected(items=list(slow))
         items[:] = [item for item in items if item not in slow]
 

@@ -1,6 +1,6 @@
 """What `build --standalone` refuses, and how `verify` and `doctor` treat a wheel that needs no compiler.
 
-Compiling takes the pinned compiler, so real builds are in tests/real/test_standalone.py.
+Compiling takes the pinned compiler, so real builds are in tests/real/build/test_standalone.py.
 """
 
 import json

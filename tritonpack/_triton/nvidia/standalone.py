@@ -97,7 +97,7 @@ class _Convention(NamedTuple):
         return source
 
 
-# Keyed by the fingerprint of Triton's own launcher, against which tests/real/test_launcher.py checks each.
+# Keyed by the fingerprint of Triton's own launcher, against which tests/real/build/test_launcher.py checks each.
 _CONVENTIONS = {
     "37ead103b5bd": _Convention(  # 3.0 and 3.1
         Call(flags=0, scratch=0, cluster_dims=True, plain=True, careful=False),

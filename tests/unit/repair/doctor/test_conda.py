@@ -1,4 +1,4 @@
-"""`doctor` and `fix` in a generated conda environment. tests/real/test_conda.py uses conda-forge's package."""
+"""`doctor` and `fix` in a generated conda environment. tests/real/repair/test_conda.py uses conda-forge's package."""
 
 import json
 import os

@@ -1,4 +1,4 @@
-"""`doctor` and `--cuda auto`, with a fake Triton and driver. tests/real/test_remedies.py uses real ones."""
+"""`doctor` and `--cuda auto`, with a fake Triton and driver. tests/real/repair/test_remedies.py uses real ones."""
 
 import os
 import subprocess

@@ -1,4 +1,4 @@
-"""`fix`, with a fake Triton in an environment that has no pip. tests/real/test_remedies.py uses real ones."""
+"""`fix`, with a fake Triton in an environment that has no pip. tests/real/repair/test_remedies.py uses real ones."""
 
 import os
 import shutil

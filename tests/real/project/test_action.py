@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 import yaml
 
-from ..support.workflow import PROJECT
+from ...support.workflow import PROJECT
 
 LIBRARY = sysconfig.get_config_var("INSTSONAME")
 # Stands for tritonpack, which starts its own Python again for some of its work.

@@ -11,10 +11,10 @@ import pytest
 
 from tritonpack._catalog.catalog import Catalog
 
-from ..support import published
-from ..support.cli import run, spawn
-from ..support.wheels import HEADER, PTXAS, ROOT, read_all, repack
-from ..support.workflow import PROJECT
+from ...support import published
+from ...support.cli import run, spawn
+from ...support.wheels import HEADER, PTXAS, ROOT, read_all, repack
+from ...support.workflow import PROJECT
 
 
 def ptxas_release(path):

@@ -3,8 +3,8 @@
 import json
 from pathlib import Path
 
-from ..support import launches, published
-from ..support.cli import run
+from ...support import launches, published
+from ...support.cli import run
 
 SETTINGS = [
     {"TRITON_KERNEL_DUMP": "1"},

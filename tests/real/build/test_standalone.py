@@ -10,8 +10,8 @@ from tritonpack._errors import UsageError
 from tritonpack._system import interpreters
 from tritonpack._triton.nvidia import standalone
 
-from ..support import launches, published
-from ..support.cli import run
+from ...support import launches, published
+from ...support.cli import run
 
 BUILD = ("build", "--standalone", "--json", "--triton")
 STATIC = ("--check", "static")

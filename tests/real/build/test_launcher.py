@@ -5,8 +5,8 @@ from pathlib import Path
 
 import pytest
 
-from ..support import launches, published
-from ..support.cli import run
+from ...support import launches, published
+from ...support.cli import run
 
 CALLS = """
 from tests.support.launch_cases import Cases

@@ -5,9 +5,9 @@ from pathlib import Path
 
 import pytest
 
-from ..support import published
-from ..support.cli import run
-from ..support.wheels import ROOT, repack
+from ...support import published
+from ...support.cli import run
+from ...support.wheels import ROOT, repack
 
 EXTRAS = {"compile.aot", "compile.interpreter", "compile.gluon", "compile.descriptors", "compile.profiler"}
 DRIVER = f"{ROOT}/driver.py"

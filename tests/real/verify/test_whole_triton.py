@@ -5,9 +5,9 @@ from pathlib import Path
 
 import pytest
 
-from ..support import published
-from ..support.cli import run
-from ..support.wheels import record_of
+from ...support import published
+from ...support.cli import run
+from ...support.wheels import record_of
 
 LIBDEVICE = "triton/language/extra/cuda/libdevice.py"
 

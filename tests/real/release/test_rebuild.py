@@ -6,8 +6,8 @@ from pathlib import Path
 
 import pytest
 
-from ..released import real_records
-from ..support.cli import run
+from ...released import real_records
+from ...support.cli import run
 
 KEPT = sorted(Path(real_records.__file__).parent.glob("*/real/*.json"))
 

@@ -4,8 +4,8 @@ from pathlib import Path
 
 import pytest
 
-from ..support import launches
-from ..support.cli import run
+from ...support import launches
+from ...support.cli import run
 
 BUILD = ("build", "--cuda", "11.8", "--json", "--check", "static", "--triton")
 CALLS = """

@@ -7,8 +7,8 @@ from pathlib import Path
 
 import pytest
 
-from ..support import published, repositories
-from ..support.workflow import PROJECT
+from ...support import published, repositories
+from ...support.workflow import PROJECT
 
 
 def from_sdist():

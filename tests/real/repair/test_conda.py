@@ -7,8 +7,8 @@ from pathlib import Path
 
 import pytest
 
-from ..support import binaries
-from ..support.cli import run
+from ...support import binaries
+from ...support.cli import run
 
 TRITON = Path("env/lib/python3.11/site-packages/triton")
 # What a first launch does, short of needing a GPU.

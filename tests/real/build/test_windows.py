@@ -5,11 +5,11 @@ from pathlib import Path
 
 import pytest
 
-from ..support import foreign, published
-from ..support.cli import run
-from ..support.environment import snapshot
-from ..support.wheels import PTXAS, repack
-from ..support.workflow import PROJECT
+from ...support import foreign, published
+from ...support.cli import run
+from ...support.environment import snapshot
+from ...support.wheels import PTXAS, repack
+from ...support.workflow import PROJECT
 
 PROOF = {"compile.kernel", "compile.header", "compile.launch"}
 COMPILE_FOR_SM_120 = """\

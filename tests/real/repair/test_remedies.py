@@ -12,10 +12,10 @@ from pathlib import Path
 
 import pytest
 
-from ..support import binaries, published
-from ..support.cli import COMMAND, run
-from ..support.environment import snapshot
-from ..support.wheels import PTXAS, Wheel, repack
+from ...support import binaries, published
+from ...support.cli import COMMAND, run
+from ...support.environment import snapshot
+from ...support.wheels import PTXAS, Wheel, repack
 
 SITE = Path("env/lib/python3.11/site-packages")
 TARGET = ("--python", "env/bin/python", "--gpu", "A100", "--driver", "535", "--json")

@@ -7,9 +7,9 @@ import pytest
 
 from tritonpack._catalog.catalog import Catalog
 
-from ..support import binaries, published
-from ..support.cli import run
-from ..support.wheels import LIBTRITON, Wheel
+from ...support import binaries, published
+from ...support.cli import run
+from ...support.wheels import LIBTRITON, Wheel
 
 INCIDENT = ("pytorch-triton-rocm", "pytorch_triton_rocm-2.0.0.dev20230209-cp311")
 

@@ -1,7 +1,7 @@
 """A wheel for aarch64, proven under QEMU."""
 
-from ..support import foreign
-from ..support.cli import run
+from ...support import foreign
+from ...support.cli import run
 
 
 def test_a_standalone_wheel_passes_the_proof():
