@@ -21,7 +21,7 @@ from tritonpack._catalog.fetch import Fetcher
 from tritonpack._catalog.source_inputs import plan_source
 from tritonpack._events import Listener
 from tritonpack._maintain.lock.command import LockOptions, lock
-from tritonpack._options.groups import RecipeChoice, SourceOptions
+from tritonpack._options.flags import SourceOptions
 from tritonpack._system.container import find_engine
 from tritonpack._system.store import Store
 from tritonpack._triton.platform import Platform
@@ -67,7 +67,7 @@ def main(sdist: str, llvm: str, image: str) -> None:
         recipe = Path(folder, "llvmlite.toml")
         text = RECIPE.format(sdist=json.dumps(os.path.abspath(sdist)), llvm=json.dumps(os.path.abspath(llvm)))
         recipe.write_text(text)
-        lock(LockOptions(choice=RecipeChoice(recipe=recipe)), Listener())
+        lock(LockOptions(recipe=recipe), Listener())
         print("Cold compiler cache:", compile_once(recipe, image), flush=True)
         recipe.write_text(text + 'UNUSED = "makes this another core"\n')
         print("Warm compiler cache:", compile_once(recipe, image), flush=True)

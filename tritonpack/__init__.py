@@ -19,8 +19,8 @@ if TYPE_CHECKING:
     from ._kernels.rehearse.schema import RehearsalReport, Variant
     from ._release.diff.command import diff
     from ._release.diff.results import Difference, Regression, SetDifference
-    from ._repair.doctor import Diagnosis
     from ._repair.doctor.command import doctor
+    from ._repair.doctor.results import Diagnosis
     from ._report.results import Check, Finding
     from ._verify.command import verify
     from ._verify.results import VerifyReport, WheelReport
@@ -68,7 +68,7 @@ _DEFINITIONS = (
     "tritonpack._release.diff.results.Difference",
     "tritonpack._release.diff.results.Regression",
     "tritonpack._release.diff.results.SetDifference",
-    "tritonpack._repair.doctor.Diagnosis",
+    "tritonpack._repair.doctor.results.Diagnosis",
     "tritonpack._repair.doctor.command.doctor",
     "tritonpack._report.results.Check",
     "tritonpack._report.results.Finding",

@@ -2,27 +2,12 @@
 
 import shlex
 from collections.abc import Iterator, Sequence
-from typing import Annotated, Any
+from typing import Any
 
 from .._catalog.catalog import Catalog
 from .._catalog.toolkit import Toolkit
 from .._events import current_listener
-from .._options import flags
-from .._options.flag import Flag, public
-from .._options.flags import recipe_choice, target_choice
-from .._options.groups import CheckOptions, MachineChoice, SourceOptions
-from .._options.values import (
-    StrPath,
-    Texts,
-    optional_path,
-    optional_text,
-    out_folder,
-    paths,
-    read_count,
-    read_positive,
-    read_version,
-    texts,
-)
+from .._options.flag import public, taking
 from .._report.console import Console, Field, fields, one_line, table
 from .._text import count, qualified, size_text
 from .._triton.platform import feature_list
@@ -30,8 +15,6 @@ from .._verify.terminal import job_annotations, notable_checks, show_wheel, what
 from . import run as pipeline
 from .options import BuildOptions
 from .results import BuildReport, BuiltWheel, Failure, FleetCell, PlannedInput, PlannedSource, PlannedWheel, Preflight
-
-_CONTAINER = "the container of a source build"
 
 _BASE_ORIGINS = {
     "release": "upstream's published wheel",
@@ -41,117 +24,18 @@ _BASE_ORIGINS = {
 
 
 @public
-def build(
-    cuda: flags.Cuda = (),
-    *,
-    python: flags.Python = (),
-    arch: flags.Arch = (),
-    all: Annotated[bool, Flag(None, "every CUDA version, Python and CPU that those three flags leave open")] = False,
-    triton: flags.Triton = None,
-    torch: flags.Torch = None,
-    recipe: flags.Recipe = None,
-    system: flags.System = None,
-    core: Annotated[
-        StrPath | None,
-        Flag("release|source|WHEEL", "where Triton's own code comes from (default: release)", spellings=("--from",)),
-    ] = None,
-    gpu: flags.Gpu = (),
-    driver: flags.Driver = (),
-    machine: Annotated[
-        Texts, Flag("GPU:DRIVER", "build the fewest wheels for these, such as V100:470", several=True)
-    ] = (),
-    slim: Annotated[bool, Flag(None, "drop debug information and static archives")] = False,
-    minimal: Annotated[bool, Flag(None, "--slim, and drop all that NVIDIA's kernels never use")] = False,
-    standalone: Annotated[bool, Flag(None, "make a wheel that needs no C compiler, only a driver")] = False,
-    debug_symbols: Annotated[bool, Flag(None, "with --slim, write the symbols to a separate file")] = False,
-    no_launch_fallback: Annotated[
-        bool, Flag(None, "do not edit Triton 3.4 to 3.6 to launch on CUDA 11 drivers")
-    ] = False,
-    name: Annotated[str | None, Flag("NAME", "the distribution name, such as pytorch-triton")] = None,
-    wheel_version: Annotated[
-        str | None,
-        Flag("VERSION", "exactly this version, such as 3.6.0+git1a2b3c4d, for one CUDA version", read=read_version),
-    ] = None,
-    build_number: Annotated[int | None, Flag("N", "a build tag, to republish a version", read=read_count)] = None,
-    check: flags.Check = "full",
-    require_proof: flags.RequireProof = False,
-    require_gpu: flags.RequireGpu = (),
-    require_feature: flags.RequireFeature = (),
-    kernels: flags.Kernels = (),
-    interpreter: flags.ProofInterpreter = None,
-    max_size: flags.MaxSize = None,
-    timeout: flags.Timeout = None,
-    out: flags.Out = "dist",
-    index_url: flags.IndexUrl = None,
-    offline: flags.Offline = False,
-    dry_run: flags.DryRun = False,
-    commit: flags.Commit = None,
-    ref: flags.Ref = None,
-    repository: flags.Repository = None,
-    checkout: flags.Checkout = None,
-    image: Annotated[str | None, Flag("IMAGE", "another image than the recipe's", heading=_CONTAINER)] = None,
-    engine: Annotated[
-        str | None, Flag("ENGINE", "default: the first that answers", choices=("docker", "podman"), heading=_CONTAINER)
-    ] = None,
-    preflight: Annotated[
-        bool, Flag(None, "enter the image, configure, compile one file, and stop", heading=_CONTAINER)
-    ] = False,
-    jobs: Annotated[
-        int | None,
-        Flag("N", "compile jobs (default: as many as memory allows)", read=read_positive, heading=_CONTAINER),
-    ] = None,
-) -> BuildReport:
+@taking(BuildOptions)
+def build(options: BuildOptions) -> BuildReport:
     """Build wheels as `tritonpack build` does; `core` is its `--from`, and `system` its `--os`.
 
     Raises TritonpackError if nothing can be attempted. Otherwise test the report's `ok`: a wheel that
     failed a check has no `path`, and one that never reached its checks is in `errors`.
     """
-    source = SourceOptions(
-        repository=optional_text(repository),
-        commit=commit,
-        ref=ref,
-        checkout=optional_path(checkout),
-        image=image,
-        engine=engine,
-        jobs=jobs,
-        preflight=preflight,
-    )
-    checking = CheckOptions(
-        check=check,
-        requires_gpus=bool(texts(require_gpu)),
-        max_size=max_size,
-        timeout=timeout,
-        require_proof=require_proof,
-        interpreter=optional_text(interpreter),
-        kernels=paths(kernels),
-    )
-    asked = BuildOptions(
-        choice=recipe_choice(triton, torch, recipe, system),
-        targets=target_choice(cuda, python, arch),
-        machine=MachineChoice(gpu=texts(gpu), driver=texts(driver), feature=texts(require_feature)),
-        fleet=texts(machine),
-        base=optional_text(core),
-        source=source,
-        everything=all,
-        name=name,
-        wheel_version=wheel_version,
-        build_number=build_number,
-        slim=slim,
-        minimal=minimal,
-        standalone=standalone,
-        debug_symbols=debug_symbols,
-        launch_fallback=not no_launch_fallback,
-        require_gpu=texts(require_gpu),
-        checking=checking,
-        out=out_folder(out),
-        offline=offline,
-        index_url=index_url,
-    )
-    if dry_run:
+    if options.dry_run:
         from .dry_run import describe_build  # Deferred: dry_run imports the source stage, which is slow.
 
-        return describe_build(asked, current_listener())
-    return pipeline.build(asked, current_listener())
+        return describe_build(options, current_listener())
+    return pipeline.build(options, current_listener())
 
 
 FUNCTION = build

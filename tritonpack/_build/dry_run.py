@@ -9,7 +9,7 @@ from .._catalog.fetch import Fetcher
 from .._catalog.manifest import Artifact
 from .._catalog.pinned import cuda_files
 from .._events import Listener
-from .._options.groups import SourceOptions
+from .._options.flags import SourceOptions
 from .._system import container, git
 from .._system.store import Store
 from .._text import redact
@@ -48,7 +48,7 @@ def _describe(plan: WheelPlan, options: BuildOptions, catalog: Catalog) -> Plann
     inputs = _inputs(plan, catalog, options.standalone)
     source = None
     if plan.base_kind == "source":
-        source = _source(plan, options.source)
+        source = _source(plan, options)
     return PlannedWheel(
         title=plan.title,
         file=_filename(plan, options),

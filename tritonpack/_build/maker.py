@@ -111,7 +111,7 @@ class Maker:
         filename = wheel_filename(record.name, record.version, record.build_number, base.tags)
         self._require_name_is_free(plan, record, filename)
         notes = version_notes(record.version, plan.entry.recipe.version, base.version)
-        with writing_to(self.options.out), private_folder(self.options.out) as drafts:
+        with writing_to(self.options.folder), private_folder(self.options.folder) as drafts:
             demands = (criteria.strictness, plan.entry.file_list, notes, plan.torch)
             receipt = key_of("proof", code_digest(), record, filename, *demands)
             draft = drafts / "draft"
@@ -128,7 +128,7 @@ class Maker:
         """Refuse to overwrite a different wheel when the file name does not say what the new one is made from."""
         hides_label = plan.base_kind == "release" and drops_label(record.version, plan.entry.recipe.version)
         if self.options.wheel_version is not None or hides_label:
-            require_same_wheel(self.options.out / filename, record)
+            require_same_wheel(self.options.folder / filename, record)
 
     def _criteria_for(self, plan: WheelPlan) -> Criteria:
         """The criteria that this wheel is checked against."""
@@ -148,7 +148,7 @@ class Maker:
         built = self.store.recall(receipt, BuiltWheel)
         if built is None:
             return None
-        path = self.options.out / built.file
+        path = self.options.folder / built.file
         if not path.is_file() or sha256_file(path) != built.sha256:
             return None
         self.listener.step(f"{built.file} is up to date")
@@ -184,7 +184,7 @@ class Maker:
     def _summary(self, plan: WheelPlan, record: BuildRecord, report: WheelReport, on_version: list[str]) -> BuiltWheel:
         """A wheel's report, with what `build` adds: how it was made, and how it compares."""
         notes = plan.notes() + on_version
-        path = self.options.out / report.file
+        path = self.options.folder / report.file
         if not report.ok and path.exists():
             notes.append(f"{path} is from an earlier run, and was left as it is.")
         built = BuiltWheel(
@@ -212,7 +212,7 @@ class Maker:
         symbols: _DebugSymbols | None,
     ) -> None:
         """Move a wheel that has passed to its final path, and list it in SHA256SUMS."""
-        out = self.options.out
+        out = self.options.folder
         path = out / built.file
         hashes = {built.file: str(built.sha256)}
         moves = {}

@@ -2,45 +2,101 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass
 from pathlib import Path
+from typing import Annotated
 
 from .._catalog.build_record import BaseKind
 from .._catalog.recipe import DISTRIBUTION_NAME
 from .._errors import UsageError
-from .._options.groups import CheckOptions, MachineChoice, RecipeChoice, SourceOptions, TargetChoice
+from .._options import flags
+from .._options.flag import Flag
+from .._options.flags import CheckOptions, SourceOptions, recipe_choice, target_choice
+from .._options.groups import RecipeChoice, TargetChoice
+from .._options.values import StrPath, Texts, optional_text, out_folder, read_count, read_version, texts
+
+
+@dataclass(frozen=True)
+class _WheelOptions:
+    """Which wheels to make. As the last base of `BuildOptions`, it has the first flags of `--help`."""
+
+    cuda: flags.Cuda = ()
+    _: KW_ONLY
+    python: flags.Python = ()
+    arch: flags.Arch = ()
+    all: Annotated[bool, Flag(None, "every CUDA version, Python and CPU that those three flags leave open")] = False
+    triton: flags.Triton = None
+    torch: flags.Torch = None
+    recipe: flags.Recipe = None
+    system: flags.System = None
+    core: Annotated[
+        StrPath | None,
+        Flag("release|source|WHEEL", "where Triton's own code comes from (default: release)", spellings=("--from",)),
+    ] = None
+    gpu: flags.Gpu = ()
+    driver: flags.Driver = ()
+    machine: Annotated[
+        Texts, Flag("GPU:DRIVER", "build the fewest wheels for these, such as V100:470", several=True)
+    ] = ()
+    slim: Annotated[bool, Flag(None, "drop debug information and static archives")] = False
+    minimal: Annotated[bool, Flag(None, "--slim, and drop all that NVIDIA's kernels never use")] = False
+    standalone: Annotated[bool, Flag(None, "make a wheel that needs no C compiler, only a driver")] = False
+    debug_symbols: Annotated[bool, Flag(None, "with --slim, write the symbols to a separate file")] = False
+    no_launch_fallback: Annotated[bool, Flag(None, "do not edit Triton 3.4 to 3.6 to launch on CUDA 11 drivers")] = (
+        False
+    )
+    name: Annotated[str | None, Flag("NAME", "the distribution name, such as pytorch-triton")] = None
+    wheel_version: Annotated[
+        str | None,
+        Flag("VERSION", "exactly this version, such as 3.6.0+git1a2b3c4d, for one CUDA version", read=read_version),
+    ] = None
+    build_number: Annotated[int | None, Flag("N", "a build tag, to republish a version", read=read_count)] = None
 
 
 @dataclass(frozen=True, kw_only=True)
-class BuildOptions:
+class BuildOptions(SourceOptions, CheckOptions, _WheelOptions):
     """What `build` was asked.
 
-    `base` is `--from`, and the GPUs and driver of `machine` are for `--cuda auto`.
-    Unless `labelled`, the wheel keeps its base wheel's version, and is for one environment alone.
-    `wheel_version` is the exact version, and overrides both the base wheel's version and the CUDA label.
+    The last two fields are for `fix`, and are no flags. Unless `labelled`, the wheel keeps its base wheel's version.
+    It must support the `environment_gpus`, for which an estimate will do.
     """
 
-    choice: RecipeChoice = RecipeChoice()
-    targets: TargetChoice = TargetChoice()
-    machine: MachineChoice = MachineChoice()
-    fleet: Sequence[str] = ()
-    base: str | None = None
-    source: SourceOptions = SourceOptions()
-    everything: bool = False
-    name: str | None = None
-    wheel_version: str | None = None
-    build_number: int | None = None
-    slim: bool = False
-    minimal: bool = False
-    standalone: bool = False
-    debug_symbols: bool = False
-    launch_fallback: bool = True
+    out: flags.Out = "dist"
+    index_url: flags.IndexUrl = None
+    offline: flags.Offline = False
+    dry_run: flags.DryRun = False
     labelled: bool = True
-    require_gpu: Sequence[str] = ()
-    checking: CheckOptions = CheckOptions()
-    out: Path = Path("dist")
-    offline: bool = False
-    index_url: str | None = None
+    environment_gpus: Sequence[str] = ()
+
+    @property
+    def choice(self) -> RecipeChoice:
+        """Which Triton is meant."""
+        return recipe_choice(self.triton, self.torch, self.recipe, self.system)
+
+    @property
+    def targets(self) -> TargetChoice:
+        """Which of its wheels are meant."""
+        return target_choice(self.cuda, self.python, self.arch)
+
+    @property
+    def base(self) -> str | None:
+        """What `--from` names."""
+        return optional_text(self.core)
+
+    @property
+    def folder(self) -> Path:
+        """Where the wheels go."""
+        return out_folder(self.out)
+
+    @property
+    def fleet(self) -> list[str]:
+        """The machines that --machine names."""
+        return texts(self.machine)
+
+    @property
+    def describes_machine(self) -> bool:
+        """Whether --gpu or --driver was given."""
+        return bool(texts(self.gpu) or texts(self.driver))
 
     @property
     def strips(self) -> bool:
@@ -57,8 +113,8 @@ def check_output(options: BuildOptions) -> None:
         )
     if options.debug_symbols and not options.strips:
         raise UsageError("Without --slim the debug symbols stay in the wheel.", "Add --slim.")
-    if options.out.exists() and not options.out.is_dir():
-        raise UsageError(f"{options.out} is a file.", "--out takes a folder.")
+    if options.folder.exists() and not options.folder.is_dir():
+        raise UsageError(f"{options.folder} is a file.", "--out takes a folder.")
 
 
 def check_for_windows(options: BuildOptions, kind: BaseKind | None) -> None:
@@ -80,7 +136,7 @@ def check_for_windows(options: BuildOptions, kind: BaseKind | None) -> None:
 
 def check_machine_is_used(options: BuildOptions, is_auto: bool) -> None:
     """Raise if --gpu or --driver would have no effect."""
-    if not (options.machine.gpu or options.machine.driver):
+    if not options.describes_machine:
         return
     message = "--gpu and --driver describe the machine for --cuda auto."
     if options.fleet:
@@ -91,7 +147,7 @@ def check_machine_is_used(options: BuildOptions, is_auto: bool) -> None:
 
 def check_for_fleet(options: BuildOptions, system: str) -> None:
     """Raise for flags that would choose what a fleet's machines decide."""
-    if options.everything or len(options.targets.platforms(system)) > 1:
+    if options.all or len(options.targets.platforms(system)) > 1:
         raise UsageError(
             "A fleet has one CPU, and its own CUDA versions.",
             "Leave out --all, and give one --arch.",

@@ -69,7 +69,7 @@ def choose_transforms(
 
     version = hidden_version(base) or base.version
     compatibility = catalog.compatibility(Triton(base.name, version, base.target.platform, base.code.needs))
-    if options.launch_fallback and compatibility.gets_launch_fallback(plan.target.cuda):
+    if not options.no_launch_fallback and compatibility.gets_launch_fallback(plan.target.cuda):
         transforms.append(launch_fallback_edit(base.target.platform))
     if options.standalone and not base.code.prebuilt_modules:
         transforms.append(plan_standalone(base, plan.target.python, catalog.c_compiler))

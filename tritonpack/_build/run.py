@@ -56,7 +56,7 @@ class BaseWheels:
         from .source.compile import SourceBuilds
 
         return SourceBuilds(
-            self.options.source,
+            self.options,
             self.options.offline,
             self.catalog,
             self.fetcher,
@@ -85,9 +85,9 @@ def build(options: BuildOptions, listener: Listener) -> BuildReport:
     catalog = planned.criteria.catalog
     bases = BaseWheels(options, catalog, fetcher, store, listener)
     _require_programs(planned, options, bases)
-    if options.source.preflight:
+    if options.preflight:
         return _preflight(planned, bases)
-    _require_writable(options.out)
+    _require_writable(options.folder)
 
     fetcher.prefetch(_downloads(planned.wheels, catalog))
     ready = _obtain_base_wheels(planned.wheels, bases)

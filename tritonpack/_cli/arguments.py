@@ -42,11 +42,9 @@ def run_command(name: str, argv: list[str], console: Console) -> int:
 
 
 def command_options(command: ModuleType) -> list[Option]:
-    """Every option of a command: those of its public `FUNCTION`, if it has one, and those of its `run`."""
-    options = list(options_of(command.run))
-    if hasattr(command, "FUNCTION"):
-        return [*options_of(command.FUNCTION), *options]
-    return options
+    """Every option of a command: those of its public `FUNCTION` or its dataclass of `OPTIONS`, and of its `run`."""
+    holders = [getattr(command, name) for name in ("FUNCTION", "OPTIONS", "run") if hasattr(command, name)]
+    return [option for holder in holders for option in options_of(holder)]
 
 
 def read_arguments(command: str, options: Sequence[Option], argv: list[str]) -> dict[str, Any]:

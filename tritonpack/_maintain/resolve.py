@@ -7,9 +7,7 @@ import msgspec
 from .._build.source.revision import resolve_commit
 from .._options import flags
 from .._options.flag import Flag
-from .._options.flags import recipe_choice
-from .._options.groups import SourceOptions
-from .._options.values import optional_text
+from .._options.flags import SourceOptions, recipe_choice
 from .._report.console import Console, set_outputs
 
 
@@ -35,7 +33,7 @@ def run(
     github_output: Annotated[bool, Flag(None, "also append `commit` and `triton` to $GITHUB_OUTPUT")] = False,
 ) -> int:
     """Print a ref's commit."""
-    source = SourceOptions(repository=optional_text(repository), commit=commit, ref=ref)
+    source = SourceOptions(repository=repository, commit=commit, ref=ref)
     choice = recipe_choice(triton, torch, recipe, system)
     catalog = choice.catalog()
     entry = choice.entry(catalog) or catalog.entries[-1]

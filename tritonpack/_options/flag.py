@@ -12,6 +12,7 @@ from .._system.store import protecting_cache_entries
 
 P = ParamSpec("P")
 R = TypeVar("R")
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -59,6 +60,8 @@ class Option(NamedTuple):
             raise UsageError(f"{self.spellings[0]} cannot be {value!r}.", f"Choose from: {', '.join(choices)}.")
         if self.flag.read is None:
             self._require_text(value)
+            if isinstance(value, Iterator):  # An option may be read more than once.
+                return list(value)
             return value
         try:
             return self.flag.read(str(value))
@@ -83,11 +86,30 @@ class Option(NamedTuple):
 
 
 def options_of(function: Callable[..., Any]) -> Iterator[Option]:
-    """The parameters of a function that are flags."""
+    """The parameters of a function, or the fields of a dataclass, that are flags."""
     for parameter in inspect.signature(function).parameters.values():
         for annotation in getattr(parameter.annotation, "__metadata__", ()):
             if isinstance(annotation, Flag):
                 yield Option(parameter.name, parameter.default, annotation)
+
+
+def taking(options: Callable[P, T]) -> Callable[[Callable[[T], R]], Callable[P, R]]:
+    """Have a function of one dataclass take that dataclass's flags as its own parameters."""
+
+    def decorate(function: Callable[[T], R]) -> Callable[P, R]:
+        @functools.wraps(function)
+        def call(*args: P.args, **kwargs: P.kwargs) -> R:
+            return function(options(*args, **kwargs))
+
+        # Type checkers read P. help() and the command line read these.
+        every_field = inspect.signature(options).parameters
+        flags = [every_field[option.name] for option in options_of(options)]
+        returned = function.__annotations__["return"]
+        vars(call)["__signature__"] = inspect.Signature(flags, return_annotation=returned)
+        call.__annotations__ = {flag.name: flag.annotation for flag in flags} | {"return": returned}
+        return call
+
+    return decorate
 
 
 def public(function: Callable[P, R]) -> Callable[P, R]:

@@ -1,12 +1,13 @@
 """The flags that several commands share, and their conversion to the groups that the commands work with."""
 
 from collections.abc import Sequence
+from dataclasses import KW_ONLY, dataclass, fields
 from typing import Annotated
 
 from .._errors import UsageError
 from .._report.results import LEVELS, Level
 from .flag import Flag
-from .groups import EnvironmentChoice, MachineChoice, RecipeChoice, TargetChoice
+from .groups import MachineChoice, RecipeChoice, TargetChoice
 from .values import Paths, StrPath, Texts, optional_path, optional_text, read_positive, read_size, texts
 
 # Which Triton.
@@ -76,6 +77,7 @@ Ref = Annotated[
 ]
 Repository = Annotated[StrPath | None, Flag("URL", "another git repository", heading=SOURCE_HEADING)]
 Checkout = Annotated[StrPath | None, Flag("FOLDER", "a local working tree, as it is", heading=SOURCE_HEADING)]
+_CONTAINER = "the container of a source build"
 
 # Which environment.
 Interpreter = Annotated[
@@ -83,7 +85,6 @@ Interpreter = Annotated[
     Flag("PYTHON", "the environment, by its Python or its folder (default: the active one)"),
 ]
 InterpreterAsPython = Annotated[StrPath | None, Flag("PYTHON", "the same as --interpreter")]
-GpuAndDriver = Annotated[str | None, Flag("GPU:DRIVER", "another machine than this one, such as V100:470")]
 Shell = Annotated[
     str | None,
     Flag("SHELL", "write commands for this one", choices=("sh", "fish", "csh", "powershell")),
@@ -130,18 +131,70 @@ def interpreter_choice(interpreter: Interpreter, python: InterpreterAsPython) ->
     return optional_text(interpreter)
 
 
-def environment_choice(
-    *,
-    interpreter: Interpreter,
-    python: InterpreterAsPython,
-    gpu: Gpu,
-    driver: Driver,
-    machine: GpuAndDriver,
-    shell: Shell,
-) -> EnvironmentChoice:
-    """Which environment `doctor` or `fix` is to look at, and for which machine."""
-    return EnvironmentChoice(
-        interpreter=interpreter_choice(interpreter, python),
-        machine=MachineChoice(gpu=texts(gpu), driver=texts(driver), gpu_and_driver=machine),
-        shell=shell,
-    )
+@dataclass(frozen=True, kw_only=True)
+class SourceOptions:
+    """The flags that override a recipe's source build."""
+
+    commit: Commit = None
+    ref: Ref = None
+    repository: Repository = None
+    checkout: Checkout = None
+    image: Annotated[str | None, Flag("IMAGE", "another image than the recipe's", heading=_CONTAINER)] = None
+    engine: Annotated[
+        str | None, Flag("ENGINE", "default: the first that answers", choices=("docker", "podman"), heading=_CONTAINER)
+    ] = None
+    preflight: Annotated[
+        bool, Flag(None, "enter the image, configure, compile one file, and stop", heading=_CONTAINER)
+    ] = False
+    jobs: Annotated[
+        int | None,
+        Flag("N", "compile jobs (default: as many as memory allows)", read=read_positive, heading=_CONTAINER),
+    ] = None
+
+    def __post_init__(self) -> None:
+        if self.checkout is not None and (self.repository or self.commit or self.ref):
+            hint = "Leave out --repository, --commit and --ref."
+            raise UsageError("--checkout builds a folder as it is.", hint)
+
+    @property
+    def source_flags(self) -> list[str]:
+        """The names of those that were given."""
+        names = [field.name for field in fields(SourceOptions)]
+        return [name for name in names if getattr(self, name) not in (None, False)]
+
+    @property
+    def nightly(self) -> bool:
+        """Whether another commit than the recipe's is wanted."""
+        return bool(self.commit or self.ref)
+
+
+@dataclass(frozen=True, kw_only=True)
+class CheckOptions:
+    """How thoroughly `build` and `verify` check a wheel."""
+
+    check: Check = "full"
+    require_proof: RequireProof = False
+    require_gpu: RequireGpu = ()
+    require_feature: RequireFeature = ()
+    kernels: Kernels = ()
+    interpreter: ProofInterpreter = None
+    max_size: MaxSize = None
+    timeout: Timeout = None
+
+
+@dataclass(frozen=True)
+class EnvironmentChoice:
+    """The environment for `doctor` or `fix`, its machine, and the shell to write commands for."""
+
+    interpreter: Interpreter = None
+    _: KW_ONLY
+    python: InterpreterAsPython = None
+    gpu: Gpu = ()
+    driver: Driver = ()
+    machine: Annotated[str | None, Flag("GPU:DRIVER", "another machine than this one, such as V100:470")] = None
+    shell: Shell = None
+
+    @property
+    def described(self) -> MachineChoice:
+        """The machine that the flags describe."""
+        return MachineChoice(gpu=texts(self.gpu), driver=texts(self.driver), gpu_and_driver=self.machine)

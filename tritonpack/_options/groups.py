@@ -9,7 +9,6 @@ from .._catalog.build_record import BaseKind
 from .._catalog.catalog import Catalog, CatalogEntry
 from .._catalog.pinned import entry_for_torch
 from .._errors import UsageError
-from .._report.results import Level
 from .._triton.platform import Machine, Platform, parse_feature, parse_system
 from .._triton.versions import Cuda, Python, numbers, parse_driver
 
@@ -129,15 +128,6 @@ def parse_machines(texts: Sequence[str], catalog: Catalog, features: tuple[str, 
     return machines
 
 
-@dataclass(frozen=True, kw_only=True)
-class EnvironmentChoice:
-    """The environment for `doctor` or `fix`, its machine, and the shell to write commands for."""
-
-    interpreter: str | None = None
-    machine: MachineChoice = MachineChoice()
-    shell: str | None = None
-
-
 def base_kind(text: str | None) -> BaseKind | None:
     """What `--from` names. Anything but `release` or `source` is the path of a wheel."""
     if text is None:
@@ -147,48 +137,6 @@ def base_kind(text: str | None) -> BaseKind | None:
     if text == "source":
         return "source"
     return "wheel"
-
-
-@dataclass(frozen=True, kw_only=True)
-class SourceOptions:
-    """The flags that override a recipe's source build."""
-
-    repository: str | None = None
-    commit: str | None = None
-    ref: str | None = None
-    checkout: Path | None = None
-    image: str | None = None
-    engine: str | None = None
-    jobs: int | None = None
-    preflight: bool = False
-
-    def __post_init__(self) -> None:
-        if self.checkout is not None and (self.repository or self.commit or self.ref):
-            hint = "Leave out --repository, --commit and --ref."
-            raise UsageError("--checkout builds a folder as it is.", hint)
-
-    @property
-    def flags_given(self) -> list[str]:
-        """The names of the flags that were given."""
-        return [name for name, value in vars(self).items() if value not in (None, False)]
-
-    @property
-    def nightly(self) -> bool:
-        """Whether another commit than the recipe's is wanted."""
-        return bool(self.commit or self.ref)
-
-
-@dataclass(frozen=True, kw_only=True)
-class CheckOptions:
-    """How thoroughly `build` and `verify` check a wheel."""
-
-    check: Level = "full"
-    requires_gpus: bool = False
-    max_size: int | None = None
-    timeout: float | None = None
-    require_proof: bool = False
-    interpreter: str | None = None
-    kernels: Sequence[Path] = ()
 
 
 def split(values: Sequence[str]) -> list[str]:

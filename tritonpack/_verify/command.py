@@ -9,8 +9,7 @@ from .._events import current_listener
 from .._options import flags, values
 from .._options.flag import Flag, public
 from .._options.flags import recipe_choice, target_choice
-from .._options.groups import CheckOptions, MachineChoice
-from .._options.values import Paths, StrPath, Texts, optional_text, require_report_paths, texts
+from .._options.values import Paths, StrPath, Texts, require_report_paths, texts
 from .._report.console import Console
 from .._report.files import ReportFiles
 from .._report.results import LEVELS, Level
@@ -74,15 +73,6 @@ def verify(
     require_report_paths(junit, html, summary)
     files = ReportFiles(junit=junit, html=html, summary=summary)
     needs_proof = require_proof or kernels or interpreter
-    checking = CheckOptions(
-        check=check or ("full" if needs_proof else "static"),
-        requires_gpus=bool(texts(require_gpu)),
-        max_size=max_size,
-        timeout=timeout,
-        require_proof=require_proof,
-        interpreter=optional_text(interpreter),
-        kernels=values.paths(kernels),
-    )
     torches = _each_torch(torch)
     torch_wheels = [name for name in torches if _PATH_OR_URL.search(name)]
     torch_versions = [name for name in torches if name not in torch_wheels]
@@ -90,10 +80,17 @@ def verify(
         choice=recipe_choice(triton, torch_versions, recipe, system),
         torch_wheels=torch_wheels,
         targets=target_choice(cuda, python, arch),
-        machine=MachineChoice(gpu=texts(require_gpu), driver=texts(max_driver), feature=texts(require_feature)),
+        max_driver=texts(max_driver),
         fleet=texts(machine),
         base=core,
-        checking=checking,
+        check=check or ("full" if needs_proof else "static"),
+        require_proof=require_proof,
+        require_gpu=require_gpu,
+        require_feature=require_feature,
+        kernels=kernels,
+        interpreter=interpreter,
+        max_size=max_size,
+        timeout=timeout,
         may_prove=check is None,
         offline=offline,
         index_url=index_url,

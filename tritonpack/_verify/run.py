@@ -13,8 +13,10 @@ from .._catalog.fetch import Fetcher
 from .._catalog.pinned import default_base_kind
 from .._errors import UsageError
 from .._events import Listener
-from .._options.groups import CheckOptions, MachineChoice, RecipeChoice, TargetChoice, base_kind, parse_machines, split
+from .._options.flags import CheckOptions
+from .._options.groups import MachineChoice, RecipeChoice, TargetChoice, base_kind, parse_machines, split
 from .._options.targets import BuildTarget, possible_targets
+from .._options.values import texts
 from .._report.results import Check, all_passed
 from .._scan.shared import SharedScans
 from .._system import parallel
@@ -33,25 +35,29 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True, kw_only=True)
-class VerifyOptions:
+class VerifyOptions(CheckOptions):
     """What `verify` was asked.
 
     `choice.torch` and `torch_wheels` have pins to meet. `targets` and `base` say what a folder must hold.
     With `may_prove`, a static check also runs the proof where only an estimate would meet a requirement.
     """
 
-    choice: RecipeChoice = RecipeChoice()
-    torch_wheels: Sequence[str] = ()
-    targets: TargetChoice = TargetChoice()
-    machine: MachineChoice = MachineChoice()
-    fleet: Sequence[str] = ()
-    base: str | None = None
-    checking: CheckOptions = CheckOptions()
-    may_prove: bool = False
-    offline: bool = False
-    index_url: str | None = None
-    select: Sequence[str] = ()
-    ignore: Sequence[str] = ()
+    choice: RecipeChoice
+    torch_wheels: Sequence[str]
+    targets: TargetChoice
+    max_driver: Sequence[str]
+    fleet: Sequence[str]
+    base: str | None
+    may_prove: bool
+    offline: bool
+    index_url: str | None
+    select: Sequence[str]
+    ignore: Sequence[str]
+
+    @property
+    def machine(self) -> MachineChoice:
+        """What every wheel must support."""
+        return MachineChoice(gpu=texts(self.require_gpu), driver=self.max_driver, feature=texts(self.require_feature))
 
 
 def verify_named(names: Sequence[str], options: VerifyOptions, listener: Listener) -> VerifyReport:
@@ -70,7 +76,7 @@ def verify_named(names: Sequence[str], options: VerifyOptions, listener: Listene
     store = Store()
     fetcher = Fetcher(store, listener, options.index_url, options.offline)
     criteria = replace(
-        Criteria.of(options.checking, catalog, fetcher),
+        Criteria.of(options, catalog, fetcher),
         entry=entry,
         machine=options.machine.parse(catalog),
         selection=_selection(options),
@@ -170,7 +176,7 @@ def _packs(wheels: Sequence[Verified]) -> list[WheelReport]:
 def _selection(options: VerifyOptions) -> Selection:
     """The checks to run. Whatever is required is among them, whatever else is selected."""
     select = split(options.select)
-    if select and options.checking.require_proof:
+    if select and options.require_proof:
         select += ["compile.kernel", "compile.launch"]
     if select and options.machine.gpu:
         select.append("fit.gpu")

@@ -1,6 +1,7 @@
 """The public functions do what the commands do, and the commands share one set of habits."""
 
 import inspect
+import pydoc
 import re
 import venv
 from pathlib import Path
@@ -38,6 +39,18 @@ def test_a_program_gates_as_the_command_does(capsys):
     assert capsys.readouterr() == ("", "")
     typed = run("verify", "out", "--require-proof", "--machine", "H100:535", "--offline", "--json", expect=1)
     assert typed.json == msgspec.json.decode(msgspec.json.encode(report))
+
+
+def test_several_values_may_come_from_a_generator():
+    report = tritonpack.build((cuda for cuda in ("11.8", "12.8")), dry_run=True)
+    assert [plan.cuda for plan in report.plans] == ["11.8", "12.8"]
+
+
+def test_build_shows_and_takes_only_its_flags():
+    assert "build(cuda" in pydoc.render_doc(tritonpack.build, renderer=pydoc.plaintext)
+    assert inspect.signature(tritonpack.build).parameters["out"].default == "dist"
+    with pytest.raises(TypeError):
+        tritonpack.build("11.8", labelled=False)
 
 
 def test_a_dry_run_plans_and_writes_nothing():

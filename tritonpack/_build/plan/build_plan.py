@@ -11,8 +11,9 @@ from ..._catalog.choice import Situation
 from ..._catalog.fetch import Fetcher
 from ..._errors import UsageError
 from ..._events import Listener
-from ..._options.groups import TargetChoice, base_kind, split
+from ..._options.groups import MachineChoice, TargetChoice, base_kind, split
 from ..._options.targets import WantedWheel, platforms_or_default, pythons_or_running, wanted_wheels
+from ..._options.values import texts
 from ..._system.interpreters import Interpreter
 from ..._text import listing
 from ..._triton.compatibility import Triton
@@ -83,11 +84,11 @@ def plan_build(options: BuildOptions, fetcher: Fetcher, listener: Listener) -> B
         catalog,
         base_kind=kind,
         named_base=scope.named_base,
-        launch_fallback=options.launch_fallback,
+        launch_fallback=not options.no_launch_fallback,
         standalone=options.standalone,
         torches=options.choice.torches(catalog),
         machine=machine,
-        is_own_source=options.source.nightly or options.source.checkout is not None,
+        is_own_source=options.nightly or options.checkout is not None,
     )
     # Several torches on one machine make a fleet too.
     if options.fleet or (is_auto and len(scope.entries) > 1):
@@ -96,7 +97,7 @@ def plan_build(options: BuildOptions, fetcher: Fetcher, listener: Listener) -> B
         if is_auto:
             planner = replace(planner, machine=described_or_this_machine(catalog, machine))
             scope = _narrowed_to_machine(scope, planner, listener)
-        wanted = _wanted_in(scope, planner, options.everything)
+        wanted = _wanted_in(scope, planner, options.all)
         table = []
     planned = _plan_each(planner, wanted)
     _check_exact_version(planned.wheels, options, catalog)
@@ -105,8 +106,8 @@ def plan_build(options: BuildOptions, fetcher: Fetcher, listener: Listener) -> B
 
 def wanted_machine(options: BuildOptions, catalog: Catalog) -> Machine:
     """The GPUs, driver and features that the user requires a wheel to support."""
-    gpus = [*options.machine.gpu, *options.require_gpu]
-    return replace(options.machine, gpu=gpus).parse(catalog)
+    gpus = [*texts(options.gpu), *texts(options.require_gpu), *options.environment_gpus]
+    return MachineChoice(gpu=gpus, driver=texts(options.driver), feature=texts(options.require_feature)).parse(catalog)
 
 
 def _check_exact_version(plans: Sequence[WheelPlan], options: BuildOptions, catalog: Catalog) -> None:
@@ -158,7 +159,7 @@ def _namesakes(plan: WheelPlan, options: BuildOptions, version: str) -> list[Pat
     if options.build_number is not None:
         start += f"-{options.build_number}"
     found = []
-    for path in sorted(options.out.glob(f"{start}-cp*.whl")):
+    for path in sorted(options.folder.glob(f"{start}-cp*.whl")):
         made_for = WheelTarget.of(path.name)
         if made_for.supports(plan.target.python) and made_for.platform == plan.target.platform:
             found.append(path)
@@ -167,7 +168,7 @@ def _namesakes(plan: WheelPlan, options: BuildOptions, version: str) -> list[Pat
 
 def _criteria(options: BuildOptions, fetcher: Fetcher) -> Criteria:
     """The criteria that the wheels are checked against, with the catalog of the system to build for."""
-    criteria = Criteria.of(options.checking, options.choice.catalog(), fetcher)
+    criteria = Criteria.of(options, options.choice.catalog(), fetcher)
     system = _implied_system(options, criteria.interpreter)
     if system in (LINUX, WINDOWS):
         return replace(criteria, catalog=criteria.catalog.on(system))
@@ -188,7 +189,7 @@ def _implied_system(options: BuildOptions, interpreter: Interpreter | None) -> s
 def _base_kind(options: BuildOptions) -> BaseKind | None:
     """The kind of base wheel that `--from` names. Any flag of a source build implies `source`."""
     kind = base_kind(options.base)
-    source_flags = options.source.flags_given
+    source_flags = options.source_flags
     if not source_flags:
         return kind
     if kind not in (None, "source"):
@@ -216,7 +217,7 @@ def _is_auto(options: BuildOptions) -> bool:
     """Whether `--cuda auto` was typed, or is implied by --gpu or --driver without --cuda or --all."""
     if options.targets.cuda:
         return [text.lower() for text in split(options.targets.cuda)] == ["auto"]
-    return bool(options.machine.gpu or options.machine.driver) and not options.everything
+    return options.describes_machine and not options.all
 
 
 def _fleet(options: BuildOptions, scope: _Scope, planner: WheelPlanner, listener: Listener) -> Fleet:

@@ -20,7 +20,7 @@ from ..._catalog.recipe import Source
 from ..._catalog.source_inputs import SourcePlan
 from ..._errors import SourceBuildError
 from ..._events import Listener
-from ..._options.groups import SourceOptions
+from ..._options.flags import SourceOptions
 from ..._resources import DATA
 from ..._system import archives, container, machine, parallel
 from ..._system.folders import sha256_file
@@ -242,7 +242,7 @@ class SourceBuilds:
         source_inputs.requirements(plan.entry)
         if not self._engine:
             self._engine = container.find_engine(self.overrides.engine)
-        if self.overrides.nightly or self.overrides.checkout:
+        if self.overrides.nightly or self.overrides.checkout is not None:
             return  # What another revision needs is not known until its source is read.
         source = source_inputs.source_of(plan.entry)
         if not source.checkout:

@@ -13,7 +13,7 @@ from ..._catalog.manifest import Artifact
 from ..._catalog.source_inputs import locked, recipe_pins, source_of
 from ..._errors import SourceBuildError, UsageError
 from ..._events import Listener
-from ..._options.groups import SourceOptions
+from ..._options.flags import SourceOptions
 from ..._system import archives, git
 from ..._system.folders import sha256_file
 from ..._system.store import Store, key_of
@@ -45,7 +45,7 @@ def repository_of(entry: CatalogEntry, overrides: SourceOptions) -> str:
         folder = Path(overrides.repository)
         if folder.is_dir():
             return str(folder.resolve())
-        return overrides.repository
+        return os.fspath(overrides.repository)
     repository = entry.recipe.repository
     if repository is None:
         message = f"The recipe of {entry.title} names no repository."
@@ -64,7 +64,7 @@ def checkout_of(entry: CatalogEntry, overrides: SourceOptions) -> Path | None:
     """The working tree to build, if the flags or the recipe name one."""
     in_recipe = source_of(entry).checkout
     if overrides.checkout is not None:
-        return overrides.checkout.expanduser().resolve()
+        return Path(overrides.checkout).expanduser().resolve()
     if in_recipe is None or overrides.nightly:
         return None
     return (entry.path.parent / in_recipe).expanduser().resolve()

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Literal, NamedTuple
+from typing import Annotated, Any, Literal, NamedTuple
 
 import msgspec
 
@@ -17,9 +17,8 @@ from ..._errors import UsageError
 from ..._events import Listener
 from ..._options import flags
 from ..._options.flag import Flag
-from ..._options.flags import recipe_choice, target_choice
-from ..._options.groups import RecipeChoice, SourceOptions, TargetChoice
-from ..._options.values import optional_path, optional_text
+from ..._options.flags import SourceOptions, recipe_choice, target_choice
+from ..._options.groups import RecipeChoice
 from ..._report.console import Console, drift
 from ..._system import git
 from ..._system.folders import write_atomically
@@ -51,19 +50,35 @@ class LockReport(msgspec.Struct, kw_only=True):
 
 @dataclass(frozen=True, kw_only=True)
 class LockOptions:
-    """What `lock` was asked. With `with_source` or any `overrides`, it pins source inputs too."""
+    """What `lock` was asked. With `source` or any `overrides`, it pins source inputs too."""
 
-    choice: RecipeChoice = RecipeChoice()
-    targets: TargetChoice = TargetChoice()
-    overrides: SourceOptions = SourceOptions()
-    with_source: bool = False
-    check: bool = False
-    index_url: str | None = None
+    triton: flags.Triton = None
+    torch: flags.Torch = None
+    recipe: flags.Recipe = None
+    system: flags.System = None
+    cuda: flags.Cuda = ()
+    check: Annotated[bool, Flag(None, "write nothing; exit 1 on drift")] = False
+    source: Annotated[bool, Flag(None, "also download and pin LLVM and other source inputs")] = False
+    commit: flags.Commit = None
+    ref: flags.Ref = None
+    repository: flags.Repository = None
+    checkout: flags.Checkout = None
+    index_url: flags.IndexUrl = None
+
+    @property
+    def choice(self) -> RecipeChoice:
+        """Which Triton is meant."""
+        return recipe_choice(self.triton, self.torch, self.recipe, self.system)
+
+    @property
+    def overrides(self) -> SourceOptions:
+        """Another source than the recipe's."""
+        return SourceOptions(repository=self.repository, commit=self.commit, ref=self.ref, checkout=self.checkout)
 
     @property
     def reaches_source(self) -> bool:
         """Whether to contact the hosts of the source and of its inputs."""
-        return self.with_source or self.overrides != SourceOptions()
+        return self.overrides != SourceOptions() or self.source
 
 
 class _Document(NamedTuple):
@@ -89,35 +104,12 @@ def lock(options: LockOptions, listener: Listener) -> LockReport:
     return LockReport(ok=ok, manifests=manifests, file_lists=file_lists)
 
 
-def run(
-    console: Console,
-    *,
-    triton: flags.Triton = None,
-    torch: flags.Torch = None,
-    recipe: flags.Recipe = None,
-    system: flags.System = None,
-    cuda: flags.Cuda = (),
-    check: Annotated[bool, Flag(None, "write nothing; exit 1 on drift")] = False,
-    source: Annotated[bool, Flag(None, "also download and pin LLVM and other source inputs")] = False,
-    commit: flags.Commit = None,
-    ref: flags.Ref = None,
-    repository: flags.Repository = None,
-    checkout: flags.Checkout = None,
-    index_url: flags.IndexUrl = None,
-) -> int:
+OPTIONS = LockOptions
+
+
+def run(console: Console, **options: Any) -> int:
     """Pin the inputs."""
-    overrides = SourceOptions(
-        repository=optional_text(repository), commit=commit, ref=ref, checkout=optional_path(checkout)
-    )
-    asked = LockOptions(
-        choice=recipe_choice(triton, torch, recipe, system),
-        targets=target_choice(cuda, python=(), arch=()),
-        overrides=overrides,
-        with_source=source,
-        check=check,
-        index_url=index_url,
-    )
-    report = lock(asked, console)
+    report = lock(LockOptions(**options), console)
     console.show(report, _show(report))
     return int(not report.ok)
 
@@ -128,7 +120,7 @@ def _look_up(options: LockOptions, listener: Listener) -> Iterator[_Document]:
     store = Store()
     fetcher = Fetcher(store, listener, options.index_url)
     named = options.choice.entry(catalog)
-    cuda_versions = options.targets.cuda_versions
+    cuda_versions = target_choice(options.cuda, python=(), arch=()).cuda_versions
     if options.reaches_source and named is None:
         raise UsageError(
             "Source inputs are large, so they are locked one recipe at a time.",
@@ -176,7 +168,7 @@ def _look_up_recipe(
     overrides = options.overrides
     pins = None
     commit = None
-    if source and (overrides.nightly or overrides.checkout):
+    if source and (overrides.nightly or overrides.checkout is not None):
         pins = revision.find_revision(entry, overrides, fetcher, store, listener).pins
     elif source and options.reaches_source:
         pins = recipe_pins(source)

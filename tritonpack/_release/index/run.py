@@ -3,10 +3,10 @@
 import hashlib
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
-from typing import Literal, NamedTuple
+from typing import Annotated, Literal, NamedTuple
 from urllib.parse import quote
 
 import msgspec
@@ -18,8 +18,10 @@ from ..._catalog.pack_record import PackRecord, requirement_of
 from ..._catalog.site_listing import LISTING_FILE, Published, PublishedPack, SiteListing, read_listing
 from ..._errors import UsageError
 from ..._events import Listener
-from ..._options.groups import TargetChoice
-from ..._report.results import Level
+from ..._options import flags
+from ..._options.flag import Flag
+from ..._options.groups import TargetChoice, split
+from ..._options.values import out_folder, read_positive
 from ..._scan.shared import SharedScans
 from ..._system.folders import held, storage_errors, write_atomically
 from ..._system.store import Store
@@ -33,23 +35,48 @@ from ..._verify.wheel import require_programs
 from ..._wheels.dist_info import MetadataFields
 from . import nightlies
 from .site import missing_wheels, write_site
-from .sources import Candidate, Sources, why_yanked
+from .sources import Candidate, Sources, read_version, why_yanked
 from .withdrawal import Withdrawal, what_users_get
+
+_PROMOTING = "which of another site's wheels to add (default: all that are not yanked)"
+_WITHDRAWING = "withdrawing wheels (write cu128/FILENAME if several indexes have the name)"
 
 
 @dataclass(frozen=True, kw_only=True)
 class IndexOptions:
-    """What `index` was asked. `version` and `targets` choose among another site's wheels."""
+    """What `index` was asked."""
 
-    check: Level = "static"
-    keep: int | None = None
-    site_url: str | None = None
-    base_url: str | None = None
-    sidecars: bool = False
-    restore: bool = False
-    version: str | None = None
-    targets: TargetChoice = field(default_factory=TargetChoice)
-    withdrawal: Withdrawal = field(default_factory=Withdrawal)
+    wheels: Annotated[
+        Sequence[str],
+        Flag("WHEEL|FOLDER|SITE", "the wheels to add; a wheel or a site may be a URL", several=True, positional=True),
+    ] = ()
+    out: Annotated[str, Flag("SITE", "the site's folder, which may be new", spellings=("--out", "-o"))]
+    check: flags.Check = "static"
+    keep: Annotated[
+        int | None, Flag("N", "keep only the last N nightlies of each CUDA version", read=read_positive)
+    ] = None
+    site_url: Annotated[str | None, Flag("URL", "the site's address, for the landing page's commands")] = None
+    base_url: Annotated[str | None, Flag("URL", "link to the wheels there instead of copying them")] = None
+    sidecars: Annotated[bool, Flag(None, "with --base-url, write .metadata files to upload too")] = False
+    wheel_version: Annotated[
+        str | None, Flag("VERSION", "only this version, or `newest`", read=read_version, heading=_PROMOTING)
+    ] = None
+    cuda: Annotated[Sequence[str], Flag("VERSION", "only these CUDA versions", several=True, heading=_PROMOTING)] = ()
+    python: Annotated[Sequence[str], Flag("VERSION", "only these Pythons", several=True, heading=_PROMOTING)] = ()
+    arch: Annotated[Sequence[str], Flag("CPU", "only these CPUs", several=True, heading=_PROMOTING)] = ()
+    yank: Annotated[
+        Sequence[str],
+        Flag("FILENAME", "have installers pass over these, unless pinned", several=True, heading=_WITHDRAWING),
+    ] = ()
+    reason: Annotated[str | None, Flag("TEXT", "why they are yanked", heading=_WITHDRAWING)] = None
+    unyank: Annotated[Sequence[str], Flag("FILENAME", "undo --yank", several=True, heading=_WITHDRAWING)] = ()
+    remove: Annotated[
+        Sequence[str],
+        Flag("FILENAME", "delete these, which breaks every pin on them", several=True, heading=_WITHDRAWING),
+    ] = ()
+    restore: Annotated[bool, Flag(None, "add the wheels even if they were removed or pruned", heading=_WITHDRAWING)] = (
+        False
+    )
 
     def __post_init__(self) -> None:
         for url in (self.site_url, self.base_url):
@@ -97,14 +124,19 @@ class _Upload(NamedTuple):
     metadata: bytes
 
 
-def index(names: Sequence[str], site: Path, options: IndexOptions, listener: Listener) -> IndexReport:
-    """Verify the wheels behind these names, add them to a site, and withdraw what `options` name."""
-    _require_something_to_do(names, site, options)
+def index(options: IndexOptions, listener: Listener) -> IndexReport:
+    """Verify the wheels that are named, add them to a site, and withdraw others."""
+    site = out_folder(options.out)
+    targets = TargetChoice(cuda=options.cuda, python=options.python, arch=options.arch)
+    withdrawal = Withdrawal(
+        yank=split(options.yank), reason=options.reason, unyank=split(options.unyank), remove=split(options.remove)
+    )
+    _require_something_to_do(site, withdrawal, options)
     catalog = Catalog()
     store = Store()
     with ExitStack() as stack:
-        finder = Finder(options.targets, catalog.system, Fetcher(store, listener), store, stack)
-        candidates = Sources(finder, options.version, site, listener).candidates(names)
+        finder = Finder(targets, catalog.system, Fetcher(store, listener), store, stack)
+        candidates = Sources(finder, options.wheel_version, site, listener).candidates(options.wheels)
         verified = _verified(candidates, catalog, options, listener)
         if rejected := [wheel.report for wheel in verified if not wheel.report.ok]:
             return IndexReport(ok=False, site=str(site), rejected=rejected)
@@ -120,7 +152,7 @@ def index(names: Sequence[str], site: Path, options: IndexOptions, listener: Lis
                     uploads = _without_removed(uploads, before, listener)
                 new = [upload.entry for upload in uploads]
                 offered = before.with_wheels(new)
-                withdrawn = options.withdrawal.applied_to(offered, site)
+                withdrawn = withdrawal.applied_to(offered, site)
                 after = _finished(withdrawn, new, options)
                 _write(site, after, uploads, options, catalog)
                 missing = missing_wheels(site, after)
@@ -137,15 +169,15 @@ def index(names: Sequence[str], site: Path, options: IndexOptions, listener: Lis
     return _report(site, before, after, missing)
 
 
-def _require_something_to_do(names: Sequence[str], site: Path, options: IndexOptions) -> None:
-    if options.sidecars and any(is_url(name) or Path(name, LISTING_FILE).is_file() for name in names):
+def _require_something_to_do(site: Path, withdrawal: Withdrawal, options: IndexOptions) -> None:
+    if options.sidecars and any(is_url(name) or Path(name, LISTING_FILE).is_file() for name in options.wheels):
         raise UsageError(
             "--sidecars writes beside the wheels that you will upload, so it takes no site or URL.",
             "Name the wheels' own files or folder.",
         )
-    if names:
+    if options.wheels:
         return
-    if not (options.withdrawal or options.keep or options.site_url):
+    if not (withdrawal or options.keep or options.site_url):
         raise UsageError(
             "There is nothing to do.",
             "Name wheels, a folder or a site to add, or use --yank, --unyank, --remove or --keep.",

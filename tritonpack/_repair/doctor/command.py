@@ -1,40 +1,39 @@
 """`doctor`: its options, its public function and its output, of which `fix` shows parts too."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
 from typing import Annotated, Any
 
 from ..._catalog.pack_record import pack_summary
-from ..._options import flags
-from ..._options.flag import Flag, public
-from ..._options.flags import environment_choice
+from ..._options.flag import Flag, public, taking
+from ..._options.flags import EnvironmentChoice
 from ..._report.console import STATUS_WORDS, Console, indented, one_line, table
 from ..._report.results import Check, Status
 from ..._text import count
-from .. import doctor as inspection
-from . import Diagnosis
+from .inspector import Inspector
+from .install_checks import check_journal
 from .pack_checks import with_pack_required
+from .results import Diagnosis
+
+
+@dataclass(frozen=True, kw_only=True)
+class DoctorOptions(EnvironmentChoice):
+    """What `doctor` was asked."""
+
+    require_pack: Annotated[bool, Flag(None, "fail unless a pack is installed, and every pack can be used")] = False
 
 
 @public
-def doctor(
-    interpreter: flags.Interpreter = None,
-    *,
-    python: flags.InterpreterAsPython = None,
-    gpu: flags.Gpu = (),
-    driver: flags.Driver = (),
-    machine: flags.GpuAndDriver = None,
-    shell: flags.Shell = None,
-    require_pack: Annotated[bool, Flag(None, "fail unless a pack is installed, and every pack can be used")] = False,
-) -> Diagnosis:
+@taking(DoctorOptions)
+def doctor(options: DoctorOptions) -> Diagnosis:
     """Inspect an environment as `tritonpack doctor` does, and change nothing.
 
     A broken environment is a diagnosis whose `ok` is false. Each failed check's `hint` is the remedy, as commands.
     """
-    environment = environment_choice(
-        interpreter=interpreter, python=python, gpu=gpu, driver=driver, machine=machine, shell=shell
-    )
-    diagnosis = inspection.doctor(environment)
-    if require_pack:
+    inspector = Inspector.find(options)
+    with inspector.environment() as env:
+        diagnosis = inspector.report(env, [check_journal(env), *inspector.examine(env)])
+    if options.require_pack:
         return with_pack_required(diagnosis)
     return diagnosis
 

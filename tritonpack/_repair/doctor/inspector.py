@@ -9,7 +9,8 @@ from dataclasses import dataclass
 from ..._catalog.catalog import Catalog
 from ..._errors import UsageError
 from ..._explain.remedies.shells import Terminal, users_shell
-from ..._options.groups import EnvironmentChoice, split
+from ..._options.flags import EnvironmentChoice, interpreter_choice
+from ..._options.groups import split
 from ..._report.results import all_passed
 from ..._simulator.gpu_models import describe_gpu
 from ..._system import interpreters, parallel
@@ -54,8 +55,8 @@ class Inspector:
             hint = "Run this on the machine that has the GPU."
             raise UsageError("There is no Triton for this system.", hint)
         catalog = Catalog()
-        chosen = interpreters.choose(options.interpreter)
-        asked = options.machine.parse(catalog)
+        chosen = interpreters.choose(interpreter_choice(options.interpreter, options.python))
+        asked = options.described.parse(catalog)
         here = _gpus_to_run_on(catalog, asked)
         machine = Machine(asked.gpus or here.machine.gpus, asked.driver or here.machine.driver)
         return cls(catalog, chosen, here, machine, options, fixing)
@@ -94,7 +95,7 @@ class Inspector:
 
     def _gpu_models(self) -> Sequence[str]:
         """The driver's names for the machine's GPUs. A flag that says only `sm_90` names none."""
-        asked = self.options.machine
+        asked = self.options.described
         names = split(asked.gpu)
         if asked.gpu_and_driver is not None:
             names.append(asked.gpu_and_driver.rpartition(":")[0])
@@ -107,7 +108,7 @@ class Inspector:
 
     def terminal(self, env: Environment) -> Terminal:
         """Where this environment's user will paste commands."""
-        asked = self.options.machine.parse(self.catalog)
+        asked = self.options.described.parse(self.catalog)
         flags = ["--interpreter", env.executable]
         if asked.gpus:
             flags += ["--gpu", *gpu_names(asked.gpus)]

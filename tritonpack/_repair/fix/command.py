@@ -1,56 +1,131 @@
-"""`tritonpack fix`, and its output."""
+"""`fix`: its options, its run and its output."""
 
 from collections.abc import Iterator, Sequence
-from typing import Annotated
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Any
 
-from ..._catalog.catalog import Catalog
+from ..._errors import UsageError
+from ..._events import Listener
 from ..._options import flags
 from ..._options.flag import Flag
-from ..._options.flags import environment_choice
+from ..._options.flags import EnvironmentChoice
 from ..._report.console import Console, one_line
 from ..._report.results import Check
+from ..._system.folders import held, storage_errors
 from ..._text import count
-from ..doctor import Diagnosis
 from ..doctor.command import check_table, heading, remedies, what_was_not_tried, with_status
-from . import FixOptions, FixReport, fix
-from .plan import PlannedStep
+from ..doctor.environment import Environment
+from ..doctor.inspector import Inspector
+from ..doctor.install_checks import check_journal
+from ..doctor.plan import plan_for
+from ..doctor.results import Diagnosis
+from ..journal import Journal, is_unfinished
+from .destination import Destination
+from .plan import TAKE_BACK, Confirm, FixReport, PlannedStep, checks_fixed_by, describe
+from .repair import EFFECTS, Repair
+from .undo import site_to_undo, step_for_unfinished, undo_last
 from .wheels import Wheels
 
 _RUN_ON_THE_GPU = ("gpu.launch", "torch.compile")
 
 
-def run(
-    console: Console,
-    *,
-    interpreter: flags.Interpreter = None,
-    python: flags.InterpreterAsPython = None,
-    gpu: flags.Gpu = (),
-    driver: flags.Driver = (),
-    machine: flags.GpuAndDriver = None,
-    shell: flags.Shell = None,
-    yes: Annotated[bool, Flag(None, "do not ask before changing anything", spellings=("--yes", "-y"))] = False,
-    dry_run: flags.DryRun = False,
-    undo: Annotated[bool, Flag(None, "restore every byte that the last fix changed")] = False,
-    user: Annotated[
-        bool, Flag(None, "install in your user site, which other Pythons of this version also import")
-    ] = False,
-    index_url: flags.IndexUrl = None,
-    offline: flags.Offline = False,
-) -> int:
+@dataclass(frozen=True, kw_only=True)
+class FixOptions(EnvironmentChoice):
+    """What `fix` was asked."""
+
+    yes: Annotated[bool, Flag(None, "do not ask before changing anything", spellings=("--yes", "-y"))] = False
+    dry_run: flags.DryRun = False
+    undo: Annotated[bool, Flag(None, "restore every byte that the last fix changed")] = False
+    user: Annotated[bool, Flag(None, "install in your user site, which other Pythons of this version also import")] = (
+        False
+    )
+    index_url: flags.IndexUrl = None
+    offline: flags.Offline = False
+
+
+OPTIONS = FixOptions
+
+
+def run(console: Console, **options: Any) -> int:
     """Repair an environment."""
+    asked = FixOptions(**options)
 
     def confirm(found: Diagnosis, plan: Sequence[PlannedStep]) -> bool:
         console.complain(proposal(found, plan))
-        return yes or console.ask("Go ahead?", "Add --yes to go ahead without being asked.")
+        return asked.yes or console.ask("Go ahead?", "Add --yes to go ahead without being asked.")
 
-    environment = environment_choice(
-        interpreter=interpreter, python=python, gpu=gpu, driver=driver, machine=machine, shell=shell
-    )
-    asked = FixOptions(environment=environment, dry_run=dry_run, undo=undo, user=user)
-    wheels = Wheels(Catalog(), console, index_url, offline)
-    report = fix(asked, wheels, console, confirm)
-    console.show(report, fixed(report, dry_run))
+    report = fix(asked, console, confirm)
+    console.show(report, fixed(report, asked.dry_run))
     return int(not report.ok)
+
+
+def fix(options: FixOptions, listener: Listener, confirm: Confirm) -> FixReport:
+    """Repair an environment, or with `undo` restore it.
+
+    `confirm` is shown each plan, and says whether to go on.
+    """
+    inspector = Inspector.find(options, fixing=True)
+    with inspector.environment() as env:
+        destination = Destination.of(env, options.user)
+        if options.undo:
+            return _undo(site_to_undo(env, destination), env.executable, options.dry_run)
+        _require_other_site_settled(env, destination)
+        if options.dry_run:
+            return _dry_run(inspector, env, destination)
+    wheels = Wheels(inspector.catalog, listener, options.index_url, options.offline)
+    return Repair(inspector, destination, wheels, listener, confirm).run()
+
+
+def _undo(site: Path, python: str, dry_run: bool) -> FixReport:
+    if dry_run or not site.is_dir():
+        return undo_last(site, python, dry_run=True)
+    hint = "Free some space there, check that it is yours and that nothing runs from it, and run `fix --undo` again."
+    with storage_errors(f"change {site}", hint), held(site):
+        return undo_last(site, python, dry_run=False)
+
+
+def _require_other_site_settled(env: Environment, destination: Destination) -> None:
+    """Refuse if the other site-packages has an unfinished `fix`, which would mislead every check."""
+    flag = "with --user"
+    if destination.is_user_site:
+        flag = "without --user"
+    for site in env.sites:
+        if site != destination.site and is_unfinished(site):
+            raise UsageError(
+                f"A `fix` of {site} is running, or was cut short.",
+                f"Wait for it, or run `fix` {flag}, which shows what it would do about that.",
+            )
+
+
+def _dry_run(inspector: Inspector, env: Environment, destination: Destination) -> FixReport:
+    results = [check_journal(env), *destination.restrict_remedies(inspector.examine(env), env)]
+    diagnosis = inspector.report(env, results)
+    report = FixReport(ok=False, python=diagnosis.python, checks=diagnosis.checks)
+
+    journal = Journal.last(destination.site)
+    if journal is not None and journal.is_unfinished:
+        report.plan.append(step_for_unfinished(journal))
+    if report.plan and report.plan[0].action == TAKE_BACK:
+        report.checks = [check for check in diagnosis.checks if check.id in report.plan[0].checks]
+        report.notes.append("What else is needed can be seen only after that. `fix` will show it, and ask again.")
+    else:
+        report.plan += describe(plan_for(results), env, destination)
+        report.ok = _fixes_every_failure(report.plan, diagnosis.checks)
+
+    if report.plan and not destination.is_writable:
+        refusal = destination.read_only_error(env)
+        report.notes.append(f"`fix` would refuse, since {refusal.message} {refusal.hint}")
+    return report
+
+
+def _fixes_every_failure(plan: list[PlannedStep], checks: list[Check]) -> bool:
+    failed = {check.id for check in checks if check.status == "fail"}
+    fixed = failed & checks_fixed_by(plan)
+    if fixed:
+        # With a cause fixed, the checks that only show its effect should pass too.
+        fixed.update(EFFECTS)
+    return failed <= fixed
 
 
 def proposal(found: Diagnosis, plan: Sequence[PlannedStep]) -> Iterator[str]:

@@ -1,7 +1,6 @@
-"""The options of `fix`, its plan in words, and its report."""
+"""The plan of `fix` in words, and its report."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
@@ -10,12 +9,11 @@ from packaging.utils import canonicalize_name
 
 from ..._catalog.pack_record import requires
 from ..._explain.remedies import actions
-from ..._options.groups import EnvironmentChoice
 from ..._report.results import Check
 from ..._text import listing
 from ..._triton.versions import without_cuda_label
-from ..doctor import Diagnosis
 from ..doctor.environment import Environment
+from ..doctor.results import Diagnosis
 from .destination import Destination, who_shares_user_site
 
 # What can be done about a `fix` that was cut short.
@@ -37,16 +35,6 @@ class PlannedStep(msgspec.Struct):
 
 
 Confirm = Callable[[Diagnosis, Sequence[PlannedStep]], bool]
-
-
-@dataclass(frozen=True, kw_only=True)
-class FixOptions:
-    """The options of one run of `fix`."""
-
-    environment: EnvironmentChoice = EnvironmentChoice()
-    dry_run: bool = False
-    undo: bool = False
-    user: bool = False
 
 
 class FixReport(msgspec.Struct, kw_only=True):

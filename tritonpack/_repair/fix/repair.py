@@ -8,11 +8,11 @@ from ..._errors import BadWheelError, TritonpackError, UsageError
 from ..._events import Listener
 from ..._explain.remedies.actions import Automatic, InstallTriton, MakeExecutable, SetAside
 from ..._system.folders import held, storage_errors
-from ..doctor import Diagnosis, Inspector
 from ..doctor.environment import Environment
+from ..doctor.inspector import Inspector
 from ..doctor.install_checks import check_journal
 from ..doctor.plan import plan_for
-from ..doctor.results import CheckResult
+from ..doctor.results import CheckResult, Diagnosis
 from ..journal import Journal
 from . import undo
 from .destination import Destination, who_shares_user_site

@@ -20,7 +20,7 @@ from ..._catalog.requirements import best_link
 from ..._errors import BadWheelError, TritonpackError
 from ..._events import Listener
 from ..._explain.remedies import actions
-from ..._options.groups import CheckOptions, RecipeChoice, TargetChoice
+from ..._options.flags import CheckOptions
 from ..._system.folders import link_or_copy
 from ..._system.store import Store, key_of
 from ..._triton.platform import Machine, gpu_names
@@ -106,31 +106,34 @@ class Wheels:
     def _prove(self, wheel: Path, env: Environment) -> None:
         """Raise unless a wheel passes the proof in the environment."""
         self._listener.step(f"Checking {wheel.name} (full)")
-        criteria = Criteria.of(_proof_in(env), self._catalog, self._fetcher)
+        criteria = Criteria.of(CheckOptions(interpreter=env.executable), self._catalog, self._fetcher)
         # The driver is left out, having been settled by the choice of a wheel.
         criteria = replace(criteria, machine=Machine(env.machine.gpus))
         _require_passed(verify_wheel(wheel, criteria).report)
 
     def _build(self, action: actions.InstallBuilt, env: Environment) -> Path:
+        flag, recipe = action.recipe
         options = BuildOptions(
-            choice=_recipe_choice(*action.recipe),
-            targets=TargetChoice(cuda=[action.cuda], python=[str(env.python)]),
+            cuda=action.cuda,
+            python=str(env.python),
+            triton=recipe if flag == "--triton" else None,
+            recipe=recipe if flag == "--recipe" else None,
             standalone=action.standalone,
             slim=action.trimming == "slim",
             minimal=action.trimming == "minimal",
-            require_gpu=gpu_names(env.machine.gpus),
-            checking=_proof_in(env),
+            environment_gpus=gpu_names(env.machine.gpus),
+            interpreter=env.executable,
             out=self._store.folder("fixes", key_of(action, env.python)[:16]),
             index_url=self._index_url,
             offline=self._offline,
         )
         with self._store.workspace() as folder:
             if action.base == "index":
-                options = replace(options, base=str(self._published(action, env)))
+                options = replace(options, core=self._published(action, env))
             elif action.base == "installed":
                 # torch pins a nightly with its label, which a CUDA label would no longer meet.
                 labelled = "+" not in (env.pinned_version or "")
-                options = replace(options, base=str(self._pack(env, folder)), labelled=labelled)
+                options = replace(options, core=self._pack(env, folder), labelled=labelled)
             report = build(options, self._listener)
         if report.errors:
             raise _as_error(report.errors[0])
@@ -149,16 +152,6 @@ class Wheels:
         intact_files = {name: row for name, row in owner.files.items() if name not in damaged}
         installed.pack(owner, intact_files, path)
         return path
-
-
-def _recipe_choice(flag: str, value: str) -> RecipeChoice:
-    if flag == "--triton":
-        return RecipeChoice(triton=value)
-    return RecipeChoice(recipe=Path(value))
-
-
-def _proof_in(env: Environment) -> CheckOptions:
-    return CheckOptions(check="full", interpreter=env.executable)
 
 
 def _as_error(failure: Failure) -> TritonpackError:

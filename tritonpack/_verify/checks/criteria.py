@@ -1,12 +1,14 @@
 """The criteria that wheels are checked against."""
 
+import os
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from ..._catalog.catalog import Catalog, CatalogEntry
 from ..._catalog.fetch import Fetcher
 from ..._errors import UsageError
-from ..._options.groups import CheckOptions
+from ..._options.flags import CheckOptions
+from ..._options.values import paths, texts
 from ..._report.results import Level
 from ..._scan.shared import SharedScans
 from ..._system import interpreters
@@ -51,16 +53,16 @@ class Criteria:
             _refuse_flags_for_the_proof(options)
         interpreter = None
         if options.interpreter:
-            interpreter = interpreters.named(options.interpreter)
+            interpreter = interpreters.named(os.fspath(options.interpreter))
         return cls(
             catalog=catalog,
             level=options.check,
             max_size=options.max_size or DEFAULT_MAX_SIZE,
             timeout=options.timeout or DEFAULT_TIMEOUT,
             require_proof=options.require_proof,
-            requires_gpus=options.requires_gpus,
+            requires_gpus=bool(texts(options.require_gpu)),
             interpreter=interpreter,
-            kernels=[find_kernels(path) for path in options.kernels],
+            kernels=[find_kernels(path) for path in paths(options.kernels)],
             fetcher=fetcher,
         )
 

@@ -5,8 +5,8 @@ import venv
 
 import pytest
 
-from tritonpack._options.groups import EnvironmentChoice
-from tritonpack._repair.doctor import Inspector
+from tritonpack._options.flags import EnvironmentChoice
+from tritonpack._repair.doctor.inspector import Inspector
 from tritonpack._repair.doctor.results import passed, problem, skipped
 from tritonpack._repair.doctor.windows_checks import check_windows
 from tritonpack._verify.checks.register import doctors_register, register

@@ -13,11 +13,11 @@ import pytest
 
 from tritonpack._errors import BadWheelError
 from tritonpack._repair import journal
-from tritonpack._repair.doctor import Inspector
+from tritonpack._repair.doctor.inspector import Inspector
 from tritonpack._repair.doctor.results import CheckResult, skipped
-from tritonpack._repair.fix import FixReport, repair
 from tritonpack._repair.fix import command as render
-from tritonpack._repair.fix.plan import PlannedStep
+from tritonpack._repair.fix import repair
+from tritonpack._repair.fix.plan import FixReport, PlannedStep
 from tritonpack._report.results import Check
 
 from ....support.cli import run
