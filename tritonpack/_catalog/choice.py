@@ -3,8 +3,9 @@
 `doctor`, `explain` and `build --cuda auto` all ask here.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
+from operator import itemgetter
 from typing import NamedTuple
 
 from .._errors import UsageError
@@ -15,7 +16,7 @@ from .._triton.torch_builds import TorchBuild
 from .._triton.versions import Cuda, Python, meets, numbers, series
 from .catalog import Catalog, CatalogEntry, last_of_each_series
 from .pinned import has_base_wheel, python_choices
-from .torch import torch_fit
+from .torch import TorchFit, torch_fit
 
 
 class Demand(NamedTuple):
@@ -88,15 +89,58 @@ def choose(catalog: Catalog, situation: Situation) -> Choice | None:
     return fallback
 
 
+class Prospect(NamedTuple):
+    """A wheel that a recipe would give a machine. It has no `cuda_version` if none will do."""
+
+    machine: Machine
+    cuda_version: Cuda | None
+    fits: bool
+
+
+class DefaultTriton(NamedTuple):
+    """The recipe to use when none is named. It `is_ideal` if each of its wheels suits its machine, and torch too."""
+
+    entry: CatalogEntry
+    is_ideal: bool
+
+
+def default_triton(
+    catalog: Catalog,
+    entries: Sequence[CatalogEntry],
+    platform: Platform,
+    prospects_of: Callable[[CatalogEntry], Iterable[Prospect]],
+    enough: TorchFit,
+) -> DefaultTriton:
+    """Of recipes in order, the one with the most wheels that fit, then with the best torches, then the newest.
+
+    A torch that goes better with a wheel than is `enough` counts for no more.
+    """
+    ranked = []
+    for entry in reversed(entries):
+        prospects = list(prospects_of(entry))
+        fitting = sum(prospect.fits for prospect in prospects)
+        torch_score = 0
+        for machine, cuda_version, _ in prospects:
+            if cuda_version is not None:
+                torch_score += min(enough, torch_fit(catalog, entry.recipe.version, cuda_version, machine, platform))
+        if fitting == len(prospects) and torch_score == enough * len(prospects):
+            return DefaultTriton(entry, is_ideal=True)
+        ranked.append(((fitting, torch_score), entry))
+    _, closest = max(ranked, key=itemgetter(0))
+    return DefaultTriton(closest, is_ideal=False)
+
+
 def choose_with_torch(catalog: Catalog, situation: Situation) -> Choice | None:
-    """The newest Triton that suits, and that is pinned by a torch which suits too."""
-    for entry in reversed(catalog.recommended):
+    """The default Triton for a machine, if it suits, and is pinned by a torch which suits too."""
+
+    def prospects_of(entry: CatalogEntry) -> list[Prospect]:
         choice = _with_best_cuda(catalog, entry, situation)
-        if choice and torch_fit(
-            catalog, entry.recipe.version, choice.cuda_version, situation.machine, situation.platform
-        ):
-            return choice
-    return None
+        return [Prospect(situation.machine, choice.cuda_version if choice else None, fits=choice is not None)]
+
+    default = default_triton(catalog, catalog.recommended, situation.platform, prospects_of, TorchFit.SAME_DRIVERS)
+    if not default.is_ideal:
+        return None
+    return _with_best_cuda(catalog, default.entry, situation)
 
 
 def _alternatives(catalog: Catalog, situation: Situation) -> list[CatalogEntry]:

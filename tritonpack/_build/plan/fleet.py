@@ -1,15 +1,15 @@
 """`build --machine`: the fewest wheels that support each torch on each machine."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import combinations
 from typing import NamedTuple
 
 import msgspec
 
 from ..._catalog.catalog import Catalog, CatalogEntry
-from ..._catalog.choice import compatible_cuda_versions
+from ..._catalog.choice import Prospect, compatible_cuda_versions, default_triton
 from ..._catalog.pinned import has_base_wheel
-from ..._catalog.torch import torch_fit
+from ..._catalog.torch import TorchFit
 from ..._errors import UsageError
 from ..._events import Listener
 from ..._options.groups import TargetChoice, parse_machines
@@ -48,10 +48,6 @@ class Cover(NamedTuple):
     wheels: list[FleetWheel]
     table: list[FleetCell]
 
-    def count_unsupported(self) -> int:
-        """How many cells get no wheel."""
-        return sum(cell.reason is not None for cell in self.table)
-
 
 class Fleet(NamedTuple):
     """The wheels that a fleet needs, and the table that says which machine gets which."""
@@ -81,17 +77,11 @@ def choose_for_fleet(
     catalog = planner.catalog
     platform = platforms_or_default(targets, catalog.system)[0]
     if torches:
-        alternatives = [_rows_for_torches(planner, entries, torches, platform)]
+        rows = _rows_for_torches(planner, entries, torches, platform)
     else:
-        alternatives = []
-        for entry in entries or _newest_releases(catalog, targets, platform):
-            alternatives.append([Row(None, entry, planner.wheel_compatibility(entry, platform))])
-    covers = [_fewest_wheels(catalog, rows, machines, targets.cuda_versions) for rows in alternatives]
-
-    def preference(found: Cover) -> tuple[int, int]:
-        return -found.count_unsupported(), _torch_score(catalog, found, machines, targets, platform)
-
-    best = max(covers, key=preference)
+        entry = entries[0] if entries else _default_entry(planner, targets, machines, platform)
+        rows = [Row(None, entry, planner.wheel_compatibility(entry, platform))]
+    best = _fewest_wheels(catalog, rows, machines, targets.cuda_versions)
 
     pythons = pythons_or_running(targets)
     wanted = []
@@ -248,22 +238,6 @@ def _why_no_cuda_version(
     return f"{title} does not support {gpu_list(machine.gpus)} with any CUDA version"
 
 
-def _torch_score(
-    catalog: Catalog,
-    found: Cover,
-    machines: Mapping[str, Machine],
-    targets: TargetChoice,
-    platform: Platform,
-) -> int:
-    """How well torch works on the machines that get a wheel. torch's CUDA version counts only if --cuda is given."""
-    score = 0
-    for cell in found.table:
-        if cell.cuda is not None:
-            fit = torch_fit(catalog, cell.triton, Cuda.parse(cell.cuda), machines[cell.machine], platform)
-            score += fit if targets.cuda_versions else bool(fit)
-    return score
-
-
 def _rows_for_torches(
     planner: WheelPlanner,
     entries: Sequence[CatalogEntry],
@@ -281,12 +255,26 @@ def _rows_for_torches(
     return rows
 
 
-def _newest_releases(catalog: Catalog, targets: TargetChoice, platform: Platform) -> list[CatalogEntry]:
-    """The recommended recipes, newest first: only those published for the Python, if any is."""
+def _default_entry(
+    planner: WheelPlanner,
+    targets: TargetChoice,
+    machines: Mapping[str, Machine],
+    platform: Platform,
+) -> CatalogEntry:
+    """The default among the recommended recipes: only those published for the Python, if any is."""
+    catalog = planner.catalog
+
+    def prospects_of(entry: CatalogEntry) -> Iterator[Prospect]:
+        row = Row(None, entry, planner.wheel_compatibility(entry, platform))
+        for cell in _fewest_wheels(catalog, [row], machines, targets.cuda_versions).table:
+            cuda_version = Cuda.parse(cell.cuda) if cell.cuda else None
+            yield Prospect(machines[cell.machine], cuda_version, fits=cell.reason is None)
+
     python = pythons_or_running(targets)[0]
-    recommended = catalog.recommended[::-1]
-    published = [entry for entry in recommended if has_base_wheel(entry, "release", python, platform)]
-    return published or recommended
+    published = [entry for entry in catalog.recommended if has_base_wheel(entry, "release", python, platform)]
+    # torch's CUDA version counts only if --cuda is given.
+    enough = TorchFit.SAME_CUDA if targets.cuda_versions else TorchFit.SAME_DRIVERS
+    return default_triton(catalog, published or catalog.recommended, platform, prospects_of, enough).entry
 
 
 def _warn_where_no_torch_works(

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from ..._catalog.build_record import BaseKind
 from ..._catalog.catalog import Catalog, CatalogEntry
+from ..._catalog.choice import Prospect, default_triton
 from ..._catalog.manifest import Artifact, ToolchainFile
 from ..._catalog.pinned import (
     available_base_wheels,
@@ -14,7 +15,7 @@ from ..._catalog.pinned import (
     python_choices,
     toolchain_for,
 )
-from ..._catalog.torch import MatchingTorch, matching_torch, torch_fit, torches_pinning
+from ..._catalog.torch import MatchingTorch, TorchFit, matching_torch, torches_pinning
 from ..._errors import UsageError
 from ..._options.targets import BuildTarget, WantedWheel
 from ..._text import listing
@@ -111,26 +112,28 @@ class WheelPlanner:
         for cuda_version in cuda_versions:
             self.catalog.cuda_toml_folder(cuda_version)  # Raises for a CUDA version that is not pinned.
 
-        def preference(entry: CatalogEntry) -> tuple[int, ...]:
-            recipe = entry.recipe
-            own_versions = [
-                cuda_version for cuda_version in cuda_versions if cuda_version in recipe.working_cuda_versions
-            ]
-            compatibility = self.wheel_compatibility(entry, platform)
-            torch_fits = [
-                torch_fit(self.catalog, recipe.version, cuda_version, self.machine, platform)
-                for cuda_version in own_versions
-            ]
+        def own_versions(entry: CatalogEntry) -> list[Cuda]:
+            return [cuda for cuda in cuda_versions if cuda in entry.recipe.working_cuda_versions]
+
+        def buildability(entry: CatalogEntry) -> tuple[int, ...]:
             return (
-                len(own_versions),
-                self.base_kind == "source" or bool(recipe.release),
+                len(own_versions(entry)),
+                self.base_kind == "source" or bool(entry.recipe.release),
                 has_base_wheel(entry, self.base_kind or default_base_kind(entry), python, platform),
-                not self.standalone or recipe.layout == NEW_ROOT,
-                sum(compatibility.with_cuda(cuda_version, self.machine).fits for cuda_version in own_versions),
-                0 if self.is_own_source else sum(torch_fits),
+                not self.standalone or entry.recipe.layout == NEW_ROOT,
             )
 
-        return max(reversed(self.catalog.entries), key=preference)
+        def prospects_of(entry: CatalogEntry) -> list[Prospect]:
+            compatibility = self.wheel_compatibility(entry, platform)
+            return [
+                Prospect(self.machine, cuda, compatibility.with_cuda(cuda, self.machine).fits)
+                for cuda in own_versions(entry)
+            ]
+
+        best = max(map(buildability, self.catalog.entries))
+        entries = [entry for entry in self.catalog.entries if buildability(entry) == best]
+        enough = TorchFit.NONE if self.is_own_source else TorchFit.SAME_CUDA
+        return default_triton(self.catalog, entries, platform, prospects_of, enough).entry
 
     def plan(self, wanted: WantedWheel) -> WheelPlan:
         """Plan one wheel, or raise the reason why it cannot work."""
