@@ -10,9 +10,17 @@ _URL_QUERY = re.compile(r"(?<=[\w/])\?[\w.%-]+=[^\s'\")]*")
 _UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
 
 
+def encoding_of(head: bytes) -> str:
+    """The form of Unicode of a file that starts with these bytes. A legacy code page is taken for UTF-8."""
+    # Rotating a log by truncation leaves NULs at its start, which would pass for UTF-32.
+    if head.startswith(bytes(4)):
+        return "utf-8"
+    return json.detect_encoding(head)
+
+
 def decode(data: bytes, errors: str = "replace") -> str:
     """Decode a file in UTF-8, UTF-16 or UTF-32. A legacy code page keeps its ASCII, and the rest becomes U+FFFD."""
-    text = data.decode(json.detect_encoding(data), errors)
+    text = data.decode(encoding_of(data), errors)
     return text.replace("\r\n", "\n").replace("\r", "\n")
 
 

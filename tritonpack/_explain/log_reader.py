@@ -1,22 +1,19 @@
 """A log of any size and encoding, as blocks of whole lines in which ASCII text is plain bytes."""
 
 import codecs
-import json
 import re
 from collections.abc import Iterator
 from functools import partial
 from itertools import chain
 from typing import BinaryIO, NamedTuple
 
-from .._text import shorten
+from .._text import encoding_of, shorten
 
 _BLOCK_BYTES = 1 << 20
 # How far above an error its frames are looked for. It allows for source, carets and line prefixes.
 TRACEBACK_BYTES = 24 << 10
 # Each block starts with the end of the one before, so that a match may span the cut.
 _OVERLAP_BYTES = TRACEBACK_BYTES + 4096
-# What rotating a log by truncation leaves at its start.
-_ROTATION_PADDING = bytes(4)
 # How much of a very long line is read on either side of a match.
 _LINE_REACH_BYTES = 400
 # One expression for each spelling of the escape character: with a fixed start, each is quick.
@@ -72,8 +69,8 @@ def _utf8_chunks(log: BinaryIO) -> Iterator[bytes]:
     """
     head = log.read(_BLOCK_BYTES)
     chunks = chain([head.removeprefix(codecs.BOM_UTF8)], iter(partial(log.read, _BLOCK_BYTES), b""))
-    encoding = json.detect_encoding(head)
-    if encoding.startswith("utf-8") or head.startswith(_ROTATION_PADDING):
+    encoding = encoding_of(head)
+    if encoding.startswith("utf-8"):
         return chunks
     return (text.encode() for text in codecs.iterdecode(chunks, encoding, "replace"))
 
