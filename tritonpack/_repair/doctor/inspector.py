@@ -18,7 +18,7 @@ from ..._system.folders import scratch_folder
 from ..._system.machine import LocalGpus, find_gpus
 from ..._system.store import Store
 from ..._triton.platform import LINUX, WINDOWS, Gpu, Machine, Platform, Vendor, gpu_names
-from . import install_checks, run_checks
+from . import install_checks
 from .cache_checks import check_caches
 from .conda_remedies import adapt_to_conda
 from .environment import Environment
@@ -28,7 +28,7 @@ from .python_path import adapt_to_python_path
 from .results import CheckResult, Diagnosis, InstalledPack
 from .system_checks import check_system, check_user
 from .toolchain_checks import check_toolchain
-from .torch_checks import check_torch
+from .torch_checks import check_launch, check_torch, check_torch_compile
 from .windows_checks import check_windows
 
 _SCRATCH_BYTES = 20 << 20
@@ -86,12 +86,12 @@ class Inspector:
             lambda: check_toolchain(env),
             lambda: _check_system_and_caches(env),
             lambda: check_packs(env, self._gpu_models()),
-            lambda: [run_checks.check_launch(env, self.here)],
+            lambda: [check_launch(env, self.here)],
         ]
         found = []
         for results in parallel.run_all(lambda group: list(group()), groups, workers=len(groups)):
             found += results
-        return [*found, run_checks.check_torch_compile(env, self.here, found)]
+        return [*found, check_torch_compile(env, self.here, found)]
 
     def _gpu_models(self) -> Sequence[str]:
         """The driver's names for the machine's GPUs. A flag that says only `sm_90` names none."""

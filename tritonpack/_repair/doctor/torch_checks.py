@@ -1,13 +1,14 @@
-"""`torch.*`: whether torch's build suits the GPU and the driver, and Inductor takes the GPU."""
+"""`torch.*` and `gpu.launch`: whether torch's build suits the GPU and the driver, and real work runs there."""
 
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from ..._explain import local_remedy
 from ..._explain.remedies.actions import Note, Remedy, SetVariable
 from ..._explain.remedies.wheels import new_torch
+from ..._system.machine import LocalGpus
 from ..._system.probes import Outcome
 from ..._text import shorten
 from ..._triton.platform import gpu_list
@@ -16,9 +17,11 @@ from ..._triton.versions import Cuda
 from .conda_remedies import reinstall_package
 from .environment import Environment
 from .reinstall import situation_of
-from .results import NO_DRIVER, NO_GPU, CheckResult, passed, problem, skipped
+from .results import NO_DRIVER, NO_GPU, NO_SAFE_TRITON, CheckResult, passed, problem, skipped
 
 _IDS = ("torch.import", "torch.cuda", "torch.gpu", "torch.driver", "torch.inductor")
+_NEEDED_BY_TORCH_COMPILE = {"gpu.launch", "torch.import", "torch.cuda", "torch.gpu", "torch.inductor"}
+_FIX_THE_REST = Note("Fix the problems above first; if there are none, pass your own error to tritonpack explain.")
 
 
 def check_torch(env: Environment) -> Iterator[CheckResult]:
@@ -150,3 +153,34 @@ def _check_inductor(env: Environment) -> CheckResult:
     remedy = (Note("This runs models without compiling them."), SetVariable("TORCHDYNAMO_DISABLE", "1"))
     is_in_use = os.environ.get("TORCHDYNAMO_DISABLE") != "1"
     return problem("torch.inductor", message, remedy, fatal=is_in_use)
+
+
+def check_launch(env: Environment, here: LocalGpus) -> CheckResult:
+    """Run the proof kernel."""
+    if not here.machine.gpus:
+        return skipped("gpu.launch", here.why_none)
+    if not env.can_import:
+        return skipped("gpu.launch", NO_SAFE_TRITON)
+    outcome = env.run_probe("proof.launch", "launch", stub_packages=["torch"])
+    if outcome.ok:
+        device = outcome.value["device"]
+        return passed("gpu.launch", f"a kernel ran on {device} and gave the right numbers")
+    return _failure("gpu.launch", outcome.error)
+
+
+def check_torch_compile(env: Environment, here: LocalGpus, found: Sequence[CheckResult]) -> CheckResult:
+    """Compile a small function with torch, unless what was `found` already rules that out."""
+    if not here.machine.gpus:
+        return skipped("torch.compile", here.why_none)
+    working = {check.id for check in found if check.status in ("pass", "warn")}
+    if not working.issuperset(_NEEDED_BY_TORCH_COMPILE):
+        return skipped("torch.compile", "this check needs a torch and a Triton that both work on this GPU")
+    outcome = env.run_probe("proof.launch", "torch-function")
+    if outcome.ok:
+        return passed("torch.compile", f"a compiled function is within {outcome.value:.1e} of eager")
+    return _failure("torch.compile", outcome.error)
+
+
+def _failure(check_id: str, error: str) -> CheckResult:
+    on_one_line = " ".join(error.split())
+    return problem(check_id, shorten(on_one_line), (_FIX_THE_REST,))
