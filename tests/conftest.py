@@ -36,6 +36,7 @@ def outside_any_job():
             "SOURCE_DATE_EPOCH",
             "TRITONPACK_RECIPES",
             "SHELL",
+            "COLUMNS",  # pytest-xdist sets it, and reports would wrap.
         ):
             patch.delenv(name, raising=False)
         yield

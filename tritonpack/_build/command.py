@@ -11,7 +11,7 @@ from .._options.flag import public, taking
 from .._report.console import Console, Field, fields, one_line, table
 from .._text import count, qualified, size_text
 from .._triton.platform import feature_list
-from .._verify.terminal import job_annotations, notable_checks, show_wheel, what_it_is, where_it_runs
+from .._verify.summary import job_annotations, notable_checks, show_wheel, what_it_is, where_it_runs
 from . import run as pipeline
 from .options import BuildOptions
 from .results import BuildReport, BuiltWheel, Failure, FleetCell, PlannedInput, PlannedSource, PlannedWheel, Preflight

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from packaging.version import InvalidVersion, Version
 
-from .._errors import StorageError, UsageError
+from .._errors import UsageError
 from .._text import redact
 from .groups import split
 
@@ -19,8 +19,6 @@ _MAX_VERSION_LENGTH = 100  # A version has to fit in a file's name.
 # One letter before the colon is a drive. A Path has only one of an address's two slashes.
 _ADDRESS = re.compile(r"[A-Za-z][A-Za-z0-9+.-]+:/")
 _SIZE_UNITS = {"": 1, "k": 10**3, "m": 10**6, "g": 10**9, "ki": 2**10, "mi": 2**20, "gi": 2**30}
-
-_EACH_A_FILE = "--junit, --html and --summary each take a file name."
 
 
 def texts(values: object) -> list[str]:
@@ -114,13 +112,6 @@ def read_positive(text: str) -> int:
     return int(text)
 
 
-def require_report_paths(*reports: StrPath | None) -> None:
-    """Refuse a path where no report can be written. Those that were not asked for are None."""
-    for report in reports:
-        if report:
-            _require_writable(Path(report))
-
-
 def require_separate_files(*files: StrPath | None) -> None:
     """Refuse one file for two purposes, since one would overwrite the other."""
     seen = set()
@@ -131,18 +122,6 @@ def require_separate_files(*files: StrPath | None) -> None:
         if real_path in seen:
             raise UsageError(f"{file} is named twice.", "Give each report, and the baseline, a file of its own.")
         seen.add(real_path)
-
-
-def _require_writable(report: Path) -> None:
-    if report.suffix == ".whl" or report.is_dir():
-        raise UsageError(f"{report} cannot be a report's file.", _EACH_A_FILE)
-    if report.exists() and os.access(report, os.W_OK):
-        return
-    folder = next(parent for parent in report.absolute().parents if parent.exists())
-    if not folder.is_dir():
-        raise StorageError(f"Cannot write {report}: {folder} is not a folder.", "Choose another path.")
-    if not os.access(folder, os.W_OK):
-        raise StorageError(f"Cannot write {report}: {folder} is not writable.", "Choose another path.")
 
 
 def _is_stream(file: Path) -> bool:

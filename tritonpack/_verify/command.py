@@ -9,7 +9,7 @@ from .._events import current_listener
 from .._options import flags, values
 from .._options.flag import Flag, public
 from .._options.flags import recipe_choice, target_choice
-from .._options.values import Paths, StrPath, Texts, require_report_paths, texts
+from .._options.values import Paths, StrPath, Texts, texts
 from .._report.console import Console
 from .._report.files import ReportFiles
 from .._report.results import LEVELS, Level
@@ -18,7 +18,7 @@ from . import reports
 from .named_wheels import is_url
 from .results import VerifyReport
 from .run import VerifyOptions, verify_named
-from .terminal import job_annotations
+from .summary import job_annotations
 
 _PATH_OR_URL = re.compile(r"\.whl|[/\\]")
 
@@ -70,7 +70,6 @@ def verify(
     """
     if not paths or not all(isinstance(path, str | os.PathLike) for path in paths):
         raise UsageError(f"Cannot verify {paths!r}.", "Pass each wheel or folder as an argument of its own.")
-    require_report_paths(junit, html, summary)
     files = ReportFiles(junit=junit, html=html, summary=summary)
     needs_proof = require_proof or kernels or interpreter
     torches = _each_torch(torch)

@@ -13,7 +13,7 @@ from .._triton.platform import feature_list
 from .._wheels.tags import WheelTarget
 from .checks.register import NOT_SELECTED
 from .results import VerifyReport, WheelReport, title_among
-from .terminal import notable_checks, what_it_is, wheel_section, where_it_runs
+from .summary import notable_checks, what_it_is, wheel_section, where_it_runs
 
 _PROOF_AT = {"full": "compile.kernel", "gpu": "gpu.launch"}
 _LEFT_OUT = {

@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 from tritonpack._errors import StorageError
+from tritonpack._report.files import ReportFiles
 
 from ...support.cli import run
 
@@ -51,3 +52,10 @@ def test_a_file_in_a_read_only_folder_can_be_appended_to_but_not_replaced(report
     report.parent.chmod(0o555)
     is_refused = "is not writable" in run(*VERIFY, flag, report).err
     assert is_refused == (flag != "--summary")
+
+
+def test_a_link_is_written_through_and_not_replaced(report):
+    link = report.with_name("link")
+    link.symlink_to(report.name)
+    ReportFiles(html=link).write("page", html=str.encode, summary=str)
+    assert link.is_symlink() and report.read_text() == "page"

@@ -22,7 +22,6 @@ from ..._options.values import (
     names,
     optional_path,
     read_positive,
-    require_report_paths,
     require_separate_files,
     texts,
 )
@@ -83,7 +82,6 @@ def rehearse(
     gpu_names = split(texts(gpu))
     if not gpu_names:
         raise UsageError("No GPU is named.", 'Name one or more, as in gpu=["T4", "H100"].')
-    require_report_paths(junit, html, summary)
     require_separate_files(baseline, junit, html, summary)
     files = ReportFiles(junit=junit, html=html, summary=summary)
     report = _run_rehearsals(

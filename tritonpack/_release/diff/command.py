@@ -14,7 +14,7 @@ from ..._events import Listener, current_listener
 from ..._options import flags
 from ..._options.flag import Flag, public
 from ..._options.groups import TargetChoice
-from ..._options.values import StrPath, Texts, read_percent, require_report_paths, texts
+from ..._options.values import StrPath, Texts, read_percent, texts
 from ..._report.console import Console
 from ..._report.files import ReportFiles
 from ..._report.writers import as_text
@@ -87,7 +87,6 @@ def diff(
 
     Two wheels give a Difference, and two folders or sites a SetDifference.
     """
-    require_report_paths(summary)
     files = ReportFiles(summary=summary)
     policy = Policy(fail_on, max_growth, regression_ids(texts(accept)))
     found = _compare_named(os.fspath(old), os.fspath(new), policy, index_url, offline)

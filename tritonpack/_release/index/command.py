@@ -7,7 +7,7 @@ from ..._catalog.catalog import Catalog
 from ..._report.console import Console, table
 from ..._text import count, listing
 from ..._verify.results import title_among
-from ..._verify.terminal import notable_checks, show_wheel, what_it_is, where_it_runs
+from ..._verify.summary import notable_checks, show_wheel, what_it_is, where_it_runs
 from .run import IndexOptions, IndexReport, index
 
 OPTIONS = IndexOptions
