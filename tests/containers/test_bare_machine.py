@@ -6,9 +6,10 @@ import subprocess
 from pathlib import Path
 
 from tritonpack._catalog.catalog import Catalog
+from tritonpack._guest.cuda.library import linux_library
 from tritonpack._resources import PACKAGE
 from tritonpack._simulator.gpu_models import ROOMY_GPU
-from tritonpack._simulator.library import SONAME, linux_libcuda
+from tritonpack._simulator.machine import SONAME
 
 from ..support import published
 from ..support.cli import run
@@ -43,7 +44,7 @@ print(json.dumps([(launch.grid, [value.hex() for value in launch.arguments]) for
 
 def call_a_kernel(image, folder):
     exports = Catalog().driver_exports.of("525")
-    (folder / SONAME).write_bytes(linux_libcuda(exports, "x86_64"))
+    (folder / SONAME).write_bytes(linux_library(SONAME, exports, "x86_64"))
     job = {"libcuda": SONAME, "exports": exports, "cuda_version": 12000, "gpu": ROOMY_GPU._asdict()}
     (folder / "job.json").write_text(json.dumps(job))
     (folder / "call.py").write_text(CALL)

@@ -1,6 +1,6 @@
 """Questions for a CUDA driver, put in the same way to a real one and to the simulator.
 
-    python tests/support/driver_questions.py PTXAS [SECTION ...] > tests/real/h100_answers.jsonl
+    python tests/support/driver_questions.py PTXAS [SECTION ...] > tests/real/data/h100_answers.jsonl
 
 records a real H100's answers. Every kernel returns at once, since its pointer is null.
 """

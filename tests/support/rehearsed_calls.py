@@ -54,11 +54,12 @@ seen["architecture"] = [asker.load("for sm_90"), driver.thread.last_refusal]
 seen["bad loads"] = [asker.load("text"), asker.load("damaged"), asker.load("ours", b"other")]
 seen["bad handle"] = asker.value("cuFuncGetAttribute", 0, c_void_p(1))
 seen["pointers"] = [pointer()]
-driver.thread.host_pointers.add(0x7000)
-seen["pointers"] += [pointer(), in_a_thread(pointer)]
-driver.thread.host_pointers = set()
+driver.is_host_pointer = lambda address: address == 0x7000
 seen["pointers"] += [pointer()]
-address = c_void_p(1)
-seen["runtime"] = [cuda.cuGetProcAddress_v2(b"cuInit", byref(address), 12000, 0, None), address.value]
+address, status = c_void_p(1), ctypes.c_int()
+seen["found"] = []
+for name in (b"cuInit", b"cuNoSuchCall"):
+    cuda.cuGetProcAddress_v2(name, byref(address), 12000, 0, byref(status))
+    seen["found"].append([status.value, address.value and address.value == ctypes.cast(cuda.cuInit, c_void_p).value])
 seen["unsupported"] = [cuda.cuGraphCreate(), asker.load("PTX"), asker.value("cuDeviceGetAttribute", 21, 0), unsupported]
 print(json.dumps(seen))

@@ -7,11 +7,14 @@ from typing import NamedTuple
 
 from .._catalog.catalog import Catalog
 from .._guest.common.job import DriverJob
+from .._guest.cuda.library import linux_library
 from .._system.probes import Probe
 from .._triton.platform import WINDOWS, Platform
 from .._triton.versions import Cuda, numbers
+from .dll import DLL_NAME, windows_libcuda
 from .gpu_models import ROOMY_GPU, GpuDescription
-from .library import DLL_NAME, SONAME, linux_libcuda, windows_libcuda
+
+SONAME = "libcuda.so.1"
 
 
 class DriverDescription(NamedTuple):
@@ -30,7 +33,7 @@ def newest_driver(catalog: Catalog) -> DriverDescription:
 
 
 class Simulator:
-    """A driver with one GPU that runs nothing. Its library is written to `folder`.
+    """A driver whose GPUs run nothing. Its library is written to `folder`.
 
     It works with any interpreter of its platform, and whichever Triton that one imports.
     """
@@ -41,16 +44,18 @@ class Simulator:
         platform: Platform,
         driver: DriverDescription,
         gpu: GpuDescription = ROOMY_GPU,
+        gpu_count: int = 1,
     ) -> None:
         self.driver = driver
         self.gpu = gpu
+        self._gpu_count = gpu_count
         self._on_windows = platform.system == WINDOWS
         if self._on_windows:
             self.libcuda = folder / DLL_NAME
             self.libcuda.write_bytes(windows_libcuda(driver.exports))
         else:
             self.libcuda = folder / SONAME
-            self.libcuda.write_bytes(linux_libcuda(driver.exports, platform.arch))
+            self.libcuda.write_bytes(linux_library(SONAME, driver.exports, platform.arch))
 
     def allow_linking(self) -> None:
         """Add the name that `-lcuda` looks for. A machine with only the driver may lack it."""
@@ -73,7 +78,9 @@ class Simulator:
             "libcuda": str(self.libcuda),
             "exports": self.driver.exports,
             "cuda_version": cuda.major * 1000 + cuda.minor * 10,
+            "driver_version": self.driver.version,
             "gpu": self.gpu._asdict(),
+            "gpu_count": self._gpu_count,
         }
 
     def host(self, probe: Probe) -> Probe:

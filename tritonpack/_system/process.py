@@ -101,9 +101,9 @@ def run_until_silent(
     env: Mapping[str, str],
     log: Path,
     timeout: float,
-    has_news: Callable[[], bool],
+    has_news: Callable[[bool], bool],
 ) -> int | None:
-    """A program's exit status, or None after a whole timeout with no output and `has_news` false."""
+    """A program's exit status, or None after a whole timeout with `has_news` false. That is told of new output."""
     with log.open("ab") as output, started(command, output, output, env=env) as child:
         written = 0
         deadline = time.monotonic() + timeout
@@ -111,7 +111,7 @@ def run_until_silent(
             stop_if_interrupted()
             time.sleep(_POLL_SECONDS)
             size = log.stat().st_size
-            if has_news() or size > written:
+            if has_news(size > written):
                 deadline = time.monotonic() + timeout
             written = size
         return child.returncode

@@ -1,4 +1,4 @@
-"""Reading a cubin. tests/real/test_rehearsal_driver.py holds it to real ones."""
+"""Reading a cubin. tests/real/guest/test_rehearsal_driver.py holds it to real ones."""
 
 import ctypes
 

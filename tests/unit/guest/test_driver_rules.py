@@ -129,5 +129,5 @@ def test_a_gpu_before_sm_90_has_no_tensor_maps():
 )
 def test_attributes_are_those_of_the_gpu(gpu, answers):
     # Major, minor, multiprocessors, shared memory, threads, reserved shared memory, clusters, integrated.
-    known = attributes(described(gpu))
+    known = attributes(described(gpu), 0)
     assert [known[number] for number in (75, 76, 16, 97, 39, 111, 120, 18)] == answers

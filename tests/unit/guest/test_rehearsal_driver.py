@@ -61,12 +61,12 @@ def test_a_bad_image_name_or_handle_is_refused(seen):
     assert seen["bad handle"] == "error 400"
 
 
-def test_only_the_threads_own_host_pointers_are_out_of_reach(seen):
-    assert seen["pointers"] == [0x7000, "error 1", 0x7000, 0x7000]
+def test_a_host_pointer_is_out_of_reach(seen):
+    assert seen["pointers"] == [0x7000, "error 1"]
 
 
-def test_the_cuda_runtime_is_given_no_call(seen):
-    assert seen["runtime"] == [500, None]
+def test_a_call_is_found_by_its_name(seen):
+    assert seen["found"] == [[0, True], [1, None]]
 
 
 def test_what_is_not_simulated_fails_and_is_named(seen):

@@ -14,8 +14,9 @@ from ..._catalog.fetch import Fetcher
 from ..._catalog.manifest import Artifact, ToolchainFile
 from ..._errors import MissingProgramError, SourceBuildError
 from ..._events import Listener
+from ..._guest.cuda.library import linux_library
 from ..._resources import shipped_text
-from ..._simulator.library import SONAME, linux_libcuda
+from ..._simulator.machine import SONAME
 from ..._system import archives, interpreters, process
 from ..._system.interpreters import Interpreter
 from ..._system.store import Store, key_of
@@ -124,7 +125,7 @@ class CCompiler:
             path = folder / "include" / name
             path.parent.mkdir(parents=True, exist_ok=True)
             path.write_bytes(data)
-        (folder / SONAME).write_bytes(linux_libcuda(["cuInit"], platform.arch))
+        (folder / SONAME).write_bytes(linux_library(SONAME, ["cuInit"], platform.arch))
 
 
 def plan_standalone(base: BaseWheel, python: Python, compiler: tuple[Artifact, ...]) -> Standalone:

@@ -24,7 +24,9 @@ class DriverJob(TypedDict, total=False):
     libcuda: str
     exports: Sequence[str]
     cuda_version: int  # 12040 for 12.4
+    driver_version: str
     gpu: Gpu
+    gpu_count: int
 
 
 class TritonJob(TypedDict, total=False):
@@ -86,6 +88,7 @@ class RehearsalJob(DriverJob, TritonJob, total=False):
     compile_seconds: int
 
     # What the earlier rounds have found.
+    forks_for_inductor: bool  # Whether Inductor's compiles, too, are kept from ending their process.
     may_go_ahead: bool  # Whether launches may stop waiting for the compiler.
     tries_new_errors: bool  # Whether an error from a new call site is raised to the program.
     unhandled: Sequence[str]  # The call sites of errors that the program does not handle.

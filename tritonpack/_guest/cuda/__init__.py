@@ -1,4 +1,4 @@
-"""A simulation of NVIDIA's driver: what it answers, and what it refuses.
+"""A simulation of CUDA at its C interfaces: the driver, the runtime, NVML, cuBLAS, NCCL and nvidia-smi.
 
-The numbers of attributes and errors are those of cuda.h.
+The numbers of attributes and errors are those of NVIDIA's headers.
 """

@@ -10,6 +10,8 @@ _LAUNCH_ATTRIBUTE_VALUE_AT = 8
 
 SUCCESS = 0
 INVALID_VALUE = 1
+OUT_OF_MEMORY = 2
+NO_DEVICE = 100
 INVALID_DEVICE = 101
 INVALID_IMAGE = 200
 NO_BINARY_FOR_GPU = 209
@@ -25,9 +27,9 @@ UNKNOWN = 999
 NAMES_AND_TEXTS = {
     SUCCESS: ("CUDA_SUCCESS", "no error"),
     INVALID_VALUE: ("CUDA_ERROR_INVALID_VALUE", "invalid argument"),
-    2: ("CUDA_ERROR_OUT_OF_MEMORY", "out of memory"),
+    OUT_OF_MEMORY: ("CUDA_ERROR_OUT_OF_MEMORY", "out of memory"),
     3: ("CUDA_ERROR_NOT_INITIALIZED", "initialization error"),
-    100: ("CUDA_ERROR_NO_DEVICE", "no CUDA-capable device is detected"),
+    NO_DEVICE: ("CUDA_ERROR_NO_DEVICE", "no CUDA-capable device is detected"),
     INVALID_DEVICE: ("CUDA_ERROR_INVALID_DEVICE", "invalid device ordinal"),
     INVALID_IMAGE: ("CUDA_ERROR_INVALID_IMAGE", "device kernel image is invalid"),
     201: ("CUDA_ERROR_INVALID_CONTEXT", "invalid device context"),
@@ -77,6 +79,14 @@ class _LaunchStruct(ctypes.Structure):
 def put(address: int, value: int, kind: Any = ctypes.c_int) -> None:
     """Write a value through a call's output pointer."""
     kind.from_address(address).value = value
+
+
+def put_text(address: int, length: int, text: str) -> None:
+    """Write as much of a string as a call's buffer holds."""
+    if unsigned(length) < 1:
+        raise DriverError(INVALID_VALUE)
+    data = text.encode()[: unsigned(length) - 1] + b"\0"
+    ctypes.memmove(address, data, len(data))
 
 
 def array(address: int, kind: Any, count: int) -> List[int]:

@@ -1,18 +1,14 @@
-"""The simulated CUDA driver. Each function of its library jumps through a table, which this module fills.
-
-The driver holds no lock, so that a process can fork at any time.
-"""
+"""The simulated CUDA driver."""
 
 import ctypes
 import itertools
 import os
 import threading
-import traceback
-from typing import Any, Callable, Dict, List, Optional, Set
+from typing import Any, Callable, Dict, List, Optional
 
 from ..common.job import DriverJob
 from ..common.stubs import current_gpu
-from . import api
+from . import api, device
 from .api import (
     COOPERATIVE,
     DriverError,
@@ -21,20 +17,19 @@ from .api import (
     array,
     launch_config,
     put,
+    put_text,
     read_launch_config,
     require_between,
     signed,
     unsigned,
 )
+from .calls import SimulatedLibrary
 from .cubin import ELF_MAGIC, Cubin, CubinError, image_at, read_cubin
-from .device import attributes
 from .functions import Function
 from .tensor_maps import LARGEST_RANK, TiledMap, check_tiled_map
 
 TENSOR_MAP = bytes(range(128))  # What every tensor map is encoded as.
 
-# No driver call that Triton makes has more arguments, and each is a pointer or an integer.
-_CALL = ctypes.CFUNCTYPE(ctypes.c_int, *[ctypes.c_size_t] * 12, use_last_error=True)
 # These calls are no-ops, since no kernel runs.
 _IDLE_CALLS = (
     "cuInit",
@@ -45,6 +40,7 @@ _IDLE_CALLS = (
     "cuDevicePrimaryCtxRelease",
     "cuDevicePrimaryCtxRelease_v2",
     "cuFuncSetCacheConfig",
+    "cuLogsUnregisterCallback",
     "cuModuleUnload",
     "cuStreamQuery",
     "cuStreamSynchronize",
@@ -56,7 +52,6 @@ _POINTERS_MEMORY_TYPE = 2
 _POINTERS_DEVICE_ADDRESS = 3
 _DEVICE_MEMORY = 2
 
-# The library's table points into a driver, which must therefore stay alive.
 _started: List["SimulatedDriver"] = []
 
 
@@ -64,21 +59,22 @@ class _ThreadState(threading.local):
     def __init__(self) -> None:
         # The limit that last failed a call. It stays until it is reset.
         self.last_refusal: Optional[Refusal] = None
-        # The addresses that the GPU cannot reach. It can reach any other.
-        self.host_pointers: Set[int] = set()
 
 
-class SimulatedDriver:
-    """A driver with one GPU that runs nothing. It loads kernels, and refuses what the real driver would.
+class SimulatedDriver(SimulatedLibrary):
+    """A driver whose GPUs run nothing. It loads kernels, and refuses what the real driver would.
 
-    Creating one makes it this process's driver. A call that is not simulated goes to `on_unsupported`, and fails.
+    Creating one makes it this process's driver.
     """
 
     def __init__(self, job: DriverJob) -> None:
-        self.on_unsupported: Callable[[str], object] = lambda name: None
+        super().__init__()
+        self.is_host_pointer: Callable[[int], bool] = lambda address: False
+        self.on_launch: Callable[[], object] = lambda: None
         self.thread = _ThreadState()
         self._cuda_version = job["cuda_version"]
         self._gpu = job["gpu"]
+        self._gpu_count = job.get("gpu_count", 1)
         self._handles = itertools.count(_FIRST_HANDLE, 16)
         self._modules: Dict[int, Cubin] = {}
         self._functions: Dict[int, Function] = {}
@@ -90,11 +86,7 @@ class SimulatedDriver:
         }
         current_gpu.capability = self._gpu["capability"]
 
-        self._library = ctypes.CDLL(job["libcuda"])  # From here on, the name libcuda.so.1 means this library.
-        self._succeed = self._as_c_function(lambda: None, 0)
-        self._calls = [self._c_function_for(name) for name in job["exports"]]
-        table = (ctypes.c_void_p * len(self._calls)).in_dll(self._library, "tritonpack_calls")
-        table[:] = [ctypes.cast(call, ctypes.c_void_p) for call in self._calls]
+        self.load(job["libcuda"], job["exports"])
         _started.append(self)
 
     @classmethod
@@ -104,41 +96,22 @@ class SimulatedDriver:
             return _started[-1]
         return cls(job)
 
-    def _c_function_for(self, name: str) -> Any:
-        name = name.replace("_ptsz", "")  # A call with this suffix differs only in its default stream.
-        if hasattr(self, name):
-            method = getattr(self, name)
-            return self._as_c_function(method, method.__code__.co_argcount - 1)
-        if self._is_idle(name):
-            return self._succeed
-        return self._as_c_function(lambda: self._unsupported(name), 0)
+    def _method_for(self, name: str) -> Any:
+        method = super()._method_for(name)
+        if method is None and self._is_idle(name):
+            return lambda: None
+        return method
 
-    def _as_c_function(self, answer: Callable[..., Optional[int]], argument_count: int) -> Any:
-        """Make a method callable from C. A method that returns nothing has succeeded."""
-
-        def call(*args: int) -> int:
-            try:
-                return answer(*args[:argument_count]) or api.SUCCESS
-            except DriverError as error:
-                self.thread.last_refusal = error.refusal or self.thread.last_refusal
-                return error.code
-            except Exception:
-                traceback.print_exc()
-                return api.UNKNOWN
-            finally:
-                # Through 3.6, triton-windows takes any earlier error of its thread for a failed look-up.
-                if os.name == "nt":
-                    ctypes.set_last_error(0)  # type: ignore[attr-defined]
-
-        return _CALL(call)
+    def _refused(self, error: DriverError) -> int:
+        self.thread.last_refusal = error.refusal or self.thread.last_refusal
+        return error.code
 
     def _is_idle(self, name: str) -> bool:
         """Whether a call that has no method succeeds and does nothing."""
         return name in _IDLE_CALLS
 
-    def _unsupported(self, name: str) -> int:
-        self.on_unsupported(name)
-        return api.NOT_SUPPORTED
+    def _visible(self) -> List[int]:
+        return device.visible_gpus(self._gpu_count, os.environ)
 
     def _function(self, handle: int) -> Function:
         if handle not in self._functions:
@@ -147,6 +120,7 @@ class SimulatedDriver:
 
     def _launch(self, call: str, function: int, config: LaunchConfig, arguments: int) -> None:
         self._function(function).check_launch(config)
+        self.on_launch()
 
     def _put_error_string(self, code: int, address: int, which: int) -> None:
         if unsigned(code) not in self._error_strings:
@@ -167,32 +141,50 @@ class SimulatedDriver:
         put(version, self._cuda_version)
 
     def cuGetExportTable(self) -> int:
-        # CUPTI asks for the driver's private calls, and would jump through what it got.
+        # CUPTI and NVIDIA's own runtime ask for the driver's private calls, and would jump through what they got.
+        self.on_unsupported("cuGetExportTable")
         return api.INVALID_VALUE
 
     def cuGetProcAddress(self, name: int, address: int) -> int:
-        # The CUDA runtime finds every call through this, and so gives up as if there were no driver.
-        put(address, 0, ctypes.c_size_t)
-        return api.NOT_FOUND
+        """The newest version of a call, unless only an older one is simulated."""
+        call = ctypes.string_at(name).decode()
+        versions = [call + suffix for suffix in ("_v3", "_v2", "") if call + suffix in self._exports]
+        versions.sort(key=lambda version: version not in self.native and self._method_for(version) is None)
+        if not versions:
+            put(address, 0, ctypes.c_size_t)
+            return api.NOT_FOUND
+        ctypes.c_void_p.from_address(address).value = ctypes.cast(self._library[versions[0]], ctypes.c_void_p).value
+        return api.SUCCESS
 
-    cuGetProcAddress_v2 = cuGetProcAddress
+    def cuGetProcAddress_v2(self, name: int, address: int, version: int, flags: int, status: int) -> None:
+        is_missing = self.cuGetProcAddress(name, address) != api.SUCCESS
+        if status:
+            put(status, is_missing)
 
-    def cuDeviceGet(self, device: int, ordinal: int) -> None:
-        if signed(ordinal) not in (0, current_gpu.index):
+    def cuLogsRegisterCallback(self, function: int, data: int, handle: int) -> None:
+        if handle:
+            put(handle, next(self._handles), ctypes.c_size_t)
+
+    def cuDeviceGet(self, out: int, ordinal: int) -> None:
+        if 0 <= signed(ordinal) < self._gpu_count:
+            put(out, signed(ordinal))
+        elif signed(ordinal) == current_gpu.index:
+            put(out, 0)
+        else:
             raise DriverError(api.INVALID_DEVICE)
-        put(device, 0)
 
     def cuDeviceGetCount(self, count: int) -> None:
-        put(count, 1)
+        put(count, len(self._visible()))
 
-    def cuCtxGetDevice(self, device: int) -> None:
-        put(device, 0)
+    def cuCtxGetDevice(self, out: int) -> None:
+        put(out, 0)
 
     def cuDeviceGetName(self, name: int, length: int) -> None:
-        if unsigned(length) < 1:
-            raise DriverError(api.INVALID_VALUE)
-        text = self._gpu["name"].encode()[: unsigned(length) - 1] + b"\0"
-        ctypes.memmove(name, text, len(text))
+        put_text(name, length, self._gpu["name"])
+
+    def cuDeviceGetUuid_v2(self, out: int, ordinal: int) -> None:
+        uuid = device.uuid(self._visible()[signed(ordinal)])
+        ctypes.memmove(out, uuid, len(uuid))
 
     def cuDeviceTotalMem_v2(self, total: int) -> None:
         put(total, self._gpu["memory"], ctypes.c_size_t)
@@ -205,8 +197,8 @@ class SimulatedDriver:
         put(major, current_gpu.capability // 10)
         put(minor, current_gpu.capability % 10)
 
-    def cuDeviceGetAttribute(self, value: int, attribute: int) -> int:
-        answers = attributes({**self._gpu, "capability": current_gpu.capability})
+    def cuDeviceGetAttribute(self, value: int, attribute: int, index: int) -> int:
+        answers = device.attributes({**self._gpu, "capability": current_gpu.capability}, signed(index))
         if unsigned(attribute) not in answers:
             self.on_unsupported("cuDeviceGetAttribute(%d)" % signed(attribute))
             return api.INVALID_VALUE
@@ -253,6 +245,11 @@ class SimulatedDriver:
         put(module, handle, ctypes.c_size_t)
         return api.SUCCESS
 
+    def cuModuleLoad(self, module: int, path: int) -> int:
+        with open(ctypes.string_at(path), "rb") as file:
+            image = ctypes.create_string_buffer(file.read())
+        return self.cuModuleLoadData(module, ctypes.addressof(image))
+
     def cuModuleLoadDataEx(self, module: int, image: int) -> int:
         return self.cuModuleLoadData(module, image)
 
@@ -289,7 +286,7 @@ class SimulatedDriver:
         put(clusters, self._function(function).clusters_at_once(read_launch_config(config)))
 
     def cuPointerGetAttribute(self, value: int, attribute: int, pointer: int) -> int:
-        if not pointer or pointer in self.thread.host_pointers:
+        if not pointer or self.is_host_pointer(pointer):
             return api.INVALID_VALUE
         if signed(attribute) == _POINTERS_MEMORY_TYPE:
             put(value, _DEVICE_MEMORY)

@@ -72,6 +72,11 @@ class RecordingDriver(SimulatedDriver):
         )
         self.launches.append(launch)
 
+    def cuGetProcAddress(self, name: int, address: int) -> int:
+        # A real CUDA runtime finds every call through this, and so gives up as if there were no driver.
+        put(address, 0, ctypes.c_size_t)
+        return api.NOT_FOUND
+
     def cuModuleLoadData(self, module: int, image: int) -> int:
         put(module, _MODULE, ctypes.c_size_t)
         if ctypes.string_at(image, 4) != ELF_MAGIC:

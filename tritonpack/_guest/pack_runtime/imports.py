@@ -1,5 +1,6 @@
 """Import hooks that run around a module's import, so the program alone decides what is imported, and when."""
 
+import functools
 import sys
 from importlib.machinery import ModuleSpec
 from typing import Any, Callable, Dict, List, Optional, Set
@@ -22,6 +23,23 @@ def after(name: str, action: Callable[[Any], None]) -> None:
         return
     _after.setdefault(name, []).append(action)
     _Finder.install()
+
+
+def around(name: str, method: str, replacement: Callable[..., Any]) -> None:
+    """Replace a module's "Class.method" with a function that is given the original first."""
+    class_name, _, method_name = method.partition(".")
+
+    def replace(module: Any) -> None:
+        owner = getattr(module, class_name)
+        original = getattr(owner, method_name)
+
+        @functools.wraps(original)
+        def replaced(*args: Any, **kwargs: Any) -> Any:
+            return replacement(original, *args, **kwargs)
+
+        setattr(owner, method_name, replaced)
+
+    after(name, replace)
 
 
 def found_after(

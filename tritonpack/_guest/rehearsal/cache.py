@@ -112,6 +112,38 @@ class CacheEntry:
         return self.put(json.dumps(sizes), GROUP_PREFIX + filename)
 
 
+class MirroredCache:
+    """The program's own cache, where Inductor looks for files, kept in step with an entry of tritonpack's."""
+
+    def __init__(self, own: Any, entry: CacheEntry, on_compiled: Callable[[], object] = _do_nothing) -> None:
+        self._own = own
+        self._entry = entry
+        self._on_compiled = on_compiled
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._own, name)
+
+    def get_group(self, filename: str) -> Optional[Dict[str, str]]:
+        """A kernel's files, if the entry has them. Whatever the program's own cache has may be stale."""
+        group = self._entry.get_group(filename)
+        return group and _copy(group, filename, self._own)
+
+    def put_group(self, filename: str, group: Dict[str, str]) -> Any:
+        """Keep a kernel in both."""
+        _copy(group, filename, self._entry)
+        self._on_compiled()
+        return self._own.put_group(filename, group)
+
+
+def _copy(group: Dict[str, str], filename: str, cache: Any) -> Dict[str, str]:
+    copies = {}
+    for name, path in group.items():
+        with open(path, "rb") as file:
+            copies[name] = cache.put(file.read(), name)
+    cache.put_group(filename, copies)
+    return copies
+
+
 class CompilePendingError(BaseException):
     """A kernel is being compiled elsewhere, and this process is not waiting for it."""
 
@@ -125,6 +157,8 @@ class Request(threading.local):
 
     is_open = False
     may_go_on_without = False
+    is_inductors = False
+    is_compiled_here = False
     key: Optional[str] = None
     output = ""
 
@@ -141,6 +175,7 @@ class Compiler:
         """The result of `work`, which has Triton compile one kernel or find it in its cache."""
         self.request.is_open = True
         self.request.may_go_on_without = may_go_on_without
+        self.request.is_compiled_here = False
         self.request.key = None
         self.request.output = ""
         try:

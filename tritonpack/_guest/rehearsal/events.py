@@ -5,11 +5,12 @@
 
 import json
 import os
+import sys
 from contextlib import suppress
-from typing import Any, Set
+from typing import Any, NoReturn, Set
 
 # The events that still count once a process has stopped waiting for the compiler.
-_TRUE_WHEN_AHEAD = ("ahead", "compiled", "test", "environment")
+_TRUE_WHEN_AHEAD = ("ahead", "compiling", "compiled", "test", "environment", "busy", "origin", "unsuitabletorch")
 
 
 class _Stream:
@@ -52,6 +53,20 @@ def note(text: str) -> None:
     if text not in _stream.notes:
         _stream.notes.add(text)
         emit("note", text=text)
+
+
+def note_unsupported(call: str) -> None:
+    """Name a call of CUDA's that is not simulated."""
+    if call == "cuGetExportTable":
+        note("A library with its own copy of the CUDA runtime found no GPU.")
+    else:
+        note("%s is not simulated." % call)
+
+
+def refuse_torch(fault: str, version: str = "") -> NoReturn:
+    """End a process whose torch cannot be rehearsed. The program could catch an exception, and go on without a GPU."""
+    emit("unsuitabletorch", fault=fault, version=version, python=sys.executable)
+    os._exit(1)
 
 
 def watch_environment() -> None:

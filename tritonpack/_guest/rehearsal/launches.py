@@ -5,7 +5,6 @@ handle it. Where an earlier run saw that nothing does, it is reported and passed
 that the kernels after it are seen too.
 """
 
-import functools
 import hashlib
 import inspect
 import re
@@ -15,15 +14,16 @@ from typing import Any, Callable, Dict, Mapping, NamedTuple, Optional, Sequence,
 
 from ..common.job import RehearsalJob
 from ..cuda.driver import SimulatedDriver
-from ..torch_cuda import is_on_host
-from . import events, unhandled_errors
+from . import events, unhandled_errors, unwritten
 from .cache import CompilePendingError, Compiler, CrashError
-from .stack import Location, Stack, location
+from .stack import Stack, location, source_of
 
 Facts = Dict[str, Any]
 
 _OPTIONS = ("num_warps", "num_stages", "num_ctas")
 _ERROR_LINE = re.compile(r"(?m)^.*(\berror ?:|LLVM ERROR|Assertion `|Unsupported ).*$")
+# As Inductor's own launcher says it.
+_TOO_LARGE = re.compile(r"out of resource: \w+ Required: (\d+) Hardware limit: ?(\d+)")
 # tritonpack truncates the error further, after redacting secrets.
 _ERROR_CHARACTERS = 20000
 
@@ -31,6 +31,7 @@ _ERROR_CHARACTERS = 20000
 _DROPPED = ("OutOfResources", "CompileTimeAssertionFailure", "PTXASError")
 # A raised error counts as handled until it is seen to go uncaught. A compile that only began has crashed.
 _STATUS = {"began": "fail", "compiled": "ok", "launched": "ok", "raised": "skipped", "failed": "fail"}
+_REFUSED = object()
 _ASSUMED_UNHANDLED = (
     "So many launches failed that the later errors were not raised to the program. "
     "An error that the program would have handled is then counted as a failure too."
@@ -41,6 +42,7 @@ class Call(NamedTuple):
     """A kernel as the program called it.
 
     It has no Python `function` if it is made from IR. `run` is Triton's own method, unless it is compiled already.
+    One that torch.compile has generated comes with its `facts`, and may `advise` how to fit in so many bytes.
     """
 
     name: str
@@ -48,6 +50,8 @@ class Call(NamedTuple):
     run: Optional[Callable[..., Any]] = None
     args: Sequence[Any] = ()
     kwargs: Mapping[str, Any] = {}
+    facts: Optional[Facts] = None
+    advise: Optional[Callable[[int], Facts]] = None
 
     def compile(self, **changes: Any) -> Any:
         """Compile the kernel without launching it."""
@@ -61,8 +65,8 @@ class Call(NamedTuple):
 
 
 def fact(compiled: Any, name: str) -> Any:
-    """One item of a compiled kernel's metadata, which before 2.3 is a dictionary."""
-    metadata = getattr(compiled, "metadata", None)
+    """One item of a compiled kernel's metadata, which before 2.3 is a dictionary. Inductor's own kernels have none."""
+    metadata = getattr(compiled, "metadata", compiled)
     if isinstance(metadata, dict):
         return metadata.get(name)
     return getattr(metadata, name, None)
@@ -70,12 +74,14 @@ def fact(compiled: Any, name: str) -> Any:
 
 def describe_call(call: Call) -> Facts:
     """What can be said of a variant before it is compiled."""
+    if call.facts is not None:
+        return call.facts
     facts: Facts = _whole_numbers({name: call.kwargs.get(name) for name in _OPTIONS})
     facts.update(kernel=call.name, constants={}, arguments={})
     if call.function is None:
         facts["source"] = location(call.args[0], 1)
         return facts
-    facts["source"] = _source(call.function)
+    facts["source"] = source_of(call.function)
     for number, parameter in enumerate(inspect.signature(call.function).parameters.values()):
         value = call.kwargs.get(parameter.name, parameter.default)
         if number < len(call.args):
@@ -112,6 +118,10 @@ def describe_error(error: BaseException, kind: str, output: str, refusal: Option
     if type(error).__name__ == "OutOfResources":
         kind = "resources"
         refusal = (vars(error)["name"], vars(error)["required"], vars(error)["limit"])
+    too_large = _TOO_LARGE.search(text)
+    if too_large and refusal is None:
+        kind = "resources"
+        refusal = ("shared memory", int(too_large.group(1)), int(too_large.group(2)))
     problem: Facts = {"kind": kind, "error": text[:_ERROR_CHARACTERS]}
     if refusal is not None:
         problem.update(zip(("resource", "needs", "allowed"), refusal))
@@ -153,23 +163,19 @@ class Launches:
         try:
             return self._compile_and_launch(call, may_go_on_without=True)
         except CompilePendingError:
+            unwritten.values.on_kernel()
             return _PendingKernel(lambda: self._compile_and_launch(call, may_go_on_without=False))
 
     def use(self, call: Call, compiled: Any, action: Callable[[], Any]) -> Any:
         """Load or launch a kernel that is compiled, by `action`."""
         if self._thread.is_launching:
             return action()
-        values = (*call.args, *call.kwargs.values())
-        self._driver.thread.host_pointers = {
-            getattr(value, "base", value).data_ptr() for value in values if is_on_host(value)
-        }
-        self._driver.thread.last_refusal = None
+        self.forget_refusal()
         self._thread.is_launching = True
         try:
             result = action()
         except Exception as error:
-            problem = describe_error(error, "launch", "", self._driver.thread.last_refusal)
-            if self._is_raised(call, compiled, error, problem):
+            if self.is_raised(call, compiled, error):
                 raise
             return compiled
         finally:
@@ -178,33 +184,50 @@ class Launches:
         self._emit("launched", call, compiled)
         return result
 
-    def _compile_and_launch(self, call: Call, may_go_on_without: bool) -> Any:
+    def forget_refusal(self) -> None:
+        """Begin a launch, which is not to be blamed for what the driver refused before."""
+        self._driver.thread.last_refusal = None
+
+    def is_raised(self, call: Call, compiled: Any, error: Exception) -> bool:
+        """Report the error of a load or a launch, and say whether to raise it to the program."""
+        problem = describe_error(error, "launch", "", self._driver.thread.last_refusal)
+        return self._is_raised(call, compiled, error, problem)
+
+    def compile(self, call: Call, may_go_on_without: bool = False) -> Any:
+        """Compile a kernel. Returns None if it has an error that is passed over."""
         if not self._compiler.survives_crashes and not self._begin(call):
             return None
         request = self._compiler.request
         try:
-            compiled = self._compile(call, may_go_on_without)
+            return self.try_compile(call, may_go_on_without) or _REFUSED
         except CrashError as crash:
             self._emit("failed", call, None, problem=describe_error(crash, "crash", request.output, None))
-            return None
         except Exception as error:
             if self._is_raised(call, None, error, describe_error(error, "compile", request.output, None)):
                 raise
+        return None
+
+    def try_compile(self, call: Call, may_go_on_without: bool = False, **changes: Any) -> Any:
+        """Compile a kernel, and report nothing."""
+        was_launching = self._thread.is_launching
+        self._thread.is_launching = True
+        self._compiler.request.is_inductors = call.facts is not None
+        try:
+            return self._compiler.compile(lambda: call.compile(**changes), may_go_on_without)
+        finally:
+            self._thread.is_launching = was_launching
+            self._compiler.request.is_inductors = False
+
+    def _compile_and_launch(self, call: Call, may_go_on_without: bool) -> Any:
+        compiled = self.compile(call, may_go_on_without)
+        if compiled is None:
             return None
-        if compiled is None or hasattr(compiled, "result"):
+        if compiled is _REFUSED or hasattr(compiled, "result"):
             return call.launch()  # A hook of the program's has refused the compile, or put it off.
         if call.kwargs.get("warmup") or self._job["compile_only"]:
             self._emit("compiled", call, compiled)
             return compiled
         return self.use(call, compiled, call.launch)
-
-    def _compile(self, call: Call, may_go_on_without: bool = False, **changes: Any) -> Any:
-        was_launching = self._thread.is_launching
-        self._thread.is_launching = True
-        try:
-            return self._compiler.compile(lambda: call.compile(**changes), may_go_on_without)
-        finally:
-            self._thread.is_launching = was_launching
 
     def _begin(self, call: Call) -> bool:
         """Say what is about to be compiled, so that a crash is pinned on it. False if it has crashed before."""
@@ -217,9 +240,13 @@ class Launches:
     def _is_raised(self, call: Call, compiled: Any, error: Exception, problem: Facts) -> bool:
         """Report an error, and say whether to raise it to the program."""
         stack = Stack()
-        site = stack.site(call.name, error)
         key = self._key(call, compiled)
-        is_dropped = type(error).__name__ in _DROPPED and "_bench" in stack.autotuner_methods()
+        if call.facts is None:
+            site = stack.site(call.name, error)
+            is_dropped = type(error).__name__ in _DROPPED and "_bench" in stack.autotuner_methods()
+        else:
+            site = key[:16]  # Which of Inductor's processes meets an error is a matter of timing.
+            is_dropped = call.facts["autotuned"]
         if site not in self._job["unhandled"] and site + key not in self._job["unhandled"]:
             may_be_tried = self._job["tries_new_errors"] and not events.is_ahead()
             if may_be_tried or is_dropped or site in self._job["handled"]:
@@ -235,11 +262,15 @@ class Launches:
 
     def _fewer_stages(self, call: Call, compiled: Any, problem: Facts) -> Facts:
         """The most stages with which a variant fits in shared memory, found by compiling."""
-        if problem.get("resource") != "shared memory" or call.run is None or events.is_ahead():
+        if problem.get("resource") != "shared memory" or events.is_ahead():
+            return {}
+        if call.advise is not None:
+            return call.advise(problem["allowed"])
+        if call.run is None:
             return {}
         for stages in range(fact(compiled, "num_stages") - 1, 0, -1):
             with suppress(Exception, CrashError):
-                needs = fact(self._compile(call, num_stages=stages), "shared")
+                needs = fact(self.try_compile(call, num_stages=stages), "shared")
                 if needs <= problem["allowed"]:
                     return {"tried_fewer_stages": True, "fits_with": {"num_stages": stages, "shared_memory": needs}}
         return {"tried_fewer_stages": True}
@@ -261,7 +292,7 @@ class Launches:
         facts = dict(self._described.setdefault(key, describe_call(call)))
         facts.update(describe_compiled(compiled))
         stack = Stack()
-        facts["autotuned"] = bool(stack.autotuner_methods())
+        facts.setdefault("autotuned", bool(stack.autotuner_methods()))
         facts["launched_from"] = stack.launched_from(self._job["package"], unhandled_errors.state.test_file)
         facts["test"] = unhandled_errors.state.test
         facts.update(more, key=key, gpu="", triton="", status=_STATUS[outcome])
@@ -291,20 +322,6 @@ def _faulty_line(error: Optional[BaseException]) -> str:
             found = "\n  at: " + error.src.splitlines()[error.node.lineno - 1].strip()  # type: ignore[attr-defined]
         error = error.__cause__
     return found
-
-
-def _source(function: Any) -> Location:
-    return location(function.__code__.co_filename, _line_of_def(function))
-
-
-@functools.lru_cache(maxsize=None)
-def _line_of_def(function: Any) -> int:
-    """The line of a function's `def`, which long decorators may put far below its first line."""
-    line: int = function.__code__.co_firstlineno
-    with suppress(OSError, StopIteration):
-        lines, first = inspect.getsourcelines(function)
-        line = next(number for number, text in enumerate(lines, first) if text.lstrip().startswith("def "))
-    return line
 
 
 def _constant(value: Any) -> str:

@@ -2,12 +2,12 @@
 
 import functools
 import sys
-from typing import Any, Callable, Dict, Optional
+from typing import Any, Callable
 
 from ..common.job import RehearsalJob
 from ..pack_runtime import identity, imports
 from . import events, torch_cache, triton_hooks
-from .cache import CacheEntry
+from .cache import CacheEntry, MirroredCache
 
 _PENDING = "_tritonpack_tuning"
 
@@ -27,41 +27,17 @@ def _on_triton(job: RehearsalJob, triton: Any) -> None:
     if not hasattr(compiler, "get_cache_manager"):
         return  # This Triton is too old for packs, which tritonpack will say.
     own_cache = compiler.get_cache_manager
-    compiler.get_cache_manager = lambda key: _CopyingCache(own_cache(key), CacheEntry(roots, key))
-    _note_choices(triton.runtime.Autotuner)
 
-
-class _CopyingCache:
-    """The program's own cache, where Inductor looks for files, kept in step with tritonpack's."""
-
-    def __init__(self, own: Any, entry: CacheEntry) -> None:
-        self._own = own
-        self._entry = entry
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self._own, name)
-
-    def get_group(self, filename: str) -> Optional[Dict[str, str]]:
-        triton_hooks.emit_request(self._entry)
+    def on_request(files: CacheEntry, filename: str) -> None:
+        triton_hooks.emit_request(files)
         triton_hooks.emit_gpu_model()
-        group = self._entry.complete_group(filename)
-        if group is None:
-            return None  # Whatever the program's own cache has may be stale.
-        return _copy(group, filename, self._own)
 
-    def put_group(self, filename: str, group: Dict[str, str]) -> Any:
-        _copy(group, filename, self._entry)
-        events.emit("compiled", key=self._entry.key)
-        return self._own.put_group(filename, group)
+    def get_cache_manager(key: str) -> MirroredCache:
+        entry = CacheEntry(roots, key, on_request)
+        return MirroredCache(own_cache(key), entry, lambda: events.emit("compiled", key=key))
 
-
-def _copy(group: Dict[str, str], filename: str, cache: Any) -> Dict[str, str]:
-    copies = {}
-    for name, path in group.items():
-        with open(path, "rb") as file:
-            copies[name] = cache.put(file.read(), name)
-    cache.put_group(filename, copies)
-    return copies
+    compiler.get_cache_manager = get_cache_manager
+    _note_choices(triton.runtime.Autotuner)
 
 
 def _note_choices(autotuner: Any) -> None:

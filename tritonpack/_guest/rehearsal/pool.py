@@ -102,6 +102,9 @@ class Pool(Compiler):
             if self._own_task is not None:
                 _end_failed_worker(self._own_task, error)
             raise
+        finally:
+            if self.request.is_compiled_here:
+                events.emit("compiled", key=self.request.key)
         if self._own_task is not None:
             self._finish(self._own_task, compiled)
         return compiled
@@ -111,6 +114,12 @@ class Pool(Compiler):
         if not self.request.is_open or self._own_task is not None:
             return
         task = Task(files, self._job["scratch"], self._job["compile_seconds"])
+        if self.request.is_inductors and not self._job["forks_for_inductor"] and task.failure() is None:
+            # Inductor compiles on all cores by itself, and a fork of torch for each kernel would add a fifth.
+            self.request.is_compiled_here = files.complete_group(filename) is None
+            if self.request.is_compiled_here:
+                events.emit("compiling", key=files.key)
+            return
         tries = 0
         waited_before = self._waited
         while files.complete_group(filename) is None:
@@ -127,7 +136,8 @@ class Pool(Compiler):
                 if files.complete_group(filename) is not None or tries == _MAX_TRIES:
                     return
                 tries += 1
-                self._start_worker(task._replace(is_last_try=tries == _MAX_TRIES), lock)
+                with suppress(RuntimeError):  # filelock forbids a fork while another thread is within it.
+                    self._start_worker(task._replace(is_last_try=tries == _MAX_TRIES), lock)
                 if self._own_task is not None:
                     return
             finally:
@@ -142,7 +152,8 @@ class Pool(Compiler):
         try:
             events.emit("compiled", key=task.files.key)
             if events.is_ahead() and not self._job["compile_only"]:
-                compiled._init_handles()  # This compiles its launcher, which the next run will need.
+                # This compiles its launcher, which the next run will need.
+                sys.modules[self._job["package"]].runtime.driver.active.launcher_cls(compiled.src, compiled.metadata)
         finally:
             os._exit(0)
 

@@ -1,14 +1,24 @@
 """Following a run of pytest. Values mean nothing here, so no failed test may keep another from running."""
 
+import builtins
 from typing import Any, Iterator, List
 
 import pytest
+from _pytest.assertion import rewrite
 
-from . import events, unhandled_errors
+from . import assertions, events, unhandled_errors
 from . import session as rehearsal  # pytest's hooks have a `session` of their own.
 
 _TESTS_FAILED = 1
 _NO_TESTS = 5
+
+
+def pytest_addoption() -> None:
+    """Before any test file is imported, let a test go on past an assertion on values that no kernel wrote."""
+    rewrite_asserts = rewrite.rewrite_asserts
+    setattr(builtins, assertions.EXCUSE_NAME, assertions.excuse_statement)
+    rewrite.rewrite_asserts = lambda tree, *args: rewrite_asserts(assertions.ExcusableAssertions().visit(tree), *args)
+    rewrite.PYC_TAIL = ".rehearsal" + rewrite.PYC_TAIL  # An ordinary run may have left its own bytecode.
 
 
 def pytest_configure(config: Any) -> None:

@@ -1,14 +1,15 @@
 """The simulated GPU of one process, which is attached to torch and Triton as each is imported."""
 
 import os
+import sys
 from typing import Any
 
-from .. import torch_cuda
 from ..common import loading, stubs
 from ..common.job import RehearsalJob
+from ..cuda import nvml
 from ..cuda.driver import SimulatedDriver
 from ..pack_runtime import imports
-from . import events, triton_hooks
+from . import assertions, events, triton_hooks, unwritten
 from .cache import Compiler
 from .launches import Launches
 
@@ -21,22 +22,38 @@ class Runtime:
         self._since = since
         self._package = job["package"]
         self._is_prepared = False
+        self._cuda: Any = None
         self._compiler = Compiler()
         self._driver = SimulatedDriver.running(job)
-        self._driver.on_unsupported = _note_unsupported
+        self._driver.on_unsupported = events.note_unsupported
+        self._driver.on_launch = unwritten.values.on_kernel
+        if sys.platform == "linux":
+            library = nvml.SimulatedNvml(job)
+            library.write_and_load(job["scratch"], nvml.SONAME, library.exports)
         # Triton asks torch for the device and the stream, though it does not require torch.
         stubs.install(["torch", *job["stub_packages"]])
-        imports.after("torch", self._on_torch)
+        for module in assertions.ASSERTION_FUNCTIONS:
+            imports.after(module, assertions.excuse_functions)
         imports.after(self._package + ".runtime.cache", self._on_cache)
         imports.after(self._package + ".compiler.code_generator", triton_hooks.shorten_source_names)
         imports.after(self._package + ".testing", triton_hooks.replace_benchmarks)
         imports.after(self._package, self._on_triton)
 
-    def _on_torch(self, torch: Any) -> None:
+    def before_torch(self) -> None:
+        """Put the simulated CUDA in place, just before torch loads NVIDIA's."""
         if "torch" in stubs.used():
             events.note("torch is not installed, so a stub answered the few calls that Triton makes to torch.")
-        else:
-            torch_cuda.install(torch, self._job["gpu"], events.note)
+            return
+        if sys.platform != "linux":
+            events.refuse_torch("system")
+        from . import inductor, torch_hooks  # Only a real torch needs these, and they need Linux.
+
+        folder = os.path.dirname(sys.modules["torch"].__file__ or "")
+        self._cuda = torch_hooks.SimulatedCuda(self._job, self._driver, folder)
+        # From 2.13, torch ends its import by overriding some operators with Triton kernels.
+        imports.before("torch._native", self._cuda.compute_operators)
+        imports.after("torch", lambda torch: self._cuda.compute_operators())
+        inductor.follow(lambda: self.launches, self._cuda)
 
     def _on_cache(self, cache: Any) -> None:
         if hasattr(os, "fork"):
@@ -61,7 +78,3 @@ class Runtime:
         loading.first_module("backends.nvidia.driver")
         loading.load_driver_module()
         self._is_prepared = True
-
-
-def _note_unsupported(call: str) -> None:
-    events.note("The driver's %s is not simulated, so the call did nothing." % call)

@@ -79,6 +79,40 @@ def _follow_children(job: RehearsalJob, subprocess: Any) -> None:
     subprocess.Popen.__init__ = start_following
 
 
+def _follow_libraries(ctypes: Any) -> None:
+    """Start the simulator for a program that loads the driver or NVML by itself, and name what NVML lacks."""
+    load = ctypes.CDLL.__init__
+    find = ctypes.CDLL.__getitem__
+
+    @functools.wraps(load)
+    def start_and_load(library: Any, name: Any, *args: Any, **kwargs: Any) -> None:
+        if str(name).startswith(("libcuda.so", "libnvidia-ml.so")):
+            runtime()
+        load(library, name, *args, **kwargs)
+
+    def find_or_note(library: Any, name: Any) -> Any:
+        try:
+            return find(library, name)
+        except AttributeError:
+            if str(name).startswith("nvml"):
+                events.note_unsupported(name)
+            raise
+
+    ctypes.CDLL.__init__ = start_and_load
+    ctypes.CDLL.__getitem__ = find_or_note
+
+
+def answer_as_nvidia_smi() -> None:
+    """Be the command's `nvidia-smi`."""
+    from ..cuda import smi  # Only this process needs it.
+
+    text = smi.output(current().job, sys.argv[1:])
+    if text is None:
+        events.note_unsupported(" ".join(["nvidia-smi", *sys.argv[1:]]))
+        sys.exit("These arguments of nvidia-smi are not simulated.")
+    sys.stdout.write(text + "\n")
+
+
 def _name_pytest_plugin() -> None:
     """Have pytest load the plugin, in this process and in its workers."""
     plugins = os.environ.get("PYTEST_PLUGINS", "").split(",")
@@ -144,7 +178,8 @@ def _begin(job: RehearsalJob) -> None:
     imports.after("unittest.runner", unhandled_errors.follow_unittest)
     if sys.platform == "linux":
         _cache_bytecode(job["cache"] + "-bytecode")
-    imports.before("torch", runtime)
+    imports.after("ctypes", _follow_libraries)
+    imports.before("torch", lambda: runtime().before_torch())
     imports.before(job["package"], runtime)
 
 

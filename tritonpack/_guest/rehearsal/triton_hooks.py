@@ -10,7 +10,7 @@ from ..common.job import RehearsalJob
 from ..pack_runtime import identity
 from ..pack_runtime.inputs import RENAMES_FILES
 from . import events
-from .cache import CacheEntry, CacheRoots, Compiler
+from .cache import CacheEntry, CacheRoots, Compiler, MirroredCache
 from .launches import Call, Launches
 from .stack import Stack
 
@@ -65,9 +65,13 @@ def replace_cache(cache: Any, job: RehearsalJob, compiler: Compiler) -> None:
             emit_request(files)
         compiler.on_request(files, filename)
 
-    def get_cache_manager(key: str) -> CacheEntry:
-        return CacheEntry(roots, key, on_request, compiler.on_missing_module)
+    def get_cache_manager(key: str) -> Any:
+        entry = CacheEntry(roots, key, on_request, compiler.on_missing_module)
+        if compiler.request.is_inductors:
+            return MirroredCache(own_cache(key), entry)
+        return entry
 
+    own_cache = cache.get_cache_manager
     cache.get_cache_manager = get_cache_manager
 
 
@@ -97,8 +101,8 @@ def follow_compiled(compiled_kernel: Any, launches: Launches) -> None:
     launcher_for = compiled_kernel.__getitem__
 
     def use(compiled: Any, args: Any, action: Callable[[], Any]) -> Any:
-        kernel = getattr(getattr(compiled, "src", None), "fn", None)
-        if kernel is None:  # It was compiled from IR, or by a Triton 2.
+        kernel: Any = getattr(getattr(compiled, "src", None), "fn", None)
+        if getattr(kernel, "fn", None) is None:  # It is from IR, from a Triton 2, or from a worker of Inductor's.
             return action()
         return launches.use(Call(kernel.fn.__name__, kernel.fn, None, args), compiled, action)
 

@@ -14,6 +14,8 @@ from .stack import location, package_of
 _TAG = "_tritonpack_raised"
 # tritonpack truncates the reason further, after redacting secrets.
 _REASON_CHARACTERS = 20000
+_TAG_IN_TEXT = re.compile(r"\[variant (?P<key>\w+) at (?P<site>\w+)\]")
+_OF_VALUES = (IndexError, ValueError, ArithmeticError)
 _FOR_TESTS = re.compile(r"tests?|testing|conftest|test_\w+|_?assert\w*")
 
 
@@ -26,6 +28,8 @@ class TestState:
         self.test_process = 0
         # What a test does after a launch that should have raised is not the test's fault.
         self.test_is_past_a_failure = False
+        self.has_read_unwritten = False
+        self.is_past_an_assertion = False
         self.test_result: Dict[str, Any] = {}
         self.last_raised: Optional[Dict[str, str]] = None
         self.last_message = ""
@@ -39,6 +43,19 @@ def mark(error: BaseException, key: str, site: str) -> None:
     state.last_raised = {"key": key, "site": site}
     state.last_message = str(error).partition("\n")[0]
     setattr(error, _TAG, state.last_raised)
+
+
+def mark_as_last_raised(error: BaseException, in_text: bool) -> None:
+    """Mark an error that stands for the last kernel's. Only its text survives the way out of Inductor's workers."""
+    if state.last_raised is not None:
+        setattr(error, _TAG, state.last_raised)
+        if in_text:
+            raise RuntimeError("%s [variant %s at %s]" % (_reason(error), *state.last_raised.values())) from error
+
+
+def is_kernels(error: BaseException) -> bool:
+    """Whether an exception is a kernel's error, or was raised for one."""
+    return _tag_of(error) is not None
 
 
 def report_uncaught(error: BaseException) -> None:
@@ -89,6 +106,8 @@ def begin_test(name: str, file: Optional[str]) -> None:
     state.test_file = file
     state.test_process = os.getpid()
     state.test_is_past_a_failure = False
+    state.has_read_unwritten = False
+    state.is_past_an_assertion = False
     state.test_result = {"outcome": "whole"}
 
 
@@ -174,8 +193,14 @@ def _report_thread_error(show: Callable[[Any], None], thread: Any) -> None:
 
 def _is_tests_own_assertion(error: BaseException, frames: Sequence[FrameType]) -> bool:
     """Whether a test or its helper has checked something. A library's assertion may be a GPU's true verdict."""
-    if not isinstance(error, AssertionError) and type(error).__name__ != "Failed":  # That is pytest's.
-        return False
+    is_assertion = isinstance(error, AssertionError) or type(error).__name__ == "Failed"  # That is pytest's.
+    # An assertion that was let pass may have guarded what the test did next.
+    was_guarded = state.is_past_an_assertion and isinstance(error, _OF_VALUES)
+    return (is_assertion or was_guarded) and is_in_test_code(frames)
+
+
+def is_in_test_code(frames: Sequence[FrameType]) -> bool:
+    """Whether the innermost of these frames is a test's, or a helper's for tests."""
     callers = [frame for frame in frames if package_of(frame) not in ("_pytest", "unittest")]
     if not callers or callers[-1].f_code.co_filename == state.test_file:
         return True
@@ -188,14 +213,23 @@ def _is_tests_own_assertion(error: BaseException, frames: Sequence[FrameType]) -
 
 def _report_kernel_error(error: Optional[BaseException]) -> bool:
     """Report the kernel's error that this exception is, or that it was raised for."""
+    tag = _tag_of(error)
+    if tag is not None:
+        events.emit("unhandled", in_test=is_running_a_test(), **tag)
+    return tag is not None
+
+
+def _tag_of(error: Optional[BaseException]) -> Optional[Dict[str, str]]:
     seen = set()
     while error is not None and id(error) not in seen:
         if hasattr(error, _TAG):
-            events.emit("unhandled", in_test=is_running_a_test(), **getattr(error, _TAG))
-            return True
+            return dict(getattr(error, _TAG))
+        in_text = _TAG_IN_TEXT.search(str(error))
+        if in_text:
+            return in_text.groupdict()
         seen.add(id(error))
         error = error.__cause__ or error.__context__
-    return False
+    return None
 
 
 def _report_if_quoted(error: BaseException) -> bool:

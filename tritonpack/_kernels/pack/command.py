@@ -22,7 +22,7 @@ from ..._system.folders import private_folder, sha256_file, storage_errors
 from ..._system.machine import find_gpus
 from ..._system.store import Store, save_before_replacing
 from ..._text import count, size_text
-from ..rehearse.command import Gpus, Interpreter, Python, Timeout, named_gpus, rehearsal_of, report_of
+from ..rehearse.command import GpuCount, Gpus, Interpreter, Python, Timeout, named_gpus, rehearsal_of, report_of
 from ..rehearse.rehearsal import Rehearsal, Rehearsed
 from ..rehearse.report.formats import job_annotations, show_rehearsal
 from ..rehearse.report.summary import writes
@@ -52,6 +52,7 @@ def pack(
     name: Annotated[str, Flag("NAME", "the wheel's project, such as myapp-kernels")],
     wheel_version: Annotated[str | None, Flag("VERSION", "the wheel's version (default: 0.1.0)")] = None,
     gpu: Gpus = (),
+    gpu_count: GpuCount = None,
     on_gpu: Annotated[
         bool,
         Flag(
@@ -73,13 +74,15 @@ def pack(
     gpu_names = split(texts(gpu))
     _require_name(name)
     version = _version(wheel_version or _DEFAULT_VERSION)
+    if on_gpu and gpu_count is not None:
+        raise UsageError("--gpu-count is for simulated GPUs.", "Leave it out: --on-gpu uses this machine's GPUs.")
     _require_gpu_choice(gpu_names, on_gpu)
     gpus = named_gpus(gpu_names)
-    with rehearsal_of(texts(command), environment, timeout, packing=True) as rehearsal:
+    with rehearsal_of(texts(command), environment, timeout, gpu_count, packing=True) as rehearsal:
         with storage_errors(f"write to {folder}", _OUT_HINT), private_folder(folder):
             pass  # Fail on an unwritable folder now, not after the command has run.
         results = _run(rehearsal, gpus)
-        report = report_of(rehearsal.command, gpus, results)
+        report = report_of(rehearsal, gpus, results)
         if not report.ok:
             return PackReport(ok=False, rehearsal=report)
         models = [each.description.name for each in gpus] or [""]

@@ -41,6 +41,10 @@ from .secrets import Secrets
 from .user_command import Command
 
 Gpus = Annotated[Texts, Flag("GPU", 'GPU models or architectures, such as T4, "RTX 4090" or sm_90', several=True)]
+GpuCount = Annotated[
+    int | None,
+    Flag("N", "how many GPUs of each kind the machine has, as for torchrun (default: 1)", read=read_positive),
+]
 Python = Annotated[
     StrPath | None,
     Flag("INTERPRETER", "the command's environment, by its Python or its folder (default: the active one)"),
@@ -48,10 +52,13 @@ Python = Annotated[
 Interpreter = Annotated[StrPath | None, Flag("INTERPRETER", "the same as --python")]
 Timeout = Annotated[
     int | None,
-    Flag("SECONDS", "how long the command may be silent before it counts as hung (default: 600)", read=read_positive),
+    Flag(
+        "SECONDS", "how long the command may make no progress before it is stopped (default: 600)", read=read_positive
+    ),
 ]
 
 DEFAULT_TIMEOUT = 600
+_MAX_GPUS = 16
 _SCRATCH_BYTES = 10**8
 
 
@@ -60,6 +67,7 @@ def rehearse(
     command: flags.Command,
     *,
     gpu: Gpus,
+    gpu_count: GpuCount = None,
     triton: Annotated[
         Paths,
         Flag("VERSION|WHEEL", "rehearse with each of these (default: the Triton that is installed)", several=True),
@@ -87,6 +95,7 @@ def rehearse(
     report = _run_rehearsals(
         texts(command),
         gpus=gpu_names,
+        gpu_count=gpu_count,
         tritons=names(triton),
         interpreter=interpreter_choice(interpreter, python),
         baseline=optional_path(baseline),
@@ -131,28 +140,32 @@ def named_gpus(names: Sequence[str]) -> list[NamedGpu]:
 
 @contextmanager
 def rehearsal_of(
-    argv: Sequence[str], interpreter: str | None, timeout: float | None, packing: bool = False
+    argv: Sequence[str], interpreter: str | None, timeout: float | None, gpu_count: int | None, packing: bool = False
 ) -> Iterator[Rehearsal]:
     """Get ready to rehearse a command, or raise if that is impossible."""
     if sys.platform != "linux":
         raise UsageError("Rehearsing needs Linux.", "Use WSL or a container.")
     if not argv:
         raise UsageError("No command is given.", "Put it last, as in `-- pytest tests`.")
+    if gpu_count is not None and not 1 <= gpu_count <= _MAX_GPUS:
+        raise UsageError(f"--gpu-count {gpu_count} is not from 1 to {_MAX_GPUS}.", "Give the GPUs of one machine.")
     command = Command(argv, interpreter)
     store = Store()
     with scratch_folder(store.home, _SCRATCH_BYTES) as folder:
-        yield Rehearsal(command, Catalog(), store, folder, timeout or DEFAULT_TIMEOUT, current_listener(), packing)
+        seconds = timeout or DEFAULT_TIMEOUT
+        yield Rehearsal(command, Catalog(), store, folder, seconds, current_listener(), packing, gpu_count or 1)
 
 
-def report_of(command: Command, gpus: Sequence[NamedGpu], results: Sequence[Rehearsed]) -> RehearsalReport:
+def report_of(rehearsal: Rehearsal, gpus: Sequence[NamedGpu], results: Sequence[Rehearsed]) -> RehearsalReport:
     """The report of these results, with no secret in it."""
+    command = rehearsal.command
     runs = [result.run for result in results]
     variants = [variant for result in results for variant in result.variants]
     is_whole = not any(run.problem or run.broken_tests for run in runs)
     report = RehearsalReport(
         ok=is_whole and all(variant.status != "fail" for variant in variants),
         command=command.secrets.command,
-        gpus=[rehearsed_gpu(gpu) for gpu in gpus],
+        gpus=[rehearsed_gpu(gpu, rehearsal.gpu_count) for gpu in gpus],
         runs=runs,
         variants=variants,
     )
@@ -165,6 +178,7 @@ def _run_rehearsals(
     argv: Sequence[str],
     *,
     gpus: Sequence[str],
+    gpu_count: int | None,
     tritons: Sequence[str],
     interpreter: str | None,
     baseline: Path | None,
@@ -177,13 +191,13 @@ def _run_rehearsals(
     earlier = None
     if baseline is not None:
         earlier = read_baseline(baseline)
-    with rehearsal_of(argv, interpreter, timeout) as rehearsal:
+    with rehearsal_of(argv, interpreter, timeout, gpu_count) as rehearsal:
         if tritons:
             fetcher = Fetcher(rehearsal.store, rehearsal.listener, index_url, offline)
             results = list(_with_other_tritons(rehearsal, described, tritons, fetcher))
         else:
             results = [rehearsal.on(gpu) for gpu in described]
-    report = report_of(rehearsal.command, described, results)
+    report = report_of(rehearsal, described, results)
     if baseline is None or earlier is None:
         return report
     # A baseline from an earlier release has the whole command, and may have secrets.

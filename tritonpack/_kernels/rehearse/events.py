@@ -38,10 +38,37 @@ class Note(_Event):
     text: str
 
 
+class UnsuitableTorch(_Event):
+    """A process has ended, since its torch cannot be rehearsed."""
+
+    fault: Literal["system", "release", "build", "libraries"]
+    version: str
+    python: str
+
+
+class Busy(_Event):
+    """A process is launching kernels, or reading what they should have written. It says so at most once a second."""
+
+    at: SourceLocation | None
+
+
+class Origin(_Event):
+    """torch.compile has generated the kernel in `file` for this line of the program."""
+
+    file: str
+    at: SourceLocation | None
+
+
 class Ahead(_Event):
     """A process has stopped waiting for the compiler. Unless it is `in_test`, any test may have started it."""
 
     in_test: bool
+
+
+class Compiling(_Event):
+    """A process has begun a compile by itself, so a crash of the compiler would end that process."""
+
+    key: str
 
 
 class Compiled(_Event):
@@ -121,7 +148,8 @@ class TorchCache(_Event):
 
 
 ForPack = Request | GpuModel | Choice | TorchCache
-Event = Python | Environment | Triton | Note | Ahead | Compiled | Launch | Unhandled | Uncaught | Test | ForPack
+OfProcess = Python | Environment | Triton | UnsuitableTorch | Note | Busy | Ahead | Uncaught
+Event = OfProcess | Origin | Compiling | Compiled | Launch | Unhandled | Test | ForPack
 
 
 class EventFile:
@@ -136,8 +164,9 @@ class EventFile:
         """The events since the last call. A line that is still being written waits for the next."""
         with self.path.open("rb") as file:
             file.seek(self._read_bytes)
-            lines = [line for line in file if line.endswith(b"\n")]
-        self._read_bytes += sum(map(len, lines))
+            # In one read: a later one could begin with the rest of a line that this one has cut.
+            *lines, _ = file.read().split(b"\n")
+        self._read_bytes += sum(len(line) + 1 for line in lines)
         try:
             # msgspec's own parser refuses the escapes of a file name that is not UTF-8.
             return [msgspec.convert(json.loads(line), Event) for line in lines]

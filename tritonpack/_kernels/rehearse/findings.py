@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 
 from msgspec.structs import replace
 
+from ..._report.results import SourceLocation
 from . import events
 from .schema import Problem, Variant
 
@@ -22,7 +23,9 @@ class Round:
     child_went_ahead: bool = False
     child_failed: bool = False
     uncaught: str = ""
+    last_busy: events.Busy | None = None
     last_launch: events.Launch | None = None
+    compiling: set[str] = field(default_factory=set)
     raised: dict[tuple[str, str], Variant] = field(default_factory=dict)
     unhandled: set[tuple[str, str]] = field(default_factory=set)
     tests: dict[str, events.Test] = field(default_factory=dict)
@@ -35,6 +38,8 @@ class Findings:
         self.round = Round()
         self.has_python = False
         self.triton: events.Triton | None = None
+        self.unsuitable_torch: events.UnsuitableTorch | None = None
+        self.origins: dict[str, SourceLocation | None] = {}
         self.variants: dict[str, Variant] = {}
         self.tests: dict[str, events.Test] = {}
         self.notes: list[str] = []
@@ -49,6 +54,31 @@ class Findings:
     def add(self, event: events.Event) -> None:
         """Take in one event of the current round."""
         match event:
+            case events.Origin():
+                self.origins[event.file] = event.at
+            case events.Compiling():
+                self.round.compiling.add(event.key)
+            case events.Compiled():
+                self.round.compiling.discard(event.key)
+                self.compiled.add(event.key)
+            case events.Launch():
+                self._add_launch(event)
+            case events.Unhandled():
+                self.round.unhandled.add((event.site, event.key))
+                self.round.child_failed |= not event.in_test
+            case events.Test():
+                self._add_test(event)
+            case events.Request() | events.GpuModel() | events.Choice() | events.TorchCache():
+                self.for_pack.append(event)
+            case _:
+                self._add_of_process(event)
+
+    def _add_of_process(self, event: events.OfProcess) -> None:
+        match event:
+            case events.UnsuitableTorch():
+                self.unsuitable_torch = event
+            case events.Busy():
+                self.round.last_busy = event
             case events.Python():
                 self.has_python = True
             case events.Environment():
@@ -60,19 +90,8 @@ class Findings:
             case events.Ahead():
                 self.round.went_ahead = True
                 self.round.child_went_ahead |= not event.in_test
-            case events.Compiled():
-                self.compiled.add(event.key)
-            case events.Launch():
-                self._add_launch(event)
-            case events.Unhandled():
-                self.round.unhandled.add((event.site, event.key))
-                self.round.child_failed |= not event.in_test
             case events.Uncaught():
                 self.round.uncaught = event.reason
-            case events.Test():
-                self._add_test(event)
-            case events.Request() | events.GpuModel() | events.Choice() | events.TorchCache():
-                self.for_pack.append(event)
 
     def _add_launch(self, launch: events.Launch) -> None:
         self.round.last_launch = launch
@@ -130,7 +149,7 @@ class Findings:
                 self.handled_sites.add(site)
         is_new = not self.round.unhandled <= self._unhandled
         self._unhandled |= self.round.unhandled
-        self._reopen_tests(child_failed=is_new and self.round.child_failed)
+        self._reopen_tests(child_failed=bool(self.round.compiling) or (is_new and self.round.child_failed))
         return is_new
 
     def _reopen_tests(self, child_failed: bool) -> None:

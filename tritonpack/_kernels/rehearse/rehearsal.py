@@ -54,11 +54,13 @@ class Rehearsal(NamedTuple):
     timeout: float
     listener: Listener
     packing: bool = False
+    gpu_count: int = 1
 
     def on(self, gpu: NamedGpu, triton: OtherTriton | None = None) -> Rehearsed:
         """Rehearse the command on one GPU, with the Triton that is installed unless another is given."""
         driver_folder = Path(tempfile.mkdtemp(dir=self.folder))
-        simulator = Simulator(driver_folder, Platform.running(), newest_driver(self.catalog), gpu.description)
+        driver = newest_driver(self.catalog)
+        simulator = Simulator(driver_folder, Platform.running(), driver, gpu.description, self.gpu_count)
         simulator.allow_linking()
         setting = self._setting(simulator.job)
         title = gpu.name
@@ -104,12 +106,15 @@ class Rehearsal(NamedTuple):
         launcher: Callable[[], list[str]],
     ) -> tuple[Findings, ExitStatus]:
         rounds = Rounds(setting)
-        env = self.command.environment(rounds.variables, rounds.first_on_paths, self.folder / "bin")
+        env = self.command.environment(rounds.variables, rounds.first_on_paths, Path(tempfile.mkdtemp(dir=self.folder)))
         progress = _Progress(title, rounds, self.listener)
 
         def run_command() -> ExitStatus:
             progress.begin_round()
-            return self.command.run(launcher(), env, log, self.timeout, progress.has_news)
+            exit_status = self.command.run(launcher(), env, log, self.timeout, progress.has_news)
+            if exit_status.code is None and rounds.is_busy():
+                return results.stopped_while_busy(rounds.findings, self.timeout)
+            return exit_status
 
         return rounds.findings, rounds.play(run_command)
 
@@ -157,8 +162,9 @@ class _Progress:
         if self._round > 1:
             self._listener.step(f"  {self._title}: running it again, {self._rounds.why_again}")
 
-    def has_news(self) -> bool:
-        has_news = self._rounds.catch_up()
+    def has_news(self, has_output: bool) -> bool:
+        # A loop that waits for a kernel's result may print as it goes.
+        has_news = self._rounds.catch_up() or (has_output and not self._rounds.is_busy())
         if time.monotonic() - self._said_at >= _SECONDS_BETWEEN_REPORTS:
             self._say()
         return has_news

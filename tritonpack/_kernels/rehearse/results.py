@@ -22,27 +22,30 @@ _NO_C_COMPILER = re.compile(r"Failed to find C compiler|Python\.h: No such file|
 
 _HUNG_HINT = (
     "Kernels compute nothing here, so a loop that waits for a result never ends. "
-    "If the command is only slow, raise --timeout."
+    "Give such a loop a limit. If the command is only slow, raise --timeout."
 )
 _EARLY_HINT = (
     "The command must run to its end, and its output says why it did not. Kernels compute nothing in a rehearsal."
 )
+_ASSERTION_HINT = (
+    "Kernels compute nothing in a rehearsal. If the assertion compares their results, "
+    "write it with torch.testing.assert_close, which is let pass."
+)
 _IMPORT_HINT = "If that module is in another environment, activate that one, or name it with --python."
 _NO_TESTS_HINT = "Check the tests' paths and -k: pytest ran no test."
 _BROKEN_TESTS_HINT = "Fix the tests that broke, which are listed below."
-_SKIPPED_HINT = "No test launched a kernel of its own. If all skip themselves on this GPU, leave it out of --gpu."
+_SKIPPED_HINT = "No test launched a kernel. If all skip themselves on this GPU, leave it out of --gpu."
 # pytest's exit codes for a usage error, and for no test collected.
 _PYTESTS_CODES = (4, 5)
 _NO_PYTHON_HINT = (
     "The command must start a Python that reads PYTHONPATH: one without -I, -E or -S, and in no container."
 )
 _NO_KERNEL_HINT = (
-    "The command must launch a Triton kernel of its own, with TRITON_INTERPRET unset. "
-    "The kernels of torch.compile are not seen."
+    "The command must launch a Triton kernel, of its own or by torch.compile, with TRITON_INTERPRET unset."
 )
 
 
-def rehearsed_gpu(gpu: NamedGpu) -> RehearsedGpu:
+def rehearsed_gpu(gpu: NamedGpu, count: int) -> RehearsedGpu:
     """What the report says of a GPU."""
     return RehearsedGpu(
         name=gpu.name,
@@ -50,6 +53,7 @@ def rehearsed_gpu(gpu: NamedGpu) -> RehearsedGpu:
         target=str(gpu.gpu),
         multiprocessors=gpu.description.multiprocessors,
         shared_memory_limit=gpu.description.shared_memory_per_block_on_request,
+        count=count,
         typical=gpu.typical,
         guessed=gpu.guessed,
     )
@@ -58,12 +62,15 @@ def rehearsed_gpu(gpu: NamedGpu) -> RehearsedGpu:
 def variants_of(findings: Findings, gpu: str, triton: str, limit: int | None) -> Iterator[Variant]:
     """Each variant, on a GPU whose blocks may have `limit` bytes of shared memory."""
     for key, found in findings.variants.items():
+        source = found.source
+        if source is not None and (found.generated or source.file in findings.origins):
+            source = findings.origins.get(source.file) or found.launched_from
         variant = replace(
             found,
             gpu=gpu,
             triton=triton,
             shared_memory_limit=limit,
-            source=_shortened(found.source),
+            source=_shortened(source),
             launched_from=_shortened(found.launched_from),
         )
         needs = variant.shared_memory or 0
@@ -72,6 +79,15 @@ def variants_of(findings: Findings, gpu: str, triton: str, limit: int | None) ->
             problem = Problem(kind="resources", error=error, resource="shared memory", needs=needs, allowed=limit)
             variant = replace(variant, status="skipped", problem=problem)
         yield variant
+
+
+def stopped_while_busy(findings: Findings, timeout: float) -> ExitStatus:
+    """The end of a command that was using the GPU all along, yet got no further."""
+    assert findings.round.last_busy is not None
+    cause = f"it was stopped by the time limit: for {timeout:g} s it kept using the GPU, with no new kernel or test"
+    if at := _shortened(findings.round.last_busy.at):
+        cause += f", last at {at}"
+    return ExitStatus(None, cause)
 
 
 def run_of(findings: Findings, exit_status: ExitStatus, gpu: str, triton: str, log: Path) -> Run:
@@ -131,6 +147,8 @@ def _early_end(findings: Findings, exit_status: ExitStatus) -> str:
 def _early_hint(findings: Findings, exit_status: ExitStatus, output: str) -> str:
     if "ModuleNotFoundError" in findings.round.uncaught + output:
         return _IMPORT_HINT
+    if findings.round.uncaught.startswith("AssertionError") and findings.variants:
+        return _ASSERTION_HINT
     if exit_status.code in _PYTESTS_CODES and "pytest" in output and not findings.tests:
         return _NO_TESTS_HINT
     return _EARLY_HINT

@@ -6,18 +6,21 @@ kernel's error, which the next round then passes over.
 
 import json
 import os
+import shlex
 import shutil
 import tempfile
+import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
+from ..._errors import MissingProgramError
 from ..._guest.common.job import DriverJob, RehearsalJob
 from ..._resources import PACKAGE
 from ..._system import machine, parallel, process
 from ..._system.store import Store
-from .events import EventFile
+from .events import Busy, EventFile, UnsuitableTorch
 from .findings import Findings, Round
 
 JOB_VARIABLE = "TRITONPACK_REHEARSAL"
@@ -29,6 +32,7 @@ _CACHE_VARIABLES = ("TRITON_CACHE_DIR", "TORCHINDUCTOR_CACHE_DIR")
 _MAX_ROUNDS_AHEAD = 2
 _MAX_ROUNDS_OF_ERRORS = 4
 _MAX_CRASHES = 20
+_BUSY_SECONDS = 5
 _BYTES_FOR_A_COMPILE = 1 << 30
 # A compile is given up before the command is, so that the hang is pinned on its kernel.
 _SHARE_FOR_A_COMPILE = 0.8
@@ -85,8 +89,13 @@ class Rounds:
         if setting.driver:
             driver_folder = str(Path(setting.driver["libcuda"]).parent)
             self.variables["TRITON_LIBCUDA_PATH"] = driver_folder
+            self.variables["USE_PYTORCH_KERNEL_CACHE"] = "0"
             self.first_on_paths["LD_LIBRARY_PATH"] = driver_folder
+        if setting.compile_only:  # Inductor would compile for the NVIDIA GPU that torch sees.
+            self.variables["TORCHDYNAMO_DISABLE"] = "1"
         self.why_again = ""
+        self._is_first = True
+        self._busy_until = 0.0
         self._rounds_ahead = 0
         self._rounds_of_errors = 0
 
@@ -95,23 +104,33 @@ class Rounds:
         try:
             while True:
                 self.findings.round = Round()
+                self._busy_until = 0.0
                 for variable in _CACHE_VARIABLES:  # A tuner may have saved a choice there.
                     shutil.rmtree(self.variables[variable], ignore_errors=True)
                 self.job_file.write_text(json.dumps(self._job()))
                 exit_status = run_command()
                 self.catch_up()
+                if self.findings.unsuitable_torch is not None:
+                    raise _unsuitable(self.findings.unsuitable_torch)
                 if not self._needs_another(exit_status):
                     return exit_status
+                self._is_first = False
         finally:
             # Workers, and whatever else has left the command's process group.
             process.kill_all_with(JOB_VARIABLE, str(self.job_file))
 
     def catch_up(self) -> bool:
-        """Add the newest events to the findings. Returns whether there were any."""
+        """Add the newest events to the findings. Returns whether any of them was progress."""
         new = self.events.read_new()
         for event in new:
             self.findings.add(event)
-        return bool(new)
+            if isinstance(event, Busy):
+                self._busy_until = time.monotonic() + _BUSY_SECONDS
+        return not all(isinstance(event, Busy) for event in new)
+
+    def is_busy(self) -> bool:
+        """Whether the command has just launched a kernel, or read from the GPU after one."""
+        return time.monotonic() < self._busy_until
 
     def _needs_another(self, exit_status: ExitStatus) -> bool:
         findings = self.findings
@@ -123,12 +142,15 @@ class Rounds:
             crashed_compiling = findings.blame_compile(exit_status.cause)
             if crashed_compiling and exit_status.crashed:
                 return len(findings.crashing) < _MAX_CRASHES
-        if exit_status.code is None:
-            return False
-        if findings.round.went_ahead:
+        if findings.round.compiling:
+            self.why_again = "since a compile did not end"
+            return True
+        if findings.round.went_ahead and (exit_status.code is not None or self.is_busy()):
             self.why_again = "now that its kernels are compiled"
             self._rounds_ahead += 1
             return True
+        if exit_status.code is None:
+            return False
         self._rounds_of_errors += 1
         return has_new_errors and self._rounds_of_errors <= _MAX_ROUNDS_OF_ERRORS
 
@@ -148,6 +170,7 @@ class Rounds:
             "cache": str(setting.store.folder("kernels") / f"{_CACHE_LAYOUT}-{setting.cache_name}"),
             "worker_slots": [str(setting.folder / f"worker-{number}") for number in range(_workers())],
             "compile_seconds": max(1, int(setting.timeout * _SHARE_FOR_A_COMPILE)),
+            "forks_for_inductor": not self._is_first,
             "may_go_ahead": self._rounds_ahead < _MAX_ROUNDS_AHEAD,
             "tries_new_errors": setting.raises_errors and self._rounds_of_errors < _MAX_ROUNDS_OF_ERRORS,
             "unhandled": self.findings.unhandled_sites,
@@ -155,6 +178,30 @@ class Rounds:
             "crashing": self.findings.crashing,
             "seen_tests": self.findings.seen_tests,
         }
+
+
+def _unsuitable(torch: UnsuitableTorch) -> MissingProgramError:
+    install = f"{shlex.quote(torch.python)} -m pip install"
+    reinstall = f"{install} --force-reinstall torch=={torch.version.partition('+')[0]}"
+    message, hint = {
+        "system": (
+            "A script that imports torch can be rehearsed only on Linux.",
+            "Give --kernels a Triton cache folder, or a script that needs no torch.",
+        ),
+        "release": (
+            f"A rehearsal needs torch 2.7 or later, and the command has {torch.version}.",
+            f"Install one: {install} --upgrade torch",
+        ),
+        "build": (
+            f"A rehearsal needs a CUDA build of torch, and the command's {torch.version} is not one.",
+            f"Install one: {reinstall} (it needs no GPU)",
+        ),
+        "libraries": (
+            f"The CUDA runtime of the command's torch {torch.version} was not found.",
+            f"Put the folder of its libcudart on LD_LIBRARY_PATH, or install both again: {reinstall}",
+        ),
+    }[torch.fault]
+    return MissingProgramError(message, hint)
 
 
 def _workers() -> int:

@@ -1,5 +1,6 @@
 """The result of `rehearse`. It is the JSON that `--json` prints, so fields may be added but not changed."""
 
+import json
 from typing import Literal
 
 import msgspec
@@ -25,10 +26,19 @@ class Problem(msgspec.Struct, kw_only=True):
 
 
 class FewerStages(msgspec.Struct, kw_only=True):
-    """The most stages with which a variant fits, and the shared memory that it then took when compiled."""
+    """The most stages with which a variant fits, and the shared memory that it then took when compiled.
+
+    For flex attention, `kernel_options` are those with which it did so. They may make its blocks smaller too.
+    """
 
     num_stages: int
     shared_memory: int
+    kernel_options: dict[str, int] = {}
+
+    def __str__(self) -> str:
+        if self.kernel_options:
+            return f"kernel_options={json.dumps(self.kernel_options)}"
+        return f"num_stages={self.num_stages}"
 
 
 class Variant(msgspec.Struct, kw_only=True):
@@ -36,6 +46,7 @@ class Variant(msgspec.Struct, kw_only=True):
 
     It is `skipped` if its problem was handled: by the autotuner if it is `autotuned`, or else by the program.
     Figures are null where it did not get far enough to have them. `key` is its key in Triton's cache.
+    If torch.compile `generated` it, its `source` is the line of the program that it came from.
     `baseline_needs` is what a failure needed in the baseline, if it needs more now.
     """
 
@@ -54,6 +65,7 @@ class Variant(msgspec.Struct, kw_only=True):
     constants: dict[str, str] = {}
     arguments: dict[str, str] = {}
     autotuned: bool = False
+    generated: bool = False
     source: SourceLocation | None = None
     launched_from: SourceLocation | None = None
     test: str | None = None
@@ -76,6 +88,7 @@ class RehearsedGpu(msgspec.Struct, kw_only=True):
     target: str
     multiprocessors: int
     shared_memory_limit: int
+    count: int = 1
     typical: bool = False
     guessed: list[str] = []
 
@@ -93,6 +106,7 @@ class Run(msgspec.Struct, kw_only=True):
     """The command on one GPU with one Triton. `triton` is empty if it never imported one.
 
     `problem` says why the run fails, apart from its variants: it ended early, it hung, or it launched no kernel.
+    It has no `exit_code` if the time limit stopped it, and a negative one if it crashed.
     `stopped_tests` failed an assertion of their own, which is no failure.
     `broken_tests` raised something else, which is.
     `log` holds all of its output, and `output_tail` the errors at the end of it, if there is a problem.

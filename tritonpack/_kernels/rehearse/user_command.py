@@ -4,6 +4,7 @@ import os
 import shlex
 import shutil
 import signal
+import sys
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
@@ -15,6 +16,7 @@ from .secrets import Secrets
 
 # A script that sets PYTHONPATH for one of these would take it out of the rehearsal.
 _PYTHON_PROGRAMS = ("python", "python3", "pytest", "torchrun")
+_NVIDIA_SMI = "from _tritonpack_guest.rehearsal import session; session.answer_as_nvidia_smi()"
 _TAIL_BYTES = 4000
 
 
@@ -66,10 +68,12 @@ class Command:
         """The command's environment with these changes, and wrappers in `shims` that restore the PYTHONPATH entry."""
         env = {**self.env, **variables}
         env.pop("TRITON_ALWAYS_COMPILE", None)
-        shims.mkdir(exist_ok=True)
+        if "LD_LIBRARY_PATH" in first_on_paths:  # The GPUs are simulated.
+            env.pop("CUDA_VISIBLE_DEVICES", None)
+            _write_shim(shims / "nvidia-smi", [sys.executable, "-c", _NVIDIA_SMI], first_on_paths["PYTHONPATH"])
         for name in _PYTHON_PROGRAMS:
             if program := self._which(name):
-                _write_shim(shims / name, os.path.abspath(program), first_on_paths["PYTHONPATH"])
+                _write_shim(shims / name, [os.path.abspath(program)], first_on_paths["PYTHONPATH"])
         for name, first in {**first_on_paths, "PATH": str(shims)}.items():
             env[name] = os.pathsep.join(filter(None, (first, env.get(name))))
         return env
@@ -80,7 +84,7 @@ class Command:
         env: Mapping[str, str],
         log: Path,
         timeout: float,
-        has_news: Callable[[], bool],
+        has_news: Callable[[bool], bool],
     ) -> ExitStatus:
         """Run the command once, through any `launcher`, adding its output to `log`."""
         with log.open("a", encoding="utf-8", errors="replace") as file:
@@ -112,8 +116,8 @@ def output_tail(log: Path) -> str:
     return text
 
 
-def _write_shim(path: Path, program: str, startup: str) -> None:
+def _write_shim(path: Path, argv: Sequence[str], startup: str) -> None:
     python_path = shlex.quote(startup) + '"${PYTHONPATH:+:$PYTHONPATH}"'
-    script = f'#!/bin/sh\nPYTHONPATH={python_path} exec {shlex.quote(program)} "$@"\n'
+    script = f'#!/bin/sh\nPYTHONPATH={python_path} exec {shlex.join(argv)} "$@"\n'
     path.write_bytes(os.fsencode(script))
     path.chmod(0o755)

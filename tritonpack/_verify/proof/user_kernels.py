@@ -191,7 +191,7 @@ class UserKernels(NamedTuple):
         if settings:
             text += f" ({' '.join(settings)})"
         if variant.fits_with is not None:
-            text += f"; it fits with num_stages={variant.fits_with.num_stages}"
+            text += f"; it fits with {variant.fits_with}"
         return text
 
 

@@ -1,4 +1,4 @@
-"""What `pack` refuses before it runs anything. tests/real/test_pack.py makes and uses packs."""
+"""What `pack` refuses before it runs anything. tests/real/kernels/test_pack.py makes and uses packs."""
 
 from pathlib import Path
 

@@ -1,4 +1,4 @@
-"""A rehearsal's dealings with the user's command. tests/real/test_rehearse.py has its verdicts on real kernels."""
+"""A rehearsal's dealings with the user's command. tests/real/kernels/test_rehearse.py has real kernels."""
 
 import os
 import re
@@ -257,3 +257,23 @@ def test_no_report_has_a_secret(message, triton, monkeypatch):
         *("--password", "***", "--token=***", "***", "-k", "***"),
     ]
     assert "ValueError" in result.json["runs"][0]["problem"]
+
+
+@pytest.mark.parametrize(
+    ("version", "cuda", "said"),
+    [
+        ("2.11.0+cpu", None, "-m pip install --force-reinstall torch==2.11.0 (it needs no GPU)"),
+        ("2.6.0", "12.4", "needs torch 2.7 or later"),
+        ("2.11.0", "99.0", "folder of its libcudart"),
+    ],
+)
+def test_a_torch_that_cannot_be_rehearsed_is_refused_even_if_the_program_would_go_on(version, cuda, said):
+    Path("torch").mkdir()
+    Path("torch/__init__.py").touch()
+    Path("torch/version.py").write_text(f"__version__, cuda = {version!r}, {cuda!r}")
+    assert said in str(rehearse("try: import torch\nexcept BaseException: pass", expect=5).json)
+
+
+@pytest.mark.parametrize("count", ["0", "17"])
+def test_a_number_of_gpus_that_no_machine_has_is_refused(count):
+    assert "--gpu-count" in run("rehearse", "--gpu", "T4", "--gpu-count", count, "--", "true", expect=2).err

@@ -277,7 +277,7 @@ def _outcome(variant: Variant) -> tuple[str, ...]:
     if variant.baseline_needs:
         sentences.append(f"That has grown from the baseline's {variant.baseline_needs:,}.")
     if fewer := variant.fits_with:
-        sentences.append(f"It fits with num_stages={fewer.num_stages} ({fewer.shared_memory:,} bytes).")
+        sentences.append(f"It fits with {fewer} ({fewer.shared_memory:,} bytes).")
     elif variant.tried_fewer_stages:
         sentences.append("No number of stages fits, so its blocks must be smaller.")
     return tuple(sentences)

@@ -16,6 +16,7 @@ from .grouping import Kernel, grouped, tritons_of
 from .summary import conclusion, entries_of, run_problems, why_it_stopped, writes
 
 _NOT_LAUNCHED = "-"
+_GENERATED = "torch.compile"
 _KNOWN = "known"
 _NEVER_RUNS = "never runs"
 _EVERY_TRITON = "all"
@@ -98,7 +99,7 @@ def _kernel_table(report: RehearsalReport) -> Table:
     """A row for each kernel, or for each of its Tritons if they disagree. One Triton needs no column."""
     tritons = tritons_of(report) or [""]
     keys = ["kernel", "Triton"] if len(tritons) > 1 else ["kernel"]
-    kernels = grouped(report.variants, Kernel.of)
+    kernels = grouped(report.variants, _row_of)
     rows = []
     every_result = []
     for kernel, label in _labels(list(kernels)).items():
@@ -110,6 +111,13 @@ def _kernel_table(report: RehearsalReport) -> Table:
     legend = list(_legend(every_result, is_brief=False))
     brief_legend = list(_legend(every_result, is_brief=True))
     return Table([*keys, *gpus], rows, len(keys), legend, brief_legend)
+
+
+def _row_of(variant: Variant) -> Kernel:
+    """torch.compile makes hundreds of kernels, so those of one line share a row."""
+    if variant.generated:
+        return Kernel(_GENERATED, variant.source)
+    return Kernel.of(variant)
 
 
 def _results_by_triton(
@@ -165,7 +173,9 @@ def _labels(kernels: Sequence[Kernel]) -> dict[Kernel, str]:
         sources = [kernel.source for kernel in namesakes if kernel.source]
         for kernel in namesakes:
             labels[kernel] = name
-            if kernel.source and len(namesakes) > 1:
+            if kernel.source and name == _GENERATED:
+                labels[kernel] += f" ({_unique_suffix(kernel.source, sources).partition(':')[0]}:{kernel.source.line})"
+            elif kernel.source and len(namesakes) > 1:
                 labels[kernel] += f" ({_unique_suffix(kernel.source, sources)})"
     return labels
 

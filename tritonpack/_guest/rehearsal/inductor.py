@@ -1,0 +1,154 @@
+"""Following the kernels that torch.compile generates, in the program and in Inductor's workers.
+
+Inductor compiles each configuration and loads it without going through `kernel[grid](...)`. A configuration that
+loads is launched at least once, to be timed or to be used.
+"""
+
+import functools
+import subprocess
+from contextlib import suppress
+from typing import Any, Callable
+
+from ..pack_runtime import imports
+from . import events, flex_attention, origins, unhandled_errors
+from .launches import Call, Facts, Launches
+from .stack import location
+
+_MILLISECONDS = 1.0
+_SECONDS_TO_END = 5
+_CALL = "_tritonpack_call"
+
+
+def follow(launches: Callable[[], Launches], cuda: Any) -> None:
+    """Watch each part of Inductor once the program imports it."""
+    imports.after("torch._inductor.runtime.triton_heuristics", _Kernels(launches).follow)
+    imports.after("torch._inductor.runtime.benchmarking", lambda module: _replace_benchmarks(module, cuda))
+    imports.around("torch._inductor.compile_worker.subproc_pool", "SubprocPool.shutdown", _end_workers)
+    origins.follow()
+
+
+class _Skipped:
+    """Takes the place of a configuration whose error is passed over: as its result, its kernel and its launcher."""
+
+    n_regs = n_spills = shared = 0
+    store_cubin = False
+    hash = cache_hash = "00"
+
+    def __init__(self, config: Any) -> None:
+        self.config = config
+        self.kernel = self
+
+    def make_launcher(self) -> "_Skipped":
+        return self
+
+    def __call__(self, *args: Any, **kwargs: Any) -> None:
+        pass
+
+
+class _Kernels:
+    """Takes the place of the methods by which Inductor compiles, loads and launches. Each is given the original."""
+
+    def __init__(self, launches: Callable[[], Launches]) -> None:
+        self._launches = launches
+
+    def follow(self, heuristics: Any) -> None:
+        self._compile_config = heuristics.CachingAutotuner._precompile_config
+        around = functools.partial(imports.around, heuristics.__name__)
+        around("CachingAutotuner._precompile_config", self._compile)
+        around("CachingAutotuner.precompile", self._prepare)
+        around("CachingAutotuner.run", self._run)
+        for name in ("TritonCompileResult", "StaticTritonCompileResult"):  # torch 2.7 has no static launcher.
+            if hasattr(heuristics, name):
+                around(name + ".make_launcher", self._load)
+
+    def _compile(self, original: Any, tuner: Any, config: Any, **kwargs: Any) -> Any:
+        facts = _describe(tuner, config)
+        call = Call(facts["kernel"], None, lambda warmup: original(tuner, config, **kwargs), facts=facts)
+        result = self._launches().compile(call)
+        if result is None:
+            return _Skipped(config)
+        setattr(result, _CALL, facts)  # A worker pickles this with its result.
+        return result
+
+    def _load(self, original: Any, result: Any) -> Any:
+        facts = getattr(result, _CALL, None)
+        if facts is None:
+            events.note("Kernels came from an Inductor cache of the program's own. They ran, but are not listed.")
+            return original(result)
+        advise = functools.partial(flex_attention.kernel_options, self._launches(), self._compile_config, facts)
+        call = Call(facts["kernel"], None, facts=facts, advise=advise)
+        launcher = self._launches().use(call, result.kernel, lambda: original(result))
+        if launcher is result.kernel:
+            return _Skipped(result.config)
+        setattr(launcher, _CALL, (call, result.kernel))
+        return launcher
+
+    def _prepare(self, original: Any, tuner: Any, *args: Any, **kwargs: Any) -> Any:
+        """Inductor answers a kernel that has no configuration left with an error of its own."""
+        unhandled_errors.state.last_raised = None
+        try:
+            return original(tuner, *args, **kwargs)
+        except Exception as error:
+            unhandled_errors.mark_as_last_raised(error, in_text=kwargs.get("warm_cache_only", False))
+            raise
+
+    def _run(self, original: Any, tuner: Any, *args: Any, **kwargs: Any) -> Any:
+        self._launches().forget_refusal()
+        try:
+            return original(tuner, *args, **kwargs)
+        except Exception as error:
+            followed = [getattr(launcher, _CALL) for launcher in tuner.launchers if hasattr(launcher, _CALL)]
+            if not followed or unhandled_errors.is_kernels(error):
+                raise
+            call, kernel = followed[0]
+            if self._launches().is_raised(call, kernel, error):
+                raise
+            return None
+
+
+def _describe(tuner: Any, config: Any) -> Facts:
+    constants = flex_attention.CONSTANT.findall(tuner.fn.src)
+    in_source = {name: value for _, name, value in constants if value.isdecimal()}
+    signature = tuner.triton_meta["signature"]
+    return {
+        "kernel": tuner.fn.__name__,
+        "generated": tuner.heuristic_type.name != "USER_AUTOTUNE",
+        "source": location(tuner.fn.fn.__code__.co_filename, 1),
+        "autotuned": len(tuner.configs or ()) != 1 or _is_candidate(tuner),
+        "num_warps": config.num_warps,
+        "num_stages": config.num_stages,
+        "constants": {**in_source, **{name: str(value) for name, value in config.kwargs.items()}},
+        "arguments": {name: str(kind) for name, kind in signature.items() if kind != "constexpr"},
+    }
+
+
+def _is_candidate(tuner: Any) -> bool:
+    """Whether max-autotune is only trying a kernel out. One that a graph uses has a number in its name."""
+    return tuner.heuristic_type.name != "USER_AUTOTUNE" and not tuner.fn.__name__.rpartition("_")[2].isdecimal()
+
+
+def _end_workers(original: Any, pool: Any) -> None:
+    """Inductor waits 5 minutes for its idle workers to end, and those that had only just started may never."""
+    wait = pool.process.wait
+    pool.process.wait = lambda *timeout: wait(_SECONDS_TO_END)
+    with suppress(subprocess.TimeoutExpired):
+        original(pool)
+    pool.process.wait = wait
+    pool.process.kill()
+
+
+def _replace_benchmarks(benchmarking: Any, cuda: Any) -> None:
+    def run_once(benchmarker: Any, function: Callable[[], Any], *args: Any, **kwargs: Any) -> Any:
+        """Every choice ties, but for a misaligned matmul. A GPU finds that slow, so Inductor pads it."""
+        slow_before = cuda.operators.slow_matmuls
+        with cuda.runtime.work.dropped():
+            function()
+        milliseconds = _MILLISECONDS * (1 + cuda.operators.slow_matmuls - slow_before)
+        if kwargs.get("return_mode") == "all":
+            return [milliseconds]
+        return milliseconds
+
+    for value in vars(benchmarking).values():
+        if isinstance(value, type) and issubclass(value, benchmarking.Benchmarker):
+            value.benchmark_gpu = run_once  # type: ignore[attr-defined]
+            value.benchmark_gpu_with_cuda_graph = run_once  # type: ignore[attr-defined]
