@@ -1,4 +1,4 @@
-"""Write down every variant that Triton 3.6 compiles and loads on a real GPU. It uses nothing of tritonpack's.
+"""Write down every variant that Triton 3.6 and torch 2.11 load on a real GPU. It uses nothing of tritonpack's.
 
 LOADED=FILE python benchmarks/loaded_kernels.py SCRIPT
 LOADED=FILE PYTHONPATH=benchmarks pytest -p loaded_kernels TESTS
@@ -10,9 +10,23 @@ import runpy
 import sys
 from typing import Any
 
+from torch._inductor.runtime.triton_heuristics import StaticTritonCompileResult
 from triton.compiler import CompiledKernel
 
 _load = CompiledKernel._init_handles
+_load_statically = StaticTritonCompileResult.make_launcher
+
+
+def note(kernel: Any, shared_memory: int) -> None:
+    line = {
+        "key": kernel.hash,
+        "kernel": kernel.name,
+        "shared_memory": shared_memory,
+        "registers": getattr(kernel, "n_regs", None),
+        "spills": getattr(kernel, "n_spills", None),
+    }
+    with open(os.environ["LOADED"], "a") as file:
+        file.write(json.dumps(line) + "\n")
 
 
 def load_and_note(kernel: Any) -> None:
@@ -21,18 +35,19 @@ def load_and_note(kernel: Any) -> None:
     try:
         _load(kernel)
     finally:
-        line = {
-            "key": kernel.hash,
-            "kernel": kernel.name,
-            "shared_memory": kernel.metadata.shared,
-            "registers": getattr(kernel, "n_regs", None),
-            "spills": getattr(kernel, "n_spills", None),
-        }
-        with open(os.environ["LOADED"], "a") as file:
-            file.write(json.dumps(line) + "\n")
+        note(kernel, kernel.metadata.shared)
+
+
+def load_statically_and_note(result: Any) -> Any:
+    """Inductor loads most of its kernels by itself."""
+    try:
+        return _load_statically(result)
+    finally:
+        note(result.kernel, result.kernel.shared)
 
 
 CompiledKernel._init_handles = load_and_note
+StaticTritonCompileResult.make_launcher = load_statically_and_note
 
 if __name__ == "__main__":
     del sys.argv[0]
