@@ -63,7 +63,10 @@ class Pack:
         files = {"choices/" + digest("a tuning"): b"0 BLOCK: 64"}
         if torch:
             files["torch/" + hashlib.sha256(TORCH_CACHE).hexdigest()] = TORCH_CACHE
-        return cls(files=files, measured_on=product, choices=1, torch=torch, **changes)
+        pack = cls(files=files, measured_on=product, choices=1, torch=torch, **changes)
+        if torch and pack.record.schema >= 3:
+            pack.record.gpus[-1] = replace(pack.record.gpus[-1], graphs=1)
+        return pack
 
     def write(self, folder=Path("dist")):
         contents = PackContents(self.record, [self.tag], self.files)

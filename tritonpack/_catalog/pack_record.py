@@ -1,6 +1,6 @@
 """A pack: a wheel of compiled kernels. Its layout, its record, and what `pack` reports.
 
-FOLDER.pth                      starts the loader
+FOLDER.pth, FOLDER.start        start the loader
 FOLDER/*.py                     the loader, from `_guest/pack_runtime`
 FOLDER/pack.json                the record
 FOLDER/variants/KEY/sums        the key, and the SHA-256 of each file beside it. If the variant cannot be
@@ -8,7 +8,10 @@ FOLDER/variants/KEY/NAME.json   compiled, there is no other file
 FOLDER/variants/KEY/NAME.cubin
 FOLDER/variants/KEY-2/          another variant with that key, which was compiled from other outside values
 FOLDER/choices/DIGEST           the configuration that an autotuner measured to be best
-FOLDER/torch/SHA256             what torch.compiler.save_cache_artifacts gave
+FOLDER/timings/DIGEST           the milliseconds that Inductor measured for one configuration
+FOLDER/torch/KEY/SHA256         an entry of torch.compile's caches, and the conditions for its use
+FOLDER/torch/index/SHA256       a graph's name and the parts of its key, by which a miss is explained
+FOLDER/torch/SHA256             through schema 2, what torch.compiler.save_cache_artifacts gave
 """
 
 from collections.abc import Iterable, Iterator
@@ -19,7 +22,7 @@ from packaging.utils import InvalidName, canonicalize_name
 from packaging.version import InvalidVersion, Version
 
 from .._errors import BadWheelError
-from .._text import count, shorten
+from .._text import count, listing, shorten
 from .._triton.platform import Gpu, Vendor, parse_gpus
 from .._triton.versions import meets
 from .documents import parse_versioned_json
@@ -27,7 +30,7 @@ from .documents import parse_versioned_json
 FOLDER_PREFIX = "_triton_pack_"
 RECORD_FILE = "pack.json"
 SUMS_FILE = "sums"
-SCHEMA: Final = 2
+SCHEMA: Final = 3
 
 MAX_RECORD_BYTES = 16 << 20
 MAKE_IT_AGAIN = "Make it again with `tritonpack pack`."
@@ -45,24 +48,26 @@ class PackedTriton(msgspec.Struct, kw_only=True, frozen=True):
 class PackedGpu(msgspec.Struct, kw_only=True, frozen=True):
     """A GPU that the command ran on. Its variants run on every GPU model of its `target`.
 
-    `assembler` is a digest of the target and its ptxas's version.
+    `assembler` is a digest of the target and its ptxas's version. torch.compile's `graphs` are for this model alone.
     """
 
     product: str
     target: str
     assembler: str
     variants: int
+    graphs: int = 0
 
 
 class PackRecord(msgspec.Struct, kw_only=True):
     """What a pack holds, and the Triton and GPUs that it is for.
 
     `kernels` gives the digests of each kernel's source.
-    The `choices`, and the cache for that `torch`, apply only to the GPU model that they were `measured_on`.
-    That cache also needs the `torch_settings`, a digest of Triton's variables.
+    The `choices` and Inductor's `timings` apply only to the GPU model that they were `measured_on`.
+    The graphs are for that `torch`. `left_out` names those that were not packed, by the reason.
+    Through schema 2, graphs are for the model measured on, and for the `torch_settings`, a digest of Triton's knobs.
     """
 
-    schema: Literal[1, 2] = SCHEMA
+    schema: Literal[1, 2, 3] = SCHEMA
     name: str
     version: str
     made_by: str
@@ -72,13 +77,22 @@ class PackRecord(msgspec.Struct, kw_only=True):
     kernels: dict[str, list[str]]
     measured_on: str | None = None
     choices: int = 0
+    timings: int = 0
     torch: str | None = None
     torch_settings: str | None = None
+    left_out: dict[str, list[str]] = {}
 
     @property
     def may_be_stale(self) -> bool:
         """Whether the pack's loader is one that can return a kernel after a value that it reads has changed."""
-        return self.schema < SCHEMA
+        return self.schema == 1
+
+    @property
+    def models_with_graphs(self) -> list[str]:
+        """The GPU models for which the pack holds torch.compile's cache."""
+        if self.schema < 3 and self.torch and self.measured_on:
+            return [self.measured_on]
+        return [gpu.product for gpu in self.gpus if gpu.graphs]
 
 
 class VariantSums(msgspec.Struct):
@@ -164,10 +178,16 @@ def pack_summary(pack: PackRecord) -> Iterator[str]:
     triton = f"{pack.triton.distribution} {pack.triton.version}"
     yield f"{count(len(pack.kernels), 'kernel')} in {count(pack.variants, 'variant')}, for {triton}"
     for gpu in pack.gpus:
-        yield f"{gpu.product} ({gpu.target}): {count(gpu.variants, 'variant')}"
+        graphs = f" and {count(gpu.graphs, 'graph')}" if gpu.graphs else ""
+        yield f"{gpu.product} ({gpu.target}): {count(gpu.variants, 'variant')}{graphs}"
     if pack.measured_on is None:
         yield "made with no GPU, so autotuners time these variants at their first call"
     if pack.choices:
         yield f"{count(pack.choices, 'choice')} of autotuners, for the {pack.measured_on} alone"
-    if pack.torch:
-        yield f"torch.compile's cache, for torch {pack.torch} on the {pack.measured_on} alone"
+    if pack.timings:
+        yield f"{count(pack.timings, 'timing')} of Inductor's, for the {pack.measured_on} alone"
+    if pack.models_with_graphs:
+        yield f"torch.compile's cache, for torch {pack.torch} on the {listing(pack.models_with_graphs)} alone"
+    for reason, names in pack.left_out.items():
+        yield f"left out, since {reason}:"
+        yield from (f"  {name}" for name in names)

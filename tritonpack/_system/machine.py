@@ -24,6 +24,7 @@ class LocalGpus(NamedTuple):
     why_none: str = ""
     driver_note: str = ""
     models: tuple[str, ...] = ()
+    devices: int = 0
 
 
 def find_gpus(tables: NvidiaTables | None = None) -> LocalGpus:
@@ -43,7 +44,8 @@ def find_gpus(tables: NvidiaTables | None = None) -> LocalGpus:
         if driver != kernel_driver:
             note = _driver_note(cuda, kernel_driver)
     models = {device["name"] for device in outcome.value["devices"]}
-    return LocalGpus(Machine(tuple(sorted(gpus)), driver), why_none, note, tuple(sorted(models)))
+    machine = Machine(tuple(sorted(gpus)), driver)
+    return LocalGpus(machine, why_none, note, tuple(sorted(models)), len(outcome.value["devices"]))
 
 
 def _ask_driver() -> Outcome:

@@ -11,15 +11,12 @@ from pathlib import Path
 
 import pytest
 
-from tritonpack._catalog.catalog import Catalog
 from tritonpack._resources import PACKAGE
-from tritonpack._simulator.gpu_models import describe_gpu
-from tritonpack._simulator.machine import Simulator, newest_driver
 from tritonpack._system.folders import sha256_file
-from tritonpack._triton.platform import Platform
 
 from ...support import published
 from ...support.cli import run
+from ...support.simulators import job_of
 from ...support.wheels import read_all
 from ...support.workflow import PROJECT
 
@@ -46,19 +43,6 @@ def use_triton(installed_triton, monkeypatch):
     return lambda release: monkeypatch.setenv(
         "PYTHONPATH", os.pathsep.join([str(installed_triton(release)), *sys.path])
     )
-
-
-def job_of(gpu):
-    folder = Path("drivers", gpu).absolute()
-    if not folder.exists():
-        folder.mkdir(parents=True)
-        catalog = Catalog()
-        simulator = Simulator(
-            folder, Platform.running(), newest_driver(catalog), describe_gpu(gpu, catalog).description
-        )
-        simulator.allow_linking()
-        (folder / "job").write_text(json.dumps(simulator.job))
-    return folder / "job"
 
 
 def pack(code=WORK, name="kernels", flags=("--gpu", "RTX 4090"), expect=0):

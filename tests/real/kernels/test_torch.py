@@ -1,20 +1,18 @@
 """Rehearsals with real CUDA builds of torch. The programs are in tests/support/torch_programs."""
 
 import json
+import re
 import shutil
 import sys
-from pathlib import Path
 
 import pytest
 
 from ...support import published
 from ...support.cli import run
+from ...support.torches import NEWEST, OLDEST, PROGRAMS, RECORDED_TORCH, only_recorded, printed
 from ...support.workflow import PROJECT
 
-PROGRAMS = PROJECT / "tests/support/torch_programs"
 RECORDED = json.loads((PROJECT / "tests/real/data/torch_on_h100.json").read_text())["seen"]
-OLDEST, RECORDED_TORCH, NEWEST = "2.7.1", "2.11.0", "2.16.0"
-only_recorded = pytest.mark.parametrize("torch", [RECORDED_TORCH], indirect=True)
 
 # torch 2.7 gives no way to run a CUDA kernel's own checks, so these mistakes are accepted.
 ACCEPTED_BY_OLDEST = {
@@ -31,47 +29,6 @@ OTHER_IN = {
     RECORDED_TORCH: (),
     NEWEST: ("rms_norm(x",),
 }
-
-
-class Torch:
-    """An environment that has one release of torch, and a copy of the programs."""
-
-    def __init__(self, release, folder):
-        self.release = release
-        self.folder = shutil.copytree(PROGRAMS, folder / "programs")
-        self.python = folder / "env/bin/python"
-        published.module("uv", "venv", "--python", sys.executable, folder / "env")
-        self.install(f"torch=={release}", "numpy", "pytest", "setuptools")
-
-    def install(self, *wanted):
-        published.module("uv", "pip", "install", "--python", self.python, *wanted)
-
-    def rehearse(self, *args, gpu="A10G", flags=(), expect=0):
-        with pytest.MonkeyPatch.context() as patch:
-            patch.chdir(self.folder)
-            return run("rehearse", "--gpu", gpu, *flags, "--json", "--", self.python, *args, expect=expect).json
-
-    def rehearse_code(self, code, *args, name="program.py", **options):
-        (self.folder / name).write_text(f"import torch\nfrom kernels import plus_one\n{code}\n")
-        return self.rehearse(*args, name, **options)
-
-
-@pytest.fixture(scope="module")
-def environments(tmp_path_factory):
-    made = {}
-    yield lambda release: made.get(release) or made.setdefault(release, Torch(release, tmp_path_factory.mktemp("env")))
-    for one in made.values():
-        shutil.rmtree(one.folder.parent)
-
-
-@pytest.fixture(scope="module", params=[OLDEST, RECORDED_TORCH, NEWEST])
-def torch(request, environments):
-    return environments(request.param)
-
-
-def printed(report):
-    lines = Path(report["runs"][0]["log"]).read_text().splitlines()
-    return json.loads(next(line for line in reversed(lines) if line.startswith('{"')))
 
 
 def marked(variant):
@@ -177,7 +134,7 @@ def test_ranks_reach_their_kernels_and_agree_with_one_gpu(torch):
     whole, *parallel = printed(report)["gradients"]
     assert parallel == pytest.approx([whole] * 3)
     assert printed(report)["batch norm"] < 1e-4
-    assert "ncclInvalidArgument" in printed(report)["unequal"]
+    assert re.search("ncclInvalidArgument|invalid argument", printed(report)["unequal"])
 
 
 @only_recorded

@@ -15,8 +15,9 @@ from _guest.cuda.driver import SimulatedDriver
 
 with open(sys.argv[1]) as file:
     job = json.load(file)
-SimulatedDriver(job)
-os.environ["TRITON_LIBCUDA_PATH"] = os.path.dirname(job["libcuda"])
+if "USE_PYTORCH_KERNEL_CACHE" not in os.environ:  # `pack --on-gpu` rehearses first, with a driver of its own.
+    SimulatedDriver(job)
+    os.environ["TRITON_LIBCUDA_PATH"] = os.path.dirname(job["libcuda"])
 stubs.install(["torch", "setuptools", "filelock"])
 
 import triton.testing  # noqa: E402

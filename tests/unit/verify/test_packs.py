@@ -52,7 +52,7 @@ FAULTS = [
     ("pack.record", member("pack.json", b"[]"), "cannot be read"),
     ("pack.record", member("pack.json", b'{"schema": 1, "name": "\xff"}'), "cannot be read"),
     ("pack.record", member("pack.json", b'{"x":' + b"[" * 100_000), "cannot be read"),
-    ("pack.record", member("pack.json", b'{"schema": 3}'), "Upgrade tritonpack"),
+    ("pack.record", member("pack.json", b'{"schema": 4}'), "Upgrade tritonpack"),
     ("pack.record", recording(variants="2"), "$.variants"),
     ("pack.record", recording(name="../x"), "not a project's name"),
     ("pack.record", recording(version="9" * 5000), "not a version"),
@@ -89,6 +89,8 @@ FAULTS = [
     ("pack.targets", recording(gpus=[gpu()]), "sm_90, which the record does not name"),
     ("pack.loader", member(".pth", None), ".pth is missing"),
     ("pack.loader", replacing(".pth", b"\n", b"; import os\n"), "not the one line"),
+    ("pack.loader", replacing(".start", b":wait", b":other"), ".start is not the one line"),
+    ("pack.loader", member("/graphs.py", None), "graphs is missing"),
     ("pack.loader", member("/__init__.py", None), "__init__.py is missing"),
     ("pack.loader", member("/__init__.py", b""), "wait is missing"),
     ("pack.loader", member("/start.py", None), "start is missing"),
@@ -101,6 +103,9 @@ FAULTS = [
     ("pack.paths", saying(made_by="C:\\src"), "in its record"),
     ("pack.paths", replacing("METADATA", b"Summary:", b"Summary: /srv/app"), "/srv/app in METADATA"),
     ("pack.measured", saying(files={"choices/x": b"0"}, choices=1), "holds: choices/"),
+    ("pack.measured", saying(files={"timings/x": b"0.5"}, timings=1), "holds: timings/"),
+    ("pack.record", saying(timings=1), "counts 1 timing, and the pack holds 0"),
+    ("pack.variants", saying(files={"torch/fkey/" + KEY: b"cut"}, torch="9.0.0"), "not have the hash that names it"),
     ("wheel.tags", replacing("WHEEL", b"Tag: cp", b"Tag: pp"), "WHEEL has"),
 ]
 

@@ -169,7 +169,7 @@ class SimulatedRuntime(SimulatedLibrary):
             if self.work.thread.dry_run is not None:
                 self.work.thread.dry_run.was_stopped = True
                 return self.not_supported
-            self.work.on_read()
+            self.work.on_read(source)
         self.work.submit(copy)
         return api.SUCCESS
 

@@ -29,7 +29,7 @@ class Work:
 
     def __init__(self) -> None:
         self.thread = _Thread()
-        self.on_read: Callable[[], object] = lambda: None
+        self.on_read: Callable[[int], object] = lambda address: None  # The address is 0 within an operator.
         self._captured: List[Job] = []
         self._capturer: Optional[threading.Thread] = None
         # Machine code reads these. They are 0 unless a graph is being captured.

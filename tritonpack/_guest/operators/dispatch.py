@@ -56,6 +56,7 @@ class Operators:
 
     `on_uncomputed` is given the name of one that the CPU cannot compute.
     `excuse` says whether to go on past an assertion on the GPU that has failed.
+    `observe`, if it is set, is given each operator and its arguments, and a function that runs it.
     """
 
     def __init__(self, work: Work, on_uncomputed: Callable[[str], object], excuse: Callable[[], bool]) -> None:
@@ -63,6 +64,7 @@ class Operators:
         self.excuse = excuse
         self.on_uncomputed = on_uncomputed
         self.slow_matmuls = 0
+        self.observe: Optional[Callable[[Any, Sequence[Any], Arguments, Callable[[], Any]], Any]] = None
         # torch.library would remember these kernels, and refuse a later override of any.
         self._library = keep_forever(torch._C._dispatch_library("IMPL", "aten", ""))
 
@@ -108,7 +110,9 @@ class _Operator:
             if self._work.thread.dry_run is not None:
                 return self._call_real(keys, args, kwargs)
             with plain_dispatch():
-                return self._run(keys, args, kwargs)
+                if self._operators.observe is None:
+                    return self._run(keys, args, kwargs)
+                return self._operators.observe(self._overload, args, kwargs, lambda: self._run(keys, args, kwargs))
 
     def _look_up(self) -> None:
         """Only now, since few of the thousand operators are ever called."""
@@ -148,7 +152,7 @@ class _Operator:
             if target.is_cuda != source.is_cuda and not any(is_async):
                 self._synchronize()
             if not target.is_cuda:
-                self._work.on_read()
+                self._work.on_read(0)
             return (target,)
         if self._real is None:
             return None
@@ -192,7 +196,7 @@ class _Operator:
     def _run_for_layouts_too(self, compute: Callable[[], Any], device: Any, args: Sequence[Any], kwargs: Any) -> Any:
         """Compute at once, for results whose shapes depend on values."""
         self._synchronize()
-        self._work.on_read()
+        self._work.on_read(0)
         try:
             computed = compute()
         except NotImplementedError:

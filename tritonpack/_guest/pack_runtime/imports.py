@@ -25,19 +25,29 @@ def after(name: str, action: Callable[[Any], None]) -> None:
     _Finder.install()
 
 
-def around(name: str, method: str, replacement: Callable[..., Any]) -> None:
-    """Replace a module's "Class.method" with a function that is given the original first."""
-    class_name, _, method_name = method.partition(".")
+def around(
+    name: str, path: str, replacement: Callable[..., Any], on_missing: Optional[Callable[[], object]] = None
+) -> None:
+    """Replace a module's "function" or "Class.method" with a function that is given the original first.
+
+    `on_missing` is called if there is no such thing, which is otherwise an error.
+    """
+    class_name, _, attribute = path.rpartition(".")
 
     def replace(module: Any) -> None:
-        owner = getattr(module, class_name)
-        original = getattr(owner, method_name)
+        owner = getattr(module, class_name, None) if class_name else module
+        if on_missing is not None and (owner is None or not hasattr(owner, attribute)):
+            on_missing()
+            return
+        declared: Any = vars(owner).get(attribute)
+        is_decorated = isinstance(declared, (staticmethod, classmethod))
+        original = declared.__func__ if is_decorated else getattr(owner, attribute)
 
         @functools.wraps(original)
         def replaced(*args: Any, **kwargs: Any) -> Any:
             return replacement(original, *args, **kwargs)
 
-        setattr(owner, method_name, replaced)
+        setattr(owner, attribute, type(declared)(replaced) if is_decorated else replaced)
 
     after(name, replace)
 

@@ -194,6 +194,14 @@ def settings_digest() -> str:
     return identity.digest(found)
 
 
+def compiler_digest(backend: Any, options: Any) -> str:
+    """A digest of all that changes how every kernel is compiled. It is empty if the program has patched Triton."""
+    if _why_unknown({"backend": backend, "options": options}) or _front_end_patch():
+        return ""
+    variables = sys.modules["triton._C.libtriton"].get_cache_invalidating_env_vars()
+    return identity.digest(settings_digest(), sorted(variables.items()))
+
+
 def _is_in_key(function: FunctionType) -> bool:
     """Whether a function, and whatever it wraps, is from the files that Triton's key covers."""
     folders = _tritons_folders(*_FOLDERS_IN_KEY)

@@ -6,12 +6,16 @@ import json
 import os
 import sys
 from contextlib import suppress
-from typing import Any, Callable, Dict, Iterator, Optional, Tuple
+from typing import Any, Callable, Dict, Iterator, List, Optional, Tuple
 
 FOLDER = os.path.dirname(os.path.abspath(__file__))
 NAME = os.path.basename(FOLDER)
 VARIABLE = "TRITONPACK_PACKS"
 MODES = ("", "on", "off", "log", "strict")
+
+
+class MissError(RuntimeError):
+    """No pack has a variant or a graph, and TRITONPACK_PACKS is strict."""
 
 
 def mode() -> str:
@@ -23,6 +27,13 @@ def say(text: str) -> None:
     """Print a line, unless packs are to work in silence. A misspelt mode is as loud as `log`."""
     if mode() not in ("", "on", "off"):
         sys.stderr.write("tritonpack: %s\n" % text)
+
+
+def miss(text: str) -> None:
+    """Report what no pack has."""
+    if mode() == "strict":
+        raise MissError("%s=strict, and %s" % (VARIABLE, text))
+    say(text)
 
 
 def record() -> Dict[str, Any]:
@@ -66,13 +77,30 @@ def variant(key: str, is_current: Callable[[Dict[str, Any]], bool]) -> Optional[
     return None
 
 
-def choice(tuning: str) -> Optional[str]:
-    """The configuration that an autotuner measured to be best."""
+def text_of(folder: str, name: str) -> Optional[str]:
+    """What was measured on a real GPU: one of the `choices` or `timings`."""
     try:
-        with open(os.path.join(FOLDER, "choices", tuning), encoding="utf-8") as file:
+        with open(os.path.join(FOLDER, folder, name), encoding="utf-8") as file:
             return file.read()
     except (OSError, ValueError):
         return None
+
+
+def files_in(folder: str) -> List[str]:
+    """The paths, within the pack, of a folder's files."""
+    try:
+        return [os.path.join(folder, name) for name in sorted(os.listdir(os.path.join(FOLDER, folder)))]
+    except OSError:
+        return []
+
+
+def read_verified(path: str) -> bytes:
+    """A file that is named by its SHA-256."""
+    with open(os.path.join(FOLDER, path), "rb") as file:
+        data = file.read()
+    if hashlib.sha256(data).hexdigest() != os.path.basename(path):
+        raise ValueError("%s is damaged" % path)
+    return data
 
 
 def _sha256(path: str) -> str:

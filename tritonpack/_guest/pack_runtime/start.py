@@ -1,17 +1,13 @@
 """Attaching the pack to Triton's compiler, its autotuner and Inductor, once the program has imported them."""
 
 import functools
-import hashlib
-import importlib
 import os
 import sys
-from typing import Any, Callable, List, Optional, Set
+from typing import Any, Callable, List, Optional
 
-from . import identity, imports, inputs, pack, variants
+from . import identity, imports, inductor, pack, variants
 
 _CHOSEN = "_chosen_by_a_pack"
-
-_TORCH_CACHE = os.path.join(pack.FOLDER, "torch")
 
 
 def patch_autotuner(autotuner: Any) -> None:
@@ -53,26 +49,6 @@ def patch_autotuner(autotuner: Any) -> None:
     autotuner.check_disk_cache = skip_disk_if_chosen
 
 
-def patch_inductor(module: Any) -> None:
-    """Give torch.compile the cache that was saved with the pack.
-
-    The cache is filled at the first compile, since until then the program may still choose Inductor's folder.
-    """
-    if not os.path.isdir(_TORCH_CACHE):
-        return
-    compile_fx = module.compile_fx
-    filled_folders: Set[Optional[str]] = set()
-
-    @functools.wraps(compile_fx)
-    def fill_cache_and_compile(*args: Any, **kwargs: Any) -> Any:
-        if pack.mode() != "off" and os.environ.get("TORCHINDUCTOR_CACHE_DIR") not in filled_folders:
-            _fill_cache()
-            filled_folders.add(os.environ.get("TORCHINDUCTOR_CACHE_DIR"))
-        return compile_fx(*args, **kwargs)
-
-    module.compile_fx = fill_cache_and_compile
-
-
 def spec_for(finder: Any, name: str, path: Any, target: Any) -> Any:
     """The module that Python would have found, which this pack then patches."""
     return imports.found_after(finder, name, path, target, _run_and_patch)
@@ -83,7 +59,7 @@ def _choice(tuner: Any, configs: List[Any]) -> Optional[Any]:
     if key is None or len(configs) < 2:
         return None
     try:
-        text = pack.choice(identity.tuning_digest(tuner, key, configs))
+        text = pack.text_of("choices", identity.tuning_digest(tuner, key, configs))
         for number, config in enumerate(configs):
             if text == identity.choice_text(number, config):
                 _require_that_it_loads(tuner, config)
@@ -107,39 +83,13 @@ def _require_that_it_loads(tuner: Any, config: Any) -> None:
     tuner.fn.run(*args, **{**kwargs, "warmup": True})._init_handles()
 
 
-def _fill_cache() -> None:
-    torch = sys.modules["torch"]
-    try:
-        record = pack.record()
-        made_with = (record["torch"], record["measured_on"])
-        if made_with != (torch.__version__, identity.gpu_model()):
-            pack.say("%s holds torch.compile's cache only for torch %s on %s" % (record["name"], *made_with))
-            return
-        importlib.import_module("triton")
-        if record["torch_settings"] != inputs.settings_digest():
-            pack.say("%s holds torch.compile's cache for other variables or knobs of Triton's" % record["name"])
-            return
-        for name in sorted(os.listdir(_TORCH_CACHE)):
-            torch.compiler.load_cache_artifacts(_read_verified(name))
-    except Exception as error:  # Inductor can always compile.
-        pack.say("%s cannot give torch.compile its cache: %s" % (pack.NAME, error))
-
-
-def _read_verified(name: str) -> bytes:
-    with open(os.path.join(_TORCH_CACHE, name), "rb") as file:
-        data = file.read()
-    if hashlib.sha256(data).hexdigest() != name:
-        raise ValueError("torch/%s is damaged" % name)
-    return data
-
-
 def _run_and_patch(loader: Any, module: Any) -> None:
     loader.exec_module(module)
     try:
         if module.__name__ == "triton":
             _patch_triton(module)
         else:
-            patch_inductor(module)
+            inductor.attach(module)
     except Exception as error:  # It may be a release with other names, which this pack could not support anyway.
         if pack.mode() == "strict":
             raise

@@ -13,10 +13,6 @@ from . import identity, inputs, pack
 _STAGES = ("ttir", "ttgir", "llir", "ptx")
 
 
-class MissError(RuntimeError):
-    """No pack has a variant, and TRITONPACK_PACKS is strict."""
-
-
 class _Thread(threading.local):
     wants_every_stage = False
 
@@ -46,6 +42,7 @@ class _Cache:
         self._key = key
         self._next = functools.lru_cache(maxsize=None)(functools.partial(next_cache, key))
         self._explainers = explainers
+        self._was_to_fail = False
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._next(), name)
@@ -53,20 +50,33 @@ class _Cache:
     def get_group(self, filename: str) -> Optional[Dict[str, str]]:
         files = _packed_files(self._key)
         if files is not None and filename in files:
+            self._give_inductor_its_cubin(files)
             return files
         if files == {}:
+            self._was_to_fail = True
             return None  # Not a miss. The compile is known to fail, and an autotuner has to see that.
         if self._explainers and pack.mode() not in ("", "on"):
-            self._report_miss(filename[: -len(".json")])
+            _report_miss(filename, "; ".join(explain(self._key) for explain in self._explainers))
         group: Optional[Dict[str, str]] = self._next().get_group(filename)
         return group
 
-    def _report_miss(self, kernel: str) -> None:
-        reasons = "; ".join(explain(self._key) for explain in self._explainers)
-        text = "no pack has this variant of %s (%s)" % (kernel, reasons)
-        if pack.mode() == "strict":
-            raise MissError("%s=strict, and %s" % (pack.VARIABLE, text))
-        pack.say(text)
+    def put_group(self, filename: str, group: Dict[str, str]) -> Any:
+        if self._was_to_fail:
+            _report_miss(filename, "%s: its compile had not ended when the pack was made" % pack.NAME)
+        return self._next().put_group(filename, group)
+
+    def _give_inductor_its_cubin(self, files: Dict[str, str]) -> None:
+        """Inductor reads a cubin from Triton's folder, for its own launcher and for its cache of graphs."""
+        if identity.locals_of("_precompile_config") is None:
+            return
+        for name, path in files.items():
+            if name.endswith(".cubin"):
+                with open(path, "rb") as file:
+                    self._next().put(file.read(), name)
+
+
+def _report_miss(filename: str, reasons: str) -> None:
+    pack.miss("no pack has this variant of %s (%s)" % (filename[: -len(".json")], reasons))
 
 
 def _packed_files(key: str) -> Optional[Dict[str, str]]:

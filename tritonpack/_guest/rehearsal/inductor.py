@@ -10,13 +10,13 @@ from contextlib import suppress
 from typing import Any, Callable
 
 from ..pack_runtime import imports
-from . import events, flex_attention, origins, unhandled_errors
+from . import compiles, flex_attention, origins, unhandled_errors
 from .launches import Call, Facts, Launches
 from .stack import location
 
 _MILLISECONDS = 1.0
 _SECONDS_TO_END = 5
-_CALL = "_tritonpack_call"
+_CALL = compiles.VARIANT_FACTS
 
 
 def follow(launches: Callable[[], Launches], cuda: Any) -> None:
@@ -24,6 +24,7 @@ def follow(launches: Callable[[], Launches], cuda: Any) -> None:
     imports.after("torch._inductor.runtime.triton_heuristics", _Kernels(launches).follow)
     imports.after("torch._inductor.runtime.benchmarking", lambda module: _replace_benchmarks(module, cuda))
     imports.around("torch._inductor.compile_worker.subproc_pool", "SubprocPool.shutdown", _end_workers)
+    imports.around("torch._inductor.remote_cache", "RedisRemoteCacheBackend._put", _keep_to_itself)
     origins.follow()
 
 
@@ -71,10 +72,7 @@ class _Kernels:
         return result
 
     def _load(self, original: Any, result: Any) -> Any:
-        facts = getattr(result, _CALL, None)
-        if facts is None:
-            events.note("Kernels came from an Inductor cache of the program's own. They ran, but are not listed.")
-            return original(result)
+        facts = getattr(result, _CALL)
         advise = functools.partial(flex_attention.kernel_options, self._launches(), self._compile_config, facts)
         call = Call(facts["kernel"], None, facts=facts, advise=advise)
         launcher = self._launches().use(call, result.kernel, lambda: original(result))
@@ -86,6 +84,8 @@ class _Kernels:
     def _prepare(self, original: Any, tuner: Any, *args: Any, **kwargs: Any) -> Any:
         """Inductor answers a kernel that has no configuration left with an error of its own."""
         unhandled_errors.state.last_raised = None
+        for result in tuner.compile_results:  # Those from a cache of graphs were not seen to be compiled.
+            vars(result).setdefault(_CALL, _describe(tuner, result.config))
         try:
             return original(tuner, *args, **kwargs)
         except Exception as error:
@@ -113,7 +113,7 @@ def _describe(tuner: Any, config: Any) -> Facts:
     return {
         "kernel": tuner.fn.__name__,
         "generated": tuner.heuristic_type.name != "USER_AUTOTUNE",
-        "source": location(tuner.fn.fn.__code__.co_filename, 1),
+        "source": location(tuner.filename or tuner.fn.fn.__code__.co_filename, 1),
         "autotuned": len(tuner.configs or ()) != 1 or _is_candidate(tuner),
         "num_warps": config.num_warps,
         "num_stages": config.num_stages,
@@ -125,6 +125,10 @@ def _describe(tuner: Any, config: Any) -> Facts:
 def _is_candidate(tuner: Any) -> bool:
     """Whether max-autotune is only trying a kernel out. One that a graph uses has a number in its name."""
     return tuner.heuristic_type.name != "USER_AUTOTUNE" and not tuner.fn.__name__.rpartition("_")[2].isdecimal()
+
+
+def _keep_to_itself(original: Any, *args: Any) -> None:
+    """Real GPUs read a remote cache, and would take choices that came from made-up timings."""
 
 
 def _end_workers(original: Any, pool: Any) -> None:
@@ -140,6 +144,7 @@ def _end_workers(original: Any, pool: Any) -> None:
 def _replace_benchmarks(benchmarking: Any, cuda: Any) -> None:
     def run_once(benchmarker: Any, function: Callable[[], Any], *args: Any, **kwargs: Any) -> Any:
         """Every choice ties, but for a misaligned matmul. A GPU finds that slow, so Inductor pads it."""
+        compiles.on_timing()
         slow_before = cuda.operators.slow_matmuls
         with cuda.runtime.work.dropped():
             function()

@@ -5,7 +5,7 @@ import sys
 from typing import Any, Callable
 
 from ..common.job import RehearsalJob
-from ..pack_runtime import identity, imports
+from ..pack_runtime import graph_identity, identity, imports
 from . import events, torch_cache, triton_hooks
 from .cache import CacheEntry, MirroredCache
 
@@ -16,8 +16,14 @@ def begin(job: RehearsalJob) -> None:
     """Watch this process's Triton and torch, whenever it imports them."""
     imports.after("triton.compiler.code_generator", triton_hooks.shorten_source_names)
     imports.after("triton", functools.partial(_on_triton, job))
-    imports.after("torch._inductor.compile_fx", functools.partial(torch_cache.record, job))
-    torch_cache.keep_source_out()
+    imports.around(graph_identity.AUTOTUNERS, "CachingAutotuner.bench", _note_timing, on_missing=lambda: None)
+    torch_cache.record(job)
+
+
+def _note_timing(original: Any, tuner: Any, launcher: Any, *args: Any, **kwargs: Any) -> Any:
+    milliseconds = original(tuner, launcher, *args, **kwargs)
+    events.emit("timing", digest=graph_identity.timing_digest(tuner, launcher), text=repr(float(milliseconds)))
+    return milliseconds
 
 
 def _on_triton(job: RehearsalJob, triton: Any) -> None:

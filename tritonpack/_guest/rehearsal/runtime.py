@@ -46,7 +46,7 @@ class Runtime:
             return
         if sys.platform != "linux":
             events.refuse_torch("system")
-        from . import inductor, torch_hooks  # Only a real torch needs these, and they need Linux.
+        from . import inductor, torch_cache, torch_hooks  # Only a real torch needs these, and they need Linux.
 
         folder = os.path.dirname(sys.modules["torch"].__file__ or "")
         self._cuda = torch_hooks.SimulatedCuda(self._job, self._driver, folder)
@@ -54,6 +54,8 @@ class Runtime:
         imports.before("torch._native", self._cuda.compute_operators)
         imports.after("torch", lambda torch: self._cuda.compute_operators())
         inductor.follow(lambda: self.launches, self._cuda)
+        if self._job["packing"]:
+            torch_cache.record(self._job)
 
     def _on_cache(self, cache: Any) -> None:
         if hasattr(os, "fork"):

@@ -1,100 +1,215 @@
-"""Saving torch.compile's cache for a pack, without the program's source text."""
+"""Saving the entries of torch.compile's caches for a pack, or the reason why one is left out."""
 
-import atexit
+import copyreg
+import dataclasses
 import functools
 import hashlib
-import importlib
+import inspect
+import io
 import os
+import pickle
 import re
 import sys
-from typing import Any, Dict, Iterator, Optional, Set
+from typing import Any, Callable, Dict, NamedTuple, Optional, Set, Tuple
 
 from ..common.job import RehearsalJob
-from ..pack_runtime import imports, inputs
-from . import events, triton_hooks
+from ..pack_runtime import constants, graph_identity, identity, imports
+from ..pack_runtime.graph_identity import AUTOTUNERS, CODE_CACHE, COMPILER, TRACE_CACHE
+from . import compiles, events, source_text, triton_hooks
 from .cache import write_atomically
+from .compiles import Compile
 
-_FRAME = re.compile(r'\s*File ".*", line \d+, in ')
-# torch reads a line of code after each frame.
-_HIDDEN = "    ..."
-# Generated code may have a shorter line of the program's by chance.
-_SHORTEST_LINE = 24
+_WAS_TUNED = "_tritonpack_tuned"
+_CPP_FOR_THIS_CPU = re.compile(rb"at::vec::|#pragma omp")
 
-
-def record(job: RehearsalJob, inductor: Any) -> None:
-    """Save the cache when this process ends, if it has compiled anything."""
-    settings: Dict[str, str] = {}
-    compile_fx = inductor.compile_fx
-
-    @functools.wraps(compile_fx)
-    def note_settings_and_compile(*args: Any, **kwargs: Any) -> Any:
-        importlib.import_module("triton")
-        settings.setdefault("digest", inputs.settings_digest())
-        return compile_fx(*args, **kwargs)
-
-    def save() -> None:
-        if settings:
-            _save(job["scratch"], settings["digest"])
-
-    inductor.compile_fx = note_settings_and_compile
-    atexit.register(save)
-    # A child of multiprocessing's runs its own finalizers, and not atexit's.
-    imports.after("multiprocessing.util", lambda util: util.Finalize(None, save, exitpriority=0))
+_TIMED = "Inductor chose its code by timing, as it does to pad a matmul and for max-autotune"
+_UNKNOWN = "its compile read a value from the simulated GPU that cannot be checked"
+_OWN_SOURCE = "its code quotes the program's source, as it does a Triton kernel of the program's own"
+_OWN_CPU = "it has C++ code that was made for this machine's CPU or folders"
+_NOT_CACHED = "torch does not cache it, or its caches are turned off"
+_OTHER_COMPILER = "the program has changed Triton's compiler"
 
 
-def keep_source_out() -> None:
-    """Take the code out of each graph node's stack trace, and leave out any graph that has source text even so."""
-    hidden_lines: Set[bytes] = set()
-    imports.after("torch.fx.node", lambda module: _hide_code(module.Node, hidden_lines))
-    imports.after("torch.compiler._cache", lambda module: _guard(module.CacheArtifactManager, hidden_lines))
+class _Keyed(NamedTuple):
+    """A compile, with the parts of its key."""
+
+    compile: Compile
+    parts: Dict[str, str]
 
 
-def _hide_code(node_class: Any, hidden_lines: Set[bytes]) -> None:
-    stack_trace = node_class.stack_trace
-
-    def set_without_code(node: Any, trace: Optional[str]) -> None:
-        if trace:
-            lines = trace.splitlines()
-            code = [line.strip() for line in lines if not _FRAME.match(line)]
-            hidden_lines.update(line.encode(errors="replace") for line in code if len(line) >= _SHORTEST_LINE)
-            trace = "".join("%s\n%s\n" % (line, _HIDDEN) for line in lines if _FRAME.match(line))
-        stack_trace.fset(node, trace)
-
-    node_class.stack_trace = stack_trace.setter(set_without_code)
+def record(job: RehearsalJob) -> None:
+    """Watch torch.compile in this process, whenever the program imports it."""
+    source_text.hide()
+    imports.after("torch._inductor", lambda inductor: _Recorder(job).attach())
 
 
-def _guard(manager: Any, hidden_lines: Set[bytes]) -> None:
-    record_artifact = manager.record_artifact
+class _Recorder:
+    """Takes the place of the functions by which torch compiles and saves a graph. Each is given the original."""
 
-    def record_unless_source(kind: Any, key: str, content: Any) -> None:
-        if isinstance(content, bytes) and any(text in content for text in (*_own_kernels(), *hidden_lines)):
-            events.note(
-                "A graph was left out of torch.compile's cache, since its code quotes the program's source, "
-                "as it does a Triton kernel of the program's own. torch will compile that graph again."
-            )
-        else:
-            record_artifact(kind, key, content)
+    def __init__(self, job: RehearsalJob) -> None:
+        self._job = job
+        self._is_understood = True
+        self._code: Optional[Compile] = None
+        self._keyed: Dict[str, _Keyed] = {}
+        self._saved: Set[str] = set()
 
-    manager.record_artifact = staticmethod(record_unless_source)
+    def attach(self) -> None:
+        hook = functools.partial(imports.around, on_missing=self._give_up)
+        hook(COMPILER, "compile_fx", self._trace)
+        hook(COMPILER, "_compile_fx_inner", self._compile)
+        for module, function in graph_identity.KEY_FUNCTIONS.items():
+            hook(module, function, functools.partial(self._key, module == TRACE_CACHE))
+        hook(TRACE_CACHE, "AOTAutogradCache._lookup", self._look_up)
+        hook(CODE_CACHE, "FxGraphCache._lookup_graph", self._look_up)
+        hook(TRACE_CACHE, "AOTAutogradCache._write_to_local_cache", self._write)
+        hook(CODE_CACHE, "FxGraphCache._write_to_local_cache", self._write)
+        hook(COMPILER, "fx_codegen_and_compile", self._generate)
+        hook(AUTOTUNERS, "CachingAutotuner.bench", _mark_as_tuned)
+
+    def _give_up(self) -> None:
+        self._is_understood = False
+        version = sys.modules["torch"].__version__
+        events.note("The cache of torch %s cannot be packed, so only its kernels are." % version)
+
+    def _trace(self, original: Any, *args: Any, **kwargs: Any) -> Any:
+        graph_identity.choose_ptxas()
+        with compiles.during(_trace_of_this_frame()):
+            return original(*args, **kwargs)
+
+    def _compile(self, original: Any, *args: Any, **kwargs: Any) -> Any:
+        """Inductor's work on one graph. A backward pass comes here long after it was traced."""
+        outer = self._code
+        trace = _trace_of_this_frame()
+        code = self._code = Compile(graph_identity.graph_name(kwargs.get("is_backward", False)), trace)
+        try:
+            with compiles.during(trace, code):
+                graph = original(*args, **kwargs)
+        finally:
+            self._code = outer
+        if code.is_unsaved:
+            self._emit("", _Keyed(code, {}), left_out=_NOT_CACHED)
+        return graph
+
+    def _generate(self, original: Any, *args: Any, **kwargs: Any) -> Any:
+        if self._code is not None:
+            # With this setting, the code is saved as a part of the trace.
+            self._code.is_unsaved = not getattr(sys.modules["torch._functorch.config"], "bundled_autograd_cache", False)
+        return original(*args, **kwargs)
+
+    def _key(self, is_trace: bool, original: Any, *args: Any, **kwargs: Any) -> Any:
+        owner = _trace_of_this_frame() if is_trace or self._code is None else self._code
+        owner.is_making_key = True
+        try:
+            key, debug_lines = graph_identity.key_without_cxx(original, *args, **kwargs)
+        finally:
+            owner.is_making_key = False
+        if owner in compiles.under_way:
+            self._keyed[key] = _Keyed(owner, graph_identity.parts_of(debug_lines))
+        return key, debug_lines
+
+    def _look_up(self, original: Any, *args: Any, **kwargs: Any) -> Any:
+        """A graph from a cache that the program keeps for itself would not be compiled, and so not be packed."""
+        given = inspect.signature(original).bind(*args, **kwargs).arguments
+        if compiles.under_way and given["key"] not in self._saved:
+            given.update((name, None) for name in ("local", "remote", "remote_cache") if name in given)
+        return original(**given)
+
+    def _write(self, original: Any, key: str, content: bytes) -> None:
+        original(key, content)
+        is_loading = identity.locals_of("load_cache_artifacts") is not None
+        if key in self._keyed and not is_loading:
+            self._saved.add(key)
+            self._keyed[key].compile.is_unsaved = False
+            self._save(key, self._keyed[key], content)
+
+    def _save(self, key: str, keyed: _Keyed, content: bytes) -> None:
+        left_out = _what_was_made_up(keyed.compile)
+        steps = list(keyed.compile.steps.values())
+        guards, content = _portable(content)  # This copies constants to the GPU and back, which adds steps.
+        conditions = graph_identity.conditions()
+        left_out = left_out or _fault_of(content, conditions)
+        if left_out:
+            self._emit(key, keyed, guards, left_out=left_out)
+            return
+        entry = pickle.dumps({"content": content, "conditions": conditions, "steps": steps})
+        path = os.path.join(self._job["scratch"], hashlib.sha256(entry).hexdigest())
+        write_atomically(path, entry)
+        self._emit(key, keyed, guards, path=path)
+
+    def _emit(self, key: str, keyed: _Keyed, guards: str = "", path: str = "", left_out: str = "") -> None:
+        if not self._is_understood:
+            return
+        if "libcuda" not in self._job:  # The GPU is real.
+            triton_hooks.emit_gpu_model()
+        torch = str(sys.modules["torch"].__version__)
+        facts = {"name": keyed.compile.name, "parts": keyed.parts, "is_trace": keyed.compile.trace is None}
+        events.emit("graph", key=key, guards=guards, path=path, left_out=left_out, torch=torch, **facts)
 
 
-def _own_kernels() -> Iterator[bytes]:
-    """The `def name(` of each user kernel in a graph. torch copies kernels into code, and into notes on its keys."""
-    module = sys.modules.get("torch._higher_order_ops.triton_kernel_wrap")
-    for kernel in module.kernel_side_table.id_to_kernel.values() if module else ():
-        while not hasattr(kernel, "src"):  # It is an autotuner.
-            kernel = kernel.fn
-        yield b"def %s(" % kernel.fn.__name__.encode()
+def _trace_of_this_frame() -> Compile:
+    new = Compile("the tracing of " + graph_identity.graph_name())
+    trace: Compile = graph_identity.notes_on_frame().setdefault(compiles.TRACE, new)
+    return trace
 
 
-def _save(folder: str, settings: str) -> None:
-    torch = sys.modules["torch"]
-    triton_hooks.emit_gpu_model()
-    if not hasattr(torch.compiler, "save_cache_artifacts"):
-        events.note("torch %s cannot save torch.compile's cache, so only its kernels are packed." % torch.__version__)
-        return
-    saved = torch.compiler.save_cache_artifacts()
-    if saved is not None:
-        path = os.path.join(folder, hashlib.sha256(saved[0]).hexdigest())
-        write_atomically(path, saved[0])
-        events.emit("torchcache", version=str(torch.__version__), settings=settings, path=path)
+def _mark_as_tuned(original: Any, tuner: Any, *args: Any, **kwargs: Any) -> Any:
+    setattr(tuner, _WAS_TUNED, True)
+    return original(tuner, *args, **kwargs)
+
+
+def _what_was_made_up(compile_: Compile) -> Optional[str]:
+    """Code whose trace was timed may stay. The GPU times it again, and finds the code if it chooses the same."""
+    if compile_.was_timed:
+        return _TIMED
+    for each in filter(None, (compile_, compile_.trace)):
+        if each.has_read_unknown:
+            return _UNKNOWN
+        operator = constants.first_that_differs(each.steps.values(), "cpu")
+        if operator is not None:
+            return "the simulated %s gave a constant that the CPU does not" % operator
+    return None
+
+
+def _fault_of(content: bytes, conditions: Dict[str, str]) -> Optional[str]:
+    if source_text.is_in(content):
+        return _OWN_SOURCE
+    if _CPP_FOR_THIS_CPU.search(content) or sys.modules["torch._inductor.config"].cpp_wrapper:
+        return _OWN_CPU
+    if not all(conditions.values()):
+        return _OTHER_COMPILER
+    return None
+
+
+def _portable(content: bytes) -> Tuple[str, bytes]:
+    """An entry's guards on shapes, and the entry with nothing in its kernels that holds only for this run."""
+    entry = pickle.loads(content)
+    file = io.BytesIO()
+    pickler = pickle.Pickler(file)
+    bundle = getattr(sys.modules["torch._inductor.triton_bundler"], "TritonBundle", None)  # From torch 2.8.
+    reducers: Dict[Any, Callable[[Any], Any]] = {bundle: _reduce_bundle}
+    pickler.dispatch_table = {**copyreg.dispatch_table, **reducers}
+    if bundle is None and hasattr(entry, "_triton_bundle"):
+        entry._triton_bundle = None
+    pickler.dump(entry)
+    return getattr(entry, "guards_expr", None) or "", file.getvalue()
+
+
+def _reduce_bundle(bundle: Any) -> Any:
+    """Keep the kernels that Inductor launches by itself, and their cubins. It finds all others among the variants."""
+    kept = [each for each in bundle.static_autotuners if _has_every_configuration(each.kernel)]
+    for tuner in (each.kernel for each in kept):
+        tuner.filename = os.path.join(*tuner.filename.split(os.sep)[-2:])
+        tuner.save_cache_hook = None
+        for result in tuner.compile_results:
+            vars(result).pop(compiles.VARIANT_FACTS, None)
+    cubins = []
+    for kernel in bundle.kernel_artifacts:
+        files = [file for file in kernel.artifacts if file.filename.endswith(".cubin")]
+        cubins.append(dataclasses.replace(kernel, artifacts=files))
+    return type(bundle), (cubins, kept)
+
+
+def _has_every_configuration(tuner: Any) -> bool:
+    """False for a kernel that an earlier graph has used, and that has kept only the configuration chosen there."""
+    was_recalled = (tuner.autotune_cache_info or {}).get("autotune_cache_state") == "hit"
+    return not was_recalled and not hasattr(tuner, _WAS_TUNED)

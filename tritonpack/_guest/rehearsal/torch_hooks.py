@@ -17,7 +17,7 @@ from ..cuda.math_libraries import MathLibraries
 from ..cuda.native import outlive_python
 from ..cuda.nccl import SimulatedNccl
 from ..cuda.runtime import LEFT_TO_NVIDIA, SimulatedRuntime
-from . import assertions, events, unwritten
+from . import assertions, compiles, events, unwritten
 
 _OLDEST = (2, 7)
 _NEWEST = (2, 16)
@@ -32,6 +32,7 @@ class SimulatedCuda:
 
     def __init__(self, job: RehearsalJob, driver: SimulatedDriver, folder: str) -> None:
         self._folder = folder
+        self._is_packing = job["packing"]
         self.operators: Any = None
         facts = runpy.run_path(os.path.join(folder, "version.py"))
         version = facts["__version__"]
@@ -48,8 +49,8 @@ class SimulatedCuda:
         self.runtime = SimulatedRuntime(job, driver, int(major))
         self.runtime.on_unsupported = events.note_unsupported
         self.runtime.on_kernel = _note_kernel
-        self.runtime.on_timing = lambda: events.note("CUDA's events gave made-up times.")
-        self.runtime.work.on_read = unwritten.values.on_read
+        self.runtime.on_timing = _note_timing
+        self.runtime.work.on_read = lambda address: unwritten.values.on_read()
         driver.on_unsupported = lambda name: self.runtime.refuse(name, 0)
         driver.on_launch = self._on_launch
         math = MathLibraries(self.runtime, self._exports("libcublas.so." + major, "libcublasLt.so." + major))
@@ -66,12 +67,15 @@ class SimulatedCuda:
 
     def compute_operators(self) -> None:
         """Give torch's operators their values, unless that is done."""
-        from ..operators import dispatch, host  # It imports torch.
+        from ..operators import dispatch, host  # These import torch.
+        from . import made_up
 
         if self.operators is None:
             host.hide_from_dynamo(ENTRY_POINT)
             self.operators = dispatch.Operators(self.runtime.work, _note_uncomputed, assertions.excuse_on_gpu)
             self.operators.install()
+            if self._is_packing:
+                made_up.watch(self.operators)
 
     def _on_launch(self) -> None:
         if self.runtime.work.thread.dry_run is None:
@@ -91,6 +95,11 @@ class SimulatedCuda:
             for path in glob.glob(os.path.join(pattern, name + "*")):
                 return path
         return None
+
+
+def _note_timing() -> None:
+    compiles.on_timing()
+    events.note("CUDA's events gave made-up times.")
 
 
 def _note_kernel(address: int) -> None:

@@ -7,9 +7,9 @@ import sys
 from typing import Any, Callable, Mapping, Optional, Sequence
 
 from ..common.job import RehearsalJob
-from ..pack_runtime import identity
+from ..pack_runtime import identity, pack
 from ..pack_runtime.inputs import RENAMES_FILES
-from . import events
+from . import compiles, events
 from .cache import CacheEntry, CacheRoots, Compiler, MirroredCache
 from .launches import Call, Launches
 from .stack import Stack
@@ -63,6 +63,8 @@ def replace_cache(cache: Any, job: RehearsalJob, compiler: Compiler) -> None:
         compiler.request.key = files.key
         if job["packing"]:
             emit_request(files)
+        elif pack.mode() == "strict":
+            _require_a_pack()
         compiler.on_request(files, filename)
 
     def get_cache_manager(key: str) -> Any:
@@ -143,6 +145,12 @@ def shorten_source_names(code_generator: Any) -> None:
     code_generator.CodeGenerator.__init__ = create_with_short_name
 
 
+def _require_a_pack() -> None:
+    """A pack reports its own misses, but only if Python has started it."""
+    if not hasattr(getattr(sys.modules.get("triton.compiler.compiler"), "get_cache_manager", None), "packs"):
+        pack.miss("this Python has started no pack. It starts those in its site-packages, and none on PYTHONPATH")
+
+
 def _follow_each_kernel(jit_function: Any, follow: Callable[..., Any], version: str) -> None:
     """Wrap each kernel's `run` as the kernel is created: through 2.1, `run` is not a method of the class."""
     create = jit_function.__init__
@@ -190,6 +198,7 @@ def _running_once(benchmark: Callable[..., Any]) -> Callable[..., Any]:
     ) -> Any:
         if not Stack().autotuner_methods():
             events.note("do_bench ran its function once, and returned made-up times.")
+        compiles.on_timing()
         fn()
         if quantiles is not None and len(quantiles) > 1:
             return [_MILLISECONDS] * len(quantiles)

@@ -2,7 +2,7 @@
 
 import time
 
-from . import events, unhandled_errors
+from . import compiles, events, unhandled_errors
 from .stack import Stack
 
 _SECONDS_BETWEEN_SIGNS = 1
@@ -18,6 +18,7 @@ class UnwrittenValues:
     def on_kernel(self) -> None:
         """A kernel has been launched, and has done nothing."""
         self.exist = True
+        compiles.on_kernel()
         self._say_busy()
 
     def on_read(self) -> None:

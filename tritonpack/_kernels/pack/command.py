@@ -9,7 +9,7 @@ from packaging.utils import InvalidName, canonicalize_name
 from packaging.version import InvalidVersion, Version
 
 from ..._catalog.pack_record import PackRecord, pack_summary
-from ..._errors import MissingProgramError, UsageError
+from ..._errors import MissingProgramError, TritonpackError, UsageError
 from ..._events import Listener
 from ..._options import flags
 from ..._options.flag import Flag, public
@@ -17,12 +17,22 @@ from ..._options.flags import interpreter_choice
 from ..._options.groups import split
 from ..._options.values import out_folder, texts
 from ..._report.console import Console
-from ..._simulator.gpu_models import NamedGpu
+from ..._simulator.gpu_models import NamedGpu, describe_gpu
 from ..._system.folders import private_folder, sha256_file, storage_errors
-from ..._system.machine import find_gpus
+from ..._system.machine import LocalGpus, find_gpus
 from ..._system.store import Store, save_before_replacing
 from ..._text import count, size_text
-from ..rehearse.command import GpuCount, Gpus, Interpreter, Python, Timeout, named_gpus, rehearsal_of, report_of
+from ..rehearse.command import (
+    MAX_GPUS,
+    GpuCount,
+    Gpus,
+    Interpreter,
+    Python,
+    Timeout,
+    named_gpus,
+    rehearsal_of,
+    report_of,
+)
 from ..rehearse.rehearsal import Rehearsal, Rehearsed
 from ..rehearse.report.formats import job_annotations, show_rehearsal
 from ..rehearse.report.summary import writes
@@ -30,6 +40,8 @@ from ..rehearse.schema import RehearsalReport
 from .wheel import GpuRun, PackContents, filename_of, gather, require_packable, write_pack
 
 _DEFAULT_VERSION = "0.1.0"
+# A long loop is far slower in a rehearsal than on the GPU, and one that waits for a result never ends.
+_SECONDS_FOR_A_NEW_KERNEL = 60
 _OUT_HINT = "Give --out a folder that you can write to."
 
 
@@ -55,10 +67,7 @@ def pack(
     gpu_count: GpuCount = None,
     on_gpu: Annotated[
         bool,
-        Flag(
-            None,
-            "run the command on this machine's GPU, and pack its autotuners' choices and torch.compile's cache too",
-        ),
+        Flag(None, "run the command on this machine's GPU, and pack what its autotuners measure too"),
     ] = False,
     python: Python = None,
     interpreter: Interpreter = None,
@@ -77,11 +86,12 @@ def pack(
     if on_gpu and gpu_count is not None:
         raise UsageError("--gpu-count is for simulated GPUs.", "Leave it out: --on-gpu uses this machine's GPUs.")
     _require_gpu_choice(gpu_names, on_gpu)
+    local = _local_gpus() if on_gpu else None
     gpus = named_gpus(gpu_names)
     with rehearsal_of(texts(command), environment, timeout, gpu_count, packing=True) as rehearsal:
         with storage_errors(f"write to {folder}", _OUT_HINT), private_folder(folder):
             pass  # Fail on an unwritable folder now, not after the command has run.
-        results = _run(rehearsal, gpus)
+        results = _run(rehearsal, gpus, local)
         report = report_of(rehearsal, gpus, results)
         if not report.ok:
             return PackReport(ok=False, rehearsal=report)
@@ -110,10 +120,21 @@ def run(console: Console, **options: Any) -> int:
     return int(not report.ok)
 
 
-def _run(rehearsal: Rehearsal, gpus: Sequence[NamedGpu]) -> list[Rehearsed]:
-    if not gpus:
-        return [_packable(rehearsal.on_real_gpu())]
-    return [_packable(rehearsal.on(gpu)) for gpu in gpus]
+def _run(rehearsal: Rehearsal, gpus: Sequence[NamedGpu], local: LocalGpus | None) -> list[Rehearsed]:
+    if local is None:
+        return [_packable(rehearsal.on(gpu)) for gpu in gpus]
+    _compile_on_all_cores(rehearsal, local)
+    return [_packable(rehearsal.on_real_gpu())]
+
+
+def _compile_on_all_cores(rehearsal: Rehearsal, local: LocalGpus) -> None:
+    """Rehearse for the sake of its cache, since a real run compiles one kernel at a time. Its verdict is not used."""
+    patience = min(rehearsal.timeout, _SECONDS_FOR_A_NEW_KERNEL)
+    ahead = rehearsal._replace(gpu_count=min(local.devices, MAX_GPUS), patience=patience)
+    try:
+        ahead.on(describe_gpu(local.models[0], rehearsal.catalog))
+    except TritonpackError as error:
+        rehearsal.listener.step(f"Compiling one kernel at a time, since there can be no rehearsal. {error.message}")
 
 
 def _packable(result: Rehearsed) -> Rehearsed:
@@ -152,12 +173,14 @@ def _require_gpu_choice(gpu_names: Sequence[str], on_gpu: bool) -> None:
     if bool(gpu_names) == on_gpu:
         hint = "--gpu names the GPUs to rehearse for, and needs none. --on-gpu runs the command on this machine's."
         raise UsageError("Give either --gpu or --on-gpu.", hint)
-    if not on_gpu:
-        return
+
+
+def _local_gpus() -> LocalGpus:
     local = find_gpus()
     if not local.machine.gpus:
         hint = "Run it on the GPU that the pack is for, or name that with --gpu."
         raise MissingProgramError(f"--on-gpu needs a GPU, but {local.why_none}.", hint)
+    return local
 
 
 def _lines(report: PackReport) -> Iterator[str]:

@@ -85,8 +85,10 @@ def gather(name: str, version: str, runs: Sequence[GpuRun]) -> PackContents:
     # Where two processes measured the same choice, the first stands.
     choices = {choice.tuning: choice.text for choice in reversed(_of_kind(events.Choice, runs))}
     files.update({f"choices/{tuning}": text.encode() for tuning, text in choices.items()})
-    saved = _of_kind(events.TorchCache, runs)
-    files.update({f"torch/{Path(cache.path).name}": Path(cache.path).read_bytes() for cache in saved})
+    timings = {timing.digest: timing.text for timing in reversed(_of_kind(events.Timing, runs))}
+    files.update({f"timings/{digest}": text.encode() for digest, text in timings.items()})
+    graphs = _graphs(runs)
+    files.update(_graph_files(graphs))
 
     digest = _the_only("Triton", (request.triton for request in requests))
     measured_on = _the_only("kind of GPU", (model.name for model in _of_kind(events.GpuModel, runs)))
@@ -100,8 +102,9 @@ def gather(name: str, version: str, runs: Sequence[GpuRun]) -> PackContents:
         kernels=_sources(requests),
         measured_on=measured_on or None,
         choices=len(choices),
-        torch=_the_only("torch", (cache.version for cache in saved)) or None,
-        torch_settings=_the_only("set of Triton's variables", (cache.settings for cache in saved)) or None,
+        timings=len(timings),
+        torch=_the_only("torch", (graph.torch for graph in graphs)) or None,
+        left_out=_left_out(graphs),
     )
     tags = MetadataFields((distribution.folder / "WHEEL").read_bytes()).all("Tag")
     return PackContents(record, tags, files)
@@ -123,6 +126,7 @@ def write_pack(contents: PackContents, output: Path) -> None:
     members |= {f"{folder}/{module.name}": module.read_bytes() for module in _LOADER.glob("*.py")}
     members[f"{folder}/{RECORD_FILE}"] = msgspec.json.format(msgspec.json.encode(record)) + b"\n"
     members[f"{folder}.pth"] = f"import {folder}; {folder}.wait()\n".encode()
+    members[f"{folder}.start"] = f"{folder}:wait\n".encode()  # From Python 3.15, by PEP 829.
     members[f"{dist_info}/METADATA"] = _metadata(record)
     members[f"{dist_info}/WHEEL"] = _wheel_file(contents)
     files = parallel.run_all(WheelFile.compressed, list(members.values()))
@@ -149,8 +153,34 @@ def _gpus(runs: Sequence[GpuRun], compiled: set[str], measured_on: str) -> list[
             own = [request for request in requests if request.target == target]
             model = run.gpu_model or measured_on or target
             count = len({request.key for request in own})
-            gpus.add(PackedGpu(product=model, target=target, assembler=own[0].assembler, variants=count))
+            graphs = sum(not graph.is_trace and not graph.left_out for graph in _graphs([run]))
+            gpus.add(PackedGpu(product=model, target=target, assembler=own[0].assembler, variants=count, graphs=graphs))
     return sorted(gpus, key=lambda gpu: (numbers(gpu.target.removeprefix("sm_")), gpu.product))
+
+
+def _graphs(runs: Sequence[GpuRun]) -> list[events.Graph]:
+    """Each graph once, though several rounds or processes may have saved it. One that was packed stands."""
+    graphs = sorted(_of_kind(events.Graph, runs), key=lambda graph: not graph.left_out)
+    return list({(graph.key or graph.name, graph.guards): graph for graph in graphs}.values())
+
+
+def _graph_files(graphs: Iterable[events.Graph]) -> dict[str, bytes]:
+    files = {}
+    for graph in graphs:
+        listed = {"key": graph.key, "name": graph.name, "parts": graph.parts, "left_out": graph.left_out}
+        text = msgspec.json.encode(listed)
+        files[f"torch/index/{hashlib.sha256(text).hexdigest()}"] = text
+        if graph.path:
+            files[f"torch/{graph.key}/{Path(graph.path).name}"] = Path(graph.path).read_bytes()
+    return dict(sorted(files.items()))
+
+
+def _left_out(graphs: Iterable[events.Graph]) -> dict[str, list[str]]:
+    names = defaultdict(set)
+    for graph in graphs:
+        if graph.left_out:
+            names[graph.left_out].add(graph.name)
+    return {reason: sorted(names[reason]) for reason in sorted(names)}
 
 
 def _sources(requests: Sequence[events.Request]) -> dict[str, list[str]]:

@@ -58,7 +58,7 @@ Timeout = Annotated[
 ]
 
 DEFAULT_TIMEOUT = 600
-_MAX_GPUS = 16
+MAX_GPUS = 16
 _SCRATCH_BYTES = 10**8
 
 
@@ -147,8 +147,8 @@ def rehearsal_of(
         raise UsageError("Rehearsing needs Linux.", "Use WSL or a container.")
     if not argv:
         raise UsageError("No command is given.", "Put it last, as in `-- pytest tests`.")
-    if gpu_count is not None and not 1 <= gpu_count <= _MAX_GPUS:
-        raise UsageError(f"--gpu-count {gpu_count} is not from 1 to {_MAX_GPUS}.", "Give the GPUs of one machine.")
+    if gpu_count is not None and not 1 <= gpu_count <= MAX_GPUS:
+        raise UsageError(f"--gpu-count {gpu_count} is not from 1 to {MAX_GPUS}.", "Give the GPUs of one machine.")
     command = Command(argv, interpreter)
     store = Store()
     with scratch_folder(store.home, _SCRATCH_BYTES) as folder:

@@ -139,15 +139,30 @@ class Choice(_Event):
     text: str
 
 
-class TorchCache(_Event):
-    """A process has saved torch.compile's cache in a file. `settings` is a digest of Triton's knobs."""
+class Timing(_Event):
+    """Inductor has timed one configuration of a kernel on a real GPU."""
 
-    version: str
-    settings: str
+    digest: str
+    text: str
+
+
+class Graph(_Event):
+    """torch has saved a graph's code or its trace. The entry for a pack is at `path`, unless it was `left_out`.
+
+    `parts` are the hashes of what went into its `key`. Entries of one key differ in their `guards` on shapes.
+    """
+
+    key: str
+    guards: str
+    name: str
+    is_trace: bool
+    parts: dict[str, str]
+    torch: str
     path: str
+    left_out: str
 
 
-ForPack = Request | GpuModel | Choice | TorchCache
+ForPack = Request | GpuModel | Choice | Timing | Graph
 OfProcess = Python | Environment | Triton | UnsuitableTorch | Note | Busy | Ahead | Uncaught
 Event = OfProcess | Origin | Compiling | Compiled | Launch | Unhandled | Test | ForPack
 

@@ -68,7 +68,7 @@ class Findings:
                 self.round.child_failed |= not event.in_test
             case events.Test():
                 self._add_test(event)
-            case events.Request() | events.GpuModel() | events.Choice() | events.TorchCache():
+            case events.Request() | events.GpuModel() | events.Choice() | events.Timing() | events.Graph():
                 self.for_pack.append(event)
             case _:
                 self._add_of_process(event)

@@ -45,7 +45,10 @@ class Rehearsed(NamedTuple):
 
 
 class Rehearsal(NamedTuple):
-    """A command, and all that its rehearsals share. `folder` is scratch space."""
+    """A command, and all that its rehearsals share. `folder` is scratch space.
+
+    With `patience`, a command that shows nothing new is stopped after those seconds, though a compile has `timeout`.
+    """
 
     command: Command
     catalog: Catalog
@@ -55,6 +58,7 @@ class Rehearsal(NamedTuple):
     listener: Listener
     packing: bool = False
     gpu_count: int = 1
+    patience: float | None = None
 
     def on(self, gpu: NamedGpu, triton: OtherTriton | None = None) -> Rehearsed:
         """Rehearse the command on one GPU, with the Triton that is installed unless another is given."""
@@ -111,7 +115,7 @@ class Rehearsal(NamedTuple):
 
         def run_command() -> ExitStatus:
             progress.begin_round()
-            exit_status = self.command.run(launcher(), env, log, self.timeout, progress.has_news)
+            exit_status = self.command.run(launcher(), env, log, self.patience or self.timeout, progress.has_news)
             if exit_status.code is None and rounds.is_busy():
                 return results.stopped_while_busy(rounds.findings, self.timeout)
             return exit_status

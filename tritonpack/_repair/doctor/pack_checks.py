@@ -173,32 +173,35 @@ def _check_gpus(env: Environment, records: Sequence[PackRecord]) -> CheckResult:
 
 
 def _check_measured(env: Environment, records: Sequence[PackRecord], gpu_models: Sequence[str]) -> CheckResult:
-    measured = [record for record in records if record.choices or record.torch]
+    measured = [record for record in records if _for_one_model(record)]
     if not measured:
         return skipped("pack.measured", "no pack holds choices or a cache of torch's")
     problems = []
     for record in measured:
-        if gpu_models and record.measured_on not in gpu_models:
-            held = f"{record.name} has {_what_was_measured(record)}"
-            problems.append(f"{held} for the {record.measured_on}, and not for the {listing(gpu_models)}")
-        if record.torch and record.torch != env.torch_version:
+        for what, models in _for_one_model(record).items():
+            if gpu_models and not set(models) & set(gpu_models):
+                held = f"{record.name} has {what} for the {listing(models)}"
+                problems.append(f"{held}, and not for the {listing(gpu_models)}")
+        if record.models_with_graphs and record.torch != env.torch_version:
             held = f"{record.name} has torch.compile's cache for torch {record.torch}"
             problems.append(f"{held}, and torch is {env.torch_version or 'not installed'}")
     if problems:
-        advice = "Variants are not affected. For the rest, make the pack with --on-gpu, on this GPU model and torch."
-        return _warning("pack.measured", problems, advice)
+        return _warning("pack.measured", problems, "Make the pack again, for this GPU model and torch.")
     if not gpu_models:
         return skipped("pack.measured", "the GPU model is unknown; give --gpu its name as nvidia-smi prints it")
     return passed("pack.measured", f"{_names(measured)} came from this GPU model")
 
 
-def _what_was_measured(record: PackRecord) -> str:
-    parts = []
-    if record.choices:
-        parts.append(count(record.choices, "choice"))
-    if record.torch:
-        parts.append("torch.compile's cache")
-    return " and ".join(parts)
+def _for_one_model(record: PackRecord) -> dict[str, list[str]]:
+    """What a pack holds for some GPU models alone, and those models."""
+    held = {}
+    if record.choices and record.measured_on:
+        held[count(record.choices, "choice")] = [record.measured_on]
+    if record.timings and record.measured_on:
+        held[count(record.timings, "timing")] = [record.measured_on]
+    if record.models_with_graphs:
+        held["torch.compile's cache"] = record.models_with_graphs
+    return held
 
 
 def _names(records: Sequence[PackRecord]) -> str:

@@ -91,7 +91,7 @@ class PackFiles:
     def __init__(self, wheel: Contents) -> None:
         self.wheel = wheel
         names = wheel.archive.files
-        tops = {name.partition("/")[0].removesuffix(".pth") for name in names}
+        tops = {name.partition("/")[0].removesuffix(".pth").removesuffix(".start") for name in names}
         self.folder = min(top for top in tops if top.startswith(FOLDER_PREFIX))
         prefix = f"{self.folder}/"
         self.paths = {name.removeprefix(prefix) for name in names if name.startswith(prefix)}
@@ -226,9 +226,9 @@ def _count_problems(pack: PackFiles, record: PackRecord) -> Iterator[str]:
     compiled = sum(variant.compiled for variant in pack.variants)
     if compiled != record.variants:
         yield f"the record counts {count(record.variants, 'variant')}, and the pack holds {compiled}"
-    choices = len(pack.inside("choices"))
-    if choices != record.choices:
-        yield f"the record counts {count(record.choices, 'choice')}, and the pack holds {choices}"
+    for noun, counted in (("choice", record.choices), ("timing", record.timings)):
+        if (held := len(pack.inside(f"{noun}s"))) != counted:
+            yield f"the record counts {count(counted, noun)}, and the pack holds {held}"
     if record.torch and not pack.inside("torch"):
         yield "the record names a torch, and the pack holds no cache of torch's"
     if not record.torch and pack.inside("torch"):
@@ -246,7 +246,7 @@ def _count_problems(pack: PackFiles, record: PackRecord) -> Iterator[str]:
 def _check_variants(pack: PackFiles) -> Check:
     problems = [f"{variant}: {variant.damage}" for variant in pack.variants if variant.damage]
     for name in pack.inside("torch"):
-        if pack.sha256(f"torch/{name}") != name:
+        if pack.sha256(f"torch/{name}") != name.rpartition("/")[2]:
             problems.append(f"torch/{name} does not have the hash that names it")
     return unless_any("pack.variants", problems)
 
@@ -266,18 +266,19 @@ def _check_targets(pack: PackFiles, record: PackRecord) -> Check:
 
 def _loader_problems(pack: PackFiles) -> Iterator[str]:
     folder = pack.folder
-    starter = f"{folder}.pth"
-    try:
-        line = pack.wheel.archive.read(starter, _MAX_PTH_BYTES)
-    except BadWheelError as error:
-        yield error.message
-    else:
-        if line.strip() != f"import {folder}; {folder}.wait()".encode():
-            yield f"{starter} is not the one line that starts the loader"
+    starters = {f"{folder}.pth": f"import {folder}; {folder}.wait()"}
+    if f"{folder}.start" in pack.wheel.archive.files:  # From schema 3.
+        starters[f"{folder}.start"] = f"{folder}:wait"
+    for starter, expected in starters.items():
+        try:
+            if pack.wheel.archive.read(starter, _MAX_PTH_BYTES).strip() != expected.encode():
+                yield f"{starter} is not the one line that starts the loader"
+        except BadWheelError as error:
+            yield error.message
     yield from _module_problems(pack)
     dist_info = f"{pack.wheel.dist_info}/"
     for name in pack.wheel.archive.files:
-        is_own = name == starter or name.startswith((f"{folder}/", dist_info))
+        is_own = name in starters or name.startswith((f"{folder}/", dist_info))
         if not is_own or name == f"{dist_info}entry_points.txt":
             yield f"{name} is no part of a pack"
 
@@ -320,7 +321,8 @@ def _check_paths(pack: PackFiles, record: PackRecord) -> Check:
 def _check_measured(pack: PackFiles, record: PackRecord) -> Check:
     if record.measured_on:
         return passed("pack.measured", f"the pack was made on the {record.measured_on}")
-    held = [f"{folder}/" for folder in ("choices", "torch") if pack.inside(folder)]
+    measured = ("choices", "timings") if record.schema >= 3 else ("choices", "torch")
+    held = [f"{folder}/" for folder in measured if pack.inside(folder)]
     return unless_any("pack.measured", held, "the pack was made with no GPU, but holds")
 
 

@@ -90,10 +90,12 @@ def test_another_gpu():
     assert "is for sm_80, sm_90, and not for sm_89" in warning(doctor("--gpu", "RTX 4090"), "pack.gpu")
 
 
-def test_what_was_measured_on_another_gpu_model_or_torch(gpu):
-    install(Pack.measured(torch="9.0.0"))
+@pytest.mark.parametrize("schema", [2, 3])
+def test_what_was_measured_on_another_gpu_model_or_torch(gpu, schema):
+    install(Pack.measured(torch="9.0.0", schema=schema))
     message = warning(doctor("--gpu", "A100"), "pack.measured")
-    assert "1 choice and torch.compile's cache for the NVIDIA H100 80GB HBM3, and not for the NVIDIA A100" in message
+    for held in ("1 choice", "torch.compile's cache"):
+        assert f"{held} for the NVIDIA H100 80GB HBM3, and not for the NVIDIA A100" in message
     assert "for torch 9.0.0, and torch is not installed" in message
     gpu()
     checks = run("doctor", "--python", "env", "--json").checks
@@ -123,11 +125,11 @@ def test_damaged_packs(monkeypatch):
 def test_a_newer_record_says_to_upgrade():
     class Newer(Pack):
         def write(self, folder):
-            return edited(super().write(folder), "pack.json", lambda _: b'{"schema": 3}')
+            return edited(super().write(folder), "pack.json", lambda _: b'{"schema": 4}')
 
     install(Newer())
     result = doctor()
-    assert "has schema 3" in warning(result, "pack.files")
+    assert "has schema 4" in warning(result, "pack.files")
     assert "Upgrade tritonpack" in result.checks["pack.files"]["hint"]
 
 

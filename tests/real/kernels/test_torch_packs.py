@@ -1,0 +1,142 @@
+"""Packs of torch.compile's graphs, made with real CUDA builds of torch, and used in another folder."""
+
+import json
+import os
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from tritonpack._resources import PACKAGE
+
+from ...support.cli import run
+from ...support.simulators import job_of
+from ...support.torches import OLDEST, PROGRAMS, only_recorded
+from ...support.wheels import read_all
+
+LINES = (PROGRAMS / "graphs.py").read_text().splitlines()
+LAYER = next(f"layer (graphs.py:{n})" for n, line in enumerate(LINES, 1) if line.startswith("def layer"))
+
+
+def outside_a_rehearsal(torch, steps, gpu="H100"):
+    return [torch.folder / "on_simulator.py", PACKAGE, job_of(gpu), torch.folder / "graphs.py", *steps.split()]
+
+
+def pack(torch, steps, flags=("--gpu", "H100"), command=None):
+    command = command or [torch.folder / "graphs.py", *steps.split()]
+    return run("pack", "--name", "graphs", *flags, "--json", "--", torch.python, *command, expect=0).json
+
+
+def left_out(report):
+    """The reason for each function whose code, or whose tracing, was left out."""
+    reasons = report["pack"]["left_out"]
+    return {name.partition(" (")[0]: reason for reason, names in reasons.items() for name in names}
+
+
+class Server:
+    """The same packages under another path, with a pack."""
+
+    def __init__(self, torch, report):
+        self._torch = torch
+        shutil.copytree(torch.python.parents[1], "server", symlinks=True, copy_function=os.link)
+        self.python = Path("server/bin/python").absolute()
+        torch.install("--no-deps", report["path"], python=self.python)
+        self.folder = next(Path("server").glob("lib/*/site-packages/_triton_pack_graphs"))
+
+    def attempt(self, steps, gpu="H100", packs="strict", is_warm=False, **variables):
+        if not is_warm:
+            shutil.rmtree("inductor", ignore_errors=True)
+        variables |= {"TORCHINDUCTOR_CACHE_DIR": os.path.abspath("inductor"), "TORCHINDUCTOR_COMPILE_THREADS": "2"}
+        command = [self.python, *outside_a_rehearsal(self._torch, steps, gpu)]
+        env = {**os.environ, "TRITONPACK_PACKS": packs, **variables}
+        env.pop("TRITON_CACHE_DIR", None)
+        return subprocess.run(command, env=env, capture_output=True, text=True)
+
+    def run(self, *args, **options):
+        done = self.attempt(*args, **options)
+        assert done.returncode == 0, done.stderr[-3000:]
+        return json.loads(done.stdout.splitlines()[-1]) | {"timed": done.stdout.count("timed\n"), "said": done.stderr}
+
+    def miss(self, *args, **options):
+        done = self.attempt(*args, **options)
+        assert done.returncode == 1
+        return next(line for line in reversed(done.stderr.splitlines()) if "no pack has the graph" in line)
+
+
+@pytest.fixture(autouse=True)
+def with_bytecode(monkeypatch):
+    monkeypatch.delenv("PYTHONDONTWRITEBYTECODE", raising=False)
+
+
+def test_a_pack_made_with_no_gpu_spares_every_graph_and_holds_no_choice(torch):
+    report = pack(torch, "layer wave wave_again")
+    assert ([gpu["graphs"] for gpu in report["pack"]["gpus"]], left_out(report)) == ([4], {})
+    assert not [name for name, data in read_all(report["path"]).items() if b"Trade secret" in data]
+    assert (report["pack"]["measured_on"], report["pack"]["timings"]) == (None, 0)
+    run("verify", report["path"], "--require-gpu", "H100", expect=0)
+
+    # In the rehearsal, this graph came after one that had chosen a configuration for the kernel that they share.
+    server = Server(torch, report)
+    assert server.run("wave_again")["timed"] == 2
+
+    done = server.run("layer", CXX="/usr/bin/g++")
+    assert (done["autograd_cache_hit"], done["fxgraph_cache_hit"], done.get("fxgraph_cache_miss")) == (1, 2, None)
+    assert not [path for path in Path("inductor").rglob("*") if path.name == "fxgraph" or path.suffix == ".ptx"]
+    assert done["timed"] > 0
+    if torch.release != OLDEST:  # It starts its workers as it is imported, and has no launcher of its own.
+        assert (done["pools"], done["triton_bundler_load_static_autotuner"]) == (0, 2)
+        assert server.run("layer", is_warm=True)["timed"] == 0
+
+
+@only_recorded
+def test_a_miss_says_in_what_the_graph_differs(torch, monkeypatch):
+    server = Server(torch, pack(torch, "layer", flags=("--gpu", "H100", "H200")))
+    assert server.run("layer", gpu="H200")["autograd_cache_hit"] == 1
+    assert f"the graph of {LAYER} (graphs: its nearest" in (missed := server.miss("layer", ROWS="512"))
+    assert "example_inputs[0]" in missed
+    assert "and this is the NVIDIA H100 PCIe" in server.miss("layer", gpu="H100 PCIe")
+    assert "differs in Triton's settings" in server.miss("TRITON_F32_DEFAULT=ieee layer")
+    assert "aten.exp.default gives another constant" in server.attempt("lie layer").stderr
+
+    for entry in server.folder.glob("torch/f*/*"):
+        entry.write_bytes(entry.read_bytes()[:-1])
+    done = server.run("layer", packs="log")
+    assert "is damaged" in done["said"] and "no pack has this variant" not in done["said"]
+    assert (done["pools"], done["triton_bundler_save_static_autotuner"]) == (1, 2)
+    # torch's own cache now has the graph, with the cubins that came from the pack.
+    assert server.run("layer", packs="off", is_warm=True)["triton_bundler_load_static_autotuner"] == 2
+
+    monkeypatch.setenv("TRITONPACK_PACKS", "strict")
+    command = (server.python, torch.folder / "graphs.py", "layer")
+    assert "no pack has the graph" in run("rehearse", "--gpu", "H100", "--", *command, expect=1).out
+
+
+@only_recorded
+def test_a_graph_that_anything_made_up_may_have_reached_is_left_out(torch):
+    report = pack(torch, "padded tuned own_kernel on_cpu uncached overridden lie layer")
+    reasons = left_out(report)
+    assert "by timing" in reasons["the tracing of padded"] and "padded" not in reasons
+    assert "by timing" in reasons["tuned"]
+    assert "quotes the program's source" in reasons["own_kernel"]
+    assert "this machine's CPU" in reasons["on_cpu"]
+    assert "does not cache it" in reasons["wave"]
+    assert "cannot be checked" in reasons["folded"]
+    for name in ("layer", "the tracing of layer", "the backward pass of layer"):
+        assert reasons[name] == "the simulated aten.exp.default gave a constant that the CPU does not"
+    assert report["pack"]["gpus"][0]["graphs"] == 1
+    assert "it was left out, since its code quotes" in Server(torch, report).miss("own_kernel")
+
+
+@only_recorded
+def test_a_pack_made_on_the_gpu_times_nothing_and_passes_a_strict_rehearsal(torch, gpu, monkeypatch):
+    gpu(capability=90)
+    report = pack(torch, "", flags=("--on-gpu",), command=outside_a_rehearsal(torch, "layer padded"))
+    assert left_out(report) == {} and report["pack"]["timings"] > 0
+    server = Server(torch, report)
+    done = server.run("layer padded")
+    assert (done["autograd_cache_hit"], done["timed"]) == (2, 0)
+
+    monkeypatch.setenv("TRITONPACK_PACKS", "strict")
+    command = (server.python, torch.folder / "graphs.py", "layer")
+    assert run("rehearse", "--gpu", "H100", "--json", "--", *command, expect=0).json["variants"]

@@ -1,0 +1,88 @@
+"""Compile the functions that are named, and print what torch had to do.
+
+NAME=VALUE sets a variable, and `lie` makes the simulated exp add 1.
+"""
+
+import json
+import os
+import sys
+
+import torch
+from kernels import plus_one
+from torch._dynamo.utils import counters
+from torch._inductor import async_compile
+
+
+def ones(*shape, **options):
+    return torch.ones(*shape, device="cuda", **options)
+
+
+def layer(x, weights):
+    scale = torch.full((), 3.0, device="cuda").exp()  # Inductor folds this, and writes 20.08 into a kernel.
+    mask = torch.tensor([1.0, 0.0] * 32, device="cuda")
+    return ((x @ weights).sin() * scale * mask).sum(1)  # Trade secret of the model.
+
+
+def wave(x):
+    return x.cos() * 5
+
+
+def wave_again(x, y):
+    return x.cos() * 5, y @ y
+
+
+def padded(left, right):
+    return (left @ right).relu()
+
+
+def tuned(x):
+    return (x @ x).tanh()
+
+
+def own_kernel(x):
+    return plus_one(x.sin())
+
+
+def on_cpu(x):
+    return x.sin().cuda()
+
+
+def folded(x):
+    return x * torch.full((), 0.5, device="cuda").tan()
+
+
+def fold_with_an_overridden_operator():
+    library = torch.library.Library("aten", "IMPL")
+    library.impl("tan", plus_one, "CUDA")
+    torch.compile(folded)(ones(8))
+
+
+def lie():
+    values = next(module for name, module in sys.modules.items() if name.endswith("guest.operators.values"))
+    values._OWN["exp"] = lambda given: given["self"].exp() + 1
+
+
+STEPS = {
+    "layer": lambda: torch.compile(layer)(ones(ROWS, 64), ones(64, 64, requires_grad=True)).sum().backward(),
+    "wave": lambda: torch.compile(wave)(ones(1 << 16)),
+    "wave_again": lambda: torch.compile(wave_again)(ones(1 << 16), ones(8, 8)),
+    "padded": lambda: torch.compile(padded)(ones(2048, 2047).half(), ones(2047, 2048).half()),
+    "tuned": lambda: torch.compile(tuned, options={"max_autotune": True, "test_configs.max_mm_configs": 1})(
+        ones(64, 64)
+    ),
+    "own_kernel": lambda: torch.compile(own_kernel)(ones(4)),
+    "on_cpu": lambda: torch.compile(on_cpu)(torch.ones(64)),
+    "uncached": lambda: torch.compile(wave, options={"fx_graph_cache": False})(ones(3)),
+    "overridden": fold_with_an_overridden_operator,
+    "lie": lie,
+}
+ROWS = int(os.environ.get("ROWS", 1024))
+
+for step in sys.argv[1:]:
+    name, is_variable, value = step.partition("=")
+    if is_variable:
+        os.environ[name] = value
+    else:
+        STEPS[name]()
+done = {**counters["inductor"], **counters["aot_autograd"], "pools": len(async_compile._pool_set)}
+print(json.dumps(done))

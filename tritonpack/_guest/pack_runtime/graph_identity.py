@@ -1,0 +1,93 @@
+"""What decides whether a packed graph of torch.compile's can be used. Making a pack and loading one both run this.
+
+torch has two caches. AOTAutograd's holds what was traced, and names the graphs in Inductor's, which hold the code.
+Neither holds Dynamo's work, so every guard of Dynamo's is made anew in the program.
+"""
+
+import importlib
+import os
+import re
+import sys
+from typing import Any, Callable, Dict, Iterable
+
+from . import identity, inputs
+
+COMPILER = "torch._inductor.compile_fx"
+CODE_CACHE = "torch._inductor.codecache"
+TRACE_CACHE = "torch._functorch._aot_autograd.autograd_cache"
+AUTOTUNERS = "torch._inductor.runtime.triton_heuristics"
+KEY_FUNCTIONS = {CODE_CACHE: "compiled_fx_graph_hash", TRACE_CACHE: "autograd_cache_key"}
+
+_DEFAULT_CXX = (None, "g++")
+_PART = re.compile(r"\[(\w+)\] (.+?): ")
+_WARP_SIZE = 32
+_NAME = "_triton_pack_name"
+
+_notes_outside_dynamo: Dict[str, Any] = {}
+
+
+def key_without_cxx(key_function: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+    """torch's key for a graph, and its parts, as if CXX were not set. A graph holds C++ only as source text."""
+    config = sys.modules["torch._inductor.config"]
+    if config.cpp.cxx == _DEFAULT_CXX:
+        return key_function(*args, **kwargs)
+    with config.patch({"cpp.cxx": _DEFAULT_CXX}):
+        return key_function(*args, **kwargs)
+
+
+def parts_of(debug_lines: Iterable[str]) -> Dict[str, str]:
+    """The hash of each part of a key, by its name, such as "example_inputs[0]"."""
+    found = filter(None, map(_PART.match, debug_lines))
+    return {part.group(2): part.group(1)[:8] for part in found}
+
+
+def choose_ptxas() -> None:
+    """Choose torch's ptxas at every compile. torch does so only where its workers were not ready in time."""
+    tasks = importlib.import_module("torch._inductor.runtime.compile_tasks")
+    if hasattr(tasks, "_set_triton_ptxas_path"):
+        tasks._set_triton_ptxas_path()
+
+
+def conditions() -> Dict[str, str]:
+    """Digests of what a graph's code and cubins were made from, beyond torch's key. An empty one equals nothing."""
+    torch = sys.modules["torch"]
+    device = torch.device("cuda", torch.cuda.current_device())
+    properties = importlib.import_module("torch._inductor.runtime.hints").DeviceProperties.create(device)
+    # Triton's own way to its target would compile a C module.
+    target = importlib.import_module("triton.backends.compiler").GPUTarget("cuda", properties.cc, _WARP_SIZE)
+    backend = importlib.import_module("triton.compiler").make_backend(target)
+    options = backend.parse_options({})
+    return {
+        "Triton's settings": inputs.compiler_digest(backend, options),
+        "ptxas": identity.digest(backend.hash()),
+        "libdevice": identity.digest(options.hash()),
+        "the GPU's properties": identity.digest(properties._replace(index=None)),
+    }
+
+
+def notes_on_frame() -> Dict[str, Any]:
+    """A place for notes on the frame that Dynamo is compiling, which the compile of its backward pass finds again."""
+    context = sys.modules["torch._guards"].CompileContext.try_get()
+    if context is None:
+        return _notes_outside_dynamo
+    notes: Dict[str, Any] = vars(context)
+    return notes
+
+
+def graph_name(is_backward: bool = False) -> str:
+    """The function that is being compiled, such as "forward (model.py:12)"."""
+    notes = notes_on_frame()
+    dynamo = identity.locals_of("_compile", "code", "compile_id")
+    if dynamo is not None:
+        code = dynamo["code"]
+        notes[_NAME] = "%s (%s:%d)" % (code.co_name, os.path.basename(code.co_filename), code.co_firstlineno)
+    name: str = notes.get(_NAME, "a graph that was given to Inductor directly")
+    if is_backward:
+        return "the backward pass of " + name
+    return name
+
+
+def timing_digest(tuner: Any, launcher: Any) -> str:
+    """A digest of one configuration of one of Inductor's kernels, on this very GPU model."""
+    kernel = (tuner.fn.src, tuner.size_hints, tuner.triton_meta["signature"])
+    return identity.digest(identity.triton_digest(), identity.gpu_model(), kernel, str(launcher.config))

@@ -1,0 +1,94 @@
+"""The graphs of torch.compile's that this pack holds, and why one misses."""
+
+import json
+import os
+import pickle
+import sys
+from typing import Any, Dict, Iterator, List, Optional
+
+from . import constants, graph_identity, identity, pack
+
+_MOST_PARTS_NAMED = 4
+# The parts of torch's key that a user would not know by their names.
+_PLAIN_WORDS = {
+    "gm": "its operators",
+    "system_info[device]": "the GPU model",
+    "system_info[version]": "the build of Triton",
+    "torch_version": "torch's files",
+}
+_FOLLOWS_FROM_OTHERS = "system_info[hash]"
+
+_refusals: Dict[str, str] = {}
+
+
+def is_for_this_torch() -> bool:
+    """Whether the pack was made with this release of torch."""
+    return bool(pack.record()["torch"] == sys.modules["torch"].__version__)
+
+
+def entries(key: str) -> Iterator[bytes]:
+    """What torch's cache held under a key, if it is right for this machine. torch then checks the guards on shapes."""
+    for name in pack.files_in(os.path.join("torch", key)):
+        try:
+            entry = pickle.loads(pack.read_verified(name))
+            refusal = _why_unfit(entry)
+        except Exception as error:  # Inductor can always compile.
+            refusal = "its entry cannot be used: %s" % error
+        if refusal is None:
+            yield entry["content"]
+        else:
+            _refusals[key] = refusal
+
+
+def why_missed(key: Optional[str], parts: Dict[str, str]) -> str:
+    """The pack's name, and what it has in place of a graph. One that torch does not cache has no key."""
+    try:
+        record = pack.record()
+        return "%s: %s" % (record["name"], _likely_reason(key, parts, record))
+    except Exception as error:
+        return "%s: it is damaged (%s)" % (pack.NAME, error)
+
+
+def _why_unfit(entry: Dict[str, Any]) -> Optional[str]:
+    now = graph_identity.conditions()
+    for name, digest in entry["conditions"].items():
+        if not digest or digest != now[name]:
+            return "it differs in %s" % name
+    operator = constants.first_that_differs(entry["steps"], "cuda")
+    return operator and "this GPU's %s gives another constant than the one in its code" % operator
+
+
+def _likely_reason(key: Optional[str], parts: Dict[str, str], record: Dict[str, Any]) -> str:
+    if not is_for_this_torch():
+        return "it is for torch %s, and this is %s" % (record["torch"], sys.modules["torch"].__version__)
+    if key is None:
+        return "torch does not cache this graph, or its caches are turned off"
+    if key in _refusals:
+        return _refusals[key]
+    graphs = [json.loads(pack.read_verified(name)) for name in pack.files_in(os.path.join("torch", "index"))]
+    for graph in graphs:
+        if graph["key"] == key and graph["left_out"]:
+            return "it was left out, since %s" % graph["left_out"]
+    if any(graph["key"] == key for graph in graphs):
+        return "its command used sizes that need other code"
+    models = [gpu["product"] for gpu in record["gpus"]]
+    if identity.gpu_model() not in models:
+        return "it is for the %s, and this is the %s" % (" and the ".join(models), identity.gpu_model())
+    # The first letter of a key tells the two caches apart.
+    others = [(_differences(graph["parts"], parts), graph["name"]) for graph in graphs if graph["key"][:1] == key[0]]
+    if not others:
+        return "its command compiled no such graph"
+    differences, name = min(others, key=lambda other: len(other[0]))
+    return "its nearest, of %s, differs in %s" % (name, _listing(differences))
+
+
+def _differences(packed: Dict[str, str], wanted: Dict[str, str]) -> List[str]:
+    names = [name for name in {**packed, **wanted} if packed.get(name) != wanted.get(name)]
+    return [_PLAIN_WORDS.get(name, name) for name in names if name != _FOLLOWS_FROM_OTHERS]
+
+
+def _listing(differences: List[str]) -> str:
+    text = ", ".join(differences[:_MOST_PARTS_NAMED]) or "a part that torch does not name"
+    if len(differences) > _MOST_PARTS_NAMED:
+        return "%s and %d more" % (text, len(differences) - _MOST_PARTS_NAMED)
+    return text

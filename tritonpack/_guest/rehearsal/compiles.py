@@ -1,0 +1,57 @@
+"""The compiles of torch.compile's that are under way in a process, and what keeps each out of a pack."""
+
+from contextlib import contextmanager
+from typing import Any, Dict, Iterator, List, Optional
+
+from ..pack_runtime.constants import Step
+
+# The attribute in which a rehearsal keeps what it reports of one of Inductor's kernels.
+VARIANT_FACTS = "_tritonpack_call"
+# The attribute of Dynamo's context that has the compile of its trace.
+TRACE = "_tritonpack_trace"
+
+
+class Compile:
+    """The work that a hit in one of torch's caches skips. All that came before that work is in its key.
+
+    The compile of a graph's code is part of that of its `trace`.
+    `steps` led to the values that it read from a simulated GPU. `known` is for `made_up.py`.
+    """
+
+    def __init__(self, name: str, trace: Optional["Compile"] = None) -> None:
+        self.name = name
+        self.trace = trace
+        self.was_timed = False
+        self.has_read_unknown = False
+        self.steps: Dict[str, Step] = {}
+        self.known: Dict[int, Any] = {}
+        self.is_making_key = False
+        self.is_unsaved = False
+
+
+# Those of all threads, since Inductor uses several for one compile.
+under_way: List[Compile] = []
+
+
+@contextmanager
+def during(*compiles: Compile) -> Iterator[None]:
+    """Count whatever happens as part of these compiles."""
+    new = [each for each in compiles if each not in under_way]
+    under_way.extend(new)
+    try:
+        yield
+    finally:
+        for each in new:
+            under_way.remove(each)
+
+
+def on_timing() -> None:
+    """A made-up time has been given out."""
+    for each in under_way:
+        each.was_timed = True
+
+
+def on_kernel() -> None:
+    """A kernel has done nothing, so any tensor may lack what it should have written."""
+    for each in under_way:
+        each.known.clear()
