@@ -70,8 +70,8 @@ def with_bytecode(monkeypatch):
 
 
 def test_a_pack_made_with_no_gpu_spares_every_graph_and_holds_no_choice(torch):
-    report = pack(torch, "layer wave wave_again")
-    assert ([gpu["graphs"] for gpu in report["pack"]["gpus"]], left_out(report)) == ([4], {})
+    report = pack(torch, "layer wave wave_again padded")
+    assert ([gpu["graphs"] for gpu in report["pack"]["gpus"]], left_out(report)) == ([5], {})
     assert not [name for name, data in read_all(report["path"]).items() if b"Trade secret" in data]
     assert (report["pack"]["measured_on"], report["pack"]["timings"]) == (None, 0)
     run("verify", report["path"], "--require-gpu", "H100", expect=0)
@@ -79,6 +79,10 @@ def test_a_pack_made_with_no_gpu_spares_every_graph_and_holds_no_choice(torch):
     # In the rehearsal, this graph came after one that had chosen a configuration for the kernel that they share.
     server = Server(torch, report)
     assert server.run("wave_again")["timed"] == 2
+
+    # The rehearsal has padded this matmul. The GPU times it both ways.
+    assert server.run("padded")["autograd_cache_hit"] == 1
+    assert "this GPU is faster with other matmuls padded" in server.attempt("padded", SLOWING="1").stderr
 
     done = server.run("layer", CXX="/usr/bin/g++")
     assert (done["autograd_cache_hit"], done["fxgraph_cache_hit"], done.get("fxgraph_cache_miss")) == (1, 2, None)
@@ -114,9 +118,8 @@ def test_a_miss_says_in_what_the_graph_differs(torch, monkeypatch):
 
 @only_recorded
 def test_a_graph_that_anything_made_up_may_have_reached_is_left_out(torch):
-    report = pack(torch, "padded tuned own_kernel on_cpu uncached overridden lie layer")
+    report = pack(torch, "tuned own_kernel on_cpu uncached overridden lie layer")
     reasons = left_out(report)
-    assert "by timing" in reasons["the tracing of padded"] and "padded" not in reasons
     assert "by timing" in reasons["tuned"]
     assert "quotes the program's source" in reasons["own_kernel"]
     assert "this machine's CPU" in reasons["on_cpu"]
@@ -124,19 +127,20 @@ def test_a_graph_that_anything_made_up_may_have_reached_is_left_out(torch):
     assert "cannot be checked" in reasons["folded"]
     for name in ("layer", "the tracing of layer", "the backward pass of layer"):
         assert reasons[name] == "the simulated aten.exp.default gave a constant that the CPU does not"
-    assert report["pack"]["gpus"][0]["graphs"] == 1
+    assert report["pack"]["gpus"][0]["graphs"] == 0
     assert "it was left out, since its code quotes" in Server(torch, report).miss("own_kernel")
 
 
 @only_recorded
 def test_a_pack_made_on_the_gpu_times_nothing_and_passes_a_strict_rehearsal(torch, gpu, monkeypatch):
     gpu(capability=90)
-    report = pack(torch, "", flags=("--on-gpu",), command=outside_a_rehearsal(torch, "layer padded"))
+    report = pack(torch, "", flags=("--on-gpu",), command=outside_a_rehearsal(torch, "layer padded flex"))
     assert left_out(report) == {} and report["pack"]["timings"] > 0
     server = Server(torch, report)
-    done = server.run("layer padded")
-    assert (done["autograd_cache_hit"], done["timed"]) == (2, 0)
+    done = server.run("layer padded flex")
+    assert (done["autograd_cache_hit"], done["timed"]) == (3, 0)
 
     monkeypatch.setenv("TRITONPACK_PACKS", "strict")
-    command = (server.python, torch.folder / "graphs.py", "layer")
-    assert run("rehearse", "--gpu", "H100", "--json", "--", *command, expect=0).json["variants"]
+    command = (server.python, torch.folder / "graphs.py", "flex")
+    variants = run("rehearse", "--gpu", "H100", "--json", "--", *command, expect=0).json["variants"]
+    assert any("flex_attention" in variant["kernel"] for variant in variants)

@@ -11,6 +11,7 @@ import torch
 from kernels import plus_one
 from torch._dynamo.utils import counters
 from torch._inductor import async_compile
+from torch.nn.attention.flex_attention import flex_attention
 
 
 def ones(*shape, **options):
@@ -70,6 +71,7 @@ STEPS = {
     "tuned": lambda: torch.compile(tuned, options={"max_autotune": True, "test_configs.max_mm_configs": 1})(
         ones(64, 64)
     ),
+    "flex": lambda: torch.compile(flex_attention)(*[ones(1, 1, 128, 16).half()] * 3),
     "own_kernel": lambda: torch.compile(own_kernel)(ones(4)),
     "on_cpu": lambda: torch.compile(on_cpu)(torch.ones(64)),
     "uncached": lambda: torch.compile(wave, options={"fx_graph_cache": False})(ones(3)),

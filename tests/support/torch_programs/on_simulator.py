@@ -2,7 +2,7 @@
 
     on_simulator.py PACKAGE JOB SCRIPT [ARGUMENT...]
 
-JOB is a simulator's. Timings are scripted: each is shorter than the one before.
+JOB is a simulator's. Timings are scripted: each is shorter than the one before, or longer if SLOWING is set.
 """
 
 import itertools
@@ -26,7 +26,7 @@ times = itertools.count(1)
 def scripted_time(benchmarker, function, *args, **kwargs):
     function()
     print("timed")
-    return 1 / next(times)
+    return 2.0 ** (next(times) if "SLOWING" in os.environ else -next(times))
 
 
 def script_timings(module):

@@ -1,6 +1,6 @@
 """Gives Triton precompiled kernels. tritonpack copies this folder into each pack.
 
-This file runs whenever Python starts, so it only waits for Triton or Inductor to be imported.
+This file runs whenever Python starts, so it only waits for Triton or torch to be imported.
 """
 
 import sys
@@ -8,7 +8,7 @@ import sys
 
 class _Waiter:
     def find_spec(self, name: str, path: object = None, target: object = None) -> object:
-        if name not in ("triton", "torch._inductor"):
+        if name not in ("triton", "torch"):
             return None
         try:
             from .start import spec_for

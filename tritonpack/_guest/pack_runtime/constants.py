@@ -7,8 +7,9 @@ CPU repeats its steps bit for bit, and is used only if the real GPU does.
 import ctypes
 import functools
 import sys
+from contextlib import contextmanager
 from types import SimpleNamespace
-from typing import Any, Callable, Iterable, Optional, Tuple
+from typing import Any, Callable, Iterable, Iterator, Optional, Tuple
 
 # An operator's name, its (args, kwargs), and its results. Each tensor is there as `stored` gives it.
 Step = Tuple[str, Any, Any]
@@ -28,19 +29,30 @@ def stored(values: Any, on_host: Callable[[Any], Any]) -> Any:
 
 def first_that_differs(steps: Iterable[Step], device: str) -> Optional[str]:
     """The name of the first operator that gives other results on this device."""
+    with plain_torch():
+        return next((step[0] for step in steps if not _repeats(step, device)), None)
+
+
+@contextmanager
+def plain_torch() -> Iterator[None]:
+    """Run real operators in the middle of a compile, where tensors are fake, and as they are called."""
     torch = sys.modules["torch"]
     no_modes = torch.utils._python_dispatch._disable_current_modes()
     with no_modes, torch._C.DisableTorchFunction(), torch._C._DisableAutocast():
-        return next((step[0] for step in steps if not _repeats(step, device)), None)
+        yield
+
+
+def operator_named(name: str) -> Any:
+    """The operator with a name such as "aten.add.Tensor"."""
+    return functools.reduce(getattr, name.split("."), sys.modules["torch"].ops)
 
 
 def _repeats(step: Step, device: str) -> bool:
     torch = sys.modules["torch"]
     name, given, expected = step
-    operator = functools.reduce(getattr, name.split("."), torch.ops)
     args, kwargs = torch.utils._pytree.tree_map(functools.partial(_restored, device), given)
     try:
-        results = stored(operator(*args, **kwargs), torch.Tensor.cpu)
+        results = stored(operator_named(name)(*args, **kwargs), torch.Tensor.cpu)
     except RuntimeError:
         return False
     return _contents(results) == _contents(expected)

@@ -6,7 +6,7 @@ import pickle
 import sys
 from typing import Any, Dict, Iterator, List, Optional
 
-from . import constants, graph_identity, identity, pack
+from . import constants, graph_identity, identity, pack, padding
 
 _MOST_PARTS_NAMED = 4
 # The parts of torch's key that a user would not know by their names.
@@ -55,7 +55,11 @@ def _why_unfit(entry: Dict[str, Any]) -> Optional[str]:
         if not digest or digest != now[name]:
             return "it differs in %s" % name
     operator = constants.first_that_differs(entry["steps"], "cuda")
-    return operator and "this GPU's %s gives another constant than the one in its code" % operator
+    if operator is not None:
+        return "this GPU's %s gives another constant than the one in its code" % operator
+    if not all(padding.is_good(padding.Guess(*guess)) for guess in entry["guesses"]):
+        return "this GPU is faster with other matmuls padded"
+    return None
 
 
 def _likely_reason(key: Optional[str], parts: Dict[str, str], record: Dict[str, Any]) -> str:

@@ -1,6 +1,6 @@
 """Answering torch.compile from the packs, before its own caches are asked.
 
-Installed packs share the namespace `torch._inductor._triton_packs`. Its list `packs` has each one's `graphs` module.
+Installed packs share the namespace `torch._triton_packs`. Its list `packs` has each one's `graphs` module.
 The first pack reports misses for all, and the first for this torch serves all.
 """
 
@@ -19,11 +19,11 @@ from .graph_identity import AUTOTUNERS, CODE_CACHE, COMPILER, TRACE_CACHE
 _WORKERS = "torch._inductor.async_compile"
 
 
-def attach(inductor: Any) -> None:
+def attach(torch: Any) -> None:
     """Hook each part of torch.compile once the program imports it."""
     if not pack.record()["torch"]:
         return
-    shared = vars(inductor).setdefault("_triton_packs", SimpleNamespace(packs=[], server=None))
+    shared = vars(torch).setdefault("_triton_packs", SimpleNamespace(packs=[], server=None))
     if not shared.packs:
         _hook(COMPILER, "fx_codegen_and_compile", functools.partial(_compile, shared))
     shared.packs.append(graphs)

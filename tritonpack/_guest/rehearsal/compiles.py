@@ -15,7 +15,8 @@ class Compile:
     """The work that a hit in one of torch's caches skips. All that came before that work is in its key.
 
     The compile of a graph's code is part of that of its `trace`.
-    `steps` led to the values that it read from a simulated GPU. `known` is for `made_up.py`.
+    `steps` led to the values that it read from a simulated GPU, and `guesses` say which matmuls it padded.
+    `known` is for `made_up.py`.
     """
 
     def __init__(self, name: str, trace: Optional["Compile"] = None) -> None:
@@ -24,6 +25,7 @@ class Compile:
         self.was_timed = False
         self.has_read_unknown = False
         self.steps: Dict[str, Step] = {}
+        self.guesses: Dict[str, Any] = {}
         self.known: Dict[int, Any] = {}
         self.is_making_key = False
         self.is_unsaved = False

@@ -10,7 +10,7 @@ from contextlib import suppress
 from typing import Any, Callable
 
 from ..pack_runtime import imports
-from . import compiles, flex_attention, origins, unhandled_errors
+from . import compiles, flex_attention, origins, pad_guesses, unhandled_errors
 from .launches import Call, Facts, Launches
 from .stack import location
 
@@ -85,7 +85,8 @@ class _Kernels:
         """Inductor answers a kernel that has no configuration left with an error of its own."""
         unhandled_errors.state.last_raised = None
         for result in tuner.compile_results:  # Those from a cache of graphs were not seen to be compiled.
-            vars(result).setdefault(_CALL, _describe(tuner, result.config))
+            if not hasattr(result, _CALL):
+                setattr(result, _CALL, _describe(tuner, result.config))
         try:
             return original(tuner, *args, **kwargs)
         except Exception as error:
@@ -113,13 +114,19 @@ def _describe(tuner: Any, config: Any) -> Facts:
     return {
         "kernel": tuner.fn.__name__,
         "generated": tuner.heuristic_type.name != "USER_AUTOTUNE",
-        "source": location(tuner.filename or tuner.fn.fn.__code__.co_filename, 1),
+        "source": location(_file_of(tuner), 1),
         "autotuned": len(tuner.configs or ()) != 1 or _is_candidate(tuner),
         "num_warps": config.num_warps,
         "num_stages": config.num_stages,
         "constants": {**in_source, **{name: str(value) for name, value in config.kwargs.items()}},
         "arguments": {name: str(kind) for name, kind in signature.items() if kind != "constexpr"},
     }
+
+
+def _file_of(tuner: Any) -> str:
+    if tuner.fn.fn is None:  # It was unpickled.
+        return origins.files.get(tuner.fn.__name__, tuner.fn.__name__)
+    return str(tuner.fn.fn.__code__.co_filename)
 
 
 def _is_candidate(tuner: Any) -> bool:
@@ -144,9 +151,8 @@ def _end_workers(original: Any, pool: Any) -> None:
 def _replace_benchmarks(benchmarking: Any, cuda: Any) -> None:
     def run_once(benchmarker: Any, function: Callable[[], Any], *args: Any, **kwargs: Any) -> Any:
         """Every choice ties, but for a misaligned matmul. A GPU finds that slow, so Inductor pads it."""
-        compiles.on_timing()
         slow_before = cuda.operators.slow_matmuls
-        with cuda.runtime.work.dropped():
+        with pad_guesses.timing(), cuda.runtime.work.dropped():
             function()
         milliseconds = _MILLISECONDS * (1 + cuda.operators.slow_matmuls - slow_before)
         if kwargs.get("return_mode") == "all":

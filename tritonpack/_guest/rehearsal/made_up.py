@@ -12,9 +12,8 @@ from types import SimpleNamespace
 from typing import Any, Callable, Dict, NamedTuple, Optional, Sequence
 
 from ..operators.host import Arguments, is_dense, on_host, tensors_in, torch
-from ..pack_runtime import constants, imports
-from ..pack_runtime.graph_identity import CODE_CACHE
-from . import compiles
+from ..pack_runtime import constants
+from . import compiles, pad_guesses
 from .compiles import Compile
 
 Steps = Dict[str, constants.Step]
@@ -42,7 +41,7 @@ _thread = _Thread()
 
 
 def watch(operators: Any) -> None:
-    """See each operator and each read of the simulated GPU, and each use of a timing that was saved earlier."""
+    """See each operator and each read of the simulated GPU."""
     on_read = operators.work.on_read
 
     def note_read(address: int) -> None:
@@ -51,13 +50,6 @@ def watch(operators: Any) -> None:
 
     operators.work.on_read = note_read
     operators.observe = _on_operator
-    for cache in ("LocalCache", "PersistentCache"):
-        imports.around(CODE_CACHE, cache + ".lookup", _recall_timing)
-
-
-def _recall_timing(original: Any, *args: Any, **kwargs: Any) -> Any:
-    compiles.on_timing()
-    return original(*args, **kwargs)
 
 
 def _on_read(address: int) -> None:
@@ -85,6 +77,7 @@ def _on_operator(operator: Any, args: Sequence[Any], kwargs: Arguments, run: Cal
             return _on_operator(operator, args, kwargs, run)
     if not compiles.under_way or _thread.is_in_operator:
         return run()
+    pad_guesses.on_operator(operator, args, kwargs)
     _thread.is_in_operator = True
     _thread.has_read = False
     try:

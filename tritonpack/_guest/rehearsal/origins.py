@@ -11,6 +11,8 @@ from .stack import Location, Stack, is_installed, is_standard, location, source_
 
 _FRAME = re.compile(r'File "([^"\n]+)", line (\d+)')
 
+# The file of the last kernel of each name.
+files: Dict[str, str] = {}
 _by_kernel: Dict[str, Optional[Location]] = {}
 
 
@@ -38,6 +40,7 @@ def _define_users(original: Any, wrapper: Any, kernel: Any, *args: Any, **kwargs
 def _submit(original: Any, pool: Any, kernel_name: str, source_code: str, *args: Any, **kwargs: Any) -> Any:
     # A kernel may be submitted while it is being defined, and is again when its graph's code is loaded.
     _, path = sys.modules["torch._inductor.codecache"].PyCodeCache.write(source_code)
+    files[kernel_name] = path
     _emit(path, _by_kernel.get(kernel_name))
     return original(pool, kernel_name, source_code, *args, **kwargs)
 

@@ -22,7 +22,7 @@ from .compiles import Compile
 _WAS_TUNED = "_tritonpack_tuned"
 _CPP_FOR_THIS_CPU = re.compile(rb"at::vec::|#pragma omp")
 
-_TIMED = "Inductor chose its code by timing, as it does to pad a matmul and for max-autotune"
+_TIMED = "Inductor chose its code by timing, as it does for max-autotune"
 _UNKNOWN = "its compile read a value from the simulated GPU that cannot be checked"
 _OWN_SOURCE = "its code quotes the program's source, as it does a Triton kernel of the program's own"
 _OWN_CPU = "it has C++ code that was made for this machine's CPU or folders"
@@ -40,7 +40,7 @@ class _Keyed(NamedTuple):
 def record(job: RehearsalJob) -> None:
     """Watch torch.compile in this process, whenever the program imports it."""
     source_text.hide()
-    imports.after("torch._inductor", lambda inductor: _Recorder(job).attach())
+    _Recorder(job).attach()
 
 
 class _Recorder:
@@ -120,18 +120,22 @@ class _Recorder:
         if key in self._keyed and not is_loading:
             self._saved.add(key)
             self._keyed[key].compile.is_unsaved = False
-            self._save(key, self._keyed[key], content)
+            try:
+                self._save(key, self._keyed[key], content)
+            except Exception as error:  # torch would only log it.
+                self._emit(key, self._keyed[key], left_out="it could not be saved (%s)" % type(error).__name__)
+                raise
 
     def _save(self, key: str, keyed: _Keyed, content: bytes) -> None:
         left_out = _what_was_made_up(keyed.compile)
-        steps = list(keyed.compile.steps.values())
+        checks = {"steps": list(keyed.compile.steps.values()), "guesses": list(keyed.compile.guesses.values())}
         guards, content = _portable(content)  # This copies constants to the GPU and back, which adds steps.
         conditions = graph_identity.conditions()
         left_out = left_out or _fault_of(content, conditions)
         if left_out:
             self._emit(key, keyed, guards, left_out=left_out)
             return
-        entry = pickle.dumps({"content": content, "conditions": conditions, "steps": steps})
+        entry = pickle.dumps({"content": content, "conditions": conditions, **checks})
         path = os.path.join(self._job["scratch"], hashlib.sha256(entry).hexdigest())
         write_atomically(path, entry)
         self._emit(key, keyed, guards, path=path)
@@ -158,7 +162,7 @@ def _mark_as_tuned(original: Any, tuner: Any, *args: Any, **kwargs: Any) -> Any:
 
 
 def _what_was_made_up(compile_: Compile) -> Optional[str]:
-    """Code whose trace was timed may stay. The GPU times it again, and finds the code if it chooses the same."""
+    """Code whose trace was timed may stay: the GPU traces again, and finds the code if it has chosen the same."""
     if compile_.was_timed:
         return _TIMED
     for each in filter(None, (compile_, compile_.trace)):
@@ -198,7 +202,7 @@ def _reduce_bundle(bundle: Any) -> Any:
     """Keep the kernels that Inductor launches by itself, and their cubins. It finds all others among the variants."""
     kept = [each for each in bundle.static_autotuners if _has_every_configuration(each.kernel)]
     for tuner in (each.kernel for each in kept):
-        tuner.filename = os.path.join(*tuner.filename.split(os.sep)[-2:])
+        tuner.filename = tuner.filename and os.path.join(*tuner.filename.split(os.sep)[-2:])
         tuner.save_cache_hook = None
         for result in tuner.compile_results:
             vars(result).pop(compiles.VARIANT_FACTS, None)
