@@ -2,16 +2,20 @@
 
     python benchmarks/compiled_models.py MODEL [LATER_STEPS]
 
-It prints one line of JSON: the seconds of the first step and of a later one, the loss, and the norm of the gradients.
+It prints one line of JSON: the seconds of the first step and of a later one, the loss, the norm of the gradients, and
+how many graphs Inductor compiled and configurations it timed.
+LOAD_CACHE and SAVE_CACHE name a file of torch's own cache. Loading it counts as part of the first step.
 Weights and inputs are drawn on the CPU, so that every run has the same. Needs transformers, timm and torchvision.
 """
 
 import importlib
 import json
+import os
 import statistics
 import sys
 import time
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -79,13 +83,26 @@ def step(loss_of: Callable[[], Any]) -> tuple[float, float]:
     return time.perf_counter() - began, loss.item()
 
 
+def load_cache() -> float:
+    """The seconds that it takes."""
+    began = time.perf_counter()
+    if "LOAD_CACHE" in os.environ:
+        torch.compiler.load_cache_artifacts(Path(os.environ["LOAD_CACHE"]).read_bytes())
+    return time.perf_counter() - began
+
+
 def main(name: str, later_steps: str = "1") -> None:
     torch.manual_seed(0)
     loss_of, parameters = MODELS[name]()
+    loading = load_cache()
     first, loss = step(loss_of)
     gradients = sum(one.grad.double().square().sum().item() for one in parameters if one.grad is not None) ** 0.5
     later = statistics.median(step(loss_of)[0] for _ in range(int(later_steps)))
-    print(json.dumps({"first": first, "later": later, "loss": loss, "gradients": gradients}))
+    if "SAVE_CACHE" in os.environ:
+        Path(os.environ["SAVE_CACHE"]).write_bytes(torch.compiler.save_cache_artifacts()[0])
+    counts = torch._dynamo.utils.counters["inductor"]
+    work = {"compiled": counts["fxgraph_cache_miss"], "timed": counts["benchmarking.InductorBenchmarker.benchmark"]}
+    print(json.dumps({"first": loading + first, "later": later, "loss": loss, "gradients": gradients, **work}))
 
 
 if __name__ == "__main__":

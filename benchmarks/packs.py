@@ -1,6 +1,6 @@
 """What packs save, on a machine with a GPU, torch, upstream's Triton and fla_step.py's libraries.
 
-    python benchmarks/packs.py --standalone TRITON_WHEEL --rehearsed PACK --gpu H100 --out FOLDER
+    python benchmarks/packs.py --standalone TRITON_WHEEL --rehearsed PACK --out FOLDER
 
 PACK is fla_step.py's, made for TRITON_WHEEL with `--gpu`. Every timed run is in a fresh
 environment, with empty caches and TRITONPACK_PACKS=strict, so a compile would end it. Prints a line for each.
@@ -14,6 +14,7 @@ import statistics
 import subprocess
 import sys
 import tempfile
+import time
 import venv
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -21,7 +22,6 @@ from typing import Any
 
 HERE = Path(__file__).resolve().parent
 FLA = HERE / "fla_step.py"
-LLAMA = HERE / "llama_step.py"
 # Runs a script, and then says how often an autotuner timed something.
 COUNTING = """
 import runpy, sys, triton.testing
@@ -84,12 +84,11 @@ def tritonpack(python: Path, script: Path, *arguments: Any) -> Any:
 def measured(title: str, script: Path, options: argparse.Namespace, *triton: Path) -> Path:
     """Make a pack on the GPU, and time a first step with it."""
     python = environment(*triton)
-    if script == FLA:
-        tritonpack(python, script, "rehearse", "--gpu", options.gpu)  # Only so as to compile on all cores.
     out = options.out / title.replace(" ", "-").replace(",", "").replace("'", "")
+    began = time.perf_counter()
     report = tritonpack(python, script, "pack", "--name", "kernels", "--on-gpu", "--out", out)
-    held = {name: report["pack"][name] for name in ("variants", "choices", "torch")}
-    print(f"- {title}: the pack has {report['size']:,} bytes, {held}", flush=True)
+    held = {name: report["pack"][name] for name in ("variants", "choices")}
+    print(f"- {title}: {report['size']:,} bytes in {time.perf_counter() - began:.1f} s, {held}", flush=True)
     first_step(title, script, *triton, report["path"])
     return Path(report["path"])
 
@@ -126,24 +125,15 @@ def with_rehearsed(options: argparse.Namespace) -> None:
     first_step("fla, no GPU, standalone", FLA, options.standalone, options.rehearsed)
 
 
-def with_inductor(options: argparse.Namespace) -> None:
-    first_step("Llama, no pack, upstream's", LLAMA)
-    measured("Llama, on the GPU, upstream's", LLAMA, options)
-    measured("Llama, on the GPU, standalone", LLAMA, options, options.standalone)
-
-
 def with_nothing(options: argparse.Namespace) -> None:
     first_step("fla, no pack, upstream's", FLA)
 
 
 if __name__ == "__main__":
-    works = {
-        work.__name__: work for work in (with_nothing, with_rehearsed, with_upstream, with_standalone, with_inductor)
-    }
+    works = {work.__name__: work for work in (with_nothing, with_rehearsed, with_upstream, with_standalone)}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     for flag in ("--standalone", "--rehearsed", "--out"):
         parser.add_argument(flag, type=Path, required=True)
-    parser.add_argument("--gpu", required=True, help="the GPU that this machine has")
     parser.add_argument("--only", nargs="+", choices=works, default=list(works))
     arguments = parser.parse_args()
     # A cold start keeps one core busy for minutes, and the GPU nearly idle. The others take turns beside it.

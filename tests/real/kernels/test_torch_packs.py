@@ -14,18 +14,21 @@ from ...support.cli import run
 from ...support.simulators import job_of
 from ...support.torches import OLDEST, PROGRAMS, only_recorded
 from ...support.wheels import read_all
+from ...support.workflow import PROJECT
 
 LINES = (PROGRAMS / "graphs.py").read_text().splitlines()
 LAYER = next(f"layer (graphs.py:{n})" for n, line in enumerate(LINES, 1) if line.startswith("def layer"))
 
 
-def outside_a_rehearsal(torch, steps, gpu="H100"):
-    return [torch.folder / "on_simulator.py", PACKAGE, job_of(gpu), torch.folder / "graphs.py", *steps.split()]
+def machine_with(gpu):
+    """The variables with which a program runs outside any rehearsal."""
+    folder = PROJECT / "tests/support/simulated_gpu"
+    return {"PYTHONPATH": str(folder), "PROBES_FOLDER": str(PACKAGE), "SIMULATOR_JOB": str(job_of(gpu))}
 
 
-def pack(torch, steps, flags=("--gpu", "H100"), command=None):
-    command = command or [torch.folder / "graphs.py", *steps.split()]
-    return run("pack", "--name", "graphs", *flags, "--json", "--", torch.python, *command, expect=0).json
+def pack(torch, steps, flags=("--gpu", "H100")):
+    command = (torch.python, torch.folder / "graphs.py", *steps.split())
+    return run("pack", "--name", "graphs", *flags, "--json", "--", *command, expect=0).json
 
 
 def left_out(report):
@@ -48,8 +51,8 @@ class Server:
         if not is_warm:
             shutil.rmtree("inductor", ignore_errors=True)
         variables |= {"TORCHINDUCTOR_CACHE_DIR": os.path.abspath("inductor"), "TORCHINDUCTOR_COMPILE_THREADS": "2"}
-        command = [self.python, *outside_a_rehearsal(self._torch, steps, gpu)]
-        env = {**os.environ, "TRITONPACK_PACKS": packs, **variables}
+        command = [self.python, self._torch.folder / "graphs.py", *steps.split()]
+        env = {**os.environ, **machine_with(gpu), "TRITONPACK_PACKS": packs, **variables}
         env.pop("TRITON_CACHE_DIR", None)
         return subprocess.run(command, env=env, capture_output=True, text=True)
 
@@ -134,7 +137,10 @@ def test_a_graph_that_anything_made_up_may_have_reached_is_left_out(torch):
 @only_recorded
 def test_a_pack_made_on_the_gpu_times_nothing_and_passes_a_strict_rehearsal(torch, gpu, monkeypatch):
     gpu(capability=90)
-    report = pack(torch, "", flags=("--on-gpu",), command=outside_a_rehearsal(torch, "layer padded flex"))
+    with pytest.MonkeyPatch.context() as patch:
+        for name, value in machine_with("H100").items():
+            patch.setenv(name, value)
+        report = pack(torch, "layer padded flex", flags=("--on-gpu",))
     assert left_out(report) == {} and report["pack"]["timings"] > 0
     server = Server(torch, report)
     done = server.run("layer padded flex")

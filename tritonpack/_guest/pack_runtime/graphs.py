@@ -80,7 +80,7 @@ def _likely_reason(key: Optional[str], parts: Dict[str, str], record: Dict[str, 
         return "it is for the %s, and this is the %s" % (" and the ".join(models), identity.gpu_model())
     # The first letter of a key tells the two caches apart.
     others = [(_differences(graph["parts"], parts), graph["name"]) for graph in graphs if graph["key"][:1] == key[0]]
-    if not others:
+    if not others or not parts:  # From 2.16, torch names the parts of a trace's key only in its own logs.
         return "its command compiled no such graph"
     differences, name = min(others, key=lambda other: len(other[0]))
     return "its nearest, of %s, differs in %s" % (name, _listing(differences))
