@@ -8,7 +8,7 @@ import logging
 import threading
 from typing import Any, Dict, NamedTuple, Optional, Sequence, Tuple
 
-from .host import each_tensor, torch
+from .host import each_tensor, plain_dispatch, torch
 
 _MOST_REMEMBERED = 50_000
 _MIXED_DEVICES = ("FakeTensor Device Propagation", "on the same device")
@@ -64,7 +64,8 @@ def _run_on_fakes(operator: Any, args: Sequence[Any], kwargs: Dict[str, Any]) ->
     was_disabled = log.disabled
     log.disabled = True
     try:
-        with torch.utils._python_dispatch._disable_current_modes(), _thread.mode:
+        # Putting the program's modes back turns them on, until the outer context ends.
+        with plain_dispatch(), torch.utils._python_dispatch._disable_current_modes(), _thread.mode:
             fake_args, fake_kwargs = each_tensor(_fake, (args, kwargs))
             return (each_tensor(Layout.of, operator(*fake_args, **fake_kwargs)),)
     except Exception as error:
