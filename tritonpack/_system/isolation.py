@@ -36,7 +36,9 @@ class Isolation:
     def launcher(self) -> list[str]:
         """The arguments to put before the command, for one more run."""
         self._uppers.append(Path(tempfile.mkdtemp(dir=self._folder, prefix="")).resolve())
-        job = Job(str(self._uppers[-1]), self._sockets, str(self._journal), self._exempt)
+        sockets = os.path.join(self._sockets, str(len(self._uppers)))  # An earlier run may have left its own.
+        os.mkdir(sockets)
+        job = Job(str(self._uppers[-1]), sockets, str(self._journal), self._exempt)
         return [sys.executable, "-I", "-S", "-c", _START.format(os.path.dirname(__file__)), json.dumps(job)]
 
     def require_started(self, program: str) -> None:

@@ -174,6 +174,12 @@ def test_random_calls_have_the_results_that_they_would(seed):
     require_as_real(sys.executable, "-c", TRY_EACH, *calls)
 
 
+def test_a_rerun_can_bind_a_socket_though_the_last_run_left_one():
+    bind = (sys.executable, "-c", "import socket; socket.socket(socket.AF_UNIX).bind('server')")
+    isolation, (code, _, _) = isolated(*bind)
+    assert (code, subprocess.run([*isolation.launcher(), *bind]).returncode) == (0, 0)
+
+
 def test_a_change_through_a_descriptor_is_refused_and_named():
     isolation, (code, _, said) = isolated(sys.executable, "-c", "import os; os.fchmod(os.open('latest', 0), 0)")
     assert code and "Read-only file system" in said
