@@ -33,7 +33,7 @@ def first_step(options: argparse.Namespace, model: str, *wheels: Path, **variabl
 
 def make_pack(options: argparse.Namespace, model: str, out: Path, *command: Any) -> Path:
     pack = [sys.executable, "-m", "tritonpack", "pack", "--json", "--name", "graphs", "--out", out]
-    argv = [*pack, "--python", environment(*options.standalone), *command, SCRIPT, model]
+    argv: list[Any] = [*pack, "--python", environment(*options.standalone), *command, SCRIPT, model]
     report = json.loads(subprocess.check_output(argv))
     print(f"{model}: {report['size']:,} bytes, left out: {report['pack']['left_out']}", file=sys.stderr)
     return Path(report["path"])

@@ -72,7 +72,8 @@ def with_bytecode(monkeypatch):
     monkeypatch.delenv("PYTHONDONTWRITEBYTECODE", raising=False)
 
 
-def test_a_pack_made_with_no_gpu_spares_every_graph_and_holds_no_choice(torch):
+def test_a_pack_made_with_no_gpu_spares_every_graph_and_holds_no_choice(torch, monkeypatch):
+    monkeypatch.setenv("TORCH_INDEX_NOTE", "Trade secret of the builder")
     report = pack(torch, "layer wave wave_again padded")
     assert ([gpu["graphs"] for gpu in report["pack"]["gpus"]], left_out(report)) == ([5], {})
     assert not [name for name, data in read_all(report["path"]).items() if b"Trade secret" in data]
@@ -115,13 +116,13 @@ def test_a_miss_says_in_what_the_graph_differs(torch, monkeypatch):
     assert server.run("layer", packs="off", is_warm=True)["triton_bundler_load_static_autotuner"] == 2
 
     monkeypatch.setenv("TRITONPACK_PACKS", "strict")
-    command = (server.python, torch.folder / "graphs.py", "layer")
+    command = (server.python, torch.folder / "graphs.py", "forgiving", "layer")
     assert "no pack has the graph" in run("rehearse", "--gpu", "H100", "--", *command, expect=1).out
 
 
 @only_recorded
 def test_a_graph_that_anything_made_up_may_have_reached_is_left_out(torch):
-    report = pack(torch, "tuned own_kernel on_cpu uncached overridden lie layer")
+    report = pack(torch, "tuned own_kernel on_cpu uncached overridden custom no_backward lie layer")
     reasons = left_out(report)
     assert "by timing" in reasons["tuned"]
     assert "quotes the program's source" in reasons["own_kernel"]
@@ -130,7 +131,9 @@ def test_a_graph_that_anything_made_up_may_have_reached_is_left_out(torch):
     assert "cannot be checked" in reasons["folded"]
     for name in ("layer", "the tracing of layer", "the backward pass of layer"):
         assert reasons[name] == "the simulated aten.exp.default gave a constant that the CPU does not"
-    assert report["pack"]["gpus"][0]["graphs"] == 0
+    assert reasons["the tracing of custom"].endswith("for the operator own.scaled")
+    assert "did not save it" in reasons["the tracing of no_backward"]
+    assert report["pack"]["gpus"][0]["graphs"] == 2
     assert "it was left out, since its code quotes" in Server(torch, report).miss("own_kernel")
 
 

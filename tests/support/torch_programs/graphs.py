@@ -20,6 +20,7 @@ def ones(*shape, **options):
 
 def layer(x, weights):
     scale = torch.full((), 3.0, device="cuda").exp()  # Inductor folds this, and writes 20.08 into a kernel.
+    scale = scale * torch.tensor(2.0, device="cuda").sqrt()
     mask = torch.tensor([1.0, 0.0] * 32, device="cuda")
     return ((x @ weights).sin() * scale * mask).sum(1)  # Trade secret of the model.
 
@@ -48,6 +49,14 @@ def on_cpu(x):
     return x.sin().cuda()
 
 
+def custom(x):
+    return torch.ops.own.scaled(x)
+
+
+def no_backward(x):
+    return x.exp()
+
+
 def folded(x):
     return x * torch.full((), 0.5, device="cuda").tan()
 
@@ -56,6 +65,14 @@ def fold_with_an_overridden_operator():
     library = torch.library.Library("aten", "IMPL")
     library.impl("tan", plus_one, "CUDA")
     torch.compile(folded)(ones(8))
+
+
+def call_custom_operator():
+    scale = plus_one(ones(1)).item() + 0.125  # No kernel has written this, and torch's key does not have it.
+    library = torch.library.Library("own", "DEF")
+    library.define("scaled(Tensor x) -> Tensor")
+    library.impl("scaled", lambda x: x * scale, "CompositeImplicitAutograd")
+    torch.compile(custom)(ones(8))
 
 
 def lie():
@@ -76,6 +93,9 @@ STEPS = {
     "on_cpu": lambda: torch.compile(on_cpu)(torch.ones(64)),
     "uncached": lambda: torch.compile(wave, options={"fx_graph_cache": False})(ones(3)),
     "overridden": fold_with_an_overridden_operator,
+    "custom": call_custom_operator,
+    "no_backward": lambda: torch.compile(no_backward)(ones(8, requires_grad=True)),
+    "forgiving": lambda: setattr(torch._dynamo.config, "suppress_errors", True),
     "lie": lie,
 }
 ROWS = int(os.environ.get("ROWS", 1024))

@@ -17,6 +17,7 @@ CODE_CACHE = "torch._inductor.codecache"
 TRACE_CACHE = "torch._functorch._aot_autograd.autograd_cache"
 AUTOTUNERS = "torch._inductor.runtime.triton_heuristics"
 KEY_FUNCTIONS = {CODE_CACHE: "compiled_fx_graph_hash", TRACE_CACHE: "autograd_cache_key"}
+DEVICE = "the index of its GPU"
 
 _DEFAULT_CXX = (None, "g++")
 _PART = re.compile(r"\[(\w+)\] (.+?): ")
@@ -35,10 +36,13 @@ def key_without_cxx(key_function: Callable[..., Any], *args: Any, **kwargs: Any)
         return key_function(*args, **kwargs)
 
 
-def parts_of(debug_lines: Iterable[str]) -> Dict[str, str]:
-    """The hash of each part of a key, by its name, such as "example_inputs[0]"."""
+def parts_of(debug_lines: Iterable[str], example_inputs: Iterable[Any]) -> Dict[str, str]:
+    """The hash of each part of a key, by its name, such as "example_inputs[0]". The part `DEVICE` is a number."""
+    torch = sys.modules["torch"]
+    devices = (value.device.index for value in example_inputs if isinstance(value, torch.Tensor) and value.is_cuda)
+    device = next(devices, torch.cuda.current_device() if torch.cuda.is_initialized() else 0)
     found = filter(None, map(_PART.match, debug_lines))
-    return {part.group(2): part.group(1)[:8] for part in found}
+    return {DEVICE: str(device), **{part.group(2): part.group(1)[:8] for part in found}}
 
 
 def choose_ptxas() -> None:
@@ -48,10 +52,9 @@ def choose_ptxas() -> None:
         tasks._set_triton_ptxas_path()
 
 
-def conditions() -> Dict[str, str]:
+def conditions(index: int) -> Dict[str, str]:
     """Digests of what a graph's code and cubins were made from, beyond torch's key. An empty one equals nothing."""
-    torch = sys.modules["torch"]
-    device = torch.device("cuda", torch.cuda.current_device())
+    device = sys.modules["torch"].device("cuda", index)
     properties = importlib.import_module("torch._inductor.runtime.hints").DeviceProperties.create(device)
     # Triton's own way to its target would compile a C module.
     target = importlib.import_module("triton.backends.compiler").GPUTarget("cuda", properties.cc, _WARP_SIZE)
@@ -74,14 +77,19 @@ def notes_on_frame() -> Dict[str, Any]:
     return notes
 
 
-def graph_name(is_backward: bool = False) -> str:
-    """The function that is being compiled, such as "forward (model.py:12)"."""
-    notes = notes_on_frame()
+def remember_name() -> None:
+    """Note which function is being compiled, since Dynamo's frame is gone by the time of its backward pass."""
     dynamo = identity.locals_of("_compile", "code", "compile_id")
     if dynamo is not None:
         code = dynamo["code"]
-        notes[_NAME] = "%s (%s:%d)" % (code.co_name, os.path.basename(code.co_filename), code.co_firstlineno)
-    name: str = notes.get(_NAME, "a graph that was given to Inductor directly")
+        where = "%s:%d" % (os.path.basename(code.co_filename), code.co_firstlineno)
+        notes_on_frame()[_NAME] = "%s (%s)" % (code.co_name, where)
+
+
+def graph_name(is_backward: bool = False) -> str:
+    """The function that is being compiled, such as "forward (model.py:12)"."""
+    remember_name()
+    name: str = notes_on_frame().get(_NAME, "a graph that was given to Inductor directly")
     if is_backward:
         return "the backward pass of " + name
     return name

@@ -31,7 +31,8 @@ def entries(key: str) -> Iterator[bytes]:
     for name in pack.files_in(os.path.join("torch", key)):
         try:
             entry = pickle.loads(pack.read_verified(name))
-            refusal = _why_unfit(entry)
+            with sys.modules["torch"].cuda.device(entry["device"]):
+                refusal = _why_unfit(entry)
         except Exception as error:  # Inductor can always compile.
             refusal = "its entry cannot be used: %s" % error
         if refusal is None:
@@ -50,7 +51,7 @@ def why_missed(key: Optional[str], parts: Dict[str, str]) -> str:
 
 
 def _why_unfit(entry: Dict[str, Any]) -> Optional[str]:
-    now = graph_identity.conditions()
+    now = graph_identity.conditions(entry["device"])
     for name, digest in entry["conditions"].items():
         if not digest or digest != now[name]:
             return "it differs in %s" % name
@@ -78,12 +79,16 @@ def _likely_reason(key: Optional[str], parts: Dict[str, str], record: Dict[str, 
     models = [gpu["product"] for gpu in record["gpus"]]
     if identity.gpu_model() not in models:
         return "it is for the %s, and this is the %s" % (" and the ".join(models), identity.gpu_model())
-    # The first letter of a key tells the two caches apart.
-    others = [(_differences(graph["parts"], parts), graph["name"]) for graph in graphs if graph["key"][:1] == key[0]]
-    if not others or not parts:  # From 2.16, torch names the parts of a trace's key only in its own logs.
+    others = [(_differences(graph["parts"], parts), graph["name"]) for graph in graphs if _is_like(graph, key)]
+    if not others or "gm" not in parts:  # From 2.16, torch names the parts of a trace's key only in its own logs.
         return "its command compiled no such graph"
     differences, name = min(others, key=lambda other: len(other[0]))
     return "its nearest, of %s, differs in %s" % (name, _listing(differences))
+
+
+def _is_like(graph: Dict[str, Any], key: str) -> bool:
+    """The first letter of a key tells the two caches apart."""
+    return bool(graph["parts"] and graph["key"][:1] == key[0])
 
 
 def _differences(packed: Dict[str, str], wanted: Dict[str, str]) -> List[str]:

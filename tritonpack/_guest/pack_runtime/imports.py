@@ -1,6 +1,7 @@
 """Import hooks that run around a module's import, so the program alone decides what is imported, and when."""
 
 import functools
+import importlib
 import sys
 from importlib.machinery import ModuleSpec
 from typing import Any, Callable, Dict, List, Optional, Set
@@ -50,6 +51,11 @@ def around(
         setattr(owner, attribute, type(declared)(replaced) if is_decorated else replaced)
 
     after(name, replace)
+
+
+def by_name(function: Any, args: Any, kwargs: Any) -> Dict[str, Any]:
+    """The arguments of a call, by the names of their parameters."""
+    return dict(importlib.import_module("inspect").signature(function).bind(*args, **kwargs).arguments)
 
 
 def found_after(

@@ -6,7 +6,6 @@ The first pack reports misses for all, and the first for this torch serves all.
 
 import base64
 import functools
-import inspect
 import os
 import sys
 from contextlib import contextmanager
@@ -53,12 +52,12 @@ def _compile(shared: Any, original: Any, *args: Any, **kwargs: Any) -> Any:
 
 
 def _report_miss(shared: Any, key: Optional[str], is_backward: bool) -> None:
-    if pack.mode() not in ("", "on"):
+    if pack.is_loud():
         pack.miss("no pack has the graph of %s (%s)" % (graph_identity.graph_name(is_backward), _reasons(shared, key)))
 
 
 def _reasons(shared: Any, key: Optional[str]) -> str:
-    parts = graph_identity.parts_of(shared.server.debug_lines.get(key, ())) if key else {}
+    parts = shared.server.parts.get(key, {}) if key else {}
     return "; ".join(each.why_missed(key, parts) for each in shared.packs)
 
 
@@ -66,7 +65,7 @@ class _Server:
     """Gives torch the packs' entries as if they came from a remote cache, and so writes none to its own."""
 
     def __init__(self, shared: Any) -> None:
-        self.debug_lines: Dict[str, Any] = {}
+        self.parts: Dict[str, Dict[str, str]] = {}
         self._shared = shared
         self._missed_key: Optional[str] = None
         self._needs_workers = False
@@ -81,23 +80,28 @@ class _Server:
 
     def begin_compile(self) -> Optional[str]:
         """Start Inductor's workers, and return the key that has just missed."""
-        self._needs_workers = True
-        sys.modules[_WORKERS].AsyncCompile.warm_pool()
+        self._start_workers()
         key, self._missed_key = self._missed_key, None
         return key
+
+    def _start_workers(self) -> None:
+        workers = sys.modules[_WORKERS]
+        self._needs_workers = True
+        if hasattr(workers, "maybe_warm_pool"):  # torch 2.7 has started them already.
+            workers.maybe_warm_pool()
 
     def _if_workers_are_needed(self, original: Any, *args: Any) -> Any:
         return self._needs_workers and original(*args)
 
     def _begin_graph(self, original: Any, *args: Any, **kwargs: Any) -> Any:
         graph_identity.choose_ptxas()
-        graph_identity.graph_name()  # Dynamo's frame is gone by the time of the backward pass.
+        graph_identity.remember_name()
         return original(*args, **kwargs)
 
     def _key(self, original: Any, *args: Any, **kwargs: Any) -> Any:
         key, debug_lines = graph_identity.key_without_cxx(original, *args, **kwargs)
-        if pack.mode() not in ("", "on"):
-            self.debug_lines[key] = debug_lines
+        if pack.is_loud():
+            self.parts[key] = graph_identity.parts_of(debug_lines, args[1])
         return key, debug_lines
 
     def _remote_caches(self, key: str) -> Iterator[Any]:
@@ -106,21 +110,22 @@ class _Server:
                 yield {key: {"data": base64.b64encode(content)}}
 
     def _find_trace(self, original: Any, *args: Any, **kwargs: Any) -> Any:
-        given = inspect.signature(original).bind(*args, **kwargs).arguments
+        given = imports.by_name(original, args, kwargs)
         for remote in self._remote_caches(given["key"]):
             with _traces_from(remote):
                 found = original(**{**given, "local": False, "remote": True})
             if found is not None:
                 return found
-        if pack.mode() not in ("", "on"):
+        self._start_workers()
+        if pack.is_loud():
             reasons = _reasons(self._shared, given["key"])
             pack.say("no pack spares the tracing of %s (%s)" % (graph_identity.graph_name(), reasons))
         return original(**given)
 
     def _find_code(self, original: Any, *args: Any, **kwargs: Any) -> Any:
-        given = inspect.signature(original).bind(*args, **kwargs).arguments
+        given = imports.by_name(original, args, kwargs)
         for remote in self._remote_caches(given["key"]):
-            graph, details = original(**{**given, "local": False, "remote_cache": remote})
+            graph, details = _load(original, {**given, "local": False, "remote_cache": remote})
             if graph is not None:
                 return graph, details
         graph, details = original(**given)
@@ -129,6 +134,17 @@ class _Server:
         else:
             _report_miss(self._shared, given["key"], graph.fx_kwargs.get("is_backward", False))
         return graph, details
+
+
+def _load(look_up: Any, arguments: Dict[str, Any]) -> Any:
+    try:
+        return look_up(**arguments)
+    except Exception as error:  # Inductor can always compile.
+        if pack.mode() == "strict":
+            raise
+        pack.say("a packed graph could not be loaded: %r" % error)
+        sys.modules[_WORKERS].CompiledTritonKernels.cache_clear()
+        return None, {}
 
 
 @contextmanager

@@ -23,9 +23,14 @@ def mode() -> str:
     return os.environ.get(VARIABLE, "").strip().lower()
 
 
+def is_loud() -> bool:
+    """Whether misses are reported. A misspelt mode is as loud as `log`."""
+    return mode() not in ("", "on", "off")
+
+
 def say(text: str) -> None:
-    """Print a line, unless packs are to work in silence. A misspelt mode is as loud as `log`."""
-    if mode() not in ("", "on", "off"):
+    """Print a line, unless packs are to work in silence."""
+    if is_loud():
         sys.stderr.write("tritonpack: %s\n" % text)
 
 

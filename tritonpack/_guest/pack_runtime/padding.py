@@ -8,9 +8,10 @@ import functools
 import importlib
 import sys
 from types import SimpleNamespace
-from typing import Any, Dict, List, NamedTuple, Sequence, Tuple
+from typing import Any, List, NamedTuple, Sequence, Tuple
 
-from . import constants
+from . import constants, identity
+from .graph_identity import CODE_CACHE
 
 # An operator's name and its (args, kwargs). Each tensor is there as `layout_of` gives it.
 Call = Tuple[str, Any]
@@ -20,8 +21,6 @@ _WORTH_PADDING = 1.1
 # A guess that is slower by no more than this share is as good.
 _AS_GOOD = 1.02
 _WARM_UP_MILLISECONDS = 5
-
-_verdicts: Dict[str, bool] = {}
 
 
 class Guess(NamedTuple):
@@ -41,14 +40,22 @@ def layout_of(tensor: Any) -> SimpleNamespace:
 
 def is_good(guess: Guess) -> bool:
     """Whether this GPU would choose the same, or would gain at most 2% of this matmul's time by choosing otherwise."""
-    if repr(guess) not in _verdicts:
-        with constants.plain_torch():
-            plain, padded = _milliseconds(guess.plain), _milliseconds(guess.padded)
-        if guess.is_padded:
-            _verdicts[repr(guess)] = padded <= plain * _AS_GOOD
-        else:
-            _verdicts[repr(guess)] = plain <= padded * _WORTH_PADDING
-    return _verdicts[repr(guess)]
+    # Inductor keeps its own decisions there too, for this GPU model, so that every start gets the same.
+    verdicts = sys.modules[CODE_CACHE].LocalCache()
+    key = "pack " + identity.digest(guess)
+    verdict = verdicts.lookup(key)
+    if verdict is None:
+        verdict = _measure(guess)
+        verdicts.set_value(key, value=verdict)
+    return bool(verdict)
+
+
+def _measure(guess: Guess) -> bool:
+    with constants.plain_torch():
+        plain, padded = _milliseconds(guess.plain), _milliseconds(guess.padded)
+    if guess.is_padded:
+        return padded <= plain * _AS_GOOD
+    return plain <= padded * _WORTH_PADDING
 
 
 def _milliseconds(calls: Sequence[Call]) -> float:

@@ -55,7 +55,7 @@ class _Cache:
         if files == {}:
             self._was_to_fail = True
             return None  # Not a miss. The compile is known to fail, and an autotuner has to see that.
-        if self._explainers and pack.mode() not in ("", "on"):
+        if self._explainers and pack.is_loud():
             _report_miss(filename, "; ".join(explain(self._key) for explain in self._explainers))
         group: Optional[Dict[str, str]] = self._next().get_group(filename)
         return group

@@ -3,12 +3,12 @@
 from contextlib import contextmanager
 from typing import Any, Dict, Iterator, List, Optional
 
+from ..pack_runtime import graph_identity
 from ..pack_runtime.constants import Step
 
 # The attribute in which a rehearsal keeps what it reports of one of Inductor's kernels.
 VARIANT_FACTS = "_tritonpack_call"
-# The attribute of Dynamo's context that has the compile of its trace.
-TRACE = "_tritonpack_trace"
+_TRACE = "_tritonpack_trace"
 
 
 class Compile:
@@ -22,6 +22,8 @@ class Compile:
     def __init__(self, name: str, trace: Optional["Compile"] = None) -> None:
         self.name = name
         self.trace = trace
+        self.has_begun = trace is not None  # A trace exists from Dynamo's start, for its constants.
+        self.foreign_code: Optional[str] = None
         self.was_timed = False
         self.has_read_unknown = False
         self.steps: Dict[str, Step] = {}
@@ -33,6 +35,15 @@ class Compile:
 
 # Those of all threads, since Inductor uses several for one compile.
 under_way: List[Compile] = []
+
+
+def trace_of_this_frame() -> Compile:
+    """The trace of the frame that Dynamo is compiling."""
+    notes = graph_identity.notes_on_frame()
+    if _TRACE not in notes:
+        notes[_TRACE] = Compile("the tracing of " + graph_identity.graph_name())
+    trace: Compile = notes[_TRACE]
+    return trace
 
 
 @contextmanager

@@ -5,17 +5,20 @@ loads is launched at least once, to be timed or to be used.
 """
 
 import functools
+import re
 import subprocess
 from contextlib import suppress
 from typing import Any, Callable
 
 from ..pack_runtime import imports
-from . import compiles, flex_attention, origins, pad_guesses, unhandled_errors
+from ..pack_runtime.graph_identity import COMPILER
+from . import compiles, events, flex_attention, origins, pad_guesses, unhandled_errors
 from .launches import Call, Facts, Launches
 from .stack import location
 
 _MILLISECONDS = 1.0
 _SECONDS_TO_END = 5
+_MISSED_GRAPH = re.compile(r"no pack has the graph .*")
 _CALL = compiles.VARIANT_FACTS
 
 
@@ -25,6 +28,7 @@ def follow(launches: Callable[[], Launches], cuda: Any) -> None:
     imports.after("torch._inductor.runtime.benchmarking", lambda module: _replace_benchmarks(module, cuda))
     imports.around("torch._inductor.compile_worker.subproc_pool", "SubprocPool.shutdown", _end_workers)
     imports.around("torch._inductor.remote_cache", "RedisRemoteCacheBackend._put", _keep_to_itself)
+    imports.around(COMPILER, "_compile_fx_inner", _report_missed_graph)
     origins.follow()
 
 
@@ -132,6 +136,17 @@ def _file_of(tuner: Any) -> str:
 def _is_candidate(tuner: Any) -> bool:
     """Whether max-autotune is only trying a kernel out. One that a graph uses has a number in its name."""
     return tuner.heuristic_type.name != "USER_AUTOTUNE" and not tuner.fn.__name__.rpartition("_")[2].isdecimal()
+
+
+def _report_missed_graph(original: Any, *args: Any, **kwargs: Any) -> Any:
+    """Under `strict` a pack raises an error, which the program may hide by running eagerly."""
+    try:
+        return original(*args, **kwargs)
+    except Exception as error:
+        missed = _MISSED_GRAPH.search(str(error))
+        if missed:
+            events.emit("missed", text=missed.group())
+        raise
 
 
 def _keep_to_itself(original: Any, *args: Any) -> None:

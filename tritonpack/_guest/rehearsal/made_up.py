@@ -63,6 +63,8 @@ def _on_read(address: int) -> None:
 
 
 def _read(compile_: Compile, steps: Optional[Steps]) -> None:
+    if not compile_.has_begun:
+        return  # What Dynamo reads is in its graph, and so in the key.
     if steps is None:
         compile_.has_read_unknown = True
     else:
@@ -70,10 +72,9 @@ def _read(compile_: Compile, steps: Optional[Steps]) -> None:
 
 
 def _on_operator(operator: Any, args: Sequence[Any], kwargs: Arguments, run: Callable[[], Any]) -> Any:
-    # torch copies a backward pass's constants before it hands them to Inductor.
-    trace = getattr(torch._guards.CompileContext.try_get(), compiles.TRACE, None)
-    if trace is not None and not compiles.under_way:
-        with compiles.during(trace):
+    # Dynamo makes a graph's constants, and torch copies those of a backward pass, before Inductor is called.
+    if not compiles.under_way and torch._guards.CompileContext.try_get() is not None:
+        with compiles.during(compiles.trace_of_this_frame()):
             return _on_operator(operator, args, kwargs, run)
     if not compiles.under_way or _thread.is_in_operator:
         return run()

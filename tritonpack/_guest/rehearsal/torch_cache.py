@@ -4,7 +4,6 @@ import copyreg
 import dataclasses
 import functools
 import hashlib
-import inspect
 import io
 import os
 import pickle
@@ -15,18 +14,19 @@ from typing import Any, Callable, Dict, NamedTuple, Optional, Set, Tuple
 from ..common.job import RehearsalJob
 from ..pack_runtime import constants, graph_identity, identity, imports
 from ..pack_runtime.graph_identity import AUTOTUNERS, CODE_CACHE, COMPILER, TRACE_CACHE
-from . import compiles, events, source_text, triton_hooks
+from . import compiles, events, foreign_code, source_text, triton_hooks
 from .cache import write_atomically
 from .compiles import Compile
 
 _WAS_TUNED = "_tritonpack_tuned"
 _CPP_FOR_THIS_CPU = re.compile(rb"at::vec::|#pragma omp")
 
-_TIMED = "Inductor chose its code by timing, as it does for max-autotune"
+_TIMED = "Inductor chose its code by timing, as it does for max-autotune and benchmark_combo_kernel"
 _UNKNOWN = "its compile read a value from the simulated GPU that cannot be checked"
 _OWN_SOURCE = "its code quotes the program's source, as it does a Triton kernel of the program's own"
 _OWN_CPU = "it has C++ code that was made for this machine's CPU or folders"
 _NOT_CACHED = "torch does not cache it, or its caches are turned off"
+_NOT_SAVED = "torch did not save it, as it does not if the backward pass never runs"
 _OTHER_COMPILER = "the program has changed Triton's compiler"
 
 
@@ -52,6 +52,7 @@ class _Recorder:
         self._code: Optional[Compile] = None
         self._keyed: Dict[str, _Keyed] = {}
         self._saved: Set[str] = set()
+        self._last_trace = ""
 
     def attach(self) -> None:
         hook = functools.partial(imports.around, on_missing=self._give_up)
@@ -73,22 +74,33 @@ class _Recorder:
 
     def _trace(self, original: Any, *args: Any, **kwargs: Any) -> Any:
         graph_identity.choose_ptxas()
-        with compiles.during(_trace_of_this_frame()):
-            return original(*args, **kwargs)
+        trace = compiles.trace_of_this_frame()
+        trace.has_begun = True
+        graph, inputs, *_ = imports.by_name(original, args, kwargs).values()
+        trace.foreign_code = trace.foreign_code or foreign_code.in_trace(graph, inputs)
+        self._last_trace = ""
+        with compiles.during(trace):
+            compiled = original(*args, **kwargs)
+        if self._last_trace not in self._saved:  # torch saves it after its backward pass, if ever.
+            self._emit(self._last_trace, _Keyed(trace, {}), guards=None, left_out=_NOT_SAVED)
+        return compiled
 
-    def _compile(self, original: Any, *args: Any, **kwargs: Any) -> Any:
+    def _compile(self, original: Any, graph: Any, *args: Any, **kwargs: Any) -> Any:
         """Inductor's work on one graph. A backward pass comes here long after it was traced."""
         outer = self._code
-        trace = _trace_of_this_frame()
+        trace = compiles.trace_of_this_frame()
+        trace.has_begun = True
         code = self._code = Compile(graph_identity.graph_name(kwargs.get("is_backward", False)), trace)
+        code.foreign_code = foreign_code.in_code(graph)
+        trace.foreign_code = trace.foreign_code or code.foreign_code
         try:
             with compiles.during(trace, code):
-                graph = original(*args, **kwargs)
+                compiled = original(graph, *args, **kwargs)
         finally:
             self._code = outer
         if code.is_unsaved:
             self._emit("", _Keyed(code, {}), left_out=_NOT_CACHED)
-        return graph
+        return compiled
 
     def _generate(self, original: Any, *args: Any, **kwargs: Any) -> Any:
         if self._code is not None:
@@ -97,19 +109,21 @@ class _Recorder:
         return original(*args, **kwargs)
 
     def _key(self, is_trace: bool, original: Any, *args: Any, **kwargs: Any) -> Any:
-        owner = _trace_of_this_frame() if is_trace or self._code is None else self._code
+        owner = compiles.trace_of_this_frame() if is_trace or self._code is None else self._code
         owner.is_making_key = True
         try:
             key, debug_lines = graph_identity.key_without_cxx(original, *args, **kwargs)
         finally:
             owner.is_making_key = False
         if owner in compiles.under_way:
-            self._keyed[key] = _Keyed(owner, graph_identity.parts_of(debug_lines))
+            self._keyed[key] = _Keyed(owner, graph_identity.parts_of(debug_lines, args[1]))
+        if is_trace:
+            self._last_trace = key
         return key, debug_lines
 
     def _look_up(self, original: Any, *args: Any, **kwargs: Any) -> Any:
         """A graph from a cache that the program keeps for itself would not be compiled, and so not be packed."""
-        given = inspect.signature(original).bind(*args, **kwargs).arguments
+        given = imports.by_name(original, args, kwargs)
         if compiles.under_way and given["key"] not in self._saved:
             given.update((name, None) for name in ("local", "remote", "remote_cache") if name in given)
         return original(**given)
@@ -127,20 +141,21 @@ class _Recorder:
                 raise
 
     def _save(self, key: str, keyed: _Keyed, content: bytes) -> None:
-        left_out = _what_was_made_up(keyed.compile)
+        left_out = _what_the_key_lacks(keyed.compile)
         checks = {"steps": list(keyed.compile.steps.values()), "guesses": list(keyed.compile.guesses.values())}
         guards, content = _portable(content)  # This copies constants to the GPU and back, which adds steps.
-        conditions = graph_identity.conditions()
+        device = int(keyed.parts[graph_identity.DEVICE])
+        conditions = graph_identity.conditions(device)
         left_out = left_out or _fault_of(content, conditions)
         if left_out:
             self._emit(key, keyed, guards, left_out=left_out)
             return
-        entry = pickle.dumps({"content": content, "conditions": conditions, **checks})
+        entry = pickle.dumps({"content": content, "device": device, "conditions": conditions, **checks})
         path = os.path.join(self._job["scratch"], hashlib.sha256(entry).hexdigest())
         write_atomically(path, entry)
         self._emit(key, keyed, guards, path=path)
 
-    def _emit(self, key: str, keyed: _Keyed, guards: str = "", path: str = "", left_out: str = "") -> None:
+    def _emit(self, key: str, keyed: _Keyed, guards: Optional[str] = "", path: str = "", left_out: str = "") -> None:
         if not self._is_understood:
             return
         if "libcuda" not in self._job:  # The GPU is real.
@@ -150,19 +165,15 @@ class _Recorder:
         events.emit("graph", key=key, guards=guards, path=path, left_out=left_out, torch=torch, **facts)
 
 
-def _trace_of_this_frame() -> Compile:
-    new = Compile("the tracing of " + graph_identity.graph_name())
-    trace: Compile = graph_identity.notes_on_frame().setdefault(compiles.TRACE, new)
-    return trace
-
-
 def _mark_as_tuned(original: Any, tuner: Any, *args: Any, **kwargs: Any) -> Any:
     setattr(tuner, _WAS_TUNED, True)
     return original(tuner, *args, **kwargs)
 
 
-def _what_was_made_up(compile_: Compile) -> Optional[str]:
-    """Code whose trace was timed may stay: the GPU traces again, and finds the code if it has chosen the same."""
+def _what_the_key_lacks(compile_: Compile) -> Optional[str]:
+    """Code may stay if only its trace was timed or ran other code: it is found only if a new trace ends the same."""
+    if compile_.foreign_code:
+        return "it runs Python code that torch's key does not cover, for %s" % compile_.foreign_code
     if compile_.was_timed:
         return _TIMED
     for each in filter(None, (compile_, compile_.trace)):
@@ -185,17 +196,23 @@ def _fault_of(content: bytes, conditions: Dict[str, str]) -> Optional[str]:
 
 
 def _portable(content: bytes) -> Tuple[str, bytes]:
-    """An entry's guards on shapes, and the entry with nothing in its kernels that holds only for this run."""
+    """An entry's guards on shapes, and the entry with nothing in it that holds only for this run."""
     entry = pickle.loads(content)
     file = io.BytesIO()
     pickler = pickle.Pickler(file)
     bundle = getattr(sys.modules["torch._inductor.triton_bundler"], "TritonBundle", None)  # From torch 2.8.
-    reducers: Dict[Any, Callable[[Any], Any]] = {bundle: _reduce_bundle}
+    graph = sys.modules["torch._inductor.output_code"].CompiledFxGraph
+    reducers: Dict[Any, Callable[[Any], Any]] = {bundle: _reduce_bundle, graph: _reduce_graph}
     pickler.dispatch_table = {**copyreg.dispatch_table, **reducers}
-    if bundle is None and hasattr(entry, "_triton_bundle"):
-        entry._triton_bundle = None
     pickler.dump(entry)
     return getattr(entry, "guards_expr", None) or "", file.getvalue()
+
+
+def _reduce_graph(graph: Any) -> Any:
+    graph.runnable_graph_str = ""  # This script for torch's logs has the values of environment variables.
+    if isinstance(graph._triton_bundle, list):  # In torch 2.7 it has only files, which the variants replace.
+        graph._triton_bundle = None
+    return graph.__reduce_ex__(pickle.DEFAULT_PROTOCOL)
 
 
 def _reduce_bundle(bundle: Any) -> Any:

@@ -161,6 +161,8 @@ def _gpus(runs: Sequence[GpuRun], compiled: set[str], measured_on: str) -> list[
 def _graphs(runs: Sequence[GpuRun]) -> list[events.Graph]:
     """Each graph once, though several rounds or processes may have saved it. One that was packed stands."""
     graphs = sorted(_of_kind(events.Graph, runs), key=lambda graph: not graph.left_out)
+    saved = {graph.key for graph in graphs if graph.key and graph.guards is not None}
+    graphs = [graph for graph in graphs if graph.guards is not None or graph.key not in saved]
     return list({(graph.key or graph.name, graph.guards): graph for graph in graphs}.values())
 
 

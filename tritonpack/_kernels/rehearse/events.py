@@ -102,6 +102,12 @@ class Uncaught(_Event):
     reason: str
 
 
+class Missed(_Event):
+    """Under TRITONPACK_PACKS=strict, no pack has one of torch.compile's graphs."""
+
+    text: str
+
+
 class Test(_Event):
     """A test has run. It ended `ahead` of the compiler, or at a `kernel`'s error, or by itself."""
 
@@ -150,10 +156,11 @@ class Graph(_Event):
     """torch has saved a graph's code or its trace. The entry for a pack is at `path`, unless it was `left_out`.
 
     `parts` are the hashes of what went into its `key`. Entries of one key differ in their `guards` on shapes.
+    A trace that torch has not saved so far has no guards, and any other event for its key replaces it.
     """
 
     key: str
-    guards: str
+    guards: str | None
     name: str
     is_trace: bool
     parts: dict[str, str]
@@ -163,7 +170,7 @@ class Graph(_Event):
 
 
 ForPack = Request | GpuModel | Choice | Timing | Graph
-OfProcess = Python | Environment | Triton | UnsuitableTorch | Note | Busy | Ahead | Uncaught
+OfProcess = Python | Environment | Triton | UnsuitableTorch | Note | Busy | Ahead | Uncaught | Missed
 Event = OfProcess | Origin | Compiling | Compiled | Launch | Unhandled | Test | ForPack
 
 

@@ -43,6 +43,7 @@ class Findings:
         self.variants: dict[str, Variant] = {}
         self.tests: dict[str, events.Test] = {}
         self.notes: list[str] = []
+        self.missed_graph = ""
         self.variables: set[tuple[str, str]] = set()
         self.for_pack: list[events.ForPack] = []
         self.compiled: set[str] = set()
@@ -92,6 +93,8 @@ class Findings:
                 self.round.child_went_ahead |= not event.in_test
             case events.Uncaught():
                 self.round.uncaught = event.reason
+            case events.Missed():
+                self.missed_graph = self.missed_graph or event.text
 
     def _add_launch(self, launch: events.Launch) -> None:
         self.round.last_launch = launch

@@ -31,6 +31,7 @@ _ASSERTION_HINT = (
     "Kernels compute nothing in a rehearsal. If the assertion compares their results, "
     "write it with torch.testing.assert_close, which is let pass."
 )
+_MISSED_HINT = "Make the pack again with this command. If it leaves that graph out, use TRITONPACK_PACKS=log."
 _IMPORT_HINT = "If that module is in another environment, activate that one, or name it with --python."
 _NO_TESTS_HINT = "Check the tests' paths and -k: pytest ran no test."
 _BROKEN_TESTS_HINT = "Fix the tests that broke, which are listed below."
@@ -108,6 +109,8 @@ def run_of(findings: Findings, exit_status: ExitStatus, gpu: str, triton: str, l
     tail = output_tail(log)
     errors = errors_in(tail)
     has_kernels = bool(findings.variants) or any(isinstance(event, Request) for event in findings.for_pack)
+    if findings.missed_graph:
+        return replace(run, problem=findings.missed_graph, hint=_MISSED_HINT)
     if not has_kernels:
         _require_tools([tail, *(test.reason for test in run.broken_tests)], log)
     if exit_status.code is None:
