@@ -88,8 +88,8 @@ def index(locked_world, tmp_path, monkeypatch):
 def gpu(tmp_path, monkeypatch):
     """Call it to give this machine a fake GPU and driver."""
 
-    def install(capability=80, driver="535.104.05", cuda=None):
-        folder = binaries.install_driver(tmp_path / "driver", capability, driver, cuda)
+    def install(capability=80, driver="535.104.05", cuda=None, name="Fake GPU"):
+        folder = binaries.install_driver(tmp_path / "driver", capability, driver, cuda, name)
         monkeypatch.setenv(
             "LD_LIBRARY_PATH", os.pathsep.join([str(folder), *os.environ.get("LD_LIBRARY_PATH", "").split()])
         )

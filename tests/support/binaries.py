@@ -86,7 +86,7 @@ def header(line="12.8"):
     return f"#ifndef CUDA_H\n#define CUDA_VERSION {major * 1000 + minor * 10}\n{tensor_map}#endif\n".encode()
 
 
-def install_driver(folder, capability, version, cuda=None):
+def install_driver(folder, capability, version, cuda=None, model="Fake GPU"):
     """A driver with one GPU, whose memory is the host's. Returns the folder for LD_LIBRARY_PATH.
 
     With no `version` it has no NVML, and with `cuda` its libcuda is another driver's.
@@ -94,6 +94,6 @@ def install_driver(folder, capability, version, cuda=None):
     folder.mkdir(exist_ok=True)
     cuda = cuda or next(cuda for oldest, cuda in (("580", 13000), ("525", 12020), ("", 11040)) if version >= oldest)
     for name in ("libcuda.so.1", "libnvidia-ml.so.1")[: 2 if version else 1]:
-        source = _LIBCUDA % (*divmod(capability, 10), cuda, version)
+        source = _LIBCUDA.replace("Fake GPU", model) % (*divmod(capability, 10), cuda, version)
         (folder / name).write_bytes(library(f"-Wl,-soname,{name}", source=source))
     return folder

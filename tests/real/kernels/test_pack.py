@@ -268,6 +268,26 @@ def test_a_variant_that_cannot_compile_is_no_miss():
     assert serve(code, TRITONPACK_PACKS="strict")["compiled"] == ["bad_assembly"]
 
 
+def test_a_compile_that_was_packed_unfinished_is_a_miss():
+    (sums,) = install(pack("fill[(1,)](X, 16)")).glob("variants/*/sums")
+    sums.write_text(json.dumps({**json.loads(sums.read_text()), "files": {}}))
+    assert "its compile had not ended" in attempt("fill[(1,)](X, 16)", TRITONPACK_PACKS="strict").stderr
+
+
+def test_a_strict_rehearsal_fails_if_python_starts_no_pack(monkeypatch):
+    install(pack("fill[(1,)](X, 16)")).with_suffix(".pth").unlink()
+    monkeypatch.setenv("TRITONPACK_PACKS", "strict")
+    command = ("python", "-c", "from library import *; fill[(1,)](X, 16)")
+    assert "started no pack" in run("rehearse", "--gpu", "RTX 4090", "--python", "env", "--", *command, expect=1).out
+
+
+def test_on_the_gpu_a_rehearsal_has_compiled_every_kernel_first(gpu, monkeypatch):
+    monkeypatch.setenv("TRITONPACK_CACHE_DIR", str(Path("empty").absolute()))
+    gpu(capability=89, name="NVIDIA GeForce RTX 4090")
+    report = pack_on_gpu()
+    assert (report["pack"]["variants"], report["rehearsal"]["runs"][0]["compiled"]) == (4, 0)
+
+
 def test_a_failed_rehearsal_makes_no_wheel():
     report = pack("multiply(6)", expect=1)
     assert (report["path"], report["rehearsal"]["variants"][0]["status"]) == (None, "fail")

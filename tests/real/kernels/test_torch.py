@@ -214,10 +214,12 @@ def test_a_test_goes_on_past_an_assertion_on_unwritten_values(torch):
 
 
 @only_recorded
-def test_expandable_segments_visible_devices_and_data_parallel(torch, monkeypatch):
+def test_expandable_segments_visible_devices_data_parallel_and_a_remote_cache(torch, monkeypatch):
     monkeypatch.setenv("PYTORCH_CUDA_ALLOC_CONF", "expandable_segments:True")
     code = """
-import json, os
+import json, os, types
+from torch._inductor.remote_cache import RedisRemoteCacheBackend
+RedisRemoteCacheBackend._put(types.SimpleNamespace(_redis="no server, so that a write would fail"), "key", b"")
 os.environ["CUDA_VISIBLE_DEVICES"] = "2,1"
 ones = torch.ones(1 << 22, device="cuda:1")
 with torch.cuda.device(1):

@@ -107,6 +107,12 @@ def test_a_miss_says_in_what_the_graph_differs(torch, monkeypatch):
     assert "differs in Triton's settings" in server.miss("TRITON_F32_DEFAULT=ieee layer")
     assert "aten.exp.default gives another constant" in server.attempt("lie layer").stderr
 
+    record = server.folder / "pack.json"
+    made = record.read_text()
+    record.write_text(made.replace('"torch": "2.11.0', '"torch": "2.10.0'))
+    assert "it is for torch 2.10.0" in server.miss("wave")
+    record.write_text(made)
+
     for entry in server.folder.glob("torch/f*/*"):
         entry.write_bytes(entry.read_bytes()[:-1])
     done = server.run("layer", packs="log")

@@ -18,7 +18,8 @@ with open(sys.argv[1]) as file:
 if "USE_PYTORCH_KERNEL_CACHE" not in os.environ:  # `pack --on-gpu` rehearses first, with a driver of its own.
     SimulatedDriver(job)
     os.environ["TRITON_LIBCUDA_PATH"] = os.path.dirname(job["libcuda"])
-stubs.install(["torch", "setuptools", "filelock"])
+    stubs.install(["torch"])
+stubs.install(["setuptools", "filelock"])
 
 import triton.testing  # noqa: E402
 from triton.compiler import ASTSource  # noqa: E402

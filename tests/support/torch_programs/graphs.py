@@ -83,7 +83,9 @@ def lie():
 STEPS = {
     "layer": lambda: torch.compile(layer)(ones(ROWS, 64), ones(64, 64, requires_grad=True)).sum().backward(),
     "wave": lambda: torch.compile(wave)(ones(1 << 16)),
-    "wave_again": lambda: torch.compile(wave_again)(ones(1 << 16), ones(8, 8)),
+    "wave_again": lambda: torch.compile(wave_again, options={"triton.autotune_at_compile_time": True})(
+        ones(1 << 16), ones(8, 8)
+    ),
     "padded": lambda: torch.compile(padded)(ones(2048, 2047).half(), ones(2047, 2048).half()),
     "tuned": lambda: torch.compile(tuned, options={"max_autotune": True, "test_configs.max_mm_configs": 1})(
         ones(64, 64)

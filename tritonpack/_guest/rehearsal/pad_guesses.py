@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from typing import Any, Iterator, List, Optional, Sequence
 
 from ..cuda.work import Work
-from ..pack_runtime import imports, padding
+from ..pack_runtime import identity, imports, padding
 from ..pack_runtime.graph_identity import CODE_CACHE
 from . import compiles
 
@@ -35,11 +35,11 @@ def watch(work: Work) -> None:
 @contextmanager
 def timing() -> Iterator[None]:
     """Inductor is timing a function."""
-    if _decision.timed is None:
-        compiles.on_timing()
-    else:
+    if _decision.timed is not None:
         _decision.timed.append([])
         _decision.is_timing = True
+    elif identity.locals_of("bench", "self", "launcher") is None:  # A kernel's configuration is no part of the code.
+        compiles.on_timing()
     try:
         yield
     finally:

@@ -217,7 +217,8 @@ def _reduce_graph(graph: Any) -> Any:
 
 def _reduce_bundle(bundle: Any) -> Any:
     """Keep the kernels that Inductor launches by itself, and their cubins. It finds all others among the variants."""
-    kept = [each for each in bundle.static_autotuners if _has_every_configuration(each.kernel)]
+    hashes = {kernel.kernel_hash for kernel in bundle.kernel_artifacts}
+    kept = [each for each in bundle.static_autotuners if _has_every_configuration(each.kernel, hashes)]
     for tuner in (each.kernel for each in kept):
         tuner.filename = tuner.filename and os.path.join(*tuner.filename.split(os.sep)[-2:])
         tuner.save_cache_hook = None
@@ -230,7 +231,9 @@ def _reduce_bundle(bundle: Any) -> Any:
     return type(bundle), (cubins, kept)
 
 
-def _has_every_configuration(tuner: Any) -> bool:
-    """False for a kernel that an earlier graph has used, and that has kept only the configuration chosen there."""
+def _has_every_configuration(tuner: Any, hashes: Set[str]) -> bool:
+    """False for a kernel that has been tuned, and has kept only the chosen configuration or only its cubin."""
     was_recalled = (tuner.autotune_cache_info or {}).get("autotune_cache_state") == "hit"
-    return not was_recalled and not hasattr(tuner, _WAS_TUNED)
+    folder_of = sys.modules[AUTOTUNERS].triton_hash_to_path_key
+    has_cubins = all(folder_of(result.kernel.hash) in hashes for result in tuner.compile_results)
+    return has_cubins and not was_recalled and not hasattr(tuner, _WAS_TUNED)
