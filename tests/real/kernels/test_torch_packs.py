@@ -12,7 +12,7 @@ from tritonpack._resources import PACKAGE
 
 from ...support.cli import run
 from ...support.simulators import job_of
-from ...support.torches import OLDEST, PROGRAMS, only_recorded
+from ...support.torches import NEWEST, OLDEST, PROGRAMS, only_recorded
 from ...support.wheels import read_all
 from ...support.workflow import PROJECT
 
@@ -74,8 +74,8 @@ def with_bytecode(monkeypatch):
 
 def test_a_pack_made_with_no_gpu_spares_every_graph_and_holds_no_choice(torch, monkeypatch):
     monkeypatch.setenv("TORCH_INDEX_NOTE", "Trade secret of the builder")
-    report = pack(torch, "layer wave wave_again padded")
-    assert ([gpu["graphs"] for gpu in report["pack"]["gpus"]], left_out(report)) == ([5], {})
+    report = pack(torch, "layer wave wave_again padded bfloat16 any_size")
+    assert ([gpu["graphs"] for gpu in report["pack"]["gpus"]], left_out(report)) == ([7], {})
     assert not [name for name, data in read_all(report["path"]).items() if b"Trade secret" in data]
     assert (report["pack"]["measured_on"], report["pack"]["timings"]) == (None, 0)
     run("verify", report["path"], "--require-gpu", "H100", expect=0)
@@ -85,8 +85,10 @@ def test_a_pack_made_with_no_gpu_spares_every_graph_and_holds_no_choice(torch, m
     assert server.run("wave_again")["timed"] == 2
 
     # The rehearsal has padded this matmul. The GPU times it both ways.
-    assert server.run("padded")["autograd_cache_hit"] == 1
-    assert "this GPU is faster with other matmuls padded" in server.attempt("padded", SLOWING="1").stderr
+    assert server.run("padded bfloat16 any_size", ROWS="77")["autograd_cache_hit"] == 3
+    said = server.run("padded float16", packs="log", SLOWING="1")["said"]
+    assert "this GPU is faster with other matmuls padded" in said
+    assert ("it differs in autocast's type" in said) == (torch.release != NEWEST)  # Only its own key covers that.
 
     done = server.run("layer", CXX="/usr/bin/g++")
     assert (done["autograd_cache_hit"], done["fxgraph_cache_hit"], done.get("fxgraph_cache_miss")) == (1, 2, None)
@@ -123,7 +125,8 @@ def test_a_miss_says_in_what_the_graph_differs(torch, monkeypatch):
 
     monkeypatch.setenv("TRITONPACK_PACKS", "strict")
     command = (server.python, torch.folder / "graphs.py", "forgiving", "layer")
-    assert "no pack has the graph" in run("rehearse", "--gpu", "H100", "--", *command, expect=1).out
+    said = run("rehearse", "--gpu", "H100", "--", *command, expect=1).out
+    assert f"no pack has the graph of {LAYER}" in said and said.endswith("no pack has one of its graphs on H100.\n")
 
 
 @only_recorded

@@ -49,6 +49,14 @@ def on_cpu(x):
     return x.sin().cuda()
 
 
+def square(x):
+    return x @ x
+
+
+def any_size(x):
+    return torch.arange(x.shape[0] + 1, device="cuda")
+
+
 def custom(x):
     return torch.ops.own.scaled(x)
 
@@ -75,6 +83,11 @@ def call_custom_operator():
     torch.compile(custom)(ones(8))
 
 
+def multiply_under_autocast(dtype):
+    with torch.autocast("cuda", dtype):
+        assert torch.compile(square)(ones(8, 8)).dtype == dtype
+
+
 def lie():
     values = next(module for name, module in sys.modules.items() if name.endswith("guest.operators.values"))
     values._OWN["exp"] = lambda given: given["self"].exp() + 1
@@ -95,6 +108,9 @@ STEPS = {
     "on_cpu": lambda: torch.compile(on_cpu)(torch.ones(64)),
     "uncached": lambda: torch.compile(wave, options={"fx_graph_cache": False})(ones(3)),
     "overridden": fold_with_an_overridden_operator,
+    "float16": lambda: multiply_under_autocast(torch.float16),
+    "bfloat16": lambda: multiply_under_autocast(torch.bfloat16),
+    "any_size": lambda: torch.compile(any_size, dynamic=True)(ones(ROWS)),
     "custom": call_custom_operator,
     "no_backward": lambda: torch.compile(no_backward)(ones(8, requires_grad=True)),
     "forgiving": lambda: setattr(torch._dynamo.config, "suppress_errors", True),

@@ -22,6 +22,7 @@ DEVICE = "the index of its GPU"
 _DEFAULT_CXX = (None, "g++")
 _PART = re.compile(r"\[(\w+)\] (.+?): ")
 _WARP_SIZE = 32
+_ATTENTION_BACKENDS = ("flash", "mem_efficient", "math", "cudnn")
 _NAME = "_triton_pack_name"
 
 _notes_outside_dynamo: Dict[str, Any] = {}
@@ -65,6 +66,20 @@ def conditions(index: int) -> Dict[str, str]:
         "ptxas": identity.digest(backend.hash()),
         "libdevice": identity.digest(options.hash()),
         "the GPU's properties": identity.digest(properties._replace(index=None)),
+        "torch.backends.cudnn.enabled": identity.digest(sys.modules["torch"].backends.cudnn.enabled),
+    }
+
+
+def trace_conditions() -> Dict[str, str]:
+    """Digests of the settings that decide what is traced, and that torch's key leaves out."""
+    torch = sys.modules["torch"]
+    autocast = [(torch.is_autocast_enabled(kind), torch.get_autocast_dtype(kind)) for kind in ("cuda", "cpu")]
+    attention = [getattr(torch.backends.cuda, "%s_sdp_enabled" % name)() for name in _ATTENTION_BACKENDS]
+    attention += [torch._C._get_sdp_priority_order(), torch.backends.cuda.fp16_bf16_reduction_math_sdp_allowed()]
+    return {
+        "autocast's type": identity.digest(autocast),
+        "the default type": identity.digest(torch.get_default_dtype()),
+        "the backends of attention": identity.digest(attention),
     }
 
 
@@ -79,11 +94,16 @@ def notes_on_frame() -> Dict[str, Any]:
 
 def remember_name() -> None:
     """Note which function is being compiled, since Dynamo's frame is gone by the time of its backward pass."""
-    dynamo = identity.locals_of("_compile", "code", "compile_id")
-    if dynamo is not None:
-        code = dynamo["code"]
-        where = "%s:%d" % (os.path.basename(code.co_filename), code.co_firstlineno)
-        notes_on_frame()[_NAME] = "%s (%s)" % (code.co_name, where)
+    dynamo = identity.locals_of("_compile", "code", "locals", "compile_id")
+    if dynamo is None:
+        return
+    code = dynamo["code"]
+    name = code.co_name
+    # A module is often compiled through a wrapper, whose own name says nothing.
+    module = dynamo["locals"].get("self", dynamo["locals"].get("fn"))
+    if isinstance(module, sys.modules["torch"].nn.Module):
+        name = "%s.%s" % (type(module).__name__, name)
+    notes_on_frame()[_NAME] = "%s (%s:%d)" % (name, os.path.basename(code.co_filename), code.co_firstlineno)
 
 
 def graph_name(is_backward: bool = False) -> str:

@@ -14,9 +14,11 @@ _PLAIN_WORDS = {
     "gm": "its operators",
     "system_info[device]": "the GPU model",
     "system_info[version]": "the build of Triton",
+    "disable_amp": "autocast",
+    "grad_enabled": "the mode of gradients",
     "torch_version": "torch's files",
 }
-_FOLLOWS_FROM_OTHERS = "system_info[hash]"
+_FOLLOW_FROM_OTHERS = ("system_info[hash]", "inputs_to_check")
 
 _refusals: Dict[str, str] = {}
 
@@ -51,7 +53,7 @@ def why_missed(key: Optional[str], parts: Dict[str, str]) -> str:
 
 
 def _why_unfit(entry: Dict[str, Any]) -> Optional[str]:
-    now = graph_identity.conditions(entry["device"])
+    now = {**graph_identity.conditions(entry["device"]), **graph_identity.trace_conditions()}
     for name, digest in entry["conditions"].items():
         if not digest or digest != now[name]:
             return "it differs in %s" % name
@@ -79,11 +81,13 @@ def _likely_reason(key: Optional[str], parts: Dict[str, str], record: Dict[str, 
     models = [gpu["product"] for gpu in record["gpus"]]
     if identity.gpu_model() not in models:
         return "it is for the %s, and this is the %s" % (" and the ".join(models), identity.gpu_model())
-    others = [(_differences(graph["parts"], parts), graph["name"]) for graph in graphs if _is_like(graph, key)]
+    own = [graph for graph in graphs if graph["name"].endswith(graph_identity.graph_name())]
+    others = [_differences(graph["parts"], parts) for graph in own if _is_like(graph, key)]
+    if not own:
+        return "its command never compiled this function"
     if not others or "gm" not in parts:  # From 2.16, torch names the parts of a trace's key only in its own logs.
-        return "its command compiled no such graph"
-    differences, name = min(others, key=lambda other: len(other[0]))
-    return "its nearest, of %s, differs in %s" % (name, _listing(differences))
+        return "its command compiled this function otherwise"
+    return "its nearest differs in %s" % _listing(min(others, key=len))
 
 
 def _is_like(graph: Dict[str, Any], key: str) -> bool:
@@ -93,7 +97,7 @@ def _is_like(graph: Dict[str, Any], key: str) -> bool:
 
 def _differences(packed: Dict[str, str], wanted: Dict[str, str]) -> List[str]:
     names = [name for name in {**packed, **wanted} if packed.get(name) != wanted.get(name)]
-    return [_PLAIN_WORDS.get(name, name) for name in names if name != _FOLLOWS_FROM_OTHERS]
+    return [_PLAIN_WORDS.get(name, name) for name in names if not name.startswith(_FOLLOW_FROM_OTHERS)]
 
 
 def _listing(differences: List[str]) -> str:

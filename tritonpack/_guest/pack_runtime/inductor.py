@@ -119,7 +119,7 @@ class _Server:
         self._start_workers()
         if pack.is_loud():
             reasons = _reasons(self._shared, given["key"])
-            pack.say("no pack spares the tracing of %s (%s)" % (graph_identity.graph_name(), reasons))
+            pack.say("torch traces %s again, since no pack has its trace (%s)" % (graph_identity.graph_name(), reasons))
         return original(**given)
 
     def _find_code(self, original: Any, *args: Any, **kwargs: Any) -> Any:

@@ -4,6 +4,8 @@ import sys
 from typing import Any, Iterator, Optional, Sequence
 
 _TORCHS_NAMESPACES = ("aten", "prims", "inductor", "inductor_prims", "c10d", "c10d_functional", "_c10d_functional")
+# torch lowers arithmetic on sizes to the functions of these others.
+_TORCHS_MODULES = ("torch", "sympy", "operator", "_operator", "math", "builtins")
 
 
 def in_trace(graph: Any, inputs: Sequence[Any]) -> Optional[str]:
@@ -40,4 +42,4 @@ def _is_torchs(packet: Any) -> bool:
 
 def _is_foreign(function: Any) -> bool:
     function = getattr(function, "func", function)  # It may be a partial.
-    return (getattr(function, "__module__", None) or "torch").partition(".")[0] != "torch"
+    return (getattr(function, "__module__", None) or "torch").partition(".")[0] not in _TORCHS_MODULES

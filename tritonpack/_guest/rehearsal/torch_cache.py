@@ -9,7 +9,7 @@ import os
 import pickle
 import re
 import sys
-from typing import Any, Callable, Dict, NamedTuple, Optional, Set, Tuple
+from typing import Any, Callable, Dict, Mapping, NamedTuple, Optional, Set, Tuple
 
 from ..common.job import RehearsalJob
 from ..pack_runtime import constants, graph_identity, identity, imports
@@ -27,14 +27,16 @@ _OWN_SOURCE = "its code quotes the program's source, as it does a Triton kernel 
 _OWN_CPU = "it has C++ code that was made for this machine's CPU or folders"
 _NOT_CACHED = "torch does not cache it, or its caches are turned off"
 _NOT_SAVED = "torch did not save it, as it does not if the backward pass never runs"
+_ABANDONED = "torch gave it up, as it does once to specialise a float"
 _OTHER_COMPILER = "the program has changed Triton's compiler"
 
 
 class _Keyed(NamedTuple):
-    """A compile, with the parts of its key."""
+    """A compile, with the parts of its key, and the `settings` of a trace that its key leaves out."""
 
     compile: Compile
     parts: Dict[str, str]
+    settings: Mapping[str, str] = {}
 
 
 def record(job: RehearsalJob) -> None:
@@ -79,10 +81,14 @@ class _Recorder:
         graph, inputs, *_ = imports.by_name(original, args, kwargs).values()
         trace.foreign_code = trace.foreign_code or foreign_code.in_trace(graph, inputs)
         self._last_trace = ""
-        with compiles.during(trace):
-            compiled = original(*args, **kwargs)
-        if self._last_trace not in self._saved:  # torch saves it after its backward pass, if ever.
-            self._emit(self._last_trace, _Keyed(trace, {}), guards=None, left_out=_NOT_SAVED)
+        why_unsaved = _ABANDONED
+        try:
+            with compiles.during(trace):
+                compiled = original(*args, **kwargs)
+            why_unsaved = _NOT_SAVED
+        finally:
+            if self._last_trace not in self._saved:  # torch saves it after its backward pass, if ever.
+                self._emit(self._last_trace, _Keyed(trace, {}), guards=None, left_out=why_unsaved)
         return compiled
 
     def _compile(self, original: Any, graph: Any, *args: Any, **kwargs: Any) -> Any:
@@ -116,7 +122,10 @@ class _Recorder:
         finally:
             owner.is_making_key = False
         if owner in compiles.under_way:
-            self._keyed[key] = _Keyed(owner, graph_identity.parts_of(debug_lines, args[1]))
+            settings = graph_identity.trace_conditions() if is_trace else {}
+            if key in self._keyed and self._keyed[key].settings != settings:
+                self._saved.discard(key)  # torch would take the trace that it has, and be wrong.
+            self._keyed[key] = _Keyed(owner, graph_identity.parts_of(debug_lines, args[1]), settings)
         if is_trace:
             self._last_trace = key
         return key, debug_lines
@@ -145,7 +154,8 @@ class _Recorder:
         checks = {"steps": list(keyed.compile.steps.values()), "guesses": list(keyed.compile.guesses.values())}
         guards, content = _portable(content)  # This copies constants to the GPU and back, which adds steps.
         device = int(keyed.parts[graph_identity.DEVICE])
-        conditions = graph_identity.conditions(device)
+        conditions = {**graph_identity.conditions(device), **keyed.settings}
+        guards += identity.digest(keyed.settings)
         left_out = left_out or _fault_of(content, conditions)
         if left_out:
             self._emit(key, keyed, guards, left_out=left_out)

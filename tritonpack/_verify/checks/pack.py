@@ -334,4 +334,5 @@ def _check_gpus(record: PackRecord, machine: Machine) -> Check:
         message = f"the pack has no variant for {gpu_list(lacking)}; it is for {gpu_list(supported)}"
         hint = "Make the pack again, and name that GPU too."
         return Check("fit.gpu", "fail", message, hint, "Every kernel is compiled at its first call on that GPU.")
-    return passed("fit.gpu", f"the pack has variants for {gpu_list(machine.gpus)}")
+    graphs = f", and graphs only for the {listing(record.models_with_graphs)}" if record.models_with_graphs else ""
+    return passed("fit.gpu", f"the pack has variants for {gpu_list(machine.gpus)}{graphs}")

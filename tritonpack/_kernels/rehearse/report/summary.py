@@ -70,7 +70,9 @@ def _reasons(report: RehearsalReport, kernels: str) -> Iterator[str]:
     if broken:
         yield f"{count(len(broken), 'test')} broke"
     troubled = [run for run in report.runs if run.problem]
-    if not report.variants:
+    if missed := [run for run in troubled if str(run.problem).startswith("no pack has")]:
+        yield f"no pack has one of its graphs on {where(missed, tritons)}"
+    elif not report.variants:
         yield "no kernel was seen"
     elif troubled:
         yield f"the rehearsal is incomplete on {where(troubled, tritons)}"
