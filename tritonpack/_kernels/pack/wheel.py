@@ -99,12 +99,12 @@ def gather(name: str, version: str, runs: Sequence[GpuRun]) -> PackContents:
         triton=PackedTriton(distribution=distribution.name, version=distribution.version, digest=digest),
         gpus=_gpus(runs, compiled, measured_on),
         variants=len(compiled),
-        kernels=_sources(requests),
+        kernels=_sorted_groups((request.kernel, request.source) for request in requests),
         measured_on=measured_on or None,
         choices=len(choices),
         timings=len(timings),
         torch=_the_only("torch", (graph.torch for graph in graphs)) or None,
-        left_out=_left_out(graphs),
+        left_out=_sorted_groups((graph.left_out, graph.name) for graph in graphs if graph.left_out),
     )
     tags = MetadataFields((distribution.folder / "WHEEL").read_bytes()).all("Tag")
     return PackContents(record, tags, files)
@@ -177,19 +177,12 @@ def _graph_files(graphs: Iterable[events.Graph]) -> dict[str, bytes]:
     return dict(sorted(files.items()))
 
 
-def _left_out(graphs: Iterable[events.Graph]) -> dict[str, list[str]]:
-    names = defaultdict(set)
-    for graph in graphs:
-        if graph.left_out:
-            names[graph.left_out].add(graph.name)
-    return {reason: sorted(names[reason]) for reason in sorted(names)}
-
-
-def _sources(requests: Sequence[events.Request]) -> dict[str, list[str]]:
-    sources = defaultdict(set)
-    for request in requests:
-        sources[request.kernel].add(request.source)
-    return {kernel: sorted(sources[kernel]) for kernel in sorted(sources)}
+def _sorted_groups(pairs: Iterable[tuple[str, str]]) -> dict[str, list[str]]:
+    """The distinct values of each key, in an order that does not depend on that of the events."""
+    values = defaultdict(set)
+    for key, value in pairs:
+        values[key].add(value)
+    return {key: sorted(values[key]) for key in sorted(values)}
 
 
 def _variants(requests: Iterable[events.Request]) -> dict[str, bytes]:
