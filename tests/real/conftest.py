@@ -3,6 +3,7 @@ import functools
 import pytest
 
 from ..support import published
+from ..support.torches import NEWEST, OLDEST, RECORDED_TORCH, Torch
 
 
 @pytest.fixture(autouse=True)
@@ -31,3 +32,11 @@ def installed_torch(tmp_path_factory):
     site = tmp_path_factory.mktemp("torch")
     published.module("pip", "install", "-q", "--no-compile", "--target", site, "torch==2.13.0", "numpy")
     return site
+
+
+@pytest.fixture(scope="module", params=[OLDEST, RECORDED_TORCH, NEWEST])
+def torch(request, tmp_path_factory, worker_id):
+    of_this_run = tmp_path_factory.getbasetemp()
+    if worker_id != "master":
+        of_this_run = of_this_run.parent
+    return Torch(request.param, tmp_path_factory.mktemp("torch"), of_this_run)

@@ -249,14 +249,15 @@ def _verify_again(draft: Path, filename: str, criteria: Criteria, first: WheelRe
     ran = {check.id: check for check in first.checks if group_of(check.id) in LEVEL_OF_GROUP}
     report.checks = [ran.get(check.id, check) for check in report.checks]
     report.kernels = first.kernels
+    report.programs = first.programs
     report.emulator = first.emulator
     return report
 
 
 def _holds_next_time(built: BuiltWheel, criteria: Criteria) -> bool:
     """Whether a later run would learn nothing by checking this wheel again."""
-    # The user's kernels may be edited, and a GPU's result says nothing of the next machine.
-    if criteria.kernels or criteria.level == "gpu":
+    # The user's kernels and torch may be changed, and a GPU's result says nothing of the next machine.
+    if criteria.kernels or criteria.level in ("torch", "gpu"):
         return False
     if criteria.level == "static":
         return True

@@ -15,6 +15,7 @@ from .._catalog.fetch import Fetcher
 from .._catalog.manifest import Artifact
 from .._errors import TritonpackError, UsageError
 from .._events import Listener
+from .._options.groups import split
 from .._scan.shared import SharedScans
 from .._system import parallel
 from .._system.folders import private_folder, sha256_file
@@ -88,10 +89,11 @@ def build(options: BuildOptions, listener: Listener) -> BuildReport:
     if options.preflight:
         return _preflight(planned, bases)
     _require_writable(options.folder)
+    criteria = planned.criteria.with_torches(split(options.choice.torch), [], listener)
 
     fetcher.prefetch(_downloads(planned.wheels, catalog))
     ready = _obtain_base_wheels(planned.wheels, bases)
-    criteria = replace(planned.criteria, shared=SharedScans(store))
+    criteria = replace(criteria, shared=SharedScans(store))
     maker = Maker(options, fetcher, store, listener, criteria, epoch)
     return _report(planned, _make_wheels(planned.wheels, ready, maker))
 

@@ -44,8 +44,8 @@ class Fetcher:
     def __init__(self, store: Store, listener: Listener, index_url: str | None = None, offline: bool = False) -> None:
         self._store = store
         self._listener = listener
-        self._offline = offline
-        self._index_url = index_url
+        self.offline = offline
+        self.index_url = index_url
         self._failures: dict[str, FetchError | FullDiskError] = {}
         self._clients: _Clients | None = None
         self._clients_lock = threading.Lock()
@@ -60,7 +60,7 @@ class Fetcher:
 
                 config = PipConfig()
                 http = Http(config, self._listener)
-                self._clients = _Clients(http, PackageIndex(http, config, self._index_url))
+                self._clients = _Clients(http, PackageIndex(http, config, self.index_url))
             return self._clients
 
     @property
@@ -124,7 +124,7 @@ class Fetcher:
 
         Only a whole file shows its hash, so one whose `sha256` is given is fetched whole.
         """
-        if sha256 is None and not self._offline:
+        if sha256 is None and not self.offline:
             from .._system.http import RangesRefusedError, open_remote, remote_size
 
             http = self._network().http
@@ -135,7 +135,7 @@ class Fetcher:
 
     def _fetch(self, artifact: Artifact, folder: Path) -> Path:
         """Try each location that offers a file, while other processes that want it wait."""
-        if self._offline and artifact.path is None:
+        if self.offline and artifact.path is None:
             raise FetchError(f"{self._cache_miss(artifact)}.", "Run once without --offline.")
         problems = []
         with self._store.lock(artifact.sha256):
@@ -192,7 +192,7 @@ class Fetcher:
 
     def offered(self, project: str) -> "list[Link]":
         """The files of a project on the main index."""
-        if self._offline:
+        if self.offline:
             message = f"Looking {project} up needs the index, which --offline forbids."
             raise FetchError(message, "Name a wheel instead.")
         return self.index.files(project)
@@ -203,7 +203,7 @@ class Fetcher:
             path = self._store.get(sha256)
             if path is not None:
                 return path
-        if self._offline:
+        if self.offline:
             raise FetchError(f"{filename} is not in the cache.", "Run once without --offline.")
         found = self.discover(url, filename, purpose="")
         if sha256 not in (None, found.sha256):

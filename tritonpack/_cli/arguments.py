@@ -21,7 +21,7 @@ _SEVERAL_VALUES = "A flag that takes several values takes them with spaces, with
 _LIKE_A_WHEELS_NAME = re.compile(r".*(\.whl|[/\\=<>].*|triton.*)|\.\.?", re.IGNORECASE)
 _LIKE_A_VALUE = re.compile(r"\d|\w\.\w|\*")
 _ALWAYS_WITH_A_DIGIT = ("VERSION", "CPU", "GPU:DRIVER", "VERSION|WHEEL|URL")
-_CHECK_GROUPS = ("zip", "wheel", "payload", "pack", "fit", "compile", "gpu", "release")
+_CHECK_GROUPS = ("zip", "wheel", "payload", "pack", "fit", "compile", "torch", "gpu", "release")
 _LIKE_A_TORCH_WHEEL = re.compile(r"(.*[/\\])?torch-[^/\\]*\.whl([?#].*)?", re.IGNORECASE)
 
 

@@ -46,8 +46,14 @@ RequireFeature = Annotated[
 ]
 
 # How hard to look at a wheel.
-LEVELS_HELP = "static runs nothing from the wheel, full also calls kernels over a simulated driver, gpu on a real one"
-Check = Annotated[Level, Flag("LEVEL", f"{LEVELS_HELP} (default: %(default)s)", choices=LEVELS)]
+_WITHOUT_TORCH_HELP = (
+    "static runs nothing from the wheel, full also calls kernels over a simulated driver, gpu on a real one"
+)
+LEVELS_HELP = f"{_WITHOUT_TORCH_HELP}; torch is full, and also runs torch.compile with no GPU"
+Check = Annotated[
+    Level,
+    Flag("LEVEL", f"{_WITHOUT_TORCH_HELP} (default: %(default)s)", choices=("static", "full", "gpu")),
+]
 Kernels = Annotated[
     Paths,
     Flag(
@@ -58,7 +64,10 @@ Kernels = Annotated[
 ]
 ProofInterpreter = Annotated[
     StrPath | None,
-    Flag("PYTHON", "run the proof under this Python: native, for Windows (under Wine) or for aarch64 (under QEMU)"),
+    Flag(
+        "PYTHON",
+        "run the proof under this Python, with its torch: native, for Windows (under Wine) or for aarch64 (QEMU)",
+    ),
 ]
 MaxSize = Annotated[int | None, Flag("SIZE", "the size budget, such as 100MB (default: 1GB)", read=read_size)]
 RequireProof = Annotated[bool, Flag(None, "run the proof, and fail if the wheel cannot run here")]
@@ -172,7 +181,7 @@ class SourceOptions:
 class CheckOptions:
     """How thoroughly `build` and `verify` check a wheel."""
 
-    check: Check = "full"
+    check: Annotated[Level, Flag("LEVEL", f"{LEVELS_HELP} (default: %(default)s)", choices=LEVELS)] = "full"
     require_proof: RequireProof = False
     require_gpu: RequireGpu = ()
     require_feature: RequireFeature = ()

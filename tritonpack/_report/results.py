@@ -6,8 +6,9 @@ from typing import Literal
 import msgspec
 
 Status = Literal["pass", "warn", "fail", "skip"]
-Level = Literal["static", "full", "gpu"]
-LEVELS: tuple[Level, ...] = ("static", "full", "gpu")
+# The last two each add to "full", and neither includes the other.
+Level = Literal["static", "full", "torch", "gpu"]
+LEVELS: tuple[Level, ...] = ("static", "full", "torch", "gpu")
 
 
 class SourceLocation(msgspec.Struct, frozen=True):

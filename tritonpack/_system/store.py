@@ -24,7 +24,19 @@ _guard = threading.Lock()
 _LAYOUT = "v1"
 # Separate folders, so that CI can share downloads between jobs and cache each job's base wheels apart.
 _FILE_FOLDERS = ("downloads", "cores")
-_WORK_FOLDERS = ("git", "compiler", "logs", "partial", "fixes", "wine", "scans", "kernels", "written", "replaced")
+_WORK_FOLDERS = (
+    "git",
+    "compiler",
+    "logs",
+    "partial",
+    "fixes",
+    "wine",
+    "scans",
+    "kernels",
+    "written",
+    "replaced",
+    "torches",
+)
 _SECONDS_IN_A_DAY = 86400
 
 T = TypeVar("T")

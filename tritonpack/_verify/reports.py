@@ -15,10 +15,11 @@ from .checks.register import NOT_SELECTED
 from .results import VerifyReport, WheelReport, title_among
 from .summary import notable_checks, what_it_is, wheel_section, where_it_runs
 
-_PROOF_AT = {"full": "compile.kernel", "gpu": "gpu.launch"}
+_PROOF_AT = {"full": "compile.kernel", "torch": "torch.compile", "gpu": "gpu.launch"}
 _LEFT_OUT = {
     "static": "Nothing from the wheels was run: --check full compiles and calls kernels, and --check gpu runs them.",
     "full": "Kernels were called on a simulated driver, and none ran on a GPU: --check gpu does that.",
+    "torch": "torch.compile ran on simulated GPUs, where kernels compute nothing: --check gpu compares results.",
     "gpu": "Kernels were launched on this machine's first GPU only.",
 }
 _GPU_LEGEND = (

@@ -31,6 +31,15 @@ class KernelResult(msgspec.Struct, kw_only=True):
     errors: dict[str, str] = {}
 
 
+class ProgramResult(msgspec.Struct, kw_only=True):
+    """One program of `--check torch` under one torch: the GPUs that it worked on, and the error for each other."""
+
+    name: str
+    torch: str
+    gpus: list[str] = []
+    errors: dict[str, str] = {}
+
+
 class WheelReport(msgspec.Struct, kw_only=True):
     """What one wheel holds and the results of its checks. `drivers` gives the oldest driver for each GPU.
 
@@ -55,6 +64,7 @@ class WheelReport(msgspec.Struct, kw_only=True):
     features: dict[str, list[str]] = {}
     losses: dict[str, list[str]] = {}
     kernels: list[KernelResult] = []
+    programs: list[ProgramResult] = []
     emulator: str | None = None
     standalone: bool = False
     left_out: list[str] = []

@@ -81,6 +81,7 @@ def verify_named(names: Sequence[str], options: VerifyOptions, listener: Listene
         machine=options.machine.parse(catalog),
         selection=_selection(options),
     )
+    criteria = criteria.with_torches(split(choice.torch), options.torch_wheels, listener)
     require_programs(criteria)
     torches = _named_torches(options, catalog, fetcher, listener)
 
@@ -91,7 +92,8 @@ def verify_named(names: Sequence[str], options: VerifyOptions, listener: Listene
                 "Name the folder.",
             )
         files = _distinct_files(found)
-        criteria = replace(criteria, shared=SharedScans(several=len(files) > 1))
+        is_site = all(named.published is not None for named in found)
+        criteria = replace(criteria, shared=SharedScans(several=len(files) > 1), is_site=is_site)
         verified = dict(zip(files, verify_all(files, criteria, listener), strict=True))
         if options.may_prove and criteria.level == "static":
             unproven = [file for file in files if _needs_proof(verified[file], criteria, fleet)]
@@ -178,6 +180,8 @@ def _selection(options: VerifyOptions) -> Selection:
     select = split(options.select)
     if select and options.require_proof:
         select += ["compile.kernel", "compile.launch"]
+    if select and options.check == "torch":
+        select.append("torch.compile")
     if select and options.machine.gpu:
         select.append("fit.gpu")
     if select and options.machine.feature:

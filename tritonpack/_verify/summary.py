@@ -18,6 +18,7 @@ from .results import KernelResult, WheelReport, title_among
 _PROOFS = {
     "static": (),
     "full": ("compile.kernel", "compile.launch"),
+    "torch": ("compile.kernel", "compile.launch", "torch.compile"),
     "gpu": ("compile.kernel", "compile.launch", "gpu.launch", "gpu.torch"),
 }
 # These checks are shown even when they pass, since the user asked for them with a flag.

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from .._catalog.build_record import BuildRecord
 from .._catalog.pack_record import is_pack
-from .._report.results import LEVELS, Check, Level, all_passed
+from .._report.results import Check, Level, all_passed
 from .._scan.contents import Contents, scan
 from .._system.folders import scratch_folder, storage_errors
 from .._system.interpreters import Interpreter, emulation_hint, supports_emulation
@@ -28,7 +28,7 @@ from .checks.payload import check_manifest, check_payload, check_provenance
 from .checks.register import failed, passed, skipped
 from .checks.running import CannotRun, find_interpreter
 from .description import describe, describe_pack
-from .results import KernelResult, Verified, WheelReport
+from .results import KernelResult, ProgramResult, Verified, WheelReport
 
 _NUMBERED_COPY = re.compile(
     r"( ?\(\d+\)| - Copy( \(\d+\))?| copy( \d+)?)(?=\.whl$)"  # As browsers and desktops name it.
@@ -45,13 +45,14 @@ _NOT_OF_A_PACK = ("wheel.entry-points", "wheel.imports", "wheel.provenance")
 
 @dataclass
 class _Findings:
-    """The results of reading a wheel. The last three fields are set only if the wheel was also run."""
+    """The results of reading a wheel. The last four fields are set only if the wheel was also run."""
 
     wheel: Contents
     record: BuildRecord | None
     checks: list[Check]
     abilities: Abilities | None = None
     kernels: list[KernelResult] = field(default_factory=list)
+    programs: Sequence[ProgramResult] = ()
     emulator: str | None = None
 
 
@@ -121,6 +122,8 @@ def _examine_pack(archive: ZipReader, filename: str, criteria: Criteria, structu
     report.checks = [*structure, *check_wheel(wheel, criteria.max_size), *check_metadata(wheel), *own_checks]
     if criteria.level != "static":
         report.checks.append(skipped("compile.kernel", _NEVER_RUN))
+    if criteria.level == "torch":
+        report.checks.append(skipped("torch.compile", _NEVER_RUN))
     if criteria.kernels:
         report.checks.append(skipped("compile.user-kernels", _NEVER_RUN))
     return Verified(report, metadata=wheel.metadata_file("METADATA") or b"", is_pack=True)
@@ -178,6 +181,7 @@ def _read_and_run(
     findings.checks += run.checks
     findings.abilities = run.abilities
     findings.kernels = run.kernels
+    findings.programs = run.programs
     if interpreter.emulator is not None:
         findings.emulator = interpreter.emulator.name
     return findings
@@ -194,6 +198,8 @@ def _not_run(reason: str, target: WheelTarget, criteria: Criteria) -> list[Check
         found["compile.kernel"] = Check("compile.kernel", "fail", reason, hint)
     if criteria.kernels:
         found["compile.user-kernels"] = Check("compile.user-kernels", "fail", reason, hint)
+    if criteria.level == "torch":
+        found["torch.compile"] = Check("torch.compile", "fail", reason, _PROOF_HINT)
     return list(found.values())
 
 
@@ -220,6 +226,7 @@ def _check_compatibility(findings: _Findings, structure: Sequence[Check], criter
     report.checks = found
     report.emulator = findings.emulator
     report.kernels = findings.kernels
+    report.programs = list(findings.programs)
     proven = None
     if findings.abilities is not None and findings.abilities.gpus:
         proven = verdict.abilities
@@ -228,14 +235,13 @@ def _check_compatibility(findings: _Findings, structure: Sequence[Check], criter
 
 
 def _is_within(needed: Level, level: Level) -> bool:
-    return LEVELS.index(needed) <= LEVELS.index(level)
+    return needed in ("static", level) or (needed == "full" and level != "static")
 
 
 def _nvidia_checks(level: Level) -> list[str]:
     ids = [check_id for check_id, definition in checks.register().items() if definition.nvidia]
-    if level == "gpu":
-        return ids
-    return [check_id for check_id in ids if checks.group_of(check_id) != "gpu"]
+    other_levels = {"torch", "gpu"} - {level}
+    return [check_id for check_id in ids if checks.group_of(check_id) not in other_levels]
 
 
 def _running_checks(level: Level) -> list[str]:

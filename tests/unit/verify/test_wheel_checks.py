@@ -3,6 +3,7 @@
 import importlib.util
 import io
 import struct
+import sys
 import zipfile
 from pathlib import Path
 
@@ -306,6 +307,13 @@ def _():
     return edited(DRIVER, 'includes = [f"-I{HERE}/include"]', f"includes = ['-I{toolkit}']")()
 
 
+@fault("torch.compile", "--check", "torch", "--interpreter", sys.executable)
+def _():
+    Path("packages").mkdir()
+    Path("packages/torch.py").write_text("__version__ = '9.0.0+cpu'\nclass version:\n    cuda = None\n")
+    return Wheel().write(HERE)
+
+
 @fault("gpu.torch", *GPU)
 def _():
     Path("packages").mkdir()
@@ -374,7 +382,7 @@ def _():
 def test_fault_is_caught_by_its_own_check(check_id, plant, flags, status, also, gpu, monkeypatch, tmp_path):
     if "gpu" in flags:
         gpu()
-        monkeypatch.setenv("PYTHONPATH", str(tmp_path / "packages"))
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path / "packages"))
     result = run("verify", plant(), *flags, "--json", expect=int(status == "fail"))
     assert result.with_status("fail") | result.with_status("warn") == {check_id, *also}
     check = result.checks[check_id]

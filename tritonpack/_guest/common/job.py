@@ -83,7 +83,8 @@ class RehearsalJob(DriverJob, TritonJob, total=False):
 
     events: str
     scratch: str
-    cache: str  # The prefix of the folders that outlast the rehearsal.
+    cache: str  # The prefix of the folders of kernels that may outlast the rehearsal.
+    bytecode: str  # The folder for installed packages' bytecode.
     worker_slots: Sequence[str]  # One lock file for each compile that may run at a time.
     compile_seconds: int
 

@@ -177,7 +177,7 @@ def _begin(job: RehearsalJob) -> None:
     imports.after("multiprocessing.process", unhandled_errors.watch_processes)
     imports.after("unittest.runner", unhandled_errors.follow_unittest)
     if sys.platform == "linux":
-        _cache_bytecode(job["cache"] + "-bytecode")
+        _cache_bytecode(job["bytecode"])
     imports.after("ctypes", _follow_libraries)
     imports.before("torch", lambda: runtime().before_torch())
     imports.before(job["package"], runtime)

@@ -58,6 +58,11 @@ def is_kernels(error: BaseException) -> bool:
     return _tag_of(error) is not None
 
 
+def variant_of(error: BaseException) -> str:
+    """The key of the variant that an exception is about, or an empty string."""
+    return (_tag_of(error) or {}).get("key", "")
+
+
 def report_uncaught(error: BaseException) -> None:
     """Report the exception that ends the program."""
     if not _report_kernel_error(error):

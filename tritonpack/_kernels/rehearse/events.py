@@ -109,12 +109,16 @@ class Missed(_Event):
 
 
 class Test(_Event):
-    """A test has run. It ended `ahead` of the compiler, or at a `kernel`'s error, or by itself."""
+    """A test has run. It ended `ahead` of the compiler, or at a `kernel`'s error, or by itself.
+
+    A program of `--check torch` gives the key of the `variant` that broke it, if one did.
+    """
 
     name: str
     outcome: Literal["whole", "stopped", "broken", "kernel", "ahead"]
     reason: str = ""
     at: SourceLocation | None = None
+    variant: str = ""
 
 
 class Request(_Event):

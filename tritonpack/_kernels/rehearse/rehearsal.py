@@ -48,6 +48,7 @@ class Rehearsal(NamedTuple):
     """A command, and all that its rehearsals share. `folder` is scratch space.
 
     With `patience`, a command that shows nothing new is stopped after those seconds, though a compile has `timeout`.
+    A rehearsal that `tests_triton` compiles every kernel anew, and uses no pack.
     """
 
     command: Command
@@ -59,6 +60,7 @@ class Rehearsal(NamedTuple):
     packing: bool = False
     gpu_count: int = 1
     patience: float | None = None
+    tests_triton: bool = False
 
     def on(self, gpu: NamedGpu, triton: OtherTriton | None = None) -> Rehearsed:
         """Rehearse the command on one GPU, with the Triton that is installed unless another is given."""
@@ -97,6 +99,8 @@ class Rehearsal(NamedTuple):
 
     def _setting(self, driver: DriverJob) -> Setting:
         setting = Setting(driver=driver, folder=self.folder, store=self.store, timeout=self.timeout)
+        if self.tests_triton:
+            return replace(setting, cache_name=None)
         if self.packing:
             return replace(setting, packing=True)
         # Installed packs are ignored, unless the user is asking whether they would be used.

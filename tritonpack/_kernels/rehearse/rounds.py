@@ -51,7 +51,7 @@ class Setting:
     """What a command is rehearsed with.
 
     `driver` describes the simulated driver, and is empty for the real GPU.
-    The Triton is in `site`, or else is the one installed. Its kernels are cached under `cache_name`.
+    The Triton is in `site`, or else is the one installed. Its kernels are cached under `cache_name`, if there is one.
     `packs` is the value for TRITONPACK_PACKS. `folder` is scratch space: rehearsals that share it share the cores.
     """
 
@@ -59,7 +59,7 @@ class Setting:
     folder: Path
     store: Store
     timeout: float
-    cache_name: str = "triton"
+    cache_name: str | None = "triton"
     package: str = "triton"
     site: Path | None = None
     stub_packages: Sequence[str] = ()
@@ -156,6 +156,10 @@ class Rounds:
 
     def _job(self) -> RehearsalJob:
         setting = self._setting
+        kept = setting.store.folder("kernels")
+        cache = self._folder / "kernels"
+        if setting.cache_name is not None:
+            cache = kept / f"{_CACHE_LAYOUT}-{setting.cache_name}"
         return {
             **setting.driver,
             "package": setting.package,
@@ -167,7 +171,8 @@ class Rounds:
             "first_on_paths": self.first_on_paths,
             "events": str(self.events.path),
             "scratch": str(self._folder),
-            "cache": str(setting.store.folder("kernels") / f"{_CACHE_LAYOUT}-{setting.cache_name}"),
+            "cache": str(cache),
+            "bytecode": str(kept / f"{_CACHE_LAYOUT}-bytecode"),
             "worker_slots": [str(setting.folder / f"worker-{number}") for number in range(_workers())],
             "compile_seconds": max(1, int(setting.timeout * _SHARE_FOR_A_COMPILE)),
             "forks_for_inductor": not self._is_first,

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from ..._catalog.pack_record import pack_summary
 from ..._options.flag import Flag, public, taking
@@ -21,6 +21,10 @@ class DoctorOptions(EnvironmentChoice):
     """What `doctor` was asked."""
 
     require_pack: Annotated[bool, Flag(None, "fail unless a pack is installed, and every pack can be used")] = False
+    check: Annotated[
+        Literal["torch"] | None,
+        Flag("torch", "run torch.compile on a simulated GPU, even where there is no doubt", choices=("torch",)),
+    ] = None
 
 
 @public
@@ -32,7 +36,8 @@ def doctor(options: DoctorOptions) -> Diagnosis:
     """
     inspector = Inspector.find(options)
     with inspector.environment() as env:
-        diagnosis = inspector.report(env, [check_journal(env), *inspector.examine(env)])
+        found = inspector.examine(env, "all" if options.check else "none")
+        diagnosis = inspector.report(env, [check_journal(env), *found])
     if options.require_pack:
         return with_pack_required(diagnosis)
     return diagnosis

@@ -29,6 +29,7 @@ from .results import CheckResult, Diagnosis, InstalledPack
 from .system_checks import check_system, check_user
 from .toolchain_checks import check_toolchain
 from .torch_checks import check_launch, check_torch, check_torch_compile
+from .torch_compile import Effort, check_programs
 from .windows_checks import check_windows
 
 _SCRATCH_BYTES = 20 << 20
@@ -67,9 +68,11 @@ class Inspector:
         with scratch_folder(Store().home, _SCRATCH_BYTES) as scratch:
             yield Environment(self.catalog, scratch, self.chosen.path, self.machine)
 
-    def examine(self, env: Environment) -> list[CheckResult]:
+    def examine(self, env: Environment, effort: Effort = "none") -> list[CheckResult]:
         """Run every check, and adapt the remedies to each other and to the environment."""
         found = self._run_checks(env)
+        on_gpu = check_torch_compile(env, self.here, found)
+        found.append(check_programs(env, on_gpu, found, effort))
         found = unify_triton_installs(found)
         found = adapt_to_python_path(env, found)
         return adapt_to_conda(env, found)
@@ -91,7 +94,7 @@ class Inspector:
         found = []
         for results in parallel.run_all(lambda group: list(group()), groups, workers=len(groups)):
             found += results
-        return [*found, check_torch_compile(env, self.here, found)]
+        return found
 
     def _gpu_models(self) -> Sequence[str]:
         """The driver's names for the machine's GPUs. A flag that says only `sm_90` names none."""

@@ -86,6 +86,17 @@ def restore(env: Environment) -> Remedy:
     return _replacing_installed(env, wheels.published_wheel(env.catalog, situation_of(env)))
 
 
+def as_torch_pins(env: Environment) -> Remedy:
+    """Install the very Triton that torch pins, in place of whatever has its version."""
+    if _is_checkout(env):
+        return _build_checkout_again(env)
+    if from_torch := _from_torchs_index(env):
+        return from_torch
+    if env.code.prebuilt_modules:
+        return _replacing_installed(env, wheels.new_wheel(env.catalog, situation_of(env), standalone=True))
+    return _replacing_installed(env, wheels.published_wheel(env.catalog, situation_of(env)))
+
+
 def with_new_toolchain(env: Environment, standalone: bool = False) -> Remedy:
     """Build a wheel with the toolchain that the machine needs. One that was standalone stays so."""
     standalone = standalone or bool(env.code.prebuilt_modules)

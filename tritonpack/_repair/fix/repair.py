@@ -13,6 +13,7 @@ from ..doctor.inspector import Inspector
 from ..doctor.install_checks import check_journal
 from ..doctor.plan import plan_for
 from ..doctor.results import CheckResult, Diagnosis
+from ..doctor.torch_compile import Effort
 from ..journal import Journal
 from . import undo
 from .destination import Destination, who_shares_user_site
@@ -166,13 +167,20 @@ class Repair:
             self._carry_out(env, actions, wheels, steps)
         return True
 
+    def _effort(self) -> Effort:
+        """A change is confirmed with torch.compile, and with every program if one has failed."""
+        earlier = [check for results in self._examinations for check in results]
+        if any(check.id == "torch.compile" and check.status == "fail" for check in earlier):
+            return "all"
+        return "confirm" if self._report.changed else "none"
+
     def _examine(self, env: Environment) -> list[CheckResult]:
         if self._report.changed:
             self._listener.step("Checking again")
         else:
             self._listener.step(f"Checking {env.executable}")
         self._require_new_triton_is_imported(env)
-        results = self._destination.restrict_remedies(self._inspector.examine(env), env)
+        results = self._destination.restrict_remedies(self._inspector.examine(env, self._effort()), env)
         self._examinations.append(results)
         return results
 

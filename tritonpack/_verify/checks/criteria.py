@@ -2,11 +2,13 @@
 
 import os
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING
 
 from ..._catalog.catalog import Catalog, CatalogEntry
 from ..._catalog.fetch import Fetcher
 from ..._errors import UsageError
+from ..._events import Listener
 from ..._options.flags import CheckOptions
 from ..._options.values import paths, texts
 from ..._report.results import Level
@@ -16,6 +18,9 @@ from ..._system.interpreters import Interpreter
 from ..._triton.platform import Gpu, Machine
 from ..proof.user_kernels import KernelSource, find_kernels
 from .register import Selection
+
+if TYPE_CHECKING:
+    from ..proof.torch_environments import TorchEnvironments
 
 DEFAULT_MAX_SIZE = 10**9
 DEFAULT_TIMEOUT = 300.0
@@ -29,6 +34,7 @@ class Criteria:
     If the user `requires_gpus` by name, an estimate does not meet that.
     `entry` is the recipe whose manifest it must match. `interpreter` is the Python that the user
     named for the proof, and `fetcher` gets a cross compiler if that Python needs one.
+    `torches` are those for `--check torch`. Wheels that are on a site (`is_site`) need not suit them.
     """
 
     catalog: Catalog
@@ -45,6 +51,8 @@ class Criteria:
     interpreter: Interpreter | None = None
     kernels: Sequence[KernelSource] = ()
     fetcher: Fetcher | None = None
+    torches: "TorchEnvironments | None" = None
+    is_site: bool = False
 
     @classmethod
     def of(cls, options: CheckOptions, catalog: Catalog, fetcher: Fetcher) -> "Criteria":
@@ -65,6 +73,15 @@ class Criteria:
             kernels=[find_kernels(path) for path in paths(options.kernels)],
             fetcher=fetcher,
         )
+
+    def with_torches(self, releases: Sequence[str], wheels: Sequence[str], listener: Listener) -> "Criteria":
+        """The same criteria, with the torches that --torch names if they are to be run."""
+        if self.level != "torch":
+            return self
+        from ..proof.torch_environments import TorchEnvironments  # It is slow to import.
+
+        assert self.fetcher is not None
+        return replace(self, torches=TorchEnvironments(releases, wheels, self.catalog, self.fetcher, listener))
 
     @property
     def strictness(self) -> object:

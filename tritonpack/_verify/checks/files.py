@@ -12,7 +12,7 @@ The better the expected files are known, the more severe a difference is:
 import hashlib
 import posixpath
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
 from packaging.utils import canonicalize_name
@@ -23,8 +23,9 @@ from ..._catalog.manifest import ENTRY_POINTS, FileList, Hashes, listed_path, sh
 from ..._report.results import Check
 from ..._scan.contents import Contents
 from ..._text import listing
-from ..._triton.payload import AMD_BACKEND, NEW_FOLDER, OLD_FOLDER, is_nvidia_file, optional_parts
+from ..._triton.payload import AMD_BACKEND, NEW_FOLDER, OLD_FOLDER, Slot, is_nvidia_file, optional_parts
 from ..._triton.versions import series, without_cuda_label
+from ..._wheels.installed import Distribution
 from .fit import triton_in
 from .register import failed, passed, skipped, warned
 
@@ -41,13 +42,13 @@ _IF_NOT_MEANT = "Nothing, if that is meant. If not, check `packages` and `packag
 class _DeclaredFiles:
     """The differences that the build record allows. Paths are as in upstream's wheel."""
 
-    def __init__(self, wheel: Contents, record: BuildRecord | None) -> None:
+    def __init__(self, slots: Mapping[str, Slot], record: BuildRecord | None) -> None:
         self._has_record = record is not None
         self._is_slim = False
         self._left_out_parts: set[str] = set()
         self._changed: set[str] = set()
         # A missing assembler, libdevice or cuda.h has a check of its own, which knows the fix.
-        self._checked_elsewhere = {slot.path for slot in wheel.slots.values()}
+        self._checked_elsewhere = {slot.path for slot in slots.values()}
         if record is not None:
             for transform in record.transforms:
                 self._add(transform)
@@ -109,7 +110,7 @@ def check_files(wheel: Contents, record: BuildRecord | None, catalog: Catalog, n
     if file_list is None:
         reason = f"the files of {entry.title} are not pinned: `tritonpack lock` does that"
         return skipped(_ID, reason)
-    comparison = _Comparison(wheel, _DeclaredFiles(wheel, record))
+    comparison = _Comparison(wheel, _DeclaredFiles(wheel.slots, record))
     if record is not None and record.core.artifact.sha256 in file_list.wheels:
         return comparison.with_its_origin(entry, file_list.in_wheel(record.core.artifact.sha256))
     if not _claims_to_be(entry, wheel, record):
@@ -119,6 +120,28 @@ def check_files(wheel: Contents, record: BuildRecord | None, catalog: Catalog, n
         if origin is not None:
             return comparison.with_its_origin(entry, origin)
     return comparison.with_same_version(entry, file_list.in_every_wheel())
+
+
+def is_as_published(
+    installed: Distribution,
+    record: BuildRecord | None,
+    slots: Mapping[str, Slot],
+    entry: CatalogEntry,
+) -> bool:
+    """Whether an installed Triton's RECORD is that of one of a release's wheels, but for what its build changed."""
+    declared = _DeclaredFiles(slots, record)
+
+    def has(path: str, file_hash: str) -> bool:
+        if path == ENTRY_POINTS or declared.as_changed(path):
+            return True
+        if path not in installed.files:
+            return declared.as_removed(path)
+        return installed.files[path].digest.startswith(f"sha256={file_hash}")
+
+    file_list = entry.file_list
+    if file_list is None:
+        return False
+    return any(all(has(*file) for file in file_list.in_wheel(sha256).items()) for sha256 in file_list.wheels)
 
 
 class _Comparison:

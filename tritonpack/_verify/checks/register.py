@@ -12,7 +12,7 @@ from ..._report.results import Check, Level
 from ..._schema import Schema
 from ..._text import listing, suggestion
 
-LEVEL_OF_GROUP: dict[str, Level] = {"compile": "full", "gpu": "gpu"}
+LEVEL_OF_GROUP: dict[str, Level] = {"compile": "full", "torch": "torch", "gpu": "gpu"}
 NOT_SELECTED = "left out by --select or --ignore"
 
 

@@ -27,7 +27,7 @@ from ..proof import zig
 from ..proof.run import Extra, prove
 from ..proof.sandbox import Sandbox, UnpackedTriton, require_c_compiler, users_package_variables
 from ..proof.user_kernels import UserKernels
-from ..results import KernelResult
+from ..results import KernelResult, ProgramResult
 from . import compile, fit
 from .criteria import Criteria
 from .register import failed, passed, skipped
@@ -44,11 +44,12 @@ class CannotRun(NamedTuple):
 
 
 class RunResult(NamedTuple):
-    """The checks that ran a wheel, the GPUs and features that worked, and the user's kernels' results."""
+    """The checks that ran a wheel, the GPUs and features that worked, and each kernel's and program's result."""
 
     checks: list[Check]
     abilities: Abilities
     kernels: list[KernelResult]
+    programs: Sequence[ProgramResult] = ()
 
 
 def find_interpreter(
@@ -157,7 +158,16 @@ def run_wheel(
 
     if criteria.level == "gpu":
         checks += _check_on_gpu(sandbox, wheel, interpreter)
-    return RunResult(checks, proof.abilities, kernels)
+    if criteria.level != "torch" or not wheel.slots:
+        return RunResult(checks, proof.abilities, kernels)
+    from .torch_compile import TorchCheck  # Only this level needs it, and it is slow to import.
+
+    cuda = record.cuda_version if record else Cuda.of_wheel(wheel.version)
+    # If the proof compiled nothing, torch is still run, to show what its users would see.
+    tried = [gpu for gpu in gpus if gpu.vendor is Vendor.NVIDIA]
+    supported = [gpu for gpu in tried if gpu in proof.abilities.gpus] or tried
+    with_torch = TorchCheck(wheel, cuda, supported, sandbox, interpreter, criteria).run()
+    return RunResult([*checks, with_torch.check], proof.abilities, kernels, with_torch.programs)
 
 
 def _require_gpu() -> None:

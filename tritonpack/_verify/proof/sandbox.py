@@ -139,6 +139,11 @@ def require_c_compiler(interpreter: Interpreter) -> list[str]:
     return [compiler, *named[1:]]
 
 
+def kept_variables() -> dict[str, str]:
+    """The user's variables that a wheel's code may see."""
+    return {key: value for key, value in os.environ.items() if _KEPT_VARIABLES.fullmatch(key)}
+
+
 def users_package_variables() -> dict[str, str]:
     """The variables with which a probe that is not isolated finds the user's own packages."""
     return {"PYTHONUSERBASE": site.getuserbase(), "PYTHONPATH": os.environ.get("PYTHONPATH", "")}
@@ -225,13 +230,16 @@ class Sandbox:
             job["header"] = self.triton.slots["header"].path
         return self.simulator.host(probe._replace(job=job))
 
-    def probe(self, name: str, isolated: bool = True, **variables: str) -> Probe:
-        """A probe of the wheel that sees only the allowed variables, and these."""
+    def variables(self, **more: str) -> dict[str, str]:
+        """The environment of the wheel's code: only the allowed variables, and these."""
         home = str(self.folder / "home")
-        env = {key: value for key, value in os.environ.items() if _KEPT_VARIABLES.fullmatch(key)}
-        env |= {"HOME": home, "TMPDIR": str(self.folder / "tmp"), **variables}
+        env = {**kept_variables(), "HOME": home, "TMPDIR": str(self.folder / "tmp"), **more}
         if self.triton.standalone:
             env |= {"PATH": home, "CC": "no-compiler-is-allowed-here"}
+        return env
+
+    def probe(self, name: str, isolated: bool = True, **variables: str) -> Probe:
+        """A probe of the wheel, with these variables added."""
         job: Job = {
             "site": str(self.site),
             "package": self.triton.package,
@@ -239,7 +247,7 @@ class Sandbox:
         }
         if self._on_windows:
             job["windows"] = {
-                "home": home,
+                "home": str(self.folder / "home"),
                 "includes": str(self.watcher.header_logs),
                 "assembled": str(self.watcher.assembler_logs),
                 "wine": self._is_emulated(),
@@ -247,7 +255,7 @@ class Sandbox:
         return Probe(
             name=name,
             interpreter=self._interpreter.path,
-            env=env,
+            env=self.variables(**variables),
             scratch=self.folder,
             isolated=isolated,
             timeout=self._timeout,
@@ -262,7 +270,7 @@ class Sandbox:
         """Why a step failed, in one line that is the same on every run. Empty if it did not."""
         if outcome.ok:
             return ""
-        text = _cause_of(outcome)
+        text = cause_of(outcome)
         if self._on_windows:
             text = re.sub(r"\\+", "/", text)
         folder = re.escape(self.folder.as_posix().removeprefix(self.folder.drive))
@@ -286,7 +294,7 @@ def _require_headers(interpreter: Interpreter, hint: str) -> None:
         raise MissingProgramError(message, hint)
 
 
-def _cause_of(outcome: Outcome) -> str:
+def cause_of(outcome: Outcome) -> str:
     """A compiler's own message if it left one, since that says more than the exception does."""
     error = _one_line(outcome.error)
     output = outcome.log.partition("Traceback (most recent call last)")[0]
