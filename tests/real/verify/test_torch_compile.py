@@ -41,16 +41,22 @@ def without_rsqrt():
     return repack(wheel, Path("bad"), {LIBDEVICE: renamed})
 
 
-@pytest.mark.parametrize(
-    ("torch", "triton", "gpu", "target"),
-    [(OLDEST, "3.3.1", "V100", "sm_70"), (NEWEST, "3.9.0", "B200", "sm_100")],
-    indirect=["torch"],
-)
-def test_upstreams_wheel_passes(torch, triton, gpu, target):
-    result = gate(published.triton(triton, Path()), torch, gpu, expect=0)
+@pytest.mark.parametrize("torch", [NEWEST], indirect=True)
+def test_upstreams_wheel_passes_though_the_environment_has_a_triton_of_its_own(torch):
+    result = gate(published.triton("3.9.0", Path()), torch, "B200", expect=0)
     assert result.checks["torch.compile"]["status"] == "pass"
-    assert {program["name"]: program["gpus"] for program in result.wheel["programs"]} == {
-        key: [target] for key in NAMES
+    assert [program["name"] for program in result.wheel["programs"] if program["gpus"] == ["sm_100"]] == list(NAMES)
+
+
+@only_oldest
+def test_what_upstreams_wheel_cannot_do_either_is_a_warning(torch):
+    """Triton 3.3 cannot lower a float16 `tl.dot` for a V100."""
+    result = gate(published.triton("3.3.1", Path()), torch, "V100", expect=0)
+    check = result.checks["torch.compile"]
+    assert check["status"] == "warn" and check["message"].startswith("as with upstream's 3.3.1")
+    assert {program["name"] for program in result.wheel["programs"] if program["errors"]} == {
+        "matmul",
+        "flex_attention",
     }
 
 

@@ -160,7 +160,7 @@ def _begin(job: RehearsalJob) -> None:
     events.send_to(job["events"])
     events.emit("python")
     events.watch_environment()
-    if job.get("site") and job["site"] not in sys.path:
+    if job.get("site"):  # Even if it is there: Inductor's workers may have torch's own folder before it.
         sys.path.insert(0, job["site"])
 
     imports.after("subprocess", functools.partial(_follow_children, job))

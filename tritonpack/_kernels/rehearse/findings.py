@@ -38,6 +38,7 @@ class Findings:
         self.round = Round()
         self.has_python = False
         self.triton: events.Triton | None = None
+        self.triton_folders: set[str] = set()
         self.unsuitable_torch: events.UnsuitableTorch | None = None
         self.origins: dict[str, SourceLocation | None] = {}
         self.variants: dict[str, Variant] = {}
@@ -86,6 +87,7 @@ class Findings:
                 self.variables.update(event.variables.items())
             case events.Triton():
                 self.triton = event
+                self.triton_folders.add(event.folder)
             case events.Note() if event.text not in self.notes:
                 self.notes.append(event.text)
             case events.Ahead():

@@ -48,7 +48,8 @@ class Rehearsal(NamedTuple):
     """A command, and all that its rehearsals share. `folder` is scratch space.
 
     With `patience`, a command that shows nothing new is stopped after those seconds, though a compile has `timeout`.
-    A rehearsal that `tests_triton` compiles every kernel anew, and uses no pack.
+    A rehearsal that `tests_triton` compiles every kernel anew, and uses no pack. Its command is
+    tritonpack's own, so its writes are not redirected.
     """
 
     command: Command
@@ -74,6 +75,8 @@ class Rehearsal(NamedTuple):
             setting = replace(setting, site=triton.site, stub_packages=triton.stub_packages)
             title += f" with Triton {triton.version}"
         log = self._new_log("Rehearsing", title)
+        if self.tests_triton:
+            return _rehearsed(*self._play(setting, title, log, launcher=list), gpu, triton, log)
         exempt = [log, self.store.folder("kernels"), *filter(None, [setting.site])]
         with self.store.workspace() as copies:
             isolation = Isolation(copies, self.folder, exempt)
@@ -82,11 +85,8 @@ class Rehearsal(NamedTuple):
             aside = self._folder_aside(title)
             with held(aside.parent):
                 written = isolation.keep_aside(aside)
-        version = _version(findings, triton)
-        limit = gpu.description.shared_memory_per_block_on_request
-        variants = list(results.variants_of(findings, gpu.name, version, limit))
-        run = results.run_of(findings, exit_status, gpu.name, version, log)
-        return Rehearsed(results.with_writes(run, aside, written, isolation.refused_writes()), variants, findings)
+        rehearsed = _rehearsed(findings, exit_status, gpu, triton, log)
+        return rehearsed._replace(run=results.with_writes(rehearsed.run, aside, written, isolation.refused_writes()))
 
     def on_real_gpu(self) -> Rehearsed:
         """Run the command for real, to see what it compiles and chooses. Its writes are not redirected."""
@@ -140,6 +140,15 @@ class Rehearsal(NamedTuple):
         folder.chmod(0o700)
         digest = key_of(ascii([os.getcwd(), title, self.command.secrets.command]))
         return folder / f"{_file_name(title)}-{digest[:8]}"
+
+
+def _rehearsed(
+    findings: Findings, exit_status: ExitStatus, gpu: NamedGpu, triton: OtherTriton | None, log: Path
+) -> Rehearsed:
+    version = _version(findings, triton)
+    limit = gpu.description.shared_memory_per_block_on_request
+    variants = list(results.variants_of(findings, gpu.name, version, limit))
+    return Rehearsed(results.run_of(findings, exit_status, gpu.name, version, log), variants, findings)
 
 
 def _file_name(title: str) -> str:

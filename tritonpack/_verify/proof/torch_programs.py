@@ -58,7 +58,7 @@ class TorchPrograms(NamedTuple):
     def failures(self, names: Sequence[str], gpu: Gpu) -> list[Failure]:
         """The programs that fail on a GPU. Every kernel is compiled anew."""
         command = Command([self.python, "-c", _START, *names], None)
-        command.env = {**self.env, "TORCHINDUCTOR_COMPILE_THREADS": _WORKERS}
+        command.env = {**self.env, "TORCHINDUCTOR_COMPILE_THREADS": _WORKERS, "PYTHONDONTWRITEBYTECODE": "1"}
         rehearsal = Rehearsal(command, self.catalog, Store(), self.scratch, self.timeout, Listener(), tests_triton=True)
         with _cores:
             rehearsed = rehearsal.on(describe_gpu(str(gpu), self.catalog), self.triton)
@@ -71,9 +71,9 @@ class TorchPrograms(NamedTuple):
 
     def _fault(self, name: str, rehearsed: Rehearsed) -> tuple[str, str]:
         """The kernel at which a program failed, and the error. Either may be empty."""
-        imported = rehearsed.findings.triton
-        if self.triton and imported and not Path(imported.folder).is_relative_to(self.triton.site):
-            return "", f"Python imported {imported.folder}, and not the wheel's Triton"
+        for folder in rehearsed.findings.triton_folders:
+            if self.triton is not None and not Path(folder).is_relative_to(self.triton.site):
+                return "", f"Python imported {folder}, and not the wheel's Triton"
         test = rehearsed.findings.tests.get(name)
         if test is None:
             return "", rehearsed.run.problem or "it did not run"
@@ -81,6 +81,8 @@ class TorchPrograms(NamedTuple):
         # A variant's status is `fail` if it crashed the compiler. A worker does not know which program it works for.
         crashed = [each for each in rehearsed.variants if each.status == "fail" and each.test in (name, None)]
         blamed = [variant for variant in rehearsed.variants if variant.key == test.variant]
+        if test.reason.startswith("NoValidChoicesError"):  # This does not say why no candidate was left.
+            blamed += [variant for variant in own if variant.problem]
         for variant in [*blamed, *crashed]:
             return variant.kernel, _error_of(variant)
         if test.outcome == "whole" and not own:
