@@ -1,11 +1,14 @@
 """Finding recipes, cuda.toml and their manifests: the built-in ones, and the user's, which override them."""
 
+import hashlib
 import os
 import re
 from collections.abc import Iterable
 from functools import cache, cached_property
 from pathlib import Path
 from typing import NamedTuple
+
+from msgspec.structs import replace
 
 from .._errors import UsageError
 from .._resources import DATA
@@ -82,7 +85,7 @@ class Catalog:
         folder = path.parent
         if folder not in self._profiles:
             self._profiles[folder] = Profiles([folder, *reversed(self._folders)])
-        return CatalogEntry(read_recipe(path, self._profiles[folder]), path)
+        return CatalogEntry(_without_copied_claims(read_recipe(path, self._profiles[folder])), path)
 
     @cached_property
     def _in_folders(self) -> list[CatalogEntry]:
@@ -133,10 +136,12 @@ class Catalog:
             return by_version[longer[-1]]
 
         hint = f"Choose from: {listing(by_version, 40)}."
-        if self.of_series(wanted) and len(numbers(wanted)) > 2:
-            project = Platform.default(self.system).distribution
-            download = f"pip download --no-deps {project}=={wanted}"
-            hint = f"Run `{download}` and pass that wheel to --from. {hint}"
+        if by_version and len(numbers(wanted)) > 1:
+            exact = wanted if len(numbers(wanted)) > 2 else f"{wanted}.0"
+            flags = f"--from {Platform.default(self.system).distribution}=={exact}"
+            if self.of_series(wanted) is None:
+                flags += f" {self.nearest(wanted).selector}"
+            hint = f"`build --from WHEEL` needs no recipe of its own, as in `build {flags}`. {hint}"
         raise UsageError(f"There is no recipe for Triton {version}.", hint)
 
     def of_series(self, version: str) -> CatalogEntry | None:
@@ -303,13 +308,29 @@ class Catalog:
             raise UsageError(
                 f"No recipe records which Triton torch {torch} pins.",
                 f"Known: {listing(known, 60)}. "
-                "For another, read `Requires-Dist: triton` in torch's METADATA and use --triton.",
+                "For another, give `build` or `verify` the path or URL of its wheel, as --torch.",
             )
         return matches[-1]
 
     def torch_pin(self, torch: str) -> TorchPin:
         """The Triton that a torch pins, for its version as typed."""
         return self.torch_pins[self.torch_release(torch)]
+
+
+def release_digest(recipe: Recipe) -> str:
+    """A name for the release that a recipe describes. It is a hash, which a copy's search and replace leaves alone."""
+    identity = " ".join([recipe.version, *sorted(origin.key for origin in recipe.release)])
+    return hashlib.sha256(identity.encode()).hexdigest()[:12]
+
+
+def _without_copied_claims(recipe: Recipe) -> Recipe:
+    """A recipe in which measurements that were copied from another release's count as an estimate."""
+    own = (None, release_digest(recipe))
+    if recipe.aarch64 is not None and recipe.aarch64.upstream.release not in own:
+        recipe = replace(recipe, aarch64=None)
+    if recipe.measured_as is None and recipe.upstream.release not in own:
+        recipe = replace(recipe, measured_as=recipe.version)
+    return recipe
 
 
 def last_of_each_series(entries: Iterable[CatalogEntry]) -> list[CatalogEntry]:

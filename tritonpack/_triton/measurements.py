@@ -49,9 +49,11 @@ class Upstream(Schema, frozen=True):
     """The published wheel that was measured, what its code asks for, and what its proof saw.
 
     `features` are those that some GPU has. `tried` is given only if some features were not tried.
+    `release` is a digest of the recipe's version and published wheels, by which a copy of this table is known.
     """
 
     name: str | None = None
+    release: str | None = None
     platform: str | None = None
     assemblers: dict[str, str] = {}
     second_ptxas_from: int | None = None

@@ -106,7 +106,7 @@ def test_files_as_windows_saves_them(encoding):
         ("--cuda banana", "like 11.8, cu118"),
         ("--triton 2.0.0 --cuda 11.8 --python 3.12", "no published wheel for Python 3.12"),
         ("--triton 3.6.0 --cuda 12.1 --arch aarch64", "NVIDIA publishes no CUDA 12.1 tools for aarch64"),
-        ("--triton 3.5.9 --cuda 12.8", "pip download --no-deps triton==3.5.9"),
+        ("--triton 3.5.9 --cuda 12.8", "build --from triton==3.5.9"),
         ("--torch 1.13 --cuda 11.7", "No recipe records"),
         ("--torch 2.8 --triton 3.4.0 --cuda 12.8", "Give one of them"),
         ("--cuda 11.8 --from sorce", "Did you mean 'source'?"),

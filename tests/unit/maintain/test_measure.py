@@ -1,5 +1,6 @@
 """`measure`, on the fake Triton. Its ptxas compiles up to sm_89 for CUDA 11, and up to sm_120 after that."""
 
+import re
 import tomllib
 from pathlib import Path
 
@@ -52,6 +53,25 @@ def test_a_fork_is_measured_and_then_checked_by_that():
     built = run("build", "--recipe", FORK, "--cuda", "11.8", "--check", "static", "--json", expect=0).wheel
     assert "sm_86" not in built["gpus"] and not built["estimated"]
     assert "unchanged" in run("measure", "--recipe", FORK, "--check", expect=0).out
+
+
+def test_one_cuda_version_is_added_to_the_rest():
+    fork()
+    assert "no measurements of its own" in run("measure", "--recipe", FORK, "--cuda", "12.8", expect=2).err
+    run("measure", "--recipe", FORK, expect=0)
+    whole = FORK.read_text().replace('"12.1" = { gpus = [', '"12.1" = { gpus = [1, ')
+    FORK.write_text(re.sub(r'"11.8" = .*\n', "", whole))
+    assert "Leave out --feature" in run("measure", "--recipe", FORK, "--cuda", "11.8", "--feature", "fp8", expect=2).err
+    run("measure", "--recipe", FORK, "--cuda", "cu118", expect=0)
+    assert FORK.read_text() == whole
+
+
+def test_a_recipe_measured_before_its_release_was_recorded_has_not_drifted():
+    fork()
+    run("measure", "--recipe", FORK, "--feature", "none", expect=0)
+    text, removed = re.subn(r'release = "[0-9a-f]{12}"\n', "", FORK.read_text())
+    FORK.write_text(text)
+    assert removed and "unchanged" in run("measure", "--recipe", FORK, "--feature", "none", "--check", expect=0).out
 
 
 def test_check_reports_a_difference_and_writes_nothing():

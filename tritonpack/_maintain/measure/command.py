@@ -9,16 +9,16 @@ from typing import Annotated, Literal, NamedTuple
 import msgspec
 import tomlkit
 
-from ..._catalog.catalog import Catalog, CatalogEntry
+from ..._catalog.catalog import Catalog, CatalogEntry, release_digest
 from ..._catalog.fetch import Fetcher
 from ..._catalog.manifest import Artifact
-from ..._catalog.pinned import published_wheels
+from ..._catalog.pinned import cuda_files, published_wheels
 from ..._catalog.recipe import Measured, Recipe
 from ..._errors import MissingProgramError, UsageError
 from ..._events import Listener
 from ..._options import flags
 from ..._options.flag import Flag
-from ..._options.flags import recipe_choice
+from ..._options.flags import recipe_choice, target_choice
 from ..._options.groups import RecipeChoice, split
 from ..._options.values import Texts, texts
 from ..._report.console import Console, drift
@@ -29,7 +29,7 @@ from ..._system.store import Store
 from ..._text import changed_lines, decode
 from ..._triton.measurements import Support, Upstream
 from ..._triton.platform import FEATURES, LINUX, Platform, parse_feature
-from ..._triton.versions import Python
+from ..._triton.versions import Cuda, Python
 from ..._verify.checks.running import find_interpreter
 from ..._verify.proof.sandbox import require_c_compiler
 from ..._wheels.tags import WheelTarget
@@ -81,6 +81,7 @@ def run(
     torch: flags.Torch = None,
     recipe: flags.Recipe = None,
     system: flags.System = None,
+    cuda: Annotated[Texts, Flag("VERSION", "measure only these CUDA versions, and keep the rest", several=True)] = (),
     check: Annotated[bool, Flag(None, "write nothing; exit 1 if the recipe differs")] = False,
     interpreter: flags.ProofInterpreter = None,
     feature: Annotated[Texts, Flag("NAME", "try only these features, or none, which is quicker", several=True)] = (),
@@ -100,9 +101,12 @@ def run(
     fetcher = Fetcher(store, console, index_url, offline)
     # Every wheel is chosen first, so that one that cannot be measured is refused before any download.
     wheels = [_runnable_wheel(entry, python) for entry in _entries(choice, catalog)]
+    only = target_choice(cuda, (), ()).cuda_versions
+    if only:
+        _check_additions(catalog, wheels, only, feature)
     recipes = []
     for wheel in wheels:
-        measured = _measure_wheel(wheel, features, catalog, store, fetcher, console)
+        measured = _measure_wheel(wheel, features, only, catalog, store, fetcher, console)
         known = wheel.entry.recipe
         if check and feature:
             known = _limited_to(known, features)
@@ -183,15 +187,32 @@ def _runnable_wheel(entry: CatalogEntry, named: Interpreter | None) -> _Runnable
     raise MissingProgramError(f"No wheel of {entry.title} can be run here: {reason}.", hint)
 
 
+def _check_additions(catalog: Catalog, wheels: Sequence[_RunnableWheel], only: Sequence[Cuda], feature: Texts) -> None:
+    """Refuse a --cuda whose results could not stand beside those that each recipe has."""
+    if feature:
+        raise UsageError("With --cuda, the features are those that the recipe has.", "Leave out --feature.")
+    for wheel in wheels:
+        for cuda in only:
+            cuda_files(catalog, cuda, wheel.platform)
+        known = wheel.entry.recipe.measurements(wheel.platform)
+        if known.borrowed or known.upstream.platform != str(wheel.platform):
+            message = f"{wheel.entry.title} has no measurements of its own on {wheel.platform} to add to."
+            raise UsageError(message, "Measure it without --cuda.")
+
+
 def _measure_wheel(
     wheel: _RunnableWheel,
     features: Sequence[str],
+    only: Sequence[Cuda],
     catalog: Catalog,
     store: Store,
     fetcher: Fetcher,
     listener: Listener,
 ) -> Measured:
-    """Prove a wheel as it was published, and then with each CUDA version of its platform."""
+    """Prove a wheel as it was published, and then with each CUDA version of its platform.
+
+    If `only` names CUDA versions, the recipe's other measurements are kept.
+    """
     filename = wheel.file.filename
     path = fetcher.get(wheel.file, wheel.entry.path.parent)
     all_versions = catalog.toolkit.cuda_versions
@@ -201,13 +222,17 @@ def _measure_wheel(
         storage_errors(f"work in {folder.parent}", "Set TMPDIR to a folder with more room."),
     ):
         release = UnpackedRelease(path, filename, wheel.interpreter, folder, catalog, fetcher)
-        listener.step(f"Measuring {filename} as published")
-        upstream = release.measure_as_published(features)
-        supports = {}
-        for cuda in cuda_versions:
+        if only:
+            known = wheel.entry.recipe.measurements(wheel.platform)
+            upstream, supports = known.upstream, dict(known.cuda_versions)
+        else:
+            listener.step(f"Measuring {filename} as published")
+            upstream, supports = release.measure_as_published(features), {}
+            upstream = msgspec.structs.replace(upstream, release=release_digest(wheel.entry.recipe))
+        for cuda in only or cuda_versions:
             listener.step(f"Measuring {wheel.entry.title} with CUDA {cuda}")
-            supports[str(cuda)] = release.measure_with(cuda, cuda_versions, upstream.features)
-    return Measured(upstream, supports)
+            supports[cuda] = release.measure_with(cuda, cuda_versions, upstream.features)
+    return Measured(upstream, {str(cuda): supports[cuda] for cuda in sorted(supports)})
 
 
 def _limited_to(recipe: Recipe, features: Sequence[str]) -> Recipe:
@@ -233,6 +258,9 @@ def _compare_and_write(
 ) -> MeasuredRecipe:
     """Compare the measurements with the `known` ones, and write them unless `check`."""
     path = wheel.entry.path
+    if check and known.measurements(wheel.platform).upstream.release is None:
+        # A recipe from before this key has not drifted for lacking it.
+        measured = Measured(msgspec.structs.replace(measured.upstream, release=None), measured.cuda)
     recipe = _updated(known, measured)
     status: Literal["unchanged", "written", "drifted"] = "unchanged"
     changes = []
