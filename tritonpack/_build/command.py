@@ -14,6 +14,7 @@ from .._triton.platform import feature_list
 from .._verify.summary import job_annotations, notable_checks, show_wheel, what_it_is, where_it_runs
 from . import run as pipeline
 from .options import BuildOptions
+from .plan.named_files import with_named_files
 from .results import BuildReport, BuiltWheel, Failure, FleetCell, PlannedInput, PlannedSource, PlannedWheel, Preflight
 
 _BASE_ORIGINS = {
@@ -31,11 +32,13 @@ def build(options: BuildOptions) -> BuildReport:
     Raises TritonpackError if nothing can be attempted. Otherwise test the report's `ok`: a wheel that
     failed a check has no `path`, and one that never reached its checks is in `errors`.
     """
-    if options.dry_run:
-        from .dry_run import describe_build  # Deferred: dry_run imports the source stage, which is slow.
+    listener = current_listener()
+    with with_named_files(options, listener) as options:
+        if options.dry_run:
+            from .dry_run import describe_build  # Deferred: dry_run imports the source stage, which is slow.
 
-        return describe_build(options, current_listener())
-    return pipeline.build(options, current_listener())
+            return describe_build(options, listener)
+        return pipeline.build(options, listener)
 
 
 FUNCTION = build
@@ -84,7 +87,7 @@ def _show_plans(report: BuildReport) -> Iterator[str]:
         yield ""
     if any(item.sha256 is None for plan in report.plans for item in plan.inputs):
         yield "The build will refuse UNLOCKED inputs: run `tritonpack lock --source` for this recipe first."
-    yield f"{count(len(report.plans), 'wheel')} planned; nothing was fetched or written."
+    yield f"{count(len(report.plans), 'wheel')} planned; nothing was built."
     yield from _fleet(report.fleet)
 
 

@@ -8,30 +8,53 @@ from typing import Annotated
 
 from .._catalog.build_record import BaseKind
 from .._catalog.recipe import DISTRIBUTION_NAME
+from .._catalog.torch import Torch
 from .._errors import UsageError
 from .._options import flags
 from .._options.flag import Flag
 from .._options.flags import CheckOptions, SourceOptions, recipe_choice, target_choice
 from .._options.groups import RecipeChoice, TargetChoice
-from .._options.values import StrPath, Texts, optional_text, out_folder, read_count, read_version, texts
+from .._options.values import (
+    Paths,
+    StrPath,
+    Texts,
+    TorchNames,
+    optional_text,
+    out_folder,
+    read_count,
+    read_version,
+    texts,
+)
 
 
 @dataclass(frozen=True)
 class _WheelOptions:
     """Which wheels to make. As the last base of `BuildOptions`, it has the first flags of `--help`."""
 
-    cuda: flags.Cuda = ()
+    cuda: Annotated[
+        Texts,
+        Flag(
+            "VERSION", "such as 11.8 or cu118; auto, for a machine; or torch, for each build of --torch", several=True
+        ),
+    ] = ()
     _: KW_ONLY
     python: flags.Python = ()
     arch: flags.Arch = ()
-    all: Annotated[bool, Flag(None, "every CUDA version, Python and CPU that those three flags leave open")] = False
+    all: Annotated[bool, Flag(None, "every CUDA version, Python and CPU, unless its own flag names some")] = False
     triton: flags.Triton = None
-    torch: flags.Torch = None
+    torch: Annotated[
+        Paths | None,
+        Flag("VERSION|WHEEL", "the Triton that this torch pins: 2.7.1, 2.7.1+cu118, a path or a URL", several=True),
+    ] = None
     recipe: flags.Recipe = None
     system: flags.System = None
     core: Annotated[
         StrPath | None,
-        Flag("release|source|WHEEL", "where Triton's own code comes from (default: release)", spellings=("--from",)),
+        Flag(
+            "release|source|WHEEL",
+            "where Triton's own code comes from (default: release); a wheel is a path, a URL or triton==VERSION",
+            spellings=("--from",),
+        ),
     ] = None
     gpu: flags.Gpu = ()
     driver: flags.Driver = ()
@@ -57,8 +80,9 @@ class _WheelOptions:
 class BuildOptions(SourceOptions, CheckOptions, _WheelOptions):
     """What `build` was asked.
 
-    The last two fields are for `fix`, and are no flags. Unless `labelled`, the wheel keeps its base wheel's version.
-    It must support the `environment_gpus`, for which an estimate will do.
+    The last three fields are no flags, and two are for `fix`. Unless `labelled`, the wheel keeps its base wheel's
+    version. It must support the `environment_gpus`, for which an estimate will do. `torch_wheel` is what was read
+    from a wheel that --torch names.
     """
 
     out: flags.Out = "dist"
@@ -67,11 +91,12 @@ class BuildOptions(SourceOptions, CheckOptions, _WheelOptions):
     dry_run: flags.DryRun = False
     labelled: bool = True
     environment_gpus: Sequence[str] = ()
+    torch_wheel: Torch | None = None
 
     @property
     def choice(self) -> RecipeChoice:
         """Which Triton is meant."""
-        return recipe_choice(self.triton, self.torch, self.recipe, self.system)
+        return recipe_choice(self.triton, TorchNames.of(self.torch).versions, self.recipe, self.system)
 
     @property
     def targets(self) -> TargetChoice:
@@ -151,14 +176,4 @@ def check_for_fleet(options: BuildOptions, system: str) -> None:
         raise UsageError(
             "A fleet has one CPU, and its own CUDA versions.",
             "Leave out --all, and give one --arch.",
-        )
-
-
-def check_torches(options: BuildOptions) -> None:
-    """Refuse a torch wheel, which only `verify` reads."""
-    if any(".whl" in torch for torch in options.choice.torch):
-        raise UsageError(
-            "build's --torch takes a version such as 2.7.1, not a wheel.",
-            "Build the Triton that its METADATA requires with --triton, --name and --wheel-version. "
-            "`verify --torch WHEEL` then checks it.",
         )

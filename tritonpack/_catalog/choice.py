@@ -1,6 +1,6 @@
 """Choosing the wheel, and the torch, that suit a machine.
 
-`doctor`, `explain` and `build --cuda auto` all ask here.
+`matrix`, `build`, `doctor` and `explain` all get their answer from `fit_machine`.
 """
 
 from collections.abc import Callable, Iterable, Sequence
@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from .._errors import UsageError
 from .._text import listing
-from .._triton.compatibility import Compatibility, Triton, Verdict
+from .._triton.compatibility import Cause, Compatibility, Triton, Verdict
 from .._triton.platform import Machine, Platform, gpu_list
 from .._triton.torch_builds import TorchBuild
 from .._triton.versions import Cuda, Python, meets, numbers, series
@@ -53,6 +53,83 @@ class Situation:
     outside_cuda: Cuda | None = None
     demands: tuple[Demand, ...] = ()
     launch_fallback: bool = True
+
+
+@dataclass(frozen=True)
+class MachineFit:
+    """The answer about one Triton, and perhaps one torch, on one machine.
+
+    `verdicts` has the CUDA versions with which the Triton works there, and `torch_build` is the torch that runs there.
+    They work together unless there is a `reason`. `caveats` say what the answer could not take into account.
+    """
+
+    machine: Machine
+    verdicts: dict[Cuda, Verdict]
+    torch_build: TorchBuild | None
+    reason: str | None
+    caveats: list[str]
+
+    @property
+    def lost_features(self) -> dict[Cuda, int]:
+        """How many features the machine loses with each CUDA version."""
+        return {cuda: len(verdict.losses_on(self.machine.gpus)) for cuda, verdict in self.verdicts.items()}
+
+    def within(self, allowed: Sequence[Cuda]) -> "MachineFit":
+        """The answer if only these CUDA versions may be used. Naming none allows all."""
+        verdicts = {cuda: verdict for cuda, verdict in self.verdicts.items() if not allowed or cuda in allowed}
+        reason = self.reason
+        if not (reason or verdicts):
+            suiting = listing(self.verdicts, 20)
+            reason = f"that Triton suits the machine only with CUDA {suiting}, which --cuda leaves out"
+        return replace(self, verdicts=verdicts, reason=reason)
+
+    def best_cuda(self, preferred: Cuda | None = None) -> Cuda | None:
+        """Of the CUDA versions that lose the fewest features, the newest."""
+        if not self.verdicts:
+            return None
+        if preferred in self.verdicts:
+            return preferred
+        fewest = min(self.lost_features.values())
+        cuda_versions = [cuda for cuda, count in self.lost_features.items() if count == fewest]
+        if self.machine.driver is None:
+            cuda_versions = _safest_for_unknown_driver(cuda_versions)
+        return max(cuda_versions)
+
+
+def fit_machine(
+    catalog: Catalog, compatibility: Compatibility, machine: Machine, torch: str | None = None
+) -> MachineFit:
+    """Whether a Triton and a torch work on a machine, and with which CUDA versions."""
+    platform = compatibility.triton.platform
+    verdicts = compatible_cuda_versions(catalog, compatibility, machine)
+    measured = compatibility.measurements.upstream.seen().features
+    caveats = [f"{name} was not measured for {platform}" for name in machine.features if name not in measured]
+    build = reason = None
+    if torch is not None:
+        of_torch = catalog.torch_builds.verdict(torch, machine, catalog.toolkit, platform)
+        build, reason = of_torch.build, of_torch.reason
+        if caveat := catalog.torch_builds.caveat(torch, catalog.toolkit, platform):
+            caveats.append(caveat)
+    if reason is None and not verdicts:
+        reason = _why_no_cuda_version(catalog, compatibility, machine)
+    return MachineFit(machine, verdicts, build, reason, caveats)
+
+
+def _why_no_cuda_version(catalog: Catalog, compatibility: Compatibility, machine: Machine) -> str:
+    """Why the closest CUDA version fails."""
+    title = f"Triton {compatibility.triton.version}"
+    with_any_driver = machine._replace(driver=None)
+    if fitting := compatible_cuda_versions(catalog, compatibility, with_any_driver):
+        oldest = min(fitting)
+        return f"{title} needs CUDA {oldest} for that machine, and so driver {fitting[oldest].oldest_driver}"
+
+    newest_first = reversed(list(compatibility.measurements.cuda_versions))
+    verdicts = [compatibility.with_cuda(cuda_version, with_any_driver) for cuda_version in newest_first]
+    for cause in (Cause.FEATURE, Cause.MATMUL):
+        for verdict in verdicts:
+            if {incompatibility.cause for incompatibility in verdict.incompatibilities} == {cause}:
+                return f"no CUDA version will do: {verdict.incompatibilities[0].reason}"
+    return f"{title} does not support {gpu_list(machine.gpus)} with any CUDA version"
 
 
 class Choice(NamedTuple):
@@ -154,16 +231,25 @@ def _alternatives(catalog: Catalog, situation: Situation) -> list[CatalogEntry]:
 
 def _with_best_cuda(catalog: Catalog, entry: CatalogEntry, situation: Situation) -> Choice | None:
     """One release with its best CUDA version, if it can work in this situation at all."""
-    python = situation.python
-    if python is not None and not has_base_wheel(entry, "release", python, situation.platform):
-        return None
+    fit = _fit_release(catalog, entry, situation)
+    return _best_choice(entry, fit, situation)
+
+
+def _fit_release(catalog: Catalog, entry: CatalogEntry, situation: Situation, torch: str | None = None) -> MachineFit:
     compatibility = catalog.release_compatibility(entry, situation.platform)
     if not situation.launch_fallback:
         compatibility = compatibility.without_launch_fallback()
-    cuda_version = best_cuda(catalog, compatibility, situation.machine, situation.cuda_version)
+    return fit_machine(catalog, compatibility, situation.machine, torch)
+
+
+def _best_choice(entry: CatalogEntry, fit: MachineFit, situation: Situation) -> Choice | None:
+    python = situation.python
+    if python is not None and not has_base_wheel(entry, "release", python, situation.platform):
+        return None
+    cuda_version = fit.best_cuda(situation.cuda_version)
     if cuda_version is None:
         return None
-    return Choice(entry, cuda_version, compatibility.with_cuda(cuda_version, situation.machine).measured)
+    return Choice(entry, cuda_version, fit.verdicts[cuda_version].measured)
 
 
 def _has_no_drawback(catalog: Catalog, choice: Choice, situation: Situation) -> bool:
@@ -207,17 +293,7 @@ def best_cuda(
     catalog: Catalog, compatibility: Compatibility, machine: Machine, preferred: Cuda | None = None
 ) -> Cuda | None:
     """Of the CUDA versions that make a Triton fit and lose the fewest features there, the newest."""
-    compatible = compatible_cuda_versions(catalog, compatibility, machine)
-    if not compatible:
-        return None
-    if preferred in compatible:
-        return preferred
-    loss_counts = {cuda_version: len(verdict.losses_on(machine.gpus)) for cuda_version, verdict in compatible.items()}
-    fewest = min(loss_counts.values())
-    cuda_versions = [cuda_version for cuda_version, count in loss_counts.items() if count == fewest]
-    if machine.driver is None:
-        cuda_versions = _safest_for_unknown_driver(cuda_versions)
-    return max(cuda_versions)
+    return fit_machine(catalog, compatibility, machine).best_cuda(preferred)
 
 
 def _safest_for_unknown_driver(cuda_versions: list[Cuda]) -> list[Cuda]:
@@ -277,14 +353,14 @@ class Stack(NamedTuple):
 def choose_stack(catalog: Catalog, situation: Situation) -> Stack | None:
     """The torch nearest to the user's that works on the machine, with the Triton that it pins."""
     catalog = catalog.on(situation.platform.system)
-    machine = situation.machine
     for release in _torches_to_try(catalog, situation.torch):
-        build = catalog.torch_builds.best(release, machine, catalog.toolkit, situation.platform)
-        if build is None or not all(build.has_code_for(gpu) for gpu in machine.gpus):
-            continue
+        if not catalog.torch_builds.of(release, situation.platform):
+            continue  # Only a build that is known to exist can be installed.
         pinned = catalog.torch_pin(release).entry
-        wheel = choose(catalog, replace(situation, triton=pinned.recipe.version))
-        if wheel is not None and wheel.entry == pinned:
+        fit = _fit_release(catalog, pinned, situation, release)
+        # A GPU that torch.compile refuses still needs a torch, so the fit's reason is not asked.
+        build, wheel = fit.torch_build, _best_choice(pinned, fit, situation)
+        if build and wheel and all(build.has_code_for(gpu) for gpu in situation.machine.gpus):
             return Stack(release, build, wheel)
     return None
 

@@ -1,5 +1,6 @@
 """What a torch requires of Triton, and which torch goes with a Triton wheel."""
 
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from enum import IntEnum
@@ -13,7 +14,7 @@ from packaging.version import InvalidVersion
 from .._errors import BadWheelError, UsageError
 from .._text import redact, shorten
 from .._triton.platform import Machine, Platform
-from .._triton.torch_builds import TorchBuild
+from .._triton.torch_builds import TorchBuild, torch_verdict
 from .._triton.versions import Cuda, Python, meets, numbers, series
 from .._wheels.dist_info import MetadataFields
 from .._wheels.tags import WheelTarget, marker_variables
@@ -21,6 +22,7 @@ from .catalog import Catalog
 
 _MAX_REQUIREMENTS = 1000
 _MAX_REQUIREMENT_LENGTH = 2000
+_RUNTIME_PIN = re.compile(r"(?:cuda-toolkit|nvidia-cuda-runtime(?:-cu\d+)?)==(\d\d\.\d)\b", re.ASCII)
 
 
 class TorchFit(IntEnum):
@@ -58,7 +60,10 @@ def matching_torch(
     machine: Machine,
     platform: Platform,
 ) -> MatchingTorch | None:
-    """Of these releases, the newest with a build for the wheel's CUDA, or else with one for the same drivers."""
+    """Of these releases, the newest with a build for the wheel's CUDA, or else with one for the same drivers.
+
+    A release with a label, such as `2.7.1+cu118`, has only that build.
+    """
 
     def preference(torch: MatchingTorch) -> tuple[bool, tuple[int, ...], bool, Cuda]:
         return (
@@ -127,6 +132,16 @@ class Torch:
             raise BadWheelError(f"it has over {_MAX_REQUIREMENTS} requirements")
         return cls(version, tuple(map(_parse_requirement, texts)), WheelTarget.of(filename))
 
+    @property
+    def cuda_version(self) -> Cuda | None:
+        """The CUDA version in the label. A wheel from the package index has none, and pins NVIDIA's runtime."""
+        if labelled := Cuda.of_wheel(self.version):
+            return labelled
+        for requirement in self.requirements:
+            if found := _RUNTIME_PIN.match(pin_text(requirement)):
+                return Cuda.parse(found[1])
+        return None
+
     def pins(self, project: str, target: WheelTarget) -> list[Requirement]:
         """What this torch requires where a wheel installs: of that wheel's project, or else of any Triton."""
         own = [pin for pin in self.requirements if _is_named(pin, project)]
@@ -180,9 +195,10 @@ def _usable_builds(
     machine: Machine,
     platform: Platform,
 ) -> Iterator[MatchingTorch]:
-    for release in releases:
-        for build in catalog.torch_builds.of(release, platform):
-            if build.suits(machine, catalog.toolkit, platform):
+    for torch in releases:
+        release = torch.partition("+")[0]
+        for build in catalog.torch_builds.of(torch, platform):
+            if torch_verdict(torch, [build], machine, catalog.toolkit, platform).build:
                 yield MatchingTorch(release, catalog.torch_pins[release].specifier, build)
 
 

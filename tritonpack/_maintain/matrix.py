@@ -1,23 +1,33 @@
 """`tritonpack matrix`: what can be built, as a table and as jobs for a CI matrix."""
 
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import product
 from typing import Annotated, Literal
 
 import msgspec
 
 from .._catalog.build_record import BaseKind
 from .._catalog.catalog import Catalog, CatalogEntry
+from .._catalog.choice import MachineFit, fit_machine
 from .._catalog.pinned import default_base_kind
 from .._errors import UsageError
 from .._options import flags
 from .._options.flag import Flag
 from .._options.flags import recipe_choice, target_choice
-from .._options.groups import MachineChoice, RecipeChoice, TargetChoice, base_kind
-from .._options.targets import platforms_or_default, possible_targets
-from .._options.values import texts
-from .._report.console import Console, set_outputs, table
-from .._text import qualified
+from .._options.groups import (
+    MachineChoice,
+    RecipeChoice,
+    TargetChoice,
+    base_kind,
+    entries_by_torch,
+    machine_name,
+    parse_machines,
+)
+from .._options.targets import platforms_or_default, possible_targets, with_cuda_of_torches
+from .._options.values import Texts, texts
+from .._report.console import Console, one_line, set_outputs, table
+from .._text import listing, qualified
 from .._triton.compatibility import Cause, Verdict
 from .._triton.platform import Machine, Platform, Vendor, feature_list, gpu_names
 from .._triton.versions import Cuda, Python
@@ -50,43 +60,118 @@ class Job(msgspec.Struct, kw_only=True):
     cuda: str
 
 
+class MachineAnswer(msgspec.Struct, kw_only=True):
+    """A named Triton or torch on one machine: the CUDA versions that work there, or the `reason` why none does."""
+
+    torch: str | None
+    triton: str
+    machine: str
+    cuda: list[str]
+    torch_build: str | None
+    reason: str | None
+
+
 class Matrix(msgspec.Struct, kw_only=True):
-    """The result of `matrix`. `include` is what GitHub's `strategy.matrix` takes."""
+    """The result of `matrix`. `include` is what GitHub's `strategy.matrix` takes.
+
+    `notes` say what the answer could not take into account.
+    """
 
     schema: Literal[1] = 1
     pairs: list[Combination]
     include: list[Job]
+    machines: list[MachineAnswer] = []
+    notes: list[str] = []
 
 
-def matrix(choice: RecipeChoice, targets: TargetChoice, wanted: MachineChoice, kind: BaseKind | None) -> Matrix:
-    """The combinations that suit the `wanted` machine, for the named recipe or for all with a base wheel."""
+def matrix(
+    choice: RecipeChoice, targets: TargetChoice, wanted: MachineChoice, fleet: Sequence[str], kind: BaseKind | None
+) -> Matrix:
+    """The combinations that suit any machine that is named, for the named recipes or for all with a base wheel."""
     catalog = choice.catalog()
-    for cuda_version in targets.cuda_versions:
-        catalog.cuda_toml_folder(cuda_version)  # Raises for a CUDA version that is not pinned.
-    named = choice.entry(catalog)
-    machine = wanted.parse(catalog)
+    named = choice.entries(catalog)
+    entry_of = entries_by_torch(catalog, named, choice.torches(catalog))
+    machines = _machines(catalog, wanted, fleet)
     platform = platforms_or_default(targets, catalog.system)[0]
-    if named is not None:
-        entries = [named]
-    else:
-        entries = [entry for entry in catalog.entries if entry.recipe.release or kind == "source"]
 
-    combinations = []
-    jobs = []
-    for entry in entries:
-        own_combinations = combinations_of(catalog, entry, platform, targets.cuda_versions, machine)
-        own_jobs = _jobs(catalog, entry, kind or default_base_kind(entry), targets, own_combinations)
+    found = Matrix(pairs=[], include=[])
+    for entry in named or [entry for entry in catalog.entries if entry.recipe.release or kind == "source"]:
+        torches = [torch for torch in entry_of if entry_of[torch] == entry]
+        allowed = with_cuda_of_torches(catalog, targets, torches, [platform]).cuda_versions
+        for cuda_version in allowed:
+            catalog.cuda_toml_folder(cuda_version)  # Raises for a CUDA version that is not pinned.
+        combinations = combinations_of(catalog, entry, platform, allowed)
+        if machines:
+            compatibility = catalog.release_compatibility(entry, platform)
+            each_torch: Sequence[str | None] = torches or (None,)
+            answers = []
+            for torch, name in product(each_torch, machines):
+                fit = fit_machine(catalog, compatibility, machines[name], torch)
+                answers.append(_answer(entry, torch, name, fit, allowed))
+                found.notes += [caveat for caveat in fit.caveats if caveat not in found.notes]
+            combinations = _suiting(catalog, combinations, answers, machines, platform)
+            found.machines += answers if named else []
+        elif targets.follows_torch:
+            caveats = [catalog.torch_builds.caveat(torch, catalog.toolkit, platform) for torch in torches]
+            found.notes += filter(None, caveats)
+        jobs = _jobs(catalog, entry, kind or default_base_kind(entry), targets, combinations)
         # --python and --arch hide a recipe that has no base wheel for them.
-        if own_jobs or not (targets.python or targets.arch):
-            combinations += own_combinations
-            jobs += own_jobs
-    return Matrix(pairs=combinations, include=jobs)
+        if jobs or not (targets.python or targets.arch):
+            found.pairs += combinations
+            found.include += jobs
+    return found
+
+
+def _machines(catalog: Catalog, wanted: MachineChoice, fleet: Sequence[str]) -> dict[str, Machine]:
+    """The machines that --machine names, or the one that the other flags describe, or none."""
+    described = wanted.parse(catalog)
+    if fleet and (wanted.gpu or wanted.driver):
+        raise UsageError("--gpu and --driver describe one machine.", "Leave them out beside --machine.")
+    if fleet or described == Machine():
+        return parse_machines(fleet, catalog, described.features)
+    return {machine_name(described): described}
+
+
+def _answer(
+    entry: CatalogEntry, torch: str | None, name: str, fit: MachineFit, allowed: Sequence[Cuda]
+) -> MachineAnswer:
+    fit = fit.within(allowed)
+    return MachineAnswer(
+        torch=torch,
+        triton=entry.recipe.version,
+        machine=name,
+        cuda=[] if fit.reason else [str(cuda) for cuda in fit.verdicts],
+        torch_build=fit.torch_build.cuda_version.label if fit.torch_build else None,
+        reason=fit.reason,
+    )
+
+
+def _suiting(
+    catalog: Catalog,
+    combinations: Sequence[Combination],
+    answers: Sequence[MachineAnswer],
+    machines: Mapping[str, Machine],
+    platform: Platform,
+) -> list[Combination]:
+    """The combinations that suit some machine, each with only the torches that can run on such a machine."""
+
+    def runs(torch: str, machine: Machine) -> bool:
+        return not catalog.torch_builds.why_unusable(torch, machine, catalog.toolkit, platform)
+
+    suiting = []
+    for combination in combinations:
+        if suited := [machines[answer.machine] for answer in answers if combination.cuda in answer.cuda]:
+            torches = [torch for torch in combination.torch if any(runs(torch, machine) for machine in suited)]
+            suiting.append(msgspec.structs.replace(combination, torch=torches))
+    return suiting
 
 
 def run(
     console: Console,
     *,
-    cuda: flags.Cuda = (),
+    cuda: Annotated[
+        Texts, Flag("VERSION", "such as 11.8 or cu118; or torch, for each build of --torch", several=True)
+    ] = (),
     python: flags.Python = (),
     arch: flags.Arch = (),
     triton: flags.Triton = None,
@@ -96,16 +181,18 @@ def run(
     core: flags.BaseKind = None,
     gpu: flags.Gpu = (),
     driver: flags.Driver = (),
+    machine: Annotated[Texts, Flag("GPU:DRIVER", "list what suits any of these, such as V100:470", several=True)] = (),
     require_feature: flags.RequireFeature = (),
     github_output: Annotated[
         bool, Flag(None, "also append `matrix`, one job per base wheel and at most 256, to $GITHUB_OUTPUT")
     ] = False,
 ) -> int:
     """List what works with what."""
-    machine = MachineChoice(gpu=texts(gpu), driver=texts(driver), feature=texts(require_feature))
-    found = matrix(
-        recipe_choice(triton, torch, recipe, system), target_choice(cuda, python, arch), machine, base_kind(core)
-    )
+    described = MachineChoice(gpu=texts(gpu), driver=texts(driver), feature=texts(require_feature))
+    choice = recipe_choice(triton, torch, recipe, system)
+    found = matrix(choice, target_choice(cuda, python, arch), described, texts(machine), base_kind(core))
+    for note in found.notes:
+        console.warn(note)
     if github_output:
         if not 0 < len(found.include) <= _GITHUB_MATRIX_LIMIT:
             message = f"That makes {len(found.include)} jobs; there must be from 1 to {_GITHUB_MATRIX_LIMIT}."
@@ -120,18 +207,16 @@ def combinations_of(
     entry: CatalogEntry,
     platform: Platform,
     cuda_versions: Sequence[Cuda] = (),
-    machine: Machine = Machine(),
 ) -> list[Combination]:
-    """A recipe's combinations with these CUDA versions, or with all. Given a machine, only those that fit it."""
+    """A recipe's combinations with these CUDA versions, or with all."""
     compatibility = catalog.release_compatibility(entry, platform)
     combinations = []
     for cuda_version in compatibility.measurements.cuda_versions:
         if cuda_versions and cuda_version not in cuda_versions:
             continue
-        verdict = compatibility.with_cuda(cuda_version, machine)
-        if verdict.fits or machine == Machine():
-            oldest_driver = verdict.oldest_driver or catalog.toolkit.oldest_driver(cuda_version, platform)
-            combinations.append(_combination(entry, cuda_version, verdict, oldest_driver))
+        verdict = compatibility.with_cuda(cuda_version)
+        oldest_driver = verdict.oldest_driver or catalog.toolkit.oldest_driver(cuda_version, platform)
+        combinations.append(_combination(entry, cuda_version, verdict, oldest_driver))
     return combinations
 
 
@@ -203,12 +288,23 @@ def _gpus(combination: Combination) -> str:
 
 
 def _show(found: Matrix) -> Iterator[str]:
-    if not found.pairs:
+    if found.pairs:
+        yield from show_combinations(found.pairs)
+    else:
         yield "No combination of Triton and CUDA matches."
-        return
-    yield from show_combinations(found.pairs)
     if len({combination.triton for combination in found.pairs}) == 1:
         yield from _show_release(found)
+    yield from map(_show_answer, found.machines)
+
+
+def _show_answer(answer: MachineAnswer) -> str:
+    subject = f"torch {answer.torch}" if answer.torch else f"Triton {answer.triton}"
+    if answer.reason:
+        return one_line(f"{subject} on {answer.machine}: none, since {answer.reason}.")
+    line = f"{subject} on {answer.machine}: CUDA {listing(answer.cuda, 20)}"
+    if answer.torch_build:
+        line += f", with torch's {answer.torch_build} build"
+    return one_line(f"{line}.")
 
 
 def _show_release(found: Matrix) -> Iterator[str]:

@@ -1,7 +1,7 @@
 """Groups of options that several commands share, and the recipes, targets and machines that they name."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TypeVar
 
@@ -9,7 +9,8 @@ from .._catalog.build_record import BaseKind
 from .._catalog.catalog import Catalog, CatalogEntry
 from .._catalog.pinned import entry_for_torch
 from .._errors import UsageError
-from .._triton.platform import Machine, Platform, parse_feature, parse_system
+from .._triton.platform import Machine, Platform, gpu_list, parse_feature, parse_system
+from .._triton.torch_builds import build_label
 from .._triton.versions import Cuda, Python, numbers, parse_driver
 
 T = TypeVar("T")
@@ -36,8 +37,8 @@ class RecipeChoice:
         return catalog
 
     def torches(self, catalog: Catalog) -> list[str]:
-        """The torch releases that were named, each once."""
-        return _each_once(catalog.torch_release(torch) for torch in split(self.torch))
+        """The torch releases that were named, each once, with any label that names a build: `2.7.1+cu118`."""
+        return _each_once(catalog.torch_release(torch) + build_label(torch.lower()) for torch in split(self.torch))
 
     def entries(self, catalog: Catalog) -> list[CatalogEntry]:
         """The recipes that were named. Only `--torch` can name several."""
@@ -83,9 +84,18 @@ class TargetChoice:
         return _each_once(Cuda.parse(cuda_version) for cuda_version in split(self.cuda))
 
     @property
+    def follows_torch(self) -> bool:
+        """Whether --cuda has `torch` among its values."""
+        return "torch" in map(str.lower, split(self.cuda))
+
+    @property
     def pythons(self) -> list[Python]:
         """The Pythons named, each once."""
         return _each_once(Python.parse(python) for python in split(self.python))
+
+    def or_else(self, python: Python, platform: Platform) -> "TargetChoice":
+        """These targets, with this Python and this CPU where they name none."""
+        return replace(self, python=self.python or [str(python)], arch=self.arch or [platform.arch])
 
     def platforms(self, system: str) -> list[Platform]:
         """The CPUs named, each once, on a system."""
@@ -119,6 +129,15 @@ class MachineChoice:
         return Machine(tuple(gpus), oldest_driver, tuple(features))
 
 
+def entries_by_torch(
+    catalog: Catalog, entries: Sequence[CatalogEntry], torches: Sequence[str]
+) -> dict[str, CatalogEntry]:
+    """Each torch's recipe: the one that it pins, or the only one, which a wheel may have chosen."""
+    if len(entries) == 1:
+        return dict.fromkeys(torches, entries[0])
+    return {torch: catalog.torch_pin(torch).entry for torch in torches}
+
+
 def parse_machines(texts: Sequence[str], catalog: Catalog, features: tuple[str, ...] = ()) -> dict[str, Machine]:
     """Read each `GPU:DRIVER`, by its name as typed."""
     machines = {}
@@ -126,6 +145,12 @@ def parse_machines(texts: Sequence[str], catalog: Catalog, features: tuple[str, 
         machine = MachineChoice(gpu_and_driver=text).parse(catalog)
         machines[text] = machine._replace(features=features)
     return machines
+
+
+def machine_name(machine: Machine) -> str:
+    """The name of a machine that --gpu and --driver describe, in the form of --machine."""
+    gpus = gpu_list(machine.gpus) if machine.gpus else "any"
+    return f"{gpus}:{machine.driver or 'any'}"
 
 
 def base_kind(text: str | None) -> BaseKind | None:

@@ -1,6 +1,7 @@
 """Which wheels are meant by --cuda, --python, --arch and --all."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from itertools import product
 from typing import NamedTuple
 
@@ -11,7 +12,7 @@ from .._errors import UsageError
 from .._text import listing
 from .._triton.platform import Machine, Platform
 from .._triton.versions import Cuda, Python
-from .groups import TargetChoice
+from .groups import TargetChoice, split
 
 DefaultEntry = Callable[[Sequence[Cuda], Python, Platform], CatalogEntry]
 
@@ -46,6 +47,29 @@ def pythons_or_running(targets: TargetChoice) -> list[Python]:
 def platforms_or_default(targets: TargetChoice, system: str) -> list[Platform]:
     """The CPUs that were named, or else the usual one for the system."""
     return targets.platforms(system) or [Platform.default(system)]
+
+
+def require_torch(targets: TargetChoice, torches: Sequence[str]) -> None:
+    """Raise for `--cuda torch` with no torch."""
+    if targets.follows_torch and not torches:
+        raise UsageError("--cuda torch needs a torch.", "Name one with --torch, or name a CUDA version.")
+
+
+def with_cuda_of_torches(
+    catalog: Catalog, targets: TargetChoice, torches: Sequence[str], platforms: Sequence[Platform]
+) -> TargetChoice:
+    """The targets with `--cuda torch` spelt out: each CUDA version that these torches have a build for."""
+    if not targets.follows_torch:
+        return targets
+    require_torch(targets, torches)
+    cuda_versions = {Cuda.parse(text) for text in split(targets.cuda) if text.lower() != "torch"}
+    for torch, platform in product(torches, platforms):
+        builds = catalog.torch_builds.expected(torch, catalog.toolkit, platform)
+        if not builds:
+            hint = "Name a CUDA version, or the torch with its label, such as 2.7.1+cu118."
+            raise UsageError(f"No CUDA build of torch {torch} is on record.", hint)
+        cuda_versions.update(build.cuda_version for build in builds)
+    return replace(targets, cuda=[str(cuda) for cuda in sorted(cuda_versions)])
 
 
 def possible_targets(
@@ -123,7 +147,7 @@ def _wanted_cuda_versions(
             return choices
     raise UsageError(
         "Which CUDA version?",
-        f"Give --cuda with one of {listing(choices, 30)}; or --cuda auto; or --all.",
+        f"Give --cuda with one of {listing(choices, 30)}; or --cuda auto, --cuda torch or --all.",
     )
 
 

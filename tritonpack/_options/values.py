@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Iterable, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 from packaging.version import InvalidVersion, Version
 
@@ -15,6 +16,7 @@ StrPath = str | os.PathLike[str]
 Texts = str | Sequence[str]
 Paths = StrPath | Sequence[StrPath]
 
+_PATH_OR_URL = re.compile(r"\.whl|[/\\]")
 _MAX_VERSION_LENGTH = 100  # A version has to fit in a file's name.
 # One letter before the colon is a drive. A Path has only one of an address's two slashes.
 _ADDRESS = re.compile(r"[A-Za-z][A-Za-z0-9+.-]+:/")
@@ -37,6 +39,25 @@ def names(values: Paths | None) -> list[str]:
     if isinstance(values, Iterable) and not isinstance(values, str):
         return [name for value in values for name in names(value)]
     return split(texts(values))
+
+
+class TorchNames(NamedTuple):
+    """What --torch names: versions, and the paths or URLs of wheels."""
+
+    versions: list[str]
+    wheels: list[str]
+
+    @classmethod
+    def of(cls, torch: Paths | None) -> "TorchNames":
+        """Sort the flag's values."""
+        each = []
+        for text in texts(torch or None):
+            if "://" in text:
+                each += re.split(r",(?=https?://)", text)  # A signed address may have commas of its own.
+            else:
+                each += names(text)
+        wheels = [name for name in each if _PATH_OR_URL.search(name)]
+        return cls([name for name in each if name not in wheels], wheels)
 
 
 def paths(values: Paths) -> list[Path]:

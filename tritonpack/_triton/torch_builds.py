@@ -1,6 +1,8 @@
 """Whether a build of torch can use a GPU and a driver. If not, no Triton makes up for it."""
 
-from typing import Literal
+import re
+from collections.abc import Sequence
+from typing import Literal, NamedTuple
 
 from .._schema import Schema
 from .nvidia.tables import NvidiaTables
@@ -12,6 +14,9 @@ OLDEST_FOR_INDUCTOR = Gpu.sm(70)
 _JETSONS = (53, 62, 72, 87, 101)
 # CUDA 13 calls Thor's sm_101 sm_110.
 _RENAMED = {101: 110}
+_LABEL_WITHOUT_CUDA = re.compile(r"\+(cpu|rocm|xpu)")
+
+TorchProblem = Literal["inductor", "cuda", "gpu", "driver"]
 
 
 class TorchBuild(Schema, frozen=True, kw_only=True):
@@ -53,10 +58,6 @@ class TorchBuild(Schema, frozen=True, kw_only=True):
             return oldest
         return None
 
-    def suits(self, machine: Machine, tables: NvidiaTables, platform: Platform) -> bool:
-        """Whether the build runs on a machine's GPUs and driver."""
-        return not (self.unsupported_gpus(machine) or self.driver_lacking(machine, tables, platform))
-
 
 def _runs_on(built: int, gpu: int) -> bool:
     """Whether machine code for `built` runs on `gpu`. It also runs on the later GPUs of its generation."""
@@ -65,8 +66,73 @@ def _runs_on(built: int, gpu: int) -> bool:
     return built // 10 == gpu // 10 and built <= gpu
 
 
+class TorchVerdict(NamedTuple):
+    """A torch on a machine: the best `build` that runs there, and the `problems` that stop torch.compile."""
+
+    build: TorchBuild | None
+    problems: dict[TorchProblem, str]
+
+    @property
+    def reason(self) -> str | None:
+        """The first problem."""
+        return next(iter(self.problems.values()), None)
+
+
+def torch_verdict(
+    torch: str, builds: Sequence[TorchBuild], machine: Machine, tables: NvidiaTables, platform: Platform
+) -> TorchVerdict:
+    """Check a torch against a machine. `builds` are those to choose from, or the one that is installed."""
+
+    def preference(build: TorchBuild) -> tuple[bool, bool, Cuda]:
+        has_machine_code = all(build.has_code_for(gpu) for gpu in machine.gpus)
+        return has_machine_code, build.default, build.cuda_version
+
+    problems: dict[TorchProblem, str] = {}
+    nvidia = [gpu for gpu in machine.gpus if gpu.vendor is Vendor.NVIDIA]
+    if too_old := [gpu for gpu in nvidia if gpu < OLDEST_FOR_INDUCTOR]:
+        refusal = f"torch.compile refuses GPUs before {OLDEST_FOR_INDUCTOR}"
+        problems["inductor"] = f"{refusal}, such as {gpu_list(too_old)}, with any Triton"
+    if not builds:
+        if _LABEL_WITHOUT_CUDA.search(torch) and (nvidia or machine.driver):
+            problems["cuda"] = f"torch {torch} is not built for CUDA"
+        return TorchVerdict(None, problems)
+
+    supporting = [build for build in builds if not build.unsupported_gpus(machine)]
+    if not supporting:
+        problems["gpu"] = _why_no_code(torch, builds, machine, tables)
+    oldest = min(supporting or builds, key=lambda build: build.cuda_version)
+    if needed := oldest.driver_lacking(machine, tables, platform):
+        cause = f"torch {torch} is built for CUDA {oldest.cuda}"
+        if len(builds) > 1:
+            cause = f"torch {torch}'s oldest build for this GPU is {oldest.cuda_version.label}"
+        problems["driver"] = f"{cause}, which needs driver {needed}, not {machine.driver}"
+    running = [build for build in supporting if not build.driver_lacking(machine, tables, platform)]
+    return TorchVerdict(max(running, key=preference, default=None), problems)
+
+
+def _why_no_code(torch: str, builds: Sequence[TorchBuild], machine: Machine, tables: NvidiaTables) -> str:
+    if len(builds) > 1:
+        labels = ", ".join(build.cuda_version.label for build in builds)
+        return f"none of torch {torch}'s builds ({labels}) has code for {gpu_list(machine.gpus)}"
+    (build,) = builds
+    shown = ", ".join(tables.describe(gpu) for gpu in build.unsupported_gpus(machine))
+    basis = "" if build.measured else ", by estimate"
+    return f"torch {torch}, built for CUDA {build.cuda}, has no code for {shown}{basis}"
+
+
+def build_label(torch: str) -> str:
+    """The part of a version that says which build it is, such as `+cu118` or `+cpu`. It may be empty."""
+    if cuda := Cuda.of_wheel(torch):
+        return f"+{cuda.label}"
+    found = _LABEL_WITHOUT_CUDA.search(torch)
+    return torch[found.start() :] if found else ""
+
+
 class TorchBuilds(Schema, frozen=True):
-    """The contents of recipes/tables/torch-builds.toml."""
+    """The contents of recipes/tables/torch-builds.toml.
+
+    A torch whose version has a label, such as `2.7.1+cu118`, has that one build.
+    """
 
     schema: Literal[1]
     builds: tuple[TorchBuild, ...]
@@ -74,38 +140,42 @@ class TorchBuilds(Schema, frozen=True):
     def of(self, torch: str, platform: Platform) -> list[TorchBuild]:
         """The builds on record for a release, or else those for its series."""
         here = [build for build in self.builds if build.platform == str(platform)]
-        if of_release := [build for build in here if numbers(build.torch) == numbers(torch)]:
-            return of_release
-        return [build for build in here if numbers(build.torch) == series(torch)]
+        of_release = [build for build in here if numbers(build.torch) == numbers(torch)]
+        builds = of_release or [build for build in here if numbers(build.torch) == series(torch)]
+        return [build for build in builds if build_label(torch) in ("", f"+{build.cuda_version.label}")]
 
-    def best(self, torch: str, machine: Machine, tables: NvidiaTables, platform: Platform) -> TorchBuild | None:
-        """The build of a release that best suits a machine, if any does."""
+    def expected(self, torch: str, tables: NvidiaTables, platform: Platform) -> list[TorchBuild]:
+        """The builds on record, or else an estimate: the build in the label, or those for x86_64.
 
-        def preference(build: TorchBuild) -> tuple[bool, bool, Cuda]:
-            has_machine_code = all(build.has_code_for(gpu) for gpu in machine.gpus)
-            return has_machine_code, build.default, build.cuda_version
+        An estimated build has code for every GPU that its CUDA version knows.
+        """
+        if on_record := self.of(torch, platform):
+            return on_record
+        if cuda := Cuda.of_wheel(torch):
+            cuda_versions = [cuda]
+        else:
+            cuda_versions = [build.cuda_version for build in self.of(torch, platform._replace(arch="x86_64"))]
+        builds = []
+        for cuda in cuda_versions:
+            gpus = tuple(gpu.number for gpu in sorted(tables.targets(cuda)))
+            builds.append(TorchBuild(torch=torch, platform=str(platform), cuda=str(cuda), gpus=gpus))
+        return builds
 
-        compatible = [build for build in self.of(torch, platform) if build.suits(machine, tables, platform)]
-        return max(compatible, key=preference, default=None)
+    def caveat(self, torch: str, tables: NvidiaTables, platform: Platform) -> str | None:
+        """What to tell a user whose torch is not on record."""
+        if self.of(torch, platform) and ".dev" not in torch:
+            return None
+        if self.expected(torch, tables, platform):
+            return f"torch {torch} for {platform} is not on record, so what it supports is an estimate"
+        return f"no CUDA build of torch {torch} for {platform} is on record, so what it supports is not checked"
+
+    def verdict(self, torch: str, machine: Machine, tables: NvidiaTables, platform: Platform) -> TorchVerdict:
+        """Check a torch that is not installed against a machine."""
+        verdict = torch_verdict(torch, self.expected(torch, tables, platform), machine, tables, platform)
+        if "driver" in verdict.problems and not (self.of(torch, platform) or build_label(torch)):
+            verdict.problems["driver"] += ", by estimate"
+        return verdict
 
     def why_unusable(self, torch: str, machine: Machine, tables: NvidiaTables, platform: Platform) -> str | None:
-        """Why this release's `torch.compile` cannot work on a machine with any Triton, if known."""
-        nvidia = [gpu for gpu in machine.gpus if gpu.vendor is Vendor.NVIDIA]
-        too_old = [gpu for gpu in nvidia if gpu < OLDEST_FOR_INDUCTOR]
-        if too_old:
-            return f"torch.compile refuses GPUs before {OLDEST_FOR_INDUCTOR}, such as {gpu_list(too_old)}"
-        if self.of(torch, platform) and not self.best(torch, machine, tables, platform):
-            return self.why_none(torch, machine, tables, platform)
-        return None
-
-    def why_none(self, torch: str, machine: Machine, tables: NvidiaTables, platform: Platform) -> str:
-        """Why `best` found nothing among the builds on record."""
-        builds = self.of(torch, platform)
-        if supporting := [build for build in builds if not build.unsupported_gpus(machine)]:
-            oldest = min(supporting, key=lambda build: build.cuda_version)
-            needed = oldest.driver_lacking(machine, tables, platform)
-            return (
-                f"torch {torch}'s oldest build for this GPU is {oldest.cuda_version.label}, which needs driver {needed}"
-            )
-        labels = ", ".join(build.cuda_version.label for build in builds)
-        return f"none of torch {torch}'s builds ({labels}) has code for {gpu_list(machine.gpus)}"
+        """Why this torch's `torch.compile` cannot work on a machine with any Triton, if known."""
+        return self.verdict(torch, machine, tables, platform).reason

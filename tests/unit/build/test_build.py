@@ -286,10 +286,9 @@ def test_dry_run_touches_nothing(index):
     assert plan["file"] == build("--cuda", "11.8").name
 
 
-def test_a_nightly_torch_points_to_an_exact_version():
+def test_a_nightly_torchs_version_is_taken_for_its_release():
     flags = ("--cuda", "11.8", "--dry-run")
     assert "taken for release 9.0.0" in run("build", "--torch", "9.0.0.dev20261229+cu128", *flags, expect=0).err
-    assert "--wheel-version" in run("build", "--torch", "torch-9.0.0-py3-none-any.whl", *flags, expect=2).err
 
 
 def test_no_compiler_is_exit_5_before_any_download(index, monkeypatch):

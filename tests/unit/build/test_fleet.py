@@ -113,10 +113,11 @@ def test_its_lines_for_uv_poetry_and_hashes_install_that_wheel(page):
     assert poetry["dependencies"]["triton"] == {"version": "3.3.1+cu128", "source": poetry["source"][0]["name"]}
 
 
-def test_one_machine_needs_no_cuda_flag_and_is_told_of_a_torch_that_cannot_run_there():
-    for torch, is_warned in (("2.10", True), ("2.5.1", False)):
-        result = run("build", "--torch", torch, "--gpu", "V100", "--driver", "470", *CELL, expect=0)
-        assert result.json["plans"][0]["cuda"] == "11.8" and ("which needs driver 525" in result.err) == is_warned
+def test_one_machine_needs_no_cuda_flag_and_refuses_a_torch_that_cannot_run_there():
+    machine = ("--gpu", "V100", "--driver", "470", *CELL)
+    assert run("build", "--torch", "2.5.1", *machine, expect=0).json["plans"][0]["cuda"] == "11.8"
+    (error,) = run("build", "--torch", "2.10", *machine, expect=2).json["errors"]
+    assert "which needs driver 525" in error["message"] and "2.5.1+cu118" in error["hint"]
 
 
 def test_a_forks_recipe_keeps_the_torch_pins_of_the_release_that_it_replaces():

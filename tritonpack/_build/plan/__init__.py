@@ -1,6 +1,7 @@
-"""From `build`'s options to a plan for each wheel, before anything is downloaded.
+"""From `build`'s options to a plan for each wheel, before any other input is downloaded.
 
-`build_plan.plan_build` is the entry point. It reads the options, and gives each step what it needs:
+First `named_files` turns a torch wheel into options, and fetches a `--from` wheel that is not at hand.
+`build_plan.plan_build` then reads the options, and gives each step what it needs:
 
 1. `from_wheel` lets a `--from` wheel decide the recipe, the Python and the CPU.
 2. `auto` chooses the CUDA version for one machine, and `fleet` chooses the wheels for several.

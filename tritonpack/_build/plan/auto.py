@@ -1,10 +1,20 @@
 """`build --cuda auto`: the CUDA version, and the Triton, for one machine."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
 from ..._catalog.catalog import Catalog, CatalogEntry
-from ..._catalog.choice import Choice, Situation, best_cuda, choose, choose_with_torch, pinned_triton, why_no_wheel
+from ..._catalog.choice import (
+    Choice,
+    Situation,
+    choose,
+    choose_stack,
+    choose_with_torch,
+    fit_machine,
+    pinned_triton,
+    why_no_wheel,
+)
 from ..._catalog.pinned import entry_for_torch
 from ..._errors import MissingProgramError, UsageError
 from ..._events import Listener
@@ -46,7 +56,7 @@ def choose_for_machine(
     if entry is None:
         chosen = _follow_installed_triton(planner.catalog, situation)
     else:
-        chosen = AutoChoice(entry, _cuda_version_for(planner, entry, situation))
+        chosen = AutoChoice(entry, _cuda_version_for(planner, entry, situation, listener))
     listener.step(f"--cuda auto chose CUDA {chosen.cuda_version} for {_describe(situation.machine)}")
     return chosen
 
@@ -69,10 +79,17 @@ def _follow_installed_triton(catalog: Catalog, situation: Situation) -> AutoChoi
     return AutoChoice(nearest.entry, nearest.cuda_version)
 
 
-def _cuda_version_for(planner: WheelPlanner, entry: CatalogEntry, situation: Situation) -> Cuda:
-    """The best CUDA version for a recipe. If it has none, the error names a recipe that has."""
+def _cuda_version_for(planner: WheelPlanner, entry: CatalogEntry, situation: Situation, listener: Listener) -> Cuda:
+    """The best CUDA version for a recipe. If it has none, or a named torch cannot run, the error names what can."""
     compatibility = planner.wheel_compatibility(entry, situation.platform)
-    cuda_version = best_cuda(planner.catalog, compatibility, situation.machine)
+    each_torch: Sequence[str | None] = planner.torches or (None,)
+    for torch in each_torch:
+        fit = fit_machine(planner.catalog, compatibility, situation.machine, torch)
+        if torch and fit.reason:
+            raise _torch_cannot_work(planner.catalog, entry, replace(situation, torch=torch), fit.reason)
+        for caveat in fit.caveats:
+            listener.warn(caveat)
+    cuda_version = fit.best_cuda()
     if cuda_version is None:
         situation = replace(situation, triton=entry.recipe.version)
         nearest = _nearest_that_works(planner.catalog, situation)
@@ -88,6 +105,15 @@ def _nearest_that_works(catalog: Catalog, situation: Situation) -> Choice:
             hint = f"For several machines, name each like --machine V100:470. {hint}"
         raise UsageError(why_no_wheel(catalog, situation), hint)
     return choice
+
+
+def _torch_cannot_work(catalog: Catalog, entry: CatalogEntry, situation: Situation, reason: str) -> UsageError:
+    machine = situation.machine
+    hint = f"For a Triton without torch, give {entry.selector} in place of --torch, or see `tritonpack matrix`."
+    stack = choose_stack(catalog, situation)
+    if stack and not catalog.torch_builds.why_unusable(stack.torch, machine, catalog.toolkit, situation.platform):
+        hint = f"The nearest torch that works there is {stack.torch}+{stack.build.cuda_version.label}."
+    return UsageError(f"torch.compile cannot work on {_describe(machine)}: {reason}.", hint)
 
 
 def _no_cuda_version_works(triton: str, machine: Machine, nearest: Choice) -> UsageError:

@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
+from itertools import product
 from pathlib import Path
 from typing import NamedTuple
 
@@ -11,13 +12,20 @@ from ..._catalog.choice import Situation
 from ..._catalog.fetch import Fetcher
 from ..._errors import UsageError
 from ..._events import Listener
-from ..._options.groups import MachineChoice, TargetChoice, base_kind, split
-from ..._options.targets import WantedWheel, platforms_or_default, pythons_or_running, wanted_wheels
+from ..._options.groups import MachineChoice, TargetChoice, base_kind, entries_by_torch, split
+from ..._options.targets import (
+    WantedWheel,
+    platforms_or_default,
+    pythons_or_running,
+    require_torch,
+    wanted_wheels,
+    with_cuda_of_torches,
+)
 from ..._options.values import texts
 from ..._system.interpreters import Interpreter
 from ..._text import listing
 from ..._triton.compatibility import Triton
-from ..._triton.platform import LINUX, WINDOWS, Machine
+from ..._triton.platform import ARCHES, LINUX, WINDOWS, Machine, Platform
 from ..._triton.versions import Cuda, meets
 from ..._verify.checks.criteria import Criteria
 from ..._wheels.tags import WheelTarget
@@ -28,13 +36,13 @@ from ..options import (
     check_for_windows,
     check_machine_is_used,
     check_output,
-    check_torches,
 )
 from ..results import Failure, FleetCell, as_failure
 from .auto import choose_for_machine, described_or_this_machine
 from .earlier_wheels import name_is_taken, record_of_file
 from .fleet import Fleet, choose_for_fleet, fleet_machines
 from .from_wheel import follow_wheel
+from .named_files import mismatches
 from .wheel_plan import WheelPlan, WheelPlanner, nightly_warnings
 
 
@@ -70,7 +78,6 @@ def plan_build(options: BuildOptions, fetcher: Fetcher, listener: Listener) -> B
     catalog = criteria.catalog
     kind = _base_kind(options)
     check_output(options)
-    check_torches(options)
     if catalog.system != LINUX:
         check_for_windows(options, kind)
     scope = _scope(options, kind, criteria)
@@ -86,10 +93,11 @@ def plan_build(options: BuildOptions, fetcher: Fetcher, listener: Listener) -> B
         named_base=scope.named_base,
         launch_fallback=not options.no_launch_fallback,
         standalone=options.standalone,
-        torches=options.choice.torches(catalog),
+        torches=_torches(options, catalog),
         machine=machine,
         is_own_source=options.nightly or options.checkout is not None,
     )
+    require_torch(scope.targets, planner.torches)
     # Several torches on one machine make a fleet too.
     if options.fleet or (is_auto and len(scope.entries) > 1):
         wanted, table = _fleet(options, scope, planner, listener)
@@ -98,9 +106,16 @@ def plan_build(options: BuildOptions, fetcher: Fetcher, listener: Listener) -> B
             planner = replace(planner, machine=described_or_this_machine(catalog, machine))
             scope = _narrowed_to_machine(scope, planner, listener)
         wanted = _wanted_in(scope, planner, options.all)
+        torch_chose_cuda = scope.targets.follows_torch or not scope.targets.cuda
+        if torch_chose_cuda and options.torch_wheel is None:
+            for caveat in _caveats(planner, wanted):
+                listener.warn(caveat)
         table = []
     planned = _plan_each(planner, wanted)
     _check_exact_version(planned.wheels, options, catalog)
+    if options.torch_wheel is not None:
+        for warning in dict.fromkeys(mismatches(options.torch_wheel, planned.wheels, options)):
+            listener.warn(warning)
     return BuildPlan(criteria, planned.wheels, planned.refused, table)
 
 
@@ -108,6 +123,16 @@ def wanted_machine(options: BuildOptions, catalog: Catalog) -> Machine:
     """The GPUs, driver and features that the user requires a wheel to support."""
     gpus = [*texts(options.gpu), *texts(options.require_gpu), *options.environment_gpus]
     return MachineChoice(gpu=gpus, driver=texts(options.driver), feature=texts(options.require_feature)).parse(catalog)
+
+
+def _torches(options: BuildOptions, catalog: Catalog) -> list[str]:
+    """The torches that --torch names. One that is a single build has its label."""
+    wheel = options.torch_wheel
+    if wheel is None:
+        return options.choice.torches(catalog)
+    if wheel.cuda_version is None:
+        return [wheel.version]
+    return [f"{wheel.version.partition('+')[0]}+{wheel.cuda_version.label}"]
 
 
 def _check_exact_version(plans: Sequence[WheelPlan], options: BuildOptions, catalog: Catalog) -> None:
@@ -129,7 +154,7 @@ def _require_one_combination(plans: Sequence[WheelPlan], version: str) -> None:
     combinations = dict.fromkeys(f"{plan.entry.title} with CUDA {plan.target.cuda}" for plan in plans)
     if len(combinations) > 1:
         raise UsageError(
-            f"--wheel-version {version} would give one name to {listing(combinations)}.",
+            f"The exact version {version} would give one name to {listing(combinations)}.",
             "Name one Triton and one CUDA version. Build each other one into an --out of its own.",
         )
 
@@ -207,9 +232,7 @@ def _scope(options: BuildOptions, kind: BaseKind | None, criteria: Criteria) -> 
         wheel = follow_wheel(criteria.catalog, Path(str(options.base)), options.choice, targets)
         return _Scope([wheel.entry], wheel.targets, wheel.triton)
     if criteria.interpreter is not None:
-        pythons = targets.python or [str(criteria.interpreter.python)]
-        arches = targets.arch or [criteria.interpreter.platform.arch]
-        targets = replace(targets, python=pythons, arch=arches)
+        targets = targets.or_else(criteria.interpreter.python, criteria.interpreter.platform)
     return _Scope(options.choice.entries(criteria.catalog), targets)
 
 
@@ -227,7 +250,7 @@ def _fleet(options: BuildOptions, scope: _Scope, planner: WheelPlanner, listener
     targets = scope.targets
     if _is_auto(options):
         targets = replace(targets, cuda=())
-    return choose_for_fleet(planner, scope.entries, planner.torches, targets, machines, listener)
+    return choose_for_fleet(planner, scope.entries, targets, machines, listener)
 
 
 def _narrowed_to_machine(scope: _Scope, planner: WheelPlanner, listener: Listener) -> _Scope:
@@ -239,10 +262,6 @@ def _narrowed_to_machine(scope: _Scope, planner: WheelPlanner, listener: Listene
     situation = Situation(machine=machine, python=python, platform=platform, launch_fallback=planner.launch_fallback)
     entry = scope.entries[0] if scope.entries else None
     chosen = choose_for_machine(planner, entry, situation, listener)
-
-    for torch in planner.torches:
-        if reason := catalog.torch_builds.why_unusable(torch, machine, catalog.toolkit, platform):
-            listener.warn(f"the wheel will suit this machine, but {reason}")
     targets = replace(scope.targets, cuda=[str(chosen.cuda_version)])
     return scope._replace(entries=[chosen.entry], targets=targets)
 
@@ -251,10 +270,44 @@ def _wanted_in(scope: _Scope, planner: WheelPlanner, everything: bool) -> list[W
     catalog = planner.catalog
     if not scope.entries:
         return wanted_wheels(catalog, None, planner.base_kind, scope.targets, everything, planner.default_entry)
+    entry_of = entries_by_torch(catalog, scope.entries, planner.torches)
     wanted = []
     for entry in scope.entries:
-        wanted += wanted_wheels(catalog, entry, planner.base_kind, scope.targets, everything, planner.default_entry)
+        torches = [torch for torch in entry_of if entry_of[torch] == entry]
+        wanted += _wanted_of(entry, torches, scope.targets, planner, everything)
     return wanted
+
+
+def _wanted_of(
+    entry: CatalogEntry, torches: Sequence[str], targets: TargetChoice, planner: WheelPlanner, everything: bool
+) -> list[WantedWheel]:
+    """The wheels of one recipe. With no --cuda, a torch's label or --all stands for `--cuda torch`."""
+    catalog = planner.catalog
+    platforms = [Platform(catalog.system, arch) for arch in ARCHES]
+    are_labelled = all(map(Cuda.of_wheel, torches))
+    are_known = all(catalog.torch_builds.expected(torch, catalog.toolkit, platforms[0]) for torch in torches)
+    if torches and not targets.cuda and (are_labelled or (everything and are_known)):
+        targets = replace(targets, cuda=["torch"])
+
+    def cuda_versions(platform: Platform) -> list[Cuda]:
+        return with_cuda_of_torches(catalog, targets, torches, [platform]).cuda_versions
+
+    on_any_cpu = with_cuda_of_torches(catalog, targets, torches, platforms)
+    wanted = wanted_wheels(catalog, entry, planner.base_kind, on_any_cpu, everything, planner.default_entry)
+    if not targets.follows_torch:
+        return wanted
+    return [wheel for wheel in wanted if wheel.target.cuda in cuda_versions(wheel.target.platform)]
+
+
+def _caveats(planner: WheelPlanner, wanted: Sequence[WantedWheel]) -> list[str]:
+    """A warning for each torch whose builds are not on record."""
+    catalog = planner.catalog
+    platforms = sorted({wheel.target.platform for wheel in wanted})
+    found = [
+        catalog.torch_builds.caveat(torch, catalog.toolkit, platform)
+        for torch, platform in product(planner.torches, platforms)
+    ]
+    return [caveat for caveat in found if caveat]
 
 
 def _plan_each(planner: WheelPlanner, wanted: Sequence[WantedWheel]) -> _Planned:

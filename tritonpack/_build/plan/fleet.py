@@ -1,22 +1,21 @@
 """`build --machine`: the fewest wheels that support each torch on each machine."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from itertools import combinations
+from itertools import combinations, product
 from typing import NamedTuple
 
 import msgspec
 
 from ..._catalog.catalog import Catalog, CatalogEntry
-from ..._catalog.choice import Prospect, compatible_cuda_versions, default_triton
+from ..._catalog.choice import MachineFit, Prospect, default_triton, fit_machine
 from ..._catalog.pinned import has_base_wheel
 from ..._catalog.torch import TorchFit
 from ..._errors import UsageError
 from ..._events import Listener
-from ..._options.groups import TargetChoice, parse_machines
-from ..._options.targets import BuildTarget, WantedWheel, platforms_or_default, pythons_or_running
-from ..._text import listing
-from ..._triton.compatibility import Cause, Compatibility, Verdict
-from ..._triton.platform import Machine, Platform, gpu_list
+from ..._options.groups import TargetChoice, entries_by_torch, machine_name, parse_machines
+from ..._options.targets import BuildTarget, WantedWheel, platforms_or_default, pythons_or_running, with_cuda_of_torches
+from ..._triton.compatibility import Compatibility
+from ..._triton.platform import Machine, Platform
 from ..._triton.versions import Cuda, numbers
 from ..results import Failure, FleetCell
 from .auto import described_or_this_machine
@@ -47,6 +46,7 @@ class Cover(NamedTuple):
 
     wheels: list[FleetWheel]
     table: list[FleetCell]
+    caveats: list[str]
 
 
 class Fleet(NamedTuple):
@@ -62,13 +62,12 @@ def fleet_machines(catalog: Catalog, named: Sequence[str], described: Machine) -
     if machines:
         return machines
     machine = described_or_this_machine(catalog, described)
-    return {f"{gpu_list(machine.gpus)}:{machine.driver or 'any'}": machine}
+    return {machine_name(machine): machine}
 
 
 def choose_for_fleet(
     planner: WheelPlanner,
     entries: Sequence[CatalogEntry],
-    torches: Sequence[str],
     targets: TargetChoice,
     machines: Mapping[str, Machine],
     listener: Listener,
@@ -76,12 +75,14 @@ def choose_for_fleet(
     """Choose the wheels. With no recipe named, take the newest Triton that, with torch, suits the most machines."""
     catalog = planner.catalog
     platform = platforms_or_default(targets, catalog.system)[0]
-    if torches:
-        rows = _rows_for_torches(planner, entries, torches, platform)
+    if planner.torches:
+        rows = _rows_for_torches(planner, entries, platform)
     else:
         entry = entries[0] if entries else _default_entry(planner, targets, machines, platform)
         rows = [Row(None, entry, planner.wheel_compatibility(entry, platform))]
-    best = _fewest_wheels(catalog, rows, machines, targets.cuda_versions)
+    best = _fewest_wheels(catalog, rows, machines, targets)
+    for caveat in dict.fromkeys(best.caveats):
+        listener.warn(caveat)
 
     pythons = pythons_or_running(targets)
     wanted = []
@@ -113,74 +114,40 @@ def _fewest_wheels(
     catalog: Catalog,
     rows: Sequence[Row],
     machines: Mapping[str, Machine],
-    allowed: Sequence[Cuda],
+    targets: TargetChoice,
 ) -> Cover:
-    """Choose the wheels, from the `allowed` CUDA versions if any are named, and say what each cell gets."""
-    table = []
-    for row in rows:
-        table += [_new_cell(catalog, row, name, machine) for name, machine in machines.items()]
-    # Torches that pin the same Triton share its wheels.
-    row_of_recipe = {row.entry.path: row for row in rows}
+    """Choose the wheels, from the CUDA versions of the `targets` if they name any, and say what each cell gets."""
+    fitted = []
+    for row, (name, machine) in product(rows, machines.items()):
+        triton = row.compatibility.triton
+        # Torches that pin the same Triton share its wheels.
+        torches = [other.torch for other in rows if other.torch and other.entry == row.entry]
+        allowed = with_cuda_of_torches(catalog, targets, torches, [triton.platform]).cuda_versions
+        fit = fit_machine(catalog, row.compatibility, machine, row.torch).within(allowed)
+        cell = FleetCell(torch=row.torch, triton=triton.version, machine=name, reason=fit.reason)
+        if fit.torch_build is not None:
+            cell.torch_build = fit.torch_build.cuda_version.label
+        fitted.append((cell, fit))
     wheels = []
-    for row in row_of_recipe.values():
+    for row in {row.entry.path: row for row in rows}.values():
         version = row.compatibility.triton.version
-        cells = [cell for cell in table if cell.triton == version and cell.reason is None]
-        cuda_of = _fill_cells(catalog, row.compatibility, cells, machines, allowed)
+        cuda_of = _fill_cells([(cell, fit) for cell, fit in fitted if cell.triton == version and not fit.reason])
         for cuda_version in sorted(set(cuda_of.values())):
             supported = [machines[name] for name in cuda_of if cuda_of[name] == cuda_version]
             wheels.append(FleetWheel(row.entry, cuda_version, _as_one_machine(supported)))
-    return Cover(wheels, table)
+    caveats = [caveat for _, fit in fitted for caveat in fit.caveats]
+    return Cover(wheels, [cell for cell, _ in fitted], caveats)
 
 
-def _new_cell(catalog: Catalog, row: Row, name: str, machine: Machine) -> FleetCell:
-    """A cell with no CUDA version yet. It has a reason already if its torch cannot run on the machine."""
-    cell = FleetCell(torch=row.torch, triton=row.compatibility.triton.version, machine=name)
-    if row.torch is None:
-        return cell
-    platform = row.compatibility.triton.platform
-    cell.reason = catalog.torch_builds.why_unusable(row.torch, machine, catalog.toolkit, platform)
-    if cell.reason is None:
-        build = catalog.torch_builds.best(row.torch, machine, catalog.toolkit, platform)
-        if build is not None:
-            cell.torch_build = build.cuda_version.label
-    return cell
-
-
-def _fill_cells(
-    catalog: Catalog,
-    compatibility: Compatibility,
-    cells: Sequence[FleetCell],
-    machines: Mapping[str, Machine],
-    allowed: Sequence[Cuda],
-) -> dict[str, Cuda]:
-    """Give each cell of one Triton a CUDA version or a reason, and return the CUDA version of each machine."""
-    fitting = {cell.machine: compatible_cuda_versions(catalog, compatibility, machines[cell.machine]) for cell in cells}
-    lost_features = {}
-    for name, verdicts in fitting.items():
-        if lost := _count_lost_features(verdicts, machines[name], allowed):
-            lost_features[name] = lost
-    cuda_of = _fewest_cuda_versions(lost_features)
-
-    for cell in cells:
-        machine = machines[cell.machine]
-        cuda_version = cuda_of.get(cell.machine)
-        if cuda_version is None:
-            cell.reason = _why_no_cuda_version(catalog, compatibility, machine, sorted(fitting[cell.machine]))
-        else:
-            verdict = fitting[cell.machine][cuda_version]
-            cell.cuda = str(cuda_version)
-            cell.losses = list(verdict.losses_on(machine.gpus))
-            cell.estimated = not verdict.measured
+def _fill_cells(cells: Sequence[tuple[FleetCell, MachineFit]]) -> dict[str, Cuda]:
+    """Give each possible cell of one Triton its CUDA version, and return that of each machine."""
+    cuda_of = _fewest_cuda_versions({cell.machine: fit.lost_features for cell, fit in cells})
+    for cell, fit in cells:
+        verdict = fit.verdicts[cuda_of[cell.machine]]
+        cell.cuda = str(cuda_of[cell.machine])
+        cell.losses = list(verdict.losses_on(fit.machine.gpus))
+        cell.estimated = not verdict.measured or bool(fit.caveats)
     return cuda_of
-
-
-def _count_lost_features(
-    verdicts: Mapping[Cuda, Verdict],
-    machine: Machine,
-    allowed: Sequence[Cuda],
-) -> dict[Cuda, int]:
-    cuda_versions = [cuda_version for cuda_version in verdicts if not allowed or cuda_version in allowed]
-    return {cuda_version: len(verdicts[cuda_version].losses_on(machine.gpus)) for cuda_version in cuda_versions}
 
 
 def _fewest_cuda_versions(lost_features: _LostFeatures) -> dict[str, Cuda]:
@@ -216,43 +183,12 @@ def _as_one_machine(machines: Sequence[Machine]) -> Machine:
     return Machine(tuple(gpus), min(drivers, key=numbers, default=None), machines[0].features)
 
 
-def _why_no_cuda_version(
-    catalog: Catalog, compatibility: Compatibility, machine: Machine, left_out: Sequence[Cuda]
-) -> str:
-    """Why the closest CUDA version fails. `left_out` are the versions that would suit, but that --cuda excludes."""
-    title = f"Triton {compatibility.triton.version}"
-    if left_out:
-        return f"{title} suits that machine only with CUDA {listing(left_out, 20)}, which --cuda leaves out"
-
-    with_any_driver = machine._replace(driver=None)
-    if fitting := compatible_cuda_versions(catalog, compatibility, with_any_driver):
-        oldest = min(fitting)
-        return f"{title} needs CUDA {oldest} for that machine, and so driver {fitting[oldest].oldest_driver}"
-
-    newest_first = reversed(list(compatibility.measurements.cuda_versions))
-    verdicts = [compatibility.with_cuda(cuda_version, with_any_driver) for cuda_version in newest_first]
-    for cause in (Cause.FEATURE, Cause.MATMUL):
-        for verdict in verdicts:
-            if {incompatibility.cause for incompatibility in verdict.incompatibilities} == {cause}:
-                return f"no CUDA version will do: {verdict.incompatibilities[0].reason}"
-    return f"{title} does not support {gpu_list(machine.gpus)} with any CUDA version"
-
-
-def _rows_for_torches(
-    planner: WheelPlanner,
-    entries: Sequence[CatalogEntry],
-    torches: Sequence[str],
-    platform: Platform,
-) -> list[Row]:
-    """A row for each torch, with the Triton that it pins, or with that of the `--from` wheel."""
-    rows = []
-    for torch in torches:
-        if planner.named_base is None:
-            entry, _ = planner.catalog.torch_pin(torch)
-        else:
-            entry = entries[0]
-        rows.append(Row(torch, entry, planner.wheel_compatibility(entry, platform)))
-    return rows
+def _rows_for_torches(planner: WheelPlanner, entries: Sequence[CatalogEntry], platform: Platform) -> list[Row]:
+    """A row for each torch."""
+    return [
+        Row(torch, entry, planner.wheel_compatibility(entry, platform))
+        for torch, entry in entries_by_torch(planner.catalog, entries, planner.torches).items()
+    ]
 
 
 def _default_entry(
@@ -266,7 +202,7 @@ def _default_entry(
 
     def prospects_of(entry: CatalogEntry) -> Iterator[Prospect]:
         row = Row(None, entry, planner.wheel_compatibility(entry, platform))
-        for cell in _fewest_wheels(catalog, [row], machines, targets.cuda_versions).table:
+        for cell in _fewest_wheels(catalog, [row], machines, targets).table:
             cuda_version = Cuda.parse(cell.cuda) if cell.cuda else None
             yield Prospect(machines[cell.machine], cuda_version, fits=cell.reason is None)
 

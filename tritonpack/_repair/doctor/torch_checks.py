@@ -12,7 +12,7 @@ from ..._system.machine import LocalGpus
 from ..._system.probes import Outcome
 from ..._text import shorten
 from ..._triton.platform import gpu_list
-from ..._triton.torch_builds import OLDEST_FOR_INDUCTOR, TorchBuild
+from ..._triton.torch_builds import TorchBuild, TorchVerdict, torch_verdict
 from ..._triton.versions import Cuda
 from .conda_remedies import reinstall_package
 from .environment import Environment
@@ -40,13 +40,15 @@ def check_torch(env: Environment) -> Iterator[CheckResult]:
         yield skipped("torch.import", "there is no torch that is safe to import")
     yield _check_cuda(env)
     build = _installed_build(env, architectures)
+    builds = [build] if build else []
+    verdict = torch_verdict(str(env.torch_version), builds, env.machine, env.catalog.toolkit, env.platform)
     if build is None:
         yield skipped("torch.gpu", "this check needs a torch for CUDA")
         yield skipped("torch.driver", "this check needs a torch for CUDA")
     else:
-        yield _check_gpus(env, build)
-        yield _check_driver(env, build)
-    yield _check_inductor(env)
+        yield _check_gpus(env, build, verdict)
+        yield _check_driver(env, build, verdict)
+    yield _check_inductor(env, verdict)
 
 
 def _check_import(env: Environment, outcome: Outcome) -> CheckResult:
@@ -105,23 +107,18 @@ def _installed_build(env: Environment, architectures: str | None) -> TorchBuild 
             ptx=tuple(int(number) for number in re.findall(r"compute_(\d+)", architectures)),
             measured=True,
         )
-    for on_record in env.catalog.torch_builds.of(version, env.platform):
-        if on_record.cuda == cuda:
-            return on_record
-    known = sorted(env.catalog.toolkit.targets(Cuda.parse(cuda)))
-    gpus = tuple(gpu.number for gpu in known)
-    return TorchBuild(torch=version, platform=str(env.platform), cuda=cuda, gpus=gpus)
+    labelled = f"{version.partition('+')[0]}+{Cuda.parse(cuda).label}"
+    expected = env.catalog.torch_builds.expected(labelled, env.catalog.toolkit, env.platform)
+    return next((build for build in expected if build.cuda == cuda), None)
 
 
-def _check_gpus(env: Environment, build: TorchBuild) -> CheckResult:
+def _check_gpus(env: Environment, build: TorchBuild, verdict: TorchVerdict) -> CheckResult:
     gpus = env.nvidia_gpus
     if not gpus:
         return skipped("torch.gpu", NO_GPU)
+    if message := verdict.problems.get("gpu"):
+        return problem("torch.gpu", message, _other_torch(env))
     basis = "" if build.measured else ", by estimate"
-    if unsupported := build.unsupported_gpus(env.machine):
-        title = f"torch {env.torch_version}, built for CUDA {build.cuda}"
-        shown = ", ".join(env.catalog.toolkit.describe(gpu) for gpu in unsupported)
-        return problem("torch.gpu", f"{title}, has no code for {shown}{basis}", _other_torch(env))
     by_ptx = [gpu for gpu in gpus if not build.has_code_for(gpu)]
     if by_ptx:
         cause = f"torch has only PTX for {gpu_list(by_ptx)}{basis}"
@@ -130,26 +127,22 @@ def _check_gpus(env: Environment, build: TorchBuild) -> CheckResult:
     return passed("torch.gpu", f"torch has code for {gpu_list(gpus)}{basis}")
 
 
-def _check_driver(env: Environment, build: TorchBuild) -> CheckResult:
+def _check_driver(env: Environment, build: TorchBuild, verdict: TorchVerdict) -> CheckResult:
     driver = env.machine.driver
     if driver is None:
         return skipped("torch.driver", NO_DRIVER)
-    if needed := build.driver_lacking(env.machine, env.catalog.toolkit, env.platform):
-        cause = f"torch {env.torch_version} is built for CUDA {build.cuda}"
-        message = f"{cause}, which needs driver {needed}, not {driver}"
+    if message := verdict.problems.get("driver"):
         return problem("torch.driver", message, _other_torch(env))
     return passed("torch.driver", f"driver {driver} runs CUDA {build.cuda}")
 
 
-def _check_inductor(env: Environment) -> CheckResult:
+def _check_inductor(env: Environment, verdict: TorchVerdict) -> CheckResult:
     gpus = env.nvidia_gpus
     if not gpus:
         return skipped("torch.inductor", NO_GPU)
-    too_old = [gpu for gpu in gpus if gpu < OLDEST_FOR_INDUCTOR]
-    if not too_old:
+    message = verdict.problems.get("inductor")
+    if message is None:
         return passed("torch.inductor", f"torch.compile takes {gpu_list(gpus)}")
-    refusal = f"torch.compile refuses GPUs before {OLDEST_FOR_INDUCTOR}"
-    message = f"{refusal}, such as {gpu_list(too_old)}, with any Triton"
     remedy = (Note("This runs models without compiling them."), SetVariable("TORCHDYNAMO_DISABLE", "1"))
     is_in_use = os.environ.get("TORCHDYNAMO_DISABLE") != "1"
     return problem("torch.inductor", message, remedy, fatal=is_in_use)
