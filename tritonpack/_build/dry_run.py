@@ -1,4 +1,4 @@
-"""`build --dry-run`: each wheel's name, inputs and source, with no engine, no network and no wheel written."""
+"""`build --dry-run`: each wheel's name, inputs and source, with no engine, no input fetched and no wheel written."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -90,6 +90,8 @@ def _filename(plan: WheelPlan, options: BuildOptions) -> str | None:
 
 def _version_notes(plan: WheelPlan, options: BuildOptions) -> list[str]:
     """The notes on the wheel's version that can be given before the base wheel is fetched or compiled."""
+    if options.nightly or options.checkout is not None:
+        return []  # The version in that source is not known yet.
     base_version = plan.version
     version = options.wheel_version
     if filename := _filename(plan, options):

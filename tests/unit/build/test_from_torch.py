@@ -129,6 +129,13 @@ def test_a_pin_with_no_recipe_needs_the_code_of_that_triton():
     assert wheel["file"].startswith("triton-9.2.0+gitabc-")
 
 
+def test_a_commit_is_compiled_by_the_nearest_recipe(monkeypatch):
+    monkeypatch.delenv("TRITONPACK_RECIPES")
+    torch = torch_wheel("triton==3.6.7+gitabc", version="2.11.0.dev1+cu128")
+    (wheel,) = plan("--torch", torch, "--commit", "a" * 40, *CELL).json["plans"]
+    assert (wheel["triton"], wheel["cuda"], wheel["core"], wheel["notes"]) == ("3.6.0", "12.8", "source", [])
+
+
 def test_torch_wheels_that_cannot_be_followed():
     torch = torch_wheel(f"triton=={EXACT}")
     assert "takes one torch" in refusal("--torch", torch, "9.0.0")
