@@ -15,7 +15,7 @@ from .._catalog.fetch import Fetcher
 from .._catalog.manifest import Artifact
 from .._errors import TritonpackError, UsageError
 from .._events import Listener
-from .._options.groups import split
+from .._options.values import TorchNames
 from .._scan.shared import SharedScans
 from .._system import parallel
 from .._system.folders import private_folder, sha256_file
@@ -89,7 +89,7 @@ def build(options: BuildOptions, listener: Listener) -> BuildReport:
     if options.preflight:
         return _preflight(planned, bases)
     _require_writable(options.folder)
-    criteria = planned.criteria.with_torches(split(options.choice.torch), [], listener)
+    criteria = planned.criteria.with_torches(TorchNames.of(options.torch), listener)
 
     fetcher.prefetch(_downloads(planned.wheels, catalog))
     ready = _obtain_base_wheels(planned.wheels, bases)

@@ -138,7 +138,7 @@ def entry_for_torch(catalog: Catalog, torch: str) -> CatalogEntry:
 
     version = ".".join(map(str, pinned))
     message = f"torch {torch} pins Triton {version}, which has no recipe of its own."
-    hint = f"Run `pip download --no-deps triton=={version}` and pass that wheel to --from"
+    hint = f"Give `build` that wheel, as --from triton=={version}"
     if entry.recipe.torch_versions:
         hint += f", or move to torch {entry.recipe.torch_versions[-1]}"
     raise UsageError(message, f"{hint}.")

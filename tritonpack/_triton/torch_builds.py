@@ -34,6 +34,13 @@ class TorchBuild(Schema, frozen=True, kw_only=True):
     default: bool = False
     measured: bool = False
 
+    @classmethod
+    def installed(cls, torch: str, platform: Platform, cuda: str, architectures: str) -> "TorchBuild":
+        """A build by the `architectures` that it names itself, such as `sm_80 sm_90 compute_90`."""
+        gpus = tuple(int(number) for number in re.findall(r"sm_(\d+)", architectures))
+        ptx = tuple(int(number) for number in re.findall(r"compute_(\d+)", architectures))
+        return cls(torch=torch, platform=str(platform), cuda=cuda, gpus=gpus, ptx=ptx, measured=True)
+
     @property
     def cuda_version(self) -> Cuda:
         """The build's CUDA version."""

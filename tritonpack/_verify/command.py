@@ -1,7 +1,6 @@
 """`verify`: its options, its public function and its output."""
 
 import os
-import re
 from typing import Annotated, Any
 
 from .._errors import UsageError
@@ -15,12 +14,9 @@ from .._report.files import ReportFiles
 from .._report.results import LEVELS, Level
 from .._report.writers import as_text
 from . import reports
-from .named_wheels import is_url
 from .results import VerifyReport
 from .run import VerifyOptions, verify_named
 from .summary import job_annotations
-
-_PATH_OR_URL = re.compile(r"\.whl|[/\\]")
 
 
 @public
@@ -72,9 +68,7 @@ def verify(
         raise UsageError(f"Cannot verify {paths!r}.", "Pass each wheel or folder as an argument of its own.")
     files = ReportFiles(junit=junit, html=html, summary=summary)
     needs_proof = require_proof or kernels or interpreter
-    torches = _each_torch(torch)
-    torch_wheels = [name for name in torches if _PATH_OR_URL.search(name)]
-    torch_versions = [name for name in torches if name not in torch_wheels]
+    torch_versions, torch_wheels = values.TorchNames.of(torch)
     asked = VerifyOptions(
         choice=recipe_choice(triton, torch_versions, recipe, system),
         torch_wheels=torch_wheels,
@@ -117,13 +111,3 @@ def run(
     console.show(report, as_text(reports.document(report, verbose)))
     console.annotate(job_annotations(report.wheels, report.checks))
     return int(not report.ok)
-
-
-def _each_torch(torch: Paths | None) -> list[str]:
-    names = []
-    for text in texts(torch or None):
-        if is_url(text):
-            names += re.split(r",(?=https?://)", text)  # A signed address may have commas of its own.
-        else:
-            names += values.names(text)
-    return names

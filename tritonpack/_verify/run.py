@@ -16,7 +16,7 @@ from .._events import Listener
 from .._options.flags import CheckOptions
 from .._options.groups import MachineChoice, RecipeChoice, TargetChoice, base_kind, parse_machines, split
 from .._options.targets import BuildTarget, possible_targets
-from .._options.values import texts
+from .._options.values import TorchNames, texts
 from .._report.results import Check, all_passed
 from .._scan.shared import SharedScans
 from .._system import parallel
@@ -81,7 +81,7 @@ def verify_named(names: Sequence[str], options: VerifyOptions, listener: Listene
         machine=options.machine.parse(catalog),
         selection=_selection(options),
     )
-    criteria = criteria.with_torches(split(choice.torch), options.torch_wheels, listener)
+    criteria = criteria.with_torches(TorchNames.of([*choice.torch, *options.torch_wheels]), listener)
     require_programs(criteria)
     torches = _named_torches(options, catalog, fetcher, listener)
 

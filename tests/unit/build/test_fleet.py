@@ -167,6 +167,8 @@ def test_a_wheel_for_a_driver_that_its_torch_cannot_use_says_so(triton, cuda, wa
         ("--cuda 11.7 --standalone", "3.3.1", "2.7.1+cu118"),
         ("--cuda 11.8 --triton 3.6.0", "3.6.0", None),
         ("--cuda 11.8 --torch 2.6.0", "3.2.0", "2.6.0+cu118"),
+        ("--torch 2.7.1+cu118", "3.3.1", "2.7.1+cu118"),
+        ("--cuda 12.8 --torch 2.7.1+cu118", "3.3.1", "2.7.1+cu118"),
     ],
 )
 def test_the_default_triton_is_one_that_a_torch_for_that_cuda_pins(flags, triton, torch, monkeypatch):

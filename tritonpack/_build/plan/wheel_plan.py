@@ -173,7 +173,7 @@ class WheelPlanner:
     def _torch_for(self, triton: str, wanted: WantedWheel) -> MatchingTorch | None:
         releases = torches_pinning(self.catalog, triton)
         if self.torches:
-            releases = [release for release in releases if release in self.torches]
+            releases = [torch for torch in self.torches if torch.partition("+")[0] in releases]
         machine = self.machine
         if wanted.machine.gpus:
             machine = wanted.machine
@@ -208,7 +208,7 @@ def nightly_warnings(catalog: Catalog, torches: Sequence[str]) -> Iterator[str]:
         if "dev" in torch.lower().partition("+")[0]:
             yield (
                 f"torch {torch} is a nightly, and is taken for release {catalog.torch_release(torch)}. "
-                "A nightly pins a Triton of its own: give that with --triton, --name and --wheel-version."
+                "A nightly pins a Triton of its own: give --torch the path or URL of its wheel."
             )
 
 

@@ -99,14 +99,7 @@ def _installed_build(env: Environment, architectures: str | None) -> TorchBuild 
     cuda = found.group()
     version = str(env.torch_version)
     if architectures:
-        return TorchBuild(
-            torch=version,
-            platform=str(env.platform),
-            cuda=cuda,
-            gpus=tuple(int(number) for number in re.findall(r"sm_(\d+)", architectures)),
-            ptx=tuple(int(number) for number in re.findall(r"compute_(\d+)", architectures)),
-            measured=True,
-        )
+        return TorchBuild.installed(version, env.platform, cuda, architectures)
     labelled = f"{version.partition('+')[0]}+{Cuda.parse(cuda).label}"
     expected = env.catalog.torch_builds.expected(labelled, env.catalog.toolkit, env.platform)
     return next((build for build in expected if build.cuda == cuda), None)

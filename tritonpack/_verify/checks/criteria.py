@@ -10,7 +10,7 @@ from ..._catalog.fetch import Fetcher
 from ..._errors import UsageError
 from ..._events import Listener
 from ..._options.flags import CheckOptions
-from ..._options.values import paths, texts
+from ..._options.values import TorchNames, paths, texts
 from ..._report.results import Level
 from ..._scan.shared import SharedScans
 from ..._system import interpreters
@@ -74,14 +74,14 @@ class Criteria:
             fetcher=fetcher,
         )
 
-    def with_torches(self, releases: Sequence[str], wheels: Sequence[str], listener: Listener) -> "Criteria":
+    def with_torches(self, named: TorchNames, listener: Listener) -> "Criteria":
         """The same criteria, with the torches that --torch names if they are to be run."""
         if self.level != "torch":
             return self
         from ..proof.torch_environments import TorchEnvironments  # It is slow to import.
 
         assert self.fetcher is not None
-        return replace(self, torches=TorchEnvironments(releases, wheels, self.catalog, self.fetcher, listener))
+        return replace(self, torches=TorchEnvironments(named, self.catalog, self.fetcher, listener))
 
     @property
     def strictness(self) -> object:

@@ -1,6 +1,5 @@
 """`torch.compile`: the real torch.compile over a wheel, beside upstream's wheel wherever it fails."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -73,9 +72,9 @@ class TorchCheck:
 
     def _with(self, installed: InstalledTorch) -> TorchResult:
         title = f"torch {installed.torch.version}"
-        if not installed.architectures or numbers(installed.torch.version) < OLDEST_TORCH:
+        if installed.build is None or numbers(installed.torch.version) < OLDEST_TORCH:
             return TorchResult(failed(_ID, f"{title} is not a CUDA build of 2.7 or later", _NAME_A_TORCH))
-        gpus, unusable = self._choose_gpus(installed.architectures)
+        gpus, unusable = self._choose_gpus(installed.build)
         if not gpus:
             message = f"{title} can compile for none of {gpu_list(unusable or self.supported) or 'the GPUs'}"
             return TorchResult(failed(_ID, message, "Name a torch that is built for the same CUDA version."))
@@ -92,15 +91,8 @@ class TorchCheck:
             return TorchResult(warned(_ID, message, _NOT_THE_WHEEL), programs)
         return TorchResult(passed(_ID, message), programs)
 
-    def _choose_gpus(self, architectures: str) -> tuple[list[Gpu], list[Gpu]]:
+    def _choose_gpus(self, build: TorchBuild) -> tuple[list[Gpu], list[Gpu]]:
         """The GPUs to run on, and the required ones that this torch cannot use."""
-        build = TorchBuild(
-            torch="",
-            platform="",
-            cuda="",
-            gpus=tuple(map(int, re.findall(r"sm_(\d+)", architectures))),
-            ptx=tuple(map(int, re.findall(r"compute_(\d+)", architectures))),
-        )
         required = [gpu for gpu in self.criteria.machine.gpus if gpu.vendor is Vendor.NVIDIA]
         if required:
             lacking = build.unsupported_gpus(Machine(tuple(required)))

@@ -3,7 +3,7 @@
 import os
 import re
 import shutil
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
@@ -16,13 +16,15 @@ from ..._catalog.fetch import Fetcher
 from ..._catalog.torch import Torch, torches_pinning
 from ..._errors import FetchError, MissingProgramError, UsageError
 from ..._events import Listener
+from ..._options.values import TorchNames
 from ..._system import uv
 from ..._system.folders import sha256_file, write_atomically
 from ..._system.interpreters import Interpreter
 from ..._system.probes import Probe
 from ..._system.store import Store, key_of
 from ..._text import redact, shorten
-from ..._triton.platform import LINUX
+from ..._triton.platform import LINUX, Platform
+from ..._triton.torch_builds import TorchBuild
 from ..._triton.versions import Cuda, numbers
 from ..._wheels.tags import WheelTarget
 from ..checks.torch import read_torch_wheel
@@ -40,15 +42,16 @@ class _Description(msgspec.Struct):
     """What `_guest/torch_check/describe.py` answers."""
 
     version: str
+    cuda: str | None
     architectures: str | None
     requirements: list[str]
 
 
 class InstalledTorch(NamedTuple):
-    """A torch, its Python, and the `variables` with which that finds it. It has no `architectures` without CUDA."""
+    """A torch, its Python, and the `variables` with which that finds it. Only one for CUDA has a `build`."""
 
     torch: Torch
-    architectures: str | None
+    build: TorchBuild | None
     python: str
     variables: Mapping[str, str]
 
@@ -61,22 +64,15 @@ class _NamedTorch(NamedTuple):
 
 
 class TorchEnvironments:
-    """Finds the torches for each wheel, among the `releases` and `wheels` that --torch names."""
+    """Finds the torches for each wheel, among those that --torch names."""
 
-    def __init__(
-        self,
-        releases: Sequence[str],
-        wheels: Sequence[str],
-        catalog: Catalog,
-        fetcher: Fetcher,
-        listener: Listener,
-    ) -> None:
+    def __init__(self, names: TorchNames, catalog: Catalog, fetcher: Fetcher, listener: Listener) -> None:
         self.listener = listener
         self._catalog = catalog.on(LINUX)
         self._fetcher = fetcher
         self._store = Store()
-        self._named = [_NamedTorch(Torch.released(release, catalog, LINUX)) for release in releases]
-        self._named += [_NamedTorch(read_torch_wheel(wheel, fetcher), wheel) for wheel in wheels]
+        self._named = [_NamedTorch(Torch.released(release, catalog, LINUX)) for release in names.versions]
+        self._named += [_NamedTorch(read_torch_wheel(wheel, fetcher), wheel) for wheel in names.wheels]
         for named in self._named:
             if numbers(named.torch.version) < OLDEST_TORCH:
                 message = f"--check torch needs torch 2.7 or later, and --torch names {named.torch.version}."
@@ -180,4 +176,9 @@ def _installed(description: _Description, python: str, variables: Mapping[str, s
     for text in description.requirements:
         with suppress(InvalidRequirement):
             requirements.append(Requirement(text))
-    return InstalledTorch(Torch(description.version, tuple(requirements)), description.architectures, python, variables)
+    build = None
+    if description.cuda and description.architectures:
+        build = TorchBuild.installed(
+            description.version, Platform.running(), description.cuda, description.architectures
+        )
+    return InstalledTorch(Torch(description.version, tuple(requirements)), build, python, variables)
