@@ -21,7 +21,8 @@ def main(wheel: str, destination: str) -> int:
     tools = {dist.metadata["Name"].lower(): dist.version for dist in metadata.distributions()}
     tools["python"] = sys.version.split()[0]
     tools["auditwheel"] = first_line("auditwheel", "--version").partition(" installed")[0].split(" ")[-1]
-    tools["c++"] = first_line("c++", "--version")
+    for program in ("c++", "clang", "ld.lld"):
+        tools[program] = first_line(program, "--version")
     tools["ccache"] = first_line("sh", "/tritonpack/compile_cached.sh", "--version").split(" ")[-1]
     with zipfile.ZipFile(wheel) as archive:
         print("tritonpack-report:", json.dumps({"tools": tools, "packaged": archive.namelist()}), flush=True)

@@ -1,11 +1,13 @@
 """The container step, with a small tree."""
 
+import hashlib
 import json
 import re
 import signal
 import subprocess
 import tarfile
 import time
+import zipfile
 from pathlib import Path
 
 import pytest
@@ -27,6 +29,15 @@ facts = {
 json.dump(facts, open("triton/facts.json", "w"))
 """
 PATCH = "--- a/extension.cc\n+++ b/extension.cc\n@@ -1,3 +1,3 @@\n #include <string>\n \n-{0}\n+{1}\n"
+# The test image has Python 3.9 and 3.11, and only the second has `build`.
+AS_UPSTREAM = """
+profiles = ["clang-21", "plugins"]
+pythons = ["3.9+"]
+inputs = [{ name = "llvm", path = "llvm.zip", checksum = { file = "llvm-info.json", key = "sha256sum.x64" } }]
+requires = [
+    "build==1.3.0", "packaging==25.0", "pyproject_hooks==1.2.0", "tomli==2.2.1", "importlib_metadata==8.7.0",
+    "zipp==3.23.0", """
+LOAD_PLUGIN = "import libtriton; print(libtriton.load_plugin(b'./libplugin.so'))"
 
 
 def build(recipe, *flags, expect=0):
@@ -157,3 +168,39 @@ def test_a_file_of_the_tree_that_packaging_loses_fails_the_build(recipe):
     hook = "open('triton/language/extra/libdevice.py', 'w').close()"
     (error,) = build(recipe, *at_commit(recipe, repositories.settings(hook=hook)), expect=4).json["errors"]
     assert "lost from the wheel: triton/language/extra/libdevice.py (emptied)" in error["message"]
+
+
+def llvm_info(sha256):
+    return {"llvm-info.json": json.dumps({"sha256sum": {"x64": sha256}}).encode()}
+
+
+def test_one_compile_by_clang_serves_two_pythons_and_loads_a_plugin_in_both(recipe, containers, image):
+    with zipfile.ZipFile("recipes/llvm.zip", "w") as llvm:
+        llvm.writestr("lib/marker", "")
+    recipe.write_text(recipe.read_text().replace('pythons = ["3.11"]\nrequires = [', AS_UPSTREAM))
+    files = {file.name: file.read_bytes() for file in (repositories.SKELETON / "with_plugin").iterdir()}
+    flags = at_commit(recipe, files | llvm_info(hashlib.sha256(Path("recipes/llvm.zip").read_bytes()).hexdigest()))
+
+    wheel = build(recipe, *flags, "--python", "3.9,3.11,3.13").wheel
+    assert "-cp39-abi3-" in wheel["file"] and len(containers()) == 1
+    packaged = read_all(wheel["path"])
+    record = packaged[f"triton-{wheel['version']}.dist-info/tritonpack.json"]
+    for text in (b"clang version 21.1.0", b"LLD 21.1.0"):
+        assert text in packaged["triton/_C/libtriton.so"] and text in record
+    with zipfile.ZipFile(wheel["path"]) as archive:
+        archive.extractall("installed")
+    inside = ["podman", "run", "--rm", "--network=none", f"--volume={Path('installed/triton/_C').absolute()}:/c:z"]
+    for python in ("cp39-cp39", "cp311-cp311"):
+        command = [*inside, "--workdir=/c", image, f"/opt/python/{python}/bin/python", "-c", LOAD_PLUGIN]
+        assert subprocess.check_output(command, text=True) == "a pass on tt\n"
+
+    assert build(recipe, *flags, "--python", "3.12", "--out", "again").wheel["sha256"] == wheel["sha256"]
+    other_llvm = repositories.commit(REPOSITORY, llvm_info("0" * 64))
+    (error,) = build(recipe, "--commit", other_llvm, expect=3).json["errors"]
+    assert f"the source says {'0' * 64}" in error["message"] and len(containers()) == 1
+
+
+def test_an_option_that_the_source_ignores_fails_the_build(recipe):
+    recipe.write_text(recipe.read_text() + 'profiles = ["plugins"]')
+    (error,) = build(recipe, *at_commit(recipe, {}), expect=4).json["errors"]
+    assert "TRITON_EXT_ENABLED had no effect" in error["message"]

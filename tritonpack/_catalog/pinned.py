@@ -1,7 +1,5 @@
 """What the manifests pin: a recipe's published wheels, and a CUDA version's files."""
 
-import itertools
-
 from .._errors import UsageError
 from .._text import listing
 from .._triton.compatibility import Verdict
@@ -33,8 +31,12 @@ def published_wheels(entry: CatalogEntry) -> list[Artifact]:
     return [wheel for key in keys for wheel in entry.manifest.inputs[key]]
 
 
-def _published_targets(entry: CatalogEntry) -> list[WheelTarget]:
-    return [WheelTarget.of(wheel.filename) for wheel in published_wheels(entry)]
+def _base_targets(entry: CatalogEntry, kind: BaseKind) -> list[WheelTarget]:
+    if kind != "source":
+        return [WheelTarget.of(wheel.filename) for wheel in published_wheels(entry)]
+    if entry.recipe.source is None:
+        return []
+    return entry.recipe.source.targets
 
 
 def available_base_wheels(entry: CatalogEntry, kind: BaseKind) -> list[tuple[Python, Platform]]:
@@ -42,22 +44,12 @@ def available_base_wheels(entry: CatalogEntry, kind: BaseKind) -> list[tuple[Pyt
 
     A stable-ABI wheel counts once, for its oldest Python.
     """
-    if kind != "source":
-        targets = _published_targets(entry)
-        return sorted({(target.python, target.platform) for target in targets if target.python})
-    source = entry.recipe.source
-    if source is None:
-        return []
-    pythons = [Python.parse(python) for python in source.pythons]
-    platforms = [Platform.linux(arch) for arch in source.arches]
-    return list(itertools.product(pythons, platforms))
+    return sorted({(target.python, target.platform) for target in _base_targets(entry, kind) if target.python})
 
 
 def python_choices(entry: CatalogEntry, kind: BaseKind) -> list[str]:
     """The Pythons that have a base wheel, for people: `3.12+` is a stable-ABI wheel."""
-    stable_abi = set()
-    if kind == "release":
-        stable_abi = {target.python for target in _published_targets(entry) if target.stable_abi}
+    stable_abi = {target.python for target in _base_targets(entry, kind) if target.stable_abi}
     choices = []
     for python, _ in available_base_wheels(entry, kind):
         text = str(python)
@@ -68,25 +60,22 @@ def python_choices(entry: CatalogEntry, kind: BaseKind) -> list[str]:
     return choices
 
 
+def base_target(entry: CatalogEntry, kind: BaseKind, python: Python, platform: Platform) -> WheelTarget | None:
+    """The tags of the base wheel for this Python and platform, preferring its own ABI to the stable."""
+    targets = [target for target in _base_targets(entry, kind) if target.platform == platform]
+    suitable = [target for target in targets if target.supports(python)]
+    return min(suitable, key=lambda target: target.stable_abi, default=None)
+
+
 def has_base_wheel(entry: CatalogEntry, kind: BaseKind, python: Python, platform: Platform) -> bool:
     """Whether the recipe can give a base wheel for this Python and platform."""
-    if kind == "release":
-        return published_for(entry, python, platform) is not None
-    return kind == "wheel" or (python, platform) in available_base_wheels(entry, kind)
+    return kind == "wheel" or base_target(entry, kind, python, platform) is not None
 
 
 def published_for(entry: CatalogEntry, python: Python, platform: Platform) -> Artifact | None:
-    """The published wheel for this Python and platform, preferring its own ABI to the stable."""
-    for_stable_abi = None
-    for wheel in published_wheels(entry):
-        target = WheelTarget.of(wheel.filename)
-        if target.platform != platform or not target.supports(python):
-            continue
-        if not target.stable_abi:
-            return wheel
-        if for_stable_abi is None:
-            for_stable_abi = wheel
-    return for_stable_abi
+    """The published wheel for this Python and platform."""
+    target = base_target(entry, "release", python, platform)
+    return next((wheel for wheel in published_wheels(entry) if WheelTarget.of(wheel.filename) == target), None)
 
 
 def toolchain_for(catalog: Catalog, cuda: Cuda, platform: Platform, verdict: Verdict) -> dict[Part, ToolchainFile]:

@@ -18,6 +18,7 @@ from .._text import suggestion
 from .._triton.measurements import Measurements, Support, Upstream
 from .._triton.platform import LINUX, WINDOWS, Platform
 from .._triton.versions import Cuda, Python, numbers, series
+from .._wheels.tags import WheelTarget
 from .documents import check_keys, convert, load, read
 from .manifest import FileList, Origin, RecipeManifest, inside_tree
 
@@ -35,6 +36,7 @@ BUILT_IN_FOR_WINDOWS = BUILT_IN / WINDOWS
 class Pin(Schema, frozen=True):
     """A value that the source tree itself dictates, such as its LLVM revision.
 
+    `pattern` is searched for in the whole file or, given a `key`, in that value of its JSON.
     A commit may lack an `optional` one, and is then built without the inputs that name it.
     """
 
@@ -42,6 +44,7 @@ class Pin(Schema, frozen=True):
     file: str
     pattern: str
     optional: bool = False
+    key: str | None = None
 
     def __post_init__(self) -> None:
         inside_tree(self.file, "file")
@@ -53,12 +56,23 @@ class Pin(Schema, frozen=True):
             raise ValueError("pattern needs exactly one group")
 
 
+class Checksum(Schema, frozen=True):
+    """Where the source tree gives an input's SHA-256: a JSON file, and a dotted path of keys in it."""
+
+    file: str
+    key: str
+
+    def __post_init__(self) -> None:
+        inside_tree(self.file, "file")
+
+
 class Input(Origin, frozen=True, kw_only=True):
     """A prebuilt input, unpacked and mounted at /inputs/NAME."""
 
     name: Annotated[str, Meta(pattern=r"^[\w-]+$")]
     arch: Arch | None = None
     stage: dict[str, str] = {}
+    checksum: Checksum | None = None
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -104,10 +118,20 @@ class Source(Schema, frozen=True, kw_only=True):
             raise ValueError("give archive or checkout, not both")
         try:
             Cuda.parse(self.cuda)
-            for python in self.pythons:
-                Python.parse(python)
+            for text in self.pythons:
+                if Python.parse(text.removesuffix("+")).free_threaded and text.endswith("+"):
+                    raise ValueError(f"pythons: a free-threaded Python has no stable ABI, so write {text[:-1]!r}")
         except UsageError as error:
             raise ValueError(f"{error.message} {error.hint}") from None
+
+    @property
+    def targets(self) -> list[WheelTarget]:
+        """The base wheels that can be compiled. A Python such as `3.12+` is one stable-ABI wheel."""
+        return [
+            WheelTarget(Python.parse(text.removesuffix("+")), text.endswith("+"), Platform.linux(arch))
+            for text in self.pythons
+            for arch in self.arches
+        ]
 
 
 class Measured(Schema, frozen=True):
@@ -245,10 +269,11 @@ class Profiles:
 
 @dataclass(frozen=True)
 class CatalogEntry:
-    """A recipe and the file it came from."""
+    """A recipe and the file it came from. `unwritten` is a manifest that `lock` has yet to write."""
 
     recipe: Recipe
     path: Path
+    unwritten: RecipeManifest | None = None
 
     @property
     def title(self) -> str:
@@ -284,6 +309,8 @@ class CatalogEntry:
     @cached_property
     def manifest(self) -> RecipeManifest:
         """The recipe's pins. A copy of a built-in recipe uses that one's until it is locked itself."""
+        if self.unwritten is not None:
+            return self.unwritten
         for path in (self.manifest_path, self._built_in_manifest_path):
             if path.is_file():
                 return load(path, RecipeManifest)

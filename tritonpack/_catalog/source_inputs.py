@@ -18,7 +18,7 @@ from .._triton.versions import Cuda, Python
 from .._wheels.tags import ANY_PLATFORM, WheelTarget
 from .catalog import Catalog, CatalogEntry
 from .manifest import Artifact, ToolchainFile
-from .pinned import cuda_files
+from .pinned import base_target, cuda_files
 from .recipe import Input, Source
 
 # The first setuptools whose package_data understands `**`. Older ones silently drop NVIDIA's files.
@@ -93,18 +93,19 @@ def inputs(source: Source, pins: Mapping[str, str], arch: str | None = None) -> 
             continue
         if item.url is None:
             resolved.append(item)
-        elif not any(_placeholder(name) in item.url for name in absent_pins):
+        elif not any(placeholder(name) in item.url for name in absent_pins):
             resolved.append(msgspec.structs.replace(item, url=_filled_in(item.url, pins)))
     return resolved
 
 
-def _placeholder(pin_name: str) -> str:
+def placeholder(pin_name: str) -> str:
+    """A pin as an input's URL names it."""
     return "{" + pin_name + "}"
 
 
 def _filled_in(url: str, pins: Mapping[str, str]) -> str:
     for name, value in pins.items():
-        url = url.replace(_placeholder(name), value)
+        url = url.replace(placeholder(name), value)
     return url
 
 
@@ -112,12 +113,15 @@ def locked(entry: CatalogEntry, keys: Sequence[str], override: str = "") -> list
     """The pinned files of each input, all of which must be locked. `override` is for the hint."""
     unlocked = [key for key in keys if key not in entry.manifest.inputs]
     if unlocked:
-        command = f"tritonpack lock {entry.selector} --source {override}".strip()
         raise UsageError(
             f"{entry.title} has inputs that are not locked: {listing(unlocked)}.",
-            f"Run `{command}` on a machine that can reach them.",
+            f"Run `{_lock_command(entry, override)}` on a machine that can reach them.",
         )
     return [entry.manifest.inputs[key] for key in keys]
+
+
+def _lock_command(entry: CatalogEntry, override: str) -> str:
+    return f"tritonpack lock {entry.selector} --source {override}".strip()
 
 
 def suitable(files: Sequence[Artifact], python: Python, platform: Platform) -> Artifact | None:
@@ -143,16 +147,19 @@ class PrebuiltInput(NamedTuple):
 class SourcePlan:
     """Everything that goes into one base wheel, apart from the source and the image.
 
+    `python` runs the compile, and is the oldest that a `stable_abi` wheel supports.
     `toolchain` is of the recipe's `source.cuda`, whatever CUDA version the wheel will get.
     """
 
     entry: CatalogEntry
     python: Python
+    stable_abi: bool
     platform: Platform
     requirements: Sequence[Artifact]
     inputs: Sequence[PrebuiltInput]
     toolchain: Mapping[Part, ToolchainFile]
     toolchain_folder: Path
+    lock_command: str
 
     @property
     def source(self) -> Source:
@@ -178,7 +185,7 @@ class SourcePlan:
         source = self.source
         layout = (self.entry.recipe.layout, source.subfolder, source.cuda_folder, source.assemblers)
         staging = [(prebuilt.item.name, prebuilt.item.stage) for prebuilt in self.inputs]
-        return (self.python.tag, self.platform.arch, layout, source.edits, source.env, staging)
+        return (self.python.tag, self.stable_abi, self.platform.arch, layout, source.edits, source.env, staging)
 
 
 def plan_source(
@@ -194,6 +201,9 @@ def plan_source(
     `override` is the flag that chose another source, for the hint if its inputs are not locked.
     """
     source = source_of(entry)
+    target = base_target(entry, "source", python, platform)
+    assert target is not None and target.python is not None  # The wheel's plan has refused any other.
+    python = target.python
     items = inputs(source, pins, platform.arch)
     requirement_keys = list(requirements(entry))
     keys = requirement_keys + [item.key for item in items]
@@ -210,9 +220,11 @@ def plan_source(
     return SourcePlan(
         entry=entry,
         python=python,
+        stable_abi=target.stable_abi,
         platform=platform,
         requirements=[files[key] for key in requirement_keys],
         inputs=[PrebuiltInput(item, files[item.key]) for item in items],
         toolchain=cuda_files(catalog, cuda, platform),
         toolchain_folder=catalog.cuda_toml_folder(cuda),
+        lock_command=_lock_command(entry, override),
     )

@@ -4,6 +4,8 @@ import json
 import os
 import shutil
 import subprocess
+import sys
+import sysconfig
 
 from setuptools import Extension, find_namespace_packages, setup
 from setuptools.command.build_ext import build_ext
@@ -12,15 +14,25 @@ with open("settings.json") as file:
     SETTINGS = json.load(file)
 IS_TRITON_2 = SETTINGS["version"].startswith("2.")
 ROOT = os.path.abspath(os.pardir)
+CMAKE_ARGS = ["-DPython3_INCLUDE_DIR=" + sysconfig.get_path("include")]
+CMAKE_ARGS += [f"-D{name}={os.environ.get(name, 0)}" for name in ("TRITON_EXT_ENABLED", "TRITON_STABLE_ABI")]
+if os.environ.get("TRITON_BUILD_WITH_CLANG_LLD") == "1":
+    CMAKE_ARGS += ["-DCMAKE_CXX_COMPILER=clang++", "-DCMAKE_LINKER=lld"]
+    CMAKE_ARGS += ["-DCMAKE_SHARED_LINKER_FLAGS=-fuse-ld=lld " + os.environ["LDFLAGS"]]
+OPTIONS = {}
+if os.environ.get("TRITON_STABLE_ABI") == "1":
+    OPTIONS["bdist_wheel"] = {"py_limited_api": f"cp3{sys.version_info.minor}"}
 
 
 class CMakeBuild(build_ext):
     def build_extension(self, extension):
-        subprocess.check_call(["cmake", "-G", "Ninja", "-S", ROOT, "-B", self.build_temp])
+        subprocess.check_call(["cmake", "-G", "Ninja", "-S", ROOT, "-B", self.build_temp, *CMAKE_ARGS])
         subprocess.check_call(["cmake", "--build", self.build_temp])
         target = os.path.join(self.build_lib, "triton", "_C", SETTINGS["library"])
         os.makedirs(os.path.dirname(target), exist_ok=True)
         shutil.copy(os.path.join(self.build_temp, "libextension.so"), target)
+        if os.path.exists(plugin := os.path.join(self.build_temp, "libplugin.so")):
+            shutil.copy(plugin, os.path.dirname(target))
 
 
 if os.path.isdir("../third_party/nvidia/backend"):
@@ -37,4 +49,5 @@ setup(
     entry_points={} if IS_TRITON_2 else {"triton.backends": ["nvidia = triton.backends.nvidia"]},
     ext_modules=[Extension("extension", [])],
     cmdclass={"build_ext": CMakeBuild},
+    options=OPTIONS,
 )

@@ -1,6 +1,7 @@
 """Everything about a source build that happens before a container starts."""
 
 import hashlib
+import json
 import os
 from pathlib import Path
 
@@ -13,6 +14,7 @@ from ...support.cli import run
 from ...support.wheels import ARCH, PYTHON, Wheel
 
 REPOSITORY, RECIPE = Path("repository"), Path("recipes/triton-9.1.0.toml")
+MANIFEST = Path("manifests/triton-9.1.0.json")
 BUILD = ("build", "--triton", "9.1.0", "--cuda", "12.8", "--from", "source")
 SOURCE = """
 [source]
@@ -79,10 +81,10 @@ def test_dry_run_shows_the_plan_with_no_engine_and_no_network(monkeypatch, index
 
 
 def test_unlocked_inputs_are_refused_until_lock_completes_them(engine, index):
-    assert "llvm-aaaa.zip" in Path("manifests/triton-9.1.0.json").read_text().partition('"unlocked"')[2]
+    assert "llvm-aaaa.zip" in MANIFEST.read_text().partition('"unlocked"')[2]
     assert "triton-9.1.0.toml --source" in run(*BUILD, expect=2).err
     lock_source()
-    manifest = Path("manifests/triton-9.1.0.json").read_text()
+    manifest = MANIFEST.read_text()
     assert "unlocked" not in manifest and repositories.git(REPOSITORY, "rev-parse", "HEAD") in manifest
     assert "setuptools-80.9.0" in manifest and hashlib.sha256(index.files["llvm-aaaa.zip"]).hexdigest() in manifest
     run("lock", "--triton", "9.1.0", "--check", expect=0)
@@ -188,18 +190,87 @@ def test_every_python_that_upstream_supports_and_cibuildwheel_has_can_be_built()
         assert all(has_base_wheel(entry, "source", python, platform) for python in supported), entry.title
 
 
-@pytest.mark.parametrize(("checksums", "with_amd"), [(f'{{"almalinux-x64": "{"0" * 64}"}}', True), ("{}", False)])
-def test_a_commit_with_no_prebuilt_library_for_amd_is_built_without_it(checksums, with_amd):
-    from tritonpack._build.source.revision import _read_pins
+@pytest.mark.parametrize(("checksum", "with_amd"), [("0" * 64, True), ("to be filled in", False), (None, False)])
+def test_amds_library_is_named_by_its_own_keys_and_left_out_until_it_has_a_checksum(checksum, with_amd):
+    from tritonpack._build.source.pins import read_checksum, read_pins
     from tritonpack._catalog.catalog import Catalog
     from tritonpack._catalog.source_inputs import inputs
 
-    entry, hashed = (
-        Catalog().find("3.9.0"),
-        f'{{"llvm_hash": "{"a" * 40}", "build_number": 2, "sha256sum": {checksums}}}',
-    )
-    wanted = inputs(entry.recipe.source, _read_pins(entry, lambda name: hashed), "x86_64")
-    assert any(item.name == "amd-codegen" for item in wanted) == with_amd and "{" not in str([i.url for i in wanted])
+    bootstrap = {"build_number": 1, "sha256sum": {"almalinux-x64": "1" * 64}}
+    info = {"llvm_hash": "a" * 40, "build_number": 2, "sha256sum": {"almalinux-x64": checksum}}
+    files = {
+        "cmake/llvm-info.json": json.dumps(info | {"sha256sum": {"almalinux-x64": "2" * 64}}),
+        "cmake/amd-llvm-info.json": json.dumps({"bootstrap_llvm": bootstrap} | info),
+    }
+    entry = Catalog().find("3.9.0")
+    wanted = inputs(entry.recipe.source, read_pins(entry, files.get), "x86_64")
+    expected = {"llvm-aaaaaaaa-almalinux-x64-2.tar.gz": "2" * 64}
+    if with_amd:
+        expected["amd-codegen-aaaaaaaa-almalinux-x64-2.tar.gz"] = checksum
+    assert {Path(item.url).name: read_checksum(item, files.get) for item in wanted if item.checksum} == expected
+
+
+def commit_llvm_hash(data):
+    """Have the recipe check LLVM against the source, and move its tag to a commit that gives the hash of `data`."""
+    edit('.zip" }]', '.zip", checksum = { file = "info.json", key = "sha256sum.x64" } }]')
+    info = json.dumps({"sha256sum": {"x64": hashlib.sha256(data).hexdigest()}})
+    commit = repositories.commit(REPOSITORY, {"info.json": info.encode()})
+    repositories.git(REPOSITORY, "tag", "--force", "v9.1.0")
+    return commit
+
+
+@pytest.mark.parametrize("flags", [(), ("--ref", "main"), ("--checkout", REPOSITORY)])
+def test_lock_refuses_an_llvm_that_has_not_the_hash_in_the_source(flags, index):
+    commit_llvm_hash(b"the real LLVM")
+    before = MANIFEST.read_text()
+    assert f"the source says {hashlib.sha256(b'the real LLVM').hexdigest()}" in lock_source(*flags, expect=3).err
+    assert MANIFEST.read_text() == before
+    index.files["llvm-aaaa.zip"] = b"the real LLVM"
+    lock_source(*flags)
+    index.downloads.clear()
+    lock_source(*flags, "--check")
+    assert not index.downloads
+
+
+def test_a_wrong_llvm_that_is_locked_already_is_refused_by_build_and_replaced_by_lock(engine, index):
+    real = index.files["llvm-aaaa.zip"]
+    index.files["llvm-aaaa.zip"] = b"another file"
+    lock_source()
+    commit = commit_llvm_hash(real)
+    error = run(*BUILD, "--commit", commit, expect=3).err
+    assert "llvm-aaaa.zip is locked with SHA-256" in error and f"--source --commit {commit}" in error
+    assert "the source says" in lock_source("--commit", commit, expect=3).err
+    index.files["llvm-aaaa.zip"] = real
+    lock_source("--commit", commit)
+    assert "does not have the image" in run(*BUILD, "--commit", commit, expect=3).err
+
+
+def test_the_hash_is_read_from_an_archive_too_and_after_the_recipes_edits(index):
+    commit_llvm_hash(b"upstream's LLVM")
+    repositories.git(REPOSITORY, "archive", "--prefix=triton/", "--output=../recipes/source.tar.gz", "HEAD")
+    edit("[source]", '[source]\narchive = { path = "source.tar.gz" }')
+    assert "the source says" in lock_source(expect=3).err
+    old, new = (hashlib.sha256(data).hexdigest() for data in (b"upstream's LLVM", index.files["llvm-aaaa.zip"]))
+    edit("[source]", f'[source]\nedits = [{{ file = "info.json", old = "{old}", new = "{new}" }}]')
+    assert "no SHA-256" not in lock_source().err
+
+
+@pytest.mark.parametrize("info", [b"", b"[]", b'{"sha256sum": "x64"}', b'{"sha256sum": {"x64": "soon"}}'])
+def test_a_source_that_gives_no_hash_is_locked_with_a_warning(info):
+    commit_llvm_hash(b"")
+    repositories.commit(REPOSITORY, {"info.json": info})
+    assert "no SHA-256 at sha256sum.x64 in info.json" in lock_source("--ref", "main").err
+
+
+def test_a_stable_abi_wheel_is_planned_once_for_all_its_pythons():
+    edit(f'["{PYTHON}"]', '["3.11", "3.12+", "3.14t"]')
+    jobs = run("matrix", "--triton", "9.1.0", "--from", "source", "--json", expect=0).json["include"]
+    assert [job["python"] for job in jobs] == ["3.11", "3.12", "3.14t"]
+    plans = run(*BUILD, "--python", "3.11,3.13,3.12,3.15,3.14t", "--dry-run", "--json", expect=0).json["plans"]
+    assert [plan["python"] for plan in plans] == ["3.11", "3.13", "3.14t"]
+    assert "3.11, 3.12+, 3.14t" in run(*BUILD, "--python", "3.15t", expect=2).err
+    edit("3.14t", "3.14t+")
+    assert "has no stable ABI, so write '3.14t'" in run(*BUILD, expect=2).err
 
 
 def test_a_dry_run_refuses_an_empty_checkout():

@@ -9,6 +9,7 @@ from ..._catalog.choice import Prospect, default_triton
 from ..._catalog.manifest import Artifact, ToolchainFile
 from ..._catalog.pinned import (
     available_base_wheels,
+    base_target,
     default_base_kind,
     has_base_wheel,
     published_for,
@@ -24,6 +25,7 @@ from ..._triton.nvidia.standalone import refuse_triton_2
 from ..._triton.payload import NEW_ROOT, Part
 from ..._triton.platform import Machine, Platform
 from ..._triton.versions import Cuda, Python, numbers
+from ..._wheels.tags import WheelTarget
 
 # The parts of a toolchain that may come from another CUDA version, by their names in messages.
 _BORROWABLE: dict[Part, str] = {"header": "cuda.h", "libdevice": "libdevice"}
@@ -56,7 +58,14 @@ class WheelPlan:
         """A value that is equal for plans that share a base wheel."""
         if self.published is not None:
             return self.published
-        return (self.entry.path, self.target.python, self.target.platform)
+        return (self.entry.path, self.compiled_for or (self.target.python, self.target.platform))
+
+    @property
+    def compiled_for(self) -> WheelTarget | None:
+        """The tags of the base wheel, if it is compiled. The stable ABI's may name an older Python than `target`."""
+        if self.base_kind != "source":
+            return None
+        return base_target(self.entry, "source", self.target.python, self.target.platform)
 
     def notes(self) -> list[str]:
         """Notes on what a user of the wheel would not expect."""

@@ -18,7 +18,7 @@ from ..._catalog.fetch import Fetcher
 from ..._catalog.manifest import Artifact
 from ..._catalog.recipe import Source
 from ..._catalog.source_inputs import SourcePlan
-from ..._errors import SourceBuildError
+from ..._errors import FetchError, SourceBuildError
 from ..._events import Listener
 from ..._options.flags import SourceOptions
 from ..._resources import DATA
@@ -30,6 +30,7 @@ from ..plan.wheel_plan import WheelPlan
 from ..records import ReadyBase
 from ..results import Preflight
 from . import build_log
+from .linked import check_options
 from .revision import Revision, checkout_of, find_revision
 from .tree import Tree, check_against_tree, patch_files
 
@@ -37,7 +38,7 @@ _SCRIPTS = DATA / "build_scripts" / "container"
 _PREPARE = "python /tritonpack/prepare.py"
 _REPAIR = "python /tritonpack/repair.py {wheel} {dest_dir}"
 _LAUNCHER = "sh;/tritonpack/compile_cached.sh"
-_RECORDED_TOOLS = ("python", "build", "auditwheel", "c++", "ccache")
+_RECORDED_TOOLS = ("python", "build", "auditwheel", "c++", "clang", "ld.lld", "ccache")
 
 
 class _Compiled(NamedTuple):
@@ -92,13 +93,13 @@ class SourceCompiler:
     def check_complete(self, wheel: Path, published: Collection[str]) -> None:
         """Compare a base wheel with its tree. `published` are the files of the nearest release."""
         with self.store.workspace() as work:
-            self._export_patched(work / "tree")
+            self.revision.patched_tree(self.plan.entry, work / "tree")
             check_against_tree(wheel, work / "tree", published, self.listener)
 
     def preflight(self) -> Preflight:
         """Start the real build, and stop it after its first compiled file. Only the log is kept."""
         log = self._log_path("preflight")
-        env = container_env(self.plan.source, jobs=1) | {"TRITONPACK_PREFLIGHT": "1"}
+        env = container_env(self.plan.source, 1, self.plan.stable_abi) | {"TRITONPACK_PREFLIGHT": "1"}
         with self.store.workspace() as work:
             self._prepare(work)
             exit_status = self._run(work, log, env)
@@ -131,13 +132,14 @@ class SourceCompiler:
         """Run the container, check what it made, and put that in the cache."""
         with self.store.workspace() as work:
             tree = self._prepare(work)
-            exit_status = self._run(work, log, container_env(self.plan.source, self.jobs))
+            exit_status = self._run(work, log, container_env(self.plan.source, self.jobs, self.plan.stable_abi))
             if exit_status != 0:
                 raise build_log.failure(log, self.jobs)
             (wheel,) = (work / "output").glob("*.whl")
             report = build_log.read_report(log)
             tree.check_shipped(wheel, set(report.packaged), report.tools)
             tools = self._check_pins(report.tools)
+            check_options(wheel, self.plan, tools)
             if not tools.get("ccache"):
                 self.listener.warn("No ccache ran in the container, so the next compile starts from nothing")
             size = wheel.stat().st_size
@@ -146,22 +148,29 @@ class SourceCompiler:
 
     def _prepare(self, work: Path) -> Tree:
         """Lay out in `work` all that the container mounts."""
+        tree = self.revision.patched_tree(self.plan.entry, work / "tree")
+        self._check_hashes(tree)
         self.fetcher.prefetch(self.plan.downloads)
         shutil.copytree(_SCRIPTS, work / "scripts")
         (work / "wheelhouse").mkdir()
         (work / "inputs").mkdir()
         for wheel in self.plan.requirements:
             shutil.copyfile(self.fetcher.get(wheel), work / "wheelhouse" / wheel.filename)
-        tree = self._export_patched(work / "tree")
         self._unpack_inputs(work, tree)
         self._stage_toolchain(tree)
         return tree
 
-    def _export_patched(self, root: Path) -> Tree:
-        self.revision.export(root)
-        tree = Tree(self.plan.entry, root)
-        tree.patch()
-        return tree
+    def _check_hashes(self, tree: Tree) -> None:
+        """Raise if the manifest pins another file than the one whose hash the source gives."""
+        plan = self.plan
+        checksums = tree.checksums([item for item, _ in plan.inputs], self.listener)
+        for item, archive in plan.inputs:
+            expected = checksums.get(item.key, archive.sha256)
+            if expected != archive.sha256:
+                raise FetchError(
+                    f"{archive.filename} is locked with SHA-256 {archive.sha256}, but the source says {expected}.",
+                    f"Run `{plan.lock_command}`, which pins only a file with the source's hash.",
+                )
 
     def _unpack_inputs(self, work: Path, tree: Tree) -> None:
         """Unpack each prebuilt input, and copy into the tree what the recipe stages of it."""
@@ -325,18 +334,21 @@ def job_count(gib_per_job: float) -> int:
     return max(1, min(parallel.cpu_count(), memory_allows))
 
 
-def container_env(source: Source, jobs: int) -> dict[str, str]:
+def container_env(source: Source, jobs: int, stable_abi: bool = False) -> dict[str, str]:
     """Every variable that the compile gets."""
-    return {
+    env = {
         "MAX_JOBS": str(jobs),
         "CMAKE_BUILD_PARALLEL_LEVEL": str(jobs),
         "CMAKE_C_COMPILER_LAUNCHER": _LAUNCHER,
         "CMAKE_CXX_COMPILER_LAUNCHER": _LAUNCHER,
         "CCACHE_DIR": "/compiler-cache",
         "CCACHE_UMASK": "000",  # Docker writes as root, and the user must be able to prune.
+        "CCACHE_COMPILERCHECK": "content",  # The script that starts clang is written anew in each container.
         "PIP_NO_INDEX": "1",
-        **source.env,
     }
+    if stable_abi:
+        env["TRITON_STABLE_ABI"] = "1"
+    return env | source.env
 
 
 def _version_suffix(entry: CatalogEntry, revision: Revision) -> str:

@@ -1,7 +1,6 @@
 """The source to compile: a commit, an archive or a local checkout."""
 
 import os
-import re
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -11,13 +10,15 @@ from ..._catalog.catalog import CatalogEntry
 from ..._catalog.fetch import Fetcher
 from ..._catalog.manifest import Artifact
 from ..._catalog.source_inputs import locked, recipe_pins, source_of
-from ..._errors import SourceBuildError, UsageError
+from ..._errors import UsageError
 from ..._events import Listener
 from ..._options.flags import SourceOptions
 from ..._system import archives, git
 from ..._system.folders import sha256_file
 from ..._system.store import Store, key_of
 from ..._text import redact
+from .pins import read_pins, reader_of
+from .tree import Tree
 
 
 @dataclass(frozen=True)
@@ -37,6 +38,13 @@ class Revision:
     archive: Artifact | None = None
     modified: bool = False
     date: str | None = None
+
+    def patched_tree(self, entry: CatalogEntry, root: Path) -> Tree:
+        """Export the files to `root`, and apply the recipe's patches and edits."""
+        self.export(root)
+        tree = Tree(entry, root)
+        tree.patch()
+        return tree
 
 
 def repository_of(entry: CatalogEntry, overrides: SourceOptions) -> str:
@@ -115,7 +123,7 @@ def _from_git(
     listener.step(f"Using commit {commit} of {redact(repository)}")
     fetched = git.Commit(store, repository, commit, offline)
     if overrides.nightly:
-        pins = _read_pins(entry, fetched.read)
+        pins = read_pins(entry, fetched.read)
         date = time.strftime("%Y%m%d%H%M%S", time.gmtime(fetched.time))
     else:
         pins = recipe_pins(source_of(entry))
@@ -154,14 +162,7 @@ def pins_of_checkout(entry: CatalogEntry, checkout: Path) -> dict[str, str]:
         raise UsageError(f"The checkout {checkout} is not a folder.", hint)
     if not any(checkout.iterdir()):
         raise UsageError(f"The checkout {checkout} is empty.", hint)
-
-    def read(name: str) -> str | None:
-        path = checkout / name
-        if not path.is_file():
-            return None
-        return path.read_text(errors="replace")
-
-    return _read_pins(entry, read)
+    return read_pins(entry, reader_of(checkout))
 
 
 def _from_checkout(entry: CatalogEntry, checkout: Path) -> Revision:
@@ -179,19 +180,3 @@ def _fingerprint(path: Path) -> object:
     if path.is_symlink():
         return os.readlink(path)
     return sha256_file(path), os.access(path, os.X_OK)
-
-
-def _read_pins(entry: CatalogEntry, read: Callable[[str], str | None]) -> dict[str, str]:
-    """Read the pins from the source itself, since another commit may want another LLVM."""
-    pins = {}
-    for name, pin in source_of(entry).pins.items():
-        found = re.search(pin.pattern, read(pin.file) or "")
-        if found is None and pin.optional:
-            continue
-        if found is None or not re.fullmatch(r"[\w.-]+", found.group(1) or ""):
-            raise SourceBuildError(
-                f"This source has no {name} pin in {pin.file}.",
-                f"Use the recipe of the release nearest to it, or correct source.pins.{name} in {entry.path}.",
-            )
-        pins[name] = found.group(1)
-    return pins

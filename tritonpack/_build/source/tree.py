@@ -1,7 +1,7 @@
 """Preparing a source tree for the container, and checking that its files reached the wheel."""
 
 import re
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import NamedTuple
 
@@ -16,6 +16,7 @@ from ..._text import listing
 from ..._triton.versions import numbers
 from ..._wheels.dist_info import DistInfo, hex_digest, installed_path
 from ..._wheels.zip_reader import ZipReader
+from .pins import read_checksum, reader_of
 
 # Where Triton's setup.py puts the folders of its tree. The first pattern that matches decides.
 _WHEEL_PATHS = (
@@ -64,6 +65,17 @@ class Tree:
                 f"Correct source.edits in {self._entry.path}.",
             )
         path.write_bytes(path.read_bytes().replace(old, edit.new.encode()))
+
+    def checksums(self, items: Iterable[Input], listener: Listener) -> dict[str, str]:
+        """The SHA-256 that this tree gives for each input, by the input's key."""
+        found = {}
+        for item in items:
+            if sha256 := read_checksum(item, reader_of(self._root)):
+                found[item.key] = sha256
+            elif item.checksum is not None:
+                place = f"{item.checksum.key} in {item.checksum.file}"
+                listener.warn(f"this source has no SHA-256 at {place}, so nothing confirms the hash of {item.name}")
+        return found
 
     def stage_input(self, item: Input, unpacked: Path) -> None:
         """Copy the parts of an unpacked input that the recipe stages."""

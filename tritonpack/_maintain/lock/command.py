@@ -1,7 +1,7 @@
 """`lock`: pin the inputs of recipes and CUDA versions, or report where the manifests have drifted."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Annotated, Any, Literal, NamedTuple
 
@@ -12,7 +12,7 @@ from ..._catalog.catalog import BUILT_IN, C_COMPILER_MANIFEST, Catalog, CatalogE
 from ..._catalog.documents import dump_json, load
 from ..._catalog.fetch import Fetcher
 from ..._catalog.manifest import Artifact, FileList, RecipeManifest
-from ..._catalog.source_inputs import recipe_pins
+from ..._catalog.source_inputs import inputs, recipe_pins
 from ..._errors import UsageError
 from ..._events import Listener
 from ..._options import flags
@@ -27,7 +27,7 @@ from ..._text import changed_lines, count, decode
 from ..._triton.platform import LINUX, WINDOWS
 from ..._triton.versions import Cuda
 from .cuda_versions import lock_cuda
-from .manifests import lock_c_compiler, lock_file_list, lock_recipe
+from .manifests import confirmed, lock_c_compiler, lock_file_list, lock_recipe
 
 
 class LockedFile(msgspec.Struct):
@@ -166,14 +166,26 @@ def _look_up_recipe(
     """A recipe's manifest and, if it is to be written anew, the list of its wheels' files."""
     source = entry.recipe.source
     overrides = options.overrides
+    found = None
     pins = None
     commit = None
     if source and (overrides.nightly or overrides.checkout is not None):
-        pins = revision.find_revision(entry, overrides, fetcher, store, listener).pins
+        found = revision.find_revision(entry, overrides, fetcher, store, listener)
+        pins = found.pins
     elif source and options.reaches_source:
         pins = recipe_pins(source)
         commit = _tagged_commit(entry, overrides)
     manifest = lock_recipe(entry, fetcher, pins, commit)
+
+    if source and options.reaches_source and any(item.checksum for item in source.inputs):
+        # The new manifest has the source's commit or archive.
+        found = found or revision.find_revision(replace(entry, unwritten=manifest), overrides, fetcher, store, listener)
+        items = [item for item in inputs(source, found.pins) if item.key in manifest.inputs]
+        with store.workspace() as work:
+            checksums = found.patched_tree(entry, work / "tree").checksums(items, listener)
+        for item in items:
+            if sha256 := checksums.get(item.key):
+                manifest.inputs[item.key] = confirmed(entry, item, manifest.inputs[item.key], sha256, fetcher)
     yield _Document(entry.manifest_path, manifest)
 
     wheels = [wheel for origin in entry.recipe.release for wheel in manifest.inputs[origin.key]]

@@ -48,8 +48,9 @@ def lock_recipe(
 
     source = recipe.source
     if source is not None:
+        pythons = sorted({target.python for target in source.targets if target.python})
         for key, requirement in source_inputs.requirements(entry).items():
-            locked[key] = _pin_requirement(requirement, source.pythons, fetcher, earlier.get(key, ()))
+            locked[key] = _pin_requirement(requirement, pythons, fetcher, earlier.get(key, ()))
         own = _source_origins(source, source_inputs.recipe_pins(source))
         asked = {}
         if pins is not None:
@@ -72,6 +73,21 @@ def lock_recipe(
             unlocked.append(f"the commit of {recipe.tag}")
     unlocked.sort()
     return RecipeManifest(schema=1, inputs=locked, commits=commits, unlocked=tuple(unlocked))
+
+
+def confirmed(
+    entry: CatalogEntry, item: Origin, files: tuple[Artifact, ...], sha256: str, fetcher: Fetcher
+) -> tuple[Artifact, ...]:
+    """An input's pinned files, which must have the hash that the source gives. An earlier lock's are fetched anew."""
+    if files == entry.manifest.inputs.get(item.key) and files[0].sha256 != sha256:
+        files = pin_origin(item, entry.path.parent, fetcher)
+    for file in files:
+        if file.sha256 != sha256:
+            raise FetchError(
+                f"{file.filename} has SHA-256 {file.sha256}, but the source says {sha256}.",
+                "Nothing was locked. Either the recipe's url or pins name another file, or the host has changed it.",
+            )
+    return files
 
 
 def lock_c_compiler(catalog: Catalog, fetcher: Fetcher) -> RecipeManifest:
@@ -117,16 +133,16 @@ def pin_origin(
 
 
 def _pin_requirement(
-    requirement: Requirement, pythons: Sequence[str], fetcher: Fetcher, earlier: Sequence[Artifact]
+    requirement: Requirement, pythons: Sequence[Python], fetcher: Fetcher, earlier: Sequence[Artifact]
 ) -> tuple[Artifact, ...]:
     """Pin the newest release that suits all `pythons`. An earlier pin is kept while it still suits them."""
     releases: dict[Version, list[Link]] = {}
     for link in _wheels(requirement.name, fetcher, LINUX):
-        if all(_supports(link, Python.parse(python)) for python in pythons):
+        if all(_supports(link, python) for python in pythons):
             releases.setdefault(_version_of(link.filename), []).append(link)
     allowed = list(requirement.specifier.filter(releases))
     if not allowed:
-        message = f"The index has no wheel of {requirement} for Python {', '.join(pythons)}."
+        message = f"The index has no wheel of {requirement} for Python {', '.join(map(str, pythons))}."
         raise FetchError(message, "Change source.requires.")
 
     if earlier and _version_of(earlier[0].filename) in allowed:

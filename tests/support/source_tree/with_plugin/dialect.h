@@ -1,0 +1,7 @@
+#include <string>
+
+namespace mlir::triton {
+struct TritonDialect {
+  static std::string name();
+};
+}
