@@ -29,6 +29,7 @@ def install_clang(folder: str) -> None:
         "-resource-dir=" + ZIG + "/lib",
         "-B" + folder,  # This LLD comes before any that the image has.
         "-Wl,--build-id=sha1",  # The default of upstream's clang. Debuggers find symbols by it.
+        "-fno-integrated-cc1",  # Otherwise a clang that is killed for its memory leaves no message.
         "--end-no-unused-arguments",
     ]
     commands = {

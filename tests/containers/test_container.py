@@ -12,6 +12,8 @@ from pathlib import Path
 
 import pytest
 
+from tritonpack._build.source import build_log
+
 from ..support import repositories
 from ..support.cli import COMMAND, run
 from ..support.wheels import read_all
@@ -37,6 +39,11 @@ inputs = [{ name = "llvm", path = "llvm.zip", checksum = { file = "llvm-info.jso
 requires = [
     "build==1.3.0", "packaging==25.0", "pyproject_hooks==1.2.0", "tomli==2.2.1", "importlib_metadata==8.7.0",
     "zipp==3.23.0", """
+# The limit ends this endless compile with SIGKILL, as the kernel's out-of-memory killer would.
+KILL_CLANG = """
+open("/tmp/endless.cc", "w").write("static_assert([] { int i = 0; while (!i) {} return i; }());")
+os.system("ulimit -t 1; clang++ -c -fconstexpr-steps=2000000000 /tmp/endless.cc")
+"""
 LOAD_PLUGIN = "import libtriton; print(libtriton.load_plugin(b'./libplugin.so'))"
 
 
@@ -179,10 +186,13 @@ def test_one_compile_by_clang_serves_two_pythons_and_loads_a_plugin_in_both(reci
         llvm.writestr("lib/marker", "")
     recipe.write_text(recipe.read_text().replace('pythons = ["3.11"]\nrequires = [', AS_UPSTREAM))
     files = {file.name: file.read_bytes() for file in (repositories.SKELETON / "with_plugin").iterdir()}
+    files |= repositories.settings(hook=KILL_CLANG)
     flags = at_commit(recipe, files | llvm_info(hashlib.sha256(Path("recipes/llvm.zip").read_bytes()).hexdigest()))
 
     wheel = build(recipe, *flags, "--python", "3.9,3.11,3.13").wheel
     assert "-cp39-abi3-" in wheel["file"] and len(containers()) == 1
+    (log,) = Path("the cache/v1/logs").iterdir()
+    assert "ran out of memory" in build_log.failure(log, jobs=1).message
     packaged = read_all(wheel["path"])
     record = packaged[f"triton-{wheel['version']}.dist-info/tritonpack.json"]
     for text in (b"clang version 21.1.0", b"LLD 21.1.0"):
