@@ -166,9 +166,10 @@ def test_its_baseline_opens_whole():
     assert {variant.kernel: variant.status for variant in baseline.variants} == {"matmul": "fail", "fill": "ok"}
 
 
-def test_a_recipe_with_its_source_written_out_means_what_the_built_in_one_does():
-    long_form = Catalog(Path("long-form/triton-3.6.0.toml")).named
-    sources = [entry.recipe.source for entry in (long_form, Catalog().find("3.6.0"))]
-    written_out, built_in = (replace(s, inputs=sorted(s.inputs, key=lambda i: (i.name, i.arch))) for s in sources)
-    assert written_out == built_in
-    assert long_form.manifest.inputs == Catalog().find("3.6.0").manifest.inputs
+def test_a_recipe_with_its_source_written_out_means_what_its_profile_does():
+    long_form, built_in = Catalog(Path("long-form/triton-3.6.0.toml")).named, Catalog().find("3.6.0")
+    Path("with-gcc.toml").write_text(built_in.path.read_text().replace(', "clang-20"', ""))
+    sources = [entry.recipe.source for entry in (long_form, Catalog(Path("with-gcc.toml")).named)]
+    written_out, with_gcc = (replace(s, inputs=sorted(s.inputs, key=lambda i: (i.name, i.arch))) for s in sources)
+    assert written_out == with_gcc
+    assert long_form.manifest.inputs.items() <= built_in.manifest.inputs.items()

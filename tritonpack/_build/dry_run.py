@@ -176,5 +176,5 @@ def _source(plan: WheelPlan, overrides: SourceOptions) -> PlannedSource:
         subfolder=source.subfolder,
         image=container.resolve_image(overrides.image or source.image, plan.target.platform.arch),
         jobs=jobs,
-        env=container_env(source, jobs),
+        env=container_env(source, jobs, stable_abi=bool(plan.compiled_for and plan.compiled_for.stable_abi)),
     )

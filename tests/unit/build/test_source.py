@@ -173,12 +173,12 @@ def test_a_docker_that_is_podman_is_taken_for_podman(engine):
     assert find_engine(None) == "docker"
 
 
-def test_every_python_that_upstream_supports_and_cibuildwheel_has_can_be_built():
+def test_every_python_that_upstream_supports_and_cibuildwheel_has_is_built_with_upstreams_tags():
     import tomllib
     from importlib.resources import files
 
     from tritonpack._catalog.catalog import BUILT_IN, Catalog
-    from tritonpack._catalog.pinned import has_base_wheel
+    from tritonpack._catalog.pinned import base_target
     from tritonpack._triton.platform import Platform
     from tritonpack._triton.versions import Python
 
@@ -186,8 +186,9 @@ def test_every_python_that_upstream_supports_and_cibuildwheel_has_can_be_built()
     names = (row["identifier"].partition("-")[0] for row in listed["linux"]["python_configurations"])
     pythons, platform = {Python.parse(name) for name in names if name.startswith("cp")}, Platform.linux("x86_64")
     for entry in (entry for entry in Catalog().entries if entry.path.parent == BUILT_IN):
-        supported = [python for python in pythons if has_base_wheel(entry, "release", python, platform)]
-        assert all(has_base_wheel(entry, "source", python, platform) for python in supported), entry.title
+        for python in pythons:
+            published = base_target(entry, "release", python, platform)
+            assert published in (None, base_target(entry, "source", python, platform)), (entry.title, python)
 
 
 @pytest.mark.parametrize(("checksum", "with_amd"), [("0" * 64, True), ("to be filled in", False), (None, False)])
@@ -268,6 +269,7 @@ def test_a_stable_abi_wheel_is_planned_once_for_all_its_pythons():
     assert [job["python"] for job in jobs] == ["3.11", "3.12", "3.14t"]
     plans = run(*BUILD, "--python", "3.11,3.13,3.12,3.15,3.14t", "--dry-run", "--json", expect=0).json["plans"]
     assert [plan["python"] for plan in plans] == ["3.11", "3.13", "3.14t"]
+    assert ["TRITON_STABLE_ABI" in plan["source"]["env"] for plan in plans] == [False, True, False]
     assert "3.11, 3.12+, 3.14t" in run(*BUILD, "--python", "3.15t", expect=2).err
     edit("3.14t", "3.14t+")
     assert "has no stable ABI, so write '3.14t'" in run(*BUILD, expect=2).err

@@ -23,7 +23,7 @@ def write(source, **profiles):
 def test_a_recipe_is_laid_over_its_profiles_and_those_over_theirs():
     write(
         'profiles = ["ours"]\npins.llvm.value = "aaaa"\nenv.OWN = "recipe"\npythons = ["3.12"]',
-        ours='profiles = ["triton-3.5"]\nenv = { OWN = "profile", JSON_SYSPATH = "/j" }\n'
+        ours='profiles = ["triton-3.5", "clang-20"]\nenv = { OWN = "profile", JSON_SYSPATH = "/j" }\n'
         'inputs = [{ name = "json", path = "json.zip" }, { name = "new", path = "new.zip" }]',
     )
     source, upstream = Catalog(RECIPE).named.recipe.source, Catalog().find("3.6.0").recipe.source
