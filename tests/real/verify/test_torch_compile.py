@@ -50,8 +50,8 @@ def test_upstreams_wheel_passes_though_the_environment_has_a_triton_of_its_own(t
 
 @only_oldest
 def test_what_upstreams_wheel_cannot_do_either_is_a_warning(torch):
-    """Triton 3.3 cannot lower a float16 `tl.dot` for a V100."""
-    result = gate(published.triton("3.3.1", Path()), torch, "V100", expect=0)
+    """Triton 3.3 cannot lower a float16 `tl.dot` for a V100, so the proof fails too."""
+    result = gate(published.triton("3.3.1", Path()), torch, "V100")
     check = result.checks["torch.compile"]
     assert check["status"] == "warn" and check["message"].startswith("as with upstream's 3.3.1")
     assert {program["name"] for program in result.wheel["programs"] if program["errors"]} == {
