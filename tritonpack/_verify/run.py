@@ -159,7 +159,8 @@ def _named_torches(
     if not (options.choice.torch or options.torch_wheels):
         return None
     # Deferred: packaging's parser of requirements is slow to import.
-    from .checks.torch import NamedTorches, read_torch_wheel
+    from .checks.torch import NamedTorches
+    from .torch_wheels import read_torch_wheel
 
     wheels = [read_torch_wheel(name, fetcher) for name in options.torch_wheels]
     if wheels and options.fleet:

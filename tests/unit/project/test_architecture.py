@@ -45,7 +45,12 @@ def test_probes_import_only_the_standard_library_and_what_they_probe():
                 imported |= {alias.name for alias in node.names}
             elif isinstance(node, ast.ImportFrom) and not 0 < node.level <= depth:
                 imported.add("." * node.level + (node.module or ""))
-    assert {name.partition(".")[0] for name in imported} - sys.stdlib_module_names == {"torch", "pytest", "_pytest"}
+    assert {name.partition(".")[0] for name in imported} - sys.stdlib_module_names == {
+        "torch",
+        "triton",
+        "pytest",
+        "_pytest",
+    }
 
 
 def test_every_folder_of_the_package_is_in_the_architecture_page():

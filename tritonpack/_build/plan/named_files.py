@@ -20,8 +20,8 @@ from ..._system import interpreters
 from ..._system.store import Store
 from ..._text import redact
 from ..._triton.versions import meets, numbers
-from ..._verify.checks.torch import read_torch_wheel
 from ..._verify.named_wheels import find_wheels, is_url
+from ..._verify.torch_wheels import read_torch_wheel
 from ..._wheels.tags import WheelTarget
 from ..options import BuildOptions
 from .wheel_plan import WheelPlan

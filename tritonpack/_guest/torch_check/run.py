@@ -4,7 +4,6 @@ import importlib
 import re
 import sys
 import traceback
-from typing import Optional
 
 from ..rehearsal import events, unhandled_errors
 
@@ -30,14 +29,11 @@ def main() -> None:
 
 def _cause(error: BaseException) -> str:
     """The error that torch has wrapped, and where it was raised. One from a worker arrives as its traceback's text."""
-    while (inner := _wrapped_by(error)) is not None:
-        error = inner
+    inner = getattr(error, "inner_exception", None) or error.__cause__
+    if inner is not None:
+        return _cause(inner)
     text = "".join(traceback.format_exception(type(error), error, error.__traceback__, chain=False))
     cause = (_ERROR_LINE.findall(text) or [repr(error)])[-1]
     for file, line in _FRAME.findall(text)[-1:]:
         cause += " (%s:%s)" % (file, line)
     return str(cause)
-
-
-def _wrapped_by(error: BaseException) -> Optional[BaseException]:
-    return getattr(error, "inner_exception", None) or error.__cause__

@@ -1,6 +1,5 @@
-"""`verify --torch`: reading the torch wheels that it names, and checking wheels and packs against their pins."""
+"""`verify --torch`: checking wheels and packs against the pins of the torches that it names."""
 
-import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -9,22 +8,18 @@ from typing import NamedTuple
 from packaging.utils import canonicalize_name
 
 from ..._catalog.catalog import Catalog
-from ..._catalog.fetch import Fetcher
 from ..._catalog.pack_record import requirement_of
 from ..._catalog.torch import Torch, pin_text
-from ..._errors import BadWheelError, UsageError
 from ..._options.groups import RecipeChoice, split
 from ..._report.results import Check
-from ..._text import listing, redact
+from ..._text import listing
 from ..._triton.platform import LINUX
 from ..._triton.versions import Cuda
-from ..._wheels.dist_info import read_metadata
 from ..._wheels.tags import WheelTarget
-from ..named_wheels import NamedWheels, is_url, split_wheel_url
+from ..named_wheels import NamedWheels
 from ..results import Verified, WheelReport
 from .register import failed, passed, skipped, warned
 
-_HINT = "--torch takes a version, or the path or URL of a torch wheel."
 _NO_PIN_HINT = "Name a CUDA build of torch for that platform. One for the CPU requires no Triton."
 
 
@@ -222,32 +217,3 @@ def _offers(named: NamedWheels, verified: Mapping[Path, Verified]) -> Iterator[_
         if not wheel.is_pack:
             cuda_version = listed.get(wheel.report.sha256 or "", wheel.cuda_version)
             yield _Offer(wheel.report, cuda_version, is_on_site=named.published is not None)
-
-
-def read_torch_wheel(name: str, fetcher: Fetcher) -> Torch:
-    """Read the METADATA of the wheel at a path or URL."""
-    try:
-        if is_url(name):
-            return _at_url(name, fetcher)
-        return _at_path(Path(name))
-    except BadWheelError as error:
-        message = f"{redact(name)} is not a usable torch wheel: {error.message}."
-        raise UsageError(message, _HINT) from None
-
-
-def _at_path(path: Path) -> Torch:
-    if not os.path.isfile(path):
-        raise UsageError(f"{redact(str(path))} is not a file.", _HINT)
-    with path.open("rb") as file:
-        return Torch.of_wheel(path.name, read_metadata(file))
-
-
-def _at_url(url: str, fetcher: Fetcher) -> Torch:
-    try:
-        address, filename, sha256 = split_wheel_url(url)
-    except ValueError:
-        raise UsageError(f"{redact(url)} is not a URL.", _HINT) from None
-    if not filename.endswith(".whl"):
-        raise UsageError(f"{redact(url)} is not the address of a wheel.", _HINT)
-    metadata = fetcher.look_into_url(address, filename, sha256, read_metadata)
-    return Torch.of_wheel(filename, metadata)

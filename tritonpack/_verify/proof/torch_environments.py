@@ -27,8 +27,8 @@ from ..._triton.platform import LINUX, Platform
 from ..._triton.torch_builds import TorchBuild
 from ..._triton.versions import Cuda, numbers
 from ..._wheels.tags import WheelTarget
-from ..checks.torch import read_torch_wheel
 from ..named_wheels import is_url, split_wheel_url
+from ..torch_wheels import read_torch_wheel
 from .sandbox import kept_variables, users_package_variables
 from .torch_programs import OLDEST_TORCH
 
