@@ -1,4 +1,4 @@
-"""How the library reports progress without printing."""
+"""How the library reports progress without printing, and knows which command it is running."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -23,6 +23,8 @@ class Listener:
 
 _NOBODY = Listener()
 _current = ContextVar("listener", default=_NOBODY)
+# The command line that would repeat the running call of a public function. It holds no secret.
+current_command = ContextVar("command", default="")
 
 
 def current_listener() -> Listener:

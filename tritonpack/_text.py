@@ -7,6 +7,7 @@ from difflib import get_close_matches, unified_diff
 
 _URL_SECRETS = re.compile(r"(?<=://)[^/\s]*@")
 _URL_QUERY = re.compile(r"(?<=[\w/])\?[\w.%-]+=[^\s'\")]*")
+_URL_PATH = re.compile(r"(://[^/?#]*)[^?#]*?([^/?#]+\.whl)?([?#].*?)?(?=,\w+://|$)", re.DOTALL)
 _UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
 
 
@@ -27,6 +28,11 @@ def decode(data: bytes, errors: str = "replace") -> str:
 def redact(text: str) -> str:
     """Remove credentials and signed queries from every URL in `text`."""
     return _URL_QUERY.sub("", _URL_SECRETS.sub("", text))
+
+
+def without_url_paths(argument: str) -> str:
+    """Cut each URL in an argument to its host and any wheel's name. Some indexes have their token in the path."""
+    return _URL_PATH.sub(r"\1/***/\2", redact(argument))
 
 
 def printable(text: str) -> str:

@@ -3,12 +3,15 @@
 import functools
 import inspect
 import os
-from collections.abc import Callable, Iterator, Sequence
+import shlex
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, ParamSpec, TypeVar
 
 from .._errors import UsageError, system_errors_explained
+from .._events import current_command
 from .._system.store import protecting_cache_entries
+from .._text import without_url_paths
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -126,7 +129,26 @@ def public(function: Callable[P, R]) -> Callable[P, R]:
                 given.arguments[option.name] = option.default
             else:
                 given.arguments[option.name] = option.read(value)
-        with system_errors_explained(), protecting_cache_entries():
-            return function(*given.args, **given.kwargs)
+        token = current_command.set(_command_of(function, given.arguments))
+        try:
+            with system_errors_explained(), protecting_cache_entries():
+                return function(*given.args, **given.kwargs)
+        finally:
+            current_command.reset(token)
 
     return call
+
+
+def _command_of(function: Callable[..., Any], arguments: Mapping[str, object]) -> str:
+    """A call as a command line for a report, less any trailing command, which may hold secrets."""
+    argv = ["tritonpack", function.__name__]
+    for option in options_of(function):
+        value = arguments.get(option.name, option.default)
+        values = list(value) if isinstance(value, Collection) and not isinstance(value, str) else [value]
+        if option.flag.trailing or value == option.default or not values:
+            continue
+        if not option.flag.positional:
+            argv.append(option.spellings[0])
+        if option.flag.value is not None:
+            argv += [without_url_paths(str(each)) for each in values]
+    return shlex.join(argv)

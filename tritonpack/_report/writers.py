@@ -1,13 +1,17 @@
 """A report as text, Markdown, HTML and JUnit XML. In each, a string from a wheel or a log stays text."""
 
 import re
+import shlex
 import shutil
 import textwrap
 from collections.abc import Iterable, Iterator, Sequence
+from datetime import UTC, datetime
 from xml.etree import ElementTree
 from xml.etree.ElementTree import Element, SubElement
 
+from .._events import current_command
 from .._text import printable
+from .._version import __version__
 from .console import STATUS_WORDS, fields, one_line, table
 from .document import Block, Case, Cell, Checks, Document, Entry, Section, Suite, Table
 
@@ -55,11 +59,14 @@ def as_markdown(document: Document) -> str:
     return "\n\n".join(paragraphs) + "\n\n"
 
 
-def as_html(document: Document) -> bytes:
-    """One self-contained page."""
+def as_html(document: Document, trailing: Sequence[str] = ()) -> bytes:
+    """One self-contained page, which says when and how it was made. `trailing` is the user's command, redacted."""
     from .pages import render  # jinja2 would slow every run that writes no page.
 
-    return render("report.html", document=document)
+    command = current_command.get()
+    if trailing:
+        command += f" -- {shlex.join(trailing)}"
+    return render("report.html", document=document, time=datetime.now(UTC), version=__version__, command=command)
 
 
 def as_junit(name: str, suites: Iterable[Suite]) -> bytes:

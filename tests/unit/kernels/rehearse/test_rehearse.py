@@ -252,6 +252,9 @@ def test_no_report_has_a_secret(message, triton, monkeypatch):
     result = run(*flags, "--junit", "r.xml", "--html", "r.html", "--summary", "r.md", "--json", "--", *command)
     texts = [*result[1:], *run(*flags, "--", *command)[1:], *(path.read_text() for path in Path().glob("r.*"))]
     assert [text for text in texts if "swordf" in text] == []
+    assert re.search(
+        r"<code>tritonpack rehearse --gpu T4 .* -- env .* --steps 2 --password", Path("r.html").read_text()
+    )
     assert result.json["command"][1:] == [
         *("ANY=***", sys.executable, "program.py", "--steps", "2"),
         *("--password", "***", "--token=***", "***", "-k", "***"),

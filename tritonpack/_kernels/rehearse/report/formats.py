@@ -34,7 +34,7 @@ def html(report: RehearsalReport) -> bytes:
     if in_full != entries_of(report, in_full=False):
         details = Section("Everything in full, as -v shows it", in_full, fold="closed")
         document = document._replace(blocks=[*document.blocks, details])
-    return as_html(document)
+    return as_html(document._replace(preamble="Rehearsed with no GPU."), trailing=report.command)
 
 
 def junit(report: RehearsalReport) -> bytes:
