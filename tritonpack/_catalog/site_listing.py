@@ -13,7 +13,7 @@ from packaging.version import Version
 from .._errors import UsageError
 from .._schema import Schema
 from .._text import listing
-from .._triton.versions import Cuda
+from .._triton.versions import Cuda, without_cuda_label
 from .documents import load
 from .manifest import FileName, Sha256
 
@@ -88,6 +88,16 @@ class Published(Schema, frozen=True, kw_only=True):
     def names_a_commit(self) -> bool:
         """Whether the wheel's version is like `3.6.0+git1a2b3c4d`, which says nothing of its age."""
         return _COMMIT_LABEL.search(Version(self.version).local or "") is not None
+
+    @property
+    def is_nightly(self) -> bool:
+        """Whether the wheel's version has `.dev` or names a commit."""
+        return Version(self.version).is_devrelease or self.names_a_commit
+
+    @property
+    def release(self) -> Version:
+        """The wheel's version without its CUDA label."""
+        return Version(without_cuda_label(self.version))
 
     @property
     def cuda_version(self) -> Cuda:

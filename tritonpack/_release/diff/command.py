@@ -27,7 +27,7 @@ from . import reports
 from .comparison import WheelSet, compare, compare_sets
 from .regressions import DEFAULT_MAX_GROWTH, REGRESSIONS, Policy, regression_ids
 from .results import Difference, FailOn, SetDifference
-from .sides import Side, current_wheels, highest_versions, read_side
+from .sides import Side, current_wheels, highest_versions, is_retired, purpose_in_site, read_side
 
 _TWO_OF_A_KIND = "diff takes two wheels, or two folders or sites."
 
@@ -41,9 +41,15 @@ class _SetReader:
     catalog: Catalog = field(default_factory=Catalog)
     shared: SharedScans = field(default_factory=SharedScans)
 
-    def read(self, name: str) -> WheelSet:
+    def read(self, name: str, successor: WheelSet | None = None) -> WheelSet:
+        """Given the `successor` of a site, leave out what the site has retired and the successor lacks too."""
         if site := self.finder.site(name):
             current = current_wheels(site.wheels)
+            if successor is not None:
+                offered = {wheel.purpose for wheel in successor.wheels}
+                current = [
+                    each for each in current if purpose_in_site(each) in offered or not is_retired(each, site.wheels)
+                ]
             wheels = [self._side(self.finder.file_of(wheel, site), wheel.filename) for wheel in current]
             return WheelSet(site.name, wheels, passed_over=len(site.wheels) - len(wheels))
         every_wheel = [self._side(path, path.name) for path in wheels_in(Path(name))]
@@ -126,7 +132,9 @@ def _compare_named(
             raise _not_a_set(name, other)
     with ExitStack() as stack:
         reader = _SetReader(Finder(TargetChoice(), Catalog().system, fetcher, store, stack), listener)
-        return compare_sets(reader.read(old), reader.read(new), policy)
+        new_set = reader.read(new)
+        old_set = reader.read(old, successor=new_set if policy.fail_on == "regression" else None)
+        return compare_sets(old_set, new_set, policy)
 
 
 def _is_set(name: str) -> bool:

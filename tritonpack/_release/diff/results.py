@@ -61,7 +61,7 @@ class SetDifference(msgspec.Struct, kw_only=True):
     """What `diff` found in two folders or sites. `ok` is its verdict, by `fail_on`.
 
     `regressions` are those of all the `pairs`, and one for each wheel that was lost.
-    `passed_over` counts the wheels that are yanked, or have a newer one for the same purpose.
+    `passed_over` counts the wheels that are yanked or retired, or have a newer one for the same purpose.
     A file name that several CUDA versions share is written `cu128/FILENAME`.
     """
 

@@ -80,18 +80,34 @@ def read_side(path: Path, filename: str, catalog: Catalog, shared: SharedScans) 
         raise BadWheelError(message, error.hint) from None
 
 
-def purpose_in_site(wheel: Published) -> tuple[str, WheelTarget]:
-    """A site wheel's folder, Python and platform: its `Purpose`, as far as is known without fetching it."""
-    return wheel.folder, WheelTarget.of(wheel.filename)
+def purpose_in_site(wheel: Published) -> Purpose:
+    """A site wheel's purpose, as far as is known without fetching it."""
+    cuda_version = wheel.cuda_version if wheel.has_cuda else None
+    return Purpose(wheel.project, cuda_version, WheelTarget.of(wheel.filename))
 
 
 def current_wheels(listed: Sequence[Published]) -> list[Published]:
     """A site's newest wheel for each purpose, among those that are not yanked."""
-    newest: dict[tuple[str, WheelTarget], Published] = {}
+    newest: dict[Purpose, Published] = {}
     for wheel in newest_first(listed):
         if wheel.yanked is None:
             newest.setdefault(purpose_in_site(wheel), wheel)
     return [wheel for wheel in listed if wheel in newest.values()]
+
+
+def is_retired(wheel: Published, listed: Sequence[Published]) -> bool:
+    """Whether a site has since published a later version with no wheel for this one's purpose."""
+    later = {(other.project, other.release) for other in listed if other.yanked is None and _follows(other, wheel)}
+    continued = {(other.project, other.release) for other in listed if purpose_in_site(other) == purpose_in_site(wheel)}
+    return bool(later - continued)
+
+
+def _follows(later: Published, earlier: Published) -> bool:
+    """A Triton may change its name, and a nightly its numbering. A release's backport follows no later release."""
+    if (later.pack or earlier.pack) and later.project != earlier.project:
+        return False
+    is_newer = (later.is_nightly and earlier.is_nightly) or later.release > earlier.release
+    return is_newer and later.upload_time > earlier.upload_time
 
 
 def highest_versions(wheels: Sequence[Side], folder: str) -> list[Side]:

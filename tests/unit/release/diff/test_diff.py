@@ -234,6 +234,48 @@ def test_a_sites_newest_wheel_that_is_not_yanked_counts_and_no_other_is_fetched(
     assert "is absent" in run("diff", "site", NEW, expect=2).err
 
 
+def release_of(version, *cuda_versions, name="triton"):
+    folders = [Path(name, version, cuda) for cuda in cuda_versions]
+    for folder in folders:
+        Wheel(name, version, cuda_version=folder.name).write(folder)
+    return folders
+
+
+def lost_from_site(*folders, flags=GATE):
+    shutil.rmtree(NEW, ignore_errors=True)
+    run("index", *folders, "--out", NEW, expect=0)
+    return len(run("diff", "site", NEW, *flags, "--json").json["wheels_removed"])
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "name"),
+    [
+        ("9.1.0+gitffff", "9.1.0+gitaaaa", "triton"),
+        ("9.1.0", "9.1.1", "triton"),
+        ("9.2.0.dev1", "9.1.0+gitaaaa", "fork"),
+    ],
+)
+def test_a_retired_cuda_version_is_lost_only_once(first, second, name):
+    run("index", *release_of(first, "12.1", "12.8"), "--out", "site", expect=0)
+    narrower = release_of(second, "12.8", name=name)
+    assert lost_from_site(*narrower)
+    run("index", *narrower, "--out", "site", expect=0)
+    assert not lost_from_site(*narrower)
+    assert lost_from_site(*narrower, flags=())
+    returned = release_of("9.3.0", "12.1")[0]
+    assert len(run("diff", "site", returned, *GATE, "--json").json["pairs"]) == 1
+    run("index", "--out", "site", "--yank", second, "--reason", "slow", expect=0)
+    assert lost_from_site(*narrower)
+
+
+def test_neither_a_fleet_nor_a_backport_retires_a_cuda_version():
+    old, new = release_of("9.0.0", "12.1"), release_of("9.1.0", "12.8")
+    run("index", *old, *new, "--out", "site", expect=0)
+    assert lost_from_site(*new) == 1
+    run("index", *release_of("9.0.1", "12.1"), "--out", "site", expect=0)
+    assert lost_from_site(*old) == 1
+
+
 def test_every_report_marks_an_estimate_and_shows_what_was_accepted(monkeypatch):
     monkeypatch.setenv("GITHUB_ACTIONS", "true")
     monkeypatch.setenv("GITHUB_STEP_SUMMARY", "step.md")
