@@ -183,7 +183,7 @@ def _is_positional(word: str, after: Option, has_others: bool) -> bool:
     """Whether a word names wheels, by its spelling alone. `has_others` says that wheels are named elsewhere."""
     if after.name == "kernels":  # This flag's values are paths too: scripts, or folders.
         return word.endswith(".whl") or not (has_others or word.endswith(".py"))
-    if after.flag.value == "FILENAME":  # This flag's values name wheels too, which a site already has.
+    if after.flag.value == "FILENAME|VERSION":  # This flag's values name wheels too, which a site already has.
         return not word.endswith(".whl") and (word.endswith("/") or not _LIKE_A_VALUE.search(word))
     if after.name == "torch" and _LIKE_A_TORCH_WHEEL.fullmatch(word):
         return False

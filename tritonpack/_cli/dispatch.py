@@ -37,7 +37,7 @@ SUMMARIES = {
     "lock": "pin every input's hash in the manifests",
     "measure": "find which CUDA versions and GPUs a Triton works with, for its recipe",
     "resolve": "print the commit that a branch or tag names now",
-    "index": "add verified wheels to a static site that pip installs from, or withdraw them",
+    "index": "add verified wheels to a static site that pip installs from, withdraw them, or list them",
     "doctor": "find what is wrong with an installed Triton and torch",
     "fix": "repair an installed Triton, so that torch.compile works",
     "explain": "find the root cause in an error log",

@@ -34,11 +34,6 @@ class _Nightly(NamedTuple):
         return all(wheel.yanked is not None for wheel in self.wheels)
 
 
-def is_nightly(wheel: Published) -> bool:
-    """Whether a wheel's version has `.dev` or names a commit."""
-    return Version(wheel.version).is_devrelease or wheel.names_a_commit
-
-
 def too_old(wheels: Sequence[Published], keep: int) -> Iterator[Published]:
     """The wheels of each nightly that `keep` others of its project and CUDA version are newer than.
 
@@ -77,7 +72,7 @@ def _nightlies_by_folder(wheels: Sequence[Published]) -> list[list[_Nightly]]:
     arrivals = arrival_times(wheels)
     folders: dict[str, dict[str, _Nightly]] = {}
     for wheel in wheels:
-        if is_nightly(wheel):
+        if wheel.is_nightly:
             age = _age(wheel, arrivals[wheel.folder, wheel.version])
             versions = folders.setdefault(wheel.folder, {})
             versions.setdefault(wheel.version, _Nightly(age, [])).wheels.append(wheel)

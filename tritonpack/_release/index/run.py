@@ -15,7 +15,7 @@ from packaging.utils import canonicalize_name
 from ..._catalog.catalog import Catalog
 from ..._catalog.fetch import Fetcher
 from ..._catalog.pack_record import PackRecord, requirement_of
-from ..._catalog.site_listing import LISTING_FILE, Published, PublishedPack, SiteListing, read_listing
+from ..._catalog.site_listing import LISTING_FILE, Published, PublishedPack, SiteListing, newest_first, read_listing
 from ..._errors import UsageError
 from ..._events import Listener
 from ..._options import flags
@@ -34,12 +34,14 @@ from ..._verify.run import verify_all
 from ..._verify.wheel import require_programs
 from ..._wheels.dist_info import MetadataFields
 from . import nightlies
+from .consequences import what_users_get
 from .site import missing_wheels, write_site
-from .sources import Candidate, Sources, read_version, why_yanked
-from .withdrawal import Withdrawal, what_users_get
+from .sources import Candidate, Sources, of_version, read_version, why_yanked
+from .withdrawal import Withdrawal
 
-_PROMOTING = "which of another site's wheels to add (default: all that are not yanked)"
-_WITHDRAWING = "withdrawing wheels (write cu128/FILENAME if several indexes have the name)"
+_PROMOTING = "which of another site's wheels to add (default: all that are not yanked), or which to list"
+_WITHDRAWING = "withdrawing wheels (cu128/FILENAME or cu128/VERSION chooses one index)"
+_WITHDRAWN = "FILENAME|VERSION"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -50,7 +52,10 @@ class IndexOptions:
         Sequence[str],
         Flag("WHEEL|FOLDER|SITE", "the wheels to add; a wheel or a site may be a URL", several=True, positional=True),
     ] = ()
-    out: Annotated[str, Flag("SITE", "the site's folder, which may be new", spellings=("--out", "-o"))]
+    out: Annotated[
+        str,
+        Flag("SITE", "the site's folder, which may be new; or a folder or URL to list", spellings=("--out", "-o")),
+    ]
     check: flags.Check = "static"
     keep: Annotated[
         int | None, Flag("N", "keep only the last N nightlies of each CUDA version", read=read_positive)
@@ -66,13 +71,13 @@ class IndexOptions:
     arch: Annotated[Sequence[str], Flag("CPU", "only these CPUs", several=True, heading=_PROMOTING)] = ()
     yank: Annotated[
         Sequence[str],
-        Flag("FILENAME", "have installers pass over these, unless pinned", several=True, heading=_WITHDRAWING),
+        Flag(_WITHDRAWN, "have installers pass over these", several=True, heading=_WITHDRAWING),
     ] = ()
     reason: Annotated[str | None, Flag("TEXT", "why they are yanked", heading=_WITHDRAWING)] = None
-    unyank: Annotated[Sequence[str], Flag("FILENAME", "undo --yank", several=True, heading=_WITHDRAWING)] = ()
+    unyank: Annotated[Sequence[str], Flag(_WITHDRAWN, "undo --yank", several=True, heading=_WITHDRAWING)] = ()
     remove: Annotated[
         Sequence[str],
-        Flag("FILENAME", "delete these, which breaks every pin on them", several=True, heading=_WITHDRAWING),
+        Flag(_WITHDRAWN, "delete these, which breaks every pin on them", several=True, heading=_WITHDRAWING),
     ] = ()
     restore: Annotated[bool, Flag(None, "add the wheels even if they were removed or pruned", heading=_WITHDRAWING)] = (
         False
@@ -105,6 +110,7 @@ class IndexReport(msgspec.Struct, kw_only=True):
     """The result of `index`. If any wheel is `rejected`, the site was left as it was.
 
     The site links to the `missing` wheels, and its folder lacks them.
+    `wheels` are the site's, newest first, and are given only when there was nothing to change.
     """
 
     schema: Literal[1] = 1
@@ -114,6 +120,7 @@ class IndexReport(msgspec.Struct, kw_only=True):
     changes: list[SiteChange] = []
     indexes: list[str] = []
     rejected: list[WheelReport] = []
+    wheels: list[Published] = []
 
 
 class _Upload(NamedTuple):
@@ -125,17 +132,19 @@ class _Upload(NamedTuple):
 
 
 def index(options: IndexOptions, listener: Listener) -> IndexReport:
-    """Verify the wheels that are named, add them to a site, and withdraw others."""
-    site = out_folder(options.out)
+    """Verify the wheels that are named, add them to a site, and withdraw others. Or only list the site."""
     targets = TargetChoice(cuda=options.cuda, python=options.python, arch=options.arch)
     withdrawal = Withdrawal(
         yank=split(options.yank), reason=options.reason, unyank=split(options.unyank), remove=split(options.remove)
     )
-    _require_something_to_do(site, withdrawal, options)
     catalog = Catalog()
     store = Store()
     with ExitStack() as stack:
         finder = Finder(targets, catalog.system, Fetcher(store, listener), store, stack)
+        if not (options.wheels or withdrawal or options.keep or options.site_url):
+            return _listed(finder, options, listener)
+        site = out_folder(options.out)
+        _require_usable_arguments(site, options)
         candidates = Sources(finder, options.wheel_version, site, listener).candidates(options.wheels)
         verified = _verified(candidates, catalog, options, listener)
         if rejected := [wheel.report for wheel in verified if not wheel.report.ok]:
@@ -152,38 +161,64 @@ def index(options: IndexOptions, listener: Listener) -> IndexReport:
                     uploads = _without_removed(uploads, before, listener)
                 new = [upload.entry for upload in uploads]
                 offered = before.with_wheels(new)
-                withdrawn = withdrawal.applied_to(offered, site)
-                after = _finished(withdrawn, new, options)
+                withdrawn = withdrawal.applied_to(offered, new, site)
+                after = _finished(withdrawn, options)
                 _write(site, after, uploads, options, catalog)
-                missing = missing_wheels(site, after)
+                missing = missing_wheels(site, after.wheels)
 
     for warning in _warnings(before, after, new, options):
         listener.warn(warning)
-    for warning in what_users_get(offered, withdrawn):
+    for warning in what_users_get(offered, withdrawn, catalog):
         listener.warn(warning)
+    _warn_of_missing(site, missing, listener)
+    return _report(site, before, after, missing)
+
+
+def _listed(finder: Finder, options: IndexOptions, listener: Listener) -> IndexReport:
+    """The wheels of a site, which is only read."""
+    if not is_url(options.out):
+        folder = out_folder(options.out)
+        _require_site(folder)
+        if not read_listing(folder).wheels:
+            return IndexReport(ok=True, site=str(folder))
+    site = finder.site(options.out)
+    if site is None:
+        raise UsageError(f"{redact(options.out)} is a wheel.", "Give --out the top of a site.")
+    wheels = of_version(site.wheels, options.wheel_version, site.name)
+    missing = []
+    if site.folder is not None:
+        missing = missing_wheels(site.folder, wheels)
+        _warn_of_missing(site.folder, missing, listener)
+    return IndexReport(
+        ok=True,
+        site=site.name,
+        missing=sorted(wheel.filename for wheel in missing),
+        indexes=list(dict.fromkeys(wheel.index for wheel in site.wheels)),
+        wheels=newest_first(wheels),
+    )
+
+
+def _warn_of_missing(site: Path, missing: Sequence[Published], listener: Listener) -> None:
     if missing:
         listener.warn(
             f"{site} links to {count(len(missing), 'wheel')} that its folder lacks: "
             f"{listing((wheel.path for wheel in missing), 3)}. Add each again, or name it with --remove."
         )
-    return _report(site, before, after, missing)
 
 
-def _require_something_to_do(site: Path, withdrawal: Withdrawal, options: IndexOptions) -> None:
+def _require_usable_arguments(site: Path, options: IndexOptions) -> None:
     if options.sidecars and any(is_url(name) or Path(name, LISTING_FILE).is_file() for name in options.wheels):
         raise UsageError(
             "--sidecars writes beside the wheels that you will upload, so it takes no site or URL.",
             "Name the wheels' own files or folder.",
         )
-    if options.wheels:
-        return
-    if not (withdrawal or options.keep or options.site_url):
-        raise UsageError(
-            "There is nothing to do.",
-            "Name wheels, a folder or a site to add, or use --yank, --unyank, --remove or --keep.",
-        )
+    if not options.wheels:
+        _require_site(site)
+
+
+def _require_site(site: Path) -> None:
     if not (site / LISTING_FILE).is_file():
-        raise UsageError(f"{site} is not a site: it has no {LISTING_FILE}.", "Check --out.")
+        raise UsageError(f"{site} is not a site: it has no {LISTING_FILE}.", "Check --out, or name wheels to add.")
 
 
 def _verified(
@@ -243,13 +278,8 @@ def _upload_times(candidates: Sequence[Candidate]) -> Iterator[datetime]:
         yield now + timedelta(microseconds=turn)
 
 
-def _finished(after: SiteListing, new: Sequence[Published], options: IndexOptions) -> SiteListing:
-    """A listing to which the `new` wheels were added, less those that are too old, and with its address."""
-    if both := [wheel.filename for wheel in new if wheel.path in after.removed]:
-        raise UsageError(
-            f"{listing(both)} would be both added and removed.",
-            "Take it out of the wheels to add, or out of --remove.",
-        )
+def _finished(after: SiteListing, options: IndexOptions) -> SiteListing:
+    """A listing less the nightlies that are too old, and with its address."""
     if options.keep:
         after = after.without(nightlies.too_old(after.wheels, options.keep))
     if options.site_url:
@@ -288,7 +318,7 @@ def _warnings(
             f"not added again: {listing(again, 3)}. A wheel that returns keeps its first upload time, "
             "and --keep prunes it at once. Leave out --keep, or raise it."
         )
-    if options.keep and not any(map(nightlies.is_nightly, after.wheels)):
+    if options.keep and not any(wheel.is_nightly for wheel in after.wheels):
         yield "--keep has nothing to prune: a nightly's version has .dev or +git<hash>, and none here does"
     for wheel in after.wheels:
         if wheel.path in new_paths and wheel.yanked is not None:

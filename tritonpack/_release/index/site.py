@@ -1,12 +1,13 @@
-"""Writing a site and its PEP 503 pages, so that no page ever links to a missing or partial file."""
+"""Writing a site and its PEP 503 and PEP 691 pages, so that no page ever links to a missing or partial file."""
 
 import re
 import shutil
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import quote
 
+import msgspec
 from packaging.utils import canonicalize_name
 
 from ..._catalog.catalog import Catalog
@@ -18,6 +19,8 @@ from ..._system.folders import CHECKSUMS_FILE, private_folder, render_checksums,
 from ..._triton.versions import Cuda
 from .landing import landing
 
+# pip reads upload times only from JSON, which a web server has to be told to send.
+_JSON_PAGE = "index.v1_json"
 _LINK_LINE = re.compile(r"<a [^<>]*>([^<>]*)</a><br>")
 
 
@@ -73,9 +76,9 @@ def write_site(site: Path, listing: SiteListing, wheels: Mapping[str, tuple[Path
     _delete_removed(site, before, listing)
 
 
-def missing_wheels(site: Path, listing: SiteListing) -> list[Published]:
+def missing_wheels(site: Path, wheels: Iterable[Published]) -> list[Published]:
     """The wheels that a site links to in its own folder, and that are not there."""
-    return [wheel for wheel in listing.wheels if wheel.url is None and not (site / wheel.path).is_file()]
+    return [wheel for wheel in wheels if wheel.url is None and not (site / wheel.path).is_file()]
 
 
 def pages(listing: SiteListing, catalog: Catalog) -> Iterator[tuple[str, bytes]]:
@@ -168,18 +171,47 @@ def _title(index: str) -> str:
 
 
 def _project_pages(index: str, project: str, wheels: list[Published]) -> Iterator[tuple[str, bytes]]:
-    """The checksums and the page of one project in one index."""
+    """The checksums and the pages of one project in one index."""
     folder = f"{index}/{project}"
     hashes = {wheel.filename: wheel.sha256 for wheel in wheels}
     yield f"{folder}/{CHECKSUMS_FILE}", render_checksums(hashes)
     links = [_link_to(wheel) for wheel in wheels]
     yield f"{folder}/index.html", render("links.html", title=f"Links for {project}", links=links)
+    yield f"{folder}/{_JSON_PAGE}", _json_page(project, wheels)
+
+
+def _json_page(project: str, wheels: list[Published]) -> bytes:
+    has_every_size = all(wheel.size is not None for wheel in wheels)  # Version 1.1 requires them.
+    page = {
+        "meta": {"api-version": "1.1" if has_every_size else "1.0"},
+        "name": project,
+        "versions": list(dict.fromkeys(wheel.version for wheel in wheels)),
+        "files": [_json_file(wheel) for wheel in wheels],
+    }
+    return msgspec.json.encode(page)
+
+
+def _json_file(wheel: Published) -> dict[str, object]:
+    file = {
+        "filename": wheel.filename,
+        "url": _address(wheel),
+        "hashes": {"sha256": wheel.sha256},
+        "requires-python": wheel.requires_python,
+        "core-metadata": wheel.metadata_sha256 and {"sha256": wheel.metadata_sha256},
+        "size": wheel.size,
+        "upload-time": wheel.uploaded,
+        "yanked": wheel.yanked,
+    }
+    return {key: value for key, value in file.items() if value is not None}
+
+
+def _address(wheel: Published) -> str:
+    return wheel.url or quote(wheel.filename)
 
 
 def _link_to(wheel: Published) -> _Link:
-    address = wheel.url or quote(wheel.filename)
     attributes = {
-        "href": f"{address}#sha256={wheel.sha256}",
+        "href": f"{_address(wheel)}#sha256={wheel.sha256}",
         "data-requires-python": wheel.requires_python,
         "data-upload-time": wheel.uploaded,
         "data-yanked": wheel.yanked,

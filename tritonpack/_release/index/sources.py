@@ -42,7 +42,7 @@ class Sources:
         if (self.version or self.finder.targets) and not any(sites):
             raise UsageError(
                 "--wheel-version, --cuda, --python and --arch choose among another site's wheels.",
-                "Name that site, or leave them out.",
+                "Name that site, or leave them out. To withdraw from one index, write cu128/VERSION.",
             )
         found: list[Candidate] = []
         for name, site in zip(names, sites, strict=True):
@@ -127,14 +127,19 @@ def of_version(wheels: Sequence[Published], version: str | None, site: str) -> l
         return list(wheels)
     if version == NEWEST:
         return _newest(wheels)
-    chosen = [wheel for wheel in wheels if Version(version) in (Version(wheel.version), _release(wheel))]
+    chosen = [wheel for wheel in wheels if has_version(wheel.version, Version(version))]
     if not chosen:
-        versions = dict.fromkeys(_release(wheel) for wheel in newest_first(wheels))
+        versions = dict.fromkeys(wheel.release for wheel in newest_first(wheels))
         raise UsageError(
             f"{site} has no wheel of version {version}.",
             f"Choose {NEWEST}, or one of {listing(versions)}.",
         )
     return chosen
+
+
+def has_version(own: str, typed: Version) -> bool:
+    """Whether a wheel's version is the one that a user typed, which may leave out the CUDA label."""
+    return typed in (Version(own), Version(without_cuda_label(own)))
 
 
 def left_behind(wheels: Sequence[Published], chosen: Sequence[Published]) -> Iterator[Published]:
@@ -157,11 +162,7 @@ def _newest(wheels: Sequence[Published]) -> list[Published]:
     settled = set()
     for wheel in newest_first(wheels):
         if wheel.project not in settled:
-            releases.add((wheel.project, _release(wheel)))
+            releases.add((wheel.project, wheel.release))
         if wheel.yanked is None:
             settled.add(wheel.project)
-    return [wheel for wheel in wheels if (wheel.project, _release(wheel)) in releases]
-
-
-def _release(wheel: Published) -> Version:
-    return Version(without_cuda_label(wheel.version))
+    return [wheel for wheel in wheels if (wheel.project, wheel.release) in releases]

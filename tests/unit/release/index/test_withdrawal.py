@@ -11,11 +11,12 @@ import pytest
 from ....support.cli import run
 from ....support.server import static_site
 from ....support.sites import SITE, changed, entries, index, landing_text, links, publish, snapshot
-from ....support.wheels import Wheel
+from ....support.wheels import TAG, Wheel
 
 GOOD = "9.1.0+cu128"
 BAD = "9.1.1+cu128"
 NIGHTLY = "9.1.0+git1a2b3c4d"
+YANK = ["--reason", "slow", "--yank"]
 INSTALLERS = {"pip": ["pip", "install"], "uv": ["uv", "pip", "install", "--python", sys.executable]}
 
 
@@ -30,21 +31,98 @@ def install(installer, url, *arguments):
     """The version that an installer took, or None, and what it said."""
     target = Path(f"target-{len(list(Path().glob('target-*')))}")
     target.mkdir()
-    options = ["--no-deps", "--no-cache-dir", "--no-compile", "--target", target, "--index-url", f"{url}/cu128/"]
+    options = ["--no-cache-dir", "--no-compile", "--target", target, "--index-url", f"{url}/cu128/"]
     command = [sys.executable, "-m", *INSTALLERS[installer], *options, *arguments]
     said = subprocess.run(command, capture_output=True, text=True).stderr
-    versions = (path.stem.removeprefix("triton-") for path in target.glob("*.dist-info"))
+    versions = (path.stem.removeprefix("triton-") for path in target.glob("triton-*.dist-info"))
     return next(versions, None), said
 
 
 @pytest.mark.parametrize("installer", INSTALLERS)
 def test_installers_pass_over_a_yanked_wheel_unless_it_is_pinned(installer, bad):
-    assert changed(index("--yank", bad, "--reason", "miscompiles on sm_90"), "yanked") == [bad]
+    result = index("--yank", bad, "--reason", "miscompiles on sm_90")
+    assert changed(result, "yanked") == [bad]
+    assert f"triton=={BAD}: pip and uv install the yanked wheel, with a warning" in result.err
     with static_site(SITE.absolute()) as url:
         assert install(installer, url, "triton")[0] == GOOD
         version, said = install(installer, url, f"triton=={BAD}")
     assert version == BAD
     assert "miscompiles on sm_90" in said
+
+
+@pytest.mark.parametrize(
+    ("pin", "withdrawn", "flags", "said", "by_pip", "by_uv"),
+    [
+        ("==9.1.0", GOOD, YANK, "pip installs the yanked wheel, with a warning, and uv fails; with", GOOD, None),
+        (f"=={NIGHTLY}", NIGHTLY, YANK, "pip installs the yanked wheel, with a warning, and uv fails\n", NIGHTLY, None),
+        ("~=9.1.1", BAD, YANK, "pip and uv fail; with", None, None),
+        ("~=9.1.0", BAD, YANK, f"this index gives pip and uv {GOOD} instead", GOOD, GOOD),
+        ("==9.1.1", BAD, ["--remove"], "pip and uv fail; with", None, None),
+    ],
+    ids=["exact", "nightly", "compatible", "earlier patch", "removed"],
+)
+@pytest.mark.slow
+def test_a_withdrawal_says_what_installing_torch_then_does(pin, withdrawn, flags, said, by_pip, by_uv, bad):
+    if withdrawn == NIGHTLY:
+        publish(NIGHTLY)
+    else:
+        recipe = Path("recipes/triton-9.1.0.toml")
+        recipe.write_text(recipe.read_text().replace('"==9.1.0"', f'"{pin}"'))
+    assert f"which pins triton{pin}: {said}" in index(*flags, withdrawn).err
+
+    torch = Wheel("torch", "9.0.0", "py3-none-any", {})
+    torch.metadata += f"Requires-Dist: triton{pin}\n"
+    torch.write(SITE / "cu128/torch")
+    upstream = Wheel(version=withdrawn.partition("+")[0]).write(SITE / "upstream/triton")
+    with static_site(SITE.absolute()) as url:
+        assert install("pip", url, "torch")[0] == by_pip
+        assert install("uv", url, "torch")[0] == by_uv
+        if said.endswith("with"):
+            version, warned = install("pip", url, "torch", "--extra-index-url", f"{url}/upstream/")
+            assert f"-{version}-" in upstream.name and "yanked" not in warned
+
+        replacement = Wheel(version=withdrawn)
+        replacement.filename = replacement.filename.replace("-cp", "-1-cp", 1)
+        index(replacement.write(Path("again")))
+        assert [install(installer, url, "torch")[0] for installer in INSTALLERS] == [withdrawn] * 2
+
+
+def test_a_version_stands_for_all_its_wheels():
+    for cuda in ("12.1", "12.8"):
+        for version in (NIGHTLY, f"9.1.0+cu{cuda.replace('.', '')}"):
+            for tag in (TAG, TAG.replace("311", "312")):
+                Wheel(version=version, tag=tag, cuda_version=cuda).write(Path(cuda))
+    index("12.1", "12.8")
+    release = index(*YANK, "9.1.0")
+    assert len(changed(release, "yanked")) == 4 and not links()[NIGHTLY].is_yanked
+    assert release.err.count("left for Python 3.11, 3.12 on") == 2
+    assert len(changed(index("--unyank", "triton==9.1.0+cu121"), "unyanked")) == 2
+    assert len(changed(index("--remove", f"cu121/{NIGHTLY}"), "removed")) == 2 and NIGHTLY in links()
+    assert changed(index("--remove", f"cu121/{NIGHTLY}"), "removed") == []
+
+    other = Wheel("pytorch-triton", NIGHTLY).write(Path("other"))
+    index(other)
+    assert f"pytorch-triton=={NIGHTLY}, triton=={NIGHTLY}" in index("--remove", NIGHTLY, expect=2).err
+    assert changed(index("--remove", f"pytorch_triton=={NIGHTLY}"), "removed") == [other.name]
+
+
+def test_with_nothing_to_change_the_site_is_listed_and_not_written(bad):
+    index(*YANK, BAD)
+    (SITE / "index.html").write_text("edited")
+    before = snapshot()
+    with static_site(SITE.absolute()) as url:
+        for site in (SITE, url):
+            _, first, second = (line.split() for line in run("index", "--out", site, expect=0).out.splitlines())
+            assert (first[:3], first[-1], second[:5]) == (
+                ["cu128", "triton", BAD],
+                "slow",
+                [*first[:2], GOOD, *first[3:5]],
+            )
+    assert [wheel["filename"] for wheel in index("--wheel-version", "9.1.1").json["wheels"]] == [bad]
+    assert snapshot() == before
+    assert "is not a site" in index(out="typo", expect=2).err
+    index("--remove", GOOD, BAD)
+    assert "no wheel left" in run("index", "--out", SITE, expect=0).out
 
 
 def test_uv_excludes_what_is_newer_and_what_has_no_time(bad):
@@ -88,11 +166,11 @@ def test_a_reason_stays_text(bad):
 
 
 def test_a_removed_wheel_is_gone_and_its_name_keeps_its_bytes(bad):
-    assert "still gets the yanked wheel" in index("--yank", f"today/{bad}", "--reason", "slow").err
+    index("--yank", f"today/{bad}", "--reason", "slow")
     before = entries()
     removal = index("--remove", bad)
     assert changed(removal, "removed") == [bad]
-    assert "can no longer be installed" in removal.err
+    assert f"triton=={BAD}: pip and uv fail" in removal.err
     assert list(links()) == [GOOD]
     assert not list(SITE.rglob(f"{bad}*"))
     assert changed(index("--remove", bad), "removed") == []
@@ -175,14 +253,16 @@ def test_a_mistake_or_a_failure_changes_nothing(bad, monkeypatch):
     new = Wheel(version="9.1.2+cu128").write(Path("new"))
     mistakes = {
         f"Did you mean {bad}": [new, "--remove", bad.replace("x86_64", "x86-64")],
-        f"Did you mean {bad}?": ["--yank", BAD, "--reason", "slow"],
+        "--out site` lists the site": ["--yank", "9.1", "9.2", "--reason", "slow"],
+        "lists no wheel 12.8/": ["--remove", f"12.8/{BAD}"],
+        "both added and yanked": [new, "--yank", "9.1.2", "--reason", "slow"],
         "Give a whole file name": ["--remove", bad, "nothing.whl"],
         "lists no wheel cu121/": ["--remove", f"cu121/{bad}"],
         "needs a reason": ["--yank", bad, "--reason", " "],
         "Add --yank": ["--remove", bad, "--reason", "slow"],
         "more than one of": ["--remove", bad, "--unyank", bad],
         "both added and removed": [new, "--remove", new.name],
-        "nothing to do": [],
+        "write cu128/VERSION": ["--remove", BAD, "--cuda", "11.8"],
         "not a file or folder": ["triton==9.1.0"],
     }
     for message, arguments in mistakes.items():
