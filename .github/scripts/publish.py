@@ -4,34 +4,38 @@ Wheels are release assets, since Pages holds only 1 GB. The site's listing lives
 release may be immutable. Pushing the listing is what publishes a wheel: before that it is in a private draft, and
 can be replaced; after that its bytes are fixed, and any later run makes the draft public and deploys the pages.
 
-Needs GH_TOKEN and GH_REPO. Reads wheels from dist/ and writes the site to site/.
+Needs GH_TOKEN and GH_REPO. Reads wheels from dist/ and writes the site to site/. Wheels that have no CUDA label in
+their names come in folders such as dist/cu128/, and each such folder gets a release of its own.
 """
 
 import argparse
 import http.client
 import json
 import os
-import re
 import shutil
 import subprocess
 import sys
 import time
 import urllib.request
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
 
 import msgspec
+from packaging.utils import canonicalize_name
+from packaging.version import Version
+from pypi_simple import ProjectPage
 
 from tritonpack._catalog.catalog import Catalog
 from tritonpack._catalog.documents import dump_json
 from tritonpack._catalog.site_listing import LISTING_FILE, Published, SiteListing, newest_first, read_listing
 from tritonpack._errors import UsageError
 from tritonpack._release.diff.regressions import Policy, regression_ids
-from tritonpack._release.diff.sides import purpose_in_site
 from tritonpack._release.index.site import write_site
 from tritonpack._system.folders import sha256_file
+from tritonpack._triton.versions import Python
+from tritonpack._wheels.tags import WheelTarget
 
 BRANCH = "tritonpack-index"
 EARLIER_RELEASE = "index"  # Holds the listing of a repository that has no such branch yet.
@@ -152,17 +156,31 @@ def tags_in(listing: SiteListing) -> set[str]:
     return {tag_of(wheel) for wheel in listing.wheels if wheel.url}
 
 
+def folders_by_tag(tag: str) -> dict[str, Path]:
+    """Each folder that has wheels to publish, by its release. Two files of one release cannot share a name."""
+    folders = sorted({wheel.parent for wheel in DIST.rglob("*.whl")})
+    return {"-".join([tag, *folder.relative_to(DIST).parts]): folder for folder in folders}
+
+
+def hashes_ever_listed(listing: SiteListing) -> dict[str, str]:
+    """The hash of each wheel that the site has or once had, by its path."""
+    return listing.removed | {wheel.path: wheel.sha256 for wheel in listing.wheels}
+
+
 def require_live(listing: SiteListing, site_url: str) -> None:
-    """Fail unless the pages that an installer reads give every wheel's name and hash."""
-    for folder in sorted({wheel.folder for wheel in listing.wheels}):
+    """Fail unless the pages that an installer reads have exactly the listed wheels, hashes and yanks."""
+    for folder in sorted({path.rpartition("/")[0] for path in hashes_ever_listed(listing)}):
         url = f"{site_url.rstrip('/')}/{folder}/"
-        links = {(unquote(name), sha256) for name, sha256 in re.findall(r'([^/"]+)#sha256=(\w+)"', get(url))}
-        if absent := [w.filename for w in listing.wheels if w.folder == folder and (w.filename, w.sha256) not in links]:
-            raise Failure(f"{url} does not list {absent[0]} with its hash ({len(absent)} such wheels).")
+        links = ProjectPage.from_html("", get(url)).packages
+        live = {(link.filename, link.digests.get("sha256"), link.is_yanked) for link in links}
+        listed = {(w.filename, w.sha256, w.yanked is not None) for w in listing.wheels if w.folder == folder}
+        if wrong := {filename for filename, _, _ in live ^ listed}:
+            raise Failure(f"{url} and the listing differ about {min(wrong)} ({len(wrong)} such wheels).")
 
 
-def fill_draft(tag: str, files: list[Path], prerelease: bool) -> None:
-    """Make a draft hold exactly these files, by GitHub's own hashes. What it already holds is not sent again."""
+def fill_draft(tag: str, folder: Path, prerelease: bool) -> None:
+    """Make a draft hold exactly a folder's wheels, by GitHub's own hashes. What it already holds is not sent again."""
+    files = sorted([*folder.glob("*.whl"), *folder.glob("*.metadata")])
     if len(files) > MAX_ASSETS or any(file.stat().st_size >= MAX_ASSET_BYTES for file in files):
         raise Failure(f"A release holds {MAX_ASSETS} files, each under 2 GiB. Publish fewer or smaller wheels.")
     wanted = {file.name: f"sha256:{sha256_file(file)}" for file in files}
@@ -172,7 +190,7 @@ def fill_draft(tag: str, files: list[Path], prerelease: bool) -> None:
         run("gh", "release", "create", tag, "--draft", *kind, "--title", tag, "--notes", "Verified by tritonpack.")
     for _ in tries(5, 60):
         try:
-            send_missing(tag, wanted)
+            send_missing(tag, folder, wanted)
             if assets_of(tag) == wanted:
                 return
             annotate("warning", f"The names or hashes in {tag} are not those that were sent.")
@@ -189,13 +207,13 @@ def assets_of(tag: str) -> dict[str, str | None]:
     return {asset["name"]: asset.get("digest") if asset["state"] == "uploaded" else None for asset in found["assets"]}
 
 
-def send_missing(tag: str, wanted: dict[str, str]) -> None:
+def send_missing(tag: str, folder: Path, wanted: dict[str, str]) -> None:
     """Delete a draft's wrong assets, and upload those that it then lacks."""
     held = assets_of(tag)
     for name in held:
         if name not in wanted or held[name] != wanted[name]:
             run("gh", "release", "delete-asset", tag, name, "--yes")
-    missing = [DIST / name for name in wanted if held.get(name) != wanted[name]]
+    missing = [folder / name for name in wanted if held.get(name) != wanted[name]]
     for start in range(0, len(missing), UPLOADS_AT_ONCE):
         if start:
             pause(SECONDS_BETWEEN_UPLOADS)
@@ -203,11 +221,35 @@ def send_missing(tag: str, wanted: dict[str, str]) -> None:
         run("gh", "release", "upload", tag, *missing[start : start + UPLOADS_AT_ONCE])
 
 
-def state(commit: str) -> None:
+def has_commit(listing: SiteListing, commit: str) -> bool:
+    """Whether a ref's nightly was published, even if it has since been removed."""
+    is_removed = any(f".git{commit[:8]}-" in path for path in listing.removed)
+    tags = {tag_of(wheel) for wheel in listing.wheels if Version(wheel.version).is_devrelease}
+    return is_removed or any(tag.startswith(f"nightly-{commit}") for tag in tags)
+
+
+def has_pinned(listing: SiteListing, pin: str, job: dict[str, str]) -> bool:
+    """Whether the wheel of one gate's job was published, even if it has since been removed."""
+    name, _, version = pin.partition("==")
+    for path in hashes_ever_listed(listing):
+        label, project, filename = path.split("/")
+        target = WheelTarget.of(filename)
+        is_pinned = project == canonicalize_name(name) and f"-{version}-" in filename
+        is_for_job = target.platform.arch == job["arch"] and target.supports(Python.parse(job["python"]))
+        if is_pinned and is_for_job and label == job["label"]:
+            return True
+    return False
+
+
+def state(commit: str, pin: str, gates: str, build_number: str) -> None:
     """Say how far a nightly has got: `new`, `listed`, or `live`."""
     site_url = api("pages")["html_url"]  # If Pages is off, this fails before the compile and not after it.
     listing = fetch_listing()
-    if not any(tag.startswith(f"nightly-{commit}") for tag in tags_in(listing)):
+    if gates:  # torch keeps a pin for weeks, and may gain a CUDA version or a Python meanwhile.
+        is_listed = all(has_pinned(listing, pin, job) for job in json.loads(gates)["include"])
+    else:
+        is_listed = has_commit(listing, commit)
+    if build_number or not is_listed:
         set_output("state", "new")
         return
     try:
@@ -238,56 +280,64 @@ def public_nightlies(listing: SiteListing) -> list[Published]:
     return newest_first(wheel for wheel in listing.wheels if tag_of(wheel) in public)
 
 
-def previous() -> None:
-    """Make previous/ a site of the last published nightly, if there is one.
-
-    The whole site would not do: it also has releases, and Pythons and CUDA versions whose loss was accepted long ago.
-    Earlier wheels for the same purposes stay, to replace any that was yanked.
-    """
+def previous(ref: str) -> None:
+    """Make previous/ a site of the public nightlies: those of a ref if there is one, and else those for torch."""
     listing = fetch_listing()
-    nightlies = public_nightlies(listing)
+    nightlies = [wheel for wheel in public_nightlies(listing) if Version(wheel.version).is_devrelease == bool(ref)]
     last = next((tag_of(wheel) for wheel in nightlies if wheel.yanked is None), "")
     set_output("tag", last)
     if not last:
         annotate("notice", "No nightly is published yet, so there is nothing to compare with.")
         return
-    purposes = {purpose_in_site(wheel) for wheel in nightlies if tag_of(wheel) == last}
-    wheels = tuple(wheel for wheel in nightlies if purpose_in_site(wheel) in purposes)
     PREVIOUS.mkdir()
-    (PREVIOUS / LISTING_FILE).write_bytes(dump_json(msgspec.structs.replace(listing, wheels=wheels)))
+    (PREVIOUS / LISTING_FILE).write_bytes(dump_json(msgspec.structs.replace(listing, wheels=tuple(nightlies))))
 
 
 def prepare(state: str, verified: str) -> None:
     """Fetch the listing, and take the wheels whose names it already has out of dist/."""
-    wheels = sorted(DIST.glob("*.whl"))
+    wheels = sorted(DIST.rglob("*.whl"))
     if state == "new" and str(len(wheels)) != verified:
         raise Failure(
             f"{len(wheels)} of {verified} verified wheels are here: artifacts may have expired. Re-run all jobs."
         )
     listing = fetch_listing()
-    published = listing.retired | {wheel.filename: wheel.sha256 for wheel in listing.wheels}
+    published = {DIST / name: sha256 for name, sha256 in listing.removed_names.items()}
+    for path, sha256 in hashes_ever_listed(listing).items():
+        label, _, filename = path.split("/")
+        published[DIST / filename] = published[DIST / label / filename] = sha256
     for wheel in wheels:
-        if wheel.name in published:
-            if sha256_file(wheel) != published[wheel.name]:
-                annotate("warning", f"{wheel.name} is already published with other bytes, which stay.")
+        if wheel in published:
+            if sha256_file(wheel) != published[wheel]:
+                annotate("warning", f"{wheel} is already published with other bytes, which stay.")
             wheel.unlink()
     set_output("wheels", sum(wheel.exists() for wheel in wheels))
+
+
+def index(tag: str, keep: str | None) -> None:
+    """Add the new wheels to the site, with links to the releases that will hold them."""
+    releases = f"{os.environ['GITHUB_SERVER_URL']}/{os.environ['GH_REPO']}/releases/download"
+    pruning = ("--keep", keep) if keep else ()
+    for own_tag, folder in folders_by_tag(tag).items():
+        flags = ("--out", str(SITE), "--sidecars", "--base-url", f"{releases}/{own_tag}", *pruning)
+        if subprocess.run(["tritonpack", "index", str(folder), *flags]).returncode != 0:
+            raise Failure(f"The wheels of {folder} were refused, and nothing was published.")
 
 
 def release(tag: str, prerelease: bool) -> None:
     """Upload the new wheels, push the listing, and make public every draft that it links to."""
     listing = read_listing(SITE)
-    if unlisted := {wheel.name for wheel in DIST.glob("*.whl")} - {wheel.filename for wheel in listing.wheels}:
-        raise Failure(f"{min(unlisted)} is older than the nightlies that are kept. Build a newer ref, or raise --keep.")
+    filled = folders_by_tag(tag)
+    new = {(own_tag, wheel.name) for own_tag, folder in filled.items() for wheel in folder.glob("*.whl")}
+    if unlisted := new - {(tag_of(wheel), wheel.filename) for wheel in listing.wheels}:
+        _, name = min(unlisted)
+        raise Failure(f"{name} is older than the nightlies that are kept. Build a newer ref, or raise --keep.")
     write_site(SITE, listing, {}, Catalog())  # With no new wheel, `index` has not run.
     linked = tags_in(listing)
-    files = sorted([*DIST.glob("*.whl"), *DIST.glob("*.metadata")])
-    filled = {tag} if files and tag in linked else set()
-    if filled:
-        fill_draft(tag, files, prerelease)
+    for own_tag, folder in filled.items():
+        fill_draft(own_tag, folder, prerelease)
     commit = push_listing(tag)
     recent = json.loads(run("gh", "release", "list", "--limit", "1000", "--json", "tagName,isDraft"))
-    for draft in sorted(filled | (linked & {found["tagName"] for found in recent if found["isDraft"]})):
+    for draft in sorted(set(filled) | (linked & {found["tagName"] for found in recent if found["isDraft"]})):
         run("gh", "release", "edit", draft, "--draft=false")
     set_output("commit", commit)
 
@@ -351,14 +401,18 @@ def main() -> int:
     """Run one step."""
     parser = argparse.ArgumentParser(description=__doc__)
     commands = parser.add_subparsers(dest="step", required=True)
-    steps = {
-        step.__name__.replace("_", "-"): step for step in (state, check_accept, previous, prepare, release, deploy)
-    }
+    functions = (state, check_accept, previous, prepare, index, release, deploy)
+    steps: dict[str, Callable[..., None]] = {step.__name__.replace("_", "-"): step for step in functions}
     parsers = {name: commands.add_parser(name, help=step.__doc__) for name, step in steps.items()}
     parsers["state"].add_argument("commit")
+    for flag in ("--pin", "--gates", "--build-number"):
+        parsers["state"].add_argument(flag, default="")
+    parsers["previous"].add_argument("--ref", required=True)
     parsers["check-accept"].add_argument("ids")
     parsers["prepare"].add_argument("--state", choices=("new", "listed"), default="new")
-    parsers["prepare"].add_argument("--verified", required=True, help="how many wheels passed as a set")
+    parsers["prepare"].add_argument("--verified", help="how many wheels passed as a set")
+    parsers["index"].add_argument("tag")
+    parsers["index"].add_argument("--keep")
     parsers["release"].add_argument("tag")
     parsers["release"].add_argument("--prerelease", action="store_true")
     parsers["deploy"].add_argument("artifact", type=int)

@@ -6,8 +6,11 @@ on:
   workflow_dispatch:
     inputs:
       ref:
-        description: Triton branch or tag
-        default: main
+        description: A Triton branch or tag. By default, what the newest torch on TORCH_INDEX pins, or else main
+        default: ""
+      build-number:
+        description: A number such as 1, to replace wheels that were withdrawn
+        default: ""
       accept:
         description: Regressions to publish in spite of, as the failed run's summary names them, such as file.lost,size.grown
         default: ""
@@ -18,7 +21,10 @@ concurrency: nightly
 
 env:
   TRITONPACK_CACHE_DIR: ~/tritonpack-cache
-  REF: ${{ inputs.ref || 'main' }}
+  TORCH_INDEX: ${{ vars.TORCH_INDEX }}
+  # With no ref, the run follows torch.
+  REF: ${{ inputs.ref || (vars.TORCH_INDEX == '' && 'main') || '' }}
+  BUILD_NUMBER: ${{ inputs.build-number }}
   ACCEPT: ${{ inputs.accept }}
 
 jobs:
@@ -32,7 +38,12 @@ jobs:
       commit: ${{ steps.resolve.outputs.commit }}
       triton: ${{ steps.resolve.outputs.triton }}
       state: ${{ steps.published.outputs.state }}
-      matrix: ${{ steps.matrix.outputs.matrix }}
+      matrix: ${{ steps.resolve.outputs.matrix || steps.matrix.outputs.matrix }}
+      # These are empty unless the run follows torch.
+      name: ${{ steps.resolve.outputs.name }}
+      version: ${{ steps.resolve.outputs.version }}
+      gates: ${{ steps.resolve.outputs.gates }}
+      wheels: ${{ steps.resolve.outputs.wheels }}
     steps:
       - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
         with:
@@ -41,10 +52,19 @@ jobs:
       - if: inputs.accept
         run: python .github/scripts/publish.py check-accept "$ACCEPT"
       - id: resolve
-        run: tritonpack resolve --ref "$REF" --github-output
+        name: Find the commit of the ref, or the one that torch pins
+        run: |
+          if [ -n "$REF" ]; then
+            tritonpack resolve --ref "$REF" --github-output
+          else
+            python .github/scripts/follow_torch.py
+          fi
       - id: published
-        run: python .github/scripts/publish.py state "$COMMIT"
+        run: python .github/scripts/publish.py state "$COMMIT" --pin "$NAME==$VERSION" --gates "$GATES" --build-number "$BUILD_NUMBER"
         env:
+          NAME: ${{ steps.resolve.outputs.name }}
+          VERSION: ${{ steps.resolve.outputs.version }}
+          GATES: ${{ steps.resolve.outputs.gates }}
           COMMIT: ${{ steps.resolve.outputs.commit }}
           GH_REPO: ${{ github.repository }}
           GH_TOKEN: ${{ github.token }}
@@ -54,7 +74,7 @@ jobs:
           COMMIT: ${{ steps.resolve.outputs.commit }}
           TRITON: ${{ steps.resolve.outputs.triton }}
       - id: matrix
-        if: steps.published.outputs.state == 'new'
+        if: steps.published.outputs.state == 'new' && env.REF != ''
         run: tritonpack matrix --triton "$TRITON" --from source --json --github-output
         env:
           TRITON: ${{ steps.resolve.outputs.triton }}
@@ -79,6 +99,8 @@ jobs:
       matrix: ${{ fromJSON(needs.plan.outputs.matrix) }}
     env:
       COMMIT: ${{ needs.plan.outputs.commit }}
+      NAME: ${{ needs.plan.outputs.name }}
+      VERSION: ${{ needs.plan.outputs.version }}
       TRITON: ${{ matrix.triton }}
       PYTHON: ${{ matrix.python }}
       ARCH: ${{ matrix.arch }}
@@ -124,15 +146,17 @@ jobs:
       # signal reaches tritonpack, which stops the container that is writing to them.
       - name: Configure, and compile one file
         timeout-minutes: 30
-        run: >-
-          exec tritonpack build --triton "$TRITON" --ref "$REF" --commit "$COMMIT"
-          --python "$PYTHON" --arch "$ARCH" --cuda "${CUDA_VERSIONS%%,*}" --slim --require-proof --preflight
+        run: exec .github/scripts/build.sh "${CUDA_VERSIONS%%,*}" --preflight
       - id: build
-        name: Compile the base wheel once, then assemble and prove a wheel for every CUDA version
+        name: Compile the base wheel once, then assemble and prove its wheels
         timeout-minutes: 300
-        run: >-
-          exec tritonpack build --triton "$TRITON" --ref "$REF" --commit "$COMMIT"
-          --python "$PYTHON" --arch "$ARCH" --cuda "$CUDA_VERSIONS" --slim --require-proof
+        run: exec .github/scripts/build.sh "$CUDA_VERSIONS"
+      - id: others
+        if: matrix.other_cuda
+        name: Assemble and prove a wheel for each of torch's other CUDA versions
+        run: for cuda in $OTHER_CUDA; do .github/scripts/build.sh "$cuda"; done
+        env:
+          OTHER_CUDA: ${{ matrix.other_cuda }}
       - run: tritonpack cache prune --days 7
       - if: ${{ always() && steps.compiler.outcome == 'success' }}
         uses: actions/cache/save@55cc8345863c7cc4c66a329aec7e433d2d1c52a9 # v6.1.0
@@ -140,7 +164,7 @@ jobs:
           path: ~/tritonpack-cache/v1/compiler
           key: ${{ steps.compiler.outputs.cache-primary-key }}
       # After a success the wheels are an artifact, and their base wheel would only crowd out other caches.
-      - if: ${{ always() && steps.cores.outcome == 'success' && steps.build.outcome != 'success' }}
+      - if: ${{ always() && steps.cores.outcome == 'success' && (steps.build.outcome != 'success' || steps.others.outcome == 'failure') }}
         uses: actions/cache/save@55cc8345863c7cc4c66a329aec7e433d2d1c52a9 # v6.1.0
         with:
           path: |
@@ -158,7 +182,7 @@ jobs:
       - uses: actions/upload-artifact@043fb46d1a93c77aae656e7c1c64a875d1fc6a0a # v7.0.1
         with:
           name: wheels-${{ needs.plan.outputs.commit }}-${{ matrix.python }}-${{ matrix.arch }}
-          path: dist/*.whl
+          path: dist/**/*.whl
           compression-level: 0
           retention-days: 3
           if-no-files-found: error
@@ -168,6 +192,41 @@ jobs:
         with:
           name: log-${{ matrix.python }}-${{ matrix.arch }}-${{ github.run_attempt }}
           path: ~/tritonpack-cache/v1/logs
+
+  # A job for each wheel, since a CUDA build of torch takes half of a runner's disk.
+  gate:
+    name: torch.compile with ${{ matrix.label }}, Python ${{ matrix.python }} on ${{ matrix.arch }}
+    needs: [plan, build]
+    if: needs.plan.outputs.gates != ''
+    runs-on: ${{ matrix.arch == 'aarch64' && 'ubuntu-24.04-arm' || 'ubuntu-24.04' }}
+    timeout-minutes: 60
+    permissions:
+      contents: read
+    strategy:
+      fail-fast: false
+      matrix: ${{ fromJSON(needs.plan.outputs.gates) }}
+    steps:
+      - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
+        with:
+          persist-credentials: false
+      - uses: ./.github/actions/setup
+        with:
+          python: ${{ matrix.python }}
+      - run: .github/scripts/make-room.sh
+      - uses: actions/download-artifact@3e5f45b2cfb9172054b4087a40e8e0b5a5461e7c # v8.0.1
+        with:
+          name: wheels-${{ needs.plan.outputs.commit }}-${{ matrix.python }}-${{ matrix.arch }}
+          path: dist
+      # torch's dependencies come from its own index alone: on a public one, anyone may take a nightly's name.
+      - run: tritonpack verify "dist/$LABEL" --check torch --torch "$TORCH" --index-url "$TORCH_INDEX" --html reports/torch.html
+        env:
+          LABEL: ${{ matrix.label }}
+          TORCH: ${{ matrix.torch }}
+      - if: ${{ !cancelled() }}
+        uses: actions/upload-artifact@043fb46d1a93c77aae656e7c1c64a875d1fc6a0a # v7.0.1
+        with:
+          name: reports-${{ matrix.label }}-${{ matrix.python }}-${{ matrix.arch }}-${{ github.run_attempt }}
+          path: reports
 
   verify:
     name: Verify the whole set
@@ -192,12 +251,15 @@ jobs:
           pattern: wheels-${{ needs.plan.outputs.commit }}-*
           merge-multiple: true
           path: dist
-      - run: tritonpack verify dist --triton "$TRITON" --from source --html reports/wheels.html --junit reports/junit.xml
+      - if: env.REF == ''
+        run: tritonpack verify dist/cu* --html reports/wheels.html --junit reports/junit.xml
+      - if: env.REF != ''
+        run: tritonpack verify dist --triton "$TRITON" --from source --html reports/wheels.html --junit reports/junit.xml
         env:
           TRITON: ${{ needs.plan.outputs.triton }}
       - id: previous
         name: Find the last published nightly
-        run: python .github/scripts/publish.py previous
+        run: python .github/scripts/publish.py previous --ref "$REF"
         env:
           GH_REPO: ${{ github.repository }}
           GH_TOKEN: ${{ github.token }}
@@ -214,9 +276,11 @@ jobs:
 
   publish:
     name: Attest and publish
-    needs: [plan, verify]
+    needs: [plan, gate, verify]
     # A commit that is listed but not live needs no build, only the rest of its publishing.
-    if: ${{ !cancelled() && (needs.verify.result == 'success' || needs.plan.outputs.state == 'listed') }}
+    if: >-
+      !cancelled() && (needs.plan.outputs.state == 'listed' ||
+      (needs.verify.result == 'success' && (needs.gate.result == 'success' || needs.plan.outputs.gates == '')))
     runs-on: ubuntu-24.04
     concurrency: publish
     environment: github-pages
@@ -247,13 +311,13 @@ jobs:
         env:
           GH_TOKEN: ${{ github.token }}
           STATE: ${{ needs.plan.outputs.state }}
-          VERIFIED: ${{ needs.verify.outputs.wheels }}
+          VERIFIED: ${{ needs.plan.outputs.wheels || needs.verify.outputs.wheels }}
       - if: steps.prepare.outputs.wheels != '0'
-        run: tritonpack index dist --out site --keep 14 --sidecars --base-url "$GITHUB_SERVER_URL/$GH_REPO/releases/download/$TAG"
+        run: python .github/scripts/publish.py index "$TAG" --keep 14
       - if: steps.prepare.outputs.wheels != '0'
         uses: actions/attest-build-provenance@4d101475d8b20a2381f78447822ac1eab6504dd8 # v4.2.2
         with:
-          subject-path: dist/*.whl
+          subject-path: dist/**/*.whl
       - id: release
         name: Fill a draft, push the listing, and publish the draft
         run: python .github/scripts/publish.py release "$TAG" --prerelease
@@ -273,7 +337,7 @@ jobs:
 
   report:
     name: Open or update the failure issue
-    needs: [plan, build, verify, publish]
+    needs: [plan, build, gate, verify, publish]
     # A job that runs out of time counts as cancelled, not failed.
     if: ${{ always() && (contains(needs.*.result, 'failure') || contains(needs.*.result, 'cancelled')) }}
     runs-on: ubuntu-24.04

@@ -136,7 +136,7 @@ jobs:
           VERIFIED: ${{ needs.verify.outputs.wheels }}
           GH_TOKEN: ${{ github.token }}
       - if: steps.prepare.outputs.wheels != '0'
-        run: tritonpack index dist --out site --sidecars --base-url "$GITHUB_SERVER_URL/$GH_REPO/releases/download/$TAG"
+        run: python .github/scripts/publish.py index "$TAG"
       - if: steps.prepare.outputs.wheels != '0'
         uses: actions/attest-build-provenance@4d101475d8b20a2381f78447822ac1eab6504dd8 # v4.2.2
         with:

@@ -1,17 +1,22 @@
 """A fake GitHub: a repository, its releases, Pages, artifacts and caches, in a folder that loopback serves."""
 
+import hashlib
 import os
 import shlex
 import shutil
 import subprocess
 import sys
+import urllib.request
 from contextlib import contextmanager
 from fnmatch import fnmatch
 from pathlib import Path
 from typing import NamedTuple
 
+from pypi_simple import ProjectPage
+
 from . import github_cli, server
 from .github_cli import REPOSITORY, WORKFLOW_COMMIT
+from .wheels import TAG, Wheel
 
 
 class StepFailed(Exception):
@@ -29,7 +34,7 @@ class GitHub:
     def __init__(self, root, url):
         self.root, self.url = root, url
         self.pages, self.releases = root / "pages", root / REPOSITORY / "releases/download"
-        self.runs, self._caches = 0, {}
+        self.runs, self._caches, self.variables = 0, {}, {}
         python = shlex.quote(sys.executable)
         self.add_program("gh", f'exec {python} -ISB {shlex.quote(github_cli.__file__)} "$@"')
         self.add_program("tritonpack", f'exec {python} -m tritonpack "$@"')
@@ -56,6 +61,25 @@ class GitHub:
         program.parent.mkdir(exist_ok=True)
         program.write_text(f"#!/bin/bash\n{script}\n")
         program.chmod(0o755)
+
+    def publish_torch(self, day, pin, labels=("cu128",), tag=TAG):
+        """Put the metadata of a nightly torch, and no code, on the index that the repository follows."""
+        self.variables["TORCH_INDEX"] = f"{self.url}/nightlies/"
+        for label in labels:
+            torch = Wheel("torch", f"2.11.0.dev2026120{day}+{label}", tag, {})
+            if label != "cpu":
+                torch.metadata += f'Requires-Dist: {pin}; platform_system == "Linux"\n'
+            torch.write(self.root / "nightlies/torch")
+
+    def installable(self, label="cu128", project="triton"):
+        """The names and hashes on the live site, once each link has been seen to give those bytes."""
+        page, found = self.pages / label / project / "index.html", {}
+        for link in ProjectPage.from_html(project, page.read_bytes()).packages if page.exists() else []:
+            for url, digests in ((link.url, link.digests), (link.metadata_url, link.metadata_digests)):
+                with urllib.request.urlopen(url) as response:
+                    assert hashlib.sha256(response.read()).hexdigest() == digests["sha256"]
+            found[link.filename] = link.digests["sha256"]
+        return found
 
     def fail(self, *calls):
         """Make the next call that matches each pattern fail."""
@@ -102,8 +126,10 @@ class Artifacts:
             raise StepFailed(f"(409) Conflict: an artifact named {name} already exists on the workflow run")
         self.all = [artifact for artifact in self.all if artifact.name != name]
         self.all.append(Artifact(name, self.github.new_artifact()))
-        for file in files:
-            (shutil.copytree if file.is_dir() else shutil.copy)(file, self.all[-1].folder / file.name)
+        for path, file in files.items():
+            copy = self.all[-1].folder / path
+            copy.parent.mkdir(parents=True, exist_ok=True)
+            shutil.copy(file, copy)
         return self.all[-1].folder.name
 
     def named(self, pattern):

@@ -7,6 +7,7 @@ import re
 import shutil
 import subprocess
 import tempfile
+from itertools import takewhile
 from pathlib import Path
 
 import yaml
@@ -50,7 +51,7 @@ def expand(text, context):
 def holds(condition, context, succeeded, failed):
     """A condition that names no status also needs success."""
     status = {"success": lambda: succeeded, "failure": lambda: failed, "always": lambda: True, "cancelled": bool}
-    condition = (condition or "success()").removeprefix("${{").removesuffix("}}")
+    condition = (condition or "success()").strip().removeprefix("${{").removesuffix("}}")
     if not any(f"{name}()" in condition for name in status):
         condition = f"success() && ({condition})"
     return evaluate(condition, context | status)
@@ -92,6 +93,7 @@ class Run:
     def _run_job(self, name, job):
         context = {
             "inputs": self.inputs,
+            "vars": self.github.variables,
             "github": {"repository": REPOSITORY, "token": "none", "run_id": self.id, "run_attempt": self.attempt},
             "needs": {n: {"result": self.results[n], "outputs": self.outputs.get(n)} for n in self._needs(name)},
             "contains": lambda items, item: item in items,
@@ -183,7 +185,10 @@ class _Job:
 
     def _upload_artifact(self, options):
         path = self.workspace / options["path"]
-        if files := list(path.parent.glob(path.name) if "*" in path.name else path.glob("*")):
+        # As on GitHub, folders are kept from the first wildcard on.
+        root = Path(*takewhile(lambda part: "*" not in part, path.parts))
+        pattern = "**/*" if root == path else str(path.relative_to(root))
+        if files := {file.relative_to(root): file for file in root.glob(pattern) if file.is_file()}:
             return {
                 "artifact_id": self.run.artifacts.upload(options["name"], files, options.get("overwrite") == "true")
             }

@@ -1,16 +1,12 @@
 """The workflows' own steps, against a GitHub with immutable releases and a Pages that ignores a repeated version."""
 
 import hashlib
-import json
 import re
 import shutil
-import subprocess
-import urllib.request
 from pathlib import Path
 
 import pytest
 import yaml
-from pypi_simple import ProjectPage
 
 from ...support import workflow
 from ...support.cli import run
@@ -86,26 +82,19 @@ def release(github):
     return workflow.Run("release.yml", Path.cwd(), github, {"triton": "9.1.0"})
 
 
+def withdraw(github, action, wheels, reason=""):
+    return workflow.Run("withdraw.yml", Path.cwd(), github, {"action": action, "wheels": wheels, "reason": reason})
+
+
 def passes(done):
     assert done.ok, done.log
     return done
 
 
-def installable(github, label="cu128"):
-    """The names and hashes on the live site, once each link has been seen to give those bytes."""
-    page, found = github.pages / label / "triton/index.html", {}
-    for link in ProjectPage.from_html("triton", page.read_bytes()).packages if page.exists() else []:
-        for url, digests in ((link.url, link.digests), (link.metadata_url, link.metadata_digests)):
-            with urllib.request.urlopen(url) as response:
-                assert hashlib.sha256(response.read()).hexdigest() == digests["sha256"]
-        found[link.filename] = link.digests["sha256"]
-    return found
-
-
 def test_the_release_workflow_publishes_a_verified_set_after_approval(real_github):
     done = release(real_github)
     assert set(done.results.values()) == {"success"}, done.log
-    assert [len(installable(real_github, label)) for label in ("cu118", "cu121", "cu128")] == [1, 1, 1]
+    assert [len(real_github.installable(label)) for label in ("cu118", "cu121", "cu128")] == [1, 1, 1]
     jobs = done.workflow["jobs"]
     assert (jobs["publish"]["needs"], jobs["approve"]["needs"]) == (["verify", "approve"], "verify")
     assert jobs["approve"]["environment"] == "release"
@@ -145,10 +134,10 @@ def test_every_job_can_be_run_again_and_published_bytes_stay(github, start):
     done = start(github)
     assert done.results["publish"] == "failure"
     passes(done.again("plan"))
-    assert installable(github) == wheels
+    assert github.installable() == wheels
     tonight(github, 1, extra=b"compiled again")
     assert "already published with other bytes" in passes(done.again("build")).log
-    assert installable(github) == wheels and len(list(github.releases.iterdir())) == 1
+    assert github.installable() == wheels and len(list(github.releases.iterdir())) == 1
 
 
 @pytest.mark.parametrize(
@@ -162,17 +151,17 @@ def test_a_publish_that_broke_off_is_completed_and_sends_nothing_twice(github, f
     done = release(github)
     assert done.results["publish"] == "failure" and not github.record("faults"), done.log
     passes(done.again())
-    assert installable(github) == wheels and len(github.record("uploads")) == 4
+    assert github.installable() == wheels and len(github.record("uploads")) == 4
 
 
 def test_a_draft_takes_the_bytes_of_the_attempt_that_completes_it(github):
     will_build(github, tags=(CP311, CP312))
     github.fail(*["send .*cp312"] * 5)
     done = release(github)
-    assert not github.releases.exists() and not installable(github)
+    assert not github.releases.exists() and not github.installable()
     wheels = will_build(github, tags=(CP311, CP312), extra=b"built again")
     passes(done.again("build"))
-    assert installable(github) == wheels
+    assert github.installable() == wheels
 
 
 def test_a_second_release_of_one_triton_adds_other_pythons(github):
@@ -180,7 +169,7 @@ def test_a_second_release_of_one_triton_adds_other_pythons(github):
     passes(release(github))
     second = will_build(github, tags=(CP311, CP312), extra=b"a later tritonpack")
     passes(release(github))
-    assert installable(github) == second | first and len(github.record("uploads")) == 4
+    assert github.installable() == second | first and len(github.record("uploads")) == 4
 
 
 def test_the_listing_of_an_index_release_is_kept(github):
@@ -193,9 +182,9 @@ def test_the_listing_of_an_index_release_is_kept(github):
     wheels = will_build(github)
     github.fail("release view index")
     done = release(github)
-    assert not done.ok and not installable(github)  # An outage is not an empty site.
+    assert not done.ok and not github.installable()  # An outage is not an empty site.
     passes(done.again())
-    assert installable(github) == earlier | wheels
+    assert github.installable() == earlier | wheels
 
 
 def test_each_nightly_goes_live_and_is_then_skipped(github):
@@ -203,7 +192,7 @@ def test_each_nightly_goes_live_and_is_then_skipped(github):
     for day in (1, 2):
         wheels |= tonight(github, day)
         passes(nightly(github))
-        assert installable(github) == wheels
+        assert github.installable() == wheels
     assert [job for job, result in nightly(github).results.items() if result != "skipped"] == ["plan"]
 
 
@@ -216,7 +205,7 @@ def test_a_nightly_that_never_went_live_fails_and_the_next_run_deploys_it(github
     stale = nightly(github)
     assert (stale.results["publish"], stale.results["report"]) == ("failure", "success"), stale.log
     assert passes(nightly(github)).results["build"] == "skipped"
-    assert installable(github) == wheels
+    assert github.installable() == wheels
 
 
 def test_a_live_page_with_another_hash_is_not_taken_for_published(github):
@@ -224,14 +213,14 @@ def test_a_live_page_with_another_hash_is_not_taken_for_published(github):
     passes(nightly(github))
     page = github.pages / "cu128/triton/index.html"
     page.write_text(page.read_text().replace(*wheels.values(), "0" * 64))
-    assert passes(nightly(github)).results["publish"] == "success" and installable(github) == wheels
+    assert passes(nightly(github)).results["publish"] == "success" and github.installable() == wheels
 
 
 def test_the_workflows_commit_is_tried_if_pages_refuses_the_listings(github):
     wheels = will_build(github)
     github.fail("accept the version")
     passes(release(github))
-    assert installable(github) == wheels and github.record("deployed") == [github.env["GITHUB_SHA"]]
+    assert github.installable() == wheels and github.record("deployed") == [github.env["GITHUB_SHA"]]
 
 
 def test_a_release_whose_artifacts_have_expired_fails(github):
@@ -247,7 +236,7 @@ def test_part_of_a_verified_set_is_not_published(github):
     github.fail("release create")
     done = release(github)
     next(done.artifacts.named("wheels-*")[0].folder.glob("*cp312*.whl")).unlink()
-    assert not done.again().ok and "1 of 2 verified wheels" in done.log and not installable(github)
+    assert not done.again().ok and "1 of 2 verified wheels" in done.log and not github.installable()
 
 
 def test_a_nightly_that_is_too_old_to_keep_fails(github):
@@ -256,7 +245,7 @@ def test_a_nightly_that_is_too_old_to_keep_fails(github):
     passes(nightly(github))
     tonight(github, 1)
     done = nightly(github)
-    assert not done.ok and "older than the nightlies that are kept" in done.log and installable(github) == newer
+    assert not done.ok and "older than the nightlies that are kept" in done.log and github.installable() == newer
 
 
 def test_a_regression_stops_the_nightly_until_a_person_accepts_it(github):
@@ -265,12 +254,12 @@ def test_a_regression_stops_the_nightly_until_a_person_accepts_it(github):
     second = tonight(github, 2, without=["triton/extra.txt"])
     stopped = nightly(github)
     assert (stopped.results["publish"], stopped.results["report"]) == ("skipped", "success")
-    assert "--accept file.lost,wheel.lost" in stopped.log and installable(github) == first
+    assert "--accept file.lost,wheel.lost" in stopped.log and github.installable() == first
 
     mistyped = nightly(github, accept="file.lots")
     assert mistyped.results["build"] == "skipped" and "Did you mean 'file.lost'?" in mistyped.log
     assert "2 regressions, accepted" in passes(nightly(github, accept="file.lost, wheel.lost")).log
-    assert installable(github) == first | second
+    assert github.installable() == first | second
 
     # The site still has the first night's wheel for the Python that was dropped.
     tonight(github, 3, without=["triton/extra.txt"])
@@ -292,18 +281,26 @@ def test_an_earlier_wheel_replaces_a_yanked_one_of_the_last_nightly(github):
     passes(nightly(github))
     _, bad = tonight(github, 2, tags=(CP311, CP312))
     passes(nightly(github))
-    subprocess.run(["git", "clone", "-qb", "tritonpack-index", github.root / "repository.git", "branch"], check=True)
-    file = Path("branch/tritonpack-index.json")
-    listing = json.loads(file.read_text())
-    next(wheel for wheel in listing["wheels"] if wheel["filename"] == bad)["yanked"] = "it crashes"
-    file.write_text(json.dumps(listing))
-    git = ["git", "-C", "branch", "-c", "user.name=Someone", "-c", "user.email=someone@example.com"]
-    subprocess.run([*git, "commit", "-qam", "Yank a wheel"], check=True)
-    subprocess.run([*git, "push", "-q"], check=True)
+    passes(withdraw(github, "yank", bad, "it crashes"))
 
     tonight(github, 3, tags=(CP311, CP312), without=["triton/extra.txt"])
     compared_with = re.findall(r"(?m)^Since triton-9.1.0.dev2026120(\d)\+cu128-(\w+)", nightly(github).log)
     assert compared_with == [("2", CP311.partition("-")[0]), ("1", "cp312")]
+
+
+def test_a_withdrawal_passes_only_once_users_see_it_and_is_not_built_again(github):
+    (github.root / "commit").write_text("1" * 40)
+    version = "9.1.0.dev20261201+git11111111"
+    (name,) = will_build(github, version.replace("+", "+cu128."))
+    passes(nightly(github))
+    for action, wheels, yanks in (("yank", f" {version}  cu128/{name}", 1), ("remove", version, 0)):
+        github.fail("serve the site")
+        done = withdraw(github, action, wheels, '--$(slow) "very"')
+        assert not done.ok and "the site is not live" in done.log
+        passes(done.again())
+        page = (github.pages / "cu128/triton/index.html").read_text()
+        assert page.count('data-yanked="--$(slow) &#34;very&#34;"') == yanks
+    assert passes(nightly(github)).results["build"] == "skipped" and not github.installable()
 
 
 def test_actions_are_pinned_and_permissions_start_empty():
@@ -312,4 +309,4 @@ def test_actions_are_pinned_and_permissions_start_empty():
             re.fullmatch(r"\./.+|[\w/-]+@[0-9a-f]{40}", used) for used in re.findall(r"uses: (\S+)", path.read_text())
         )
     permissions = [yaml.safe_load(path.read_text())["permissions"] for path in workflow.WORKFLOWS.glob("workflows/*")]
-    assert permissions == [{}, {}, {}]
+    assert permissions == [{}] * 4

@@ -52,13 +52,20 @@ class _SetReader:
                 ]
             wheels = [self._side(self.finder.file_of(wheel, site), wheel.filename) for wheel in current]
             return WheelSet(site.name, wheels, passed_over=len(site.wheels) - len(wheels))
-        every_wheel = [self._side(path, path.name) for path in wheels_in(Path(name))]
+        every_wheel = [self._side(path, path.name) for path in _wheels_below(Path(name))]
         wheels = highest_versions(every_wheel, name)
         return WheelSet(name, wheels, passed_over=len(every_wheel) - len(wheels))
 
     def _side(self, path: Path, filename: str) -> Side:
         self.listener.step(f"Reading {filename}")
         return read_side(path, filename, self.catalog, self.shared)
+
+
+def _wheels_below(folder: Path) -> list[Path]:
+    """A folder's wheels. Those of an exact version share a name, so they may lie in folders such as `cu128`."""
+    if not any(folder.glob("*.whl")) and (by_cuda_version := sorted(folder.glob("cu[0-9]*/*.whl"))):
+        return by_cuda_version
+    return wheels_in(folder)
 
 
 @public
