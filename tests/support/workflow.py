@@ -72,7 +72,7 @@ class Run:
         """Re-run these jobs, or else the failed ones, with all that depend on them."""
         due = set(jobs) or {name for name, result in self.results.items() if result in ("failure", "cancelled")}
         self.attempt += 1
-        self.commands, self.log = [], ""
+        self.log = ""
         for name, job in self.workflow["jobs"].items():
             if name in due or due & set(self._needs(name)):
                 due.add(name)
@@ -160,7 +160,6 @@ class _Job:
             "TRITONPACK_RECIPES": str(self.workspace / "recipes"),
         }
         done = subprocess.run(["bash", "-ec", step["run"]], cwd=self.workspace, env=env, capture_output=True, text=True)
-        self.run.commands.append(step["run"].removeprefix("exec "))
         self.run.log += f"$ {step['run']}\n{done.stdout}{done.stderr}"
         job_minutes = min(self.job.get("timeout-minutes", _JOB_MINUTES), _JOB_MINUTES)
         if done.returncode == HANGS and step.get("timeout-minutes", job_minutes) >= job_minutes:
