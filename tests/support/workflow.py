@@ -147,7 +147,8 @@ class _Job:
         return {name: re.sub(r"(?m)^~", str(self.home), expand(text, self.context)) for name, text in values.items()}
 
     def _hash_files(self, pattern):
-        return hashlib.sha256(b"".join(file.read_bytes() for file in sorted(self.workspace.glob(pattern)))).hexdigest()
+        files = sorted(filter(Path.is_file, self.workspace.glob(pattern)))
+        return hashlib.sha256(b"".join(map(Path.read_bytes, files))).hexdigest()
 
     def _command(self, step):
         outputs = self.home / "outputs"

@@ -10,6 +10,7 @@ from ...support.github import fake_github
 from ...support.nights import Nights
 from ...support.torches import only_recorded
 from ...support.wheels import repack
+from ...support.workflow import PROJECT
 
 LIBDEVICE = "triton/language/extra/cuda/libdevice.py"
 # Each of the other programs takes seconds, and would show nothing more.
@@ -29,6 +30,8 @@ def test_a_wheel_that_breaks_torch_compile_on_the_second_night_is_never_publishe
     with zipfile.ZipFile(good) as archive:
         bad = repack(good, Path("bad"), {LIBDEVICE: archive.read(LIBDEVICE).replace(b"def rsqrt(", b"def rsqrt_(")})
     Path("one_program.py").write_text(WITH_ONE_PROGRAM)
+    for name in ("recipes", "manifests"):
+        Path(name).symlink_to(PROJECT / name)
 
     with fake_github(tmp_path / "github") as github:
         # The index has each night's pin, and torch's code is that of an installed release.

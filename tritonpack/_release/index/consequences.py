@@ -77,6 +77,4 @@ def _outcome_of_torch(pin: str, others: Sequence[Published]) -> str:
     outcome = "pip and uv fail"
     if meeting and pin.startswith("==") and not pin.endswith("*"):
         outcome = "pip installs the yanked wheel, with a warning, and uv fails"
-    if "+" not in pin:
-        outcome += "; with --extra-index-url, pip installs upstream's wheel instead, with no warning"
-    return outcome
+    return f"{outcome}; if pip also has an index with upstream's wheel, it installs that, with no warning"

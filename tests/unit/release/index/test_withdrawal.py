@@ -53,11 +53,11 @@ def test_installers_pass_over_a_yanked_wheel_unless_it_is_pinned(installer, bad)
 @pytest.mark.parametrize(
     ("pin", "withdrawn", "flags", "said", "by_pip", "by_uv"),
     [
-        ("==9.1.0", GOOD, YANK, "pip installs the yanked wheel, with a warning, and uv fails; with", GOOD, None),
-        (f"=={NIGHTLY}", NIGHTLY, YANK, "pip installs the yanked wheel, with a warning, and uv fails\n", NIGHTLY, None),
-        ("~=9.1.1", BAD, YANK, "pip and uv fail; with", None, None),
+        ("==9.1.0", GOOD, YANK, "pip installs the yanked wheel, with a warning, and uv fails; if", GOOD, None),
+        (f"=={NIGHTLY}", NIGHTLY, YANK, "pip installs the yanked wheel, with a warning, and uv fails; if", NIGHTLY, None),
+        ("~=9.1.1", BAD, YANK, "pip and uv fail; if", None, None),
         ("~=9.1.0", BAD, YANK, f"this index gives pip and uv {GOOD} instead", GOOD, GOOD),
-        ("==9.1.1", BAD, ["--remove"], "pip and uv fail; with", None, None),
+        ("==9.1.1", BAD, ["--remove"], "pip and uv fail; if", None, None),
     ],
     ids=["exact", "nightly", "compatible", "earlier patch", "removed"],
 )
@@ -73,11 +73,11 @@ def test_a_withdrawal_says_what_installing_torch_then_does(pin, withdrawn, flags
     torch = Wheel("torch", "9.0.0", "py3-none-any", {})
     torch.metadata += f"Requires-Dist: triton{pin}\n"
     torch.write(SITE / "cu128/torch")
-    upstream = Wheel(version=withdrawn.partition("+")[0]).write(SITE / "upstream/triton")
+    upstream = Wheel(version=withdrawn.removesuffix("+cu128")).write(SITE / "upstream/triton")
     with static_site(SITE.absolute()) as url:
         assert install("pip", url, "torch")[0] == by_pip
         assert install("uv", url, "torch")[0] == by_uv
-        if said.endswith("with"):
+        if said.endswith("if"):
             version, warned = install("pip", url, "torch", "--extra-index-url", f"{url}/upstream/")
             assert f"-{version}-" in upstream.name and "yanked" not in warned
 
