@@ -126,7 +126,7 @@ def plan() -> None:
     """Set the step's outputs."""
     fetcher = Fetcher(Store(), Listener(), os.environ["TORCH_INDEX"])
     torches = newest_torch(fetcher)
-    pins = {wheel: pin for wheel in torches if (pin := pin_of(wheel, fetcher))}
+    pins = {wheel: text for wheel in torches if (text := pin_of(wheel, fetcher))}
     distinct = sorted(set(pins.values()))
     said = f"torch {torches[0].version} pins {listing(distinct) or 'no Triton'}"
     pin = PIN_ON_A_COMMIT.fullmatch(distinct[0]) if len(distinct) == 1 else None
