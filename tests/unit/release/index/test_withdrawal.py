@@ -54,7 +54,14 @@ def test_installers_pass_over_a_yanked_wheel_unless_it_is_pinned(installer, bad)
     ("pin", "withdrawn", "flags", "said", "by_pip", "by_uv"),
     [
         ("==9.1.0", GOOD, YANK, "pip installs the yanked wheel, with a warning, and uv fails; if", GOOD, None),
-        (f"=={NIGHTLY}", NIGHTLY, YANK, "pip installs the yanked wheel, with a warning, and uv fails; if", NIGHTLY, None),
+        (
+            f"=={NIGHTLY}",
+            NIGHTLY,
+            YANK,
+            "pip installs the yanked wheel, with a warning, and uv fails; if",
+            NIGHTLY,
+            None,
+        ),
         ("~=9.1.1", BAD, YANK, "pip and uv fail; if", None, None),
         ("~=9.1.0", BAD, YANK, f"this index gives pip and uv {GOOD} instead", GOOD, GOOD),
         ("==9.1.1", BAD, ["--remove"], "pip and uv fail; if", None, None),
