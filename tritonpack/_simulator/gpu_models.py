@@ -50,6 +50,13 @@ class GpuDescription(NamedTuple):
     blocks_per_cluster_on_request: int = 16
     # The multiprocessors of each GPC, the group that a cluster must lie within. Empty if not known.
     cluster_groups: tuple[int, ...] = ()
+    # What a block can have at the cost of L1 cache, on a GPU that allows it.
+    oversized_shared_memory: int = 0
+
+    @property
+    def shared_memory_limit(self) -> int:
+        """The most shared memory that a kernel can have."""
+        return self.oversized_shared_memory or self.shared_memory_per_block_on_request
 
 
 # A fictional GPU, with room for any kernel of a proof.
@@ -98,6 +105,7 @@ class _Architecture(Schema, frozen=True):
     all_shared_memory: int
     threads: int
     blocks: int
+    oversized: int = 0
     guessed: tuple[Literal["shared memory"], ...] = ()
 
 
@@ -169,7 +177,7 @@ def _read_gpu(text: str, catalog: Catalog) -> Gpu:
     if gpu.vendor is not Vendor.NVIDIA:
         raise UsageError(
             f"{text!r} is an AMD GPU, and a rehearsal knows only NVIDIA's.",
-            f"`tritonpack verify WHEEL --kernels SCRIPT --gpu {gpu}` compiles for it.",
+            f"`tritonpack verify WHEEL --kernels SCRIPT --require-gpu {gpu}` compiles for it.",
         )
     usual = [row.gpu for row in catalog.toolkit.gpus]
     if gpu in usual or any(row.capability == gpu.number for row in _limits().architectures):
@@ -260,4 +268,5 @@ def _description(
         threads_per_multiprocessor=architecture.threads,
         blocks_per_multiprocessor=architecture.blocks,
         cluster_groups=model.cluster_groups,
+        oversized_shared_memory=architecture.oversized,
     )

@@ -19,6 +19,7 @@ _WAIT_SECONDS = 0.2
 
 _POLL_SECONDS = 0.05
 _MAX_SWEEPS = 20
+MAX_LOG_BYTES = 100_000_000
 
 
 class Result(NamedTuple):
@@ -110,11 +111,22 @@ def run_until_silent(
         while child.poll() is None and time.monotonic() < deadline:
             stop_if_interrupted()
             time.sleep(_POLL_SECONDS)
-            size = log.stat().st_size
-            if has_news(size > written):
+            if has_news(log.stat().st_size > written):
                 deadline = time.monotonic() + timeout
-            written = size
+            written = _keep_short(log)
         return child.returncode
+
+
+def _keep_short(log: Path) -> int:
+    """Cut the middle out of a log that has grown too long, and return its size. Its writers append."""
+    if log.stat().st_size > MAX_LOG_BYTES:
+        kept = MAX_LOG_BYTES // 10
+        with log.open("a+b") as file:
+            file.seek(-kept, os.SEEK_END)
+            tail = file.read(kept)
+            file.truncate(kept)
+            file.write(b"\n[tritonpack has left out the middle of this log.]\n" + tail)
+    return log.stat().st_size
 
 
 def kill_all_with(variable: str, value: str) -> None:

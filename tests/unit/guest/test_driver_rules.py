@@ -131,3 +131,11 @@ def test_attributes_are_those_of_the_gpu(gpu, answers):
     # Major, minor, multiprocessors, shared memory, threads, reserved shared memory, clusters, integrated.
     known = attributes(described(gpu), 0)
     assert [known[number] for number in (75, 76, 16, 97, 39, 111, 120, 18)] == answers
+
+
+def test_only_sm_107_has_oversized_shared_memory():
+    oversized = [(17, 3)]
+    launch("sm_107", shared=327 * 1024, settings=oversized)
+    for gpu, shared in [("sm_107", 327 * 1024 + 1), ("B200", 1024)]:
+        with pytest.raises(DriverError):
+            launch(gpu, shared=shared, settings=oversized)

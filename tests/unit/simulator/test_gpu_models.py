@@ -95,7 +95,7 @@ def test_an_architectures_limits_can_be_guesses_too(typed, more):
         ("", "knows by name", "Write its compute capability"),
         ("\x1b[31m", r"'\x1b[31m' is not", "Write its compute capability"),
         ("sm_99", "not an architecture", "Choose from: sm_60"),
-        ("MI300X", "is an AMD GPU", "`tritonpack verify WHEEL --kernels SCRIPT --gpu gfx942`"),
+        ("MI300X", "is an AMD GPU", "`tritonpack verify WHEEL --kernels SCRIPT --require-gpu gfx942`"),
     ],
 )
 def test_a_bad_name_is_refused_with_advice(typed, message, hint):

@@ -77,6 +77,7 @@ class RehearsalJob(DriverJob, TritonJob, total=False):
 
     packing: bool
     compile_only: bool
+    packages_to_locate: Sequence[str]
     # What a child process needs in its environment to join the rehearsal.
     variables: Mapping[str, str]
     first_on_paths: Mapping[str, str]

@@ -176,9 +176,8 @@ def attributes(gpu: Gpu, index: int) -> Dict[int, int]:
     answers[_CAPABILITY_MAJOR] = capability // 10
     answers[_CAPABILITY_MINOR] = capability % 10
     answers[_RESERVED_SHARED_MEMORY] = reserved_shared_memory(gpu)
-    if capability == _HAS_OVERSIZED_SHARED_MEMORY:
-        # gpu-limits.toml has no figure for this attribute, so report its lower bound.
-        answers[_OVERSIZED_SHARED_MEMORY] = gpu["shared_memory_per_block_on_request"]
+    if capability == _HAS_OVERSIZED_SHARED_MEMORY:  # The proof's GPU takes any capability, and has no such figure.
+        answers[_OVERSIZED_SHARED_MEMORY] = gpu["oversized_shared_memory"] or gpu["shared_memory_per_block_on_request"]
     return answers
 
 

@@ -12,6 +12,7 @@ _DYNAMIC_SHARED_MEMORY = 8
 _CARVEOUT = 9
 _LARGE_CLUSTERS = 14
 _CLUSTER_POLICY = 15
+_SHARED_MEMORY_MODE, _ALLOW_OVERSIZED = 17, 3
 _AXES = "xyz"
 
 # A multiprocessor's registers are split among its sub-partitions, and each warp's come from just one.
@@ -63,6 +64,10 @@ class Function:
 
     def set_attribute(self, attribute: int, value: int) -> None:
         """As cuFuncSetAttribute."""
+        oversized = self._gpu["oversized_shared_memory"]
+        if oversized and (attribute, value) == (_SHARED_MEMORY_MODE, _ALLOW_OVERSIZED):
+            self._settings[_DYNAMIC_SHARED_MEMORY] = oversized - self._kernel.static_shared_memory
+            return
         if attribute not in self._settings:
             raise DriverError(api.INVALID_VALUE)
         if attribute == _DYNAMIC_SHARED_MEMORY:
@@ -103,7 +108,8 @@ class Function:
         ]
         allocated = self._allocated_shared_memory(shared_memory)
         if allocated:
-            limits.append(gpu["shared_memory_per_multiprocessor"] // allocated)
+            # An oversized block has a multiprocessor to itself.
+            limits.append(max(1, gpu["shared_memory_per_multiprocessor"] // allocated))
         return int(min(limits))
 
     def clusters_at_once(self, config: LaunchConfig) -> int:

@@ -10,7 +10,17 @@ from contextlib import suppress
 from typing import Any, NoReturn, Set
 
 # The events that still count once a process has stopped waiting for the compiler.
-_TRUE_WHEN_AHEAD = ("ahead", "compiling", "compiled", "test", "environment", "busy", "origin", "unsuitabletorch")
+_TRUE_WHEN_AHEAD = (
+    "ahead",
+    "compiling",
+    "compiled",
+    "test",
+    "environment",
+    "busy",
+    "origin",
+    "unsuitabletorch",
+    "package",
+)
 
 
 class _Stream:

@@ -8,12 +8,12 @@ import functools
 import re
 import subprocess
 from contextlib import suppress
-from typing import Any, Callable
+from typing import Any, Callable, List, Tuple
 
 from ..pack_runtime import imports
 from ..pack_runtime.graph_identity import COMPILER
 from . import compiles, events, flex_attention, origins, pad_guesses, unhandled_errors
-from .launches import Call, Facts, Launches
+from .launches import Call, Facts, Launches, count_for_test
 from .stack import location
 
 _MILLISECONDS = 1.0
@@ -99,16 +99,23 @@ class _Kernels:
 
     def _run(self, original: Any, tuner: Any, *args: Any, **kwargs: Any) -> Any:
         self._launches().forget_refusal()
+        for call, _ in _followed(tuner)[:1]:
+            count_for_test(call)
         try:
             return original(tuner, *args, **kwargs)
         except Exception as error:
-            followed = [getattr(launcher, _CALL) for launcher in tuner.launchers if hasattr(launcher, _CALL)]
+            followed = _followed(tuner)
             if not followed or unhandled_errors.is_kernels(error):
                 raise
             call, kernel = followed[0]
             if self._launches().is_raised(call, kernel, error):
                 raise
             return None
+
+
+def _followed(tuner: Any) -> List[Tuple[Call, Any]]:
+    """The call and the kernel of each configuration that has been loaded."""
+    return [getattr(launcher, _CALL) for launcher in tuner.launchers if hasattr(launcher, _CALL)]
 
 
 def _describe(tuner: Any, config: Any) -> Facts:

@@ -104,6 +104,12 @@ def describe_compiled(compiled: Any) -> Facts:
     return _whole_numbers(facts)
 
 
+def count_for_test(call: Call) -> None:
+    """Count a kernel among the running test's. Those that torch.compile generates have no lasting names."""
+    is_generated = call.facts is not None and call.facts["generated"]
+    unhandled_errors.state.test_kernels.add("torch.compile" if is_generated else call.name)
+
+
 def key_of(facts: Facts) -> str:
     """A cache key for a variant that has none from Triton."""
     return hashlib.sha256(ascii(facts).encode()).hexdigest()[:32]
@@ -284,6 +290,7 @@ class Launches:
 
     def _emit(self, outcome: str, call: Call, compiled: Any, site: str = "", **more: Any) -> None:
         unhandled_errors.state.test_is_past_a_failure |= outcome == "failed"
+        count_for_test(call)
         key = self._key(call, compiled)
         if (key, outcome, site) in self._emitted:
             return

@@ -1,7 +1,8 @@
 """Following a run of pytest. Values mean nothing here, so no failed test may keep another from running."""
 
 import builtins
-from typing import Any, Iterator, List
+import sys
+from typing import Any, Generator, Iterator, List
 
 import pytest
 from _pytest.assertion import rewrite
@@ -11,6 +12,7 @@ from . import session as rehearsal  # pytest's hooks have a `session` of their o
 
 _TESTS_FAILED = 1
 _NO_TESTS = 5
+_GUEST_PACKAGE = __name__.partition(".")[0]
 
 
 def pytest_addoption() -> None:
@@ -41,6 +43,38 @@ def pytest_runtest_protocol(item: Any) -> Iterator[None]:
     unhandled_errors.begin_test(item.nodeid, getattr(getattr(item, "module", None), "__file__", None))
     yield
     unhandled_errors.end_test()
+
+
+@pytest.hookimpl(hookwrapper=True)
+def pytest_runtest_call() -> Iterator[None]:
+    """A fixture's kernels are not the test's: which test sets a shared one up depends on their order."""
+    unhandled_errors.state.test_kernels.clear()
+    yield
+
+
+@pytest.hookimpl(hookwrapper=True, tryfirst=True)
+def pytest_runtest_makereport(call: Any) -> Generator[None, Any, None]:
+    """Report a test that was skipped, or that failed as expected. Keep the rehearsal's frames out of tracebacks."""
+    if call.excinfo is not None and not call.excinfo.errisinstance(pytest.skip.Exception):
+        for name, module in list(sys.modules.items()):
+            if name.startswith(_GUEST_PACKAGE):
+                vars(module)["__tracebackhide__"] = True
+    report = (yield).get_result()
+    if report.skipped and hasattr(report, "wasxfail"):
+        unhandled_errors.cut_test_short("stopped", ("it is expected to fail: " + report.wasxfail).rstrip(": "))
+    elif report.skipped:
+        unhandled_errors.cut_test_short("skipped", _reason_for_skip(report))
+
+
+def pytest_collectreport(report: Any) -> None:
+    """Report a file that skips itself, whose tests are never collected."""
+    if report.skipped:
+        unhandled_errors.skip_outside_test(report.nodeid, _reason_for_skip(report))
+
+
+def _reason_for_skip(report: Any) -> str:
+    said = report.longrepr[-1] if isinstance(report.longrepr, tuple) else report.longrepr
+    return str(said).replace("Skipped: ", "", 1)
 
 
 def pytest_exception_interact(node: Any, call: Any, report: Any) -> None:

@@ -179,8 +179,15 @@ def _begin(job: RehearsalJob) -> None:
     if sys.platform == "linux":
         _cache_bytecode(job["bytecode"])
     imports.after("ctypes", _follow_libraries)
+    for package in job["packages_to_locate"]:
+        imports.after(package, _emit_package)
     imports.before("torch", lambda: runtime().before_torch())
     imports.before(job["package"], runtime)
+
+
+def _emit_package(module: Any) -> None:
+    folders = getattr(module, "__path__", None) or [getattr(module, "__file__", "")]
+    events.emit("package", name=module.__name__, folders=[os.path.abspath(folder) for folder in folders if folder])
 
 
 def _end_at_once_if_ahead() -> None:

@@ -70,6 +70,25 @@ class Stack:
         return None
 
 
+def drop_own_frames(error: Optional[BaseException]) -> None:
+    """Take the rehearsal's frames out of an exception's traceback, and out of those of its causes."""
+    seen = set()
+    while error is not None and id(error) not in seen:
+        seen.add(id(error))
+        entries = []
+        entry = error.__traceback__
+        while entry is not None:
+            entries.append(entry)
+            entry = entry.tb_next
+        kept = None
+        for entry in reversed(entries):
+            if not _file(entry.tb_frame).startswith(_GUEST):
+                entry.tb_next = kept
+                kept = entry
+        error.__traceback__ = kept
+        error = error.__cause__ or error.__context__
+
+
 def _frames() -> Iterator[FrameType]:
     frame = inspect.currentframe()
     while frame is not None:

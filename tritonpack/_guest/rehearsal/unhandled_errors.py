@@ -6,10 +6,10 @@ import re
 import sys
 import traceback
 from types import FrameType
-from typing import Any, Callable, Dict, Optional, Sequence
+from typing import Any, Callable, Dict, Optional, Sequence, Set
 
 from . import events
-from .stack import location, package_of
+from .stack import drop_own_frames, location, package_of
 
 _TAG = "_tritonpack_raised"
 # tritonpack truncates the reason further, after redacting secrets.
@@ -31,6 +31,7 @@ class TestState:
         self.has_read_unwritten = False
         self.is_past_an_assertion = False
         self.test_result: Dict[str, Any] = {}
+        self.test_kernels: Set[str] = set()
         self.last_raised: Optional[Dict[str, str]] = None
         self.last_message = ""
 
@@ -75,7 +76,8 @@ def watch_main_thread() -> None:
 
     def report_and_show(kind: Any, error: BaseException, trace: Any) -> None:
         report_uncaught(error)
-        show(kind, error, trace)
+        drop_own_frames(error)
+        show(kind, error, error.__traceback__)
 
     sys.excepthook = report_and_show
 
@@ -114,6 +116,18 @@ def begin_test(name: str, file: Optional[str]) -> None:
     state.has_read_unwritten = False
     state.is_past_an_assertion = False
     state.test_result = {"outcome": "whole"}
+    state.test_kernels = set()
+
+
+def cut_test_short(outcome: str, reason: str) -> None:
+    """Note that the running test was "skipped", or "stopped" at a failure that it expects."""
+    if state.test_result.get("outcome") == "whole":
+        state.test_result = {"outcome": outcome, "reason": reason[:_REASON_CHARACTERS]}
+
+
+def skip_outside_test(name: str, reason: str) -> None:
+    """Report a skipped file or class as a test of its own."""
+    events.emit("test", name=name, outcome="skipped", reason=reason[:_REASON_CHARACTERS])
 
 
 def is_running_a_test() -> bool:
@@ -145,7 +159,7 @@ def end_test() -> None:
     """Report the running test."""
     if events.is_ahead():
         state.test_result = {"outcome": "ahead"}
-    events.emit("test", name=state.test, **state.test_result)
+    events.emit("test", name=state.test, kernels=sorted(state.test_kernels), **state.test_result)
     state.test = None
     state.test_file = None
 
@@ -183,6 +197,17 @@ def follow_unittest(runner: Any) -> None:
             if raised is not None:
                 _report_unittest_error(test, raised)
             super().addSubTest(test, subtest, raised)
+
+        def addSkip(self, test: Any, reason: str) -> None:
+            if state.test is None:
+                skip_outside_test(test.id(), reason)
+            else:
+                cut_test_short("skipped", reason)
+            super().addSkip(test, reason)
+
+        def addExpectedFailure(self, test: Any, raised: Any) -> None:
+            cut_test_short("stopped", "it is expected to fail")
+            super().addExpectedFailure(test, raised)
 
         def wasSuccessful(self) -> bool:
             return True
@@ -246,7 +271,8 @@ def _report_if_quoted(error: BaseException) -> bool:
 
 
 def _reason(error: BaseException) -> str:
-    first_line = str(error).strip().partition("\n")[0]
+    lines = [line for line in str(error).splitlines() if re.search(r"\w", line)]  # Some begin with a rule.
+    first_line = "".join(lines[:1]).strip()
     return ("%s: %s" % (type(error).__name__, first_line)).rstrip(": ")[:_REASON_CHARACTERS]
 
 

@@ -6,7 +6,7 @@ Cache keys, line numbers, folders and a GPU's spelling all change while a failur
 import json
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -16,7 +16,7 @@ from msgspec.structs import replace
 from ..._catalog.documents import require_known_schema
 from ..._errors import UsageError
 from ..._text import decode
-from .schema import RehearsalReport, Run, StoppedTest, Variant
+from .schema import RehearsalReport, Run, StoppedTest, TestKernels, Variant
 
 _HOW_TO_MAKE = "Make one with `tritonpack rehearse --json ... > FILE`, and save a new report under another name."
 _ADDRESS = re.compile(r" at 0x[0-9a-fA-F]+")
@@ -66,7 +66,7 @@ def _read_json(path: Path) -> object:
 
 
 def apply_baseline(report: RehearsalReport, earlier: RehearsalReport, path: Path) -> RehearsalReport:
-    """The report with its known failures marked, and `ok` if it has no other.
+    """The report with its known failures marked, and `ok` if it has no other, no lost launch and no new spill.
 
     A run's own problem is never excused, since the kernels after it were not seen.
     """
@@ -77,9 +77,10 @@ def apply_baseline(report: RehearsalReport, earlier: RehearsalReport, path: Path
     known += [test.in_baseline for run in runs for test in run.broken_tests]
     is_excused = bool(known and variants) and all(known) and not any(run.problem for run in runs)
     fixed, unseen = comparison.former_failures(variants)
+    is_worse = any(run.lost_launches for run in runs) or any(variant.starts_to_spill for variant in variants)
     return replace(
         report,
-        ok=report.ok or is_excused,
+        ok=(report.ok or is_excused) and not is_worse,
         runs=runs,
         variants=variants,
         baseline=str(path),
@@ -105,10 +106,10 @@ class _Comparison:
 
     def marked_variant(self, variant: Variant) -> Variant:
         """A variant, with what the baseline says of it."""
-        if variant.status != "fail":
-            return variant
         kernel = self._kernel(variant)
-        before = self._before[kernel]
+        before = self._before.get(kernel, [])
+        if variant.status != "fail":
+            return replace(variant, starts_to_spill=_starts_to_spill(variant, before))
         alike = [
             old
             for old in before
@@ -124,13 +125,31 @@ class _Comparison:
         return replace(variant, in_baseline=True)
 
     def marked_run(self, run: Run) -> Run:
-        """A run, with the broken tests that the baseline has marked."""
+        """A run, with the broken tests that the baseline has marked, and with the launches that it has lost."""
         before = self._broken_tests(self._earlier, self._target(self._report, run))
         tests = []
         for test in run.broken_tests:
             errors = [_exception(old) for old in before if _is_same_test(old, test)]
             tests.append(replace(test, in_baseline=_exception(test) in errors))
-        return replace(run, broken_tests=tests)
+        return replace(run, broken_tests=tests, lost_launches=list(self._lost_launches(run)))
+
+    def _lost_launches(self, run: Run) -> Iterator[TestKernels]:
+        """A test that was not collected has lost nothing, unless its whole file skips itself."""
+        broken = {test.test for test in run.broken_tests}
+        by_name = defaultdict(list)
+        for test in run.test_kernels:
+            if test.test not in broken:  # That is a failure of its own.
+                by_name[test.test.partition("::")[2]].append(test)
+        skipped = {test.test for test in run.skipped_tests}
+        skipped_files = [test for test in by_name[""] if test.test in skipped]
+        target = self._target(self._report, run)
+        runs = [earlier for earlier in self._earlier.runs if self._target(self._earlier, earlier) == target]
+        for old in (test for earlier in runs for test in earlier.test_kernels if test.kernels):
+            file, _, name = old.test.partition("::")
+            candidates = [test for test in by_name[name] if test.test == old.test] or [*by_name[name], *skipped_files]
+            same = [test for test in candidates if _is_same_file(file, test.test.partition("::")[0])]
+            if same and (lost := [kernel for kernel in old.kernels if kernel not in same[0].kernels]):
+                yield TestKernels(test=old.test, kernels=lost)
 
     def former_failures(self, marked: Sequence[Variant]) -> tuple[list[Variant], list[Variant]]:
         """The baseline's failures that are fixed, and those of which this rehearsal shows nothing."""
@@ -202,6 +221,15 @@ def _configuration(variant: Variant) -> tuple[object, ...]:
     return options, frozenset(constants.items()), frozenset(arguments.items())
 
 
+def _starts_to_spill(variant: Variant, before: Sequence[Variant]) -> bool:
+    """A new configuration is held to the whole kernel, since an autotuner may always have tried some that spill."""
+    if variant.status != "ok" or not variant.spills:
+        return False
+    measured = [old for old in before if old.spills is not None]
+    same = [old for old in measured if _configuration(old) == _configuration(variant)]
+    return bool(measured) and not any(old.spills for old in same or measured)
+
+
 def _problem_kind(variant: Variant) -> tuple[str, str | None] | None:
     if variant.problem is None:
         return None
@@ -268,8 +296,11 @@ def _is_same_test(one: StoppedTest, other: StoppedTest) -> bool:
     """Whether two ids name one test. An id starts at pytest's root folder, which may be higher up in one report."""
     file, _, name = one.test.partition("::")
     other_file, _, other_name = other.test.partition("::")
-    shorter = min(len(_parts(file)), len(_parts(other_file)))
-    return name == other_name and _common_suffix(file, other_file) == shorter
+    return name == other_name and _is_same_file(file, other_file)
+
+
+def _is_same_file(one: str, other: str) -> bool:
+    return _common_suffix(one, other) == min(len(_parts(one)), len(_parts(other)))
 
 
 def _exception(test: StoppedTest) -> str:

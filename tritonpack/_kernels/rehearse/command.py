@@ -1,9 +1,11 @@
 """`rehearse`: run the user's command on each GPU that is named, with each Triton."""
 
 import os
+import re
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -31,8 +33,9 @@ from ..._simulator.gpu_models import NamedGpu, describe_gpu
 from ..._system.folders import scratch_folder
 from ..._system.store import Store
 from .baseline import apply_baseline, read_baseline
+from .coverage import packages_to_locate, with_coverage
 from .other_tritons import find_tritons, unpacked
-from .rehearsal import Rehearsal, Rehearsed
+from .rehearsal import CutShort, Rehearsal, Rehearsed
 from .report import formats
 from .report.formats import job_annotations, show_rehearsal
 from .results import rehearsed_gpu
@@ -62,6 +65,19 @@ MAX_GPUS = 16
 _SCRATCH_BYTES = 10**8
 
 
+class _Interrupted(KeyboardInterrupt):
+    """An interrupt, with the `report` of what had been seen."""
+
+    def __init__(self, report: RehearsalReport) -> None:
+        self.report = report
+
+
+def _read_percent(text: str) -> float:
+    if not re.fullmatch(r"(100(\.0*)?|\d\d?(\.\d*)?)%?", text.strip()):
+        raise ValueError("Give a number from 0 to 100.")
+    return float(text.strip().removesuffix("%"))
+
+
 @public
 def rehearse(
     command: flags.Command,
@@ -75,6 +91,12 @@ def rehearse(
     python: Python = None,
     interpreter: Interpreter = None,
     baseline: Annotated[StrPath | None, Flag("FILE", "an earlier --json report: fail only on what is new")] = None,
+    cover: Annotated[
+        Paths, Flag("PACKAGE", "list the kernels of these packages or folders that were never launched", several=True)
+    ] = (),
+    cover_fail_under: Annotated[
+        float | None, Flag("PERCENT", "fail if a smaller share of them was launched", read=_read_percent)
+    ] = None,
     junit: flags.Junit = None,
     html: flags.Html = None,
     summary: flags.Summary = None,
@@ -86,24 +108,34 @@ def rehearse(
 
     This runs the command's code, once or more for each GPU.
     A kernel that would fail is a report whose `ok` is false. TritonpackError is for bad arguments and missing programs.
+    If it is interrupted, the report files are still written.
     """
     gpu_names = split(texts(gpu))
     if not gpu_names:
         raise UsageError("No GPU is named.", 'Name one or more, as in gpu=["T4", "H100"].')
+    if cover_fail_under is not None and not names(cover):
+        raise UsageError("--cover-fail-under is a share of the kernels that --cover names.", "Add --cover PACKAGE.")
     require_separate_files(baseline, junit, html, summary)
     files = ReportFiles(junit=junit, html=html, summary=summary)
-    report = _run_rehearsals(
-        texts(command),
-        gpus=gpu_names,
-        gpu_count=gpu_count,
-        tritons=names(triton),
-        interpreter=interpreter_choice(interpreter, python),
-        baseline=optional_path(baseline),
-        timeout=timeout,
-        index_url=index_url,
-        offline=offline,
-    )
-    files.write(report, junit=formats.junit, html=formats.html, summary=formats.markdown)
+    write = partial(files.write, junit=formats.junit, html=formats.html, summary=formats.markdown)
+    try:
+        report = _run_rehearsals(
+            texts(command),
+            gpus=gpu_names,
+            gpu_count=gpu_count,
+            tritons=names(triton),
+            interpreter=interpreter_choice(interpreter, python),
+            baseline=optional_path(baseline),
+            cover=names(cover),
+            cover_fail_under=cover_fail_under,
+            timeout=timeout,
+            index_url=index_url,
+            offline=offline,
+        )
+    except _Interrupted as interrupted:
+        write(interrupted.report)
+        raise
+    write(report)
     return report
 
 
@@ -120,10 +152,17 @@ def run(
 ) -> int:
     """Rehearse a command."""
     options["summary"] = options["summary"] or os.environ.get("GITHUB_STEP_SUMMARY")
-    report = rehearse(**options)
-    console.show(report, show_rehearsal(report, verbose))
-    console.annotate(job_annotations(report))
-    return int(not report.ok)
+
+    def show(report: RehearsalReport) -> int:
+        console.show(report, show_rehearsal(report, verbose))
+        console.annotate(job_annotations(report))
+        return int(not report.ok)
+
+    try:
+        return show(rehearse(**options))
+    except _Interrupted as interrupted:
+        show(interrupted.report)
+        raise
 
 
 def named_gpus(names: Sequence[str]) -> list[NamedGpu]:
@@ -182,32 +221,49 @@ def _run_rehearsals(
     tritons: Sequence[str],
     interpreter: str | None,
     baseline: Path | None,
+    cover: Sequence[str],
+    cover_fail_under: float | None,
     timeout: float | None,
     index_url: str | None,
     offline: bool,
 ) -> RehearsalReport:
-    """Rehearse a command. GPUs take turns, since two runs of it may want one file or port."""
+    """Rehearse a command, and compare the results with the baseline and with the packages' kernels."""
     described = named_gpus(gpus)
     earlier = None
     if baseline is not None:
         earlier = read_baseline(baseline)
+    to_locate = packages_to_locate(cover)
+    results: list[Rehearsed] = []
+    is_interrupted = False
     with rehearsal_of(argv, interpreter, timeout, gpu_count) as rehearsal:
-        if tritons:
-            fetcher = Fetcher(rehearsal.store, rehearsal.listener, index_url, offline)
-            results = list(_with_other_tritons(rehearsal, described, tritons, fetcher))
-        else:
-            results = [rehearsal.on(gpu) for gpu in described]
-    report = report_of(rehearsal, described, results)
-    if baseline is None or earlier is None:
-        return report
-    # A baseline from an earlier release has the whole command, and may have secrets.
-    earlier.command = Secrets(earlier.command, {}).command
-    return apply_baseline(report, rehearsal.command.secrets.removed_from(earlier), baseline)
+        fetcher = Fetcher(rehearsal.store, rehearsal.listener, index_url, offline)
+        try:
+            for result in _rehearsals(rehearsal._replace(packages_to_locate=to_locate), described, tritons, fetcher):
+                results.append(result)
+        except CutShort as cut_short:
+            results.append(cut_short.rehearsed)
+            is_interrupted = True
+
+    reached = {result.run.gpu for result in results}
+    report = report_of(rehearsal, [gpu for gpu in described if gpu.name in reached], results)
+    if baseline is not None and earlier is not None:
+        # A baseline from an earlier release has the whole command, and may have secrets.
+        earlier.command = Secrets(earlier.command, {}).command
+        report = apply_baseline(report, rehearsal.command.secrets.removed_from(earlier), baseline)
+    imported = {name: folders for result in results for name, folders in result.findings.packages.items()}
+    report = with_coverage(report, cover, imported, cover_fail_under)
+    if is_interrupted:
+        raise _Interrupted(report)
+    return report
 
 
-def _with_other_tritons(
+def _rehearsals(
     rehearsal: Rehearsal, gpus: Sequence[NamedGpu], tritons: Sequence[str], fetcher: Fetcher
 ) -> Iterator[Rehearsed]:
+    """GPUs take turns, since two runs of one command may want one file or port."""
+    if not tritons:
+        yield from map(rehearsal.on, gpus)
+        return
     # All are found first, so that a misspelt one does not wait for the others' rehearsals.
     wheels = find_tritons(tritons, rehearsal.command.interpreter(), rehearsal.catalog, fetcher)
     for wheel in wheels:

@@ -32,6 +32,13 @@ class Triton(_Event):
     folder: str
 
 
+class Package(_Event):
+    """A process has imported a package that --cover names. A plain module has its file for `folders`."""
+
+    name: str
+    folders: list[str]
+
+
 class Note(_Event):
     """Something is not supported, or was not seen."""
 
@@ -109,15 +116,16 @@ class Missed(_Event):
 
 
 class Test(_Event):
-    """A test has run. It ended `ahead` of the compiler, or at a `kernel`'s error, or by itself.
+    """A test has run. It ended `ahead` of the compiler, or at a `kernel`'s error, or by itself, and launched `kernels`.
 
     A program of `--check torch` gives the key of the `variant` that broke it, if one did.
     """
 
     name: str
-    outcome: Literal["whole", "stopped", "broken", "kernel", "ahead"]
+    outcome: Literal["whole", "skipped", "stopped", "broken", "kernel", "ahead"]
     reason: str = ""
     at: SourceLocation | None = None
+    kernels: list[str] = []
     variant: str = ""
 
 
@@ -174,7 +182,7 @@ class Graph(_Event):
 
 
 ForPack = Request | GpuModel | Choice | Timing | Graph
-OfProcess = Python | Environment | Triton | UnsuitableTorch | Note | Busy | Ahead | Uncaught | Missed
+OfProcess = Python | Environment | Triton | Package | UnsuitableTorch | Note | Busy | Ahead | Uncaught | Missed
 Event = OfProcess | Origin | Compiling | Compiled | Launch | Unhandled | Test | ForPack
 
 

@@ -1,6 +1,8 @@
 """What all the runs of one command on one GPU add up to."""
 
+import re
 from dataclasses import dataclass, field
+from pathlib import Path
 
 from msgspec.structs import replace
 
@@ -12,6 +14,8 @@ from .schema import Problem, Variant
 _BY_PRECEDENCE = ("compiled", "raised", "launched", "unhandled", "failed")
 # Tests with these outcomes have to be run again.
 _CUT_SHORT = ("kernel", "ahead")
+# What a launcher raises once one of its processes has failed, such as torchrun's ChildFailedError.
+_OF_A_LAUNCHER = re.compile(r"ChildFailedError|CalledProcessError|Process(Raised|Exited)Exception")
 
 
 @dataclass
@@ -34,11 +38,13 @@ class Round:
 class Findings:
     """Variants by their keys, tests by their names, and the sites at which errors were raised."""
 
-    def __init__(self) -> None:
+    def __init__(self, scratch: Path | None = None) -> None:
+        self.scratch = scratch
         self.round = Round()
         self.has_python = False
         self.triton: events.Triton | None = None
         self.triton_folders: set[str] = set()
+        self.packages: dict[str, list[str]] = {}
         self.unsuitable_torch: events.UnsuitableTorch | None = None
         self.origins: dict[str, SourceLocation | None] = {}
         self.variants: dict[str, Variant] = {}
@@ -93,7 +99,9 @@ class Findings:
             case events.Ahead():
                 self.round.went_ahead = True
                 self.round.child_went_ahead |= not event.in_test
-            case events.Uncaught():
+            case events.Package():
+                self.packages[event.name] = event.folders
+            case events.Uncaught() if not (self.round.uncaught and _OF_A_LAUNCHER.match(event.reason)):
                 self.round.uncaught = event.reason
             case events.Missed():
                 self.missed_graph = self.missed_graph or event.text
@@ -108,7 +116,7 @@ class Findings:
     def _add_test(self, test: events.Test) -> None:
         # A command may run one test twice, and then the run that was not whole counts.
         earlier = self.round.tests.get(test.name)
-        if earlier is None or earlier.outcome == "whole" or test.outcome in _CUT_SHORT:
+        if earlier is None or earlier.outcome in ("whole", "skipped") or test.outcome in _CUT_SHORT:
             self.round.tests[test.name] = test
             self.tests[test.name] = test
 
@@ -162,7 +170,7 @@ class Findings:
         for name, test in self.round.tests.items():
             if self.round.child_went_ahead:
                 self.tests[name] = replace(test, outcome="ahead")
-            elif child_failed and test.outcome != "whole":
+            elif child_failed and test.outcome not in ("whole", "skipped"):
                 self.tests[name] = replace(test, outcome="kernel")
 
     @property

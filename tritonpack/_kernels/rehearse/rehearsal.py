@@ -20,7 +20,7 @@ from ..._system.store import Store, key_of
 from ..._triton.platform import Platform
 from . import results
 from .findings import Findings
-from .rounds import ExitStatus, Rounds, Setting
+from .rounds import INTERRUPTED, ExitStatus, Rounds, Setting
 from .schema import Run, Variant
 from .user_command import Command
 
@@ -44,6 +44,13 @@ class Rehearsed(NamedTuple):
     findings: Findings
 
 
+class CutShort(KeyboardInterrupt):
+    """An interrupt, with what had been `rehearsed` until then."""
+
+    def __init__(self, rehearsed: Rehearsed) -> None:
+        self.rehearsed = rehearsed
+
+
 class Rehearsal(NamedTuple):
     """A command, and all that its rehearsals share. `folder` is scratch space.
 
@@ -62,6 +69,7 @@ class Rehearsal(NamedTuple):
     gpu_count: int = 1
     patience: float | None = None
     tests_triton: bool = False
+    packages_to_locate: Sequence[str] = ()
 
     def on(self, gpu: NamedGpu, triton: OtherTriton | None = None) -> Rehearsed:
         """Rehearse the command on one GPU, with the Triton that is installed unless another is given."""
@@ -75,23 +83,29 @@ class Rehearsal(NamedTuple):
             setting = replace(setting, site=triton.site, stub_packages=triton.stub_packages)
             title += f" with Triton {triton.version}"
         log = self._new_log("Rehearsing", title)
-        if self.tests_triton:
-            return _rehearsed(*self._play(setting, title, log, launcher=list), gpu, triton, log)
-        exempt = [log, self.store.folder("kernels"), *filter(None, [setting.site])]
-        with self.store.workspace() as copies:
-            isolation = Isolation(copies, self.folder, exempt)
-            findings, exit_status = self._play(setting, title, log, isolation.launcher)
-            isolation.require_started(self.command.argv[0])
-            aside = self._folder_aside(title)
-            with held(aside.parent):
-                written = isolation.keep_aside(aside)
-        rehearsed = _rehearsed(findings, exit_status, gpu, triton, log)
+        rounds = Rounds(setting)
+        try:
+            if self.tests_triton:
+                return _rehearsed(rounds.findings, self._play(rounds, title, log, launcher=list), gpu, triton, log)
+            exempt = [log, self.store.folder("kernels"), *filter(None, [setting.site])]
+            with self.store.workspace() as copies:
+                isolation = Isolation(copies, self.folder, exempt)
+                exit_status = self._play(rounds, title, log, isolation.launcher)
+                isolation.require_started(self.command.argv[0])
+                aside = self._folder_aside(title)
+                with held(aside.parent):
+                    written = isolation.keep_aside(aside)
+        except KeyboardInterrupt:
+            raise CutShort(_rehearsed(rounds.findings, INTERRUPTED, gpu, triton, log)) from None
+        rehearsed = _rehearsed(rounds.findings, exit_status, gpu, triton, log)
         return rehearsed._replace(run=results.with_writes(rehearsed.run, aside, written, isolation.refused_writes()))
 
     def on_real_gpu(self) -> Rehearsed:
         """Run the command for real, to see what it compiles and chooses. Its writes are not redirected."""
         log = self._new_log("Running", _REAL_GPU)
-        findings, exit_status = self._play(self._setting({}), _REAL_GPU, log, launcher=list)
+        rounds = Rounds(self._setting({}))
+        exit_status = self._play(rounds, _REAL_GPU, log, launcher=list)
+        findings = rounds.findings
         run = results.run_of(findings, exit_status, _REAL_GPU, _version(findings, None), log)
         if exit_status.code != 0:
             run.hint = "The command must run to its end, and exit 0. If it is only slow, raise --timeout."
@@ -104,16 +118,10 @@ class Rehearsal(NamedTuple):
         if self.packing:
             return replace(setting, packing=True)
         # Installed packs are ignored, unless the user is asking whether they would be used.
-        return replace(setting, packs=self.command.env.get("TRITONPACK_PACKS") or "off")
+        packs = self.command.env.get("TRITONPACK_PACKS") or "off"
+        return replace(setting, packs=packs, packages_to_locate=self.packages_to_locate)
 
-    def _play(
-        self,
-        setting: Setting,
-        title: str,
-        log: Path,
-        launcher: Callable[[], list[str]],
-    ) -> tuple[Findings, ExitStatus]:
-        rounds = Rounds(setting)
+    def _play(self, rounds: Rounds, title: str, log: Path, launcher: Callable[[], list[str]]) -> ExitStatus:
         env = self.command.environment(rounds.variables, rounds.first_on_paths, Path(tempfile.mkdtemp(dir=self.folder)))
         progress = _Progress(title, rounds, self.listener)
 
@@ -124,7 +132,7 @@ class Rehearsal(NamedTuple):
                 return results.stopped_while_busy(rounds.findings, self.timeout)
             return exit_status
 
-        return rounds.findings, rounds.play(run_command)
+        return rounds.play(run_command)
 
     def _new_log(self, verb: str, title: str) -> Path:
         folder = self.store.folder("logs")
@@ -146,7 +154,7 @@ def _rehearsed(
     findings: Findings, exit_status: ExitStatus, gpu: NamedGpu, triton: OtherTriton | None, log: Path
 ) -> Rehearsed:
     version = _version(findings, triton)
-    limit = gpu.description.shared_memory_per_block_on_request
+    limit = gpu.description.shared_memory_limit
     variants = list(results.variants_of(findings, gpu.name, version, limit))
     return Rehearsed(results.run_of(findings, exit_status, gpu.name, version, log), variants, findings)
 

@@ -1,5 +1,6 @@
 """Turning a rehearsal's findings into the runs and variants of its report."""
 
+import os
 import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -11,8 +12,8 @@ from ..._report.results import SourceLocation
 from ..._simulator.gpu_models import NamedGpu
 from .events import Request
 from .findings import Findings
-from .rounds import ExitStatus
-from .schema import Problem, RehearsedGpu, Run, StoppedTest, Variant
+from .rounds import INTERRUPTED, ExitStatus
+from .schema import Problem, RehearsedGpu, Run, StoppedTest, TestKernels, Variant
 from .secrets import errors_in
 from .user_command import output_tail
 
@@ -53,7 +54,7 @@ def rehearsed_gpu(gpu: NamedGpu, count: int) -> RehearsedGpu:
         product=gpu.description.name,
         target=str(gpu.gpu),
         multiprocessors=gpu.description.multiprocessors,
-        shared_memory_limit=gpu.description.shared_memory_per_block_on_request,
+        shared_memory_limit=gpu.description.shared_memory_limit,
         count=count,
         typical=gpu.typical,
         guessed=gpu.guessed,
@@ -66,6 +67,8 @@ def variants_of(findings: Findings, gpu: str, triton: str, limit: int | None) ->
         source = found.source
         if source is not None and (found.generated or source.file in findings.origins):
             source = findings.origins.get(source.file) or found.launched_from
+        elif source is not None and _is_temporary(source.file, findings):
+            source = None
         variant = replace(
             found,
             gpu=gpu,
@@ -80,6 +83,11 @@ def variants_of(findings: Findings, gpu: str, triton: str, limit: int | None) ->
             problem = Problem(kind="resources", error=error, resource="shared memory", needs=needs, allowed=limit)
             variant = replace(variant, status="skipped", problem=problem)
         yield variant
+
+
+def _is_temporary(file: str, findings: Findings) -> bool:
+    """Whether the command has generated a file, as Helion does for each configuration. Its name tells nothing."""
+    return not os.path.exists(file) or (findings.scratch is not None and Path(file).is_relative_to(findings.scratch))
 
 
 def stopped_while_busy(findings: Findings, timeout: float) -> ExitStatus:
@@ -100,6 +108,8 @@ def run_of(findings: Findings, exit_status: ExitStatus, gpu: str, triton: str, l
         tests=len(findings.tests),
         stopped_tests=_tests(findings, "stopped", "kernel"),
         broken_tests=_tests(findings, "broken"),
+        skipped_tests=_tests(findings, "skipped"),
+        test_kernels=[TestKernels(test=name, kernels=test.kernels) for name, test in sorted(findings.tests.items())],
         notes=findings.notes,
         compiled=len(findings.compiled),
         log=str(log),
@@ -109,6 +119,8 @@ def run_of(findings: Findings, exit_status: ExitStatus, gpu: str, triton: str, l
     tail = output_tail(log)
     errors = errors_in(tail)
     has_kernels = bool(findings.variants) or any(isinstance(event, Request) for event in findings.for_pack)
+    if exit_status is INTERRUPTED:
+        return replace(run, problem=exit_status.cause)
     if findings.missed_graph:
         return replace(run, problem=findings.missed_graph, hint=_MISSED_HINT)
     if not has_kernels:
@@ -131,7 +143,7 @@ def run_of(findings: Findings, exit_status: ExitStatus, gpu: str, triton: str, l
 
 def with_writes(run: Run, folder: Path, written: Sequence[str], refused: Sequence[str]) -> Run:
     """A run, with the files that it has `written`, which were kept aside in `folder`, and those that it could not."""
-    names = [_relative(path) for path in written]
+    names = [relative_path(path) for path in written]
     # What a person would look for comes before caches and temporary files.
     names.sort(key=lambda name: (name.startswith("/"), "/." in f"/{name}"))
     run = replace(run, written_files=names[:_MAX_FILES_NAMED], refused_writes=list(refused[:_MAX_FILES_NAMED]))
@@ -188,10 +200,11 @@ def _tests(findings: Findings, *outcomes: str) -> list[StoppedTest]:
 def _shortened(location: SourceLocation | None) -> SourceLocation | None:
     if location is None:
         return None
-    return SourceLocation(_relative(location.file), location.line)
+    return SourceLocation(relative_path(location.file), location.line)
 
 
-def _relative(file: str) -> str:
+def relative_path(file: str) -> str:
+    """A file as reports name it: from the current folder, if it lies in that."""
     if not Path(file).is_relative_to(Path.cwd()):
         return file
     return Path(file).relative_to(Path.cwd()).as_posix()

@@ -46,6 +46,9 @@ class ExitStatus(NamedTuple):
     crashed: bool = False
 
 
+INTERRUPTED = ExitStatus(None, "the rehearsal was interrupted before the command ended")
+
+
 @dataclass(frozen=True, kw_only=True)
 class Setting:
     """What a command is rehearsed with.
@@ -67,15 +70,16 @@ class Setting:
     raises_errors: bool = True
     packing: bool = False
     packs: str = "off"
+    packages_to_locate: Sequence[str] = ()
 
 
 class Rounds:
     """The runs of one command on one GPU. A process joins them by `variables` and `first_on_paths`."""
 
     def __init__(self, setting: Setting) -> None:
-        self.findings = Findings()
         self._setting = setting
         self._folder = Path(tempfile.mkdtemp(dir=setting.folder))
+        self.findings = Findings(self._folder)
         self.events = EventFile(self._folder / "events")
         self.job_file = self._folder / "job"
         self.variables = {
@@ -115,6 +119,10 @@ class Rounds:
                 if not self._needs_another(exit_status):
                     return exit_status
                 self._is_first = False
+        except KeyboardInterrupt:  # What has been seen so far can still be reported.
+            self.catch_up()
+            self.findings.settle_errors()
+            raise
         finally:
             # Workers, and whatever else has left the command's process group.
             process.kill_all_with(JOB_VARIABLE, str(self.job_file))
@@ -167,6 +175,7 @@ class Rounds:
             "stub_packages": setting.stub_packages,
             "packing": setting.packing,
             "compile_only": setting.compile_only,
+            "packages_to_locate": setting.packages_to_locate,
             "variables": self.variables,
             "first_on_paths": self.first_on_paths,
             "events": str(self.events.path),

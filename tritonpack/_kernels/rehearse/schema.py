@@ -48,6 +48,7 @@ class Variant(msgspec.Struct, kw_only=True):
     Figures are null where it did not get far enough to have them. `key` is its key in Triton's cache.
     If torch.compile `generated` it, its `source` is the line of the program that it came from.
     `baseline_needs` is what a failure needed in the baseline, if it needs more now.
+    It `starts_to_spill` if it spills registers, and in the baseline this configuration or the whole kernel did not.
     """
 
     kernel: str
@@ -74,6 +75,7 @@ class Variant(msgspec.Struct, kw_only=True):
     tried_fewer_stages: bool = False
     in_baseline: bool = False
     baseline_needs: int | None = None
+    starts_to_spill: bool = False
 
 
 class RehearsedGpu(msgspec.Struct, kw_only=True):
@@ -94,12 +96,34 @@ class RehearsedGpu(msgspec.Struct, kw_only=True):
 
 
 class StoppedTest(msgspec.Struct, kw_only=True):
-    """A test that stopped early, so that its later kernels were not launched."""
+    """A test that was skipped or stopped early, so that its later kernels were not launched."""
 
     test: str
     reason: str
     at: SourceLocation | None = None
     in_baseline: bool = False
+
+
+class TestKernels(msgspec.Struct, kw_only=True):
+    """A test, and the names of kernels that it launches. Those that torch.compile generates count as one."""
+
+    test: str
+    kernels: list[str]
+
+
+class UnlaunchedKernel(msgspec.Struct, kw_only=True):
+    """A kernel that was launched on no GPU."""
+
+    kernel: str
+    source: SourceLocation
+
+
+class Coverage(msgspec.Struct, kw_only=True):
+    """How many `kernels` a package has, and those that were never launched."""
+
+    package: str
+    kernels: int
+    unlaunched: list[UnlaunchedKernel]
 
 
 class Run(msgspec.Struct, kw_only=True):
@@ -108,7 +132,8 @@ class Run(msgspec.Struct, kw_only=True):
     `problem` says why the run fails, apart from its variants: it ended early, it hung, or it launched no kernel.
     It has no `exit_code` if the time limit stopped it, and a negative one if it crashed.
     `stopped_tests` failed an assertion of their own, which is no failure.
-    `broken_tests` raised something else, which is.
+    `broken_tests` raised something else, which is. A file that skips itself is one of the `skipped_tests`.
+    `test_kernels` has every test, and `lost_launches` the kernels that a test launched only in the baseline.
     `log` holds all of its output, and `output_tail` the errors at the end of it, if there is a problem.
     The files that it wrote are in the folder `written`, each under its full path. `written_files` names the first 100.
     `refused_writes` names the files that it tried to change in a way that could not be diverted.
@@ -123,6 +148,9 @@ class Run(msgspec.Struct, kw_only=True):
     tests: int = 0
     stopped_tests: list[StoppedTest] = []
     broken_tests: list[StoppedTest] = []
+    skipped_tests: list[StoppedTest] = []
+    test_kernels: list[TestKernels] = []
+    lost_launches: list[TestKernels] = []
     notes: list[str] = []
     compiled: int = 0
     log: str | None = None
@@ -138,6 +166,7 @@ class RehearsalReport(msgspec.Struct, kw_only=True):
     The baseline's other failures on these GPUs are fixed (`cured`), or `unseen` if this run cannot tell.
     In `command`, `***` stands for each argument that is not known to be harmless.
     `cured_tests` were broken in the baseline, and now are not, or did not run.
+    `coverage` has each package of --cover.
     """
 
     schema: Literal[1] = 1
@@ -150,3 +179,19 @@ class RehearsalReport(msgspec.Struct, kw_only=True):
     cured: list[Variant] = []
     unseen: list[Variant] = []
     cured_tests: list[str] = []
+    coverage: list[Coverage] = []
+    cover_fail_under: float | None = None
+
+    @property
+    def percent_covered(self) -> float:
+        """The share of the packages' kernels that were launched."""
+        total = sum(package.kernels for package in self.coverage)
+        missed = sum(len(package.unlaunched) for package in self.coverage)
+        return 100 * (total - missed) / max(total, 1)
+
+    @property
+    def lacks_coverage(self) -> bool:
+        """Whether --cover-fail-under is not met. A package in which no kernel was found never meets it."""
+        if self.cover_fail_under is None:
+            return False
+        return self.percent_covered < self.cover_fail_under or not all(package.kernels for package in self.coverage)

@@ -14,6 +14,7 @@ from urllib.parse import quote
 
 import msgspec
 
+from ..._resources import PACKAGE
 from ..._text import redact
 
 HIDDEN = "***"
@@ -149,8 +150,9 @@ def _spellings(text: str) -> set[str]:
 
 
 def errors_in(output: str) -> str:
-    """The lines of a command's output that name an error or a frame of its traceback."""
-    return "".join(f"{line}\n" for line in output.splitlines() if _ERROR_LINE.match(line))
+    """The lines of a command's output that name an error or a frame of its traceback, but for tritonpack's own."""
+    lines = [line for line in output.splitlines() if _ERROR_LINE.match(line)]
+    return "".join(f"{line}\n" for line in lines if f'File "{PACKAGE}' not in line)
 
 
 def _may_be_secret(value: str) -> bool:

@@ -145,7 +145,7 @@ class UserKernels(NamedTuple):
             isolation.require_started(str(source.path))
         limit = None
         if gpu.vendor is Vendor.NVIDIA:
-            limit = description.shared_memory_per_block_on_request
+            limit = description.shared_memory_limit
         variants = list(variants_of(rounds.findings, str(gpu), "", limit))
         broken = [f"{test.name}: {test.reason}" for test in rounds.findings.tests.values() if test.outcome == "broken"]
         secrets = Secrets(["python", *getattr(source, "arguments", ())], os.environ)

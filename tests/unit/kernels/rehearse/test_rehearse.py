@@ -1,5 +1,6 @@
 """A rehearsal's dealings with the user's command. tests/real/kernels/test_rehearse.py has real kernels."""
 
+import json
 import os
 import re
 import signal
@@ -112,6 +113,41 @@ def test_the_traceback_is_within_reach():
     (result,) = rehearse("import absent", expect=1).json["runs"]
     assert 'program.py", line 1' in result["output_tail"]
     assert "--python" in result["hint"]
+
+
+def test_a_launchers_error_does_not_hide_its_childs():
+    code = "import subprocess, sys\nsubprocess.run([sys.executable, '-c', 'raise KeyError(7)'], check=True)"
+    (result,) = rehearse(code, expect=1).json["runs"]
+    assert result["problem"] == "it ended early, at KeyError: 7"
+
+
+def test_no_traceback_has_our_own_frames(triton):
+    code = LAUNCH + "import triton.testing\ntriton.testing.do_bench(lambda: 1 / 0)"
+    wheel = loadable(Wheel())
+    wheel.files["triton/testing.py"] = b"def do_bench(fn): ..."
+    (result,) = rehearse(code, "--triton", wheel.write(Path("testing")), expect=1).json["runs"]
+    log = Path(result["log"]).read_text()
+    assert "ZeroDivisionError" in log and "_guest" not in log
+
+
+def test_a_log_is_capped_and_keeps_both_ends(monkeypatch):
+    monkeypatch.setattr("tritonpack._system.process.MAX_LOG_BYTES", 10_000)
+    code = "import time\nprint('first')\nfor _ in range(5): print('x' * 9000); time.sleep(0.1)\nprint('last')"
+    log = Path(rehearse(code, expect=1).json["runs"][0]["log"]).read_text()
+    assert len(log) < 20_000 and "first" in log and "left out the middle" in log and log.endswith("last\n")
+
+
+def test_a_run_that_is_cut_short_still_reports(triton):
+    Path("program.py").write_text(LAUNCH + "launch()\n" + DAEMON)
+    flags = ["--gpu", "T4", "H100", *triton, "--json", "--junit", "report.xml"]
+    with subprocess.Popen([*COMMAND, "rehearse", *flags, "--", sys.executable, "program.py"], stdout=-1) as rehearsal:
+        while not daemons() and rehearsal.poll() is None:
+            time.sleep(0.05)
+        rehearsal.terminate()
+        report = json.load(rehearsal.stdout)
+    assert rehearsal.returncode == 130 and not report["ok"]
+    assert [variant["kernel"] for variant in report["variants"]] == ["plain"]
+    assert "interrupted" in report["runs"][0]["problem"] and "interrupted" in Path("report.xml").read_text()
 
 
 @pytest.mark.parametrize(

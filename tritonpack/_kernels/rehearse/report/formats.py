@@ -13,7 +13,9 @@ from ...._report.writers import as_html, as_junit, as_markdown, as_text
 from ..schema import RehearsalReport, Run, Variant
 from .failures import failures, skips
 from .grouping import Kernel, grouped, tritons_of
+from .resources import Usage, new_spills, usage_table
 from .summary import conclusion, entries_of, run_problems, why_it_stopped, writes
+from .unseen import coverage_sentence
 
 _NOT_LAUNCHED = "-"
 _GENERATED = "torch.compile"
@@ -49,6 +51,8 @@ def junit(report: RehearsalReport) -> bytes:
         cases += _run_cases(run)
         notes = [*run.notes, *(entry.text for entry in writes([run], tritons=()))]
         suites.append(Suite(name, cases, notes))
+    if report.coverage:
+        suites.append(_coverage_suite(report))
     return as_junit("tritonpack rehearse", suites)
 
 
@@ -73,15 +77,28 @@ def job_annotations(report: RehearsalReport) -> Iterator[Annotation]:
 def _document(report: RehearsalReport, in_full: bool) -> Document:
     blocks: list[Block] = []
     if report.variants:
-        blocks.append(_kernel_table(report))
+        kernels = grouped(report.variants, _row_of)
+        labelled = {label: kernels[kernel] for kernel, label in _labels(list(kernels)).items()}
+        blocks += [_kernel_table(report, labelled), *usage_table(labelled, in_full)]
     blocks += entries_of(report, in_full)
     preamble = f"Rehearsed with no GPU: {shlex.join(report.command)}"
     return Document("a rehearsal", report.ok, conclusion(report), preamble, blocks)
 
 
 def _kernel_case(label: str, variants: Sequence[Variant]) -> Case:
-    problems = failures(variants, tritons=(), in_full=True)
-    return Case(label, problems, output=skips(variants, tritons=()), location=variants[0].source)
+    problems = [*failures(variants, tritons=(), in_full=True), *new_spills(variants, tritons=())]
+    output = skips(variants, tritons=())
+    if usage := Usage.of(variants):
+        output.append(Entry("dim", str(usage)))
+    return Case(label, problems, output, location=variants[0].source)
+
+
+def _coverage_suite(report: RehearsalReport) -> Suite:
+    problems = [Entry("fail", coverage_sentence(report))] if report.lacks_coverage else []
+    cases = [Case("--cover-fail-under", problems)]
+    for package in report.coverage:
+        cases += [Case(each.kernel, [Entry("dim", "Never launched.")], (), each.source) for each in package.unlaunched]
+    return Suite("coverage", cases, [coverage_sentence(report)])
 
 
 def _run_cases(run: Run) -> Iterator[Case]:
@@ -91,19 +108,22 @@ def _run_cases(run: Run) -> Iterator[Case]:
             yield Case(test.test, [Entry("warn", f"Known from the baseline: {why_it_stopped(test)}")])
         else:
             yield Case(test.test, [Entry("fail", why_it_stopped(test))])
+    for lost in run.lost_launches:
+        yield Case(f"{lost.test} launches", [Entry("fail", f"It no longer launches {', '.join(lost.kernels)}.")])
     for test in run.stopped_tests:
         yield Case(test.test, [Entry("dim", f"Not seen to its end: {why_it_stopped(test)}")])
+    for test in run.skipped_tests:
+        yield Case(test.test, [Entry("dim", f"Skipped: {test.reason}")])
 
 
-def _kernel_table(report: RehearsalReport) -> Table:
+def _kernel_table(report: RehearsalReport, kernels: dict[str, list[Variant]]) -> Table:
     """A row for each kernel, or for each of its Tritons if they disagree. One Triton needs no column."""
     tritons = tritons_of(report) or [""]
     keys = ["kernel", "Triton"] if len(tritons) > 1 else ["kernel"]
-    kernels = grouped(report.variants, _row_of)
     rows = []
     every_result = []
-    for kernel, label in _labels(list(kernels)).items():
-        for triton, results in _results_by_triton(kernels[kernel], report, tritons).items():
+    for label, variants in kernels.items():
+        for triton, results in _results_by_triton(variants, report, tritons).items():
             key_cells: list[Cell | str] = [Cell(label, style="code"), triton]
             rows.append([*key_cells[: len(keys)], *results])
             every_result += results

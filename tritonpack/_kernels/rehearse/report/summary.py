@@ -8,9 +8,12 @@ from ...._text import count, listing, shorten
 from ..schema import RehearsalReport, Run, StoppedTest, Variant
 from .failures import failures, skips
 from .grouping import Kernel, distinct, first_few, grouped, join_words, tritons_of, where
+from .resources import new_spills
+from .unseen import coverage_sentence, number_of_tests, unseen_entries, unseen_tests_sentence
 
 _LISTED = 5
 _BROKEN_LISTED = 10
+_NOTES_LISTED = 3
 
 
 def entries_of(report: RehearsalReport, in_full: bool) -> list[Entry]:
@@ -23,9 +26,11 @@ def entries_of(report: RehearsalReport, in_full: bool) -> list[Entry]:
         entries += skips(_of_kernels_that_never_run(report.variants), tritons)
     entries += run_problems(report.runs, tritons)
     entries += _broken_tests(report, in_full)
+    entries += new_spills(report.variants, tritons)
+    entries += unseen_entries(report, in_full)
     entries += _since_baseline(report, in_full)
     entries += _stopped_tests(report, in_full)
-    entries += _notes(report)
+    entries += _notes(report, in_full)
     entries += _simulated_gpus(report)
     entries += writes(report.runs, tritons)
     entries += _logs(report, in_full)
@@ -40,7 +45,11 @@ def _of_kernels_that_never_run(variants: Sequence[Variant]) -> list[Variant]:
 
 
 def conclusion(report: RehearsalReport) -> str:
-    """Say in one line how a rehearsal ended."""
+    """Say in one line how a rehearsal ended, and how much it did not see."""
+    return " ".join(filter(None, (_verdict(report), unseen_tests_sentence(report), coverage_sentence(report))))
+
+
+def _verdict(report: RehearsalReport) -> str:
     kernels = count(len({Kernel.of(variant) for variant in report.variants}), "kernel")
     failing = [variant for variant in report.variants if variant.status == "fail"]
     broken = [test for run in report.runs for test in run.broken_tests]
@@ -69,6 +78,12 @@ def _reasons(report: RehearsalReport, kernels: str) -> Iterator[str]:
     broken = {test.test for run in report.runs for test in run.broken_tests if not test.in_baseline}
     if broken:
         yield f"{count(len(broken), 'test')} broke"
+    if spilling := {Kernel.of(variant) for variant in report.variants if variant.starts_to_spill}:
+        yield f"{count(len(spilling), 'kernel')} started to spill"
+    if lost := {test.test for run in report.runs for test in run.lost_launches}:
+        yield f"{count(len(lost), 'test')} lost a kernel"
+    if report.lacks_coverage:
+        yield f"--cover-fail-under {report.cover_fail_under:g} is not met"
     troubled = [run for run in report.runs if run.problem]
     if missed := [run for run in troubled if str(run.problem).startswith("no pack has")]:
         yield f"no pack has one of its graphs on {where(missed, tritons)}"
@@ -134,9 +149,8 @@ def _stopped_tests(report: RehearsalReport, in_full: bool) -> Iterator[Entry]:
     lines = _test_lines(report, found, in_full)
     if not lines:
         return
-    tests = max(len(lines), *(run.tests for run in report.runs))
     title = (
-        f"Not seen to their end: {len(lines)} of {count(tests, 'test')}. "
+        f"Not seen to their end: {len(lines)} of {count(number_of_tests(report), 'test')}. "
         "Kernels compute no values here, so that is no failure, but later kernels may be missed:"
     )
     yield Entry("dim", title, first_few(lines, _LISTED, in_full))
@@ -158,13 +172,18 @@ def _kernel_lines(variants: Sequence[Variant]) -> list[str]:
     return lines
 
 
-def _notes(report: RehearsalReport) -> Iterator[Entry]:
-    for note in distinct(note for run in report.runs for note in run.notes):
-        runs = [run for run in report.runs if note in run.notes]
-        if len(runs) < len(report.runs):
-            yield Entry("dim", f"Note, on {where(runs, tritons_of(report))}: {note}")
-        else:
-            yield Entry("dim", f"Note: {note}")
+def _notes(report: RehearsalReport, in_full: bool) -> Iterator[Entry]:
+    """Notes that end alike have one cause, such as a library whose calls are not simulated."""
+    notes = distinct(note for run in report.runs for note in run.notes)
+    for alike in grouped(notes, lambda note: " ".join(note.split()[-3:])).values():
+        titles = []
+        for note in alike:
+            runs = [run for run in report.runs if note in run.notes]
+            if len(runs) < len(report.runs):
+                titles.append(f"Note, on {where(runs, tritons_of(report))}: {note}")
+            else:
+                titles.append(f"Note: {note}")
+        yield from (Entry("dim", title) for title in first_few(titles, _NOTES_LISTED, in_full))
 
 
 def _simulated_gpus(report: RehearsalReport) -> Iterator[Entry]:
