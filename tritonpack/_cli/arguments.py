@@ -2,19 +2,22 @@
 
 import argparse
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from importlib import import_module
 from types import ModuleType
-from typing import Any, NamedTuple
+from typing import Annotated, Any, NamedTuple
 
 from .._errors import UsageError
 from .._events import listening
-from .._options.flag import Option, options_of
+from .._options.flag import Flag, Option, options_of
 from .._report.console import Console
 from .._system.store import protecting_cache_entries
 from .._text import suggestion
 from .._triton.platform import FEATURES
 from .dispatch import EXAMPLES, MODULES, SUMMARIES, Parser, own_args
+from .settings import FILE as SETTINGS_FILE
+from .settings import read_settings
 
 _SEVERAL_VALUES = "A flag that takes several values takes them with spaces, with commas, or repeated."
 # What no flag's value looks like: a wheel, an address, a path, or a requirement.
@@ -32,33 +35,56 @@ class _Group(NamedTuple):
     values: list[str]
 
 
+@dataclass(frozen=True)
+class _EveryCommand:
+    """The flags that every command has."""
+
+    json: Annotated[bool, Flag(None, "print one JSON document; progress goes to stderr")] = False
+    quiet: Annotated[bool, Flag(None, "print no progress", spellings=("--quiet", "-q"))] = False
+    no_config: Annotated[bool, Flag(None, "ignore [tool.tritonpack] in ./pyproject.toml")] = False
+
+
 def run_command(name: str, argv: list[str], console: Console) -> int:
-    """Read a command's arguments, run it, and return its exit code."""
-    command = import_module(f"..{MODULES[name]}", __package__)
-    values = read_arguments(name, command_options(command), argv)
+    """Read a command's settings and arguments, run it, and return its exit code."""
+    options = options_of_command(name)
+    settings = {}
+    if {"--no-config", "--help", "-h"}.isdisjoint(own_args(argv)):
+        settings = read_settings(name, options)
+    values = read_arguments(name, options, argv, settings)
+    common = _EveryCommand(**{option.name: values.pop(option.name) for option in options_of(_EveryCommand)})
+    console.as_json = common.json
+    console.is_quiet = common.quiet
+    if settings:
+        console.step(f"Using [tool.tritonpack.{name}] of {SETTINGS_FILE}")
     with listening(console), protecting_cache_entries():
-        exit_code: int = command.run(console, **values)
+        exit_code: int = _module_of(name).run(console, **values)
     return exit_code
 
 
-def command_options(command: ModuleType) -> list[Option]:
+def options_of_command(name: str) -> list[Option]:
     """Every option of a command: those of its public `FUNCTION` or its dataclass of `OPTIONS`, and of its `run`."""
-    holders = [getattr(command, name) for name in ("FUNCTION", "OPTIONS", "run") if hasattr(command, name)]
-    return [option for holder in holders for option in options_of(holder)]
+    module = _module_of(name)
+    holders = [getattr(module, holder) for holder in ("FUNCTION", "OPTIONS", "run") if hasattr(module, holder)]
+    return [option for holder in (*holders, _EveryCommand) for option in options_of(holder)]
 
 
-def read_arguments(command: str, options: Sequence[Option], argv: list[str]) -> dict[str, Any]:
-    """The value of each option, by its name."""
-    parser = _parser_for(command, options)
+def _module_of(name: str) -> ModuleType:
+    return import_module(f"..{MODULES[name]}", __package__)
+
+
+def read_arguments(
+    command: str, options: Sequence[Option], argv: list[str], settings: Mapping[str, Any]
+) -> dict[str, Any]:
+    """The value of each option, by its name. One that the arguments leave out comes from the `settings`."""
+    parser = _parser_for(command, options, settings)
     trailing = next((option for option in options if option.flag.trailing), None)
     if trailing:
-        values, unknown = _parse_with_command(parser, trailing, argv)
+        values, unknown = _parse_with_command(parser, trailing, argv, settings.get(trailing.name))
     else:
         namespace, unknown = parser.parse_known_args(argv)
         values = vars(namespace)
     if unknown:
         raise UsageError(f"{command} does not take {' '.join(unknown)}.", _hint_for(unknown[0], command, options))
-    del values["json"]  # The console has already seen it.
     lists = [option for option in options if option.flag.several and not option.flag.positional]
     for option in options:
         if option.flag.several and option.flag.positional:
@@ -67,16 +93,19 @@ def read_arguments(command: str, options: Sequence[Option], argv: list[str]) -> 
             if option.is_required and not values[option.name]:
                 parser.error(f"the following arguments are required: {option.flag.value}")
     for option in lists:
-        values[option.name] = [word for group in values[option.name] or () for word in group]
+        groups_given = values[option.name] or [settings.get(option.name, ())]
+        values[option.name] = [word for group in groups_given for word in group]
     return values
 
 
-def _parse_with_command(parser: Parser, trailing: Option, argv: list[str]) -> tuple[dict[str, Any], list[str]]:
+def _parse_with_command(
+    parser: Parser, trailing: Option, argv: list[str], of_settings: list[str] | None
+) -> tuple[dict[str, Any], list[str]]:
     """Parse a command line that ends in another program's argv, which argparse must never see."""
     ours = own_args(argv)
-    theirs = argv[len(ours) + 1 :]
+    theirs = argv[len(ours) + 1 :] if "--" in argv else of_settings
     # Checked first, or argparse would complain of the other program's flags as if they were ours.
-    if "--" not in argv and not {"-h", "--help"} & set(argv):
+    if theirs is None and not {"-h", "--help"} & set(argv):
         parser.error("the command to run must come last, after `--`")
     namespace, unknown = parser.parse_known_args(ours)
     if not theirs:
@@ -84,29 +113,35 @@ def _parse_with_command(parser: Parser, trailing: Option, argv: list[str]) -> tu
     return vars(namespace) | {trailing.name: theirs}, unknown
 
 
-def _parser_for(command: str, options: Sequence[Option]) -> Parser:
+def _parser_for(command: str, options: Sequence[Option], settings: Mapping[str, Any]) -> Parser:
     parser = Parser(prog=f"tritonpack {command}", description=SUMMARIES[command], allow_abbrev=False)
-    parser.example = EXAMPLES.get(command)
+    parser.example = EXAMPLES[command]
     if any(option.flag.several for option in options):
         parser.epilog = _SEVERAL_VALUES
-    groups = {}
-    for option in options:
-        heading = option.flag.heading
-        if option.flag.trailing:
-            continue
-        if option.flag.positional:
-            parser.add_argument(option.name, **_positional_settings(option))
-        elif heading is None:
-            parser.add_argument(*option.spellings, **_flag_settings(option))
-        else:
-            if heading not in groups:
-                groups[heading] = parser.add_argument_group(heading)
-            groups[heading].add_argument(*option.spellings, **_flag_settings(option))
-    parser.add_argument("--json", action="store_true", help="print one JSON document; progress goes to stderr")
+    add_options(parser, options, settings)
     for option in options:
         if option.flag.trailing:
             _describe_command(parser, option)
+    parser.add_argument_group("example", parser.example)
     return parser
+
+
+def add_options(
+    parser: argparse.ArgumentParser, options: Sequence[Option], settings: Mapping[str, Any]
+) -> list[tuple[Option, argparse.Action]]:
+    """Give a parser each option but a trailing command, with its setting for a default."""
+    headings = dict.fromkeys(option.flag.heading for option in options if option.flag.heading)
+    groups = {heading: parser.add_argument_group(heading) for heading in headings}
+    added = []
+    for option in options:
+        if option.name in settings:
+            option = option._replace(default=settings[option.name])
+        if option.flag.positional:
+            added.append((option, parser.add_argument(option.name, **_positional_settings(option))))
+        elif not option.flag.trailing:
+            group = groups.get(option.flag.heading or "", parser)
+            added.append((option, group.add_argument(*option.spellings, **_flag_settings(option))))
+    return added
 
 
 def _describe_command(parser: Parser, trailing: Option) -> None:
@@ -116,8 +151,6 @@ def _describe_command(parser: Parser, trailing: Option) -> None:
     indent = " " * len(f"usage: {parser.prog} ")
     parser.usage = f"{flags}\n{indent}{form}"
     parser.add_argument_group(form, trailing.flag.help)
-    if parser.example:
-        parser.add_argument_group("example", parser.example)
 
 
 def _positional_settings(option: Option) -> dict[str, Any]:
@@ -137,7 +170,7 @@ def _flag_settings(option: Option) -> dict[str, Any]:
     flag = option.flag
     settings: dict[str, Any] = {"dest": option.name, "help": flag.help}
     if flag.value is None:
-        return settings | {"action": "store_true"}
+        return settings | {"action": "store_true", "default": option.default}
     if flag.several:
         settings["required"] = option.is_required
         return settings | {"metavar": flag.value, "action": "append", "nargs": argparse.ONE_OR_MORE}
@@ -198,4 +231,4 @@ def _hint_for(word: str, command: str, options: Sequence[Option]) -> str:
     flags = [spelling for option in options if not option.flag.positional for spelling in option.spellings]
     if not word.startswith("--"):  # Any short flag is a near miss of too many long ones.
         return f"See `tritonpack {command} --help`."
-    return suggestion(word.partition("=")[0], [*flags, "--json", "--help"])
+    return suggestion(word.partition("=")[0], [*flags, "--help"])

@@ -25,6 +25,7 @@ MODULES = {
     "explain": "_explain.command",
     "rebuild": "_release.rebuild",
     "cache": "_maintain.cache",
+    "completion": "_cli.completion",
 }
 
 SUMMARIES = {
@@ -43,17 +44,33 @@ SUMMARIES = {
     "explain": "find the root cause in an error log",
     "rebuild": "assemble a wheel again from its record, and compare the bytes",
     "cache": "list, prune or locate the cache",
+    "completion": "print a script with which your shell completes commands and flags",
 }
 
-# For the commands that run a user's command, whose syntax an example explains best.
 EXAMPLES = {
+    "build": "tritonpack build --torch 2.7.1+cu118",
+    "verify": "tritonpack verify dist --check torch --require-gpu A100",
     "rehearse": 'tritonpack rehearse --gpu T4 "RTX 4090" H100 -- pytest tests',
     "pack": "tritonpack pack --name myapp-kernels --gpu A100 H100 -- python warm_up.py",
+    "diff": "tritonpack diff last-night tonight --fail-on regression",
+    "matrix": "tritonpack matrix --machine A100:470",
+    "lock": "tritonpack lock --recipe my-fork.toml",
+    "measure": "tritonpack measure --triton 3.6.0 --check",
+    "resolve": "tritonpack resolve --ref main",
+    "index": "tritonpack index dist --out site",
+    "doctor": "tritonpack doctor --interpreter .venv",
+    "fix": "tritonpack fix --dry-run",
+    "explain": "tritonpack explain error.log",
+    "rebuild": "tritonpack rebuild dist/triton-3.3.1+cu118-*.whl",
+    "cache": "tritonpack cache prune --days 7",
+    "completion": 'eval "$(tritonpack completion bash)"',
 }
 
 
 _EPILOG = """start with:
   tritonpack build --cuda 11.8
+
+Any flag can be set in ./pyproject.toml, under [tool.tritonpack.COMMAND].
 
 exit codes:
   0 done   1 a check failed, or wheels differ   2 usage, a bad recipe, or a combination that cannot work
@@ -68,7 +85,7 @@ class Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
         hint = f"See `{self.prog} --help`."
         if self.example:
-            hint = f"For example: {self.example}"
+            hint = f"For example: {self.example}\n{hint}"
         raise UsageError(f"{message[0].upper()}{message[1:]}.", hint)
 
 

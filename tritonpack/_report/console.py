@@ -40,14 +40,15 @@ class Console(Listener):
     """Shows results, progress and errors, as text or as JSON."""
 
     def __init__(self, as_json: bool) -> None:
-        self._as_json = as_json
+        self.as_json = as_json
+        self.is_quiet = False
         self._lock = threading.RLock()
         self._bars: Bars | None = None
         self._logged: dict[str, int] = {}
 
     def show(self, document: object, lines: Iterable[str]) -> None:
         """Print a command's result: the document under --json, else its lines."""
-        if self._as_json:
+        if self.as_json:
             import msgspec  # Not at the top: an error must be printed even where nothing is installed.
 
             print(json.dumps(msgspec.to_builtins(document), indent=2))
@@ -73,7 +74,7 @@ class Console(Listener):
         if error.hint:
             self.complain([f"hint: {error.hint}"])
         self.annotate([Annotation("error", "tritonpack", f"{error.message}\n{error.hint}".strip())])
-        if self._as_json:
+        if self.as_json:
             failure = {"message": error.message, "hint": error.hint, "exit_code": error.exit_code}
             print(json.dumps({"schema": 1, "ok": False, "errors": [failure]}, indent=2))
 
@@ -89,7 +90,8 @@ class Console(Listener):
 
     def step(self, message: str) -> None:
         """Print that a stage has started."""
-        self._write(sys.stderr, message)
+        if not self.is_quiet:
+            self._write(sys.stderr, message)
 
     def warn(self, message: str) -> None:
         """Print a warning."""
@@ -98,7 +100,7 @@ class Console(Listener):
     def transfer(self, name: str, done: int, total: int | None) -> None:
         """Show a download's progress: a bar on a terminal, and a line now and then in a log."""
         with self._lock:
-            if _is_terminal(sys.stderr):
+            if _is_terminal(sys.stderr) and not self.is_quiet:
                 self._draw_bar(name, done, total)
             elif done - self._logged.setdefault(name, 0) >= _LOG_STEP_BYTES:
                 self._logged[name] = done
