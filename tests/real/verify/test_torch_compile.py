@@ -1,4 +1,4 @@
-"""`--check torch`, `doctor` and `fix` with the real torch.compile."""
+"""`--check torch`, `doctor` and `fix` with the real torch.compile. test_examples.py runs the newest torch."""
 
 import subprocess
 import sys
@@ -7,12 +7,10 @@ from pathlib import Path
 
 import pytest
 
-from tritonpack._guest.torch_check import NAMES
-
 from ...support import published
 from ...support.cli import run
 from ...support.environment import snapshot
-from ...support.torches import NEWEST, OLDEST, only_recorded
+from ...support.torches import OLDEST, only_recorded
 from ...support.wheels import repack
 
 NVIDIA = "triton/backends/nvidia"
@@ -39,13 +37,6 @@ def without_rsqrt():
     with zipfile.ZipFile(wheel) as archive:
         renamed = archive.read(LIBDEVICE).replace(b"def rsqrt(", b"def rsqrt_(")
     return repack(wheel, Path("bad"), {LIBDEVICE: renamed})
-
-
-@pytest.mark.parametrize("torch", [NEWEST], indirect=True)
-def test_upstreams_wheel_passes_though_the_environment_has_a_triton_of_its_own(torch):
-    result = gate(published.triton("3.9.0", Path()), torch, "B200", expect=0)
-    assert result.checks["torch.compile"]["status"] == "pass"
-    assert [program["name"] for program in result.wheel["programs"] if program["gpus"] == ["sm_100"]] == list(NAMES)
 
 
 @only_oldest
