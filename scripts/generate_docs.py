@@ -11,7 +11,10 @@ import msgspec
 from tritonpack._catalog.catalog import Catalog, CatalogEntry
 from tritonpack._catalog.documents import dump_json
 from tritonpack._catalog.pinned import available_base_wheels
+from tritonpack._cli.arguments import options_of_command
+from tritonpack._cli.dispatch import EXAMPLES, SUMMARIES
 from tritonpack._kernels.rehearse.schema import RehearsalReport
+from tritonpack._options.flag import Option
 from tritonpack._triton.measurements import Measurements, Support
 from tritonpack._triton.platform import FEATURES, WINDOWS, Platform, Vendor, feature_list
 from tritonpack._verify.checks.register import LEVEL_OF_GROUP, doctors_register, group_of, register
@@ -205,6 +208,25 @@ def base_wheels_row(entry: CatalogEntry) -> list[str]:
     ]
 
 
+def commands_page() -> Iterator[str]:
+    shared = set.intersection(*({option.name for option in options_of_command(name)} for name in SUMMARIES))
+    for name, summary in SUMMARIES.items():
+        yield from paragraphs(f"## {name}", f"{summary[0].upper()}{summary[1:]}.", f"```sh\n{EXAMPLES[name]}\n```")
+        options = [option for option in options_of_command(name) if option.name not in shared]
+        yield from table(["Argument", "Means"], map(option_row, options))
+
+
+def option_row(option: Option) -> list[str]:
+    flag = option.flag
+    words = ["|".join(flag.choices) or flag.value or "", "..." if flag.several else ""]
+    if flag.trailing:
+        words.insert(0, "--")
+    elif not flag.positional:
+        words.insert(0, ", ".join(option.spellings))
+    cells = [f"`{' '.join(filter(None, words))}`", flag.help % {"default": option.default}]
+    return [cell.replace("|", "\\|") for cell in cells]
+
+
 def with_generated_part(page: Path, lines: Iterable[str]) -> str:
     written_by_hand = page.read_text().partition(MARKER)[0]
     return "\n".join([written_by_hand + MARKER, "", *lines])
@@ -216,6 +238,7 @@ def main() -> int:
     pages = {
         DOCS / "verify.schema.json": dump_json(msgspec.json.schema(VerifyReport)).decode(),
         DOCS / "rehearse.schema.json": dump_json(msgspec.json.schema(RehearsalReport)).decode(),
+        DOCS / "commands.md": with_generated_part(DOCS / "commands.md", commands_page()),
         checks: with_generated_part(checks, checks_page()),
         compatibility: with_generated_part(compatibility, compatibility_page()),
     }

@@ -63,7 +63,7 @@ EXAMPLES = {
     "explain": "tritonpack explain error.log",
     "rebuild": "tritonpack rebuild dist/triton-3.3.1+cu118-*.whl",
     "cache": "tritonpack cache prune --days 7",
-    "completion": 'eval "$(tritonpack completion bash)"',
+    "completion": "tritonpack completion bash > ~/.local/share/bash-completion/completions/tritonpack",
 }
 
 
