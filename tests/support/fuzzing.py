@@ -69,7 +69,8 @@ def seeds(reader):
         return [data for name, data in triton_sources().items() if name.endswith(".py")]
     if reader == "log":
         facts = "torch==2.7.1 triton 3.3.1 Driver Version: 470.82 NVIDIA A100 capability 8.0\n"
-        lines = [rule.lines[0].replace("{target}", "90") for rule in load_rules().rules]
+        lines = [rule.lines[0].replace("{target}", "90") for rule in load_rules().rules if rule.lines]
+        lines.append("triton.compiler.errors.CompilationError: at 2:4:\ndef k(x):\n    x[0]\n    ^\nno such index\n")
         return [(facts + line).encode() for line in lines]
     return [_wheel(zipfile.ZIP_STORED, zip64=False), _wheel(zipfile.ZIP_DEFLATED, zip64=True)]
 

@@ -9,7 +9,8 @@ LINES = {
     "libcuda.not-linkable": "/usr/bin/ld: cannot find -lcuda: No such file or directory",
     "libcuda.not-found": "FileNotFoundError: [Errno 2] No such file or directory: '/sbin/ldconfig'",
     "libcuda.wrong-library": "ImportError: /c/cuda_utils.so: undefined symbol: cuModuleGetFunction",
-    "payload.ptxas-missing": "RuntimeError: Cannot find ptxas-blackwell",
+    "payload.ptxas-missing": "RuntimeError: Cannot find ptxas",
+    "payload.ptxas-blackwell-missing": "RuntimeError: Cannot find ptxas-blackwell",
     "payload.libdevice-missing": "Can't find libdevice at neither /a nor /b",
     "payload.header-missing": "/tmp/build/main.c:2:10: fatal error: cuda.h: No such file or directory",
     "payload.header-too-old": "main.c:9:3: error: unknown type name \u2018CUtensorMap\u2019",
@@ -76,7 +77,15 @@ LINES = {
     "gpu.out-of-resources": "OutOfResources: out of resource: shared memory, Required: 2, Hardware limit: 1.",
     "launch.failed": "RuntimeError: Triton Error [CUDA]: an illegal memory access was encountered",
     "launch.host-pointer": "ValueError: Pointer argument (at 2) cannot be accessed from Triton (cpu tensor?)",
-    "compile.kernel-rejected": "triton.compiler.errors.CompilationError: at 3:4:",
+    "raised.no-reason": "triton.compiler.errors.CompilationError: at 3:4:",
+    "raised.triton": "triton.runtime.errors.AutotunerError: nothing is left to try",
+    "raised.inductor": "torch._inductor.exc.InductorError: KeyError: 'op7'",
+    "compile.ptxas-rejected": "ptxas /tmp/k.ptx, line 41; error   : Unknown symbol 'spare'",
+    "compile.block-pointers": "NotImplementedError: Block pointers have been removed",
+    "compile.while-serving": "Triton kernel JIT compilation during inference: scale_kernel.",
+    "launch.no-allocator": "RuntimeError: no allocator was set. Use triton.set_allocator",
+    "library.plugin": "LLVM ERROR: Failed to load plugin from path: /p.so. Error: Wrong TRITON version on plugin '/p'.",
+    "install.other-vendor": 'File "/opt/triton/backends/ascend/compiler.py", line 7, in lower',
     "compile.ptxas-failed": "RuntimeError: `ptxas` failed with error code 1:",
     "compile.lowering-failed": "RuntimeError: PassManager::run failed",
     "rocm.wrong-triton": "Radeon: ptxas fatal   : Value 'sm_110' is not defined for option 'gpu-name'",
@@ -93,7 +102,15 @@ LINES = {
     "compile.no-source": "ValueError: @jit functions should be defined in a Python file",
 }
 SITE = "/opt/app/lib/python3.11/site-packages"
-_WORDS = {"version": "8.4", "version2": "7.8", "number": "13", "target": "121a", "name": "spare", "module": "spare"}
+_WORDS = {
+    "version": "8.4",
+    "version2": "7.8",
+    "number": "13",
+    "number2": "4",
+    "target": "121a",
+    "name": "spare",
+    "module": "spare",
+}
 
 
 def explained(text):

@@ -59,7 +59,4 @@ def local_remedy(log: str) -> Remedy:
     scan = read(io.BytesIO(log.encode(errors="replace")))
     # The caller ran Triton or its torch, whether or not the output says so.
     scan.machine.signs.add("triton-at-work")
-    for rule in scan.causes:
-        if rule.local:
-            return Adviser(scan).remedy(rule)
-    return ()
+    return next((Adviser(scan).remedy(rule) for rule in scan.causes if rule.local), ())

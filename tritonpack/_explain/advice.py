@@ -3,6 +3,7 @@
 Guessing a version could break torch's pin, so where the log names too little, the advice is to run `fix`.
 """
 
+import re
 import shlex
 from collections.abc import Iterable, Iterator
 from functools import cached_property
@@ -21,7 +22,8 @@ from .rules import Rule
 from .scan import LogScan
 
 _LINES_THAT_INSTALL = {"{wheel}", "{pinned}", "{torch}", "tritonpack fix"}
-_ASK_FOR_MORE = Note("Give `explain` the whole log. Or, if you use Triton, this checks it:")
+_IF_TRITONS = Note("The whole log would show whether this is Triton's. If it is:")
+_LEFT_TO_VENDOR = Note("Ask the vendor of this Triton. tritonpack would replace it with one for NVIDIA and AMD.")
 _NONE_FOR_MACOS = Note("No Triton is published for macOS. Leave it out there, or run this on Linux or Windows.")
 _REINSTALL_FOR_ROCM = Note("Install torch and its Triton again, together, from PyTorch's index for your ROCm.")
 
@@ -61,13 +63,13 @@ class Adviser:
 
     def filled(self, rule: Rule, text: str) -> str:
         """One of a rule's texts, with the words that were taken from the log filled in."""
-        for name, word in self._scan.matches[rule].words.items():
-            text = text.replace(f"{{{name}}}", word)
-        return text
+        words = self._scan.matches[rule].words
+        return re.sub(r"\{(\w+)\}", lambda placeholder: words.get(placeholder[1], placeholder[0]), text)
 
     def for_this_system(self, lines: Iterable[str]) -> Iterator[str]:
         """The lines that name no system, and those that name the log's, less that prefix."""
-        system = self.system or _running_system()
+        # Rules know only these two.
+        system = self.system or (WINDOWS if Platform.running().system == WINDOWS else LINUX)
         for line in lines:
             only_for, _, rest = line.partition(": ")
             if only_for == system:
@@ -77,12 +79,13 @@ class Adviser:
 
     def remedy(self, rule: Rule) -> Remedy:
         """The steps that fix a rule's fault."""
-        if self._scan.is_conjecture(rule):
-            return (_ASK_FOR_MORE, actions.RUN_DOCTOR)
         lines = list(self.for_this_system(rule.fix.splitlines()))
         if self.system == MACOS and (not lines or _LINES_THAT_INSTALL.intersection(lines)):
             return (_NONE_FOR_MACOS,)
-        remedy: Remedy = ()
+        is_vendors = any(cause.id == "install.other-vendor" for cause in self._scan.causes)
+        if is_vendors and {*_LINES_THAT_INSTALL, "tritonpack doctor"}.intersection(lines):
+            return (_LEFT_TO_VENDOR,)
+        remedy: Remedy = (_IF_TRITONS,) if self._scan.is_conjecture(rule) else ()
         for line in lines:
             remedy += self._steps(rule, self.filled(rule, line))
         return remedy
@@ -111,13 +114,16 @@ class Adviser:
         if "rocm" in self._machine.signs:
             return (_REINSTALL_FOR_ROCM,)
         situation = self._situation(rule)
+        if placeholder == "{torch}":
+            return _suitable_torch(self._catalog, situation, with_triton=self._scan.concerns_triton(rule))
         torch = self._machine.facts.get("torch")
+        if situation.torch is None and pinned_triton(self._catalog.on(LINUX), torch):
+            # This torch's Triton is on record for Linux, and not for the log's system.
+            missing = f"No {_triton_name(situation.platform)} on record is for torch {torch}."
+            return (Note(missing + _range_of_releases(self._catalog, situation.platform)),)
         if placeholder == "{wheel}":
-            return _suitable_wheel(self._catalog, situation, torch)
-        if placeholder == "{pinned}":
-            return _pinned_wheel(self._catalog, situation, torch)
-        with_triton = self._scan.concerns_triton(rule)
-        return _suitable_torch(self._catalog, situation, with_triton)
+            return _suitable_wheel(self._catalog, situation)
+        return _pinned_wheel(self._catalog, situation)
 
     def _situation(self, rule: Rule) -> Situation:
         facts = self._machine.facts
@@ -136,13 +142,9 @@ class Adviser:
     def _gpus(self, rule: Rule) -> tuple[Gpu, ...]:
         words = self._scan.matches[rule].words
         target = words.get("target") or self._machine.facts.get("gpu", "")
-        if gpu := Gpu.of_target(target):
-            return (gpu,)
-        if self.gpu_model:
-            return (self.gpu_model.gpu,)
-        if gpu := Gpu.of_target(rule.assume_gpu or ""):
-            return (gpu,)
-        return ()
+        named = self.gpu_model.gpu if self.gpu_model else None
+        gpu = Gpu.of_target(target) or named or Gpu.of_target(rule.assume_gpu or "")
+        return (gpu,) if gpu else ()
 
     def _platform(self) -> Platform:
         platform = Platform.default(self.system)
@@ -152,17 +154,8 @@ class Adviser:
         return platform
 
 
-def _running_system() -> str:
-    """The system to advise for when a log shows none. Rules know only these two."""
-    if Platform.running().system == WINDOWS:
-        return WINDOWS
-    return LINUX
-
-
-def _suitable_wheel(catalog: Catalog, situation: Situation, torch: str | None) -> Remedy:
-    """Build the wheel that suits. `torch` is the log's, even if this system lacks its Triton."""
-    if _is_for_linux_only(catalog, situation, torch):
-        return _no_triton_for(torch, catalog, situation.platform)
+def _suitable_wheel(catalog: Catalog, situation: Situation) -> Remedy:
+    """Build the wheel that suits."""
     choice = choose(catalog, situation)
     if situation.triton is not None or choice is None:
         return _if_published(catalog, situation.platform, wheels.new_wheel(catalog, situation))
@@ -171,10 +164,8 @@ def _suitable_wheel(catalog: Catalog, situation: Situation, torch: str | None) -
     return _left_to_fix(situation.platform)
 
 
-def _pinned_wheel(catalog: Catalog, situation: Situation, torch: str | None) -> Remedy:
+def _pinned_wheel(catalog: Catalog, situation: Situation) -> Remedy:
     """Install the Triton that the log's torch is for."""
-    if _is_for_linux_only(catalog, situation, torch):
-        return _no_triton_for(torch, catalog, situation.platform)
     if situation.torch is None:
         return _left_to_fix(situation.platform)
     pinned = Note(f"torch {situation.torch} is for Triton {situation.triton}.")
@@ -186,9 +177,7 @@ def _suitable_torch(catalog: Catalog, situation: Situation, with_triton: bool) -
     """Install the torch that suits, and its Triton if the log has to do with Triton."""
     if not situation.machine.gpus or situation.torch is None:
         note = Note("This prints the command for the torch that suits this machine:")
-        if with_triton:
-            return (note, RUN_FIX)
-        return (note, RUN_DOCTOR)
+        return (note, RUN_FIX if with_triton else RUN_DOCTOR)
     remedy = wheels.new_torch(catalog, situation)
     if with_triton:
         return _if_published(catalog, situation.platform, remedy)
@@ -210,19 +199,7 @@ def _left_to_fix(platform: Platform, guess: str = "") -> Remedy:
 
 
 def _triton_name(platform: Platform) -> str:
-    if platform.system == LINUX:
-        return "Triton"
-    return platform.distribution
-
-
-def _is_for_linux_only(catalog: Catalog, situation: Situation, torch: str | None) -> bool:
-    """Whether this torch's Triton is on record for Linux, and not for the log's system."""
-    return situation.torch is None and bool(pinned_triton(catalog.on(LINUX), torch))
-
-
-def _no_triton_for(torch: str | None, catalog: Catalog, platform: Platform) -> Remedy:
-    missing = f"No {_triton_name(platform)} on record is for torch {torch}."
-    return (Note(missing + _range_of_releases(catalog, platform)),)
+    return "Triton" if platform.system == LINUX else platform.distribution
 
 
 def _if_published(catalog: Catalog, platform: Platform, remedy: Remedy) -> Remedy:

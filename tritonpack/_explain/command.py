@@ -3,7 +3,6 @@
 import gzip
 import io
 import sys
-import tempfile
 import textwrap
 import zlib
 from collections.abc import Iterator
@@ -22,7 +21,6 @@ from . import explain as search_log
 
 # A small file can inflate to a log that would take hours. One that is not compressed has no limit.
 MAX_INFLATED_BYTES = 10**9
-_CHUNK_BYTES = 1 << 20
 _GZIP_START = b"\x1f\x8b"
 # How other archives start, and the command that prints each.
 # Read as text, they would seem to hold no cause.
@@ -104,43 +102,23 @@ def _explain_stream(log: io.BufferedReader, title: str, shell: str | None) -> Ex
             raise UsageError(f"{title} is compressed, and not with gzip.", _pipe_hint(command))
     if not head.startswith(_GZIP_START):
         return search_log(log, shell)
-    if log.seekable():
-        return _explain_gzip(log, title, shell)
-    # A gzipped log is read twice, and a pipe can be read only once.
-    with tempfile.TemporaryFile() as copy:
-        while chunk := log.read(_CHUNK_BYTES):
-            copy.write(chunk)
-            _check_size(copy.tell(), title)
-        copy.seek(0)
-        return _explain_gzip(copy, title, shell)
-
-
-def _explain_gzip(log: BinaryIO, title: str, shell: str | None) -> Explanation:
-    start = log.tell()
-    _check_gzip(log, title)
-    log.seek(start)
-    with gzip.open(log) as inflated:
-        return search_log(cast(BinaryIO, inflated), shell)
-
-
-def _check_gzip(log: BinaryIO, title: str) -> None:
-    """Refuse a damaged or huge log early. Inflating it is far quicker than searching it."""
     try:
-        with gzip.open(log) as inflated:
-            size = 0
-            while chunk := inflated.read(_CHUNK_BYTES):
-                size += len(chunk)
-                _check_size(size, title)
+        with _Inflated(fileobj=log, mode="rb") as inflated:
+            return search_log(cast(BinaryIO, inflated), shell)
     except (EOFError, gzip.BadGzipFile, zlib.error):
         hint = f"Fetch it again. {_pipe_hint('zcat')} That reads as much as is whole."
         raise UsageError(f"{title} is gzipped, and is cut short or damaged.", hint) from None
 
 
-def _check_size(size: int, title: str) -> None:
-    if size > MAX_INFLATED_BYTES:
-        limit = size_text(MAX_INFLATED_BYTES)
-        message = f"{title} inflates to more than {limit}, the limit for a gzipped log."
-        raise UsageError(message, _pipe_hint("zcat"))
+class _Inflated(gzip.GzipFile):
+    """A gzipped log, which is refused once it passes the limit."""
+
+    def read(self, size: int | None = -1) -> bytes:
+        data = super().read(size)
+        if self.tell() > MAX_INFLATED_BYTES:
+            message = f"The log inflates to more than {size_text(MAX_INFLATED_BYTES)}, the limit for a gzipped log."
+            raise UsageError(message, _pipe_hint("zcat"))
+        return data
 
 
 def _pipe_hint(command: str) -> str:

@@ -26,8 +26,13 @@ _COMMON_ESCAPES = 4
 _PREFIX = re.compile(
     r"(?:\s*(?:\[?\d{4}-\d\d-\d\d[T ][\d:.,]+Z?\]?|\[\d\d:\d\d:\d\d\]"
     r"|\[(?:rank|default)\d+\]:?|\(\w+ pid=\d+\)|#\d+ [\d.]+ |E {3}"
-    r"|(?:ERROR|WARNING|INFO) \d\d-\d\d [\d:]+ \[?[\w.]+:\d+\]))*"
+    r"|(?:ERROR|WARNING|INFO) \d\d-\d\d [\d:]+ \[?[\w./]+:\d+\]|[EWI]\d{4} [\d:.]+ \d+ \S+:\d+\](?: \[[\d/_]+\])?))*"
 )
+_FRAME = re.compile(rb'File "[^\n]{1,600}", line \d')
+# From 3.13, a statement of several lines is quoted whole.
+_STATEMENT_BYTES = 2000
+# pytest marks the line that raised with >, and IPython numbers every line.
+_STATEMENT = re.compile(r"(?:-*> +)?(?:\d+ +)?(?:(?:raise|assert|except) |\w+ \+?= )")
 
 
 class Block(NamedTuple):
@@ -108,3 +113,25 @@ def line_at(data: bytes, position: int) -> str:
     if prefix := _PREFIX.match(line):
         line = line[prefix.end() :]
     return shorten(line.strip(), 600)
+
+
+def is_quoted_source(data: bytes, position: int) -> bool:
+    """Whether a line is source that a traceback quotes.
+
+    Such a line may hold the text of an error that was never raised.
+    """
+    if _STATEMENT.match(line_at(data, position)):
+        return True
+    return _is_indented_under_a_frame(data, position)
+
+
+def _is_indented_under_a_frame(data: bytes, position: int) -> bool:
+    frame = data.rfind(b'File "', max(0, position - _STATEMENT_BYTES), position)
+    if frame < 0 or not _FRAME.match(data, frame):
+        return False
+    # Going by the column allows for whatever prefix the lines have.
+    frame_start = data.rfind(b"\n", max(0, frame - _STATEMENT_BYTES), frame) + 1
+    column = frame - frame_start
+    below = data[frame : position + 1].split(b"\n")[1:]
+    indent = slice(max(0, column - 2), column + 2)
+    return bool(below) and all(line[indent].isspace() for line in below)

@@ -29,9 +29,9 @@ class Rule(Schema, frozen=True):
     """One kind of fault, with its lines, cause and fix. rules.toml describes each key."""
 
     id: str
-    lines: tuple[str, ...]
     cause: str
     fix: str
+    lines: tuple[str, ...] = ()
     candidates: tuple[str, ...] = ()
     packaging: bool | None = None
     anywhere: bool = False
@@ -40,6 +40,7 @@ class Rule(Schema, frozen=True):
     yields_to: tuple[str, ...] = ()
     wrapper: bool = False
     symptom: bool = False
+    aside: bool = False
     follows: tuple[str, ...] = ()
     local: bool = False
     assume_driver: str | None = None
@@ -57,31 +58,9 @@ class Rules(Schema, frozen=True):
     @property
     def templates(self) -> list[str]:
         """Every template that a log is searched for."""
-        templates: list[str] = []
-        for rule in self.rules:
-            templates += rule.lines
-        for table in (self.facts, self.installed, self.signs):
-            for group in table.values():
-                templates += group
-        return templates
-
-
-class _WordFinder:
-    """Finds which of many words a text holds, in one pass."""
-
-    def __init__(self, words: Iterable[bytes]) -> None:
-        options = re2.Options()
-        options.literal = True
-        options.encoding = re2.Options.Encoding.LATIN1  # Plain bytes, valid UTF-8 or not.
-        self._words = sorted(words)
-        self._automaton = re2.Set.SearchSet(options)
-        for word in self._words:
-            self._automaton.Add(word)
-        self._automaton.Compile()
-
-    def words_in(self, data: bytes) -> set[bytes]:
-        indexes = self._automaton.Match(data) or []
-        return {self._words[index] for index in indexes}
+        groups = [*self.facts.values(), *self.installed.values(), *self.signs.values()]
+        groups += [rule.lines for rule in self.rules]
+        return [template for group in groups for template in group]
 
 
 class Searcher:
@@ -93,13 +72,12 @@ class Searcher:
 
     def __init__(self, templates: Iterable[str], data: bytes) -> None:
         self._data = data
-        self._present = _finder_for(tuple(templates)).words_in(data)
+        words, automaton = _automaton_for(tuple(templates))
+        self._present = {words[index] for index in automaton.Match(data) or []}
 
     def matches(self, template: str) -> Iterator[re.Match[bytes]]:
         """Each match of a template in the block."""
-        if self.may_match(template):
-            return _pattern(template).finditer(self._data)
-        return iter(())
+        return _pattern(template).finditer(self._data) if self.may_match(template) else iter(())
 
     def matches_of_any(self, templates: Iterable[str]) -> Iterator[re.Match[bytes]]:
         """The matches of each template in turn."""
@@ -153,8 +131,14 @@ def _named_group(name: str) -> bytes:
 
 
 @cache
-def _finder_for(templates: tuple[str, ...]) -> _WordFinder:
-    words: set[bytes] = set()
-    for template in templates:
-        words.update(_words(template))
-    return _WordFinder(words)
+def _automaton_for(templates: tuple[str, ...]) -> tuple[list[bytes], re2.Set]:
+    """The templates' words, and an automaton that gives the indexes of those that a text holds."""
+    options = re2.Options()
+    options.literal = True
+    options.encoding = re2.Options.Encoding.LATIN1  # Plain bytes, valid UTF-8 or not.
+    words = sorted({word for template in templates for word in _words(template)})
+    automaton = re2.Set.SearchSet(options)
+    for word in words:
+        automaton.Add(word)
+    automaton.Compile()
+    return words, automaton

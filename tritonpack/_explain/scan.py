@@ -5,18 +5,14 @@ from bisect import bisect_right
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from itertools import islice
-from typing import BinaryIO, NamedTuple
+from typing import BinaryIO
 
 from .._triton.platform import LINUX, MACOS, WINDOWS
-from .log_reader import TRACEBACK_BYTES, Block, blocks, line_at
+from .log_reader import TRACEBACK_BYTES, Block, blocks, is_quoted_source, line_at
+from .raised import raised_errors
 from .rules import Rule, Searcher, load_rules
 
 _TRACEBACK_HEADER = b"Traceback (most recent call last)"
-_FRAME = re.compile(rb'File "[^\n]{1,600}", line \d')
-# From 3.13, a statement of several lines is quoted whole.
-_STATEMENT_BYTES = 2000
-# pytest marks the line that raised with >, and IPython numbers every line.
-_STATEMENT = re.compile(r"(?:-*> +)?(?:\d+ +)?(?:(?:raise|assert) |\w+ \+?= )")
 _PACKAGE = re.compile(rb"(?:site|dist)-packages[/\\]{1,2}(\w{1,60})")
 _MAX_GPU_MENTIONS = 20
 _GPU_MODEL = re.compile(rb"(?:NVIDIA|Tesla|GeForce|Quadro|RTX) ?[\w ()-]{2,50}")
@@ -34,6 +30,8 @@ _SYSTEM_SIGNS = {"windows": WINDOWS, "macos": MACOS, "linux": LINUX, "windows-li
 # A log of so few lines is only the error, without the context that would say which library raised it.
 _EXCERPT_LINES = 2
 _EXCERPT_BYTES = 2000
+# A failing job repeats its error on every rank and retry. Reading each would slow a large log.
+_MAX_EXCEPTIONS = 100
 # How far back the start of a line is looked for.
 _LONGEST_LINE = 4096
 _NAMES_TRITON = re.compile(r"(?i)triton(?![ _-]?(?:server|client|inference))")
@@ -53,10 +51,7 @@ class LoggedMachine:
     @property
     def system(self) -> str | None:
         """The operating system, by the plainest sign of one."""
-        for sign, system in _SYSTEM_SIGNS.items():
-            if sign in self.signs:
-                return system
-        return None
+        return next((system for sign, system in _SYSTEM_SIGNS.items() if sign in self.signs), None)
 
     @property
     def shows_triton(self) -> bool:
@@ -92,7 +87,7 @@ class LoggedMachine:
 
     def _note_signs(self, data: bytes, searcher: Searcher) -> None:
         signs = load_rules().signs
-        for name in signs.keys() - self.signs - {"gpu-model"}:
+        for name in signs.keys() - self.signs - {"gpu-model", "exception"}:
             matches = searcher.matches_of_any(signs[name])
             if any(not _INFERENCE_SERVER.match(data, match.start()) for match in matches):
                 self.signs.add(name)
@@ -102,7 +97,8 @@ class LoggedMachine:
             return
         for template in load_rules().signs["gpu-model"]:
             for match in islice(searcher.matches(template), _MAX_GPU_MENTIONS):
-                self.gpu_mentions.append(_gpu_model_at(data, match.start()))
+                named = _GPU_MODEL.match(data, match.start())
+                self.gpu_mentions.append(named.group().decode() if named else "")
 
 
 @dataclass
@@ -115,14 +111,6 @@ class RuleMatch:
     count: int = 0
 
 
-class _Rank(NamedTuple):
-    """A cause's position in the report. Lower comes first."""
-
-    is_symptom: bool
-    line_number: int
-    follows_another: bool
-
-
 @dataclass
 class LogScan:
     """What a log holds."""
@@ -130,6 +118,7 @@ class LogScan:
     matches: dict[Rule, RuleMatch] = field(default_factory=dict)
     machine: LoggedMachine = field(default_factory=LoggedMachine)
     is_excerpt: bool = True
+    exceptions_left: int = _MAX_EXCEPTIONS
 
     def concerns_triton(self, rule: Rule) -> bool:
         """Whether the log gives reason to connect a rule's line with Triton."""
@@ -146,9 +135,8 @@ class LogScan:
         possible = [rule for rule in self.matches if self._is_possible(rule)]
         ids = {rule.id for rule in possible}
         standing = [rule for rule in possible if ids.isdisjoint(rule.yields_to)]
-        causes = [rule for rule in standing if not rule.wrapper]
-        if not causes:
-            causes = standing
+        is_explained = any(not rule.wrapper and not rule.aside for rule in standing)
+        causes = [rule for rule in standing if not (rule.wrapper and is_explained)]
         return sorted(causes, key=lambda rule: self._rank(rule, causes))
 
     def _is_possible(self, rule: Rule) -> bool:
@@ -163,12 +151,13 @@ class LogScan:
             return self.is_excerpt and "other-compiler" not in signs
         return True
 
-    def _rank(self, rule: Rule, causes: list[Rule]) -> _Rank:
+    def _rank(self, rule: Rule, causes: list[Rule]) -> tuple[bool, bool, int, bool]:
+        """A cause's position in the report. Lower comes first."""
         # A cause is mostly printed above what it led to, but streams that are buffered apart can
         # swap them. So a rule is ranked no earlier than the rules that it follows.
         followed = [other for other in causes if other.id in rule.follows]
         line_number = max(self.matches[other].line_number for other in (rule, *followed))
-        return _Rank(rule.symptom, line_number, follows_another=bool(followed))
+        return (rule.symptom, rule.aside, line_number, bool(followed))
 
 
 def read(log: BinaryIO) -> LogScan:
@@ -180,24 +169,43 @@ def read(log: BinaryIO) -> LogScan:
         scan.machine.note(block.data, searcher)
         if not _is_excerpt(block.data):
             scan.is_excerpt = False
+        known = []
         for rule in rules.rules:
             for match in _matches(rule, block, searcher):
                 if rule not in scan.matches:
-                    scan.matches[rule] = _rule_match(block, match)
+                    words = {name: word.decode() for name, word in match.groupdict().items()}
+                    scan.matches[rule] = _match_at(block, match.end() - 1, words)
                 scan.matches[rule].count += 1
+                known.append(match.end() - 1)
+        if all(any(map(searcher.may_match, rules.signs[sign])) for sign in ("exception", "triton-at-work")):
+            _quote_unknown_errors(scan, block, sorted(known))
     return scan
 
 
+def _quote_unknown_errors(scan: LogScan, block: Block, known: list[int]) -> None:
+    """Keep the first error of each kind that Triton or Inductor raised, and in which no rule matched."""
+    errors, looked_at = raised_errors(block.data, scan.exceptions_left)
+    scan.exceptions_left -= looked_at
+    for error in errors:
+        if error.end < block.fresh_from or _last_before(known, error.end) >= error.start:
+            continue
+        rule_id = error.rule_id if error.message else "raised.no-reason"
+        rule = next(rule for rule in load_rules().rules if rule.id == rule_id)
+        where = ", at " + ", called from ".join(error.sources) if error.sources else ""
+        words = {"message": error.message, "where": where}
+        first = scan.matches.setdefault(rule, _match_at(block, error.start, words))
+        first.count += first.words["message"] == error.message
+
+
 def _is_excerpt(data: bytes) -> bool:
-    if len(data) > _EXCERPT_BYTES:
+    if len(data) > _EXCERPT_BYTES or _TRACEBACK_HEADER in data:
         return False
-    return sum(1 for line in data.splitlines() if line.strip()) <= _EXCERPT_LINES
+    # A compiler indents the source that it quotes under its error.
+    return sum(1 for line in data.splitlines() if line[:1].strip()) <= _EXCERPT_LINES
 
 
-def _rule_match(block: Block, match: re.Match[bytes]) -> RuleMatch:
-    position = match.end() - 1
-    words = {name: word.decode() for name, word in match.groupdict().items()}
-    words["library"] = _library_above(block.data, position)
+def _match_at(block: Block, position: int, words: dict[str, str]) -> RuleMatch:
+    words = {**words, "library": _library_above(block.data, position)}
     line_number = block.first_line + block.data.count(b"\n", 0, position)
     return RuleMatch(line_at(block.data, position), line_number, words)
 
@@ -210,7 +218,7 @@ def _matches(rule: Rule, block: Block, searcher: Searcher) -> list[re.Match[byte
             position = match.end() - 1
             line_start = block.data.rfind(b"\n", max(0, position - _LONGEST_LINE), position)
             is_new = position >= block.fresh_from and line_start not in by_line
-            if is_new and not _is_quoted_source(block.data, position):
+            if is_new and not is_quoted_source(block.data, position):
                 by_line[line_start] = match
     return [by_line[line_start] for line_start in sorted(by_line)]
 
@@ -225,41 +233,12 @@ def _matches_of_template(template: str, data: bytes, searcher: Searcher) -> Iter
     return _under_frames(data, searcher.matches(frame), searcher.matches(error))
 
 
-def _gpu_model_at(data: bytes, position: int) -> str:
-    named = _GPU_MODEL.match(data, position)
-    if named is None:
-        return ""
-    return named.group().decode()
-
-
 def _is_believable(name: str, data: bytes, position: int) -> bool:
     """Whether a mention of a version may be of the installed one."""
     before = data[max(0, position - _CONTEXT_BYTES) : position]
     if name == "torch" and _END_OF_ANOTHER_NAME.search(before):
         return False
     return not _NOT_INSTALLED.search(before)
-
-
-def _is_quoted_source(data: bytes, position: int) -> bool:
-    """Whether a line is source that a traceback quotes.
-
-    Such a line may hold the text of an error that was never raised.
-    """
-    if _STATEMENT.match(line_at(data, position)):
-        return True
-    return _is_indented_under_a_frame(data, position)
-
-
-def _is_indented_under_a_frame(data: bytes, position: int) -> bool:
-    frame = data.rfind(b'File "', max(0, position - _STATEMENT_BYTES), position)
-    if frame < 0 or not _FRAME.match(data, frame):
-        return False
-    # Going by the column allows for whatever prefix the lines have.
-    frame_start = data.rfind(b"\n", max(0, frame - _STATEMENT_BYTES), frame) + 1
-    column = frame - frame_start
-    below = data[frame : position + 1].split(b"\n")[1:]
-    indent = slice(max(0, column - 2), column + 2)
-    return bool(below) and all(line[indent].isspace() for line in below)
 
 
 def _under_frames(
@@ -278,9 +257,7 @@ def _under_frames(
 def _last_before(positions: list[int], limit: int) -> int:
     """The last of these sorted positions that is not past `limit`, or -1 as `find` gives."""
     count = bisect_right(positions, limit)
-    if count == 0:
-        return -1
-    return positions[count - 1]
+    return positions[count - 1] if count else -1
 
 
 def _library_above(data: bytes, position: int) -> str:

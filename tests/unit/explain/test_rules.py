@@ -56,10 +56,10 @@ def test_every_line_of_a_rule_is_found_once_in_a_whole_traceback(rule):
             assert found.get(rule.id) == (len(log.splitlines()), 1), template
 
 
-@EVERY_RULE
+@pytest.mark.parametrize("rule", sorted(LINES.keys() - {"install.other-vendor"}))
 def test_words_in_quoted_source_are_no_finding(rule):
-    one_line = frame("/work/a.py", f"warn({LINES[rule.id]})")
-    several_lines = f'  File "/work/a.py", line 3, in step\n    warn(\n        {LINES[rule.id]}\n    )\n'
+    one_line = frame("/work/a.py", f"warn({LINES[rule]})")
+    several_lines = f'  File "/work/a.py", line 3, in step\n    warn(\n        {LINES[rule]}\n    )\n'
     for prefix in ("", WORKER):
         assert ids(with_prefix(prefix, traceback("KeyError: 3", IN_TRITON, one_line, several_lines))) == []
 
@@ -87,12 +87,14 @@ def is_tritons_own(text):
 
 
 @EVERY_RULE
-def test_without_triton_no_rule_blames_the_wheel_or_offers_fix(rule):
+def test_without_triton_no_rule_blames_the_wheel_and_fix_is_only_offered_on_condition(rule):
     machines = ("", f"{WINDOWS}torch 2.7.1, GeForce RTX 5090, tritonclient 2.50.0\n")
     for text in map(text_for, rule.lines):
         if is_tritons_own(text):
             continue
-        for log in (text, *(machine + traceback(text.replace("~", " ")) for machine in machines)):
+        for finding in filter(blames_triton, explained(text).findings):
+            assert not finding.packaging and finding.fix.startswith("# The whole log would show"), text
+        for log in (machine + traceback(text.replace("~", " ")) for machine in machines):
             assert not any(map(blames_triton, explained(log).findings)), log
 
 
@@ -121,12 +123,53 @@ def test_a_line_on_its_own_gets_an_answer_that_says_what_it_assumes():
     assert finding.packaging is None and "whole log" in finding.fix
 
 
+@pytest.mark.parametrize(
+    ("pasted", "cure"),
+    [
+        ("ptxas fatal   : Value 'sm_103a' is not defined for option 'gpu-name'", "CUDA 12.9"),
+        (
+            "k.c:5:10: fatal error: Python.h: No such file or directory\n    5 | #include <Python.h>\n"
+            "      |          ^~~~~~~~~~\ncompilation terminated.\n",
+            "python3-dev",
+        ),
+    ],
+)
+def test_doubt_about_whose_line_it_is_does_not_hide_the_cure(pasted, cure):
+    (finding,) = explained(pasted).findings
+    assert cure in finding.fix and finding.packaging is None
+
+
+def test_only_triton_has_a_ptxas_blackwell():
+    (finding,) = explained("ptxas-blackwell fatal   : Value 'sm_103a' is not defined for option 'gpu-name'").findings
+    assert finding.packaging and "Nothing here shows" not in finding.cause
+    assert "TRITON_PTXAS_BLACKWELL_PATH" in explained("RuntimeError: Cannot find ptxas-blackwell.exe").findings[0].fix
+
+
+def test_inductors_own_wording_of_too_little_shared_memory():
+    error = "OutOfMemoryError: out of resource: triton_tem_fused_3 Required: 131072 Hardware limit:65536"
+    (finding,) = explained(f"torch._inductor.exc.InductorError: No valid triton configs. {error}").findings
+    assert finding.id == "gpu.out-of-resources" and "kernel_options" in finding.fix and "rehearse" in finding.fix
+
+
+def test_only_a_locales_encoding_is_blamed_on_the_locale():
+    in_inductor = frame(f"{SITE}/torch/_inductor/utils.py")
+    error = "UnicodeDecodeError: 'gbk' codec can't decode byte 0x94 in position 7"
+    assert explained(traceback(error, in_inductor)).findings[0].fix == "export PYTHONUTF8=1"
+    assert ids(traceback(error.replace("gbk", "utf-8"), in_inductor)) == ids(traceback(error)) == []
+
+
+def test_another_vendors_triton_is_never_sent_to_fix():
+    log = traceback(LINES["compiler.missing"], frame(f"{SITE}/triton/backends/ascend/driver.py"))
+    vendor, compiler = explained(log).findings
+    assert vendor.id == "install.other-vendor" and "tritonpack fix" not in compiler.fix
+
+
 def test_doctor_needs_no_sign_of_triton():
     assert local_remedy(traceback(LINES["cache.noexec"]))
 
 
 def test_rules_refer_only_to_rules():
-    assert {other for rule in RULES for other in (*rule.follows, *rule.yields_to)} <= set(LINES)
+    assert {other for rule in RULES for other in (*rule.follows, *rule.yields_to)} <= {rule.id for rule in RULES}
 
 
 @pytest.mark.parametrize(
