@@ -152,6 +152,11 @@ def cache_a_module_of_python_313(monkeypatch):
         use_triton()
 
 
+def lose_a_cached_cubin(monkeypatch):
+    use_triton()
+    next(Path("triton-cache").glob("*/kernel.cubin")).unlink()
+
+
 def shadow(monkeypatch):
     Path("triton.py").touch()
 
@@ -171,6 +176,7 @@ def fault(plant, check, finding, by_fix):
         fault(lose_libcuda_link, "system.libcuda", "libcuda.not-linkable", True),
         fault(leave_a_backend, "install.leftovers", "install.leftover", True),
         fault(cache_a_module_of_python_313, "cache.contents", "cache.stale", True),
+        fault(lose_a_cached_cubin, "cache.contents", "cache.stale", True),
         fault(use_cuda_13, "fit.ptxas", "ptxas.too-new", False),
         fault(block_cache, "cache.triton", "cache.unusable", False),
         fault(shadow, "install.shadowing", "install.shadowed", False),

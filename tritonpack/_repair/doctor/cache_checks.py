@@ -29,6 +29,7 @@ _NEWEST_ENTRIES = 2000
 _NEVER_EMPTY = (".json", ".cubin", ".hsaco", ".so", ".pyd")
 # Lists the files of a compiled kernel, which Triton then reads in place of compiling again.
 _GROUP = "__grp__*.json"
+_IS_GONE = ", which it lists, is gone"
 _MOUNT = re.compile(r"(?m)^\S+ (\S+) (\S+)")  # The mount point, and the type of file system.
 
 
@@ -148,6 +149,8 @@ def _check_contents(env: Environment, driver_is_broken: bool) -> CheckResult:
         if damage := _damage(file, is_of_kernel=file.parent in kernel_folders):
             stale[file] = damage
     needed = [file for file in stale if file.parent in kernel_folders]
+    if _recompiles_lost_files(env):
+        needed = [file for file in needed if not stale[file].endswith(_IS_GONE)]
     if not driver_is_broken:
         modules = _try_modules(env, caches, [file for file in files if file not in stale])
         needed += modules.needed
@@ -178,11 +181,30 @@ def _damage(file: Path, is_of_kernel: bool) -> str | None:
         if file.suffix in _NEVER_EMPTY and file.is_file() and file.stat().st_size == 0:
             return "it is empty"
         if is_of_kernel and file.suffix == ".json":
-            json.loads(file.read_bytes())
+            contents = json.loads(file.read_bytes())
+            if file.match(_GROUP) and (lost := _lost_binary(contents)):
+                return f"{lost}{_IS_GONE}"
     except OSError:
         return None  # A running job may be replacing it.
     except (ValueError, RecursionError):
         return "it is not whole"
+    return None
+
+
+def _recompiles_lost_files(env: Environment) -> bool:
+    """Whether this Triton takes an entry that has lost a file for a miss, as 3.8 and 3.9 do."""
+    with suppress(OSError):
+        return b"if not os.path.exists(p):" in Path(env.triton or "", "runtime", "cache.py").read_bytes()
+    return False
+
+
+def _lost_binary(group: object) -> str | None:
+    """The binary that a kernel's entry has lost. Without its metadata too, the entry is only a miss."""
+    match group:
+        case {"child_paths": dict(paths)}:
+            lost = {Path(name).suffix: name for name, path in paths.items() if not os.path.exists(str(path))}
+            if ".json" not in lost:
+                return lost.get(".cubin") or lost.get(".hsaco")
     return None
 
 

@@ -15,7 +15,7 @@ from . import reinstall
 from .environment import SMALL_PACKAGES, Environment
 from .python_path import is_from_python_path, remove_from_python_path
 from .reinstall import meets_pin, required_version
-from .results import NO_SAFE_TRITON, CheckResult, passed, problem, skipped
+from .results import NO_SAFE_TRITON, CheckResult, failure_text, passed, problem, skipped
 
 # Triton's interpreter keeps a number as an array of one element, which NumPy 2.4 no longer converts.
 _NUMPYS_REFUSAL = "only 0-dimensional arrays can be converted"
@@ -161,7 +161,7 @@ def check_import(env: Environment) -> CheckResult:
     outcome = env.run_probe("doctor.environment", "import")
     if outcome.ok:
         return passed("install.import", f"Triton {outcome.value} imports")
-    message = f"`import triton` fails: {shorten(outcome.error)}"
+    message = f"`import triton` fails: {failure_text(outcome)}"
     return problem("install.import", message, _import_remedy(env, outcome))
 
 
@@ -250,7 +250,7 @@ def check_tensorflow(env: Environment) -> CheckResult:
         advice = "The other order works: put `import triton` before anything that imports TensorFlow."
     else:
         advice = "The other order fails too: use the two in separate processes."
-    error = shorten(tensorflow_first["triton"].error)
+    error = failure_text(tensorflow_first["triton"])
     message = f"`import triton` fails after `import tensorflow`: {error}"
     return problem("install.tensorflow", message, (Note(advice),), fatal=False)
 

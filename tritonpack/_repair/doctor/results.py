@@ -12,6 +12,8 @@ from ..._catalog.pack_record import PackRecord
 from ..._explain.remedies.actions import Remedy
 from ..._explain.remedies.shells import Terminal
 from ..._report.results import Check
+from ..._system.probes import Outcome
+from ..._text import shorten
 from ..._verify.checks.register import doctors_register
 
 # Reasons for which several checks are skipped.
@@ -67,6 +69,12 @@ class Diagnosis(msgspec.Struct, kw_only=True):
     checks: list[Check]
     fixable: list[str] = []
     packs: list[InstalledPack] = []
+
+
+def failure_text(outcome: Outcome) -> str:
+    """Why a step failed. A process that crashed has said why, if at all, in its last line."""
+    last_lines = outcome.log.strip().splitlines()[-1:] if outcome.died else []
+    return shorten(": ".join([outcome.error, *last_lines]), 500)
 
 
 def passed(check_id: str, message: str) -> CheckResult:

@@ -17,7 +17,7 @@ from ..._triton.versions import Cuda
 from .conda_remedies import reinstall_package
 from .environment import Environment
 from .reinstall import situation_of
-from .results import NO_DRIVER, NO_GPU, NO_SAFE_TRITON, CheckResult, passed, problem, skipped
+from .results import NO_DRIVER, NO_GPU, NO_SAFE_TRITON, CheckResult, failure_text, passed, problem, skipped
 
 _IDS = ("torch.import", "torch.cuda", "torch.gpu", "torch.driver", "torch.inductor")
 _NEEDED_BY_TORCH_COMPILE = {"gpu.launch", "torch.import", "torch.cuda", "torch.gpu", "torch.inductor"}
@@ -55,7 +55,7 @@ def _check_import(env: Environment, outcome: Outcome) -> CheckResult:
     if outcome.ok:
         return passed("torch.import", f"torch {env.torch_version} imports")
     remedy = local_remedy(outcome.log + outcome.error) or _same_torch(env)
-    return problem("torch.import", f"`import torch` fails: {shorten(outcome.error)}", remedy)
+    return problem("torch.import", f"`import torch` fails: {failure_text(outcome)}", remedy)
 
 
 def _same_torch(env: Environment) -> Remedy:

@@ -1,5 +1,6 @@
 """`doctor` and `--cuda auto`, with a fake Triton and driver. tests/real/repair/test_remedies.py uses real ones."""
 
+import json
 import os
 import subprocess
 import venv
@@ -106,6 +107,38 @@ def test_missing_headers_and_inductors_cache(monkeypatch):
     monkeypatch.setenv("PYTHONPATH", str(SITE.absolute()))
     monkeypatch.setenv("TORCHINDUCTOR_CACHE_DIR", os.devnull)
     assert doctor().with_status("fail") == {"system.python-h", "cache.inductor"}
+
+
+def test_a_plugin_for_another_triton_is_quoted_and_no_reinstall_is_offered_for_it():
+    said = "LLVM ERROR: Failed to load plugin from path: /p.so. Error: Wrong TRITON version on plugin"
+    (SITE / "triton/compiler.py").write_text(f"import os; os.write(2, b'{said}'); os.abort()")
+    result = doctor()
+    check = result.checks["install.import"]
+    assert said in check["message"] and "unset TRITON_PLUGIN_PATHS" in check["hint"]
+    assert "install.import" not in result.json["fixable"]
+
+
+@pytest.mark.parametrize(
+    ("lost", "recompiles", "status"),
+    [
+        ([], False, "pass"),
+        (["k.cubin"], False, "fail"),
+        (["k.cubin"], True, "warn"),
+        (["k.cubin", "k.json"], False, "pass"),
+    ],
+)
+def test_a_cache_entry_that_has_lost_its_cubin(lost, recompiles, status, monkeypatch):
+    entry = Path("cache", "A" * 52).absolute()
+    entry.mkdir(parents=True)
+    monkeypatch.setenv("TRITON_CACHE_DIR", str(entry.parent))
+    paths = {name: str(entry / name) for name in ("k.json", "k.cubin")}
+    (entry / "__grp__k.json").write_text(json.dumps({"child_paths": paths}))
+    for name in paths.keys() - set(lost):
+        (entry / name).write_text("{}")
+    if recompiles:
+        (SITE / "triton/runtime").mkdir(exist_ok=True)
+        (SITE / "triton/runtime/cache.py").write_text("def get_group(p):\n    if not os.path.exists(p): return")
+    assert doctor().checks["cache.contents"]["status"] == status
 
 
 def test_the_malicious_torchtriton_is_named_and_never_imported():
