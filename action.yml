@@ -5,8 +5,10 @@ inputs:
     description: What to verify, one to a line. Each is a wheel, a glob, a folder, a site, a URL or a requirement.
     default: ""
   check:
-    description: static, full or gpu. The last two run the wheels' code, and need their Python to be set up.
-    default: full
+    description: >-
+      static, full, torch or gpu; by default that of pyproject.toml, or else full.
+      All but the first run the wheels' code, and need their Python to be set up.
+    default: ""
   require-gpu:
     description: GPUs that every wheel must support, such as sm_80,H100,gfx942.
     default: ""

@@ -30,7 +30,7 @@ from tritonpack._system.store import Store
 from tritonpack._text import listing
 from tritonpack._triton.platform import LINUX
 from tritonpack._triton.versions import Cuda
-from tritonpack._verify.checks.torch import read_torch_wheel
+from tritonpack._verify.torch_wheels import read_torch_wheel
 from tritonpack._wheels.tags import WheelTarget
 
 PIN_ON_A_COMMIT = re.compile(r"(?P<name>[\w.-]+)==(?P<version>[\w.]+\+git(?P<commit>[0-9a-f]{7,40}))")

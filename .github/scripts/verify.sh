@@ -2,7 +2,8 @@
 # The last step of action.yml: run the program in $1 on the action's inputs, none of which is evaluated.
 set -euo pipefail
 
-flags=(--check "$CHECK")
+flags=()
+[ -z "$CHECK" ] || flags+=(--check "$CHECK")
 # A gate whose proof was skipped must not pass.
 [ "$CHECK" = static ] || flags+=(--require-proof)
 [ -z "$GPUS" ] || flags+=(--require-gpu "$GPUS")

@@ -24,6 +24,8 @@ class Flag:
 
     `read` checks and converts a value, whether it was typed or passed. It raises ValueError with what is wrong.
     A `trailing` option is another program's command line: every word after the first `--`, untouched.
+    A value that `takes_arguments` is a path, or a script with its arguments, which no report may show.
+    The setting of a flag that is `for_adding` does not apply to a run with no positional argument.
     """
 
     value: str | None
@@ -32,6 +34,8 @@ class Flag:
     several: bool = False
     positional: bool = False
     trailing: bool = False
+    takes_arguments: bool = False
+    for_adding: bool = False
     choices: Sequence[str] = ()
     read: Callable[[str], object] | None = None
     heading: str | None = None
@@ -149,6 +153,8 @@ def _command_of(function: Callable[..., Any], arguments: Mapping[str, object]) -
             continue
         if not option.flag.positional:
             argv.append(option.spellings[0])
+        if option.flag.takes_arguments:
+            values = [each if os.path.exists(str(each)) else f"{str(each).partition(' ')[0]} ***" for each in values]
         if option.flag.value is not None:
             argv += [without_url_paths(str(each)) for each in values]
     return shlex.join(argv)

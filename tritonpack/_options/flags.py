@@ -60,6 +60,7 @@ Kernels = Annotated[
         "PATH",
         "run the proof on your own kernels too: a script that launches them, or a Triton cache folder",
         several=True,
+        takes_arguments=True,
     ),
 ]
 ProofInterpreter = Annotated[

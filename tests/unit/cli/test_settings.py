@@ -12,6 +12,7 @@ from tritonpack._cli.arguments import options_of_command, read_arguments
 from tritonpack._cli.dispatch import EXAMPLES, MODULES
 from tritonpack._cli.settings import read_settings
 
+from ...support import sites
 from ...support.cli import run
 from ...support.wheels import Wheel
 
@@ -78,6 +79,16 @@ def test_settings_are_announced_and_can_be_ignored():
     run("verify", wheel, "--no-config", expect=0)
     Path("pyproject.toml").write_text("another project's broken file")
     run("verify", wheel, expect=0)
+
+
+def test_a_site_is_only_listed_whatever_is_set_for_adding_to_it():
+    for night in (1, 2):
+        sites.publish(f"9.1.0.dev{night}")
+    Path("pyproject.toml").write_text("[tool.tritonpack.index]\nkeep = 1\nout = 'site'")
+    run("index", expect=0)
+    assert len(sites.links()) == 2
+    sites.publish("9.1.0.dev3")
+    assert len(sites.links()) == 1
 
 
 def test_quiet_leaves_out_progress_and_nothing_else():

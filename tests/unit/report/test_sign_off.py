@@ -60,3 +60,10 @@ def test_no_secret_of_a_url_reaches_the_page():
 )
 def test_a_url_keeps_its_host_and_its_wheel(argument, shown):
     assert without_url_paths(argument) == shown
+
+
+def test_the_page_has_no_argument_of_a_script():
+    Path("train.py").touch()
+    run("verify", Wheel().write(Path()), "--kernels", "train.py --token swordfish", "--html", "page.html")
+    page = Path("page.html").read_text()
+    assert "train.py ***" in page and "swordfish" not in page

@@ -290,7 +290,8 @@ class Launches:
 
     def _emit(self, outcome: str, call: Call, compiled: Any, site: str = "", **more: Any) -> None:
         unhandled_errors.state.test_is_past_a_failure |= outcome == "failed"
-        count_for_test(call)
+        if outcome in ("launched", "failed"):  # The second is reported as a failure, and not also as lost.
+            count_for_test(call)
         key = self._key(call, compiled)
         if (key, outcome, site) in self._emitted:
             return

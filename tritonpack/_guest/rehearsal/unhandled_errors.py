@@ -199,8 +199,8 @@ def follow_unittest(runner: Any) -> None:
             super().addSubTest(test, subtest, raised)
 
         def addSkip(self, test: Any, reason: str) -> None:
-            if state.test is None:
-                skip_outside_test(test.id(), reason)
+            if state.test is None:  # Its id is like "setUpClass (module.Tests)".
+                skip_outside_test(test.id().rpartition("(")[2].rstrip(")"), reason)
             else:
                 cut_test_short("skipped", reason)
             super().addSkip(test, reason)

@@ -134,7 +134,7 @@ class _Comparison:
         return replace(run, broken_tests=tests, lost_launches=list(self._lost_launches(run)))
 
     def _lost_launches(self, run: Run) -> Iterator[TestKernels]:
-        """A test that was not collected has lost nothing, unless its whole file skips itself."""
+        """A test that was not collected has lost nothing, unless its folder, file or class skips itself."""
         broken = {test.test for test in run.broken_tests}
         by_name = defaultdict(list)
         for test in run.test_kernels:
@@ -142,13 +142,16 @@ class _Comparison:
                 by_name[test.test.partition("::")[2]].append(test)
         skipped = {test.test for test in run.skipped_tests}
         skipped_files = [test for test in by_name[""] if test.test in skipped]
+        skipped_groups = tuple(test.test + separator for test in skipped_files for separator in "/.")
         target = self._target(self._report, run)
         runs = [earlier for earlier in self._earlier.runs if self._target(self._earlier, earlier) == target]
         for old in (test for earlier in runs for test in earlier.test_kernels if test.kernels):
             file, _, name = old.test.partition("::")
             candidates = [test for test in by_name[name] if test.test == old.test] or [*by_name[name], *skipped_files]
             same = [test for test in candidates if _is_same_file(file, test.test.partition("::")[0])]
-            if same and (lost := [kernel for kernel in old.kernels if kernel not in same[0].kernels]):
+            if not same and old.test.startswith(skipped_groups):
+                yield old
+            elif same and (lost := [kernel for kernel in old.kernels if kernel not in same[0].kernels]):
                 yield TestKernels(test=old.test, kernels=lost)
 
     def former_failures(self, marked: Sequence[Variant]) -> tuple[list[Variant], list[Variant]]:

@@ -4,7 +4,6 @@ import ast
 import os
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -42,13 +41,14 @@ def with_coverage(
     fail_under: float | None,
 ) -> RehearsalReport:
     """The report with each package's coverage. `imported` has the folders of the packages that the command imported."""
-    sources = [(variant.kernel, variant.source) for variant in report.variants]
+    sources = [(variant.kernel, variant.source) for variant in report.variants if variant.status == "ok"]
     launched = {(name, Path(source.file).resolve(), source.line) for name, source in sources if source}
     coverage = []
     for name in names:
-        kernels = _kernels_in(_files_of(name, imported))
+        kernels, unread = _kernels_in(_files_of(name, imported))
         missed = [each for each in kernels if (each.node.name, each.file.resolve(), each.node.lineno) not in launched]
-        coverage.append(Coverage(package=name, kernels=len(kernels), unlaunched=list(map(_reported, missed))))
+        unlaunched = list(map(_reported, missed))
+        coverage.append(Coverage(package=name, kernels=len(kernels), unlaunched=unlaunched, unread=unread))
     report = replace(report, coverage=coverage, cover_fail_under=fail_under)
     return replace(report, ok=report.ok and not report.lacks_coverage)
 
@@ -68,17 +68,19 @@ def _files_of(name: str, imported: Mapping[str, Sequence[str]]) -> Iterator[Path
         yield from sorted(file for file in root.rglob("*.py") if _TEST_FOLDERS.isdisjoint(file.relative_to(root).parts))
 
 
-def _kernels_in(files: Iterator[Path]) -> list[_JitFunction]:
-    """The functions with `@triton.jit`, but for those that only other kernels can call."""
+def _kernels_in(files: Iterator[Path]) -> tuple[list[_JitFunction], list[str]]:
+    """The functions with `@triton.jit`, but for those that only other kernels can call; and the unreadable files."""
     functions = []
-    indexed = set()
+    indexed: set[str] = set()
+    unread = []
     for file in files:
-        # A file that cannot be read has no kernel that Python could import either.
-        with suppress(OSError, SyntaxError, ValueError, RecursionError):
+        try:
             source = file.read_bytes()
             indexed.update(name.decode() for name in _INDEXED.findall(source))
             if _JIT_DECORATOR.search(source):
                 functions += [_JitFunction(file, node) for node in _jit_functions(ast.parse(source))]
+        except (OSError, SyntaxError, ValueError, RecursionError):
+            unread.append(relative_path(os.path.abspath(file)))
     used = set()
     returning = set()  # A kernel returns no value.
     for function in functions:
@@ -88,7 +90,7 @@ def _kernels_in(files: Iterator[Path]) -> list[_JitFunction]:
             elif isinstance(part, ast.Return) and part.value is not None:
                 returning.add(function)
     helpers = used - indexed
-    return [function for function in functions if function.node.name not in helpers and function not in returning]
+    return [each for each in functions if each.node.name not in helpers and each not in returning], unread
 
 
 def _jit_functions(node: ast.AST) -> Iterator[ast.FunctionDef]:

@@ -119,11 +119,12 @@ class UnlaunchedKernel(msgspec.Struct, kw_only=True):
 
 
 class Coverage(msgspec.Struct, kw_only=True):
-    """How many `kernels` a package has, and those that were never launched."""
+    """How many `kernels` a package has, and those that were never launched. `unread` files may have more."""
 
     package: str
     kernels: int
     unlaunched: list[UnlaunchedKernel]
+    unread: list[str] = []
 
 
 class Run(msgspec.Struct, kw_only=True):
@@ -191,7 +192,8 @@ class RehearsalReport(msgspec.Struct, kw_only=True):
 
     @property
     def lacks_coverage(self) -> bool:
-        """Whether --cover-fail-under is not met. A package in which no kernel was found never meets it."""
+        """Whether --cover-fail-under is not met. A package with no kernel, or an unread file, never meets it."""
         if self.cover_fail_under is None:
             return False
-        return self.percent_covered < self.cover_fail_under or not all(package.kernels for package in self.coverage)
+        is_known = all(package.kernels and not package.unread for package in self.coverage)
+        return self.percent_covered < self.cover_fail_under or not is_known

@@ -58,9 +58,12 @@ class IndexOptions:
     ]
     check: flags.Check = "static"
     keep: Annotated[
-        int | None, Flag("N", "keep only the last N nightlies of each CUDA version", read=read_positive)
+        int | None,
+        Flag("N", "keep only the last N nightlies of each CUDA version", read=read_positive, for_adding=True),
     ] = None
-    site_url: Annotated[str | None, Flag("URL", "the site's address, for the landing page's commands")] = None
+    site_url: Annotated[
+        str | None, Flag("URL", "the site's address, for the landing page's commands", for_adding=True)
+    ] = None
     base_url: Annotated[str | None, Flag("URL", "link to the wheels there instead of copying them")] = None
     sidecars: Annotated[bool, Flag(None, "with --base-url, write .metadata files to upload too")] = False
     wheel_version: Annotated[

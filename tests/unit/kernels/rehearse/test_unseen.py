@@ -8,7 +8,9 @@ import pytest
 
 from tritonpack._kernels.rehearse import schema
 from tritonpack._kernels.rehearse.baseline import apply_baseline
+from tritonpack._kernels.rehearse.coverage import with_coverage
 from tritonpack._kernels.rehearse.report import formats
+from tritonpack._report.results import SourceLocation
 
 from ....support.cli import run
 from ....support.rehearsals import loadable, report, variant
@@ -76,7 +78,6 @@ def library():
         "src/library/__init__.py": "",
         "src/library/kernels.py": KERNELS,
         "src/library/extra/more.py": NEVER_IMPORTED,
-        "src/library/broken.py": "@triton.jit\ndef (",
         "test_library.py": TESTS,
         "test_whole_file.py": "import pytest\npytest.importorskip('absent')",
     }
@@ -116,6 +117,17 @@ def test_a_package_with_no_kernel_meets_no_limit(library):
     assert "No kernel was found in librar" in result.out
 
 
+def test_neither_a_kernel_that_never_runs_nor_a_file_that_cannot_be_read_is_covered():
+    Path("kernels.py").write_text("@triton.jit\ndef matmul(): ...")
+    source = SourceLocation("kernels.py", 2)
+    assert with_coverage(report(variant(source=source)), ["kernels"], {}, 100).ok
+    assert not with_coverage(report(variant(source=source, status="skipped")), ["kernels"], {}, 100).ok
+    Path("kernels").mkdir()
+    Path("kernels/newer.py").write_text("@triton.jit\ndef (")
+    unread = with_coverage(report(variant(source=source)), ["kernels"], {}, 0)
+    assert not unread.ok and "kernels/newer.py" in formats.markdown(unread)
+
+
 @pytest.mark.parametrize(
     ("flags", "said"),
     [
@@ -140,6 +152,8 @@ def launches(**kernels_by_test):
         ({"tests/test_other.py::test_a": []}, [], False),
         ({"test_mm.py::test_a": ["other"]}, [], True),
         ({"tests/test_mm.py": []}, ["tests/test_mm.py"], True),
+        ({"tests": []}, ["tests"], True),
+        ({"test": []}, ["test"], False),
     ],
 )
 def test_only_a_test_that_is_still_there_can_lose_a_kernel(now, skipped, is_lost):

@@ -15,6 +15,9 @@ def unseen_entries(report: RehearsalReport, in_full: bool) -> Iterator[Entry]:
     yield from _lost_launches(report, in_full)
     for package in report.coverage:
         yield _coverage(package, report, in_full)
+        if package.unread:
+            title = "Not counted, since tritonpack's Python cannot parse them. Run it under one that can:"
+            yield Entry("fail" if report.lacks_coverage else "warn", title, first_few(package.unread, _LISTED, in_full))
     yield from _skipped_tests(report, in_full)
 
 
