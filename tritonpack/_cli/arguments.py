@@ -60,8 +60,13 @@ def run_command(name: str, argv: list[str], console: Console) -> int:
     console.is_quiet = common.quiet
     if keys := [option.spellings[0].removeprefix("--") for option in options if option.name in settings]:
         console.step(f"Using [tool.tritonpack.{name}] of {SETTINGS_FILE}: {', '.join(keys)}")
-    with listening(console), protecting_cache_entries():
-        exit_code: int = _module_of(name).run(console, **values)
+    try:
+        with listening(console), protecting_cache_entries():
+            exit_code: int = _module_of(name).run(console, **values)
+    except UsageError as error:
+        if set(keys) & set(re.findall(r"--([\w-]+)", error.message)):
+            error.hint = f"{error.hint} {SETTINGS_FILE} sets that, unless you add --no-config.".strip()
+        raise
     return exit_code
 
 

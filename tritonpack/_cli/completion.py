@@ -10,7 +10,7 @@ from .._report.console import Console
 from .arguments import add_options, options_of_command
 from .dispatch import SUMMARIES
 
-_PATH_WORDS = ("FILE", "FOLDER", "WHEEL", "PATH", "SITE", "PYTHON", "INTERPRETER", "LOG")
+_PATH_WORDS = {"FILE", "FOLDER", "WHEEL", "PATH", "SITE", "PYTHON", "INTERPRETER", "OLD", "NEW"}
 
 
 def run(
@@ -27,7 +27,7 @@ def run(
         options = options_of_command(name)
         for option, action in add_options(commands.add_parser(name, help=summary), options, {}):
             action.choices = option.flag.choices or None
-            if any(word in (option.flag.value or "") for word in _PATH_WORDS):
+            if _PATH_WORDS.intersection((option.flag.value or "").split("|")):
                 vars(action)["complete"] = shtab.FILE
     script = shtab.complete(parser, shell)
     console.show({"schema": 1, "script": script}, [script])

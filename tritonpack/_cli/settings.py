@@ -1,5 +1,6 @@
 """A command's settings in pyproject.toml. Each key is a flag's own name, and takes what the flag takes."""
 
+import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -10,6 +11,7 @@ from .._text import decode, suggestion
 from .dispatch import SUMMARIES
 
 FILE = Path("pyproject.toml")
+_OUR_NAME = re.compile(r"triton[-_]?pack", re.IGNORECASE)
 
 
 def read_settings(command: str, options: Sequence[Option]) -> dict[str, Any]:
@@ -37,18 +39,20 @@ def _keys_of(option: Option) -> list[str]:
 
 def _table_of(command: str) -> Mapping[str, Any]:
     text = decode(FILE.read_bytes()) if FILE.is_file() else ""
-    if "tritonpack" not in text:  # Another project's file may be broken, and that is no concern here.
+    if not _OUR_NAME.search(text):  # Another project's file may be broken, and that is no concern here.
         return {}
     import tomli  # Most runs have no settings.
 
     try:
         # As a number, Python 3.10 would be 3.1.
-        tool = tomli.loads(text, parse_float=str).get("tool")
+        document = tomli.loads(text, parse_float=str)
     except (tomli.TOMLDecodeError, RecursionError) as error:
         raise UsageError(f"{FILE} is not valid TOML: {error}.", "Correct it, or add --no-config.") from None
-    tables = tool.get("tritonpack", {}) if isinstance(tool, dict) else {}
-    if not isinstance(tables, dict):
-        raise UsageError(f"{FILE}: tool.tritonpack is not a table.", f"Write [tool.tritonpack.{command}].")
+    tools = document["tool"] if isinstance(document.get("tool"), dict) else {}
+    tables = tools.pop("tritonpack", {})
+    # A gate whose settings were passed over would pass more than it should.
+    if not isinstance(tables, dict) or any(_OUR_NAME.fullmatch(name) for name in (*document, *tools)):
+        raise UsageError(f"{FILE} has tritonpack's settings under another name.", f"Write [tool.tritonpack.{command}].")
     for name, table in tables.items():
         if not isinstance(table, dict):
             message = f"{FILE}: {name!r} is in [tool.tritonpack], which has only a table for each command."

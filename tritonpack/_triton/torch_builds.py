@@ -99,6 +99,8 @@ def torch_verdict(
     if too_old := [gpu for gpu in nvidia if gpu < OLDEST_FOR_INDUCTOR]:
         refusal = f"torch.compile refuses GPUs before {OLDEST_FOR_INDUCTOR}"
         problems["inductor"] = f"{refusal}, such as {gpu_list(too_old)}, with any Triton"
+    if machine.gpus and not nvidia:  # No build for CUDA is of use there.
+        return TorchVerdict(None, problems)
     if not builds:
         if _LABEL_WITHOUT_CUDA.search(torch) and (nvidia or machine.driver):
             problems["cuda"] = f"torch {torch} is not built for CUDA"

@@ -84,6 +84,9 @@ def _scope(report: VerifyReport) -> str:
     proof_id = _PROOF_AT[report.level]
     proofs = [check for wheel in tritons for check in wheel.checks if check.id == proof_id]
     not_run = [check for check in proofs if check.status == "skip"]
+    if not not_run and report.level == "torch":  # A summary lists only problems, and a signer needs the rest.
+        ran = dict.fromkeys(check.message for check in proofs if check.status == "pass")
+        return " ".join([*(f"{message}." for message in ran), _LEFT_OUT["torch"]])
     if not not_run:
         return _LEFT_OUT[report.level]
     if all(check.message == NOT_SELECTED for check in not_run):

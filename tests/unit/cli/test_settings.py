@@ -62,6 +62,9 @@ def test_every_flag_of_every_command_is_a_key(command):
         ("[tool.tritonpack.rehearse]\noffline = 'no'", "Write true or false"),
         ("[tool.tritonpack.rehearse]\ntimeout = -1", "--timeout cannot be '-1'"),
         ("[tool.tritonpack.rehearse]\njunit = ['a', 'b']", "Write one string"),
+        ("[tritonpack.rehearse]\ngpu = 'T4'", "Write [tool.tritonpack.rehearse]"),
+        ("[tool.triton-pack.rehearse]\ngpu = 'T4'", "Write [tool.tritonpack.rehearse]"),
+        ("[tool.tritonpack.rehearse]\ncover-fail-under = 9", "unless you add --no-config"),
         ("[tool.tritonpack.rehearse\n", "not valid TOML"),
     ],
 )

@@ -30,6 +30,8 @@ def main() -> None:
 def _cause(error: BaseException) -> str:
     """The error that torch has wrapped, and where it was raised. One from a worker arrives as its traceback's text."""
     inner = getattr(error, "inner_exception", None) or error.__cause__
+    if isinstance(error, ImportError) and isinstance(error.__context__, ImportError):
+        inner = error.__context__  # torch has fallen back on an older Triton's name.
     if inner is not None:
         return _cause(inner)
     text = "".join(traceback.format_exception(type(error), error, error.__traceback__, chain=False))
