@@ -6,5 +6,6 @@ if [ -e known.json ]; then
     tritonpack rehearse --baseline known.json --junit kernels.xml "$@"
 else
     # Commit this file. Delete it to accept a change.
-    tritonpack rehearse --json "$@" >known.json
+    tritonpack rehearse --json "$@" >new.json
+    mv new.json known.json
 fi

@@ -83,6 +83,7 @@ LINES = {
     "compile.ptxas-rejected": "ptxas /tmp/k.ptx, line 41; error   : Unknown symbol 'spare'",
     "compile.block-pointers": "NotImplementedError: Block pointers have been removed",
     "compile.while-serving": "Triton kernel JIT compilation during inference: scale_kernel.",
+    "pack.miss": "MissError: TRITONPACK_PACKS=strict, and no pack has this variant of matmul",
     "launch.no-allocator": "RuntimeError: no allocator was set. Use triton.set_allocator",
     "library.plugin": "LLVM ERROR: Failed to load plugin from path: /p.so. Error: Wrong TRITON version on plugin '/p'.",
     "install.other-vendor": 'File "/opt/triton/backends/ascend/compiler.py", line 7, in lower',

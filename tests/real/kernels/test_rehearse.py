@@ -318,3 +318,26 @@ def test_verify_checks_a_script_and_a_cache_as_each_gpu_would(tmp_path, monkeypa
     assert [list(kernel["errors"]) for kernel in kernels] == [[], ["sm_89"], ["sm_89"]]
     assert all("gfx942" in kernel["gpus"] for kernel in kernels)
     assert "it fits with num_stages=4" in kernels[1]["errors"]["sm_89"]
+
+
+def test_a_kernel_that_only_a_fallback_gets_past_is_lost(installed_triton, monkeypatch):
+    monkeypatch.setenv("PYTHONPATH", str(installed_triton("3.6.0")))
+    source = """
+import triton, triton.language as tl
+
+@triton.jit
+def kernel(size: tl.constexpr):
+    tl.arange(0, size)
+
+def test_with_a_fallback():
+    try:
+        kernel[(1,)]({})
+    except triton.CompilationError:
+        pass
+"""
+    command = ["--gpu", "T4", "--json", "--", sys.executable, "-m", "pytest", "test_fallback.py"]
+    Path("test_fallback.py").write_text(source.format(4))
+    Path("known.json").write_text(run("rehearse", *command, expect=0).out)
+    Path("test_fallback.py").write_text(source.format(15))
+    [result] = run("rehearse", "--baseline", "known.json", *command, expect=1).json["runs"]
+    assert [lost["kernels"] for lost in result["lost_launches"]] == [["kernel"]]

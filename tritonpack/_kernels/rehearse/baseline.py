@@ -16,6 +16,7 @@ from msgspec.structs import replace
 from ..._catalog.documents import require_known_schema
 from ..._errors import UsageError
 from ..._text import decode
+from .rounds import INTERRUPTED
 from .schema import RehearsalReport, Run, StoppedTest, TestKernels, Variant
 
 _HOW_TO_MAKE = "Make one with `tritonpack rehearse --json ... > FILE`, and save a new report under another name."
@@ -47,9 +48,12 @@ def read_baseline(path: Path) -> RehearsalReport:
     if document.keys() == {"schema", "ok", "errors"}:
         raise UsageError(f"The baseline {path} holds an error, and no report.", _HOW_TO_MAKE)
     try:
-        return msgspec.convert(document, RehearsalReport)
+        report = msgspec.convert(document, RehearsalReport)
     except msgspec.ValidationError as error:
         raise UsageError(f"The baseline {path} is not a report of rehearse: {error}.", _HOW_TO_MAKE) from None
+    if any(run.problem == INTERRUPTED.cause for run in report.runs):
+        raise UsageError(f"The baseline {path} is of a rehearsal that was interrupted.", _HOW_TO_MAKE)
+    return report
 
 
 def _read_json(path: Path) -> object:

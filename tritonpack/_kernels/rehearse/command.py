@@ -73,8 +73,9 @@ class _Interrupted(KeyboardInterrupt):
 
 
 def _read_percent(text: str) -> float:
-    if not re.fullmatch(r"(100(\.0*)?|\d\d?(\.\d*)?)%?", text.strip()):
-        raise ValueError("Give a number from 0 to 100.")
+    # 0.9 is refused: it is meant as 90, and would pass nearly anything.
+    if not re.fullmatch(r"((100|0)(\.0*)?|[1-9]\d?(\.\d*)?)%?", text.strip()):
+        raise ValueError("Give a percentage from 0 to 100, such as 90.")
     return float(text.strip().removesuffix("%"))
 
 

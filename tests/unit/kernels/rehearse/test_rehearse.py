@@ -148,6 +148,8 @@ def test_a_run_that_is_cut_short_still_reports(triton):
     assert rehearsal.returncode == 130 and not report["ok"]
     assert [variant["kernel"] for variant in report["variants"]] == ["plain"]
     assert "interrupted" in report["runs"][0]["problem"] and "interrupted" in Path("report.xml").read_text()
+    Path("known.json").write_text(json.dumps(report))
+    assert "was interrupted" in rehearse("", "--baseline", "known.json", expect=2).err
 
 
 @pytest.mark.parametrize(

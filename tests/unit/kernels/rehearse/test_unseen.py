@@ -133,6 +133,7 @@ def test_neither_a_kernel_that_never_runs_nor_a_file_that_cannot_be_read_is_cove
     [
         (["--cover-fail-under", "50"], "Add --cover"),
         (["--cover", "library", "--cover-fail-under", "101"], "from 0 to 100"),
+        (["--cover", "library", "--cover-fail-under", "0.9"], "such as 90"),
         (["--cover", "liger-kernel"], "the name that it is imported by"),
     ],
 )
