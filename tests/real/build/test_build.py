@@ -22,11 +22,13 @@ def ptxas_release(path):
 
 
 def test_the_main_job():
-    summary = spawn("build", "--cuda", "11.8", expect=0).out
-    (wheel,) = Path("dist").glob("triton-3.3.1+cu118-*.whl")
-    assert f"--torch-backend cu118 torch==2.7.1+cu118 {wheel}" in summary
-    gate = re.search(r"`tritonpack (verify dist .*?)`", (PROJECT / "README.md").read_text())[1]
-    run(*shlex.split(gate), expect=0)
+    build, gate = re.findall(r"(?m)^python build_scripts/run.py (.*?) +#", (PROJECT / "README.md").read_text())
+    for command in (["build", "--cuda", "11.8"], shlex.split(build)):
+        summary = spawn(*command, expect=0).out
+        (wheel,) = Path("dist").glob("triton-3.3.1+cu118-*.whl")
+        assert f"--torch-backend cu118 torch==2.7.1+cu118 {wheel}" in summary
+    # test_torch_compile.py runs torch, which this gate would install once more.
+    run(*shlex.split(gate), "--check", "full", expect=0)
 
 
 def test_a_wheel_for_an_old_driver_installs_and_rebuilds():

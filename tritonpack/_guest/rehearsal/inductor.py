@@ -8,7 +8,7 @@ import functools
 import re
 import subprocess
 from contextlib import suppress
-from typing import Any, Callable, List, Tuple
+from typing import Any, Callable
 
 from ..pack_runtime import imports
 from ..pack_runtime.graph_identity import COMPILER
@@ -99,12 +99,11 @@ class _Kernels:
 
     def _run(self, original: Any, tuner: Any, *args: Any, **kwargs: Any) -> Any:
         self._launches().forget_refusal()
-        for call, _ in _followed(tuner)[:1]:
-            count_for_test(call)
+        count_for_test(tuner.fn.__name__, _is_generated(tuner))
         try:
             return original(tuner, *args, **kwargs)
         except Exception as error:
-            followed = _followed(tuner)
+            followed = [getattr(launcher, _CALL) for launcher in tuner.launchers if hasattr(launcher, _CALL)]
             if not followed or unhandled_errors.is_kernels(error):
                 raise
             call, kernel = followed[0]
@@ -113,9 +112,8 @@ class _Kernels:
             return None
 
 
-def _followed(tuner: Any) -> List[Tuple[Call, Any]]:
-    """The call and the kernel of each configuration that has been loaded."""
-    return [getattr(launcher, _CALL) for launcher in tuner.launchers if hasattr(launcher, _CALL)]
+def _is_generated(tuner: Any) -> bool:
+    return bool(tuner.heuristic_type.name != "USER_AUTOTUNE")
 
 
 def _describe(tuner: Any, config: Any) -> Facts:
@@ -124,7 +122,7 @@ def _describe(tuner: Any, config: Any) -> Facts:
     signature = tuner.triton_meta["signature"]
     return {
         "kernel": tuner.fn.__name__,
-        "generated": tuner.heuristic_type.name != "USER_AUTOTUNE",
+        "generated": _is_generated(tuner),
         "source": location(_file_of(tuner), 1),
         "autotuned": len(tuner.configs or ()) != 1 or _is_candidate(tuner),
         "num_warps": config.num_warps,
@@ -142,7 +140,7 @@ def _file_of(tuner: Any) -> str:
 
 def _is_candidate(tuner: Any) -> bool:
     """Whether max-autotune is only trying a kernel out. One that a graph uses has a number in its name."""
-    return tuner.heuristic_type.name != "USER_AUTOTUNE" and not tuner.fn.__name__.rpartition("_")[2].isdecimal()
+    return _is_generated(tuner) and not tuner.fn.__name__.rpartition("_")[2].isdecimal()
 
 
 def _report_missed_graph(original: Any, *args: Any, **kwargs: Any) -> Any:

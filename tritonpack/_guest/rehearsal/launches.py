@@ -104,10 +104,9 @@ def describe_compiled(compiled: Any) -> Facts:
     return _whole_numbers(facts)
 
 
-def count_for_test(call: Call) -> None:
+def count_for_test(kernel: str, is_generated: bool) -> None:
     """Count a kernel among the running test's. Those that torch.compile generates have no lasting names."""
-    is_generated = call.facts is not None and call.facts["generated"]
-    unhandled_errors.state.test_kernels.add("torch.compile" if is_generated else call.name)
+    unhandled_errors.state.test_kernels.add("torch.compile" if is_generated else kernel)
 
 
 def key_of(facts: Facts) -> str:
@@ -291,7 +290,7 @@ class Launches:
     def _emit(self, outcome: str, call: Call, compiled: Any, site: str = "", **more: Any) -> None:
         unhandled_errors.state.test_is_past_a_failure |= outcome == "failed"
         if outcome in ("launched", "failed"):  # The second is reported as a failure, and not also as lost.
-            count_for_test(call)
+            count_for_test(call.name, call.facts is not None and call.facts["generated"])
         key = self._key(call, compiled)
         if (key, outcome, site) in self._emitted:
             return
