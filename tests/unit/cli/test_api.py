@@ -19,7 +19,7 @@ from ...support.wheels import Wheel
 
 STATIC = ("--check", "static")
 # These choose how a result is printed, and a function prints nothing.
-ONLY_TYPED = {"--help", "--json", "--verbose"}
+ONLY_TYPED = {"--quiet", "--no-config", "--help", "--json", "--verbose"}
 RENAMED = {"--from": "core", "--os": "system"}
 
 

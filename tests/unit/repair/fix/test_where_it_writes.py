@@ -176,8 +176,8 @@ def test_a_plan_is_void_once_something_is_installed_while_it_waits(environment, 
 def test_a_check_that_is_skipped_afterwards_fails_the_run(environment, monkeypatch):
     examine = Inspector.examine
 
-    def skipping(self, env):
-        found = examine(self, env)
+    def skipping(self, env, effort):
+        found = examine(self, env, effort)
         not_run = skipped("ptxas.used", "it could not be run")
         return [not_run if (one.id, one.status) == ("ptxas.used", "pass") else one for one in found]
 
