@@ -38,6 +38,7 @@ DAMAGE = {
 
 
 @pytest.mark.parametrize("damage", DAMAGE)
+@pytest.mark.slow
 def test_damage_fails_whatever_is_chosen(damage):
     wheel = DAMAGE[damage]()
     choices = [(flag, group) for flag in ("--select", "--ignore") for group in (*GROUPS, "*")]

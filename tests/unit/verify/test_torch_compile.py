@@ -116,6 +116,7 @@ def test_required_gpus_are_run_and_one_that_torch_lacks_is_not_the_wheels_fault(
         (dict.fromkeys(NAMES, "no gcc"), dict.fromkeys(NAMES, "no gcc"), "fail", "and not in the wheel"),
     ],
 )
+@pytest.mark.slow
 def test_a_failure_is_compared_with_upstreams_wheel(rehearsals, ours, upstreams, status, said):
     rehearsals.faults = {"of the wheel": ours, "9.1.0": upstreams}
     result = gate("--torch", torch_wheel(), "--require-gpu", "A100", expect=int(status == "fail"))
