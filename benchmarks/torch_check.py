@@ -1,11 +1,8 @@
 """What running torch.compile adds to `verify` and `doctor`. The argument is a Python that has torch and its Triton."""
 
-import statistics
 import subprocess
 import sys
 import time
-
-ROUNDS = 2
 
 
 def seconds(*arguments: str) -> float:
@@ -25,8 +22,7 @@ def main() -> None:
         "doctor": (doctor, [*doctor, "--check", "torch"]),
     }
     for title, commands in pairs.items():
-        rounds = [[seconds(*command) for command in commands] for _ in range(ROUNDS)]
-        without, with_torch = map(statistics.median, zip(*rounds, strict=True))
+        without, with_torch = (seconds(*command) for command in commands)
         print(f"| {title} | {without:.1f} | {with_torch:.1f} | {with_torch / without:.1f} |", flush=True)
 
 

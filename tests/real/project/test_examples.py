@@ -36,7 +36,7 @@ def test_the_nightly_gate(torch):
     Path("dist").mkdir()
     published.triton("3.9.0", Path("dist"))
     said = shell(f"./gate.sh dist dist --interpreter {torch.python}", torch.python)
-    assert "compiled and launched 9 programs for sm_100" in said and "hold the same files" in said
+    assert "compiled and launched 9 programs for sm_100" in said and "Passed: no regression." in said
     assert "torch.compile" in Path("sign-off.html").read_text()
 
 

@@ -132,7 +132,7 @@ class TorchEnvironments:
 
     def _make_environment(self, named: _NamedTorch, interpreter: Interpreter, folder: Path) -> None:
         title = f"torch {named.torch.version} for Python {interpreter.python}"
-        self.listener.step(f"Installing {title} into the cache. It takes about 7 GB")
+        self.listener.step(f"Installing {title} into the cache. It takes about 5 GB")
         # The Triton that a nightly pins may be on no index yet.
         tritons = [pin.name for pin in named.torch.requirements if "triton" in pin.name.lower()]
         with self._store.workspace() as scratch:
