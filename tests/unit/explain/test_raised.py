@@ -6,7 +6,7 @@ from ...support.logs import LINES, SITE, explained, frame, ids
 
 HEADER = "Traceback (most recent call last):\n"
 CAUSED = "\nThe above exception was the direct cause of the following exception:\n\n"
-LAUNCH = frame("/work/train.py", "scale[grid](x, BLOCK=5)")
+LAUNCH = frame("/app/train.py", "scale[grid](x, BLOCK=5)")
 JIT = frame(f"{SITE}/triton/runtime/jit.py")
 INDUCTOR = frame(f"{SITE}/torch/_inductor/compile_fx.py")
 PREFIXES = pytest.mark.parametrize(
@@ -91,7 +91,7 @@ def test_a_reason_that_is_not_in_the_log_is_not_guessed():
 @pytest.mark.parametrize(
     "log",
     [
-        HEADER + JIT + frame("/work/grid.py") + "KeyError: 'mine'\n",
+        HEADER + JIT + frame("/app/grid.py") + "KeyError: 'mine'\n",
         HEADER + frame(f"{SITE}/library/ops/triton/norm.py") + "KeyError: 'theirs'\n",
         "Exception ignored in: <function __del__>\n" + HEADER + JIT + "KeyError: 'harmless'\n",
         JIT + "step ok\n" * 100 + "ConnectionError: lost\n",
@@ -110,7 +110,7 @@ def test_a_rule_replaces_the_quote_of_its_own_error_and_of_no_other():
 
 
 def test_a_compilers_own_line_is_shown_and_not_the_exception_that_reports_it():
-    said = "/work/k.py:9:4: error: 'tt.dot' op has no layout"
+    said = "/app/k.py:9:4: error: 'tt.dot' op has no layout"
     assert only_finding(f"{said}\n{HEADER}{JIT}RuntimeError: PassManager::run failed\n").line == said
     log = f"{HEADER}{JIT}PTXASError: Internal Triton PTX codegen error\n{LINES['compile.ptxas-rejected']}\n"
     assert only_finding(log).line == LINES["compile.ptxas-rejected"]

@@ -58,8 +58,8 @@ def test_every_line_of_a_rule_is_found_once_in_a_whole_traceback(rule):
 
 @pytest.mark.parametrize("rule", sorted(LINES.keys() - {"install.other-vendor"}))
 def test_words_in_quoted_source_are_no_finding(rule):
-    one_line = frame("/work/a.py", f"warn({LINES[rule]})")
-    several_lines = f'  File "/work/a.py", line 3, in step\n    warn(\n        {LINES[rule]}\n    )\n'
+    one_line = frame("/app/a.py", f"warn({LINES[rule]})")
+    several_lines = f'  File "/app/a.py", line 3, in step\n    warn(\n        {LINES[rule]}\n    )\n'
     for prefix in ("", WORKER):
         assert ids(with_prefix(prefix, traceback("KeyError: 3", IN_TRITON, one_line, several_lines))) == []
 
