@@ -11,7 +11,8 @@ from ..._text import count, listing
 from ..._verify.results import title_among
 from ..._verify.summary import notable_checks, show_wheel, what_it_is, where_it_runs
 from .consequences import targets_of
-from .run import IndexOptions, IndexReport, index
+from .options import IndexOptions
+from .run import IndexReport, index
 
 OPTIONS = IndexOptions
 
