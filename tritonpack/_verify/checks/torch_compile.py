@@ -23,7 +23,7 @@ from ..proof.torch_environments import InstalledTorch
 from ..proof.torch_programs import OLDEST_TORCH, Failure, TorchPrograms, describe_failures
 from ..results import ProgramResult
 from .criteria import Criteria
-from .register import failed, passed, skipped, warned
+from .register import failed, passed, register, skipped, warned
 
 _ID = "torch.compile"
 _NAME_A_TORCH = "Name one with --torch, as a version or a wheel, or a Python that has one with --interpreter."
@@ -174,7 +174,7 @@ def _all_fail(gpu: Gpu, failures: Sequence[Failure]) -> bool:
 
 def _failed(message: str, more: str) -> Check:
     """A failure, with the register's fix and then more."""
-    return failed(_ID, message, f"{failed(_ID, message).hint} {more}".strip())
+    return failed(_ID, message, f"{register()[_ID].fix} {more}".strip())
 
 
 def _result_of(name: str, installed: InstalledTorch, gpus: Sequence[Gpu], failures: Sequence[Failure]) -> ProgramResult:

@@ -9,6 +9,7 @@ from typing import NamedTuple
 from ..._catalog.catalog import Catalog
 from ..._events import Listener
 from ..._kernels.rehearse.rehearsal import OtherTriton, Rehearsal, Rehearsed
+from ..._kernels.rehearse.report.grouping import grouped
 from ..._kernels.rehearse.schema import Variant
 from ..._kernels.rehearse.user_command import Command
 from ..._simulator.gpu_models import describe_gpu
@@ -99,9 +100,7 @@ class TorchPrograms(NamedTuple):
 
 def describe_failures(failures: Iterable[Failure]) -> str:
     """Each cause once, after the GPUs, programs and kernels that it stops."""
-    by_cause: dict[str, list[Failure]] = {}
-    for failure in failures:
-        by_cause.setdefault(failure.cause, []).append(failure)
+    by_cause = grouped(failures, lambda failure: failure.cause)
     sentences = []
     for cause, alike in list(by_cause.items())[:_CAUSES_SHOWN]:
         programs = {failure.program: _with_kernel(failure) for failure in alike}
