@@ -51,9 +51,9 @@ def run_command(name: str, argv: list[str], console: Console) -> int:
     if {"--no-config", "--help", "-h"}.isdisjoint(own_args(argv)):
         settings = read_settings(name, options)
     values = read_arguments(name, options, argv, settings)
-    if settings and not any(values[option.name] for option in options if option.flag.positional):
+    for_adding = {option.name for option in options if option.flag.for_adding} & settings.keys()
+    if for_adding and not any(values[option.name] for option in options if option.flag.positional):
         # Or `index --out SITE`, which only lists, would prune.
-        for_adding = {option.name for option in options if option.flag.for_adding}
         values = read_arguments(name, options, argv, {key: settings[key] for key in settings.keys() - for_adding})
     common = _EveryCommand(**{option.name: values.pop(option.name) for option in options_of(_EveryCommand)})
     console.as_json = common.json
