@@ -9,6 +9,14 @@ from . import cubins
 from .wheels import ROOT
 
 PRODUCTS = {"4090": "NVIDIA RTX 4090"}
+# The start of a program that launches kernels with no torch.
+PREAMBLE = """
+import triton, triton.language as tl
+
+class Tensor:
+    dtype = tl.float16
+    data_ptr = lambda self: 256
+"""
 
 
 def variant(kernel="matmul", gpu="RTX 4090", **fields):

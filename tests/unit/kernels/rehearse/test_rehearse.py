@@ -13,16 +13,10 @@ from pathlib import Path
 import pytest
 
 from ....support.cli import COMMAND, run
-from ....support.rehearsals import loadable
+from ....support.rehearsals import PREAMBLE, loadable
 from ....support.wheels import Wheel
 
-LAUNCH = """
-import triton, triton.language as tl
-
-class Tensor:
-    dtype = tl.float16
-    data_ptr = lambda self: 256
-
+LAUNCH = f"""{PREAMBLE}
 @triton.jit
 def plain(x): ...
 

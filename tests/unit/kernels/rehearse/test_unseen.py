@@ -13,16 +13,10 @@ from tritonpack._kernels.rehearse.report import formats
 from tritonpack._report.results import SourceLocation
 
 from ....support.cli import run
-from ....support.rehearsals import loadable, report, variant
+from ....support.rehearsals import PREAMBLE, loadable, report, variant
 from ....support.wheels import Wheel
 
-KERNELS = """
-import triton, triton.language as tl
-
-class Tensor:
-    dtype = tl.float16
-    data_ptr = lambda self: 256
-
+KERNELS = f"""{PREAMBLE}
 @triton.jit
 def helper(x): ...
 
