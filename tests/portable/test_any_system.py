@@ -133,6 +133,14 @@ def test_a_folder_that_could_not_be_locked_is_not_swept_by_a_process_that_can_lo
     assert not os.listdir("work")
 
 
+def test_a_folder_in_use_is_not_swept_by_a_process_with_another_temporary_folder(tmp_path):
+    sweeper = "import pathlib, tritonpack._system.folders as f; f.sweep(pathlib.Path('work'))"
+    another_user = os.environ | {"TMPDIR": str(tmp_path)}
+    with folders.private_folder(Path("work")) as folder:
+        subprocess.run([sys.executable, "-c", sweeper], env=another_user, check=True)
+        assert folder.is_dir()
+
+
 def test_a_second_holder_waits():
     order = []
 

@@ -60,7 +60,7 @@ def private_folder(parent: Path) -> Iterator[Path]:
     parent.mkdir(parents=True, exist_ok=True)
     sweep(parent)
     while True:
-        folder = Path(tempfile.mkdtemp(prefix=_PREFIX, dir=parent))
+        folder = Path(tempfile.mkdtemp(prefix=_locked_prefix(), dir=parent))
         with ExitStack() as stack:
             with suppress(FileNotFoundError):
                 is_locked = stack.enter_context(held(folder))
@@ -76,7 +76,7 @@ def private_folder(parent: Path) -> Iterator[Path]:
 
 def sweep(parent: Path) -> None:
     """Remove the private folders whose process has died."""
-    for folder in parent.glob(f"{_PREFIX}*"):
+    for folder in parent.glob(f"{_locked_prefix()}*"):
         with suppress(OSError), held(folder, wait=False):
             shutil.rmtree(folder, ignore_errors=True)
 
@@ -162,6 +162,15 @@ def update_checksums(folder: Path, hashes: Mapping[str, str]) -> None:
     """Add these hashes to SHA256SUMS, and forget files that have gone. The caller holds the folder's lock."""
     kept = {name: sha256 for name, sha256 in read_checksums(folder).items() if (folder / name).exists()}
     write_atomically(folder / CHECKSUMS_FILE, render_checksums({**kept, **hashes}))
+
+
+def _locked_prefix() -> str:
+    """How a private folder's name starts. Processes that cannot see each other's locks must not share it."""
+    if os.name != "nt":
+        return _PREFIX
+    from . import windows  # Only Windows needs it.
+
+    return f".tritonpack.{windows.lock_scope()}-"
 
 
 def _lock(descriptor: int, wait: bool) -> bool:

@@ -5,6 +5,8 @@ from pathlib import Path
 
 import pytest
 
+from tritonpack._system import folders
+
 from ...support import foreign, published
 from ...support.cli import run
 from ...support.environment import snapshot
@@ -77,6 +79,14 @@ def test_the_founding_report_from_its_error_to_a_kernel(on_windows):
     assert "ELF" in foreign.wine(python, "-B", "use.py", **variables).out
     on_windows("fix", "--undo", *target)
     assert snapshot("env") == before
+
+
+def test_a_folder_in_use_on_linux_is_not_swept_from_windows(on_windows):
+    """They share a cache under WSL, and neither sees the other's locks."""
+    sweeper = "import pathlib, tritonpack._system.folders as f; f.sweep(pathlib.Path('work'))"
+    with folders.private_folder(Path("work")) as folder:
+        assert foreign.wine(on_windows.python, "-c", sweeper).code == 0
+        assert folder.is_dir()
 
 
 def test_the_unit_tests_that_apply_pass_there(on_windows):
