@@ -1,9 +1,9 @@
-"""Training steps of ten models under torch.compile: ordinary GPU programs.
+"""Training steps of models under torch.compile: ordinary GPU programs.
 
-    python benchmarks/compiled_models.py MODEL [LATER_STEPS]
+    python benchmarks/compiled_models.py MODEL [--wait]
 
-It prints one line of JSON: the seconds of the first step and of a later one, the loss, the norm of the gradients, and
-how many graphs Inductor compiled and configurations it timed.
+It prints one line of JSON: the seconds of the first step, the loss, the norm of the gradients, and how many graphs
+Inductor compiled and configurations it timed. With --wait, each line of input then gets the seconds of one more step.
 LOAD_CACHE and SAVE_CACHE name a file of torch's own cache. Loading it counts as part of the first step.
 Weights and inputs are drawn on the CPU, so that every run has the same. Needs transformers, timm and torchvision.
 """
@@ -11,7 +11,6 @@ Weights and inputs are drawn on the CPU, so that every run has the same. Needs t
 import importlib
 import json
 import os
-import statistics
 import sys
 import time
 from collections.abc import Callable
@@ -70,6 +69,13 @@ MODELS: dict[str, Callable[[], Work]] = {
     "vit": lambda: from_timm("vit_tiny_patch16_224", torch.bfloat16),
     "convnext": lambda: from_timm("convnext_atto", torch.float16),
     "mobilenet": lambda: from_timm("mobilenetv3_small_100", torch.float32),
+    # Nothing in tritonpack is to be tuned to these six. Replace any that leads to a change.
+    "neox": lambda: language_model("GPTNeoX", "ForCausalLM", **_DECODER),
+    "albert": lambda: language_model("Albert", "ForMaskedLM", intermediate_size=2048, **_SMALL, **_NO_DROPOUT),
+    "gemma2": lambda: language_model("Gemma2", "ForCausalLM", num_key_value_heads=2, head_dim=64, **_DECODER),
+    "regnet": lambda: from_timm("regnety_002", torch.float32),
+    "mixer": lambda: from_timm("mixer_s32_224", torch.bfloat16),
+    "poolformer": lambda: from_timm("poolformer_s12", torch.float16),
 }
 
 
@@ -91,18 +97,23 @@ def load_cache() -> float:
     return time.perf_counter() - began
 
 
-def main(name: str, later_steps: str = "1") -> None:
+def main(name: str, *flags: str) -> None:
     torch.manual_seed(0)
     loss_of, parameters = MODELS[name]()
     loading = load_cache()
     first, loss = step(loss_of)
     gradients = sum(one.grad.double().square().sum().item() for one in parameters if one.grad is not None) ** 0.5
-    later = statistics.median(step(loss_of)[0] for _ in range(int(later_steps)))
+    counts = torch._dynamo.utils.counters["inductor"]
+    # One timing passes through several counted methods, and which ones depends on the release.
+    timed = max((count for name, count in counts.items() if name.startswith("benchmarking.")), default=0)
     if "SAVE_CACHE" in os.environ:
         Path(os.environ["SAVE_CACHE"]).write_bytes(torch.compiler.save_cache_artifacts()[0])
-    counts = torch._dynamo.utils.counters["inductor"]
-    work = {"compiled": counts["fxgraph_cache_miss"], "timed": counts["benchmarking.InductorBenchmarker.benchmark"]}
-    print(json.dumps({"first": loading + first, "later": later, "loss": loss, "gradients": gradients, **work}))
+    step(loss_of)
+    work = {"graphs": counts["fxgraph_cache_miss"], "timed": timed}
+    print(json.dumps({"first": loading + first, "loss": loss, "gradients": gradients, **work}), flush=True)
+    if "--wait" in flags:
+        for _ in sys.stdin:
+            print(json.dumps({"later": step(loss_of)[0]}), flush=True)
 
 
 if __name__ == "__main__":

@@ -1,81 +1,160 @@
 """What a pack saves a compiled model, against a cold start and against torch's own cache.
 
-    python benchmarks/graph_packs.py make --gpu H100 H200 --packs FOLDER     # on any machine
-    python benchmarks/graph_packs.py time --packs FOLDER --jobs 4            # on the GPU
+    python benchmarks/graph_packs.py make --gpu H100 H200 --packs FOLDER                 # on any machine
+    python benchmarks/graph_packs.py time --packs FOLDER --out FOLDER --jobs 4 --on-gpu  # on the GPU
+    python benchmarks/graph_packs.py table --out FOLDER
 
-Both take `--standalone TRITON_WHEEL`, which the packs are then for. Each timed run has empty caches in new folders,
-and those of the run that made its cache are gone. `time` prints a row of Markdown for each model.
+`make` and `time` take `--standalone TRITON_WHEEL`, which the packs are then for. Each first step has empty caches in
+new folders, and those of the run that made its cache are gone. `time` adds a line to runs.jsonl as each figure comes,
+so the models can be spread over several commands, and `table` prints all that is there as Markdown.
 """
 
 import argparse
 import json
-import os
+import shutil
+import statistics
 import subprocess
 import sys
 import tempfile
+from collections import defaultdict
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
-from packs import HERE, environment
-from rehearsal import MODELS
+from packs import CACHES, HERE, empty_caches, environment
 
 SCRIPT = HERE / "compiled_models.py"
-LATER_STEPS = "20"
+MODELS = ("resnet50", "gpt2", "llama", "flex", "neox", "albert", "gemma2", "regnet", "mixer", "poolformer")
+LATER_STEPS = 50
+COLD, COLD_AGAIN, TORCHS, REHEARSED, MEASURED = "cold", "cold again", "torch's cache", "no GPU", "--on-gpu"
+# The runs whose later steps are compared. Two cold ones show how far those differ by chance.
+KEPT = (COLD, COLD_AGAIN, REHEARSED)
 
 
-def first_step(options: argparse.Namespace, model: str, *wheels: Path, **variables: str) -> Any:
-    with tempfile.TemporaryDirectory() as cache:
-        env = {**os.environ, "TORCHINDUCTOR_CACHE_DIR": cache, "TRITON_CACHE_DIR": f"{cache}/triton", **variables}
-        command: list[Any] = [environment(*wheels), SCRIPT, model, LATER_STEPS]
-        return json.loads(subprocess.check_output(command, env=env).splitlines()[-1])
+class Run:
+    """A model's process, which waits after its first step."""
+
+    def __init__(self, options: argparse.Namespace, model: str, kind: str, *wheels: Path, **variables: str) -> None:
+        self._file = options.out / "runs.jsonl"
+        self._name = {"model": model, "kind": kind}
+        env = empty_caches("log") | variables
+        command: list[Any] = [environment(*wheels), SCRIPT, model, "--wait"]
+        with tempfile.TemporaryFile("a+") as log:
+            pipes: Any = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": log, "text": True}
+            self._process = subprocess.Popen(command, env=env, **pipes)
+            figures = self._answer()
+            log.seek(0)
+            said = log.read()
+        if figures is None:
+            raise RuntimeError(f"{model}, {kind}: {said[-3000:]}")
+        # torch's cache brings its kernels' PTX along, so only a pack's count says what was compiled.
+        kernels = sum(1 for name in CACHES for _ in Path(env[name]).rglob("*.ptx"))
+        self.record(**figures, kernels=kernels, said=[line for line in said.splitlines() if "tritonpack" in line])
+        if kind not in KEPT:
+            self.end()
+        for name in CACHES:
+            shutil.rmtree(env[name], ignore_errors=True)
+
+    def _answer(self) -> Any:
+        assert self._process.stdout
+        return next((json.loads(line) for line in self._process.stdout if line.startswith("{")), None)
+
+    def later_step(self) -> float:
+        print(file=self._process.stdin, flush=True)
+        return float(self._answer()["later"])
+
+    def record(self, **figures: Any) -> None:
+        with self._file.open("a") as file:
+            file.write(json.dumps(self._name | figures) + "\n")
+
+    def end(self) -> None:
+        self._process.communicate()
 
 
-def make_pack(options: argparse.Namespace, model: str, out: Path, *command: Any) -> Path:
-    pack = [sys.executable, "-m", "tritonpack", "pack", "--json", "--name", "graphs", "--out", out]
-    argv: list[Any] = [*pack, "--python", environment(*options.standalone), *command, SCRIPT, model]
-    report = json.loads(subprocess.check_output(argv))
+def make_pack(options: argparse.Namespace, model: str, out: Path, *flags: str) -> Path:
+    pack = [sys.executable, "-m", "tritonpack", "pack", "--json", "--name", "graphs", "--out", out, *flags]
+    command: list[Any] = [*pack, "--python", environment(*options.standalone), "--", "python", SCRIPT, model]
+    report = json.loads(subprocess.run(command, env=empty_caches("off"), stdout=subprocess.PIPE).stdout)
+    if not report["ok"]:
+        raise RuntimeError(f"{model}: {json.dumps(report)[-3000:]}")
     print(f"{model}: {report['size']:,} bytes, left out: {report['pack']['left_out']}", file=sys.stderr)
     return Path(report["path"])
 
 
-def make(options: argparse.Namespace, model: str) -> None:
-    make_pack(options, model, options.packs / model, "--gpu", *options.gpu, "--", "python")
+def make(options: argparse.Namespace) -> None:
+    with ThreadPoolExecutor(options.jobs) as threads:
+        flags = ("--gpu", *options.gpu)
+        list(threads.map(lambda model: make_pack(options, model, options.packs / model, *flags), options.models))
 
 
-def time(options: argparse.Namespace, model: str) -> None:
+def first_steps(options: argparse.Namespace, model: str) -> list[Run]:
+    """Time each kind of first step. Returns the runs that still wait."""
     with tempfile.TemporaryDirectory() as folder:
-        saved = f"{folder}/torch"
-        runs = {"cold": first_step(options, model, SAVE_CACHE=saved)}
-        runs["torch's cache"] = first_step(options, model, LOAD_CACHE=saved)
         (rehearsed,) = (options.packs / model).glob("*.whl")
-        runs["no GPU"] = first_step(options, model, *options.standalone, rehearsed, TRITONPACK_PACKS="log")
+        kept = [Run(options, model, REHEARSED, *options.standalone, rehearsed)]
+        kept.append(Run(options, model, COLD, SAVE_CACHE=f"{folder}/torch"))
+        Run(options, model, TORCHS, LOAD_CACHE=f"{folder}/torch")
         if options.on_gpu:
-            measured = make_pack(options, model, Path(folder), "--on-gpu", "--", "python")
-            runs["--on-gpu"] = first_step(options, model, *options.standalone, measured, TRITONPACK_PACKS="log")
-    cells = [f"{name}: {cell(run, runs['cold'])}" for name, run in runs.items()]
-    print(f"| {model} | {' | '.join(cells)} |", flush=True)
+            Run(options, model, MEASURED, *options.standalone, make_pack(options, model, Path(folder), "--on-gpu"))
+        return [*kept, Run(options, model, COLD_AGAIN)]
 
 
-def cell(run: Any, cold: Any) -> str:
-    errors = [abs(run[name] - cold[name]) / (abs(cold[name]) or 1) for name in ("loss", "gradients")]
-    return (
-        f"{run['first']:.1f} s, {cold['first'] / run['first']:.1f} times faster; "
-        f"later steps {run['later'] / cold['later']:.3f}; loss and gradients within {max(errors):.0e}; "
-        f"{run['compiled']} compiled, {run['timed']} timed"
-    )
+def time(options: argparse.Namespace) -> None:
+    options.out.mkdir(parents=True, exist_ok=True)
+    environment(*options.standalone)
+    with ThreadPoolExecutor(options.jobs) as threads:
+        models = [threads.submit(first_steps, options, model) for model in options.models]
+    # Nothing compiles any more, and a model's runs take turns, so that the machine's load affects them alike.
+    for model in models:
+        if model.exception():
+            print(model.exception(), file=sys.stderr)
+            continue
+        runs = model.result()
+        rounds = [[run.later_step() for run in runs] for _ in range(LATER_STEPS)]
+        for run, seconds in zip(runs, zip(*rounds, strict=True), strict=True):
+            run.record(later=statistics.median(seconds))
+            run.end()
+    table(options)
+
+
+def row(model: str, kind: str, runs: dict[str, Any]) -> list[str]:
+    run, cold = runs[kind], runs[COLD]
+    cells = [model, kind, f"{run['first']:.2f}"]
+    cells += [f"{runs[rival]['first'] / run['first']:.2f}" for rival in (COLD, TORCHS)]
+    cells.append(f"{run['later'] / cold['later']:.3f}" if "later" in run else "")
+    cells += [f"{abs(run[name] - cold[name]) / (abs(cold[name]) or 1):.0e}" for name in ("loss", "gradients")]
+    return [*cells, str(run["graphs"]), "" if kind == TORCHS else str(run["kernels"]), str(run["timed"])]
+
+
+def table(options: argparse.Namespace) -> None:
+    found: dict[str, dict[str, Any]] = defaultdict(lambda: defaultdict(dict))
+    for line in map(json.loads, (options.out / "runs.jsonl").read_text().splitlines()):
+        found[line["model"]][line["kind"]].update(line)
+    models = {model: runs for model, runs in found.items() if TORCHS in runs}
+    titles = ["Model", "Run", "First step, s", "Times faster than cold", "Than torch's cache", "Later steps"]
+    titles += ["Loss differs by", "Gradients", "Graphs compiled", "Kernels compiled", "Timed"]
+    rows = [titles, ["---"] * len(titles), *(row(model, kind, runs) for model, runs in models.items() for kind in runs)]
+    print("\n".join(f"| {' | '.join(cells)} |" for cells in rows), end="\n\n")
+    for kind in (REHEARSED, MEASURED):
+        for rival in (COLD, TORCHS):
+            if ratios := [runs[rival]["first"] / runs[kind]["first"] for runs in models.values() if kind in runs]:
+                mean = statistics.geometric_mean(ratios)
+                print(f"- {kind} against {rival}: {mean:.2f} times faster, as the geometric mean of {len(ratios)}")
+    for runs in found.values():
+        for run in runs.values():
+            print("".join(f"- {run['model']}, {run['kind']}: {line}\n" for line in run["said"]), end="")
 
 
 if __name__ == "__main__":
+    works = {work.__name__: work for work in (make, time, table)}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("work", choices=("make", "time"))
-    parser.add_argument("--packs", type=Path, required=True)
+    parser.add_argument("work", choices=works)
+    parser.add_argument("--packs", type=Path, help="for `make` and `time`")
+    parser.add_argument("--out", type=Path, help="for `time` and `table`")
     parser.add_argument("--gpu", nargs="+", help="for `make`")
     parser.add_argument("--standalone", type=Path, nargs=1, default=[])
-    parser.add_argument("--models", nargs="+", choices=MODELS, default=MODELS)
+    parser.add_argument("--models", nargs="+", default=MODELS, help="any of compiled_models.py's")
     parser.add_argument("--jobs", type=int, default=1, help="how many models at a time")
     parser.add_argument("--on-gpu", action="store_true", help="also make and time a pack with `pack --on-gpu`")
     arguments = parser.parse_args()
-    work = {"make": make, "time": time}[arguments.work]
-    with ThreadPoolExecutor(arguments.jobs) as threads:
-        list(threads.map(lambda model: work(arguments, model), arguments.models))
+    works[arguments.work](arguments)

@@ -7,6 +7,7 @@ environment, with empty caches and TRITONPACK_PACKS=strict, so a compile would e
 """
 
 import argparse
+import functools
 import json
 import os
 import site
@@ -22,6 +23,7 @@ from typing import Any
 
 HERE = Path(__file__).resolve().parent
 FLA = HERE / "fla_step.py"
+CACHES = ("TRITON_CACHE_DIR", "TORCHINDUCTOR_CACHE_DIR", "TRITONPACK_CACHE_DIR")
 # Runs a script, and then says how often an autotuner timed something.
 COUNTING = """
 import runpy, sys, triton.testing
@@ -46,20 +48,29 @@ for line in sys.stdin:
 """
 
 
+@functools.cache
 def environment(*wheels: Path) -> Path:
-    """The Python of a new environment that has these wheels, and after them this one's packages."""
+    """The Python of an environment that has these wheels, the last one first, and after them this one's packages."""
     folder = Path(tempfile.mkdtemp())
     venv.create(folder, symlinks=True)
-    (next(folder.glob("lib/*/site-packages")) / "outer.pth").write_text("\n".join(site.getsitepackages()))
     python = folder / "bin/python"
-    if wheels:
-        subprocess.run([python, "-m", "pip", "install", "-q", "--no-deps", "-I", *wheels], check=True)
+    if not wheels:
+        (_site_packages(python) / "outer.pth").write_text("\n".join(site.getsitepackages()))
+        return python
+    # Installing Triton takes longer than most first steps, so the environments of its packs share one.
+    outer = _site_packages(environment(*wheels[:-1]))
+    (_site_packages(python) / "outer.pth").write_text(f"{outer}\n{(outer / 'outer.pth').read_text()}")
+    subprocess.run([python, "-m", "pip", "install", "-q", "--no-deps", "-I", wheels[-1]], check=True)
     return python
 
 
-def empty_caches() -> dict[str, str]:
-    folders = {name: tempfile.mkdtemp() for name in ("TRITON_CACHE_DIR", "TORCHINDUCTOR_CACHE_DIR")}
-    return {**os.environ, **folders, "TRITONPACK_PACKS": "strict"}
+def _site_packages(python: Path) -> Path:
+    return next(python.parents[1].glob("lib/*/site-packages"))
+
+
+def empty_caches(packs: str = "strict") -> dict[str, str]:
+    folders = {name: tempfile.mkdtemp() for name in CACHES}
+    return {**os.environ, **folders, "TRITONPACK_PACKS": packs}
 
 
 def first_step(title: str, script: Path, *wheels: Path) -> None:
@@ -75,7 +86,7 @@ def first_step(title: str, script: Path, *wheels: Path) -> None:
 
 def tritonpack(python: Path, script: Path, *arguments: Any) -> Any:
     command = [sys.executable, "-m", "tritonpack", *arguments, "--json", "--python", python, "--", "python", script]
-    report = json.loads(subprocess.run(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL).stdout)
+    report = json.loads(subprocess.run(command, env=empty_caches("off"), capture_output=True).stdout)
     if not report["ok"]:
         print(f"- {arguments[0]} of {script.name} failed: {json.dumps(report)[-3000:]}", flush=True)
     return report
