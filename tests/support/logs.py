@@ -66,6 +66,7 @@ LINES = {
     "install.shadowed": "AttributeError: module 'triton' has no attribute 'jit'",
     "install.broken": "ModuleNotFoundError: No module named 'triton._C.libtriton'",
     "install.leftover": "ImportError: cannot import name 'intel' from 'triton._C.libtriton'",
+    "language.no-such-name": "AttributeError: module 'triton.language' has no attribute 'arrange'",
     "library.mismatch": "ModuleNotFoundError: No module named 'triton.ops'",
     "library.triton-kernels": "ModuleNotFoundError: No module named 'triton_kernels.routing'",
     "torch.cpu-only": "AssertionError: Torch not compiled with CUDA enabled",

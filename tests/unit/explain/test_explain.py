@@ -115,6 +115,12 @@ def test_a_library_that_is_for_another_triton_is_named_and_triton_is_left_alone(
     assert "Move bitsandbytes" in finding["fix"] and "pip install" not in finding["fix"]
 
 
+@pytest.mark.parametrize("module", ["triton.language", "triton.language.extra.cuda.libdevice"])
+def test_a_name_that_the_language_lacks_may_be_misspelt(module):
+    (finding,) = findings(f"AttributeError: module '{module}' has no attribute 'rsqr'. Did you mean: 'rsqrt'?")
+    assert "nothing named rsqr." in finding["cause"] and "misspelt" in finding["candidates"][0]
+
+
 @pytest.mark.parametrize("rule", LINES)
 def test_windows_gets_powershell_and_no_advice_for_linux(rule):
     for finding in findings(f'torch==2.7.1\nFile "C:\\py\\Lib\\site-packages\\triton\\a.py"\n{LINES[rule]}'):
