@@ -140,9 +140,11 @@ class _Comparison:
     def _lost_launches(self, run: Run) -> Iterator[TestKernels]:
         """A test that was not collected has lost nothing, unless its folder, file or class skips itself."""
         broken = {test.test for test in run.broken_tests}
+        by_id = defaultdict(list)
         by_name = defaultdict(list)
         for test in run.test_kernels:
             if test.test not in broken:  # That is a failure of its own.
+                by_id[test.test].append(test)
                 by_name[test.test.partition("::")[2]].append(test)
         skipped = {test.test for test in run.skipped_tests}
         skipped_files = [test for test in by_name[""] if test.test in skipped]
@@ -151,7 +153,7 @@ class _Comparison:
         runs = [earlier for earlier in self._earlier.runs if self._target(self._earlier, earlier) == target]
         for old in (test for earlier in runs for test in earlier.test_kernels if test.kernels):
             file, _, name = old.test.partition("::")
-            candidates = [test for test in by_name[name] if test.test == old.test] or [*by_name[name], *skipped_files]
+            candidates = by_id[old.test] or [*by_name[name], *skipped_files]
             same = [test for test in candidates if _is_same_file(file, test.test.partition("::")[0])]
             if not same and old.test.startswith(skipped_groups):
                 yield old
