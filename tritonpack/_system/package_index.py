@@ -46,14 +46,10 @@ class PackageIndex:
         self._http = http
         self._pages: dict[str, list[Link]] = {}
         self._lock = threading.Lock()
-        self._main = index_url or config.text("index-url") or pypi_simple.PYPI_SIMPLE_ENDPOINT
-        self._indexes = [self._main]
-        self._link_pages: list[str] = []
-        if not index_url:
-            self._indexes += config.as_list("extra-index-url")
-            self._link_pages = config.as_list("find-links")
-            if config.flag("no-index"):
-                self._indexes = []
+        sources = config.sources(index_url)
+        self._main = sources.index or pypi_simple.PYPI_SIMPLE_ENDPOINT
+        self._indexes = [] if sources.no_index else [self._main, *sources.extra_indexes]
+        self._link_pages = sources.find_links
         if self._indexes:
             _require_url_or_folder(self._main)
 

@@ -3,14 +3,24 @@
 import configparser
 import os
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 from .._errors import UsageError
 from .._text import decode
 
 _SECTIONS = ("global", "install", "download")
 _FILE_NAME = "pip.ini" if os.name == "nt" else "pip.conf"
+
+
+class Sources(NamedTuple):
+    """Where pip looks for files. `index` is empty where that is PyPI."""
+
+    index: str
+    extra_indexes: Sequence[str] = ()
+    find_links: Sequence[str] = ()
+    no_index: bool = False
 
 
 class PipConfig:
@@ -28,6 +38,13 @@ class PipConfig:
         for name, value in os.environ.items():
             if name.startswith("PIP_") and value:
                 self._values[name.removeprefix("PIP_").lower().replace("_", "-")] = value
+
+    def sources(self, index_url: str | None) -> Sources:
+        """pip's own sources or, if `index_url` is given, that alone."""
+        if index_url:
+            return Sources(index_url)
+        extra_indexes, find_links = self.as_list("extra-index-url"), self.as_list("find-links")
+        return Sources(self.text("index-url"), extra_indexes, find_links, self.flag("no-index"))
 
     def text(self, key: str) -> str:
         """A setting, or an empty string."""

@@ -35,13 +35,13 @@ def make_environment(
     env = {**os.environ, "UV_NO_CONFIG": "1", "UV_SYSTEM_CERTS": "1", "UV_OFFLINE": str(int(offline))}
     env.setdefault("UV_CACHE_DIR", str(cache))
     settings = {variable: config.text(key) for key, variable in _NETWORK.items()}
-    settings["UV_DEFAULT_INDEX"] = index_url or config.text("index-url")
+    sources = config.sources(index_url)
+    settings["UV_DEFAULT_INDEX"] = sources.index
+    settings["UV_INDEX"] = " ".join(sources.extra_indexes)
+    settings["UV_FIND_LINKS"] = ",".join(sources.find_links)
     flags = ["--only-binary=:all:", "--index-strategy=unsafe-best-match"]  # pip, too, takes the best of every index.
-    if not index_url:
-        settings["UV_INDEX"] = " ".join(config.as_list("extra-index-url"))
-        settings["UV_FIND_LINKS"] = ",".join(config.as_list("find-links"))
-        if config.flag("no-index"):
-            flags.append("--no-index")
+    if sources.no_index:
+        flags.append("--no-index")
     env.update((variable, value) for variable, value in settings.items() if value)
 
     uv = [sys.executable, "-m", "uv", "--quiet"]

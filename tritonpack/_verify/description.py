@@ -10,6 +10,7 @@ from .._errors import UsageError
 from .._scan.contents import Contents
 from .._triton.compatibility import Verdict
 from .._triton.platform import Vendor, gpu_names
+from .._triton.versions import Cuda
 from .results import Space, WheelReport
 
 # A file is of the first kind whose pattern is in its path.
@@ -76,6 +77,20 @@ def describe_pack(wheel: Contents, record: PackRecord | None) -> WheelReport:
         space=_space(wheel, _KINDS_IN_A_PACK),
         pack=record,
     )
+
+
+def filed_under(report: WheelReport, record: BuildRecord | None) -> Cuda | None:
+    """The CUDA version under which a release files a wheel: its record's, or else its ptxas's.
+
+    A pack follows its Triton's label, if that has one, since pip identifies that Triton by nothing else.
+    """
+    if report.pack is not None:
+        return Cuda.of_wheel(report.pack.triton.version)
+    if record is not None:
+        return Cuda.parse(record.cuda)
+    if "ptxas" in report.tools:
+        return Cuda.parse(report.tools["ptxas"])
+    return None
 
 
 def _tools(wheel: Contents, catalog: Catalog, record: BuildRecord | None) -> dict[str, str]:

@@ -1,7 +1,6 @@
 """`rehearse`: run the user's command on each GPU that is named, with each Triton."""
 
 import os
-import re
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -23,6 +22,7 @@ from ..._options.values import (
     Texts,
     names,
     optional_path,
+    read_percent,
     read_positive,
     require_separate_files,
     texts,
@@ -72,11 +72,12 @@ class _Interrupted(KeyboardInterrupt):
         self.report = report
 
 
-def _read_percent(text: str) -> float:
+def _read_coverage(text: str) -> float:
+    percent = read_percent(text)
     # 0.9 is refused: it is meant as 90, and would pass nearly anything.
-    if not re.fullmatch(r"((100|0)(\.0*)?|[1-9]\d?(\.\d*)?)%?", text.strip()):
+    if 0 < percent < 1 or percent > 100:
         raise ValueError("Give a percentage from 0 to 100, such as 90.")
-    return float(text.strip().removesuffix("%"))
+    return percent
 
 
 @public
@@ -96,7 +97,7 @@ def rehearse(
         Paths, Flag("PACKAGE", "list the kernels of these packages or folders that were never launched", several=True)
     ] = (),
     cover_fail_under: Annotated[
-        float | None, Flag("PERCENT", "fail if a smaller share of them was launched", read=_read_percent)
+        float | None, Flag("PERCENT", "fail if a smaller share of them was launched", read=_read_coverage)
     ] = None,
     junit: flags.Junit = None,
     html: flags.Html = None,

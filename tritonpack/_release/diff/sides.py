@@ -9,7 +9,6 @@ from typing import NamedTuple
 from packaging.utils import InvalidWheelFilename, canonicalize_name, parse_wheel_filename
 from packaging.version import InvalidVersion, Version
 
-from ..._catalog.build_record import BuildRecord
 from ..._catalog.catalog import Catalog
 from ..._catalog.pack_record import is_pack
 from ..._catalog.site_listing import Published, newest_first
@@ -21,7 +20,7 @@ from ..._triton.versions import Cuda, numbers
 from ..._verify.checks.fit import wheel_compatibility
 from ..._verify.checks.pack import PackFiles
 from ..._verify.checks.payload import check_provenance
-from ..._verify.description import describe, describe_pack
+from ..._verify.description import describe, describe_pack, filed_under
 from ..._verify.results import WheelReport
 from ..._wheels.tags import WheelTarget
 from ..._wheels.zip_reader import ZipReader, installs_executable
@@ -162,18 +161,9 @@ def _side_of(wheel: Contents, catalog: Catalog) -> Side:
         requires_dist=wheel.metadata.all("Requires-Dist"),
         requires_python=wheel.metadata.all("Requires-Python"),
         glibc=_oldest_glibc(wheel),
-        purpose=Purpose(project, _cuda_version(wheel, report, record), wheel.target),
+        purpose=Purpose(project, filed_under(report, record), wheel.target),
         is_cuda_recorded=record is not None,
     )
-
-
-def _cuda_version(wheel: Contents, report: WheelReport, record: BuildRecord | None) -> Cuda | None:
-    if record is not None:
-        return Cuda.parse(record.cuda)
-    if report.pack is not None:
-        # A pack's CUDA version only tells apart one project's packs for several Tritons.
-        return Cuda.of_wheel(report.pack.triton.version)
-    return wheel.cuda_versions.get("ptxas")
 
 
 def _files(wheel: Contents) -> dict[str, File]:

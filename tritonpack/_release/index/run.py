@@ -23,8 +23,8 @@ from ..._scan.shared import SharedScans
 from ..._system.folders import held, storage_errors, write_atomically
 from ..._system.store import Store
 from ..._text import count, listing, redact
-from ..._triton.versions import Cuda
 from ..._verify.checks.criteria import Criteria
+from ..._verify.description import filed_under
 from ..._verify.named_wheels import Finder, is_url
 from ..._verify.results import Verified, WheelReport
 from ..._verify.run import verify_all
@@ -308,7 +308,7 @@ def _published(wheel: Verified, uploaded: datetime, options: IndexOptions) -> Pu
         filename=report.file,
         project=canonicalize_name(str(report.name)),
         version=str(report.version),
-        cuda=_cuda_version_of(wheel),
+        cuda=str(filed_under(wheel.report, wheel.record) or ""),
         sha256=str(report.sha256),
         metadata_sha256=metadata_sha256,
         requires_python=MetadataFields(wheel.metadata).get("Requires-Python") or None,
@@ -324,19 +324,6 @@ def _published(wheel: Verified, uploaded: datetime, options: IndexOptions) -> Pu
         minimal=wheel.record is not None and wheel.record.trimming == "minimal",
         uploaded=uploaded.strftime("%Y-%m-%dT%H:%M:%S.%fZ"),
     )
-
-
-def _cuda_version_of(wheel: Verified) -> str:
-    """The CUDA version in whose index a wheel goes: its record's, or else its ptxas's.
-
-    A pack follows its Triton's label, if that has one, since pip identifies that Triton by nothing else.
-    """
-    report = wheel.report
-    if report.pack is not None:
-        return str(Cuda.of_wheel(report.pack.triton.version) or "")
-    if wheel.record is not None:
-        return str(Cuda.parse(wheel.record.cuda))
-    return str(Cuda.parse(report.tools["ptxas"]))
 
 
 def _published_pack(record: PackRecord | None) -> PublishedPack | None:
