@@ -7,7 +7,7 @@ from typing import Any
 
 from .._errors import UsageError
 from .._options.flag import Option
-from .._text import decode, suggestion
+from .._text import decode, redact, suggestion
 from .dispatch import SUMMARIES
 
 FILE = Path("pyproject.toml")
@@ -67,7 +67,7 @@ def _value_of(option: Option, key: str, value: object) -> object:
     flag = option.flag
     if flag.value is None:
         if not isinstance(value, bool):
-            raise UsageError(f"{key} cannot be {value!r}.", "Write true or false.")
+            raise UsageError(f"{key} cannot be {redact(repr(value))}.", "Write true or false.")
         return value
     if flag.trailing:
         return option.read([_word(key, word) for word in value] if isinstance(value, list) else value)
@@ -79,5 +79,5 @@ def _value_of(option: Option, key: str, value: object) -> object:
 
 def _word(key: str, value: object) -> str:
     if isinstance(value, bool) or not isinstance(value, str | int) or "\0" in str(value):
-        raise UsageError(f"{key} cannot be {value!r}.", "Write one string, in quotes.")
+        raise UsageError(f"{key} cannot be {redact(repr(value))}.", "Write one string, in quotes.")
     return str(value)

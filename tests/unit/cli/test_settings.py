@@ -74,6 +74,12 @@ def test_a_bad_setting_is_named_with_its_fix(toml, said):
     assert "pyproject.toml" in error and said in error
 
 
+def test_a_bad_setting_is_shown_without_its_password():
+    Path("pyproject.toml").write_text("[tool.tritonpack.verify]\nindex-url = ['https://me:hunter2@example.invalid']")
+    error = run("verify", "dist", expect=2).err
+    assert "example.invalid" in error and "hunter2" not in error
+
+
 def test_settings_are_announced_and_can_be_ignored():
     wheel = Wheel().write(Path())
     Path("pyproject.toml").write_text("[tool.tritonpack.verify]\nmax-size = '1kB'\njson = true")
