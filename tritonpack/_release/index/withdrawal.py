@@ -17,6 +17,7 @@ from ..._errors import UsageError
 from ..._text import listing, printable, shorten
 from .sources import has_version
 
+_LIKE_AN_INDEX = re.compile(r"cu(da)?[-\d.]+", re.IGNORECASE)
 _INDEX_NAME = re.compile(rf"cu\d+|{PACKS_INDEX}")
 
 
@@ -100,6 +101,8 @@ def _paths_named(name: str, paths: Iterable[str], site: Path) -> list[str]:
     """The paths with this file name or version. A folder such as `cu128` before either chooses the index."""
     *folders, last = _parts(name)
     indexes = [folder for folder in folders if _INDEX_NAME.fullmatch(folder)]
+    if not indexes and any(map(_LIKE_AN_INDEX.fullmatch, folders[-2:])):
+        return []  # A nightly has one file name on every index.
     if version := _version_in(name):
         if folders and not indexes:  # A mistyped index must not stand for all of them.
             return []

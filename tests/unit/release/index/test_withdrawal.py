@@ -113,6 +113,11 @@ def test_a_version_stands_for_all_its_wheels():
     assert changed(index("--remove", f"pytorch_triton=={NIGHTLY}"), "removed") == [other.name]
 
 
+def test_a_mistyped_index_does_not_stand_for_another(bad):
+    assert "lists no wheel" in index("--remove", f"cu12.6/{bad}", expect=2).err
+    assert BAD in links()
+
+
 def test_with_nothing_to_change_the_site_is_listed_and_not_written(bad):
     index(*YANK, BAD)
     (SITE / "index.html").write_text("edited")
