@@ -36,7 +36,7 @@ def doctor(options: DoctorOptions) -> Diagnosis:
     """
     inspector = Inspector.find(options)
     with inspector.environment() as env:
-        found = inspector.examine(env, "all" if options.check else "none")
+        found = inspector.examine(env, "required" if options.check else "none")
         diagnosis = inspector.report(env, [check_journal(env), *found])
     if options.require_pack:
         return with_pack_required(diagnosis)

@@ -20,27 +20,38 @@ from .environment import Environment, base_version_of, record_of
 from .results import CheckResult, passed, problem, skipped
 
 # Where there is no doubt: run nothing, one program to confirm a repair, or all of them.
-Effort = Literal["none", "confirm", "all"]
+# If they are `required`, it is a problem that they cannot run.
+Effort = Literal["none", "confirm", "all", "required"]
 
 _ID = "torch.compile"
+_OTHERS_FIRST = "the problems above come first"
 
 
 def check_programs(env: Environment, on_gpu: CheckResult, found: Sequence[CheckResult], effort: Effort) -> CheckResult:
     """Add a rehearsal to what a small function did `on_gpu`. A fault that was `found` already is not sought again."""
+    if env.torch is None and effort == "required":
+        return _cannot_run("this Python has no torch")
     if on_gpu.status == "fail" or env.torch is None:
         return on_gpu
     doubt = _doubt(env)
-    if doubt or effort == "all":
+    if doubt or effort in ("all", "required"):
         rehearsed = _rehearse(env, found, NAMES, doubt)
     elif effort == "confirm" and on_gpu.status == "skip":
         rehearsed = _rehearse(env, found, NAMES[:1], doubt)
     else:
         rehearsed = skipped(_ID, "torch has the very Triton release that it pins; --check torch runs it anyway")
+    if effort == "required" and rehearsed.status == "skip" and rehearsed.message != _OTHERS_FIRST:
+        return _cannot_run(rehearsed.message)
     if on_gpu.status == "skip" or rehearsed.status == "fail":
         return rehearsed
     if rehearsed.status == "pass":
         return passed(_ID, f"{on_gpu.message}, and {rehearsed.message}")
     return on_gpu
+
+
+def _cannot_run(reason: str) -> CheckResult:
+    advice = Note("Name another Python with --interpreter, or leave out --check torch.")
+    return problem(_ID, f"--check torch cannot run: {reason}", (advice,))
 
 
 def _doubt(env: Environment) -> str:
@@ -67,7 +78,7 @@ def _rehearse(env: Environment, found: Sequence[CheckResult], names: Sequence[st
     if env.platform.system != LINUX or not has_cuda or numbers(str(env.torch_version)) < OLDEST_TORCH:
         return skipped(_ID, "a simulated GPU needs Linux, and a CUDA build of torch 2.7 or later")
     if any(check.status == "fail" for check in found):
-        return skipped(_ID, "the problems above come first")
+        return skipped(_ID, _OTHERS_FIRST)
     gpus = [gpu for gpu in env.nvidia_gpus or [COMMON_GPU] if gpu >= OLDEST_FOR_INDUCTOR]
     if not gpus:
         return skipped(_ID, "torch.compile takes none of these GPUs")

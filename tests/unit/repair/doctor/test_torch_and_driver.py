@@ -34,6 +34,14 @@ def doctor(*flags):
     return run("doctor", "--python", "env", "--json", *flags)
 
 
+def test_programs_that_were_asked_for_and_cannot_run_are_a_problem():
+    assert "has no torch" in doctor("--check", "torch").checks["torch.compile"]["message"]
+    install_torch("9.1.0")
+    assert doctor().code == 0
+    asked = doctor("--check", "torch")
+    assert asked.code == 1 and "needs Linux, and a CUDA build" in asked.checks["torch.compile"]["message"]
+
+
 def test_it_takes_the_active_environment_in_the_order_that_uv_does(monkeypatch):
     def chosen():
         return Path(run("doctor", "--json").json["python"]).parent.parent.name
