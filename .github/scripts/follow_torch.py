@@ -19,7 +19,7 @@ from publish import Failure, annotate, run, set_output
 from tritonpack._build.source.revision import repository_of
 from tritonpack._catalog.catalog import Catalog, CatalogEntry
 from tritonpack._catalog.fetch import Fetcher
-from tritonpack._catalog.pinned import has_base_wheel
+from tritonpack._catalog.pinned import base_target
 from tritonpack._catalog.torch import pin_text
 from tritonpack._errors import TritonpackError
 from tritonpack._events import Listener
@@ -85,21 +85,19 @@ def full_commit(entry: CatalogEntry, abbreviated: str) -> str:
 
 def buildable(wheels: list[TorchWheel], catalog: Catalog, entry: CatalogEntry) -> list[TorchWheel]:
     """A torch wheel for each wheel that the recipe can build. One of the stable ABI serves later Pythons too."""
-    possible = possible_targets(catalog, entry, "source", [], [], [])
-    cuda_versions = {target.cuda for target in possible}
+    by_target = {wheel.target: wheel for wheel in wheels}
+    built = [target for target in possible_targets(catalog, entry, "source", [], [], []) if target in by_target]
     unserved = []
     for wheel in wheels:
-        cuda, python, platform = wheel.target
-        if cuda not in cuda_versions or not has_base_wheel(entry, "source", python, platform):
+        base = base_target(entry, "source", wheel.target.python, wheel.target.platform)
+        if base is None or (wheel.target.cuda, base.python, base.platform) not in built:
             unserved.append(wheel.link.filename)
     if unserved:
-        reason = f"The recipe of {entry.title} lacks the CUDA version, Python or CPU"
-        annotate("warning", f"{reason} of {listing(unserved)}, so no wheel is built for them.")
-    by_target = {wheel.target: wheel for wheel in wheels}
-    found = [by_target[target] for target in possible if target in by_target]
-    if not found:
+        reason = f"The recipe of {entry.title} lacks the CUDA version, Python or CPU of {listing(unserved)}"
+        annotate("warning", f"{reason}, or torch lacks an abi3 wheel's oldest Python, so no wheel is built for them.")
+    if not built:
         raise Failure(f"The recipe of {entry.title} can build no wheel for torch {wheels[0].version}.")
-    return found
+    return [by_target[target] for target in built]
 
 
 def build_jobs(wheels: list[TorchWheel], entry: CatalogEntry) -> list[dict[str, str]]:

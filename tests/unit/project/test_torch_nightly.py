@@ -7,6 +7,9 @@ from pathlib import Path
 
 import pytest
 
+from tritonpack._catalog.catalog import Catalog
+from tritonpack._system.package_index import Link
+
 from ...support import published, repositories, workflow
 from ...support.cli import run
 from ...support.github import fake_github
@@ -68,6 +71,17 @@ def test_a_pin_is_built_again_only_for_a_new_cuda_version_or_a_replacement(night
     assert f"which pins pytorch-triton=={version}: pip and uv fail" in done.log and not nights.live()
     assert nights.run().results["build"] == "skipped"
     assert nights.run(**{"build-number": "1"}).ok and nights.live() == {f"{version}-1"}
+
+
+def test_a_torch_that_an_abi3_wheel_would_serve_is_not_left_out_in_silence(monkeypatch, capsys):
+    monkeypatch.delenv("TRITONPACK_RECIPES")
+    monkeypatch.syspath_prepend(workflow.PROJECT / ".github/scripts")
+    import follow_torch
+
+    names = [f"torch-2.16.0+cu130-cp{python}-cp{python}-linux_x86_64.whl" for python in (311, 313)]
+    torches = list(follow_torch.cuda_builds([Link(name, name) for name in names]))
+    assert follow_torch.buildable(torches, Catalog(), Catalog().find("3.9.0")) == torches[:1]
+    assert names[1] in capsys.readouterr().out
 
 
 def test_nothing_is_published_if_torch_cannot_be_run(nights):
