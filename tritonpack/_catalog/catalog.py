@@ -298,7 +298,7 @@ class Catalog:
 
     def torch_release(self, torch: str) -> str:
         """The release that `2.7.1`, `2.7.1+cu118` or `2.7` (its last patch) means."""
-        text = torch.strip().lower().removeprefix("torch").lstrip("-=")
+        text = bare_torch_version(torch)
         if not _TORCH_VERSION.fullmatch(text):
             raise UsageError(f"{torch!r} is not a torch version.", "Write it like 2.7.1.")
         wanted = numbers(text)
@@ -315,6 +315,11 @@ class Catalog:
     def torch_pin(self, torch: str) -> TorchPin:
         """The Triton that a torch pins, for its version as typed."""
         return self.torch_pins[self.torch_release(torch)]
+
+
+def bare_torch_version(typed: str) -> str:
+    """The version in text such as `torch==2.7.1`."""
+    return typed.strip().lower().removeprefix("torch").lstrip("-=")
 
 
 def release_digest(recipe: Recipe) -> str:

@@ -4,6 +4,7 @@ uv links the files that environments share. NVIDIA's libraries take 4 GB, and ea
 """
 
 import os
+import re
 import sys
 from collections.abc import Sequence
 from pathlib import Path
@@ -19,6 +20,7 @@ _NETWORK = {
     "trusted-host": "UV_INSECURE_HOST",
     "timeout": "UV_HTTP_TIMEOUT",
 }
+_UVS_OWN_SOURCE = re.compile(r"UV_(.*INDEX|FIND_LINKS|TORCH_BACKEND|OVERRIDE)")
 
 
 def make_environment(
@@ -32,7 +34,8 @@ def make_environment(
 ) -> process.Result:
     """Install what is `wanted` with its dependencies, but for the `excluded` projects. Only wheels are taken."""
     config = PipConfig()
-    env = {**os.environ, "UV_NO_CONFIG": "1", "UV_SYSTEM_CERTS": "1", "UV_OFFLINE": str(int(offline))}
+    env = {name: value for name, value in os.environ.items() if not _UVS_OWN_SOURCE.match(name)}
+    env |= {"UV_NO_CONFIG": "1", "UV_SYSTEM_CERTS": "1", "UV_OFFLINE": str(int(offline))}
     env.setdefault("UV_CACHE_DIR", str(cache))
     settings = {variable: config.text(key) for key, variable in _NETWORK.items()}
     sources = config.sources(index_url)

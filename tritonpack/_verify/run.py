@@ -104,11 +104,10 @@ def verify_named(names: Sequence[str], options: VerifyOptions, listener: Listene
     wheels = list(verified.values())
     reports = [wheel.report for wheel in wheels]
     tritons = _tritons(wheels)
-    if not tritons and (
-        criteria.require_proof or criteria.kernels or criteria.interpreter or criteria.machine.features
-    ):
+    for_a_triton = criteria.require_proof or criteria.kernels or criteria.interpreter or criteria.machine.features
+    if not tritons and (for_a_triton or criteria.level == "torch"):
         raise UsageError(
-            "--require-proof, --require-feature, --kernels and --interpreter are for a Triton, "
+            "--check torch, --require-proof, --require-feature, --kernels and --interpreter are for a Triton, "
             "and there are only packs here.",
             "Name the Triton's wheel too, or leave the flag out.",
         )

@@ -138,7 +138,11 @@ def _interpreter_for(
     if not all_passed(check for check in structure if check.id in NEEDED_FOR_UNPACKING):
         return CannotRun("the wheel is not safe to unpack")
     is_standalone = any(f"/{standalone.FOLDER}/" in name for name in archive.files)
-    return find_interpreter(WheelTarget.of(filename), criteria.interpreter, is_standalone)
+    target = WheelTarget.of(filename)
+    if criteria.torches is not None and (pythons := criteria.torches.pythons_for(target)) and not criteria.interpreter:
+        # A wheel for the stable ABI suits many Pythons, and a torch wheel only its own.
+        target = WheelTarget(pythons[0], False, target.platform)
+    return find_interpreter(target, criteria.interpreter, is_standalone)
 
 
 def _read(

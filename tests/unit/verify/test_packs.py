@@ -156,7 +156,7 @@ def test_what_only_its_triton_can_answer_is_skipped_aloud():
     out = run("verify", pack, Wheel(cuda_version="12.1").write(Path()), *flags).out
     for check_id in ("fit.driver", "fit.feature", "compile.kernel"):
         assert f"skip {check_id}: " in out
-    for required in (("--require-proof",), ("--require-feature", "fp8")):
+    for required in (("--require-proof",), ("--require-feature", "fp8"), ("--check", "torch")):
         assert "only packs" in run("verify", pack, *required, expect=2).err
     assert "release.complete" in run("verify", pack, "--triton", "9.1.0", "--json", expect=0).with_status("skip")
     assert not Path("ran").exists()

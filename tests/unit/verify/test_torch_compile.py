@@ -11,7 +11,7 @@ from tritonpack._verify.proof.torch_programs import Failure, TorchPrograms
 from ...support.cli import run
 from ...support.server import static_site
 from ...support.sites import SITE, publish
-from ...support.wheels import ARCH, Wheel
+from ...support.wheels import ARCH, TAG, Wheel
 
 _TORCH = """
 from types import SimpleNamespace
@@ -34,7 +34,10 @@ class Rehearsals:
         if self.uses_own_ptxas:
             subprocess.run([programs.env["TRITON_PTXAS_PATH"], f"--gpu-name={gpu}"], capture_output=True)
         faults = self.faults[programs.triton.version]
-        return [Failure(name, gpu, faults[name], "triton_poi_0", "the.log") for name in names if name in faults]
+        failing = [name for name in names if name in faults]
+        return [
+            Failure(name, gpu, faults[name], "triton_poi_0", "the.log", faults[name] != "killed") for name in failing
+        ]
 
 
 @pytest.fixture
@@ -61,8 +64,9 @@ def gate(*flags, wheels="dist", expect=None):
 
 
 def test_a_torch_is_installed_once_with_its_dependencies_but_not_its_triton(rehearsals):
-    with static_site(torch_wheel().parent) as url:
-        torch = f"{url}/{torch_wheel().name}"
+    wheel = torch_wheel()
+    with static_site(wheel.parent) as url:
+        torch = f"{url}/{wheel.name}"
         first = gate("--torch", torch, expect=0)
         assert "Installing torch 9.0.0+cu128" in first.err and "Installing" not in gate("--torch", torch).err
     assert first.checks["torch.compile"]["message"].endswith("9 programs for sm_80, sm_90")
@@ -72,6 +76,36 @@ def test_a_torch_is_installed_once_with_its_dependencies_but_not_its_triton(rehe
     assert Path(python).is_relative_to(Path("cache").absolute())
     run("cache", "prune", "--all", expect=0)
     assert not Path(python).exists()
+
+
+def test_a_torch_that_has_changed_at_its_url_is_installed_anew(rehearsals):
+    wheel = torch_wheel()
+    with static_site(wheel.parent) as url:
+        gate("--torch", f"{url}/{wheel.name}", expect=0)
+        torch_wheel(cuda=None)
+        assert "is not a CUDA build" in gate("--torch", f"{url}/{wheel.name}", expect=1).out
+
+
+@pytest.mark.slow
+def test_a_version_gets_that_very_torch_from_todays_sources(rehearsals, monkeypatch):
+    def offer(version, cuda):
+        torch_wheel(version, cuda=cuda).rename(Path("links", f"torch-{version}-{TAG}.whl"))
+
+    offer("9.0.0+cu128", "12.8")
+    assert "Cannot install torch 9.0.0.dev1+cu128" in gate("--torch", "9.0.0.dev1+cu128", expect=3).err
+    offer("9.0.0+cu126", "12.8")
+    assert "gave torch 9.0.0+cu126 for" in gate("--torch", "9.0.0+cu126", expect=3).err
+
+    gate("--torch", "9.0.0", expect=0)
+    monkeypatch.setenv("UV_FIND_LINKS", str(Path("links").absolute()))
+    monkeypatch.delenv("PIP_FIND_LINKS")
+    assert "Cannot install torch 9.0.0" in gate("--torch", "9.0.0", expect=3).err
+
+
+def test_a_wheel_for_the_stable_abi_is_run_under_the_python_of_its_torch(rehearsals):
+    Wheel(tag=f"cp39-abi3-manylinux_2_28_{ARCH}").write(Path("stable"))
+    torch = torch_wheel(tag=f"cp399-cp399-linux_{ARCH}")
+    assert "no Python 3.99" in gate("--torch", torch, wheels="stable", expect=1).checks["torch.compile"]["message"]
 
 
 def test_an_install_that_fails_is_not_taken_for_whole(rehearsals):
@@ -86,6 +120,8 @@ def test_a_wheel_is_run_with_the_torch_that_pins_it_and_has_its_cuda(rehearsals)
     torches = [torch_wheel("9.0.0+cu126"), torch_wheel(), torch_wheel("9.5.0+cu128", "triton==9.5.0")]
     result = gate("--torch", *torches, wheels="labelled")
     assert {program["torch"] for program in result.wheel["programs"]} == {"9.0.0+cu128"}
+    result = gate("--torch", torch_wheel(), torch_wheel("9.0.1+cu126"), wheels="labelled")
+    assert {program["torch"] for program in result.wheel["programs"]} == {"9.0.0+cu128", "9.0.1+cu126"}
 
 
 def test_a_site_keeps_wheels_for_other_torches(rehearsals):
@@ -113,6 +149,7 @@ def test_required_gpus_are_run_and_one_that_torch_lacks_is_not_the_wheels_fault(
         ({"scan": "needs 70 bytes"}, {"scan": "needs 72 bytes"}, "warn", "as with upstream's 9.1.0"),
         ({"scan": "no rsqrt"}, {"scan": "needs 72 bytes"}, "fail", "does not fail that way"),
         ({"scan": "too large", "math": "no rsqrt"}, {"scan": "too large"}, "fail", "on sm_80, in math (kernel"),
+        (dict.fromkeys(NAMES[1:], "killed"), dict.fromkeys(NAMES[1:], "killed"), "fail", "and not in the wheel"),
         (dict.fromkeys(NAMES, "no gcc"), dict.fromkeys(NAMES, "no gcc"), "fail", "and not in the wheel"),
     ],
 )

@@ -27,6 +27,7 @@ from .register import failed, passed, register, skipped, warned
 
 _ID = "torch.compile"
 _NAME_A_TORCH = "Name one with --torch, as a version or a wheel, or a Python that has one with --interpreter."
+_ANOTHER_BUILD = "Name a build of torch that has that GPU, by its label. `tritonpack matrix --gpu` gives it."
 _NOT_THE_WHEEL = "Nothing, unless you need that on this GPU. --require-gpu chooses the GPUs."
 
 
@@ -88,7 +89,7 @@ class TorchCheck:
         message = f"{title} compiled and launched {count(len(NAMES), 'program')} for {gpu_list(gpus)}"
         if unusable:
             message += f", but cannot compile for {gpu_list(unusable)} with any Triton"
-            return TorchResult(warned(_ID, message, _NOT_THE_WHEEL), programs)
+            return TorchResult(warned(_ID, message, _ANOTHER_BUILD), programs)
         return TorchResult(passed(_ID, message), programs)
 
     def _choose_gpus(self, build: TorchBuild) -> tuple[list[Gpu], list[Gpu]]:
@@ -124,7 +125,7 @@ class TorchCheck:
         return TorchPrograms(installed.python, env, criteria.catalog, self.sandbox.folder, criteria.timeout, triton)
 
     def _compared_with_upstream(self, installed: InstalledTorch, failures: Sequence[Failure]) -> Check:
-        """A failure that the release which torch pins has too is a warning, unless no program works at all."""
+        """A failure that the release which torch pins has too is a warning, if it has run and some program works."""
         title = f"torch {installed.torch.version}"
         see_log = f"The log is {failures[0].log}." if failures[0].log else ""
         try:
@@ -137,7 +138,8 @@ class TorchCheck:
                 f"{title} fails {describe_failures(own)}. With {upstream} it does not fail that way", see_log
             )
         message = f"as with {upstream}, {title} fails {describe_failures(failures)}"
-        if any(_all_fail(gpu, failures) for gpu in {failure.gpu for failure in failures}):
+        # A run that was killed or that hung shows nothing of the programs after that.
+        if any(_all_fail(failure.gpu, failures) or not failure.has_run for failure in failures):
             return failed(_ID, message, f"The fault is in this torch, GPU or machine, and not in the wheel. {see_log}")
         return warned(_ID, message, _NOT_THE_WHEEL)
 

@@ -3,15 +3,17 @@
 import os
 import re
 import shutil
+import threading
 from collections.abc import Mapping
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
 import msgspec
 from packaging.requirements import InvalidRequirement, Requirement
 
-from ..._catalog.catalog import Catalog
+from ..._catalog.catalog import Catalog, bare_torch_version
 from ..._catalog.fetch import Fetcher
 from ..._catalog.torch import Torch, torches_pinning
 from ..._errors import FetchError, MissingProgramError, UsageError
@@ -20,18 +22,20 @@ from ..._options.values import TorchNames
 from ..._system import uv
 from ..._system.folders import sha256_file, write_atomically
 from ..._system.interpreters import Interpreter
+from ..._system.pip_config import PipConfig
 from ..._system.probes import Probe
 from ..._system.store import Store, key_of
 from ..._text import redact, shorten
 from ..._triton.platform import LINUX, Platform
 from ..._triton.torch_builds import TorchBuild
-from ..._triton.versions import Cuda, numbers
+from ..._triton.versions import Cuda, Python, numbers
 from ..._wheels.tags import WheelTarget
 from ..named_wheels import is_url, split_wheel_url
 from ..torch_wheels import read_torch_wheel
 from .sandbox import kept_variables, users_package_variables
 from .torch_programs import OLDEST_TORCH
 
+_RELEASE = re.compile(r"[\d.]+(\+cu\d+)?")
 _INSTALL_HINT = (
     "Name an index that has this torch and its dependencies with --index-url, its wheel with --torch, "
     "or a Python that has it with --interpreter."
@@ -71,7 +75,9 @@ class TorchEnvironments:
         self._catalog = catalog.on(LINUX)
         self._fetcher = fetcher
         self._store = Store()
-        self._named = [_NamedTorch(Torch.released(release, catalog, LINUX)) for release in names.versions]
+        self._hashes: dict[str, str] = {}
+        self._hashing = threading.Lock()
+        self._named = [_NamedTorch(_as_typed(version, catalog)) for version in names.versions]
         self._named += [_NamedTorch(read_torch_wheel(wheel, fetcher), wheel) for wheel in names.wheels]
         for named in self._named:
             if numbers(named.torch.version) < OLDEST_TORCH:
@@ -81,6 +87,11 @@ class TorchEnvironments:
     def is_pinned(self, project: str, version: str, target: WheelTarget) -> bool:
         """Whether no torch was named, or one that was accepts such a wheel."""
         return not self._named or any(named.torch.accepts(project, version, target) for named in self._named)
+
+    def pythons_for(self, target: WheelTarget) -> list[Python]:
+        """The Pythons of the named torch wheels that can load such a wheel."""
+        beside = [named.torch.target for named in self._named if named.torch.installs_beside(target)]
+        return sorted({each.python for each in beside if each and each.python})
 
     def of_interpreter(self, interpreter: Interpreter, scratch: Path) -> list[InstalledTorch]:
         """The torch that the user's own Python has, if any."""
@@ -102,14 +113,14 @@ class TorchEnvironments:
         newest = [_NamedTorch(Torch.released(release, self._catalog, LINUX)) for release in pinning[-1:]]
         found = [named for named in self._named or newest if named.torch.installs_beside(target)]
         found = [named for named in found if named.torch.accepts(project, version, target)] or found
-        found = [named for named in found if Cuda.of_wheel(named.torch.version) in (cuda, None)] or found
+        # Of one release's builds, that for the wheel's CUDA version will do.
+        suited = [named for named in found if Cuda.of_wheel(named.torch.version) in (cuda, None)]
+        served = {_release_of(named.torch) for named in suited}
+        found = [named for named in found if named in suited or _release_of(named.torch) not in served]
         return [self._install(named, interpreter) for named in found]
 
     def _install(self, named: _NamedTorch, interpreter: Interpreter) -> InstalledTorch:
-        origin = named.wheel or self._requirement(named.torch, interpreter)
-        if named.wheel and not is_url(named.wheel):
-            origin = sha256_file(Path(named.wheel))
-        key = key_of("torch", origin, os.path.realpath(interpreter.path), str(interpreter.python))
+        key = key_of("torch", self._origin(named), os.path.realpath(interpreter.path), str(interpreter.python))
         version = re.sub(r"[^\w.+]", "_", named.torch.version)
         with self._store.lock(key):
             folder = self._store.folder("torches", f"torch-{version}-{key[:12]}")
@@ -119,12 +130,28 @@ class TorchEnvironments:
             if not description.is_file():
                 self._make_environment(named, interpreter, folder)
                 with self._store.workspace() as scratch:
-                    write_atomically(description, msgspec.json.encode(_describe(python, {}, scratch)))
+                    found = _describe(python, {}, scratch)
+                write_atomically(description, msgspec.json.encode(_require_as_named(found, named)))
         return _installed(msgspec.json.decode(description.read_bytes(), type=_Description), python, {})
+
+    def _origin(self, named: _NamedTorch) -> str:
+        """What decides which torch is installed: a wheel's bytes, or a version and the indexes that are asked."""
+        if named.wheel is None:
+            return f"{named.torch.version} {redact(repr(PipConfig().sources(self._fetcher.index_url)))}"
+        with self._hashing:
+            if named.wheel not in self._hashes:
+                self._hashes[named.wheel] = self._hash_of(named.wheel)
+            return self._hashes[named.wheel]
+
+    def _hash_of(self, wheel: str) -> str:
+        if not is_url(wheel):
+            return sha256_file(Path(wheel))
+        address, filename, sha256 = split_wheel_url(wheel)
+        return sha256 or sha256_file(self._fetcher.get_from(address, filename, None))
 
     def _requirement(self, torch: Torch, interpreter: Interpreter) -> str:
         """The Python package index has a release's default build, and gives it no label."""
-        release = torch.version.partition("+")[0]
+        release = _release_of(torch)
         for build in self._catalog.torch_builds.of(release, interpreter.platform):
             if build.default and build.cuda_version == Cuda.of_wheel(torch.version):
                 return f"torch=={release}"
@@ -156,10 +183,33 @@ class TorchEnvironments:
         """A torch wheel under its own file name, which an installer needs."""
         if not is_url(name):
             return Path(name).absolute()
-        address, filename, sha256 = split_wheel_url(name)
+        address, filename, _ = split_wheel_url(name)
         link = scratch / Path(filename).name
-        link.symlink_to(self._fetcher.get_from(address, filename, sha256))
+        link.symlink_to(self._fetcher.get_from(address, filename, self._hashes[name]))
         return link
+
+
+def _as_typed(typed: str, catalog: Catalog) -> Torch:
+    """A torch with its release's pin. A nightly, a candidate or a build for the CPU keeps its own version."""
+    torch = Torch.released(typed, catalog, LINUX)
+    version = bare_torch_version(typed)
+    if _RELEASE.fullmatch(version):
+        return torch
+    return replace(torch, version=version)
+
+
+def _release_of(torch: Torch) -> str:
+    return torch.version.partition("+")[0]
+
+
+def _require_as_named(found: _Description | None, named: _NamedTorch) -> _Description:
+    """A requirement with no label takes any build that an index has."""
+    if found is None:
+        raise FetchError(f"Installing torch {named.torch.version} gave no package `torch`.", _INSTALL_HINT)
+    wanted = None if named.wheel else Cuda.of_wheel(named.torch.version)
+    if wanted is not None and (found.cuda is None or Cuda.parse(found.cuda) != wanted):
+        raise FetchError(f"The indexes gave torch {found.version} for {named.torch.version}.", _INSTALL_HINT)
+    return found
 
 
 def _describe(python: str, variables: Mapping[str, str], scratch: Path) -> _Description | None:

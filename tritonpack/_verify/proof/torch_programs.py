@@ -39,6 +39,7 @@ class Failure(NamedTuple):
     cause: str
     kernel: str = ""
     log: str = ""
+    has_run: bool = True
 
     def is_like(self, other: "Failure") -> bool:
         """Whether the two differ in no more than numbers and paths."""
@@ -67,7 +68,8 @@ class TorchPrograms(NamedTuple):
         for name in names:
             kernel, error = self._fault(name, rehearsed)
             if error:
-                failures.append(Failure(name, gpu, self._cause(error), kernel, str(rehearsed.run.log)))
+                has_run = name in rehearsed.findings.tests
+                failures.append(Failure(name, gpu, self._cause(error), kernel, str(rehearsed.run.log), has_run))
         return failures
 
     def _fault(self, name: str, rehearsed: Rehearsed) -> tuple[str, str]:
