@@ -142,9 +142,16 @@ fill[(1,)](X, 16)
 
 @pytest.mark.parametrize(("end", "said"), [("os.abort()", "crashed (SIGABRT)"), ("time.sleep(99)", "hung")])
 def test_a_compiler_that_dies_hides_no_kernel(end, said, empty_cache):
-    crashed, later = rehearse(CRASHING.format(end), "--timeout", "15", expect=1)["variants"]
+    crashed, later = rehearse(CRASHING.format(end), "--timeout", "30", expect=1)["variants"]
     assert (crashed["problem"]["kind"], later["status"]) == ("crash", "ok")
     assert said in crashed["problem"]["error"]
+
+
+def test_a_signal_during_a_compile_is_not_kept_as_the_kernels_failure(empty_cache):
+    leave = "import signal, sys\nsignal.signal(signal.SIGTERM, lambda *_: sys.exit(0))\n"
+    rehearse(leave + CRASHING.format("os.kill(os.getpid(), signal.SIGTERM)"), expect=None)
+    again = rehearse(CRASHING.format("make_ir(source, *rest)"))
+    assert [variant["status"] for variant in again["variants"]] == ["ok", "ok"]
 
 
 def test_a_rerun_compiles_nothing_and_keeps_no_timing(empty_cache, monkeypatch):

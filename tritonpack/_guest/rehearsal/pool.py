@@ -30,7 +30,9 @@ _FAILURE = "failure"
 _OUTPUT = "output"
 _OUTPUT_BYTES = 1 << 16
 _CRASHES = (signal.SIGABRT, signal.SIGSEGV, signal.SIGILL, signal.SIGFPE)
-_MACHINES_FAULT = re.compile(r"(?i)MemoryError|out of memory|bad_alloc|allocation fail|no space|could not open|code -9")
+_MACHINES_FAULT = re.compile(
+    r"(?i)MemoryError|out of memory|bad_alloc|allocation fail|no space|could not open|code -(1|2|9|15)\b"
+)
 
 _POLL_SECONDS = 0.01
 _PATIENCE_SECONDS = 2
@@ -238,7 +240,8 @@ def _end_failed_worker(task: Task, error: BaseException) -> NoReturn:
     """End a worker whose compile raised."""
     try:
         sys.stdout.flush()
-        task.save(Failure(error=_worth_saving(error)), may_persist=not isinstance(error, OSError))
+        is_of_the_kernel = isinstance(error, Exception) and not isinstance(error, OSError)
+        task.save(Failure(error=_worth_saving(error)), may_persist=is_of_the_kernel)
         events.emit("compiled", key=task.files.key)
     finally:
         os._exit(0)
@@ -258,7 +261,7 @@ def _leave_program(task: Task, locks: Sequence[int]) -> None:
     """Let go of the program's pipes, sockets and signals, since a worker may outlive it."""
     os.setsid()
     gc.disable()  # A collection would touch, and so copy, every page of the program.
-    for number in (signal.SIGALRM, signal.SIGCHLD):
+    for number in (signal.SIGALRM, signal.SIGCHLD, signal.SIGHUP, signal.SIGINT, signal.SIGTERM):
         signal.signal(number, signal.SIG_DFL)
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     nothing = os.open(os.devnull, os.O_RDWR)
