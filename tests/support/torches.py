@@ -28,10 +28,12 @@ class Torch:
         self.python = environments / release / "bin/python"
         # Test processes share an environment, and so its bytecode, which takes 20 s to make.
         with FileLock(environments / f"{release}.lock"):
-            if not self.python.exists():
-                published.module("uv", "venv", "--python", sys.executable, environments / release)
+            made = environments / f"{release}.made"
+            if not made.exists():
+                published.module("uv", "venv", "--clear", "--python", sys.executable, environments / release)
                 self.install(f"torch=={release}", "numpy", "pytest", "setuptools")
                 subprocess.run([self.python, "-E", "-c", _USUAL_IMPORTS], check=True)
+                made.touch()
 
     def install(self, *wanted, python=None):
         published.module("uv", "pip", "install", "--python", python or self.python, *wanted)

@@ -179,7 +179,7 @@ def test_a_compile_that_fails_in_one_of_inductors_workers_hides_no_kernel(torch,
 @only_recorded
 def test_a_program_that_waits_for_a_result_is_told_from_a_crash(torch):
     code = "while not plus_one(torch.ones(2, device='cuda')).any(): print('waiting')"
-    problem = torch.rehearse_code(code, flags=("--timeout", "20"), expect=1)["runs"][0]["problem"]
+    problem = torch.rehearse_code(code, flags=("--timeout", "40"), expect=1)["runs"][0]["problem"]
     assert problem.startswith("it was stopped by the time limit") and problem.endswith(
         ("program.py:3", "kernels.py:17")
     )

@@ -30,6 +30,12 @@ def gate(wheel, torch, gpu="A100", expect=1):
     return run("verify", wheel, *flags, expect=expect)
 
 
+def sources_in(site):
+    """Other tests share the environment, and add bytecode."""
+    files = snapshot(site / "triton/runtime", site / "torch/_inductor/kernel/flex/templates")
+    return {name: content for name, content in files.items() if "__pycache__" not in name}
+
+
 def without_rsqrt():
     """A nightly that passes the proof."""
     run("build", "--triton", "3.6.0", "--cuda", "12.8", "--minimal", "--check", "static", expect=0)
@@ -55,14 +61,14 @@ def test_what_upstreams_wheel_cannot_do_either_is_a_warning(torch):
 def test_a_standalone_minimal_wheel_of_another_name_passes_and_the_environment_is_unchanged(torch):
     """The environment's own `triton` registers an AMD backend, which this wheel lacks."""
     site = next(torch.python.parents[1].glob("lib/*/site-packages"))
-    before = snapshot(site / "triton/runtime", site / "torch/_inductor/kernel/flex/templates")
+    before = sources_in(site)
     Path("triton").mkdir()
     Path("triton/__init__.py").write_text("raise ImportError('this is a checkout in the current folder')")
     wheel = ["--triton", "3.6.0", "--cuda", "12.8", "--standalone", "--minimal", "--name", "pytorch-triton"]
     check = ["--check", "torch", "--interpreter", torch.python, "--require-gpu", "H100"]
     result = run("build", *wheel, *check, "--json", expect=0)
     assert "compiled and launched 9 programs for sm_90" in result.checks["torch.compile"]["message"]
-    assert snapshot(site / "triton/runtime", site / "torch/_inductor/kernel/flex/templates") == before
+    assert sources_in(site) == before
 
 
 @only_recorded

@@ -257,7 +257,7 @@ fault("compile.import", *FULL)(edited("triton/compiler.py", "ASTSource =", "1 / 
 fault("compile.kernel", *FULL)(
     edited(COMPILER, "    name = get_ptxas", "    arch == 90 and os.abort()\n    name = get_ptxas")
 )
-fault("compile.kernel", *FULL, "--timeout", "3")(
+fault("compile.kernel", *FULL, "--timeout", "6")(
     edited(COMPILER, "    name = get", "    while True: pass\n    name = get")
 )
 fault("compile.kernel", *FULL)(edited(COMPILER, "    name = get_ptxas", "    return b'\\x7fELF'\n    name = get_ptxas"))

@@ -181,7 +181,7 @@ def daemons():
 
 
 def test_a_hang_leaves_no_process():
-    (result,) = rehearse(DAEMON, "--timeout", "2", expect=1).json["runs"]
+    (result,) = rehearse(DAEMON, "--timeout", "5", expect=1).json["runs"]
     assert "it hung" in result["problem"]
     assert [is_running(pid) for pid in daemons()] == [False]
 
