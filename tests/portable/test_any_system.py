@@ -141,6 +141,16 @@ def test_a_folder_in_use_is_not_swept_by_a_process_with_another_temporary_folder
         assert folder.is_dir()
 
 
+def test_another_machines_folder_is_swept_only_once_no_run_could_have_lasted():
+    theirs = Path("work/.tritonpack.0123abcd-theirs")
+    theirs.mkdir(parents=True)
+    folders.sweep(Path("work"))
+    assert theirs.is_dir()
+    os.utime(theirs, (time.time() - 8 * 86400,) * 2)
+    folders.sweep(Path("work"))
+    assert not theirs.exists()
+
+
 def test_a_second_holder_waits():
     order = []
 

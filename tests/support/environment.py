@@ -39,10 +39,10 @@ def uv_pip(verb, *args, python="env/bin/python"):
 
 
 def refuse_locks(monkeypatch):
-    """From here on this process cannot lock a folder, as on NFS."""
+    """From here on this process cannot lock a folder, as on some network file systems."""
 
     def refuse(*_):
-        raise OSError(errno.EBADF, "as on NFS")
+        raise OSError(errno.EBADF, "no locks")
 
     monkeypatch.setattr("fcntl.flock", refuse)
 

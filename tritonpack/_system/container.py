@@ -118,6 +118,7 @@ class ContainerBuild:
 
         command = self._command(config, output)
         env = _inherited_environment() | self._settings(label, env_file)
+        log.unlink(missing_ok=True)  # The build of a run that was killed may still be writing to it.
         try:
             with log.open("wb") as file, process.started(command, file, file, self.tree, env) as child:
                 return child.wait()

@@ -1,11 +1,14 @@
 """Locked folders and atomic writes, which leave nothing half-made behind, and a folder's SHA256SUMS."""
 
 import errno
+import functools
 import hashlib
 import os
+import platform
 import re
 import shutil
 import tempfile
+import time
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
@@ -13,8 +16,10 @@ from pathlib import Path
 from .._errors import FullDiskError, StorageError
 from .._text import decode
 
-_PREFIX = ".tritonpack-"
+_PRIVATE_FOLDERS = ".tritonpack[.-]*"
 _UNLOCKED_PREFIX = ".tritonpack.unlocked-"
+_BOOT_ID = Path("/proc/sys/kernel/random/boot_id")
+_LONGEST_RUN_SECONDS = 7 * 86400
 _OTHER_TEMPORARY = () if os.name == "nt" else ("/var/tmp", "/tmp")
 _SPECIAL_TO_A_SHELL = set(" \t\n'\"$:,;&()`")
 _WRITE_HINT = "Free some space, or choose a folder that you can write to."
@@ -56,7 +61,7 @@ def held(folder: Path, wait: bool = True) -> Iterator[bool]:
 
 @contextmanager
 def private_folder(parent: Path) -> Iterator[Path]:
-    """A temporary folder. If it can be locked and this process is killed, the next run removes it."""
+    """A temporary folder. If this process is killed, a later run removes it."""
     parent.mkdir(parents=True, exist_ok=True)
     sweep(parent)
     while True:
@@ -75,10 +80,14 @@ def private_folder(parent: Path) -> Iterator[Path]:
 
 
 def sweep(parent: Path) -> None:
-    """Remove the private folders whose process has died."""
-    for folder in parent.glob(f"{_locked_prefix()}*"):
-        with suppress(OSError), held(folder, wait=False):
-            shutil.rmtree(folder, ignore_errors=True)
+    """Remove the private folders whose process has died. Where its lock cannot be seen, only their age shows that."""
+    for folder in parent.glob(_PRIVATE_FOLDERS):
+        with suppress(OSError):
+            if folder.name.startswith(_locked_prefix()):
+                with held(folder, wait=False):
+                    shutil.rmtree(folder, ignore_errors=True)
+            elif time.time() - folder.lstat().st_mtime > _LONGEST_RUN_SECONDS:
+                shutil.rmtree(folder, ignore_errors=True)
 
 
 def write_atomically(path: Path, data: bytes) -> None:
@@ -101,11 +110,13 @@ def append_text(path: Path, text: str) -> None:
 
 
 def link_or_copy(file: Path, name: Path) -> None:
-    """Hard-link a file, or copy it where the file system has no hard links."""
-    try:
-        os.link(file, name)
-    except OSError:
-        shutil.copyfile(file, name)
+    """Hard-link a file, or copy it where the file system has no hard links. The name is replaced at once."""
+    with private_folder(name.parent) as folder:
+        try:
+            os.link(file, folder / "draft")
+        except OSError:
+            shutil.copyfile(file, folder / "draft")
+        (folder / "draft").replace(name)
 
 
 def allows_programs(folder: Path) -> bool:
@@ -164,13 +175,19 @@ def update_checksums(folder: Path, hashes: Mapping[str, str]) -> None:
     write_atomically(folder / CHECKSUMS_FILE, render_checksums({**kept, **hashes}))
 
 
+@functools.cache
 def _locked_prefix() -> str:
-    """How a private folder's name starts. Processes that cannot see each other's locks must not share it."""
-    if os.name != "nt":
-        return _PREFIX
-    from . import windows  # Only Windows needs it.
+    """How a private folder's name starts, for the processes that see each other's locks on it.
 
-    return f".tritonpack.{windows.lock_scope()}-"
+    Those share a kernel, even on NFS. On Windows they also share the temporary folder, where its locks are.
+    """
+    if os.name == "nt":
+        scope = f"{platform.node()} {tempfile.gettempdir()}"
+    elif _BOOT_ID.exists():
+        scope = _BOOT_ID.read_text()
+    else:
+        scope = platform.node()
+    return f".tritonpack.{hashlib.sha256(os.fsencode(scope)).hexdigest()[:8]}-"
 
 
 def _lock(descriptor: int, wait: bool) -> bool:
@@ -182,7 +199,7 @@ def _lock(descriptor: int, wait: bool) -> bool:
     try:
         fcntl.flock(descriptor, fcntl.LOCK_EX)
     except OSError:
-        # NFS cannot lock a folder. Going on unlocked is safe; sweeping it is not.
+        # Some file systems cannot lock a folder. Going on unlocked is safe; sweeping it is not.
         return False
     return True
 

@@ -249,20 +249,27 @@ class Store:
 
         What a running command has used stays.
         """
-        busy_since = in_use_since(self.home)
-        items = self.items()
         cutoff = time.time() - unused_days * _SECONDS_IN_A_DAY
-        stale = [item for item in items if item.last_used <= cutoff]
-        if busy_since is not None:
-            stale = [item for item in stale if item.last_used < busy_since]
+        removed = []
         with storage_errors(f"prune the cache in {self.root}", "Check who owns that folder."):
             sweep(self.home / "scratch")
-            for item in stale:
-                self._remove(item.path)
-            if unused_days == 0 and busy_since is None:
+            for item in self.items():
+                if self._is_unused(item.path, cutoff):
+                    self._remove(item.path)
+                    removed.append(item)
+            if unused_days == 0 and in_use_since(self.home) is None:
                 for note in (self.home / "notes").glob("[!.]*"):
                     note.unlink(missing_ok=True)
-        return stale
+        return removed
+
+    def _is_unused(self, path: Path, cutoff: float) -> bool:
+        """This is asked just before each removal, since a command may start while the cache is being listed."""
+        busy_since = in_use_since(self.home)
+        try:
+            last_used = path.stat().st_mtime
+        except FileNotFoundError:  # Another run is pruning.
+            return False
+        return last_used <= cutoff and (busy_since is None or last_used < busy_since)
 
     def _remove(self, path: Path) -> None:
         if path.is_dir():

@@ -3,7 +3,6 @@
 import ctypes
 import hashlib
 import os
-import socket
 import struct
 import sys
 import tempfile
@@ -50,15 +49,8 @@ def killing_descendants(pid: int) -> Iterator[None]:
 @contextmanager
 def held(folder: Path, wait: bool) -> Iterator[None]:
     """Lock a folder through a file elsewhere. Without `wait`, one that is held is an OSError."""
-    name = _digest(os.path.normcase(folder.resolve()))
-    with FileLock(Path(tempfile.gettempdir(), "tritonpack-locks", name), blocking=wait):
+    path = os.path.normcase(folder.resolve())
+    name = hashlib.sha256(os.fsencode(path)).hexdigest()[:32]
+    lock_file = Path(tempfile.gettempdir(), "tritonpack-locks", name)
+    with FileLock(lock_file, blocking=wait):
         yield
-
-
-def lock_scope() -> str:
-    """A name for the processes that see these locks: those with this machine's temporary folder."""
-    return _digest(f"{socket.gethostname()} {tempfile.gettempdir()}")[:8]
-
-
-def _digest(text: str) -> str:
-    return hashlib.sha256(os.fsencode(text)).hexdigest()[:32]

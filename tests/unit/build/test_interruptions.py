@@ -50,7 +50,7 @@ def test_sigkill_at_30_random_points_leaves_nothing_partial(tmp_path, monkeypatc
             break
     assert killed == 30
     spawn(*BUILD, "--out", "last", expect=0)
-    assert not list((tmp_path / "tmp").glob(".tritonpack-*"))
+    assert not list((tmp_path / "tmp").glob(".tritonpack*"))
 
 
 @pytest.mark.slow

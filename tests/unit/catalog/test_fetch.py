@@ -10,6 +10,8 @@ from pathlib import Path
 
 import pytest
 
+from tritonpack._system.store import Store
+
 from ...support import binaries, world
 from ...support.cli import COMMAND, run
 from ...support.wheels import PTXAS, read_all
@@ -162,6 +164,15 @@ def test_the_cache_command(tmp_path, index):
     assert [item["name"] for item in run("cache", "prune", "--json", expect=0).json["items"]] == [BASE_WHEEL]
     run("cache", "prune", "--all", expect=0)
     assert run("cache", "list", "--json").json["items"] == [] and Path("cache/notes.txt").exists()
+
+
+def test_a_file_that_a_run_takes_while_the_cache_is_listed_is_not_pruned(index, monkeypatch):
+    run(*BUILD, expect=0)
+    store, wheel = Store(), cached(index)
+    os.utime(wheel, (0, 0))
+    listed = store.items()
+    monkeypatch.setattr(store, "items", lambda: Store().get(wheel.name) and listed)
+    assert store.prune(30) == [] and wheel.exists()
 
 
 @pytest.mark.parametrize("in_ci", [False, True])

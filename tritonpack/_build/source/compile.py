@@ -1,5 +1,6 @@
 """Compiling a base wheel in a container. The result is cached by everything that could change it."""
 
+import secrets
 import shlex
 import shutil
 from collections.abc import Collection
@@ -98,7 +99,7 @@ class SourceCompiler:
 
     def preflight(self) -> Preflight:
         """Start the real build, and stop it after its first compiled file. Only the log is kept."""
-        log = self._log_path("preflight")
+        log = self._log_path(f"preflight-{secrets.token_hex(4)}")
         env = container_env(self.plan.source, 1, self.plan.stable_abi) | {"TRITONPACK_PREFLIGHT": "1"}
         with self.store.workspace() as work:
             self._prepare(work)

@@ -80,7 +80,7 @@ def _check_folder(env: Environment, check_id: str, variable: str, folder: Path) 
     reason = _why_unusable(folder)
     if "~" in folder.parts:
         reason = "this user has no home folder"
-    if reason is None and not _on_nfs(folder):
+    if reason is None and not is_on_nfs(folder):
         return passed(check_id, str(folder))
     program = check_id.removeprefix("cache.")
     remedy = _use_other_folder(variable, f"{program}-cache-{_user(env)}")
@@ -93,7 +93,7 @@ def _check_folder(env: Environment, check_id: str, variable: str, folder: Path) 
 def _use_other_folder(variable: str, name: str) -> Remedy:
     for parent in (os.path.expanduser("~/.cache"), "/var/tmp", "/tmp", tempfile.gettempdir()):
         folder = Path(parent, name)
-        if os.path.isabs(parent) and _why_unusable(folder) is None and not _on_nfs(folder):
+        if os.path.isabs(parent) and _why_unusable(folder) is None and not is_on_nfs(folder):
             return (SetVariable(variable, str(folder)),)
     return (Note(f"Set {variable} to a local, writable folder."),)
 
@@ -119,7 +119,8 @@ def _nearest_existing(folder: Path) -> Path:
     return Path(folder.anchor)
 
 
-def _on_nfs(folder: Path) -> bool:
+def is_on_nfs(folder: Path) -> bool:
+    """Whether a folder is on NFS."""
     table = Path("/proc/self/mounts")
     if not table.exists():
         return False

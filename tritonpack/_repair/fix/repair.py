@@ -8,6 +8,7 @@ from ..._errors import BadWheelError, TritonpackError, UsageError
 from ..._events import Listener
 from ..._explain.remedies.actions import Automatic, InstallTriton, MakeExecutable, SetAside
 from ..._system.folders import held, storage_errors
+from ..doctor.cache_checks import is_on_nfs
 from ..doctor.environment import Environment
 from ..doctor.inspector import Inspector
 from ..doctor.install_checks import check_journal
@@ -72,7 +73,8 @@ class Repair:
 
     def _hold_site(self) -> None:
         if not self._has_tried_lock:
-            self._is_locked = self._lock.enter_context(held(self._site))
+            # On NFS, other machines do not see a folder's lock.
+            self._is_locked = self._lock.enter_context(held(self._site)) and not is_on_nfs(self._site)
             self._has_tried_lock = True
 
     def _settle_earlier_run(self) -> bool:

@@ -76,7 +76,6 @@ class Wheels:
         """A cached wheel, which is named by its hash, under the name that an installer needs."""
         path = self._store.folder("fixes", cached.name[:16]) / Path(filename).name
         with self._store.writing():
-            path.unlink(missing_ok=True)
             link_or_copy(cached, path)
         return path
 
@@ -123,7 +122,7 @@ class Wheels:
             minimal=action.trimming == "minimal",
             environment_gpus=gpu_names(env.machine.gpus),
             interpreter=env.executable,
-            out=self._store.folder("fixes", key_of(action, env.python)[:16]),
+            out=self._store.folder("fixes", key_of(action, env.executable)[:16]),
             index_url=self._index_url,
             offline=self._offline,
         )
