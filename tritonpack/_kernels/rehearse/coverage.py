@@ -3,6 +3,7 @@
 import ast
 import os
 import re
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -15,13 +16,19 @@ from .results import relative_path
 from .schema import Coverage, RehearsalReport, UnlaunchedKernel
 
 _TEST_FOLDERS = {"test", "tests"}
-_JIT_DECORATOR = re.compile(rb"@[\w.]*jit\b")
+_JIT = re.compile(rb"\bjit\b")
+_OTHER_COMPILERS = {"numba", "nb", "cuda", "jax", "cute", "cupyx", "torch"}
+_TRITONS_LANGUAGE = {"tl", "gl", "language", "math", "libdevice"}
+_INSTALLED = re.compile(r".*/(?:site|dist)-packages(?=/)")
 _INDEXED = re.compile(rb"\b(\w++)\[")  # As in `kernel[grid]`.
 
 
 class _JitFunction(NamedTuple):
+    """A function of Triton's language, and the names from outside it that it `uses`."""
+
     file: Path
     node: ast.FunctionDef
+    uses: set[str]
 
 
 def packages_to_locate(names: Sequence[str]) -> list[str]:
@@ -41,12 +48,19 @@ def with_coverage(
     fail_under: float | None,
 ) -> RehearsalReport:
     """The report with each package's coverage. `imported` has the folders of the packages that the command imported."""
-    sources = [(variant.kernel, variant.source) for variant in report.variants if variant.status == "ok"]
-    launched = {(name, Path(source.file).resolve(), source.line) for name, source in sources if source}
+    launched = defaultdict(set)
+    for variant in report.variants:
+        if variant.status == "ok" and variant.source:
+            # A path that --cover names may be the checkout of a package that was installed.
+            file = _INSTALLED.sub("", str(Path(variant.source.file).resolve()))
+            launched[variant.kernel, variant.source.line].add(file)
     coverage = []
     for name in names:
         kernels, unread = _kernels_in(_files_of(name, imported))
-        missed = [each for each in kernels if (each.node.name, each.file.resolve(), each.node.lineno) not in launched]
+        missed = []
+        for kernel in kernels:
+            if not str(kernel.file.resolve()).endswith(tuple(launched[kernel.node.name, kernel.node.lineno])):
+                missed.append(kernel)
         unlaunched = list(map(_reported, missed))
         coverage.append(Coverage(package=name, kernels=len(kernels), unlaunched=unlaunched, unread=unread))
     report = replace(report, coverage=coverage, cover_fail_under=fail_under)
@@ -77,46 +91,69 @@ def _kernels_in(files: Iterator[Path]) -> tuple[list[_JitFunction], list[str]]:
         try:
             source = file.read_bytes()
             indexed.update(name.decode() for name in _INDEXED.findall(source))
-            if _JIT_DECORATOR.search(source):
-                functions += [_JitFunction(file, node) for node in _jit_functions(ast.parse(source))]
+            if _JIT.search(source):
+                functions += _Module(file, ast.parse(source)).jit_functions()
         except (OSError, SyntaxError, ValueError, RecursionError):
             unread.append(relative_path(os.path.abspath(file)))
-    used = set()
-    returning = set()  # A kernel returns no value.
-    for function in functions:
-        for part in ast.walk(function.node):
-            if isinstance(part, ast.Name | ast.Attribute) and not _is_of_triton(part):
-                used.add(_last_name(part))
-            elif isinstance(part, ast.Return) and part.value is not None:
-                returning.add(function)
-    helpers = used - indexed
-    return [each for each in functions if each.node.name not in helpers and each not in returning], unread
+    helpers = {name for function in functions for name in function.uses} - indexed
+    return [each for each in functions if each.node.name not in helpers and not _returns_value(each.node)], unread
 
 
-def _jit_functions(node: ast.AST) -> Iterator[ast.FunctionDef]:
-    if isinstance(node, ast.FunctionDef) and "jit" in map(_triton_decorator, node.decorator_list):
-        yield node
-    elif not isinstance(node, ast.expr):
-        for child in ast.iter_child_nodes(node):
-            yield from _jit_functions(child)
+class _Module:
+    """A file's statements, and what it has imported under each name."""
+
+    def __init__(self, file: Path, tree: ast.Module) -> None:
+        self._file = file
+        self._statements = list(_statements(tree))
+        self._imported: dict[str, list[str]] = {}
+        for node in self._statements:
+            if isinstance(node, ast.Import | ast.ImportFrom):
+                module = getattr(node, "module", None) or ""
+                for alias in node.names:
+                    if alias.asname or module:
+                        self._imported[alias.asname or alias.name] = f"{module}.{alias.name}".split(".")
+
+    def jit_functions(self) -> Iterator[_JitFunction]:
+        """Those with the decorator, and those that are passed to it, as in `kernel = triton.jit(body)`."""
+        calls = [node.value for node in self._statements if isinstance(node, ast.Assign)]
+        arguments = [call.args[0] for call in calls if isinstance(call, ast.Call) and call.args and self._is_jit(call)]
+        passed = {argument.id for argument in arguments if isinstance(argument, ast.Name)}
+        for node in self._statements:
+            if isinstance(node, ast.FunctionDef) and (
+                node.name in passed or any(map(self._is_jit, node.decorator_list))
+            ):
+                yield _JitFunction(self._file, node, self._uses(node))
+
+    def _is_jit(self, node: ast.expr) -> bool:
+        path = self._path(node.func if isinstance(node, ast.Call) else node)
+        return path[-1] == "jit" and ("triton" in path or _OTHER_COMPILERS.isdisjoint(path))
+
+    def _uses(self, function: ast.FunctionDef) -> set[str]:
+        """`tl.softmax` is no use of the package's own `softmax`, and nor is a variable of that name."""
+        parts = list(ast.walk(function))
+        own = {part.arg for part in parts if isinstance(part, ast.arg)}
+        own |= {part.id for part in parts if isinstance(part, ast.Name) and isinstance(part.ctx, ast.Store)}
+        names = [self._path(part) for part in parts if isinstance(part, ast.Name) and part.id not in own]
+        attributes = [self._path(part) for part in parts if isinstance(part, ast.Attribute)]
+        return {path[-1] for path in (*names, *(path for path in attributes if path[-2] not in _TRITONS_LANGUAGE))}
+
+    def _path(self, node: ast.expr) -> list[str]:
+        """The parts of a dotted name, as they were before any `as`."""
+        if isinstance(node, ast.Attribute):
+            return [*self._path(node.value), node.attr]
+        name = getattr(node, "id", "")
+        return self._imported.get(name, [name])
 
 
-def _triton_decorator(decorator: ast.expr) -> str:
-    """The last name of a decorator, unless it is plainly another library's, as `numba.jit` is."""
-    if isinstance(decorator, ast.Call):
-        decorator = decorator.func
-    if isinstance(decorator, ast.Attribute) and _last_name(decorator.value) in ("numba", "nb", "cuda", "jax", "cute"):
-        return ""
-    return _last_name(decorator)
+def _statements(node: ast.AST) -> Iterator[ast.AST]:
+    for child in ast.iter_child_nodes(node):
+        if not isinstance(child, ast.expr):
+            yield child
+            yield from _statements(child)
 
 
-def _last_name(node: ast.AST) -> str:
-    return getattr(node, "attr", None) or getattr(node, "id", "")
-
-
-def _is_of_triton(node: ast.AST) -> bool:
-    """Whether a name is like `tl.softmax`, which is no use of the package's own `softmax`."""
-    return isinstance(node, ast.Attribute) and _last_name(node.value) in ("tl", "gl", "language", "math", "libdevice")
+def _returns_value(function: ast.FunctionDef) -> bool:
+    return any(isinstance(node, ast.Return) and node.value is not None for node in _statements(function))
 
 
 def _reported(function: _JitFunction) -> UnlaunchedKernel:
