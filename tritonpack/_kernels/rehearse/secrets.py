@@ -18,17 +18,19 @@ from ..._resources import PACKAGE
 from ..._text import redact
 
 HIDDEN = "***"
-_SECRET_NAME = r"[\w.-]*?(?:token|secret|passw|passphrase|credential|auth(?!or)|(?:api|access|private)[_-]?key)[\w.-]*"
+_SECRET_WORD = r"token|secret|passw|passphrase|credential|auth(?!or)|authori[sz]ation|(?:api|access|private)[_-]?key"
+_SECRET_NAME = rf"[\w.-]*?(?:{_SECRET_WORD})[\w.-]*"
+# A count or a switch, as in `max_tokens=512` and `per_token=True`, is no secret.
+_SETTING = r"(?:\d{1,5}|True|False|None)\b"
 _SECRET_VARIABLE = re.compile(
     rf"{_SECRET_NAME}|\w*_(key|pass|pwd|pat|dsn)(_\w*)?|\w*(cookie|webhook)\w*", re.IGNORECASE
 )
 _LOOKS_SECRET = (
     # Python prints all of os.environ as the repr of one of its methods.
     re.compile(r"(environ\()\{.*"),
-    re.compile(r"""(Authorization["']?: ?["']?\w+ +)[^\s"']+""", re.IGNORECASE),
+    re.compile(r"""(Authorization(?:["']?[:=]|["'],) ?(?:b?["'])?)[^\n"']+""", re.IGNORECASE),
     re.compile(r"(\b(?:Bearer|Basic) +)[\w.~+/=-]{12,}"),
-    # A count, as in `max_tokens=512`, is no secret.
-    re.compile(rf"""((?<![\w.-]){_SECRET_NAME}["']? ?[=:] ?["']?)(?!\d{{1,5}}\b|:)[^\s"',;]{{4,}}""", re.IGNORECASE),
+    re.compile(rf"""((?<![\w.-]){_SECRET_NAME}["']? ?[=:] ?["']?)(?!{_SETTING}|:)[^\s"',;]{{4,}}""", re.IGNORECASE),
     re.compile(
         r"()\b(?:hf_|gh[opsur]_|github_pat_|glpat-|sk-|xox[a-z]-|pypi-|nvapi-|AKIA|eyJ)(?=[\w-]*[A-Z\d])[\w.-]{16,}"
     ),
