@@ -131,6 +131,11 @@ fill[(1,)](X, 64)
     assert "So many launches failed" in report["runs"][0]["notes"][-1]
 
 
+def test_the_largest_grid_is_reported_in_any_order():
+    (launched,) = rehearse("for y in (70000, 200000, 90000): fill[(1, y)](X, 16)", expect=1)["variants"]
+    assert launched["problem"]["needs"] == 200000
+
+
 CRASHING = """
 import os, time, triton.compiler.compiler as compiler
 make_ir = compiler.ASTSource.make_ir

@@ -125,6 +125,14 @@ def test_each_mode_of_torch_compile_is_traced_to_its_line(torch):
     assert (own["generated"], own["source"]["file"]) == (False, "kernels.py")
 
 
+@only_recorded
+def test_namesakes_in_one_graph_keep_their_own_sources(torch):
+    (torch.folder / "namesake.py").write_text((torch.folder / "kernels.py").read_text().replace("+ 1", "+ 2"))
+    code = "import namesake; torch.compile(lambda x: namesake.plus_one(plus_one(x)))(torch.ones(2, device='cuda'))"
+    variants = torch.rehearse_code(code)["variants"]
+    assert {each["source"]["file"] for each in variants if each["kernel"] == "add_one"} == {"kernels.py", "namesake.py"}
+
+
 def test_ranks_reach_their_kernels_and_agree_with_one_gpu(torch):
     torchrun = ("-m", "torch.distributed.run", "--standalone", "--local-addr", "127.0.0.1", "--nproc-per-node", "2")
     report = torch.rehearse(*torchrun, "parallel.py", flags=("--gpu-count", "2"))

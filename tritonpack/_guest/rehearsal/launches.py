@@ -10,7 +10,7 @@ import inspect
 import re
 import threading
 from contextlib import suppress
-from typing import Any, Callable, Dict, Mapping, NamedTuple, Optional, Sequence, Set, Tuple
+from typing import Any, Callable, Dict, Mapping, NamedTuple, Optional, Sequence, Tuple
 
 from ..common.job import RehearsalJob
 from ..cuda.driver import SimulatedDriver
@@ -158,7 +158,7 @@ class Launches:
         self._compiler = compiler
         self._driver = driver
         self._thread = _Thread()
-        self._emitted: Set[Tuple[str, str, str]] = set()
+        self._emitted: Dict[Tuple[str, str, str], int] = {}
         self._described: Dict[str, Facts] = {}
 
     def call(self, call: Call) -> Any:
@@ -292,9 +292,10 @@ class Launches:
         if outcome in ("launched", "failed"):  # The second is reported as a failure, and not also as lost.
             count_for_test(call.name, call.facts is not None and call.facts["generated"])
         key = self._key(call, compiled)
-        if (key, outcome, site) in self._emitted:
+        needs = more.get("problem", {}).get("needs") or 0  # A baseline is held to the largest grid.
+        if self._emitted.get((key, outcome, site), -1) >= needs:
             return
-        self._emitted.add((key, outcome, site))
+        self._emitted[key, outcome, site] = needs
         # A compiled kernel is launched without its constants, so its first description is kept.
         facts = dict(self._described.setdefault(key, describe_call(call)))
         facts.update(describe_compiled(compiled))

@@ -10,6 +10,7 @@ from . import events
 from .stack import Location, Stack, is_installed, is_standard, location, source_of
 
 _FRAME = re.compile(r'File "([^"\n]+)", line (\d+)')
+_NUMBERED_NAME = re.compile(r"'kernel_name': '(\w+)'")
 
 # The file of the last kernel of each name.
 files: Dict[str, str] = {}
@@ -34,14 +35,18 @@ def _define(original: Any, scheduling: Any, source: str, nodes: Any, *args: Any,
 
 def _define_users(original: Any, wrapper: Any, kernel: Any, *args: Any, **kwargs: Any) -> Any:
     _by_kernel[kernel.__name__] = source_of(kernel.fn)
-    return original(wrapper, kernel, *args, **kwargs)
+    defined = original(wrapper, kernel, *args, **kwargs)
+    _by_kernel[defined[0]] = _by_kernel[kernel.__name__]
+    return defined
 
 
 def _submit(original: Any, pool: Any, kernel_name: str, source_code: str, *args: Any, **kwargs: Any) -> Any:
     # A kernel may be submitted while it is being defined, and is again when its graph's code is loaded.
     _, path = sys.modules["torch._inductor.codecache"].PyCodeCache.write(source_code)
     files[kernel_name] = path
-    _emit(path, _by_kernel.get(kernel_name))
+    # Two kernels of the user's may have one name. Inductor numbers them only in their source.
+    numbered = _NUMBERED_NAME.search(source_code)
+    _emit(path, _by_kernel.get(numbered.group(1) if numbered else "") or _by_kernel.get(kernel_name))
     return original(pool, kernel_name, source_code, *args, **kwargs)
 
 

@@ -13,6 +13,9 @@ from . import session as rehearsal  # pytest's hooks have a `session` of their o
 _TESTS_FAILED = 1
 _NO_TESTS = 5
 _GUEST_PACKAGE = __name__.partition(".")[0]
+_OWN_KERNELS = "_tritonpack_kernels"
+
+_early_exits: List[Any] = []
 
 
 def pytest_addoption() -> None:
@@ -42,14 +45,16 @@ def pytest_runtest_protocol(item: Any) -> Iterator[None]:
     """Report each test from the process that runs it."""
     unhandled_errors.begin_test(item.nodeid, getattr(getattr(item, "module", None), "__file__", None))
     yield
+    unhandled_errors.state.test_kernels = vars(item).pop(_OWN_KERNELS, set())
     unhandled_errors.end_test()
 
 
 @pytest.hookimpl(hookwrapper=True)
-def pytest_runtest_call() -> Iterator[None]:
-    """A fixture's kernels are not the test's: which test sets a shared one up depends on their order."""
+def pytest_runtest_call(item: Any) -> Iterator[None]:
+    """A fixture's kernels are not the test's: which test sets up or ends a shared one depends on their order."""
     unhandled_errors.state.test_kernels.clear()
     yield
+    setattr(item, _OWN_KERNELS, set(unhandled_errors.state.test_kernels))
 
 
 @pytest.hookimpl(hookwrapper=True, tryfirst=True)
@@ -92,9 +97,16 @@ def pytest_handlecrashitem(crashitem: str) -> None:
     events.emit("test", name=crashitem, outcome="broken", reason="its process crashed")
 
 
+def pytest_keyboard_interrupt(excinfo: Any) -> None:
+    """pytest calls this for `pytest.exit` too, whose status may be that of a failed test."""
+    _early_exits.append(excinfo)
+
+
 @pytest.hookimpl(trylast=True)
 def pytest_sessionfinish(session: Any) -> None:
-    """Let whatever the command runs after pytest run too. Each test has been reported."""
+    """Once each test has been reported, let whatever the command runs after pytest run too."""
+    if _early_exits or session.shouldfail:
+        return
     all_were_seen = session.exitstatus == _NO_TESTS and rehearsal.current().job["seen_tests"]
     if session.exitstatus == _TESTS_FAILED or all_were_seen:
         session.exitstatus = 0

@@ -16,7 +16,8 @@ _TAG = "_tritonpack_raised"
 _REASON_CHARACTERS = 20000
 _TAG_IN_TEXT = re.compile(r"\[variant (?P<key>\w+) at (?P<site>\w+)\]")
 _OF_VALUES = (IndexError, ValueError, ArithmeticError)
-_FOR_TESTS = re.compile(r"tests?|testing|conftest|test_\w+|_?assert\w*")
+_FOR_TESTS = re.compile(r"tests?|testing|conftest|test_\w+")
+_FOR_ASSERTING = re.compile(r"_?assert\w*")
 
 
 class TestState:
@@ -151,7 +152,7 @@ def stop_test(error: BaseException) -> None:
         result["outcome"] = "kernel"
     elif is_own or state.test_is_past_a_failure:
         result["outcome"] = "stopped"
-    if state.test_result.get("outcome") in ("whole", "stopped"):
+    if state.test_result.get("outcome") in ("whole", "stopped", "skipped"):  # A subtest may have been skipped.
         state.test_result = result
 
 
@@ -230,15 +231,22 @@ def _is_tests_own_assertion(error: BaseException, frames: Sequence[FrameType]) -
 
 
 def is_in_test_code(frames: Sequence[FrameType]) -> bool:
-    """Whether the innermost of these frames is a test's, or a helper's for tests."""
-    callers = [frame for frame in frames if package_of(frame) not in ("_pytest", "unittest")]
-    if not callers or callers[-1].f_code.co_filename == state.test_file:
-        return True
-    code = callers[-1].f_code
-    module = str(callers[-1].f_globals.get("__name__"))
-    if os.path.basename(os.path.dirname(code.co_filename)) in ("test", "tests"):
-        return True
-    return any(_FOR_TESTS.fullmatch(word) for word in (*module.split("."), code.co_name))
+    """Whether the innermost of these frames is a test's, or a helper's for tests.
+
+    A function such as `assert_close` checks on behalf of its caller, which may be the library itself.
+    """
+    for frame in reversed(frames):
+        file = frame.f_code.co_filename
+        words = (*str(frame.f_globals.get("__name__")).split("."), frame.f_code.co_name)
+        if package_of(frame) in ("_pytest", "unittest"):
+            continue
+        if file == state.test_file or os.path.basename(os.path.dirname(file)) in ("test", "tests"):
+            return True
+        if any(map(_FOR_TESTS.fullmatch, words)):
+            return True
+        if not any(map(_FOR_ASSERTING.fullmatch, words)):
+            return False
+    return True
 
 
 def _report_kernel_error(error: Optional[BaseException]) -> bool:

@@ -123,8 +123,8 @@ class _Comparison:
             alike = [old for old in alike if old.status == "fail"]
         if not alike:
             return variant
-        needed = max(map(_needs, alike))
-        if _needs(variant) > needed:
+        needed = max(old.needs for old in alike)
+        if variant.needs > needed:
             return replace(variant, baseline_needs=needed)
         return replace(variant, in_baseline=True)
 
@@ -138,7 +138,7 @@ class _Comparison:
         return replace(run, broken_tests=tests, lost_launches=list(self._lost_launches(run)))
 
     def _lost_launches(self, run: Run) -> Iterator[TestKernels]:
-        """A test that was not collected has lost nothing, unless its folder, file or class skips itself."""
+        """A test that was not collected has lost nothing, unless its folder, file or class skips or stops."""
         broken = {test.test for test in run.broken_tests}
         by_id = defaultdict(list)
         by_name = defaultdict(list)
@@ -146,18 +146,22 @@ class _Comparison:
             if test.test not in broken:  # That is a failure of its own.
                 by_id[test.test].append(test)
                 by_name[test.test.partition("::")[2]].append(test)
-        skipped = {test.test for test in run.skipped_tests}
+        skipped = {test.test for test in (*run.skipped_tests, *run.stopped_tests)}
         skipped_files = [test for test in by_name[""] if test.test in skipped]
-        skipped_groups = tuple(test.test + separator for test in skipped_files for separator in "/.")
+        # unittest names a class that stops "setUpClass (module.Tests)".
+        groups = [test.test.rpartition("(")[2].rstrip(")") for test in skipped_files]
+        skipped_groups = tuple(group + separator for group in groups for separator in "/.")
         target = self._target(self._report, run)
         runs = [earlier for earlier in self._earlier.runs if self._target(self._earlier, earlier) == target]
         for old in (test for earlier in runs for test in earlier.test_kernels if test.kernels):
             file, _, name = old.test.partition("::")
             candidates = by_id[old.test] or [*by_name[name], *skipped_files]
             same = [test for test in candidates if _is_same_file(file, test.test.partition("::")[0])]
+            # Tests whose ids differ only in what was hidden as a secret have one id.
+            launched = {kernel for test in same for kernel in test.kernels}
             if not same and old.test.startswith(skipped_groups):
                 yield old
-            elif same and (lost := [kernel for kernel in old.kernels if kernel not in same[0].kernels]):
+            elif same and (lost := [kernel for kernel in old.kernels if kernel not in launched]):
                 yield TestKernels(test=old.test, kernels=lost)
 
     def former_failures(self, marked: Sequence[Variant]) -> tuple[list[Variant], list[Variant]]:
@@ -243,12 +247,6 @@ def _problem_kind(variant: Variant) -> tuple[str, str | None] | None:
     if variant.problem is None:
         return None
     return variant.problem.kind, variant.problem.resource
-
-
-def _needs(variant: Variant) -> int:
-    if variant.problem is None:
-        return 0
-    return variant.problem.needs or 0
 
 
 def _is_same_autotuner_failure(variant: Variant, before: Sequence[Variant], now: Sequence[Variant]) -> bool:

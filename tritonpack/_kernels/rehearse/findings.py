@@ -14,6 +14,7 @@ from .schema import Problem, Variant
 _BY_PRECEDENCE = ("compiled", "raised", "launched", "unhandled", "failed")
 # Tests with these outcomes have to be run again.
 _CUT_SHORT = ("kernel", "ahead")
+_TESTS_BY_PRECEDENCE = ("whole", "skipped", "stopped", "broken", *_CUT_SHORT)
 # What a launcher raises once one of its processes has failed, such as torchrun's ChildFailedError.
 _OF_A_LAUNCHER = re.compile(r"ChildFailedError|CalledProcessError|Process(Raised|Exited)Exception")
 
@@ -114,15 +115,16 @@ class Findings:
             self._keep(launch.variant, launch.outcome)
 
     def _add_test(self, test: events.Test) -> None:
-        # A command may run one test twice, and then the run that was not whole counts.
-        earlier = self.round.tests.get(test.name)
-        if earlier is None or earlier.outcome in ("whole", "skipped") or test.outcome in _CUT_SHORT:
-            self.round.tests[test.name] = test
-            self.tests[test.name] = test
+        # A command may run one test twice, or on several ranks.
+        earlier = self.round.tests.get(test.name, test)
+        worse = max(test, earlier, key=lambda each: _TESTS_BY_PRECEDENCE.index(each.outcome))
+        merged = replace(worse, kernels=sorted({*earlier.kernels, *test.kernels}))
+        self.round.tests[test.name] = merged
+        self.tests[test.name] = merged
 
     def _keep(self, variant: Variant, outcome: str) -> None:
-        earlier = self._outcomes.get(variant.key)
-        if earlier is None or _BY_PRECEDENCE.index(outcome) > _BY_PRECEDENCE.index(earlier):
+        earlier = self.variants.get(variant.key)
+        if earlier is None or _weight(variant, outcome) > _weight(earlier, self._outcomes[variant.key]):
             self._outcomes[variant.key] = outcome
             self.variants[variant.key] = variant
 
@@ -188,3 +190,7 @@ class Findings:
     def seen_tests(self) -> list[str]:
         """The tests that have been seen as the GPU would run them."""
         return [name for name, test in self.tests.items() if test.outcome not in _CUT_SHORT]
+
+
+def _weight(variant: Variant, outcome: str) -> tuple[int, int]:
+    return _BY_PRECEDENCE.index(outcome), variant.needs

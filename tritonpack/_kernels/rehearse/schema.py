@@ -77,6 +77,13 @@ class Variant(msgspec.Struct, kw_only=True):
     baseline_needs: int | None = None
     starts_to_spill: bool = False
 
+    @property
+    def needs(self) -> int:
+        """How much it needs of the resource whose limit it passed, or 0."""
+        if self.problem is None:
+            return 0
+        return self.problem.needs or 0
+
 
 class RehearsedGpu(msgspec.Struct, kw_only=True):
     """A GPU as the user named it, and the GPU model (`product`) that was simulated for it.

@@ -87,6 +87,56 @@ unittest.main(failfast=True)
     assert report["variants"][0]["test"] == "__main__.Tests.test_b"
 
 
+LIBRARY = """
+def _assert_supported(): assert False, "needs sm_80"
+def assert_close(): assert False
+def operator(): _assert_supported()
+"""
+SUITE = """
+import os, unittest, pytest, library
+
+@pytest.fixture(scope="module")
+def shared():
+    yield
+    launch()
+
+@pytest.mark.parametrize("per_token", ["per_token=True"])
+def test_launches(per_token, shared): launch()
+def test_own_assertion(): library.assert_close()
+def test_librarys_assertion(): library.operator()
+
+class Tests(unittest.TestCase):
+    def test_after_a_skip(self):
+        with self.subTest("bf16"):
+            self.skipTest("needs sm_80")
+        raise TypeError
+
+def test_twice():
+    assert os.path.exists("ran") or open("ran", "w").close()
+    raise TypeError
+
+def test_exit():
+    if os.path.exists("exit"):
+        pytest.exit("no data", returncode=1)
+"""
+
+
+def test_each_test_gets_its_own_outcome_and_kernels(triton):
+    Path("library.py").write_text(LIBRARY)
+    once = f"{sys.executable} -m pytest program.py"
+    flags = (*triton, "--python", sys.executable)
+    (result,) = rehearse(LAUNCH + SUITE, *flags, expect=1, command=("sh", "-c", f"{once}; {once}")).json["runs"]
+    broken = {test["test"].rpartition("::")[2] for test in result["broken_tests"]}
+    assert broken == {"test_librarys_assertion", "test_after_a_skip", "test_twice"}
+    assert [test["test"] for test in result["stopped_tests"]] == ["program.py::test_own_assertion"]
+    launching = [test["test"] for test in result["test_kernels"] if test["kernels"]]
+    assert launching == ["program.py::test_launches[per_token=True]"]
+
+    Path("exit").touch()
+    command = (*once.split(), "-k", "launches or exit")
+    assert "exit status 1" in rehearse(LAUNCH + SUITE, *flags, expect=1, command=command).json["runs"][0]["problem"]
+
+
 @pytest.mark.parametrize(
     ("code", "flags", "said"),
     [
@@ -265,6 +315,8 @@ raise ValueError({})
         "os.environ['DATABASE_URL']",
         "'Authorization: Bearer ' + open('vault').read()",
         "'Authorization: Bearer ' + open('vault').read()[:9]",
+        "{'Authorization': open('vault').read()}",
+        "[('Authorization', 'Api-Key ' + open('vault').read())]",
         "os.environ['HF_TOKEN'][:12] + '...'",
         "ascii(os.environ['PRIVATE_KEY'].split()[1])",
         "os.environ.setdefault('LATE_TOKEN', open('vault').read())",

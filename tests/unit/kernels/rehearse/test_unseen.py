@@ -123,6 +123,31 @@ def test_neither_a_kernel_that_never_runs_nor_a_file_that_cannot_be_read_is_cove
 
 
 @pytest.mark.parametrize(
+    ("source", "kernels"),
+    [
+        ("from triton import jit as triton_jit\n@triton_jit\ndef a(): ...", ["a"]),
+        ("def a(): ...\nkernel = triton.jit(a)", ["a"]),
+        ("from numba import jit\n@jit(nopython=True)\ndef a(): ...", []),
+        ("@triton.jit\ndef scale(): ...\n@triton.jit\ndef a(scale): scale + 1", ["scale", "a"]),
+        ("from . import store as _store\n@triton.jit\ndef store(): ...\n@triton.jit\ndef a(): _store()", ["a"]),
+    ],
+)
+def test_kernels_are_found_by_what_their_names_mean(source, kernels):
+    Path("kernels.py").write_text(source)
+    (coverage,) = with_coverage(report(), ["kernels"], {}, None).coverage
+    assert [each.kernel for each in coverage.unlaunched] == kernels
+
+
+@pytest.mark.parametrize(
+    ("launched", "is_covered"), [("env/site-packages/ml/ops.py", True), ("other/ml/ops.py", False)]
+)
+def test_a_checkout_is_covered_by_the_launches_of_its_installed_copy(launched, is_covered):
+    Path("src/ml").mkdir(parents=True)
+    Path("src/ml/ops.py").write_text("@triton.jit\ndef matmul(): ...")
+    assert with_coverage(report(variant(source=SourceLocation(launched, 2))), ["src/ml"], {}, 100).ok == is_covered
+
+
+@pytest.mark.parametrize(
     ("flags", "said"),
     [
         (["--cover-fail-under", "50"], "Add --cover"),
@@ -156,6 +181,21 @@ def test_only_a_test_that_is_still_there_can_lose_a_kernel(now, skipped, is_lost
     skips = [schema.StoppedTest(test=test, reason="no scipy") for test in skipped]
     after = report(variant(), test_kernels=launches(**now), skipped_tests=skips)
     assert apply_baseline(after, before, Path("old.json")).ok != is_lost
+
+
+@pytest.mark.parametrize(
+    ("test", "stopped"), [("test_mm.py::test_a", "test_mm.py"), ("mm.Tests.test_a", "setUpClass (mm.Tests)")]
+)
+def test_a_file_or_class_that_stops_at_an_assertion_loses_its_kernels(test, stopped):
+    before = report(variant(), test_kernels=launches(**{test: ["matmul"]}))
+    stops = [schema.StoppedTest(test=stopped, reason="AssertionError")]
+    after = report(variant(), test_kernels=launches(**{stopped: []}), stopped_tests=stops)
+    assert not apply_baseline(after, before, Path("old.json")).ok
+
+
+def test_tests_whose_ids_were_hidden_alike_lose_nothing():
+    same = report(variant(), test_kernels=[*launches(hidden=["matmul"]), *launches(hidden=["other"])])
+    assert apply_baseline(same, same, Path("old.json")).ok
 
 
 @pytest.mark.parametrize(
