@@ -47,7 +47,7 @@ class PackageIndex:
         self._pages: dict[str, list[Link]] = {}
         self._lock = threading.Lock()
         sources = config.sources(index_url)
-        self._main = sources.index or pypi_simple.PYPI_SIMPLE_ENDPOINT
+        self._main = sources.main_index or pypi_simple.PYPI_SIMPLE_ENDPOINT
         self._indexes = [] if sources.no_index else [self._main, *sources.extra_indexes]
         self._link_pages = sources.find_links
         if self._indexes:

@@ -15,9 +15,9 @@ _FILE_NAME = "pip.ini" if os.name == "nt" else "pip.conf"
 
 
 class Sources(NamedTuple):
-    """Where pip looks for files. `index` is empty where that is PyPI."""
+    """Where pip looks for files. `main_index` is empty where that is PyPI."""
 
-    index: str
+    main_index: str
     extra_indexes: Sequence[str] = ()
     find_links: Sequence[str] = ()
     no_index: bool = False

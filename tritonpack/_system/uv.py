@@ -39,7 +39,7 @@ def make_environment(
     env.setdefault("UV_CACHE_DIR", str(cache))
     settings = {variable: config.text(key) for key, variable in _NETWORK.items()}
     sources = config.sources(index_url)
-    settings["UV_DEFAULT_INDEX"] = sources.index
+    settings["UV_DEFAULT_INDEX"] = sources.main_index
     settings["UV_INDEX"] = " ".join(sources.extra_indexes)
     settings["UV_FIND_LINKS"] = ",".join(sources.find_links)
     flags = ["--only-binary=:all:", "--index-strategy=unsafe-best-match"]  # pip, too, takes the best of every index.

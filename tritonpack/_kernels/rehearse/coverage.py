@@ -84,7 +84,7 @@ def _files_of(name: str, imported: Mapping[str, Sequence[str]]) -> Iterator[Path
 
 def _kernels_in(files: Iterator[Path]) -> tuple[list[_JitFunction], list[str]]:
     """The functions with `@triton.jit`, but for those that only other kernels can call; and the unreadable files."""
-    functions = []
+    functions: list[_JitFunction] = []
     indexed: set[str] = set()
     unread = []
     for file in files:
