@@ -7,6 +7,8 @@
 `make` and `time` take `--standalone TRITON_WHEEL`, which the packs are then for. Each first step has empty caches in
 new folders, and those of the run that made its cache are gone. `time` adds a line to runs.jsonl as each figure comes,
 so the models can be spread over several commands, and `table` prints all that is there as Markdown.
+
+Both machines need the same transformers and timm. Cold starts share the cores unless --jobs is 1.
 """
 
 import argparse
@@ -17,7 +19,9 @@ import subprocess
 import sys
 import tempfile
 from collections import defaultdict
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -82,38 +86,52 @@ def make_pack(options: argparse.Namespace, model: str, out: Path, *flags: str) -
 
 
 def make(options: argparse.Namespace) -> None:
+    environment(*options.standalone)
     with ThreadPoolExecutor(options.jobs) as threads:
         flags = ("--gpu", *options.gpu)
         list(threads.map(lambda model: make_pack(options, model, options.packs / model, *flags), options.models))
 
 
-def first_steps(options: argparse.Namespace, model: str) -> list[Run]:
-    """Time each kind of first step. Returns the runs that still wait."""
-    with tempfile.TemporaryDirectory() as folder:
-        (rehearsed,) = (options.packs / model).glob("*.whl")
-        kept = [Run(options, model, REHEARSED, *options.standalone, rehearsed)]
-        kept.append(Run(options, model, COLD, SAVE_CACHE=f"{folder}/torch"))
-        Run(options, model, TORCHS, LOAD_CACHE=f"{folder}/torch")
-        if options.on_gpu:
-            Run(options, model, MEASURED, *options.standalone, make_pack(options, model, Path(folder), "--on-gpu"))
-        return [*kept, Run(options, model, COLD_AGAIN)]
+def cold_starts(options: argparse.Namespace, model: str) -> list[Run]:
+    return [Run(options, model, COLD, SAVE_CACHE=f"{options.scratch}/{model}"), Run(options, model, COLD_AGAIN)]
+
+
+def warm_starts(options: argparse.Namespace, model: str, cold: list[Run]) -> None:
+    """Time the first steps that compile nothing. Then the runs take turns, so that any load affects them alike."""
+    Run(options, model, TORCHS, LOAD_CACHE=f"{options.scratch}/{model}")
+    (rehearsed,) = (options.packs / model).glob("*.whl")
+    runs = [*cold, Run(options, model, REHEARSED, *options.standalone, rehearsed)]
+    rounds = [[run.later_step() for run in runs] for _ in range(LATER_STEPS)]
+    for run, seconds in zip(runs, zip(*rounds, strict=True), strict=True):
+        run.record(later=statistics.median(seconds))
+        run.end()
+
+
+@contextmanager
+def going_on() -> Iterator[None]:
+    """One model's failure must not cost the figures of the others."""
+    try:
+        yield
+    except RuntimeError as error:
+        print(error, file=sys.stderr)
 
 
 def time(options: argparse.Namespace) -> None:
+    """Only cold starts, and the making of packs, run side by side."""
     options.out.mkdir(parents=True, exist_ok=True)
-    environment(*options.standalone)
+    options.scratch = Path(tempfile.mkdtemp())
     with ThreadPoolExecutor(options.jobs) as threads:
-        models = [threads.submit(first_steps, options, model) for model in options.models]
-    # Nothing compiles any more, and a model's runs take turns, so that the machine's load affects them alike.
-    for model in models:
-        if model.exception():
-            print(model.exception(), file=sys.stderr)
-            continue
-        runs = model.result()
-        rounds = [[run.later_step() for run in runs] for _ in range(LATER_STEPS)]
-        for run, seconds in zip(runs, zip(*rounds, strict=True), strict=True):
-            run.record(later=statistics.median(seconds))
-            run.end()
+        colds = {model: threads.submit(cold_starts, options, model) for model in options.models}
+    for model, cold in colds.items():
+        with going_on():
+            warm_starts(options, model, cold.result())
+    with ThreadPoolExecutor(options.jobs) as threads:
+        models = options.models if options.on_gpu else []
+        out = options.scratch / "packs"
+        packs = {model: threads.submit(make_pack, options, model, out / model, "--on-gpu") for model in models}
+    for model, pack in packs.items():
+        with going_on():
+            Run(options, model, MEASURED, *options.standalone, pack.result())
     table(options)
 
 
