@@ -82,7 +82,9 @@ def test_a_pack_made_with_no_gpu_spares_every_graph_and_holds_no_choice(torch, m
 
     # In the rehearsal, this graph came after one that had chosen a configuration for the kernel that they share.
     server = Server(torch, report)
-    assert server.run("wave_again")["timed"] == 2
+    # A kernel of the program's own has Triton ask its ptxas for its version, before torch chooses another.
+    done = server.run("eager wave_again", packs="log")
+    assert done["timed"] == 2 and "no pack has the graph" not in done["said"]
 
     # The rehearsal has padded this matmul. The GPU times it both ways.
     assert server.run("padded bfloat16 any_size", ROWS="77")["autograd_cache_hit"] == 3
@@ -131,7 +133,7 @@ def test_a_miss_says_in_what_the_graph_differs(torch, monkeypatch):
 
 @only_recorded
 def test_a_graph_that_anything_made_up_may_have_reached_is_left_out(torch):
-    report = pack(torch, "tuned own_kernel on_cpu uncached overridden custom no_backward lie layer")
+    report = pack(torch, "tuned own_kernel on_cpu uncached descent overridden custom no_backward lie layer")
     reasons = left_out(report)
     assert "by timing" in reasons["tuned"]
     assert "quotes the program's source" in reasons["own_kernel"]
@@ -142,8 +144,11 @@ def test_a_graph_that_anything_made_up_may_have_reached_is_left_out(torch):
         assert reasons[name] == "the simulated aten.exp.default gave a constant that the CPU does not"
     assert reasons["the tracing of custom"].endswith("for the operator own.scaled")
     assert "did not save it" in reasons["the tracing of no_backward"]
-    assert report["pack"]["gpus"][0]["graphs"] == 2
-    assert "it was left out, since its code quotes" in Server(torch, report).miss("own_kernel")
+    assert report["pack"]["gpus"][0]["graphs"] == 3
+    server = Server(torch, report)
+    assert "it was left out, since its code quotes" in server.miss("own_kernel")
+    descent = server.attempt("descent")
+    assert descent.returncode == 1 and "no pack has this variant" in descent.stderr
 
 
 @only_recorded

@@ -41,6 +41,10 @@ def tuned(x):
     return (x @ x).tanh()
 
 
+def descent(x):
+    return x.sin() * 7
+
+
 def own_kernel(x):
     return plus_one(x.sin())
 
@@ -103,6 +107,8 @@ STEPS = {
     "tuned": lambda: torch.compile(tuned, options={"max_autotune": True, "test_configs.max_mm_configs": 1})(
         ones(64, 64)
     ),
+    "descent": lambda: torch.compile(descent, options={"coordinate_descent_tuning": True})(ones(1 << 17)),
+    "eager": lambda: plus_one(ones(4)),
     "flex": lambda: torch.compile(flex_attention)(*[ones(1, 1, 128, 16).half()] * 3),
     "own_kernel": lambda: torch.compile(own_kernel)(ones(4)),
     "on_cpu": lambda: torch.compile(on_cpu)(torch.ones(64)),

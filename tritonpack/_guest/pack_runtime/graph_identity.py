@@ -8,7 +8,7 @@ import importlib
 import os
 import re
 import sys
-from typing import Any, Callable, Dict, Iterable
+from typing import Any, Callable, Dict, Iterable, Optional
 
 from . import identity, inputs
 
@@ -21,6 +21,7 @@ DEVICE = "the index of its GPU"
 
 _DEFAULT_CXX = (None, "g++")
 _PART = re.compile(r"\[(\w+)\] (.+?): ")
+_PTXAS = "TRITON_PTXAS_PATH"
 _WARP_SIZE = 32
 _ATTENTION_BACKENDS = ("flash", "mem_efficient", "math", "cudnn")
 _NAME = "_triton_pack_name"
@@ -38,24 +39,32 @@ def key_without_cxx(key_function: Callable[..., Any], *args: Any, **kwargs: Any)
 
 
 def parts_of(debug_lines: Iterable[str], example_inputs: Iterable[Any]) -> Dict[str, str]:
-    """The hash of each part of a key, by its name, such as "example_inputs[0]". The part `DEVICE` is a number."""
+    """The hash of each part of a key, by its name, such as "example_inputs[0]".
+
+    The part `DEVICE` is a number, or is empty if no input is on a GPU.
+    """
     torch = sys.modules["torch"]
     devices = (value.device.index for value in example_inputs if isinstance(value, torch.Tensor) and value.is_cuda)
-    device = next(devices, torch.cuda.current_device() if torch.cuda.is_initialized() else 0)
     found = filter(None, map(_PART.match, debug_lines))
-    return {DEVICE: str(device), **{part.group(2): part.group(1)[:8] for part in found}}
+    return {DEVICE: str(next(devices, "")), **{part.group(2): part.group(1)[:8] for part in found}}
 
 
 def choose_ptxas() -> None:
     """Choose torch's ptxas at every compile. torch does so only where its workers were not ready in time."""
     tasks = importlib.import_module("torch._inductor.runtime.compile_tasks")
+    before = os.environ.get(_PTXAS)
     if hasattr(tasks, "_set_triton_ptxas_path"):
         tasks._set_triton_ptxas_path()
+    # After a kernel of the program's own, Triton would keep the other ptxas's version in its keys.
+    version: Any = getattr(sys.modules.get("triton.backends.nvidia.compiler"), "get_ptxas_version", None)
+    if os.environ.get(_PTXAS) != before and hasattr(version, "cache_clear"):
+        version.cache_clear()
 
 
-def conditions(index: int) -> Dict[str, str]:
+def conditions(index: Optional[int]) -> Dict[str, str]:
     """Digests of what a graph's code and cubins were made from, beyond torch's key. An empty one equals nothing."""
-    device = sys.modules["torch"].device("cuda", index)
+    torch = sys.modules["torch"]
+    device = torch.device("cuda", torch.cuda.current_device() if index is None else index)
     properties = importlib.import_module("torch._inductor.runtime.hints").DeviceProperties.create(device)
     # Triton's own way to its target would compile a C module.
     target = importlib.import_module("triton.backends.compiler").GPUTarget("cuda", properties.cc, _WARP_SIZE)
@@ -66,7 +75,7 @@ def conditions(index: int) -> Dict[str, str]:
         "ptxas": identity.digest(backend.hash()),
         "libdevice": identity.digest(options.hash()),
         "the GPU's properties": identity.digest(properties._replace(index=None)),
-        "torch.backends.cudnn.enabled": identity.digest(sys.modules["torch"].backends.cudnn.enabled),
+        "torch.backends.cudnn.enabled": identity.digest(torch.backends.cudnn.enabled),
     }
 
 
@@ -117,5 +126,5 @@ def graph_name(is_backward: bool = False) -> str:
 
 def timing_digest(tuner: Any, launcher: Any) -> str:
     """A digest of one configuration of one of Inductor's kernels, on this very GPU model."""
-    kernel = (tuner.fn.src, tuner.size_hints, tuner.triton_meta["signature"])
+    kernel = (tuner.fn.src, tuner.size_hints, tuner.triton_meta["signature"], tuner.triton_meta["constants"])
     return identity.digest(identity.triton_digest(), identity.gpu_model(), kernel, str(launcher.config))

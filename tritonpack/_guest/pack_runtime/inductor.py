@@ -16,6 +16,7 @@ from . import graph_identity, graphs, imports, pack
 from .graph_identity import AUTOTUNERS, CODE_CACHE, COMPILER, TRACE_CACHE
 
 _WORKERS = "torch._inductor.async_compile"
+_DESCENT = "torch._inductor.runtime.coordinate_descent_tuner"
 
 
 def attach(torch: Any) -> None:
@@ -25,6 +26,7 @@ def attach(torch: Any) -> None:
     shared = vars(torch).setdefault("_triton_packs", SimpleNamespace(packs=[], server=None))
     if not shared.packs:
         _hook(COMPILER, "fx_codegen_and_compile", functools.partial(_compile, shared))
+        _hook(_DESCENT, "CoordescTuner.compare_config", _compare_or_miss)
     shared.packs.append(graphs)
     if not graphs.is_for_this_torch():
         return
@@ -49,6 +51,24 @@ def _compile(shared: Any, original: Any, *args: Any, **kwargs: Any) -> Any:
     key = shared.server and shared.server.begin_compile()
     _report_miss(shared, key, kwargs.get("is_backward", False))
     return original(*args, **kwargs)
+
+
+def _compare_or_miss(original: Any, tuner: Any, time_of: Callable[[Any], float], *args: Any) -> Any:
+    """Coordinate descent takes any error for a slow configuration, so `strict` would end in a worse choice."""
+    errors = []
+
+    def time_and_note(config: Any) -> float:
+        try:
+            return time_of(config)
+        except Exception as error:
+            errors.append(error)
+            raise
+
+    comparison = original(tuner, time_and_note, *args)
+    for error in errors:
+        if type(error).__name__ == pack.MissError.__name__:  # Each pack has its own.
+            raise error
+    return comparison
 
 
 def _report_miss(shared: Any, key: Optional[str], is_backward: bool) -> None:

@@ -153,7 +153,8 @@ class _Recorder:
         left_out = _what_the_key_lacks(keyed.compile)
         checks = {"steps": list(keyed.compile.steps.values()), "guesses": list(keyed.compile.guesses.values())}
         guards, content = _portable(content)  # This copies constants to the GPU and back, which adds steps.
-        device = int(keyed.parts[graph_identity.DEVICE])
+        index = keyed.parts[graph_identity.DEVICE]
+        device = int(index) if index else None  # Ranks share a graph with no input on a GPU, and each has its own.
         conditions = {**graph_identity.conditions(device), **keyed.settings}
         guards += identity.digest(keyed.settings)
         left_out = left_out or _fault_of(content, conditions)
