@@ -31,7 +31,7 @@ SCRIPT = HERE / "compiled_models.py"
 MODELS = ("resnet50", "gpt2", "llama", "flex", "neox", "albert", "gemma2", "regnet", "mixer", "poolformer")
 LATER_STEPS = 50
 COLD, COLD_AGAIN, TORCHS, REHEARSED, MEASURED = "cold", "cold again", "torch's cache", "no GPU", "--on-gpu"
-# The runs whose later steps are compared. Two cold ones show how far those differ by chance.
+# The runs whose later steps are compared. Two cold ones show how far they differ by chance.
 KEPT = (COLD, COLD_AGAIN, REHEARSED)
 
 
@@ -135,10 +135,16 @@ def time(options: argparse.Namespace) -> None:
     table(options)
 
 
+def times_faster(runs: dict[str, Any], kind: str, rival: str) -> float:
+    """Of the two cold starts the faster counts, since the other may have had the machine's first reads."""
+    rivals = (COLD, COLD_AGAIN) if rival == COLD else (rival,)
+    return float(min(runs[each]["first"] for each in rivals) / runs[kind]["first"])
+
+
 def row(model: str, kind: str, runs: dict[str, Any]) -> list[str]:
     run, cold = runs[kind], runs[COLD]
     cells = [model, kind, f"{run['first']:.2f}"]
-    cells += [f"{runs[rival]['first'] / run['first']:.2f}" for rival in (COLD, TORCHS)]
+    cells += [f"{times_faster(runs, kind, rival):.2f}" for rival in (COLD, TORCHS)]
     cells.append(f"{run['later'] / cold['later']:.3f}" if "later" in run else "")
     cells += [f"{abs(run[name] - cold[name]) / (abs(cold[name]) or 1):.0e}" for name in ("loss", "gradients")]
     return [*cells, str(run["graphs"]), "" if kind == TORCHS else str(run["kernels"]), str(run["timed"])]
@@ -155,7 +161,7 @@ def table(options: argparse.Namespace) -> None:
     print("\n".join(f"| {' | '.join(cells)} |" for cells in rows), end="\n\n")
     for kind in (REHEARSED, MEASURED):
         for rival in (COLD, TORCHS):
-            if ratios := [runs[rival]["first"] / runs[kind]["first"] for runs in models.values() if kind in runs]:
+            if ratios := [times_faster(runs, kind, rival) for runs in models.values() if kind in runs]:
                 mean = statistics.geometric_mean(ratios)
                 print(f"- {kind} against {rival}: {mean:.2f} times faster, as the geometric mean of {len(ratios)}")
     for runs in found.values():
