@@ -83,11 +83,19 @@ def test_a_missing_math_function_fails_where_the_proof_passes(torch, two_program
 
 
 @only_recorded
-def test_torchs_own_ptxas_does_not_hide_that_a_wheel_has_none(torch, two_programs):
+@pytest.mark.parametrize(
+    ("lost", "said"),
+    [
+        (["bin/ptxas", "lib/libdevice.10.bc", "include/cuda.h"], ": cuda_utils.c:1:10: fatal error: cuda.h: No such"),
+        (["bin/ptxas"], "Cannot find ptxas"),
+    ],
+    ids=["the incident", "ptxas alone"],
+)
+def test_a_wheel_without_nvidias_files_fails_though_torch_has_a_ptxas(torch, two_programs, lost, said):
     assert next(torch.python.parents[1].glob("lib/*/site-packages/torch/bin/ptxas"))
-    wheel = repack(published.triton("3.6.0", Path()), Path("bad"), {f"{NVIDIA}/bin/ptxas": None})
+    wheel = repack(published.triton("3.6.0", Path()), Path("bad"), {f"{NVIDIA}/{name}": None for name in lost})
     check = gate(wheel, torch).checks["torch.compile"]
-    assert check["status"] == "fail" and "Cannot find ptxas" in check["message"]
+    assert check["status"] == "fail" and said in check["message"]
 
 
 @only_oldest

@@ -11,12 +11,13 @@ from ..._events import Listener
 from ..._kernels.rehearse.rehearsal import OtherTriton, Rehearsal, Rehearsed
 from ..._kernels.rehearse.report.grouping import grouped
 from ..._kernels.rehearse.schema import Variant
+from ..._kernels.rehearse.secrets import errors_in
 from ..._kernels.rehearse.user_command import Command
 from ..._simulator.gpu_models import describe_gpu
 from ..._system import parallel
 from ..._system.probes import Outcome
 from ..._system.store import Store
-from ..._text import listing, shorten
+from ..._text import decode, listing, shorten
 from ..._triton.platform import Gpu, gpu_list
 from .sandbox import cause_of
 
@@ -64,12 +65,13 @@ class TorchPrograms(NamedTuple):
         rehearsal = Rehearsal(command, self.catalog, Store(), self.scratch, self.timeout, Listener(), tests_triton=True)
         with _cores:
             rehearsed = rehearsal.on(describe_gpu(str(gpu), self.catalog), self.triton)
+        log = str(rehearsed.run.log)
         failures = []
         for name in names:
             kernel, error = self._fault(name, rehearsed)
             if error:
                 has_run = name in rehearsed.findings.tests
-                failures.append(Failure(name, gpu, self._cause(error), kernel, str(rehearsed.run.log), has_run))
+                failures.append(Failure(name, gpu, self._cause(error, log), kernel, log, has_run))
         return failures
 
     def _fault(self, name: str, rehearsed: Rehearsed) -> tuple[str, str]:
@@ -92,12 +94,15 @@ class TorchPrograms(NamedTuple):
             return "", "torch.compile launched no Triton kernel"
         return "", test.reason
 
-    def _cause(self, error: str) -> str:
+    def _cause(self, error: str, log: str) -> str:
         """An error as one line, which is the same on every run."""
-        cause = cause_of(Outcome(ok=False, error=error.partition("\n  at: ")[0]))
+        outcome = Outcome(ok=False, error=error.partition("\n  at: ")[0])
+        if error.startswith("CalledProcessError"):  # The C compiler's own message is only in the log.
+            outcome = outcome._replace(log=errors_in(decode(Path(log).read_bytes())))
+        cause = cause_of(outcome)
         if self.triton is not None:
             cause = cause.replace(f"{self.triton.site}/", "")
-        return shorten(re.sub(r"\S+\.ptx, line \d+; ", "", cause))
+        return shorten(re.sub(r"\S+\.ptx, line \d+; |\S+/(?=\w+\.c:)", "", cause))
 
 
 def describe_failures(failures: Iterable[Failure]) -> str:
