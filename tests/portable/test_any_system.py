@@ -142,13 +142,21 @@ def test_a_folder_in_use_is_not_swept_by_a_process_with_another_temporary_folder
 
 
 def test_another_machines_folder_is_swept_only_once_no_run_could_have_lasted():
-    theirs = Path("work/.tritonpack.0123abcd-theirs")
+    theirs = Path("work/.tritonpack.0123abcd-a1b2c3d4")
     theirs.mkdir(parents=True)
     folders.sweep(Path("work"))
     assert theirs.is_dir()
     os.utime(theirs, (time.time() - 8 * 86400,) * 2)
     folders.sweep(Path("work"))
     assert not theirs.exists()
+
+
+@pytest.mark.parametrize("name", [".tritonpack.bak", ".tritonpack-settings", ".tritonpack.20260101-old"])
+def test_a_users_own_folder_is_never_swept(name):
+    Path(name).mkdir()
+    os.utime(name, (0, 0))
+    folders.write_atomically(Path("report.html"), b"")
+    assert Path(name).is_dir()
 
 
 def test_a_second_holder_waits():

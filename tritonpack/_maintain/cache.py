@@ -9,7 +9,7 @@ import msgspec
 from .._options.flag import Flag
 from .._options.values import read_count
 from .._report.console import Console, table
-from .._system.store import Store, in_use_since
+from .._system.store import RUNS_FOLDER, Store, in_use_since
 from .._text import count, size_text
 
 
@@ -62,7 +62,10 @@ def run(
     report = cache(action, days)
     console.show(report, _show(report, action, days))
     if report.in_use and action == "prune":
-        console.warn("another tritonpack is running, so what it has used was kept")
+        console.warn(
+            "another tritonpack is running, so what it has used was kept. A run on another machine, or one that a "
+            f"restart cut short, counts for a week, unless you remove {Store().home / RUNS_FOLDER}"
+        )
     return 0
 
 

@@ -16,15 +16,15 @@ from pathlib import Path
 from .._errors import FullDiskError, StorageError
 from .._text import decode
 
-_PRIVATE_FOLDERS = ".tritonpack[.-]*"
+_PRIVATE_FOLDER = re.compile(r"\.tritonpack\.([0-9a-f]{8}|unlocked)-\w{8}")
 _UNLOCKED_PREFIX = ".tritonpack.unlocked-"
 _BOOT_ID = Path("/proc/sys/kernel/random/boot_id")
-_LONGEST_RUN_SECONDS = 7 * 86400
 _OTHER_TEMPORARY = () if os.name == "nt" else ("/var/tmp", "/tmp")
 _SPECIAL_TO_A_SHELL = set(" \t\n'\"$:,;&()`")
 _WRITE_HINT = "Free some space, or choose a folder that you can write to."
 
 CHECKSUMS_FILE = "SHA256SUMS"
+LONGEST_RUN_SECONDS = 7 * 86400
 
 
 @contextmanager
@@ -81,12 +81,14 @@ def private_folder(parent: Path) -> Iterator[Path]:
 
 def sweep(parent: Path) -> None:
     """Remove the private folders whose process has died. Where its lock cannot be seen, only their age shows that."""
-    for folder in parent.glob(_PRIVATE_FOLDERS):
+    for folder in parent.glob(".tritonpack.*"):
+        if not _PRIVATE_FOLDER.fullmatch(folder.name):
+            continue
         with suppress(OSError):
             if folder.name.startswith(_locked_prefix()):
                 with held(folder, wait=False):
                     shutil.rmtree(folder, ignore_errors=True)
-            elif time.time() - folder.lstat().st_mtime > _LONGEST_RUN_SECONDS:
+            elif time.time() - folder.lstat().st_mtime > LONGEST_RUN_SECONDS:
                 shutil.rmtree(folder, ignore_errors=True)
 
 

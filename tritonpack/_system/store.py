@@ -15,9 +15,9 @@ import msgspec
 import platformdirs
 
 from .._events import Listener
-from .folders import private_folder, sha256_file, storage_errors, sweep, write_atomically
+from .folders import LONGEST_RUN_SECONDS, private_folder, sha256_file, storage_errors, sweep, write_atomically
 
-_RUNS_FOLDER = "running"
+RUNS_FOLDER = "running"
 _guard = threading.Lock()
 
 # A new layout gets a new folder, so that releases can share one cache.
@@ -71,17 +71,17 @@ def register_run(cache: Path) -> None:
             if cache not in run.caches:
                 run.caches.add(cache)
                 with suppress(OSError):  # Nothing can be pruned from a read-only cache either.
-                    run.cleanup.enter_context(private_folder(cache / _RUNS_FOLDER))
+                    run.cleanup.enter_context(private_folder(cache / RUNS_FOLDER))
 
 
 def in_use_since(cache: Path) -> float | None:
     """When the earliest run that is still using a cache began to."""
-    sweep(cache / _RUNS_FOLDER)
+    sweep(cache / RUNS_FOLDER)
     starts = []
-    for marker in (cache / _RUNS_FOLDER).glob(".*"):
+    for marker in (cache / RUNS_FOLDER).glob(".*"):
         with suppress(FileNotFoundError):
             starts.append(marker.stat().st_mtime)
-    return min(starts, default=None)
+    return min((start for start in starts if time.time() - start < LONGEST_RUN_SECONDS), default=None)
 
 
 class Item(NamedTuple):
