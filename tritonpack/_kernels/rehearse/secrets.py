@@ -21,19 +21,20 @@ HIDDEN = "***"
 _SECRET_WORD = r"token|secret|passw|passphrase|credential|auth(?!or)|authori[sz]ation|(?:api|access|private)[_-]?key"
 _SECRET_NAME = rf"[\w.-]*?(?:{_SECRET_WORD})[\w.-]*"
 # A count or a switch, as in `max_tokens=512` and `per_token=True`, is no secret.
-_SETTING = r"(?:\d{1,5}|True|False|None)\b"
+_SETTING = r"""\d{1,5}\b|(?-i:True|False|None)(?=$|[\s"',;)\]}]|-[\w=.-]*\])"""
 _SECRET_VARIABLE = re.compile(
     rf"{_SECRET_NAME}|\w*_(key|pass|pwd|pat|dsn)(_\w*)?|\w*(cookie|webhook)\w*", re.IGNORECASE
 )
 _LOOKS_SECRET = (
     # Python prints all of os.environ as the repr of one of its methods.
     re.compile(r"(environ\()\{.*"),
-    re.compile(r"""(Authorization(?:["']?[:=]|["'],) ?(?:b?["'])?)[^\n"']+""", re.IGNORECASE),
     re.compile(r"(\b(?:Bearer|Basic) +)[\w.~+/=-]{12,}"),
     re.compile(rf"""((?<![\w.-]){_SECRET_NAME}["']? ?[=:] ?["']?)(?!{_SETTING}|:)[^\s"',;]{{4,}}""", re.IGNORECASE),
     re.compile(
         r"()\b(?:hf_|gh[opsur]_|github_pat_|glpat-|sk-|xox[a-z]-|pypi-|nvapi-|AKIA|eyJ)(?=[\w-]*[A-Z\d])[\w.-]{16,}"
     ),
+    # This comes last, since it may take the name by which a later secret on its line is known.
+    re.compile(r"""(Authorization(?:["']?[:=](?!:)|["'],) ?(?:b?["'])?)[^\n"']+""", re.IGNORECASE),
 )
 _FLAG = re.compile(r"--[A-Za-z][\w-]*|-[A-Za-z]|--")
 _HARMLESS_WORD = re.compile(r"\d{1,3}|-[a-z]{2,3}|python[\d.]*|pytest|torchrun|run|test|true|false|auto", re.IGNORECASE)
