@@ -17,7 +17,6 @@ from ..._errors import UsageError
 from ..._text import listing, printable, shorten
 from .sources import has_version
 
-_LIKE_AN_INDEX = re.compile(r"cu(da)?[-\d.]+", re.IGNORECASE)
 _INDEX_NAME = re.compile(rf"cu\d+|{PACKS_INDEX}")
 
 
@@ -101,11 +100,7 @@ def _paths_named(name: str, paths: Iterable[str], site: Path) -> list[str]:
     """The paths with this file name or version. A folder such as `cu128` before either chooses the index."""
     *folders, last = _parts(name)
     indexes = [folder for folder in folders if _INDEX_NAME.fullmatch(folder)]
-    if not indexes and any(map(_LIKE_AN_INDEX.fullmatch, folders[-2:])):
-        return []  # A nightly has one file name on every index.
     if version := _version_in(name):
-        if folders and not indexes:  # A mistyped index must not stand for all of them.
-            return []
         project, _, _ = last.rpartition("==")
         named = [path for path in paths if _is_of(PurePosixPath(path).name, project, version)]
     else:
@@ -114,6 +109,8 @@ def _paths_named(name: str, paths: Iterable[str], site: Path) -> list[str]:
         return in_site
     if indexes:
         return [path for path in named if path.startswith(f"{indexes[-1]}/")]
+    if folders and not (last.endswith(".whl") and ("://" in name or os.path.isfile(name))):
+        return []  # A mistyped index must not stand for another.
     return named
 
 

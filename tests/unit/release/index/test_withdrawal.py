@@ -114,7 +114,8 @@ def test_a_version_stands_for_all_its_wheels():
 
 
 def test_a_mistyped_index_does_not_stand_for_another(bad):
-    assert "lists no wheel" in index("--remove", f"cu12.6/{bad}", expect=2).err
+    for name in (f"cu12.6/{bad}", f"126/{bad}", f"cu_126/{BAD}"):
+        assert "lists no wheel" in index("--remove", name, expect=2).err
     assert BAD in links()
 
 
