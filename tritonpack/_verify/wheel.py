@@ -139,9 +139,11 @@ def _interpreter_for(
         return CannotRun("the wheel is not safe to unpack")
     is_standalone = any(f"/{standalone.FOLDER}/" in name for name in archive.files)
     target = WheelTarget.of(filename)
-    if criteria.torches is not None and (pythons := criteria.torches.pythons_for(target)) and not criteria.interpreter:
-        # A wheel for the stable ABI suits many Pythons, and a torch wheel only its own.
-        target = WheelTarget(pythons[0], False, target.platform)
+    if target.stable_abi and criteria.torches is not None and criteria.interpreter is None:
+        # This wheel suits many Pythons, and a torch wheel only its own.
+        project, version, *_ = filename.split("-")
+        for python in criteria.torches.pythons_for(project, version, target)[:1]:
+            target = WheelTarget(python, False, target.platform)
     return find_interpreter(target, criteria.interpreter, is_standalone)
 
 

@@ -104,8 +104,8 @@ def test_a_version_gets_that_very_torch_from_todays_sources(rehearsals, monkeypa
 
 def test_a_wheel_for_the_stable_abi_is_run_under_the_python_of_its_torch(rehearsals):
     Wheel(tag=f"cp39-abi3-manylinux_2_28_{ARCH}").write(Path("stable"))
-    torch = torch_wheel(tag=f"cp399-cp399-linux_{ARCH}")
-    assert "no Python 3.99" in gate("--torch", torch, wheels="stable", expect=1).checks["torch.compile"]["message"]
+    torches = [torch_wheel(tag=f"cp399-cp399-linux_{ARCH}"), torch_wheel("9.5.0+cu128", "triton==9.5.0")]
+    assert "no Python 3.99" in gate("--torch", *torches, wheels="stable", expect=1).checks["torch.compile"]["message"]
 
 
 def test_an_install_that_fails_is_not_taken_for_whole(rehearsals):

@@ -88,10 +88,10 @@ class TorchEnvironments:
         """Whether no torch was named, or one that was accepts such a wheel."""
         return not self._named or any(named.torch.accepts(project, version, target) for named in self._named)
 
-    def pythons_for(self, target: WheelTarget) -> list[Python]:
-        """The Pythons of the named torch wheels that can load such a wheel."""
-        beside = [named.torch.target for named in self._named if named.torch.installs_beside(target)]
-        return sorted({each.python for each in beside if each and each.python})
+    def pythons_for(self, project: str, version: str, target: WheelTarget) -> list[Python]:
+        """The Pythons of the named torch wheels that go best with such a wheel."""
+        targets = [named.torch.target for named in _going_with(self._named, project, version, target)]
+        return sorted({each.python for each in targets if each and each.python})
 
     def of_interpreter(self, interpreter: Interpreter, scratch: Path) -> list[InstalledTorch]:
         """The torch that the user's own Python has, if any."""
@@ -111,8 +111,7 @@ class TorchEnvironments:
         target = WheelTarget(interpreter.python, False, interpreter.platform)
         pinning = [release for release in torches_pinning(self._catalog, version) if numbers(release) >= OLDEST_TORCH]
         newest = [_NamedTorch(Torch.released(release, self._catalog, LINUX)) for release in pinning[-1:]]
-        found = [named for named in self._named or newest if named.torch.installs_beside(target)]
-        found = [named for named in found if named.torch.accepts(project, version, target)] or found
+        found = _going_with(self._named or newest, project, version, target)
         # Of one release's builds, that for the wheel's CUDA version will do.
         suited = [named for named in found if Cuda.of_wheel(named.torch.version) in (cuda, None)]
         served = {_release_of(named.torch) for named in suited}
@@ -187,6 +186,12 @@ class TorchEnvironments:
         link = scratch / Path(filename).name
         link.symlink_to(self._fetcher.get_from(address, filename, self._hashes[name]))
         return link
+
+
+def _going_with(torches: list[_NamedTorch], project: str, version: str, target: WheelTarget) -> list[_NamedTorch]:
+    """The torches that pin such a wheel, or else all that can be installed beside it."""
+    beside = [named for named in torches if named.torch.installs_beside(target)]
+    return [named for named in beside if named.torch.accepts(project, version, target)] or beside
 
 
 def _as_typed(typed: str, catalog: Catalog) -> Torch:
