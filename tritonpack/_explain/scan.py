@@ -34,6 +34,8 @@ _EXCERPT_BYTES = 2000
 _MAX_EXCEPTIONS = 100
 # How far back the start of a line is looked for.
 _LONGEST_LINE = 4096
+# The rest of an error that max-autotune has logged, and gone on from.
+_WAS_IGNORED = re.compile(rb"[^\n]{0,400}+\n[^\n]{0,200}Ignoring this choice")
 _NAMES_TRITON = re.compile(r"(?i)triton(?![ _-]?(?:server|client|inference))")
 
 
@@ -218,7 +220,7 @@ def _matches(rule: Rule, block: Block, searcher: Searcher) -> list[re.Match[byte
             position = match.end() - 1
             line_start = block.data.rfind(b"\n", max(0, position - _LONGEST_LINE), position)
             is_new = position >= block.fresh_from and line_start not in by_line
-            if is_new and not is_quoted_source(block.data, position):
+            if is_new and not is_quoted_source(block.data, position) and not _WAS_IGNORED.match(block.data, position):
                 by_line[line_start] = match
     return [by_line[line_start] for line_start in sorted(by_line)]
 

@@ -121,6 +121,26 @@ def test_a_name_that_the_language_lacks_may_be_misspelt(module):
     assert "nothing named rsqr." in finding["cause"] and "misspelt" in finding["candidates"][0]
 
 
+def test_a_candidate_that_autotuning_ignored_hides_no_later_error():
+    ignored = f"{LINES['gpu.out-of-resources']}\nIgnoring this choice.\n"
+    found = findings(f"{ignored}RuntimeError: Triton Error [CUDA]: an illegal memory access was encountered")
+    assert [finding["id"] for finding in found] == ["launch.failed", "inductor.choice-ignored"]
+    assert findings(ignored + LINES["gpu.out-of-resources"])[0]["line_number"] == 3
+
+
+@pytest.mark.parametrize(
+    "error",
+    [
+        "TypeError: LoraConfig.__init__() got an unexpected keyword argument 'eva'",
+        "TypeError: must be called with a dataclass type or instance",
+        "OSError: [Errno 122] Disk quota exceeded",
+    ],
+)
+def test_another_librarys_error_is_not_tritons_for_being_in_its_log(error):
+    frame = '  File "/v/site-packages/transformers/a.py", line 5, in f'
+    assert findings(f"Using Triton attention\nTraceback (most recent call last):\n{frame}\n{error}") == []
+
+
 @pytest.mark.parametrize("rule", LINES)
 def test_windows_gets_powershell_and_no_advice_for_linux(rule):
     for finding in findings(f'torch==2.7.1\nFile "C:\\py\\Lib\\site-packages\\triton\\a.py"\n{LINES[rule]}'):
