@@ -17,6 +17,7 @@ from ..._errors import UsageError
 from ..._text import listing, printable, shorten
 from .sources import has_version
 
+_LIKE_AN_INDEX = re.compile(r"(c|cu|cuda)?[-_]?1\d\.?\d[a-z]?", re.IGNORECASE)
 _INDEX_NAME = re.compile(rf"cu\d+|{PACKS_INDEX}")
 
 
@@ -109,8 +110,10 @@ def _paths_named(name: str, paths: Iterable[str], site: Path) -> list[str]:
         return in_site
     if indexes:
         return [path for path in named if path.startswith(f"{indexes[-1]}/")]
-    if folders and not (last.endswith(".whl") and ("://" in name or os.path.isfile(name))):
-        return []  # A mistyped index must not stand for another.
+    # A mistyped index must not stand for another. Any other folder before a file name is only a path.
+    is_mistyped = any(map(_LIKE_AN_INDEX.fullmatch, folders[-2:])) and not os.path.isfile(name)
+    if is_mistyped or (folders and version):
+        return []
     return named
 
 
