@@ -6,9 +6,9 @@ from .._catalog.catalog import Catalog
 from .._catalog.pack_record import pack_summary
 from .._catalog.toolkit import Toolkit
 from .._report.document import Block, Case, Cell, Checks, Document, Section, Suite, Table
-from .._report.results import Check, all_passed
+from .._report.results import Check
 from .._report.writers import as_html, as_junit, as_markdown
-from .._text import count, qualified, size_text
+from .._text import count, listing, qualified, size_text
 from .._triton.platform import feature_list
 from .._wheels.tags import WheelTarget
 from .checks.register import NOT_SELECTED
@@ -67,8 +67,8 @@ def _conclusion(report: VerifyReport) -> str:
     """Say in one line how a verification ended."""
     passed = sum(wheel.ok for wheel in report.wheels)
     tally = f"{passed} of {count(len(report.wheels), 'wheel')} passed"
-    if not all_passed(report.checks):
-        tally += "; the release as a whole failed"
+    if failing := dict.fromkeys(check.id for check in report.checks if check.status == "fail"):
+        tally += f" alone, and together they fail {listing(failing)}"
     if report.ok:
         return f"Passed: {tally}."
     return f"Failed: {tally}."

@@ -191,12 +191,12 @@ def _steps_taken(report: FixReport) -> Iterator[str]:
 def _left_to_the_user(report: FixReport) -> Iterator[str]:
     if report.ok:
         if not report.plan:
-            yield from remedies(with_status(report.checks, "warn"), "Only you can act on")
+            yield from remedies(with_status(report.checks, "warn"), "`fix` does not make this change itself. It is for")
         return
     not_taken = report.declined if report.changed else report.plan
     planned = _checks_of(not_taken)
     failures = [check for check in with_status(report.checks, "fail") if check.id not in planned]
-    yield from remedies(failures, "Only you can fix")
+    yield from remedies(failures, "`fix` cannot make this change, so make it yourself. It is for")
 
 
 def _conclusion(report: FixReport) -> Iterator[str]:

@@ -138,7 +138,7 @@ def test_torch_is_never_replaced_and_nothing_is_changed_until_it_has_been():
     install_torch("9.1.0", version="2.7.1+cpu", cuda=None)
     (SITE / PTXAS).unlink()
     before, result = snapshot(), run("fix", "--python", "env", "--yes", "--gpu", "A100", expect=1)
-    assert "Only you can fix" in result.out and "torch==2.7.1" in result.out and snapshot() == before
+    assert "so make it yourself" in result.out and "torch==2.7.1" in result.out and snapshot() == before
 
 
 def test_what_only_the_user_can_do_is_named_and_the_rest_is_done(monkeypatch):
