@@ -55,6 +55,7 @@ def test_operators_compute_true_values_whoever_calls_them(eager):
     assert (eager["large_matmul"], eager["attention_by_math"], eager["replayed_graph"]) == (512, 1, 2)
     assert (eager["zeros_to_a_mapped_file"], eager["graph_and_other_work"]) == (0, [1, 0])
     assert eager["attention_of_zeros"][0][0] == pytest.approx([1, 2, 3])
+    assert eager["divided_by_unwritten"] == [3, 1, 1, 3, True]
     assert eager["recurrent_under_autocast"] == ["torch.float16"] * 4
     assert eager["sparse_and_nested_as_on_the_cpu"] == [True] * 5
     difference, largest = eager["trains_as_on_the_cpu"]

@@ -155,6 +155,12 @@ def convolution_left_on_the_host():
     torch.nn.Conv2d(2, 2, 1)(torch.ones(1, 2, 4, 4, device="cuda"))
 
 
+def divided_by_unwritten():
+    sevens, counts = torch.full((2,), 7, device="cuda"), torch.tensor([0, 2], device="cuda")
+    results = (sevens // counts, sevens % counts, 7 % counts, sevens.div(counts, rounding_mode="trunc"))
+    return [result[1].item() for result in results] + [(sevens / counts)[0].isinf().item()]
+
+
 def large_matmul():
     square = torch.ones(512, 512, device="cuda", dtype=torch.bfloat16)
     return (square @ square).max().item()

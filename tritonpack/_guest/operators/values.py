@@ -21,6 +21,9 @@ def compute(operator: Any, args: Sequence[Any], kwargs: Arguments) -> Any:
         values = _OWN[name](_by_name(operator, args, kwargs))
         if values is not NotImplemented:
             return values
+    if _is_integer_division(name, args, kwargs):
+        # The CPU raises for a zero, which is what an unwritten divisor holds. CUDA gives some value.
+        args = (args[0], args[1].masked_fill(args[1] == 0, 1), *args[2:])
     if any(word in name for word in _ALWAYS_WIDE):
         return _widened(operator, args, kwargs)
     try:
@@ -38,6 +41,11 @@ def is_misaligned_matmul(name: str, args: Sequence[Any]) -> bool:
     left, right = list(tensors_in(args))[-2:]
     pitches = (max(left.stride()[-2:]), max(right.stride()[-2:]), right.shape[-1])
     return bool(left.element_size() == 2 and any(pitch % 8 for pitch in pitches))
+
+
+def _is_integer_division(name: str, args: Sequence[Any], kwargs: Arguments) -> bool:
+    rounds = name.rstrip("_") in ("floor_divide", "remainder", "fmod") or kwargs.get("rounding_mode")
+    return bool(rounds and torch.is_tensor(args[1]) and not torch.result_type(*args[:2]).is_floating_point)
 
 
 def _run(operator: Any, args: Sequence[Any], kwargs: Arguments) -> Any:
