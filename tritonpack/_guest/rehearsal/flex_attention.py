@@ -22,8 +22,7 @@ def kernel_options(launches: Launches, compile_config: Any, facts: Facts, allowe
         return {}
     with open(facts["source"]["file"], encoding="utf-8") as file:
         source = file.read()
-    blocks = {name: int(constants[name]) for name in _BLOCKS[prefix]}
-    for stages, smaller in _smaller_configurations(facts["num_stages"], blocks):
+    for stages, smaller in _smaller_configurations(facts["num_stages"], _blocks(constants, prefix)):
         with suppress(Exception, CrashError):
             module = sys.modules["torch._inductor.codecache"].PyCodeCache.load(_with_constants(source, smaller))
             tuner = getattr(module, facts["kernel"])
@@ -34,6 +33,12 @@ def kernel_options(launches: Launches, compile_config: Any, facts: Facts, allowe
                 options = {prefix + name: value for name, value in {**smaller, "num_stages": stages}.items()}
                 return {"fits_with": {"num_stages": stages, "shared_memory": needs, "kernel_options": options}}
     return {}
+
+
+def _blocks(constants: Dict[str, str], prefix: str) -> Dict[str, int]:
+    """The blocks that may be smaller. In older torches, decoding computes only the first BLOCK_M queries."""
+    names = ("BLOCK_N",) if "SPLIT_KV" in constants else _BLOCKS[prefix]
+    return {name: int(constants[name]) for name in names}
 
 
 def _smaller_configurations(stages: int, blocks: Dict[str, int]) -> Iterator[Tuple[int, Dict[str, int]]]:

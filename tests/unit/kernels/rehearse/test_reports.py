@@ -162,11 +162,20 @@ def test_failures_are_grouped_across_gpus_and_tritons(shown):
     variants = [too_big(gpu=gpu, triton="3.6.0", autotuned=True, test="test_mm") for gpu in ("T4", "L4")]
     variants += [variant(gpu=gpu, triton="3.5.1", arguments={"a": "*fp32"}) for gpu in ("T4", "L4")]
     text = shown(report(*variants)).out
-    assert "does not fit a T4 or an L4 with Triton 3.6.0:" in text and "none is left" in text
+    assert "does not fit a T4 or an L4 with Triton 3.6.0:" in text
+    dropped = [too_big(gpu=gpu, autotuned=True, status="skipped", num_warps=4) for gpu in ("T4", "L4")]
+    assert "none is left" in shown(report(*variants, *dropped)).out and "none is left" not in text
     assert text.count("147,456") == 1 and "in test_mm" in text and "BK=64, fp16, 8 warps" in text
     mixed = shown(report(*variants, too_big(gpu="T4", triton="3.5.1"))).out
     assert "would fail on T4 with each Triton, and L4 with Triton 3.6.0." in mixed
     assert "none is left" not in shown(report(uncompiled(autotuned=True))).out
+
+
+def test_errors_are_grouped_by_their_cause_and_not_by_the_line_that_they_quote(shown):
+    causes = {"T4": "K must be 16 or more", "H100": "the operands differ in type"}
+    variants = [uncompiled(gpu=gpu, error=f"{cause}\n  at: acc += tl.dot(a, b)") for gpu, cause in causes.items()]
+    text = shown(report(*variants)).out
+    assert all(cause in text for cause in causes.values())
 
 
 def test_what_the_runs_say_is_said_once(shown):

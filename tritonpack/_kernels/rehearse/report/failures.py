@@ -264,7 +264,7 @@ def _problem_key(variant: Variant) -> tuple[str, str | None]:
     problem = _problem(variant)
     if _has_figures(problem):
         return problem.kind, problem.resource
-    last_line = problem.error.strip().rpartition("\n")[2]
+    last_line = problem.error.partition("\n  at: ")[0].strip().rpartition("\n")[2]
     return problem.kind, re.sub(r"\d+", "", last_line)
 
 
@@ -279,7 +279,7 @@ def _outcome(variant: Variant) -> tuple[str, ...]:
     if fewer := variant.fits_with:
         sentences.append(f"It fits with {fewer} ({fewer.shared_memory:,} bytes).")
     elif variant.tried_fewer_stages:
-        sentences.append("No number of stages fits, so its blocks must be smaller.")
+        sentences.append("No number of stages fits, so its blocks, or any num_stages of a loop, must be smaller.")
     return tuple(sentences)
 
 
@@ -297,8 +297,6 @@ def _empties_autotuner(variant: Variant, of_kernel: Sequence[Variant]) -> bool:
     """Whether a variant fails as the last of an autotuner's, and not by an error that the autotuner lets through."""
     if not variant.autotuned:
         return False
-    if _problem(variant).kind == "resources":
-        return True
     launch = (variant.gpu, variant.triton, variant.arguments)
     rivals = [other for other in of_kernel if (other.gpu, other.triton, other.arguments) == launch]
     return any(other.status == "skipped" and _problem_key(other) == _problem_key(variant) for other in rivals)
