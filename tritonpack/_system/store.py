@@ -254,7 +254,7 @@ class Store:
         with storage_errors(f"prune the cache in {self.root}", "Check who owns that folder."):
             sweep(self.home / "scratch")
             for item in self.items():
-                if self._is_unused(item.path, cutoff):
+                if item.last_used <= cutoff and self._is_still_unused(item.path, cutoff):
                     self._remove(item.path)
                     removed.append(item)
             if unused_days == 0 and in_use_since(self.home) is None:
@@ -262,7 +262,7 @@ class Store:
                     note.unlink(missing_ok=True)
         return removed
 
-    def _is_unused(self, path: Path, cutoff: float) -> bool:
+    def _is_still_unused(self, path: Path, cutoff: float) -> bool:
         """This is asked just before each removal, since a command may start while the cache is being listed."""
         busy_since = in_use_since(self.home)
         try:
