@@ -141,7 +141,7 @@ def test_doubt_about_whose_line_it_is_does_not_hide_the_cure(pasted, cure):
 
 def test_only_triton_has_a_ptxas_blackwell():
     (finding,) = explained("ptxas-blackwell fatal   : Value 'sm_103a' is not defined for option 'gpu-name'").findings
-    assert finding.id == "ptxas.too-old" and "Nothing here shows" not in finding.cause
+    assert (finding.id, finding.packaging) == ("ptxas.too-old", None) and "Nothing here shows" not in finding.cause
     assert "TRITON_PTXAS_BLACKWELL_PATH" in explained("RuntimeError: Cannot find ptxas-blackwell.exe").findings[0].fix
 
 
