@@ -15,7 +15,7 @@ from .._errors import BadWheelError, UsageError
 from .._text import redact, shorten
 from .._triton.platform import Machine, Platform
 from .._triton.torch_builds import TorchBuild, torch_verdict
-from .._triton.versions import Cuda, Python, meets, numbers, series
+from .._triton.versions import Cuda, Python, meets, numbers, series, without_label
 from .._wheels.dist_info import MetadataFields
 from .._wheels.tags import WheelTarget, marker_variables
 from .catalog import Catalog
@@ -163,7 +163,7 @@ class Torch:
         """Whether `torch.__version__` could be this. The builds of one version share their code."""
         if self.target is None:
             return numbers(version) == numbers(self.version)
-        return version.partition("+")[0] == self.version.partition("+")[0]
+        return without_label(version) == without_label(self.version)
 
     def _applying(self, pins: list[Requirement], target: WheelTarget) -> list[Requirement]:
         variables = marker_variables(target.platform, self._python_beside(target))
@@ -196,7 +196,7 @@ def _usable_builds(
     platform: Platform,
 ) -> Iterator[MatchingTorch]:
     for torch in releases:
-        release = torch.partition("+")[0]
+        release = without_label(torch)
         for build in catalog.torch_builds.of(torch, platform):
             if torch_verdict(torch, [build], machine, catalog.toolkit, platform).build:
                 yield MatchingTorch(release, catalog.torch_pins[release].specifier, build)

@@ -32,6 +32,11 @@ def meets(version: str, pin: str, prereleases: bool = True) -> bool:
         return False
 
 
+def without_label(version: str) -> str:
+    """A version without whatever follows its `+`."""
+    return version.partition("+")[0]
+
+
 def without_cuda_label(version: str) -> str:
     """The base wheel's own version: `3.6.0` for `3.6.0+cu128`, `3.6.0+git1` for `3.6.0+cu128.git1`."""
     return re.sub(r"\+cu\d{3}(\.|$)", "+", version).rstrip("+")

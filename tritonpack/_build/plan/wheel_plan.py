@@ -24,7 +24,7 @@ from ..._triton.compatibility import Cause, Compatibility, Triton, Verdict
 from ..._triton.nvidia.standalone import refuse_triton_2
 from ..._triton.payload import NEW_ROOT, Part
 from ..._triton.platform import Machine, Platform
-from ..._triton.versions import Cuda, Python, numbers
+from ..._triton.versions import Cuda, Python, numbers, without_label
 from ..._wheels.tags import WheelTarget
 
 # The parts of a toolchain that may come from another CUDA version, by their names in messages.
@@ -182,7 +182,7 @@ class WheelPlanner:
     def _torch_for(self, triton: str, wanted: WantedWheel) -> MatchingTorch | None:
         releases = torches_pinning(self.catalog, triton)
         if self.torches:
-            releases = [torch for torch in self.torches if torch.partition("+")[0] in releases]
+            releases = [torch for torch in self.torches if without_label(torch) in releases]
         machine = self.machine
         if wanted.machine.gpus:
             machine = wanted.machine
@@ -214,7 +214,7 @@ class WheelPlanner:
 def nightly_warnings(catalog: Catalog, torches: Sequence[str]) -> Iterator[str]:
     """Warn that each nightly torch is treated as a release, although a nightly pins a different Triton."""
     for torch in torches:
-        if "dev" in torch.lower().partition("+")[0]:
+        if "dev" in without_label(torch.lower()):
             yield (
                 f"torch {torch} is a nightly, and is taken for release {catalog.torch_release(torch)}. "
                 "A nightly pins a Triton of its own: give --torch the path or URL of its wheel."

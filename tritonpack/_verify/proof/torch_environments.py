@@ -28,7 +28,7 @@ from ..._system.store import Store, key_of
 from ..._text import redact, shorten
 from ..._triton.platform import LINUX, Platform
 from ..._triton.torch_builds import TorchBuild
-from ..._triton.versions import Cuda, Python, numbers
+from ..._triton.versions import Cuda, Python, numbers, without_label
 from ..._wheels.tags import WheelTarget
 from ..named_wheels import is_url, split_wheel_url
 from ..torch_wheels import read_torch_wheel
@@ -114,8 +114,8 @@ class TorchEnvironments:
         found = _going_with(self._named or newest, project, version, target)
         # Of one release's builds, that for the wheel's CUDA version will do.
         suited = [named for named in found if Cuda.of_wheel(named.torch.version) in (cuda, None)]
-        served = {_release_of(named.torch) for named in suited}
-        found = [named for named in found if named in suited or _release_of(named.torch) not in served]
+        served = {without_label(named.torch.version) for named in suited}
+        found = [named for named in found if named in suited or without_label(named.torch.version) not in served]
         return [self._install(named, interpreter) for named in found]
 
     def _install(self, named: _NamedTorch, interpreter: Interpreter) -> InstalledTorch:
@@ -137,20 +137,23 @@ class TorchEnvironments:
         """What decides which torch is installed: a wheel's bytes, or a version and the indexes that are asked."""
         if named.wheel is None:
             return f"{named.torch.version} {redact(repr(PipConfig().sources(self._fetcher.index_url)))}"
-        with self._hashing:
-            if named.wheel not in self._hashes:
-                self._hashes[named.wheel] = self._hash_of(named.wheel)
-            return self._hashes[named.wheel]
+        return self._sha256_of(named.wheel)
 
-    def _hash_of(self, wheel: str) -> str:
-        if not is_url(wheel):
-            return sha256_file(Path(wheel))
-        address, filename, sha256 = split_wheel_url(wheel)
-        return sha256 or sha256_file(self._fetcher.get_from(address, filename, None))
+    def _sha256_of(self, wheel: str) -> str:
+        """A torch wheel's hash. It is read or fetched for that once, however many wheels it is to check."""
+        with self._hashing:
+            if wheel in self._hashes:
+                return self._hashes[wheel]
+            if is_url(wheel):
+                address, filename, sha256 = split_wheel_url(wheel)
+                self._hashes[wheel] = sha256 or sha256_file(self._fetcher.get_from(address, filename, None))
+            else:
+                self._hashes[wheel] = sha256_file(Path(wheel))
+            return self._hashes[wheel]
 
     def _requirement(self, torch: Torch, interpreter: Interpreter) -> str:
         """The Python package index has a release's default build, and gives it no label."""
-        release = _release_of(torch)
+        release = without_label(torch.version)
         for build in self._catalog.torch_builds.of(release, interpreter.platform):
             if build.default and build.cuda_version == Cuda.of_wheel(torch.version):
                 return f"torch=={release}"
@@ -184,7 +187,7 @@ class TorchEnvironments:
             return Path(name).absolute()
         address, filename, _ = split_wheel_url(name)
         link = scratch / Path(filename).name
-        link.symlink_to(self._fetcher.get_from(address, filename, self._hashes[name]))
+        link.symlink_to(self._fetcher.get_from(address, filename, self._sha256_of(name)))
         return link
 
 
@@ -201,10 +204,6 @@ def _as_typed(typed: str, catalog: Catalog) -> Torch:
     if _RELEASE.fullmatch(version):
         return torch
     return replace(torch, version=version)
-
-
-def _release_of(torch: Torch) -> str:
-    return torch.version.partition("+")[0]
 
 
 def _require_as_named(found: _Description | None, named: _NamedTorch) -> _Description:
