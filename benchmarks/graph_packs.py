@@ -8,20 +8,21 @@
 new folders, and those of the run that made its cache are gone. `time` adds a line to runs.jsonl as each figure comes,
 so the models can be spread over several commands, and `table` prints all that is there as Markdown.
 
-Both machines need the same transformers and timm. Cold starts share the cores unless --jobs is 1.
+Both machines need the same transformers and timm. Models share the cores and the GPU unless --jobs is 1.
 """
 
 import argparse
 import json
+import os
 import shutil
 import statistics
 import subprocess
 import sys
 import tempfile
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -29,7 +30,7 @@ from packs import CACHES, HERE, empty_caches, environment
 
 SCRIPT = HERE / "compiled_models.py"
 MODELS = ("resnet50", "gpt2", "llama", "flex", "neox", "albert", "gemma2", "regnet", "mixer", "poolformer")
-LATER_STEPS = 50
+LATER_STEPS = 100
 COLD, COLD_AGAIN, TORCHS, REHEARSED, MEASURED = "cold", "cold again", "torch's cache", "no GPU", "--on-gpu"
 # The runs whose later steps are compared. Two cold ones show how far they differ by chance.
 KEPT = (COLD, COLD_AGAIN, REHEARSED)
@@ -64,6 +65,9 @@ class Run:
         return next((json.loads(line) for line in self._process.stdout if line.startswith("{")), None)
 
     def later_step(self) -> float:
+        for thread in os.listdir(f"/proc/{self._process.pid}/task"):
+            with suppress(ProcessLookupError):
+                os.sched_setaffinity(int(thread), {max(os.sched_getaffinity(0))})
         print(file=self._process.stdin, flush=True)
         return float(self._answer()["later"])
 
@@ -87,51 +91,50 @@ def make_pack(options: argparse.Namespace, model: str, out: Path, *flags: str) -
 
 def make(options: argparse.Namespace) -> None:
     environment(*options.standalone)
-    with ThreadPoolExecutor(options.jobs) as threads:
-        flags = ("--gpu", *options.gpu)
-        list(threads.map(lambda model: make_pack(options, model, options.packs / model, *flags), options.models))
+    flags = ("--gpu", *options.gpu)
+    made = for_each(options, options.models, lambda model: make_pack(options, model, options.packs / model, *flags))
+    sys.exit(len(made) < len(options.models))
 
 
 def cold_starts(options: argparse.Namespace, model: str) -> list[Run]:
     return [Run(options, model, COLD, SAVE_CACHE=f"{options.scratch}/{model}"), Run(options, model, COLD_AGAIN)]
 
 
-def warm_starts(options: argparse.Namespace, model: str, cold: list[Run]) -> None:
-    """Time the first steps that compile nothing. Then the runs take turns, so that any load affects them alike."""
+def warm_starts(options: argparse.Namespace, model: str) -> Run:
     Run(options, model, TORCHS, LOAD_CACHE=f"{options.scratch}/{model}")
     (rehearsed,) = (options.packs / model).glob("*.whl")
-    runs = [*cold, Run(options, model, REHEARSED, *options.standalone, rehearsed)]
+    return Run(options, model, REHEARSED, *options.standalone, rehearsed)
+
+
+def later_steps(runs: list[Run]) -> None:
+    """The runs take turns on one core, so that any load affects them alike."""
     rounds = [[run.later_step() for run in runs] for _ in range(LATER_STEPS)]
     for run, seconds in zip(runs, zip(*rounds, strict=True), strict=True):
         run.record(later=statistics.median(seconds))
         run.end()
 
 
-@contextmanager
-def going_on() -> Iterator[None]:
-    """One model's failure must not cost the figures of the others."""
-    try:
-        yield
-    except RuntimeError as error:
+def for_each(options: argparse.Namespace, models: Iterable[str], work: Callable[[str], Any]) -> dict[str, Any]:
+    """The result for each model. One's failure must not cost the figures of the others."""
+    with ThreadPoolExecutor(options.jobs) as threads:
+        futures = {model: threads.submit(work, model) for model in models}
+    for error in filter(None, (future.exception() for future in futures.values())):
         print(error, file=sys.stderr)
+    return {model: future.result() for model, future in futures.items() if not future.exception()}
 
 
 def time(options: argparse.Namespace) -> None:
-    """Only cold starts, and the making of packs, run side by side."""
+    """Only work of one kind runs side by side, and later steps run alone."""
     options.out.mkdir(parents=True, exist_ok=True)
     options.scratch = Path(tempfile.mkdtemp())
-    with ThreadPoolExecutor(options.jobs) as threads:
-        colds = {model: threads.submit(cold_starts, options, model) for model in options.models}
-    for model, cold in colds.items():
-        with going_on():
-            warm_starts(options, model, cold.result())
-    with ThreadPoolExecutor(options.jobs) as threads:
-        models = options.models if options.on_gpu else []
+    environment(*options.standalone)
+    cold = for_each(options, options.models, lambda model: cold_starts(options, model))
+    for model, packed in for_each(options, cold, lambda model: warm_starts(options, model)).items():
+        later_steps([*cold[model], packed])
+    if options.on_gpu:
         out = options.scratch / "packs"
-        packs = {model: threads.submit(make_pack, options, model, out / model, "--on-gpu") for model in models}
-    for model, pack in packs.items():
-        with going_on():
-            Run(options, model, MEASURED, *options.standalone, pack.result())
+        packs = for_each(options, cold, lambda model: make_pack(options, model, out / model, "--on-gpu"))
+        for_each(options, packs, lambda model: Run(options, model, MEASURED, *options.standalone, packs[model]))
     table(options)
 
 
