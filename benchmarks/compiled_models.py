@@ -37,6 +37,9 @@ def language_model(family: str, head: str, **settings: Any) -> Work:
 
 
 def image_model(model: Any, dtype: Any = torch.float32) -> Work:
+    for parameter in model.parameters():
+        if not parameter.any():  # A head or a branch that starts at zero would hide any error before it.
+            torch.nn.init.normal_(parameter, std=0.02)
     images = torch.randn(2, 3, 224, 224).to("cuda", dtype)
     compiled = torch.compile(model.to("cuda", dtype))
     return lambda: compiled(images).float().square().mean(), list(model.parameters())
@@ -69,12 +72,13 @@ MODELS: dict[str, Callable[[], Work]] = {
     "vit": lambda: from_timm("vit_tiny_patch16_224", torch.bfloat16),
     "convnext": lambda: from_timm("convnext_atto", torch.float16),
     "mobilenet": lambda: from_timm("mobilenetv3_small_100", torch.float32),
+    "mixer": lambda: from_timm("mixer_s32_224", torch.bfloat16),
     # Nothing in tritonpack is to be tuned to these six. Replace any that leads to a change.
     "neox": lambda: language_model("GPTNeoX", "ForCausalLM", **_DECODER),
     "albert": lambda: language_model("Albert", "ForMaskedLM", intermediate_size=2048, **_SMALL, **_NO_DROPOUT),
     "gemma2": lambda: language_model("Gemma2", "ForCausalLM", num_key_value_heads=2, head_dim=64, **_DECODER),
     "regnet": lambda: from_timm("regnety_002", torch.float32),
-    "mixer": lambda: from_timm("mixer_s32_224", torch.bfloat16),
+    "gmlp": lambda: from_timm("gmlp_ti16_224", torch.bfloat16),
     "poolformer": lambda: from_timm("poolformer_s12", torch.float16),
 }
 

@@ -41,7 +41,7 @@ def draw(chance: random.Random) -> Case:
     for axis in chance.sample(range(3), chance.choice((1, 1, 2))):
         sizes[axis] += chance.randint(1, 7)
     layouts = chance.choices(("transposed", "contiguous", "planned"), k=2)
-    case = Case(operator, chance.choices(list(TYPES), (4, 2, 2, 1))[0], batch, *sizes, *layouts)
+    case = Case._make((operator, chance.choices(list(TYPES), (4, 2, 2, 1))[0], batch, *sizes, *layouts))
     multiplications = batch * math.prod(sizes)
     is_aligned = not any(size % pad_mm.get_alignment_size_dtype(TYPES[case.type]) for size in sizes)
     if is_aligned or multiplications > MOST_MULTIPLICATIONS or multiplications // min(sizes) > MOST_ELEMENTS:

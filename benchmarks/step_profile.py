@@ -10,7 +10,7 @@ import sys
 import threading
 import time
 import traceback
-from collections import Counter
+from collections import defaultdict
 from pathlib import Path
 
 import compiled_models
@@ -20,6 +20,7 @@ import torch
 PARTS = {
     "cache.py:triton_key": "hashing Triton",
     "codecache.py:torch_key": "hashing torch",
+    "hashes.py:_wait": "waiting for hashes",
     "build.py:_build": "gcc",
     "async_compile.py:warm_pool": "starting workers",
     "triton_heuristics.py:autotune_to_one_config": "timing configurations",
@@ -32,7 +33,7 @@ PARTS = {
 SECONDS_APART = 0.002
 
 
-def sample(stacks: Counter[tuple[str, ...]], done: threading.Event) -> None:
+def sample(stacks: dict[tuple[str, ...], float], done: threading.Event) -> None:
     last = time.perf_counter()
     while not done.wait(SECONDS_APART):
         frames = sys._current_frames()
@@ -50,7 +51,7 @@ def sample(stacks: Counter[tuple[str, ...]], done: threading.Event) -> None:
 def main(name: str, *files: str) -> None:
     loss_of, _ = compiled_models.MODELS[name]()
     torch.cuda.synchronize()
-    stacks: Counter[tuple[str, ...]] = Counter()
+    stacks: dict[tuple[str, ...], float] = defaultdict(float)
     done = threading.Event()
     sampler = threading.Thread(target=sample, args=(stacks, done))
     sampler.start()
@@ -58,10 +59,10 @@ def main(name: str, *files: str) -> None:
     compiled_models.step(loss_of)
     done.set()
     sampler.join()
-    parts: Counter[str] = Counter()
+    parts: dict[str, float] = defaultdict(float)
     for stack, seconds in stacks.items():
         parts[next((PARTS[function] for function in stack if function in PARTS), "running")] += seconds
-    print(json.dumps({"model": name, **{part: round(seconds, 2) for part, seconds in parts.most_common()}}))
+    print(json.dumps({"model": name, **{part: round(seconds, 2) for part, seconds in sorted(parts.items())}}))
     for file in files:
         Path(file).write_text("".join(f"{';'.join(stack[::-1])} {took * 1e6:.0f}\n" for stack, took in stacks.items()))
 

@@ -1,5 +1,6 @@
 """Packs of torch.compile's graphs, made with real CUDA builds of torch, and used in another folder."""
 
+import csv
 import json
 import os
 import shutil
@@ -8,11 +9,12 @@ from pathlib import Path
 
 import pytest
 
+from tritonpack._guest.pack_runtime.padding import lose_little
 from tritonpack._resources import PACKAGE
 
 from ...support.cli import run
 from ...support.simulators import job_of
-from ...support.torches import NEWEST, OLDEST, PROGRAMS, only_recorded
+from ...support.torches import NEWEST, OLDEST, PROGRAMS, only_recorded, printed
 from ...support.wheels import read_all
 from ...support.workflow import PROJECT
 
@@ -61,6 +63,14 @@ class Server:
         assert done.returncode == 0, done.stderr[-3000:]
         return json.loads(done.stdout.splitlines()[-1]) | {"timed": done.stdout.count("timed\n"), "said": done.stderr}
 
+    def guesses(self):
+        """For each entry that has any, whether each matmul is padded, and the number of kernels."""
+        code = (
+            "import json, pickle, sys; entries = [pickle.load(open(path, 'rb')) for path in sys.argv[1:]];"
+            "print(json.dumps([[[g[2] for g in e['guesses']], e['kernels']] for e in entries if e['guesses']]))"
+        )
+        return json.loads(subprocess.check_output([self.python, "-c", code, *self.folder.glob("torch/[af]*/*")]))
+
     def miss(self, *args, **options):
         done = self.attempt(*args, **options)
         assert done.returncode == 1
@@ -86,7 +96,8 @@ def test_a_pack_made_with_no_gpu_spares_every_graph_and_holds_no_choice(torch, m
     done = server.run("eager wave_again", packs="log")
     assert done["timed"] == 2 and "no pack has the graph" not in done["said"]
 
-    # The rehearsal has padded this matmul. The GPU times it both ways.
+    # The rehearsal has padded these two matmuls. The GPU times them both ways.
+    assert server.guesses() == [[[True, True], 7]]
     assert server.run("padded bfloat16 any_size", ROWS="77")["autograd_cache_hit"] == 3
     said = server.run("padded float16", packs="log", SLOWING="1")["said"]
     assert "this GPU is faster with other matmuls padded" in said
@@ -95,7 +106,7 @@ def test_a_pack_made_with_no_gpu_spares_every_graph_and_holds_no_choice(torch, m
     done = server.run("layer", CXX="/usr/bin/g++")
     assert (done["autograd_cache_hit"], done["fxgraph_cache_hit"], done.get("fxgraph_cache_miss")) == (1, 2, None)
     assert not [path for path in Path("inductor").rglob("*") if path.name == "fxgraph" or path.suffix == ".ptx"]
-    assert done["timed"] > 0
+    assert done["timed"] > 0 and done["hashed"] == []
     if torch.release != OLDEST:  # It starts its workers as it is imported, and has no launcher of its own.
         assert (done["pools"], done["triton_bundler_load_static_autotuner"]) == (0, 2)
         assert server.run("layer", is_warm=True)["timed"] == 0
@@ -110,6 +121,13 @@ def test_a_miss_says_in_what_the_graph_differs(torch, monkeypatch):
     assert "and this is the NVIDIA H100 PCIe" in server.miss("layer", gpu="H100 PCIe")
     assert "differs in Triton's settings" in server.miss("TRITON_F32_DEFAULT=ieee layer")
     assert "aten.exp.default gives another constant" in server.attempt("lie layer").stderr
+
+    hub = server.folder.parent / "torch/hub.py"
+    hub.rename("hub.py")
+    hub.write_text(Path("hub.py").read_text().replace("the", "THE", 1))
+    done = server.run("layer", packs="log")
+    assert "differs in torch's files" in done["said"] and done["hashed"] == ["hub.py", "libtriton.so"]
+    Path("hub.py").replace(hub)
 
     record = server.folder / "pack.json"
     made = record.read_text()
@@ -167,3 +185,15 @@ def test_a_pack_made_on_the_gpu_times_nothing_and_passes_a_strict_rehearsal(torc
     command = (server.python, torch.folder / "graphs.py", "flex")
     variants = run("rehearse", "--gpu", "H100", "--json", "--", *command, expect=0).json["variants"]
     assert any("flex_attention" in variant["kernel"] for variant in variants)
+
+
+@only_recorded
+def test_nine_in_ten_guesses_at_padding_are_as_good_as_the_gpus_own_choice(torch):
+    answers = PROJECT / "tests/real/data/padding_on_h100.csv"
+    report = torch.rehearse("guess_padding.py", PROJECT / "benchmarks/padding.py", answers, gpu="H100")
+    rows = csv.DictReader(answers.read_text().splitlines())
+    good = [
+        lose_little([(float(row["plain_us"]), float(row["padded_us"]), plain > padded * 1.1)], kernels=1)
+        for row, (plain, padded) in zip(rows, printed(report)["times"], strict=True)
+    ]
+    assert sum(good) >= 0.9 * len(good), f"{sum(good)} of {len(good)}"

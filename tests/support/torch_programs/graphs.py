@@ -34,7 +34,7 @@ def wave_again(x, y):
 
 
 def padded(left, right):
-    return (left @ right).relu()
+    return (left @ right).relu() + (left.sin() @ right).relu()
 
 
 def tuned(x):
@@ -124,11 +124,26 @@ STEPS = {
 }
 ROWS = int(os.environ.get("ROWS", 1024))
 
+hashed = set()
+
+
+def note_hashing(event, arguments):
+    """torch and Triton read these two only to hash them."""
+    if event == "open" and str(arguments[0]).endswith(("libtriton.so", "torch/hub.py")) and arguments[1] == "r":
+        hashed.add(os.path.basename(arguments[0]))
+
+
+sys.addaudithook(note_hashing)
 for step in sys.argv[1:]:
     name, is_variable, value = step.partition("=")
     if is_variable:
         os.environ[name] = value
     else:
         STEPS[name]()
-done = {**counters["inductor"], **counters["aot_autograd"], "pools": len(async_compile._pool_set)}
+done = {
+    **counters["inductor"],
+    **counters["aot_autograd"],
+    "pools": len(async_compile._pool_set),
+    "hashed": sorted(hashed),
+}
 print(json.dumps(done))

@@ -56,14 +56,14 @@ class Operators:
 
     `on_uncomputed` is given the name of one that the CPU cannot compute.
     `excuse` says whether to go on past an assertion on the GPU that has failed.
-    `observe`, if it is set, is given each operator and its arguments, and a function that runs it.
+    `on_call`, if it is set, is given each operator and its arguments. `observe` also gets a function that runs it.
     """
 
     def __init__(self, work: Work, on_uncomputed: Callable[[str], object], excuse: Callable[[], bool]) -> None:
         self.work = work
         self.excuse = excuse
         self.on_uncomputed = on_uncomputed
-        self.slow_matmuls = 0
+        self.on_call: Optional[Callable[[Any, Sequence[Any], Arguments], None]] = None
         self.observe: Optional[Callable[[Any, Sequence[Any], Arguments, Callable[[], Any]], Any]] = None
         # torch.library would remember these kernels, and refuse a later override of any.
         self._library = keep_forever(torch._C._dispatch_library("IMPL", "aten", ""))
@@ -126,7 +126,8 @@ class _Operator:
         device = _device_of(args, kwargs)
         generator = self._generator(device, args, kwargs)
         state = self._state_of(generator)
-        self._operators.slow_matmuls += values.is_misaligned_matmul(self._overload._opname, args)
+        if self._operators.on_call is not None:
+            self._operators.on_call(self._overload, args, kwargs)
 
         found = self._dry_run(keys, args, kwargs)
         if found is None:

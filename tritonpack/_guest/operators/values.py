@@ -34,15 +34,6 @@ def compute(operator: Any, args: Sequence[Any], kwargs: Arguments) -> Any:
     return _widened(operator, args, kwargs)
 
 
-def is_misaligned_matmul(name: str, args: Sequence[Any]) -> bool:
-    """Whether this is a matmul of 16-bit rows that do not start every 16 bytes, at which cuBLAS is slow."""
-    if name not in _MATMULS:
-        return False
-    left, right = list(tensors_in(args))[-2:]
-    pitches = (max(left.stride()[-2:]), max(right.stride()[-2:]), right.shape[-1])
-    return bool(left.element_size() == 2 and any(pitch % 8 for pitch in pitches))
-
-
 def _is_integer_division(name: str, args: Sequence[Any], kwargs: Arguments) -> bool:
     rounds = name.rstrip("_") in ("floor_divide", "remainder", "fmod") or kwargs.get("rounding_mode")
     return bool(rounds and torch.is_tensor(args[1]) and not torch.result_type(*args[:2]).is_floating_point)

@@ -60,7 +60,7 @@ def _why_unfit(entry: Dict[str, Any]) -> Optional[str]:
     operator = constants.first_that_differs(entry["steps"], "cuda")
     if operator is not None:
         return "this GPU's %s gives another constant than the one in its code" % operator
-    if not all(padding.is_good(padding.Guess(*guess)) for guess in entry["guesses"]):
+    if entry["guesses"] and not padding.are_good(entry["guesses"], entry["kernels"]):
         return "this GPU is faster with other matmuls padded"
     return None
 

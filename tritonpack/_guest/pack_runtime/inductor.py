@@ -12,7 +12,7 @@ from contextlib import contextmanager
 from types import SimpleNamespace
 from typing import Any, Callable, Dict, Iterator, Optional
 
-from . import graph_identity, graphs, imports, pack
+from . import graph_identity, graphs, hashes, identity, imports, pack
 from .graph_identity import AUTOTUNERS, CODE_CACHE, COMPILER, TRACE_CACHE
 
 _WORKERS = "torch._inductor.async_compile"
@@ -32,6 +32,7 @@ def attach(torch: Any) -> None:
         return
     if shared.server is None:
         shared.server = _Server(shared)
+        _spare_hashing(hashes.Hashes())
     if os.path.isdir(os.path.join(pack.FOLDER, "timings")):
         _hook(AUTOTUNERS, "CachingAutotuner.bench", _recall_timing)
 
@@ -45,6 +46,13 @@ def _hook(module: str, name: str, replacement: Callable[..., Any]) -> None:
         return replacement(original, *args, **kwargs)
 
     imports.around(module, name, unless_off, on_missing=lambda: None)
+
+
+def _spare_hashing(known: hashes.Hashes) -> None:
+    _hook("torch._dynamo.convert_frame", "_compile", known.start)
+    _hook(CODE_CACHE, "torch_key", known.of_torch)
+    for module in identity.TRITON_KEY_MODULES:
+        _hook(module, "triton_key", known.of_triton)
 
 
 def _compile(shared: Any, original: Any, *args: Any, **kwargs: Any) -> Any:

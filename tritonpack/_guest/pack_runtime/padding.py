@@ -1,61 +1,64 @@
 """Having the real GPU decide whether a matmul is padded, as it would in a compile.
 
 Inductor times a misaligned matmul with and without padding. A rehearsal has to guess, and records the operators that
-it would have timed. Its trace is used only if the GPU, timing those, finds the guess as good as its own choice.
+it would have timed. Its trace is used only if the GPU, timing those, would gain at most 2% by its own choices.
 """
 
 import functools
 import importlib
 import sys
 from types import SimpleNamespace
-from typing import Any, List, NamedTuple, Sequence, Tuple
+from typing import Any, List, Sequence, Tuple
 
 from . import constants, identity
 from .graph_identity import CODE_CACHE
 
 # An operator's name and its (args, kwargs). Each tensor is there as `layout_of` gives it.
 Call = Tuple[str, Any]
+# The plain and the padded way to do one matmul, and whether the second is in the graph.
+Guess = Tuple[List[Call], List[Call], bool]
 
 # Inductor pads only if that is this many times faster.
 _WORTH_PADDING = 1.1
-# A guess that is slower by no more than this share is as good.
-_AS_GOOD = 1.02
-_WARM_UP_MILLISECONDS = 5
-
-
-class Guess(NamedTuple):
-    """The two ways to do one matmul, and the one that is in the graph."""
-
-    plain: List[Call]
-    padded: List[Call]
-    is_padded: bool
+_SHARE_THAT_MAY_BE_LOST = 0.02
+# Even a CUDA graph of empty kernels takes about this long for each.
+_LEAST_MILLISECONDS_OF_A_KERNEL = 0.001
+# Inductor takes the least of 100 runs. That is one of the first few, for which the GPU does not wait for Python.
+_RUNS = 15
 
 
 def layout_of(tensor: Any) -> SimpleNamespace:
     """All of a tensor that its operator's speed depends on."""
-    where = (tuple(tensor.shape), tensor.stride(), tensor.storage_offset())
+    where = {"shape": tuple(tensor.shape), "strides": tensor.stride(), "offset": tensor.storage_offset()}
     elements = tensor.untyped_storage().nbytes() // tensor.element_size()
-    return SimpleNamespace(where=where, elements=elements, dtype=tensor.dtype, device=tensor.device.type)
+    return SimpleNamespace(**where, elements=elements, dtype=tensor.dtype, device=tensor.device.type)
 
 
-def is_good(guess: Guess) -> bool:
-    """Whether this GPU would choose the same, or would gain at most 2% of this matmul's time by choosing otherwise."""
+def are_good(guesses: Sequence[Guess], kernels: int) -> bool:
+    """Whether this GPU would gain at most 2% by its own choices, in graphs that launch this many kernels."""
     # Inductor keeps its own decisions there too, for this GPU model, so that every start gets the same.
     verdicts = sys.modules[CODE_CACHE].LocalCache()
-    key = "pack " + identity.digest(guess)
+    key = "pack " + identity.digest(guesses, kernels)
     verdict = verdicts.lookup(key)
     if verdict is None:
-        verdict = _measure(guess)
+        verdict = lose_little(_measure(guesses), kernels)
         verdicts.set_value(key, value=verdict)
     return bool(verdict)
 
 
-def _measure(guess: Guess) -> bool:
+def lose_little(timed: Sequence[Tuple[float, float, bool]], kernels: int) -> bool:
+    """Judge guesses by their milliseconds. Each other kernel counts for the least that it can take."""
+    guessed = sum(padded if is_padded else plain for plain, padded, is_padded in timed)
+    chosen = sum(padded if plain > padded * _WORTH_PADDING else plain for plain, padded, _ in timed)
+    others = max(kernels - len(timed), 0) * _LEAST_MILLISECONDS_OF_A_KERNEL
+    return guessed - chosen <= (chosen + others) * _SHARE_THAT_MAY_BE_LOST
+
+
+def _measure(guesses: Sequence[Guess]) -> List[Tuple[float, float, bool]]:
+    distinct = {repr(calls): calls for guess in guesses for calls in guess[:2]}
     with constants.plain_torch():
-        plain, padded = _milliseconds(guess.plain), _milliseconds(guess.padded)
-    if guess.is_padded:
-        return padded <= plain * _AS_GOOD
-    return plain <= padded * _WORTH_PADDING
+        times = {text: _milliseconds(calls) for text, calls in distinct.items()}
+    return [(times[repr(plain)], times[repr(padded)], is_padded) for plain, padded, is_padded in guesses]
 
 
 def _milliseconds(calls: Sequence[Call]) -> float:
@@ -69,10 +72,10 @@ def _milliseconds(calls: Sequence[Call]) -> float:
         for call in ready:
             call()
 
-    benchmarker = importlib.import_module("torch._inductor.runtime.benchmarking").benchmarker
-    return float(benchmarker.benchmark_gpu(run_all, warmup=_WARM_UP_MILLISECONDS))
+    benchmarker = importlib.import_module("torch._inductor.runtime.benchmarking").InductorBenchmarker()
+    return float(benchmarker.benchmark_gpu(run_all, benchmark_iters=_RUNS))
 
 
 def _tensor_like(layout: SimpleNamespace) -> Any:
     ones = sys.modules["torch"].ones(layout.elements, dtype=layout.dtype, device=layout.device)
-    return ones.as_strided(*layout.where)
+    return ones.as_strided(layout.shape, layout.strides, layout.offset)

@@ -5,6 +5,7 @@ from typing import Any, Dict, Iterator, List, Optional
 
 from ..pack_runtime import graph_identity
 from ..pack_runtime.constants import Step
+from ..pack_runtime.padding import Guess
 
 # The attribute in which a rehearsal keeps what it reports of one of Inductor's kernels.
 VARIANT_FACTS = "_tritonpack_call"
@@ -16,7 +17,7 @@ class Compile:
 
     The compile of a graph's code is part of that of its `trace`.
     `steps` led to the values that it read from a simulated GPU, and `guesses` say which matmuls it padded.
-    `known` is for `made_up.py`.
+    `kernels` counts those that one run of a trace's graphs launches. `known` is for `made_up.py`.
     """
 
     def __init__(self, name: str, trace: Optional["Compile"] = None) -> None:
@@ -27,7 +28,8 @@ class Compile:
         self.was_timed = False
         self.has_read_unknown = False
         self.steps: Dict[str, Step] = {}
-        self.guesses: Dict[str, Any] = {}
+        self.guesses: Dict[Any, Guess] = {}
+        self.kernels = 0
         self.known: Dict[int, Any] = {}
         self.is_making_key = False
         self.is_unsaved = False

@@ -16,7 +16,6 @@ from . import compiles, events, flex_attention, origins, pad_guesses, unhandled_
 from .launches import Call, Facts, Launches, count_for_test
 from .stack import location
 
-_MILLISECONDS = 1.0
 _SECONDS_TO_END = 5
 _MISSED_GRAPH = re.compile(r"no pack has the graph .*")
 _CALL = compiles.VARIANT_FACTS
@@ -29,6 +28,7 @@ def follow(launches: Callable[[], Launches], cuda: Any) -> None:
     imports.around("torch._inductor.compile_worker.subproc_pool", "SubprocPool.shutdown", _end_workers)
     imports.around("torch._inductor.remote_cache", "RedisRemoteCacheBackend._put", _keep_to_itself)
     imports.around(COMPILER, "_compile_fx_inner", _report_missed_graph)
+    pad_guesses.watch(cuda)
     origins.follow()
 
 
@@ -170,11 +170,8 @@ def _end_workers(original: Any, pool: Any) -> None:
 
 def _replace_benchmarks(benchmarking: Any, cuda: Any) -> None:
     def run_once(benchmarker: Any, function: Callable[[], Any], *args: Any, **kwargs: Any) -> Any:
-        """Every choice ties, but for a misaligned matmul. A GPU finds that slow, so Inductor pads it."""
-        slow_before = cuda.operators.slow_matmuls
-        with pad_guesses.timing(), cuda.runtime.work.dropped():
-            function()
-        milliseconds = _MILLISECONDS * (1 + cuda.operators.slow_matmuls - slow_before)
+        with cuda.runtime.work.dropped():
+            milliseconds = pad_guesses.milliseconds(function, cuda.operators)
         if kwargs.get("return_mode") == "all":
             return [milliseconds]
         return milliseconds

@@ -13,7 +13,7 @@ from typing import Any, Callable, Dict, NamedTuple, Optional, Sequence
 
 from ..operators.host import Arguments, is_dense, on_host, tensors_in, torch
 from ..pack_runtime import constants
-from . import compiles, pad_guesses
+from . import compiles
 from .compiles import Compile
 
 Steps = Dict[str, constants.Step]
@@ -78,7 +78,6 @@ def _on_operator(operator: Any, args: Sequence[Any], kwargs: Arguments, run: Cal
             return _on_operator(operator, args, kwargs, run)
     if not compiles.under_way or _thread.is_in_operator:
         return run()
-    pad_guesses.on_operator(operator, args, kwargs)
     _thread.is_in_operator = True
     _thread.has_read = False
     try:

@@ -1,71 +1,98 @@
-"""Recording how a rehearsal guessed whether to pad each matmul, so that the real GPU can check the guess."""
+"""Guessing whether to pad a matmul, and recording the guess, so that the real GPU can check it."""
 
 import functools
 import inspect
+import math
 import sys
-from contextlib import contextmanager
-from typing import Any, Iterator, List, Optional, Sequence
+from typing import Any, Callable, List, Optional, Sequence
 
-from ..cuda.work import Work
 from ..pack_runtime import identity, imports, padding
 from ..pack_runtime.graph_identity import CODE_CACHE
 from . import compiles
 
 _DECIDERS = ("_should_pad", "_should_pad_bench")  # The second is its name in older releases.
+_MATMULS = ("aten.mm.default", "aten.addmm.default", "aten.bmm.default")
+_ALIGNMENT_BYTES = 16
+# In milliseconds. The last three are fitted to an H100's answers to benchmarks/padding.py.
+_TIE = 1.0
+_FOR_A_KERNEL = 2e-3
+_FOR_A_COPIED_BYTE = 7e-9
+_FOR_A_MISALIGNED_MULTIPLICATION = 5.5e-11
 
 
 class _Decision:
     """The operators of each function that Inductor has timed for one matmul. None between such decisions."""
 
     timed: Optional[List[List[padding.Call]]] = None
-    is_timing = False
 
 
 _decision = _Decision()
 
 
-def watch(work: Work) -> None:
+def watch(cuda: Any) -> None:
     """Follow Inductor's decisions. Any other use of a time, even one that was saved earlier, counts as made up."""
     for name in _DECIDERS:
-        imports.around("torch._inductor.fx_passes.pad_mm", name, functools.partial(_decide, work), lambda: None)
+        imports.around("torch._inductor.fx_passes.pad_mm", name, functools.partial(_decide, cuda), lambda: None)
     for cache in ("LocalCache", "PersistentCache"):
         imports.around(CODE_CACHE, cache + ".lookup", _look_up_timing)
 
 
-@contextmanager
-def timing() -> Iterator[None]:
-    """Inductor is timing a function."""
-    if _decision.timed is not None:
-        _decision.timed.append([])
-        _decision.is_timing = True
-    elif identity.locals_of("bench", "self", "launcher") is None:  # A kernel's configuration is no part of the code.
-        compiles.on_timing()
+def milliseconds(function: Callable[[], Any], operators: Any) -> float:
+    """Run a function once, and make up its time. Every choice ties, except the two ways to do a misaligned matmul."""
+    if _decision.timed is None:
+        if identity.locals_of("bench", "self", "launcher") is None:  # A kernel's configuration is no part of the code.
+            compiles.on_timing()
+        function()
+        return _TIE
+    calls: List[padding.Call] = []
+    operators.on_call = functools.partial(_record, calls)
     try:
-        yield
+        function()
     finally:
-        _decision.is_timing = False
+        operators.on_call = None
+    _decision.timed.append(calls)
+    return sum(_FOR_A_KERNEL + _extra_time(name, args) for name, (args, _) in calls)
 
 
-def on_operator(operator: Any, args: Sequence[Any], kwargs: Any) -> None:
-    """An operator is about to run on the simulated GPU."""
-    if _decision.timed and _decision.is_timing:
-        torch = sys.modules["torch"]
-        given = torch.utils._pytree.tree_map_only(torch.Tensor, padding.layout_of, (args, kwargs))
-        _decision.timed[-1].append((str(operator), given))
+def _record(calls: List[padding.Call], operator: Any, args: Sequence[Any], kwargs: Any) -> None:
+    torch = sys.modules["torch"]
+    calls.append((str(operator), torch.utils._pytree.tree_map_only(torch.Tensor, padding.layout_of, (args, kwargs))))
 
 
-def _decide(work: Work, original: Any, *args: Any, **kwargs: Any) -> Any:
+def _extra_time(name: str, args: Sequence[Any]) -> float:
+    """What only one of the two ways spends. cuBLAS is slow with rows that do not start every 16 bytes."""
+    if name == "aten.copy_.default":
+        return float(math.prod(args[0].shape) * args[0].dtype.itemsize * _FOR_A_COPIED_BYTE)
+    if name not in _MATMULS:
+        return 0.0
+    left, right = args[-2:]
+    pitches = (max(left.strides[-2:]), max(right.strides[-2:]), right.shape[-1])
+    is_aligned = not any(pitch * left.dtype.itemsize % _ALIGNMENT_BYTES for pitch in pitches)
+    if is_aligned or not _uses_tensor_cores(left.dtype):
+        return 0.0
+    return float(math.prod(left.shape) * right.shape[-1] * _FOR_A_MISALIGNED_MULTIPLICATION)
+
+
+def _uses_tensor_cores(dtype: Any) -> bool:
+    settings = sys.modules["torch"].backends.cuda.matmul
+    if dtype.itemsize == 2:
+        return True
+    if hasattr(settings, "fp32_precision"):  # From torch 2.9, where the older name may raise.
+        return bool(settings.fp32_precision == "tf32")
+    return bool(settings.allow_tf32)
+
+
+def _decide(cuda: Any, original: Any, match: Any, *args: Any, **kwargs: Any) -> Any:
     timed: List[List[padding.Call]] = []
     _decision.timed = timed
     try:
-        with work.dropped():
-            is_padded = inspect.unwrap(original)(*args, **kwargs)  # Its decorator may remember a decision.
+        with cuda.runtime.work.dropped():
+            is_padded = inspect.unwrap(original)(match, *args, **kwargs)  # Its decorator may remember a decision.
     finally:
         _decision.timed = None
     if len(timed) == 2:
-        guess = (*timed, bool(is_padded))
         for each in compiles.under_way:
-            each.guesses[repr(guess)] = guess
+            each.guesses[match.output_node()] = (timed[0], timed[1], bool(is_padded))
     elif timed:
         compiles.on_timing()
     return is_padded

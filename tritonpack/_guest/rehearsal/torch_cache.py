@@ -9,16 +9,18 @@ import os
 import pickle
 import re
 import sys
+from contextlib import suppress
 from typing import Any, Callable, Dict, Mapping, NamedTuple, Optional, Set, Tuple
 
 from ..common.job import RehearsalJob
-from ..pack_runtime import constants, graph_identity, identity, imports
+from ..pack_runtime import constants, graph_identity, hashes, identity, imports
 from ..pack_runtime.graph_identity import AUTOTUNERS, CODE_CACHE, COMPILER, TRACE_CACHE
 from . import compiles, events, foreign_code, source_text, triton_hooks
 from .cache import write_atomically
 from .compiles import Compile
 
 _WAS_TUNED = "_tritonpack_tuned"
+_LAUNCH = re.compile(r"^ +(?:triton_\w+\.run|(?:\w+ = )?extern_kernels\.\w+)\(", re.MULTILINE)
 _CPP_FOR_THIS_CPU = re.compile(rb"at::vec::|#pragma omp")
 
 _TIMED = "Inductor chose its code by timing, as it does for max-autotune and benchmark_combo_kernel"
@@ -104,6 +106,7 @@ class _Recorder:
                 compiled = original(graph, *args, **kwargs)
         finally:
             self._code = outer
+        trace.kernels += _kernels_launched_by(compiled)
         if code.is_unsaved:
             self._emit("", _Keyed(code, {}), left_out=_NOT_CACHED)
         return compiled
@@ -151,7 +154,8 @@ class _Recorder:
 
     def _save(self, key: str, keyed: _Keyed, content: bytes) -> None:
         left_out = _what_the_key_lacks(keyed.compile)
-        checks = {"steps": list(keyed.compile.steps.values()), "guesses": list(keyed.compile.guesses.values())}
+        steps, guesses = list(keyed.compile.steps.values()), list(keyed.compile.guesses.values())
+        checks = {"steps": steps, "guesses": guesses, "kernels": keyed.compile.kernels}
         guards, content = _portable(content)  # This copies constants to the GPU and back, which adds steps.
         index = keyed.parts[graph_identity.DEVICE]
         device = int(index) if index else None  # Ranks share a graph with no input on a GPU, and each has its own.
@@ -165,6 +169,7 @@ class _Recorder:
         path = os.path.join(self._job["scratch"], hashlib.sha256(entry).hexdigest())
         write_atomically(path, entry)
         self._emit(key, keyed, guards, path=path)
+        _emit_hashes()
 
     def _emit(self, key: str, keyed: _Keyed, guards: Optional[str] = "", path: str = "", left_out: str = "") -> None:
         if not self._is_understood:
@@ -174,6 +179,18 @@ class _Recorder:
         torch = str(sys.modules["torch"].__version__)
         facts = {"name": keyed.compile.name, "parts": keyed.parts, "is_trace": keyed.compile.trace is None}
         events.emit("graph", key=key, guards=guards, path=path, left_out=left_out, torch=torch, **facts)
+
+
+@functools.lru_cache(maxsize=None)
+def _emit_hashes() -> None:
+    with suppress(OSError):  # Without them, a pack's first step is only slower.
+        events.emit("hashes", text=hashes.as_packed())
+
+
+def _kernels_launched_by(graph: Any) -> int:
+    """At least this many. The calls come after the kernels' own source, and after any code that tunes them."""
+    source = getattr(graph, "source_code", None) or ""
+    return len(_LAUNCH.findall(source.rpartition("async_compile.wait(")[2]))
 
 
 def _mark_as_tuned(original: Any, tuner: Any, *args: Any, **kwargs: Any) -> Any:
@@ -228,8 +245,8 @@ def _reduce_graph(graph: Any) -> Any:
 
 def _reduce_bundle(bundle: Any) -> Any:
     """Keep the kernels that Inductor launches by itself, and their cubins. It finds all others among the variants."""
-    hashes = {kernel.kernel_hash for kernel in bundle.kernel_artifacts}
-    kept = [each for each in bundle.static_autotuners if _has_every_configuration(each.kernel, hashes)]
+    bundled = {kernel.kernel_hash for kernel in bundle.kernel_artifacts}
+    kept = [each for each in bundle.static_autotuners if _has_every_configuration(each.kernel, bundled)]
     for tuner in (each.kernel for each in kept):
         tuner.filename = tuner.filename and os.path.join(*tuner.filename.split(os.sep)[-2:])
         tuner.save_cache_hook = None
@@ -242,9 +259,9 @@ def _reduce_bundle(bundle: Any) -> Any:
     return type(bundle), (cubins, kept)
 
 
-def _has_every_configuration(tuner: Any, hashes: Set[str]) -> bool:
+def _has_every_configuration(tuner: Any, bundled: Set[str]) -> bool:
     """False for a kernel that has been tuned, and has kept only the chosen configuration or only its cubin."""
     was_recalled = (tuner.autotune_cache_info or {}).get("autotune_cache_state") == "hit"
     folder_of = sys.modules[AUTOTUNERS].triton_hash_to_path_key
-    has_cubins = all(folder_of(result.kernel.hash) in hashes for result in tuner.compile_results)
+    has_cubins = all(folder_of(result.kernel.hash) in bundled for result in tuner.compile_results)
     return has_cubins and not was_recalled and not hasattr(tuner, _WAS_TUNED)

@@ -17,7 +17,7 @@ from ..cuda.math_libraries import MathLibraries
 from ..cuda.native import outlive_python
 from ..cuda.nccl import SimulatedNccl
 from ..cuda.runtime import LEFT_TO_NVIDIA, SimulatedRuntime
-from . import assertions, compiles, events, pad_guesses, unwritten
+from . import assertions, compiles, events, unwritten
 
 _OLDEST = (2, 7)
 _NEWEST = (2, 16)
@@ -76,7 +76,6 @@ class SimulatedCuda:
             self.operators.install()
             if self._is_packing:
                 made_up.watch(self.operators)
-                pad_guesses.watch(self.runtime.work)
 
     def _on_launch(self) -> None:
         if self.runtime.work.thread.dry_run is None:

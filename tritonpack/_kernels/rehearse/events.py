@@ -181,7 +181,13 @@ class Graph(_Event):
     left_out: str
 
 
-ForPack = Request | GpuModel | Choice | Timing | Graph
+class Hashes(_Event):
+    """torch's and Triton's hashes of their own files, as a pack stores them."""
+
+    text: str
+
+
+ForPack = Request | GpuModel | Choice | Timing | Graph | Hashes
 OfProcess = Python | Environment | Triton | Package | UnsuitableTorch | Note | Busy | Ahead | Uncaught | Missed
 Event = OfProcess | Origin | Compiling | Compiled | Launch | Unhandled | Test | ForPack
 

@@ -77,7 +77,7 @@ class Findings:
                 self.round.child_failed |= not event.in_test
             case events.Test():
                 self._add_test(event)
-            case events.Request() | events.GpuModel() | events.Choice() | events.Timing() | events.Graph():
+            case _ if isinstance(event, events.ForPack):
                 self.for_pack.append(event)
             case _:
                 self._add_of_process(event)

@@ -1,0 +1,58 @@
+"""What a pack's loader decides with no torch: whether guesses at padding stand, and whether files are the same."""
+
+import shutil
+from pathlib import Path
+
+import pytest
+
+from tritonpack._guest.pack_runtime import fingerprint
+from tritonpack._guest.pack_runtime.padding import lose_little
+
+# In milliseconds, plain and padded, and whether the graph pads it.
+SMALL_AND_WRONG = (0.020, 0.010, False)
+LARGE_AND_RIGHT = (2.0, 0.6, True)
+
+
+@pytest.mark.parametrize(
+    ("timed", "kernels", "stands"),
+    [
+        ([(1.09, 1.0, False)], 1, True),  # Inductor would not pad for so little.
+        ([(1.11, 1.0, False)], 1, False),
+        ([(1.0, 1.01, True)], 1, True),
+        ([(1.0, 1.03, True)], 1, False),
+        ([SMALL_AND_WRONG], 400, False),
+        ([SMALL_AND_WRONG], 600, True),
+        ([SMALL_AND_WRONG] * 2, 600, False),
+        ([SMALL_AND_WRONG, LARGE_AND_RIGHT], 2, True),
+        ([LARGE_AND_RIGHT], 0, True),
+    ],
+)
+def test_guesses_stand_if_they_lose_at_most_2_percent_of_a_step(timed, kernels, stands):
+    assert lose_little(timed, kernels) is stands
+
+
+@pytest.fixture
+def package():
+    for name in ("__init__.py", "_C/libtriton.so", "codegen/script.ld", "test/__init__.py", "lib/libtorch.so"):
+        Path("one", name).parent.mkdir(parents=True, exist_ok=True)
+        Path("one", name).write_text("before")
+    return fingerprint.of(["one"])
+
+
+@pytest.mark.parametrize("name", ["__init__.py", "_C/libtriton.so", "codegen/script.ld", "test/__init__.py", "new.py"])
+def test_any_file_that_may_be_hashed_changes_the_fingerprint(package, name):
+    Path("one", name).write_text("BEFORE")
+    assert fingerprint.of(["one"]) != package
+
+
+def test_a_new_name_changes_the_fingerprint(package):
+    Path("one/codegen").rename("one/codegen2")
+    assert fingerprint.of(["one"]) != package
+
+
+def test_the_place_the_bytecode_and_the_libraries_leave_the_fingerprint_alone(package):
+    shutil.copytree("one", "elsewhere")
+    Path("elsewhere/__pycache__").mkdir()
+    Path("elsewhere/__pycache__/__init__.pyc").write_text("compiled")
+    Path("elsewhere/lib/libtorch.so").write_text("stripped")
+    assert fingerprint.of(["elsewhere"]) == package
