@@ -1,9 +1,9 @@
 """What packs save, on a machine with a GPU, torch, upstream's Triton and fla_step.py's libraries.
 
-    python benchmarks/packs.py --standalone TRITON_WHEEL --rehearsed PACK --out FOLDER
+    python benchmarks/packs.py --standalone TRITON_WHEEL --rehearsed PACK [--earlier CHECKOUT PACK]
 
-PACK is fla_step.py's, made for TRITON_WHEEL with `--gpu`. Every timed run is in a fresh
-environment, with empty caches and TRITONPACK_PACKS=strict, so a compile would end it. Prints a line for each.
+PACK is fla_step.py's, made for TRITON_WHEEL with `--gpu`. `--earlier` adds another release's packs, to compare with.
+Every timed run is in a fresh environment, with empty caches and TRITONPACK_PACKS=strict, so a compile would end it.
 """
 
 import argparse
@@ -73,35 +73,32 @@ def empty_caches(packs: str = "strict") -> dict[str, str]:
     return {**os.environ, **folders, "TRITONPACK_PACKS": packs}
 
 
-def first_step(title: str, script: Path, *wheels: Path) -> None:
+def first_step(title: str, *wheels: Path) -> float:
     env = empty_caches()
-    done = subprocess.run([environment(*wheels), "-c", COUNTING, script], env=env, capture_output=True, text=True)
-    if done.returncode:
-        print(f"- {title} failed: {done.stderr[-1500:]}", flush=True)
-        return
-    result, timed = done.stdout.splitlines()[-2:]
+    output = subprocess.check_output([environment(*wheels), "-c", COUNTING, FLA], env=env, text=True)
+    result, timed = output.splitlines()[-2:]
     modules = len(list(Path(env["TRITON_CACHE_DIR"]).rglob("*.so")))
     print(f"- {title}: {result}, {timed} timed, {modules} C modules compiled", flush=True)
+    return float(json.loads(result)["first"])
 
 
-def tritonpack(python: Path, script: Path, *arguments: Any) -> Any:
-    command = [sys.executable, "-m", "tritonpack", *arguments, "--json", "--python", python, "--", "python", script]
-    report = json.loads(subprocess.run(command, env=empty_caches("off"), capture_output=True).stdout)
-    if not report["ok"]:
-        print(f"- {arguments[0]} of {script.name} failed: {json.dumps(report)[-3000:]}", flush=True)
-    return report
-
-
-def measured(title: str, script: Path, options: argparse.Namespace, *triton: Path) -> Path:
-    """Make a pack on the GPU, and time a first step with it."""
-    python = environment(*triton)
-    out = options.out / title.replace(" ", "-").replace(",", "").replace("'", "")
+def pack_on_gpu(title: str, checkout: Path, *triton: Path) -> Path:
+    pack = [sys.executable, "-m", "tritonpack", "pack", "--name", "kernels", "--on-gpu", "--json"]
+    command: list[Any] = [*pack, "--out", tempfile.mkdtemp(), "--python", environment(*triton), "--", "python", FLA]
     began = time.perf_counter()
-    report = tritonpack(python, script, "pack", "--name", "kernels", "--on-gpu", "--out", out)
-    held = {name: report["pack"][name] for name in ("variants", "choices")}
-    print(f"- {title}: {report['size']:,} bytes in {time.perf_counter() - began:.1f} s, {held}", flush=True)
-    first_step(title, script, *triton, report["path"])
+    report = json.loads(subprocess.check_output(command, env=empty_caches("off"), cwd=checkout))
+    print(f"- making the pack {title}: {time.perf_counter() - began:.1f} s, {report['size']:,} bytes", flush=True)
     return Path(report["path"])
+
+
+def compare(title: str, rounds: int, triton: list[Path], packs: list[Path]) -> None:
+    """This release's pack and any earlier one's take turns."""
+    titles = (title, f"{title}, earlier")
+    times = [
+        [first_step(name, *triton, pack) for name, pack in zip(titles, packs, strict=False)] for _ in range(rounds)
+    ]
+    now, *earlier = map(statistics.median, zip(*times, strict=True))
+    print(f"- {title}: {now:.2f} s", *(f"and {then:.2f} earlier: {now / then:.2f}" for then in earlier), flush=True)
 
 
 def warm_launch(pack: Path) -> None:
@@ -124,29 +121,30 @@ def warm_launch(pack: Path) -> None:
     print(f"- a warm launch: {without:.2f} µs, and {with_pack:.2f} with a pack: {with_pack / without:.3f}", flush=True)
 
 
-def with_upstream(options: argparse.Namespace) -> None:
-    warm_launch(measured("fla, on the GPU, upstream's", FLA, options))
-
-
-def with_standalone(options: argparse.Namespace) -> None:
-    measured("fla, on the GPU, standalone", FLA, options, options.standalone)
-
-
-def with_rehearsed(options: argparse.Namespace) -> None:
-    first_step("fla, no GPU, standalone", FLA, options.standalone, options.rehearsed)
-
-
-def with_nothing(options: argparse.Namespace) -> None:
-    first_step("fla, no pack, upstream's", FLA)
+def main(options: argparse.Namespace) -> None:
+    tritons = {"--on-gpu, standalone": [options.standalone], "--on-gpu, upstream's": []}
+    environment(options.standalone)
+    # A cold start keeps one core busy for minutes, and the GPU nearly idle. So may an earlier release's `pack`.
+    with ThreadPoolExecutor() as threads:
+        cold = threads.submit(first_step, "no pack, upstream's")
+        earlier = {
+            title: [threads.submit(pack_on_gpu, f"{title}, earlier", each, *triton) for each in options.earlier[:1]]
+            for title, triton in tritons.items()
+        }
+        packs = {title: pack_on_gpu(title, HERE.parent, *triton) for title, triton in tritons.items()}
+        warm_launch(packs["--on-gpu, upstream's"])
+    cold.result()
+    with ThreadPoolExecutor() as threads:
+        rehearsed = [options.rehearsed, *options.earlier[1:]]
+        timing = threads.submit(compare, "no GPU, standalone", 1, [options.standalone], rehearsed)
+        for title in reversed(tritons):  # The shortest comes last, when the GPU is free again.
+            compare(title, 3, tritons[title], [packs[title], *(each.result() for each in earlier[title])])
+    timing.result()
 
 
 if __name__ == "__main__":
-    works = {work.__name__: work for work in (with_nothing, with_rehearsed, with_upstream, with_standalone)}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    for flag in ("--standalone", "--rehearsed", "--out"):
+    for flag in ("--standalone", "--rehearsed"):
         parser.add_argument(flag, type=Path, required=True)
-    parser.add_argument("--only", nargs="+", choices=works, default=list(works))
-    arguments = parser.parse_args()
-    # A cold start keeps one core busy for minutes, and the GPU nearly idle. The others take turns beside it.
-    with ThreadPoolExecutor(max_workers=1 + ("with_nothing" in arguments.only)) as threads:
-        list(threads.map(lambda name: works[name](arguments), arguments.only))
+    parser.add_argument("--earlier", type=Path, nargs=2, default=[])
+    main(parser.parse_args())
