@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from tritonpack._guest.pack_runtime.padding import lose_little
+from tritonpack._guest.pack_runtime.padding import WORTH_PADDING, lose_little
 from tritonpack._resources import PACKAGE
 
 from ...support.cli import run
@@ -106,7 +106,7 @@ def test_a_pack_made_with_no_gpu_spares_every_graph_and_holds_no_choice(torch, m
     done = server.run("layer", CXX="/usr/bin/g++")
     assert (done["autograd_cache_hit"], done["fxgraph_cache_hit"], done.get("fxgraph_cache_miss")) == (1, 2, None)
     assert not [path for path in Path("inductor").rglob("*") if path.name == "fxgraph" or path.suffix == ".ptx"]
-    assert done["timed"] > 0 and done["hashed"] == []
+    assert done["timed"] > 0 and done["hashed"] == ["hub.py"] * (torch.release == OLDEST)
     if torch.release != OLDEST:  # It starts its workers as it is imported, and has no launcher of its own.
         assert (done["pools"], done["triton_bundler_load_static_autotuner"]) == (0, 2)
         assert server.run("layer", is_warm=True)["timed"] == 0
@@ -193,7 +193,17 @@ def test_nine_in_ten_guesses_at_padding_are_as_good_as_the_gpus_own_choice(torch
     report = torch.rehearse("guess_padding.py", PROJECT / "benchmarks/padding.py", answers, gpu="H100")
     rows = csv.DictReader(answers.read_text().splitlines())
     good = [
-        lose_little([(float(row["plain_us"]), float(row["padded_us"]), plain > padded * 1.1)], kernels=1)
+        lose_little([(float(row["plain_us"]), float(row["padded_us"]), plain > padded * WORTH_PADDING)], kernels=1)
         for row, (plain, padded) in zip(rows, printed(report)["times"], strict=True)
     ]
     assert sum(good) >= 0.9 * len(good), f"{sum(good)} of {len(good)}"
+
+
+@only_recorded
+def test_each_graph_of_a_frame_has_its_own_guesses_and_a_program_keeps_its_own_key(torch):
+    server = Server(torch, pack(torch, "salt pieces"))
+    # Each has one matmul in its forward pass and one in its backward pass, with as many kernels around them.
+    one, other = server.guesses()
+    assert one == other and one[0] == [True, True]
+    assert server.run("salt pieces")["autograd_cache_hit"] == 2
+    assert "torch's files" in server.miss("pieces")

@@ -3,6 +3,7 @@
 NAME=VALUE sets a variable, and `lie` makes the simulated exp add 1.
 """
 
+import copy
 import json
 import os
 import sys
@@ -10,7 +11,7 @@ import sys
 import torch
 from kernels import plus_one
 from torch._dynamo.utils import counters
-from torch._inductor import async_compile
+from torch._inductor import async_compile, codecache
 from torch.nn.attention.flex_attention import flex_attention
 
 
@@ -92,6 +93,19 @@ def multiply_under_autocast(dtype):
         assert torch.compile(square)(ones(8, 8)).dtype == dtype
 
 
+def compile_in_pieces():
+    """As vLLM does, with a backend that gives Inductor several graphs for one frame."""
+    right = ones(2047, 2048).half()
+
+    def backend(graph, inputs):
+        pieces = [
+            torch._inductor.compile(copy.deepcopy(graph), inputs, {"unroll_reductions_threshold": n}) for n in (2, 3)
+        ]
+        return lambda *given: [sum(piece(*given)[0] for piece in pieces)]
+
+    torch.compile(torch.mm, backend=backend)(ones(2048, 2047).half().requires_grad_(), right).sum().backward()
+
+
 def lie():
     values = next(module for name, module in sys.modules.items() if name.endswith("guest.operators.values"))
     values._OWN["exp"] = lambda given: given["self"].exp() + 1
@@ -120,6 +134,8 @@ STEPS = {
     "custom": call_custom_operator,
     "no_backward": lambda: torch.compile(no_backward)(ones(8, requires_grad=True)),
     "forgiving": lambda: setattr(torch._dynamo.config, "suppress_errors", True),
+    "pieces": compile_in_pieces,
+    "salt": lambda: codecache.torch_key.set(b"release 2"),
     "lie": lie,
 }
 ROWS = int(os.environ.get("ROWS", 1024))

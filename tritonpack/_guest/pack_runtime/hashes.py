@@ -1,62 +1,81 @@
 """Sparing torch and Triton the hashing of their own files, which would hold up the first graph.
 
 A pack has their hashes, with a fingerprint of the files that gave them. Another process takes the fingerprint here
-while Dynamo traces. Where it differs, each hashes itself as usual.
+while Dynamo traces. If it differs, or anything goes wrong, each hashes itself as usual.
 """
 
-import atexit
+import functools
 import importlib
 import json
 import os
 import subprocess
 import sys
+import threading
 from contextlib import suppress
 from typing import Any, Dict, List
 
 from . import fingerprint, identity, pack
 from .graph_identity import CODE_CACHE
 
+_FOLDER = os.path.join("torch", "hashes")
+_USERS_OF_TRITON_KEY = (*identity.TRITON_KEY_MODULES, "torch._inductor.runtime.triton_compat")
+_MOST_SECONDS = 30
+
 
 def as_packed() -> str:
     """This machine's hashes, as a pack stores them."""
-    hashes = {"torch": sys.modules[CODE_CACHE].torch_key().hex(), "triton": identity.triton_key()}
+    hashes = {"torch": _hash_of_torch().hex(), "triton": identity.triton_key()}
     return json.dumps({fingerprint.of(_packages()): hashes})
 
 
 class Hashes:
-    """Takes the place of the function that starts Dynamo, and of the two that hash. Each is given the original."""
+    """The packed hashes that hold on this machine."""
 
     def __init__(self) -> None:
-        self._is_started = False
-        self._process: Any = None
-        self._known: Dict[str, str] = {}
+        self._found: Dict[str, str] = {}
+        self._search = threading.Thread(target=self._find, daemon=True)
 
-    def start(self, original: Any, *args: Any, **kwargs: Any) -> Any:
-        """Dynamo is about to trace a frame."""
-        if not self._is_started:
-            self._is_started = True
-            with suppress(OSError, ImportError):
+    def begin_search(self) -> None:
+        """Start to look for them, once."""
+        with suppress(RuntimeError):
+            self._search.start()
+
+    def hand_over(self) -> None:
+        """Wait for the search, and give each hash to the function that would compute it."""
+        if self._search.is_alive():
+            self._search.join()
+        found, self._found = self._found, {}
+        if not found:
+            return
+        with suppress(AttributeError, AssertionError):  # torch 2.7 takes none, and a later one keeps what it has.
+            sys.modules[CODE_CACHE].torch_key.set(bytes.fromhex(found["torch"]))
+        triton_key = functools.lru_cache(maxsize=None)(lambda: found["triton"])
+        for module in map(sys.modules.get, _USERS_OF_TRITON_KEY):
+            if hasattr(module, "triton_key"):
+                vars(module)["triton_key"] = triton_key
+
+    def _find(self) -> None:
+        with suppress(Exception):
+            packed = [json.loads(pack.read_verified(name)) for name in pack.files_in(_FOLDER)]
+            # Where Python is embedded, its executable is the host's.
+            if packed and os.path.basename(sys.executable).startswith("python"):
                 command = [sys.executable, "-I", "-S", fingerprint.__file__, *_packages()]
-                self._process = subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL)
-                atexit.register(self._wait)  # A backend other than Inductor asks for no hash.
-        return original(*args, **kwargs)
+                done = subprocess.run(command, input="", capture_output=True, text=True, timeout=_MOST_SECONDS)
+                self._found = next((each[done.stdout] for each in packed if done.stdout in each), {})
 
-    def of_torch(self, original: Any) -> Any:
-        """torch's `torch_key`."""
-        return bytes.fromhex(self._wait().get("torch", "")) or original()
 
-    def of_triton(self, original: Any) -> Any:
-        """Triton's `triton_key`."""
-        return self._wait().get("triton") or original()
-
-    def _wait(self) -> Dict[str, str]:
-        process, self._process = self._process, None
-        if process is not None:
-            found = process.communicate()[0].decode()
-            with suppress(OSError, ValueError):
-                for name in pack.files_in(os.path.join("torch", "hashes")):
-                    self._known.update(json.loads(pack.read_verified(name)).get(found, {}))
-        return self._known
+def _hash_of_torch() -> Any:
+    """That of its files, though the program may have given torch another."""
+    key = sys.modules[CODE_CACHE].torch_key
+    in_use = key()
+    if not hasattr(key, "set"):
+        return in_use
+    key.clear()
+    try:
+        return key()
+    finally:
+        key.clear()
+        key.set(in_use)
 
 
 def _packages() -> List[str]:

@@ -12,7 +12,7 @@ from contextlib import contextmanager
 from types import SimpleNamespace
 from typing import Any, Callable, Dict, Iterator, Optional
 
-from . import graph_identity, graphs, hashes, identity, imports, pack
+from . import graph_identity, graphs, hashes, imports, pack
 from .graph_identity import AUTOTUNERS, CODE_CACHE, COMPILER, TRACE_CACHE
 
 _WORKERS = "torch._inductor.async_compile"
@@ -32,7 +32,6 @@ def attach(torch: Any) -> None:
         return
     if shared.server is None:
         shared.server = _Server(shared)
-        _spare_hashing(hashes.Hashes())
     if os.path.isdir(os.path.join(pack.FOLDER, "timings")):
         _hook(AUTOTUNERS, "CachingAutotuner.bench", _recall_timing)
 
@@ -46,13 +45,6 @@ def _hook(module: str, name: str, replacement: Callable[..., Any]) -> None:
         return replacement(original, *args, **kwargs)
 
     imports.around(module, name, unless_off, on_missing=lambda: None)
-
-
-def _spare_hashing(known: hashes.Hashes) -> None:
-    _hook("torch._dynamo.convert_frame", "_compile", known.start)
-    _hook(CODE_CACHE, "torch_key", known.of_torch)
-    for module in identity.TRITON_KEY_MODULES:
-        _hook(module, "triton_key", known.of_triton)
 
 
 def _compile(shared: Any, original: Any, *args: Any, **kwargs: Any) -> Any:
@@ -97,6 +89,8 @@ class _Server:
         self._shared = shared
         self._missed_key: Optional[str] = None
         self._needs_workers = False
+        self._hashes = hashes.Hashes()
+        _hook("torch._dynamo.convert_frame", "_compile", self._begin_frame)
         for module, function in graph_identity.KEY_FUNCTIONS.items():
             _hook(module, function, self._key)
         _hook(COMPILER, "compile_fx", self._begin_graph)
@@ -121,12 +115,17 @@ class _Server:
     def _if_workers_are_needed(self, original: Any, *args: Any) -> Any:
         return self._needs_workers and original(*args)
 
+    def _begin_frame(self, original: Any, *args: Any, **kwargs: Any) -> Any:
+        self._hashes.begin_search()
+        return original(*args, **kwargs)
+
     def _begin_graph(self, original: Any, *args: Any, **kwargs: Any) -> Any:
         graph_identity.choose_ptxas()
         graph_identity.remember_name()
         return original(*args, **kwargs)
 
     def _key(self, original: Any, *args: Any, **kwargs: Any) -> Any:
+        self._hashes.hand_over()
         key, debug_lines = graph_identity.key_without_cxx(original, *args, **kwargs)
         if pack.is_loud():
             self.parts[key] = graph_identity.parts_of(debug_lines, args[1])

@@ -18,8 +18,8 @@ Call = Tuple[str, Any]
 # The plain and the padded way to do one matmul, and whether the second is in the graph.
 Guess = Tuple[List[Call], List[Call], bool]
 
-# Inductor pads only if that is this many times faster.
-_WORTH_PADDING = 1.1
+# By default, Inductor pads only if that is this many times faster.
+WORTH_PADDING = 1.1
 _SHARE_THAT_MAY_BE_LOST = 0.02
 # Even a CUDA graph of empty kernels takes about this long for each.
 _LEAST_MILLISECONDS_OF_A_KERNEL = 0.001
@@ -34,28 +34,38 @@ def layout_of(tensor: Any) -> SimpleNamespace:
     return SimpleNamespace(**where, elements=elements, dtype=tensor.dtype, device=tensor.device.type)
 
 
+def allows_tf32() -> bool:
+    """Whether matmuls of float32 run on tensor cores."""
+    settings = sys.modules["torch"].backends.cuda.matmul
+    if hasattr(settings, "fp32_precision"):  # From torch 2.9, where the older name may raise.
+        return bool(settings.fp32_precision == "tf32")
+    return bool(settings.allow_tf32)
+
+
 def are_good(guesses: Sequence[Guess], kernels: int) -> bool:
     """Whether this GPU would gain at most 2% by its own choices, in graphs that launch this many kernels."""
     # Inductor keeps its own decisions there too, for this GPU model, so that every start gets the same.
     verdicts = sys.modules[CODE_CACHE].LocalCache()
-    key = "pack " + identity.digest(guesses, kernels)
+    options = sys.modules["torch._inductor.config"].post_grad_fusion_options
+    worth_padding = options.get("shape_padding_multiplier", {}).get("value", WORTH_PADDING)
+    key = "pack " + identity.digest(guesses, kernels, worth_padding, allows_tf32())
     verdict = verdicts.lookup(key)
     if verdict is None:
-        verdict = lose_little(_measure(guesses), kernels)
+        verdict = lose_little(_measure(guesses), kernels, worth_padding)
         verdicts.set_value(key, value=verdict)
     return bool(verdict)
 
 
-def lose_little(timed: Sequence[Tuple[float, float, bool]], kernels: int) -> bool:
+def lose_little(timed: Sequence[Tuple[float, float, bool]], kernels: int, worth_padding: float = WORTH_PADDING) -> bool:
     """Judge guesses by their milliseconds. Each other kernel counts for the least that it can take."""
     guessed = sum(padded if is_padded else plain for plain, padded, is_padded in timed)
-    chosen = sum(padded if plain > padded * _WORTH_PADDING else plain for plain, padded, _ in timed)
+    chosen = sum(padded if plain > padded * worth_padding else plain for plain, padded, _ in timed)
     others = max(kernels - len(timed), 0) * _LEAST_MILLISECONDS_OF_A_KERNEL
     return guessed - chosen <= (chosen + others) * _SHARE_THAT_MAY_BE_LOST
 
 
 def _measure(guesses: Sequence[Guess]) -> List[Tuple[float, float, bool]]:
-    distinct = {repr(calls): calls for guess in guesses for calls in guess[:2]}
+    distinct = {repr(calls): calls for plain, padded, _ in guesses for calls in (plain, padded)}
     with constants.plain_torch():
         times = {text: _milliseconds(calls) for text, calls in distinct.items()}
     return [(times[repr(plain)], times[repr(padded)], is_padded) for plain, padded, is_padded in guesses]

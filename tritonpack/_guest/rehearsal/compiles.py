@@ -12,12 +12,19 @@ VARIANT_FACTS = "_tritonpack_call"
 _TRACE = "_tritonpack_trace"
 
 
+class Padding:
+    """The guess for each of a trace's misaligned matmuls, and how many kernels one run of its graphs launches."""
+
+    def __init__(self) -> None:
+        self.guesses: Dict[Any, Guess] = {}
+        self.kernels = 0
+
+
 class Compile:
     """The work that a hit in one of torch's caches skips. All that came before that work is in its key.
 
     The compile of a graph's code is part of that of its `trace`.
-    `steps` led to the values that it read from a simulated GPU, and `guesses` say which matmuls it padded.
-    `kernels` counts those that one run of a trace's graphs launches. `known` is for `made_up.py`.
+    `steps` led to the values that it read from a simulated GPU. `known` is for `made_up.py`.
     """
 
     def __init__(self, name: str, trace: Optional["Compile"] = None) -> None:
@@ -28,8 +35,7 @@ class Compile:
         self.was_timed = False
         self.has_read_unknown = False
         self.steps: Dict[str, Step] = {}
-        self.guesses: Dict[Any, Guess] = {}
-        self.kernels = 0
+        self.padding = Padding()
         self.known: Dict[int, Any] = {}
         self.is_making_key = False
         self.is_unsaved = False

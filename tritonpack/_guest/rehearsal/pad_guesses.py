@@ -68,18 +68,10 @@ def _extra_time(name: str, args: Sequence[Any]) -> float:
     left, right = args[-2:]
     pitches = (max(left.strides[-2:]), max(right.strides[-2:]), right.shape[-1])
     is_aligned = not any(pitch * left.dtype.itemsize % _ALIGNMENT_BYTES for pitch in pitches)
-    if is_aligned or not _uses_tensor_cores(left.dtype):
+    uses_tensor_cores = left.dtype.itemsize == 2 or padding.allows_tf32()
+    if is_aligned or not uses_tensor_cores:
         return 0.0
     return float(math.prod(left.shape) * right.shape[-1] * _FOR_A_MISALIGNED_MULTIPLICATION)
-
-
-def _uses_tensor_cores(dtype: Any) -> bool:
-    settings = sys.modules["torch"].backends.cuda.matmul
-    if dtype.itemsize == 2:
-        return True
-    if hasattr(settings, "fp32_precision"):  # From torch 2.9, where the older name may raise.
-        return bool(settings.fp32_precision == "tf32")
-    return bool(settings.allow_tf32)
 
 
 def _decide(cuda: Any, original: Any, match: Any, *args: Any, **kwargs: Any) -> Any:
@@ -92,7 +84,7 @@ def _decide(cuda: Any, original: Any, match: Any, *args: Any, **kwargs: Any) -> 
         _decision.timed = None
     if len(timed) == 2:
         for each in compiles.under_way:
-            each.guesses[match.output_node()] = (timed[0], timed[1], bool(is_padded))
+            each.padding.guesses[match.output_node()] = (timed[0], timed[1], bool(is_padded))
     elif timed:
         compiles.on_timing()
     return is_padded

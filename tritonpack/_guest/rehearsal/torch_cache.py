@@ -17,7 +17,7 @@ from ..pack_runtime import constants, graph_identity, hashes, identity, imports
 from ..pack_runtime.graph_identity import AUTOTUNERS, CODE_CACHE, COMPILER, TRACE_CACHE
 from . import compiles, events, foreign_code, source_text, triton_hooks
 from .cache import write_atomically
-from .compiles import Compile
+from .compiles import Compile, Padding
 
 _WAS_TUNED = "_tritonpack_tuned"
 _LAUNCH = re.compile(r"^ +(?:triton_\w+\.run|(?:\w+ = )?extern_kernels\.\w+)\(", re.MULTILINE)
@@ -39,6 +39,7 @@ class _Keyed(NamedTuple):
     compile: Compile
     parts: Dict[str, str]
     settings: Mapping[str, str] = {}
+    padding: Padding = Padding()
 
 
 def record(job: RehearsalJob) -> None:
@@ -57,6 +58,7 @@ class _Recorder:
         self._keyed: Dict[str, _Keyed] = {}
         self._saved: Set[str] = set()
         self._last_trace = ""
+        self._kernels_of_late_backward = 0
 
     def attach(self) -> None:
         hook = functools.partial(imports.around, on_missing=self._give_up)
@@ -83,6 +85,9 @@ class _Recorder:
         graph, inputs, *_ = imports.by_name(original, args, kwargs).values()
         trace.foreign_code = trace.foreign_code or foreign_code.in_trace(graph, inputs)
         self._last_trace = ""
+        self._kernels_of_late_backward = 0
+        if trace not in compiles.under_way:  # A backend may compile several graphs for one frame.
+            trace.padding = Padding()
         why_unsaved = _ABANDONED
         try:
             with compiles.during(trace):
@@ -106,7 +111,10 @@ class _Recorder:
                 compiled = original(graph, *args, **kwargs)
         finally:
             self._code = outer
-        trace.kernels += _kernels_launched_by(compiled)
+        if trace in compiles.under_way:
+            trace.padding.kernels += _kernels_launched_by(compiled)
+        else:  # torch saves its trace next.
+            self._kernels_of_late_backward = _kernels_launched_by(compiled)
         if code.is_unsaved:
             self._emit("", _Keyed(code, {}), left_out=_NOT_CACHED)
         return compiled
@@ -128,7 +136,7 @@ class _Recorder:
             settings = graph_identity.trace_conditions() if is_trace else {}
             if key in self._keyed and self._keyed[key].settings != settings:
                 self._saved.discard(key)  # torch would take the trace that it has, and be wrong.
-            self._keyed[key] = _Keyed(owner, graph_identity.parts_of(debug_lines, args[1]), settings)
+            self._keyed[key] = _Keyed(owner, graph_identity.parts_of(debug_lines, args[1]), settings, owner.padding)
         if is_trace:
             self._last_trace = key
         return key, debug_lines
@@ -154,8 +162,11 @@ class _Recorder:
 
     def _save(self, key: str, keyed: _Keyed, content: bytes) -> None:
         left_out = _what_the_key_lacks(keyed.compile)
-        steps, guesses = list(keyed.compile.steps.values()), list(keyed.compile.guesses.values())
-        checks = {"steps": steps, "guesses": guesses, "kernels": keyed.compile.kernels}
+        checks = {
+            "steps": list(keyed.compile.steps.values()),
+            "guesses": list(keyed.padding.guesses.values()),
+            "kernels": keyed.padding.kernels + self._kernels_of_late_backward * (keyed.compile.trace is None),
+        }
         guards, content = _portable(content)  # This copies constants to the GPU and back, which adds steps.
         index = keyed.parts[graph_identity.DEVICE]
         device = int(index) if index else None  # Ranks share a graph with no input on a GPU, and each has its own.
