@@ -78,6 +78,15 @@ def both_ways(case: Case) -> tuple[Callable[[], Any], Callable[[], Any]]:
     return lambda: getattr(torch.ops.aten, case.operator)(*bias, left, right), padded
 
 
+def least_microseconds_of_a_kernel() -> float:
+    """In a CUDA graph of kernels that do nothing. A pack counts on this to bound the time of a step."""
+    graph = torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph):
+        for _ in range(1000):
+            torch.cuda._sleep(0)
+    return float(pad_mm.get_do_bench()(graph.replay))
+
+
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--count", type=int, default=500)
@@ -89,3 +98,4 @@ if __name__ == "__main__":
     for _ in range(options.count):
         case = draw(chance)
         table.writerow([*case, *(f"{pad_mm.get_do_bench()(way) * 1000:.1f}" for way in both_ways(case))])
+    print(f"An empty kernel takes {least_microseconds_of_a_kernel():.2f} µs.", file=sys.stderr)

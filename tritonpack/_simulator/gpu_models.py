@@ -2,6 +2,7 @@
 
 import difflib
 import re
+from collections.abc import Sequence
 from functools import cache
 from typing import Literal, NamedTuple, get_args
 
@@ -160,6 +161,13 @@ def describe_gpu(text: str, catalog: Catalog) -> NamedGpu:
     architecture = architectures[_nearest(chip, list(architectures))]
     guessed += [value for value in architecture.guessed if value not in guessed]
     return NamedGpu(text, gpu, _description(name, gpu, model, architecture), typical, guessed)
+
+
+def models_named(names: Sequence[str], catalog: Catalog) -> list[str]:
+    """The driver's names for those of these GPUs that are NVIDIA's. `sm_90` names no model."""
+    models = [name for name in names if not Gpu.of_target(name)]
+    nvidias = [name for name in models if catalog.toolkit.parse_gpu(name).vendor is Vendor.NVIDIA]
+    return [describe_gpu(name, catalog).description.name for name in nvidias]
 
 
 @cache

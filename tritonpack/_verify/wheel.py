@@ -117,7 +117,7 @@ def _examine(archive: ZipReader, filename: str, criteria: Criteria) -> Verified:
 
 def _examine_pack(archive: ZipReader, filename: str, criteria: Criteria, structure: Sequence[Check]) -> Verified:
     wheel = scan(archive, filename, None, criteria.shared)
-    own_checks, record = check_pack(PackFiles(wheel), criteria.machine)
+    own_checks, record = check_pack(PackFiles(wheel), criteria)
     report = describe_pack(wheel, record)
     report.checks = [*structure, *check_wheel(wheel, criteria.max_size), *check_metadata(wheel), *own_checks]
     if criteria.level != "static":

@@ -117,7 +117,7 @@ def test_a_miss_says_in_what_the_graph_differs(torch, monkeypatch):
     server = Server(torch, pack(torch, "layer", flags=("--gpu", "H100", "H200")))
     assert server.run("layer", gpu="H200")["autograd_cache_hit"] == 1
     assert f"the graph of {LAYER} (graphs: its nearest" in (missed := server.miss("layer", ROWS="512"))
-    assert "example_inputs[0]" in missed
+    assert "an input that is float32[512, 64] here and float32[1024, 64] there" in missed
     assert "and this is the NVIDIA H100 PCIe" in server.miss("layer", gpu="H100 PCIe")
     assert "differs in Triton's settings" in server.miss("TRITON_F32_DEFAULT=ieee layer")
     assert "aten.exp.default gives another constant" in server.attempt("lie layer").stderr

@@ -144,6 +144,13 @@ def test_a_triton_cannot_escape_its_checks_by_posing_as_a_pack():
     run("verify", wheel.write(DIST), "--ignore", "pack", expect=1)
 
 
+def test_a_packs_graphs_support_only_their_very_model():
+    pack = Pack.measured(torch="9.0.0").write()
+    run("verify", pack, "--require-gpu", "H100,sm_80", expect=0)
+    assert "no graph for the NVIDIA H200" in run("verify", pack, "--require-gpu", "H100,H200", expect=1).out
+    run("verify", Pack().write(), "--require-gpu", "H200", expect=0)
+
+
 def test_a_pack_supports_only_its_very_targets():
     pack = Pack().write()
     assert "fit.gpu" in run("verify", pack, "--require-gpu", "A100", "H100", "--json", expect=0).with_status("pass")

@@ -1,5 +1,6 @@
 """A fingerprint of every file that torch or Triton hashes for the keys of its caches. This also runs as a script."""
 
+import functools
 import hashlib
 import os
 import sys
@@ -22,7 +23,7 @@ def of(packages: Iterable[str]) -> str:
             for path in (os.path.join(folder, name) for name in sorted(names)):
                 digest.update(ascii((path[len(package) :], os.path.getsize(path))).encode())
                 with open(path, "rb", buffering=0) as file:
-                    while chunk := file.read(_CHUNK_BYTES):
+                    for chunk in iter(functools.partial(file.read, _CHUNK_BYTES), b""):
                         digest.update(chunk)
     return digest.hexdigest()
 

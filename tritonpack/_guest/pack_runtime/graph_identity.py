@@ -41,12 +41,16 @@ def key_without_cxx(key_function: Callable[..., Any], *args: Any, **kwargs: Any)
 def parts_of(debug_lines: Iterable[str], example_inputs: Iterable[Any]) -> Dict[str, str]:
     """The hash of each part of a key, by its name, such as "example_inputs[0]".
 
+    A tensor's hash is followed by its type and shape.
     The part `DEVICE` is a number, or is empty if no input is on a GPU.
     """
-    torch = sys.modules["torch"]
-    devices = (value.device.index for value in example_inputs if isinstance(value, torch.Tensor) and value.is_cuda)
-    found = filter(None, map(_PART.match, debug_lines))
-    return {DEVICE: str(next(devices, "")), **{part.group(2): part.group(1)[:8] for part in found}}
+    tensor_class = sys.modules["torch"].Tensor
+    tensors = {"example_inputs[%d]" % n: one for n, one in enumerate(example_inputs) if isinstance(one, tensor_class)}
+    parts = {part.group(2): part.group(1)[:8] for part in map(_PART.match, debug_lines) if part}
+    for name in tensors.keys() & parts.keys():
+        parts[name] += " %s%s" % (str(tensors[name].dtype).rpartition(".")[2], list(tensors[name].shape))
+    devices = (tensor.device.index for tensor in tensors.values() if tensor.is_cuda)
+    return {DEVICE: str(next(devices, "")), **parts}
 
 
 def choose_ptxas() -> None:
@@ -107,12 +111,13 @@ def remember_name() -> None:
     if dynamo is None:
         return
     code = dynamo["code"]
-    name = code.co_name
+    name = "%s (%s:%d)" % (code.co_name, os.path.basename(code.co_filename), code.co_firstlineno)
     # A module is often compiled through a wrapper, whose own name says nothing.
     module = dynamo["locals"].get("self", dynamo["locals"].get("fn"))
     if isinstance(module, sys.modules["torch"].nn.Module):
-        name = "%s.%s" % (type(module).__name__, name)
-    notes_on_frame()[_NAME] = "%s (%s:%d)" % (name, os.path.basename(code.co_filename), code.co_firstlineno)
+        is_dynamos = os.path.basename(os.path.dirname(code.co_filename)) == "_dynamo"
+        name = type(module).__name__ if is_dynamos else "%s.%s" % (type(module).__name__, name)
+    notes_on_frame()[_NAME] = name
 
 
 def graph_name(is_backward: bool = False) -> str:

@@ -97,7 +97,15 @@ def _is_like(graph: Dict[str, Any], key: str) -> bool:
 
 def _differences(packed: Dict[str, str], wanted: Dict[str, str]) -> List[str]:
     names = [name for name in {**packed, **wanted} if packed.get(name) != wanted.get(name)]
-    return [_PLAIN_WORDS.get(name, name) for name in names if not name.startswith(_FOLLOW_FROM_OTHERS)]
+    names = [name for name in names if not name.startswith(_FOLLOW_FROM_OTHERS)]
+    return [_difference(name, packed.get(name, ""), wanted.get(name, "")) for name in names]
+
+
+def _difference(name: str, packed: str, wanted: str) -> str:
+    there, here = packed.partition(" ")[2], wanted.partition(" ")[2]
+    if there and here and there != here:
+        return "an input that is %s here and %s there" % (here, there)
+    return _PLAIN_WORDS.get(name, name)
 
 
 def _listing(differences: List[str]) -> str:

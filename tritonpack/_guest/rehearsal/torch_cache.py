@@ -23,13 +23,13 @@ _WAS_TUNED = "_tritonpack_tuned"
 _LAUNCH = re.compile(r"^ +(?:triton_\w+\.run|(?:\w+ = )?extern_kernels\.\w+)\(", re.MULTILINE)
 _CPP_FOR_THIS_CPU = re.compile(rb"at::vec::|#pragma omp")
 
-_TIMED = "Inductor chose its code by timing, as it does for max-autotune and benchmark_combo_kernel"
+_TIMED = "Inductor chose its code by timing, as for max-autotune and benchmark_combo_kernel, which needs --on-gpu"
 _UNKNOWN = "its compile read a value from the simulated GPU that cannot be checked"
 _OWN_SOURCE = "its code quotes the program's source, as it does a Triton kernel of the program's own"
-_OWN_CPU = "it has C++ code that was made for this machine's CPU or folders"
+_OWN_CPU = "it has C++ code that was made for this machine's CPU or folders, as for operators on CPU tensors"
 _NOT_CACHED = "torch does not cache it, or its caches are turned off"
 _NOT_SAVED = "torch did not save it, as it does not if the backward pass never runs"
-_ABANDONED = "torch gave it up, as it does once to specialise a float"
+_ABANDONED = "torch dropped it and began anew, as it does to specialise a float, and no cache keeps such a try"
 _OTHER_COMPILER = "the program has changed Triton's compiler"
 
 

@@ -32,7 +32,10 @@ _ASSERTION_HINT = (
     "Kernels compute nothing in a rehearsal. If the assertion compares their results, "
     "write it with torch.testing.assert_close, which is let pass."
 )
-_MISSED_HINT = "Make the pack again with this command. If it leaves that graph out, use TRITONPACK_PACKS=log."
+_MISSED_HINT = (
+    "Pack this command again, and install that with --force-reinstall --no-deps. "
+    "For a graph that is left out, or that torch does not cache, use TRITONPACK_PACKS=log."
+)
 _IMPORT_HINT = "If that module is in another environment, activate that one, or name it with --python."
 _NO_TESTS_HINT = "Check the tests' paths and -k: pytest ran no test."
 _BROKEN_TESTS_HINT = "Fix the tests that broke, which are listed below."

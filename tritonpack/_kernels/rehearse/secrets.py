@@ -42,7 +42,9 @@ _SHORTEST_SECRET = 4
 _FRAGMENT_LENGTH = 8
 # A word of the command may be any setting, so only a long one is hidden wherever it turns up.
 _SHORTEST_ARGUMENT = 6
-_ERROR_LINE = re.compile(r'\s+File ".*", line \d+|.*\b(\w*(Error|Exception)|error|ERROR|fatal): ')
+_ERROR_LINE = re.compile(
+    r'\s+File ".*", line \d+|.*\b(\w*(Error|Exception)|error|ERROR|fatal): |\S+: (can.t open file|No module named) '
+)
 # The other fields of a report are numbers, ids, or names from the source.
 _QUOTING_FIELDS = ("error", "reason", "problem", "notes", "output_tail", "refused_writes")
 _MAX_CHARACTERS = {"error": 2000, "reason": 300, "problem": 400}

@@ -12,12 +12,12 @@ from ..._explain.remedies.shells import Terminal, users_shell
 from ..._options.flags import EnvironmentChoice, interpreter_choice
 from ..._options.groups import split
 from ..._report.results import all_passed
-from ..._simulator.gpu_models import describe_gpu
+from ..._simulator.gpu_models import models_named
 from ..._system import interpreters, parallel
 from ..._system.folders import scratch_folder
 from ..._system.machine import LocalGpus, find_gpus
 from ..._system.store import Store
-from ..._triton.platform import LINUX, WINDOWS, Gpu, Machine, Platform, Vendor, gpu_names
+from ..._triton.platform import LINUX, WINDOWS, Gpu, Machine, Platform, gpu_names
 from . import install_checks
 from .cache_checks import check_caches
 from .conda_remedies import adapt_to_conda
@@ -106,8 +106,7 @@ class Inspector:
             return self.here.models
         if any(Gpu.of_target(name) for name in names):
             return []
-        nvidias = [name for name in names if self.catalog.toolkit.parse_gpu(name).vendor is Vendor.NVIDIA]
-        return [describe_gpu(name, self.catalog).description.name for name in nvidias]
+        return models_named(names, self.catalog)
 
     def terminal(self, env: Environment) -> Terminal:
         """Where this environment's user will paste commands."""

@@ -186,10 +186,14 @@ def _check_measured(env: Environment, records: Sequence[PackRecord], gpu_models:
             held = f"{record.name} has torch.compile's cache for torch {record.torch}"
             problems.append(f"{held}, and torch is {env.torch_version or 'not installed'}")
     if problems:
-        return _warning("pack.measured", problems, "Make the pack again, for this GPU model and torch.")
+        return _warning(
+            "pack.measured",
+            problems,
+            "Make the pack again, with this torch, and give --gpu every model that you deploy on.",
+        )
     if not gpu_models:
         return skipped("pack.measured", "the GPU model is unknown; give --gpu its name as nvidia-smi prints it")
-    return passed("pack.measured", f"{_names(measured)} came from this GPU model")
+    return passed("pack.measured", f"this GPU model suits {_names(measured)}")
 
 
 def _for_one_model(record: PackRecord) -> dict[str, list[str]]:

@@ -10,6 +10,7 @@ from ..._catalog.fetch import Fetcher
 from ..._errors import UsageError
 from ..._events import Listener
 from ..._options.flags import CheckOptions
+from ..._options.groups import split
 from ..._options.values import TorchNames, paths, texts
 from ..._report.results import Level
 from ..._scan.shared import SharedScans
@@ -31,7 +32,7 @@ class Criteria:
     """The requirements that a wheel must meet.
 
     `machine` is what the user requires, and the `promised` GPUs are those that its recipe names.
-    If the user `requires_gpus` by name, an estimate does not meet that.
+    `required_gpus` are those that the user named, as typed. An estimate does not meet them.
     `entry` is the recipe whose manifest it must match. `interpreter` is the Python that the user
     named for the proof, and `fetcher` gets a cross compiler if that Python needs one.
     `torches` are those for `--check torch`. Wheels that are on a site (`is_site`) need not suit them.
@@ -47,7 +48,7 @@ class Criteria:
     selection: Selection = field(default_factory=Selection)
     shared: SharedScans = field(default_factory=lambda: SharedScans(several=False))
     require_proof: bool = False
-    requires_gpus: bool = False
+    required_gpus: Sequence[str] = ()
     interpreter: Interpreter | None = None
     kernels: Sequence[KernelSource] = ()
     fetcher: Fetcher | None = None
@@ -68,7 +69,7 @@ class Criteria:
             max_size=options.max_size or DEFAULT_MAX_SIZE,
             timeout=options.timeout or DEFAULT_TIMEOUT,
             require_proof=options.require_proof,
-            requires_gpus=bool(texts(options.require_gpu)),
+            required_gpus=tuple(split(texts(options.require_gpu))),
             interpreter=interpreter,
             kernels=[find_kernels(path) for path in paths(options.kernels)],
             fetcher=fetcher,
@@ -89,7 +90,7 @@ class Criteria:
         return (
             self.level,
             self.require_proof,
-            self.requires_gpus,
+            bool(self.required_gpus),
             self.max_size,
             self.machine,
             self.promised,

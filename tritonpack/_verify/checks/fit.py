@@ -73,7 +73,7 @@ def check_fit(wheel: Contents, record: BuildRecord | None, verdict: Verdict, cri
     facts = wheel.in_slot("header")
     if facts and facts.header and facts.header.version and facts.header.whole:
         yield _check_header(wheel, facts.header)
-    yield _check_gpus(verdict, {*machine.gpus, *criteria.promised}, criteria.requires_gpus)
+    yield _check_gpus(verdict, {*machine.gpus, *criteria.promised}, bool(criteria.required_gpus))
     yield _check_driver(verdict, machine)
     yield _check_features(verdict, machine)
 

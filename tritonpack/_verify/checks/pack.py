@@ -26,10 +26,12 @@ from ..._errors import BadWheelError
 from ..._guest.cuda.cubin import CubinError, read_cubin
 from ..._report.results import Check
 from ..._scan.contents import Contents
+from ..._simulator.gpu_models import models_named
 from ..._text import count, listing, shorten
 from ..._triton.modules import ImportGraph
-from ..._triton.platform import Machine, gpu_list
+from ..._triton.platform import gpu_list
 from ..._triton.versions import series
+from .criteria import Criteria
 from .register import failed, passed, skipped, unless_any
 
 _MAX_JSON_BYTES = 1 << 20
@@ -181,8 +183,9 @@ class PackFiles:
         return {name for name, (first, end) in _LATER_FIELDS.items() if first <= triton < end}
 
 
-def check_pack(pack: PackFiles, machine: Machine) -> tuple[list[Check], PackRecord | None]:
+def check_pack(pack: PackFiles, criteria: Criteria) -> tuple[list[Check], PackRecord | None]:
     """The checks of a pack, and its record if that can be read."""
+    machine = criteria.machine
     found = [_check_variants(pack), unless_any("pack.loader", list(_loader_problems(pack)))]
     if machine.driver is not None:
         found.append(skipped("fit.driver", _FOR_ITS_TRITON))
@@ -199,7 +202,7 @@ def check_pack(pack: PackFiles, machine: Machine) -> tuple[list[Check], PackReco
         _check_requirement(pack, record),
         _check_paths(pack, record),
         _check_measured(pack, record),
-        _check_gpus(record, machine),
+        _check_gpus(record, criteria),
     ]
     return found, record
 
@@ -326,13 +329,18 @@ def _check_measured(pack: PackFiles, record: PackRecord) -> Check:
     return unless_any("pack.measured", held, "the pack was made with no GPU, but holds")
 
 
-def _check_gpus(record: PackRecord, machine: Machine) -> Check:
+def _check_gpus(record: PackRecord, criteria: Criteria) -> Check:
+    machine = criteria.machine
+    hint = "Make the pack again, and name that GPU too."
     if not machine.gpus:
         return skipped("fit.gpu", "needs --require-gpu")
     supported = gpus_of(record)
     if lacking := set(machine.gpus) - supported:
         message = f"the pack has no variant for {gpu_list(lacking)}; it is for {gpu_list(supported)}"
-        hint = "Make the pack again, and name that GPU too."
         return Check("fit.gpu", "fail", message, hint, "Every kernel is compiled at its first call on that GPU.")
+    models = [gpu.product for gpu in record.gpus if gpu.graphs]
+    if models and (others := sorted(set(models_named(criteria.required_gpus, criteria.catalog)) - set(models))):
+        message = f"the pack has no graph for the {listing(others)}; its graphs are for the {listing(models)}"
+        return Check("fit.gpu", "fail", message, hint, "torch.compile compiles every graph on that GPU.")
     graphs = f", and graphs only for the {listing(record.models_with_graphs)}" if record.models_with_graphs else ""
     return passed("fit.gpu", f"the pack has variants for {gpu_list(machine.gpus)}{graphs}")

@@ -159,6 +159,12 @@ def test_the_traceback_is_within_reach():
     assert "--python" in result["hint"]
 
 
+@pytest.mark.parametrize(("arguments", "said"), [(["absent.py"], "can't open file"), (["-m", "absent"], "No module")])
+def test_pythons_own_complaint_is_shown(arguments, said):
+    (result,) = rehearse("", expect=1, command=(sys.executable, *arguments)).json["runs"]
+    assert said in result["output_tail"]
+
+
 def test_a_launchers_error_does_not_hide_its_childs():
     code = "import subprocess, sys\nsubprocess.run([sys.executable, '-c', 'raise KeyError(7)'], check=True)"
     (result,) = rehearse(code, expect=1).json["runs"]
