@@ -9,9 +9,9 @@ FOLDER/variants/KEY/NAME.cubin
 FOLDER/variants/KEY-2/          another variant with that key, which was compiled from other outside values
 FOLDER/choices/DIGEST           the configuration that an autotuner measured to be best
 FOLDER/timings/DIGEST           the milliseconds that Inductor measured for one configuration
+FOLDER/hashes/SHA256            torch's or Triton's hash of its own files, by a fingerprint of those
 FOLDER/torch/KEY/SHA256         an entry of torch.compile's caches, and the conditions for its use
 FOLDER/torch/index/SHA256       a graph's name and the parts of its key, by which a miss is explained
-FOLDER/torch/hashes/SHA256      torch's and Triton's hashes of their files, by a fingerprint of those
 FOLDER/torch/SHA256             through schema 2, what torch.compiler.save_cache_artifacts gave
 """
 

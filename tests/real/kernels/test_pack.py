@@ -1,5 +1,6 @@
 """Packs, made with real Tritons, installed by real installers, and used by a program that knows nothing of them."""
 
+import hashlib
 import json
 import os
 import shutil
@@ -82,7 +83,7 @@ def test_an_installed_pack_spares_every_compile_and_with_a_gpu_every_timing(
     gpu(capability=89)
     report = pack_on_gpu()
     assert (report["pack"]["variants"], report["pack"]["choices"]) == (4, 1)
-    install(report)
+    folder = install(report)
     assert serve(TRITONPACK_PACKS="strict") == {"compiled": [], "timed": 0, "stages": 2, "said": ""}
 
     # Another GPU model of the same architecture takes the variants, and makes its own choice.
@@ -92,6 +93,24 @@ def test_an_installed_pack_spares_every_compile_and_with_a_gpu_every_timing(
 
     reading = serve("done['ptx'] = '.entry fill' in fill[(1,)](X, 16).asm['ptx']")
     assert (reading["ptx"], reading["compiled"]) == (True, ["fill"])
+
+    # Triton takes its hash from the pack, so with another one there, its keys are others.
+    (own_hash,) = folder.glob("hashes/*")
+    other = json.dumps(dict.fromkeys(json.loads(own_hash.read_text()), "another")).encode()
+    own_hash.rename(own_hash.with_name(hashlib.sha256(other).hexdigest())).write_bytes(other)
+    assert "is another build" in attempt(TRITONPACK_PACKS="strict").stderr
+
+
+def test_on_the_gpu_a_command_is_rehearsed_once_and_finds_every_kernel_compiled(gpu, monkeypatch):
+    monkeypatch.setenv("TRITONPACK_CACHE_DIR", os.path.abspath("empty"))
+    gpu(capability=89, name="NVIDIA GeForce RTX 4090")
+    # Each worker calls this as it starts, and so long a wait makes the rehearsal go ahead of its compiles.
+    slow = "import gc, time; gc.disable = lambda: time.sleep(3)"
+    command = ("python", "serve.py", job_of("RTX 4090"), f"{slow}; [fill[(1,)](X, n) for n in (2, 4, 8)]")
+    result = run("pack", "--name", "kernels", "--on-gpu", "--python", "env", "--json", "--", *command, expect=0)
+    (log,) = Path("empty").rglob("rehearse-*4090*.log")
+    assert log.read_text().count("$ python") == 1
+    assert (result.json["pack"]["variants"], result.json["rehearsal"]["runs"][0]["compiled"]) == (3, 0)
 
 
 def test_a_pack_made_with_no_gpu_holds_no_timing_and_says_why_it_misses(installed_triton):

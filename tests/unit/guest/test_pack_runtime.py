@@ -20,9 +20,9 @@ LARGE_AND_RIGHT = (2.0, 0.6, True)
         ([(1.11, 1.0, False)], 1, False),
         ([(1.0, 1.01, True)], 1, True),
         ([(1.0, 1.03, True)], 1, False),
-        ([SMALL_AND_WRONG], 400, False),
-        ([SMALL_AND_WRONG], 600, True),
-        ([SMALL_AND_WRONG] * 2, 600, False),
+        ([SMALL_AND_WRONG], 600, False),
+        ([SMALL_AND_WRONG], 700, True),
+        ([SMALL_AND_WRONG] * 2, 700, False),
         ([SMALL_AND_WRONG, LARGE_AND_RIGHT], 2, True),
         ([LARGE_AND_RIGHT], 0, True),
     ],
@@ -36,18 +36,18 @@ def package():
     for name in ("__init__.py", "_C/libtriton.so", "codegen/script.ld", "test/__init__.py", "lib/libtorch.so"):
         Path("one", name).parent.mkdir(parents=True, exist_ok=True)
         Path("one", name).write_text("before")
-    return fingerprint.of(["one"])
+    return fingerprint.of("one")
 
 
 @pytest.mark.parametrize("name", ["__init__.py", "_C/libtriton.so", "codegen/script.ld", "test/__init__.py", "new.py"])
 def test_any_file_that_may_be_hashed_changes_the_fingerprint(package, name):
     Path("one", name).write_text("BEFORE")
-    assert fingerprint.of(["one"]) != package
+    assert fingerprint.of("one") != package
 
 
 def test_a_new_name_changes_the_fingerprint(package):
     Path("one/codegen").rename("one/codegen2")
-    assert fingerprint.of(["one"]) != package
+    assert fingerprint.of("one") != package
 
 
 def test_the_place_the_bytecode_and_the_libraries_leave_the_fingerprint_alone(package):
@@ -55,4 +55,14 @@ def test_the_place_the_bytecode_and_the_libraries_leave_the_fingerprint_alone(pa
     Path("elsewhere/__pycache__").mkdir()
     Path("elsewhere/__pycache__/__init__.pyc").write_text("compiled")
     Path("elsewhere/lib/libtorch.so").write_text("stripped")
-    assert fingerprint.of(["elsewhere"]) == package
+    assert fingerprint.of("elsewhere") == package
+
+
+@pytest.mark.parametrize("place", [0, 4 << 20, (9 << 20) - 1])
+def test_each_piece_of_a_large_file_counts(package, place):
+    data = bytearray(9 << 20)
+    Path("one/_C/libtriton.so").write_bytes(data)
+    before = fingerprint.of("one")
+    data[place] = 1
+    Path("one/_C/libtriton.so").write_bytes(data)
+    assert fingerprint.of("one") != before

@@ -104,6 +104,7 @@ FAULTS = [
     ("pack.paths", replacing("METADATA", b"Summary:", b"Summary: /srv/app"), "/srv/app in METADATA"),
     ("pack.measured", saying(files={"choices/x": b"0"}, choices=1), "holds: choices/"),
     ("pack.measured", saying(files={"timings/x": b"0.5"}, timings=1), "holds: timings/"),
+    ("pack.variants", saying(files={"hashes/" + KEY: b"cut"}), "not have the hash that names it"),
     ("pack.record", saying(timings=1), "counts 1 timing, and the pack holds 0"),
     ("pack.variants", saying(files={"torch/fkey/" + KEY: b"cut"}, torch="9.0.0"), "not have the hash that names it"),
     ("wheel.tags", replacing("WHEEL", b"Tag: cp", b"Tag: pp"), "WHEEL has"),

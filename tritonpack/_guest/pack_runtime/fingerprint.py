@@ -1,32 +1,43 @@
 """A fingerprint of every file that torch or Triton hashes for the keys of its caches. This also runs as a script."""
 
-import functools
 import hashlib
 import os
 import sys
-from typing import Iterable
+from concurrent.futures import ThreadPoolExecutor
+from typing import Iterator
 
 # Neither hashes the libraries, headers and programs in these, unless they are packages.
 _LEFT_OUT = ("__pycache__", "bin", "include", "lib", "test")
-_CHUNK_BYTES = 1 << 20
+_PIECE_BYTES = 4 << 20
+_THREADS = 8
 
 
-def of(packages: Iterable[str]) -> str:
-    """A digest of the names and contents of the files in these folders."""
+def of(package: str) -> str:
+    """A digest of the names and contents of a package's files. The pieces of a large one are hashed side by side."""
     digest = hashlib.sha256()
-    for package in packages:
-        for folder, inner, names in os.walk(package, followlinks=True):
-            if os.path.basename(folder) in _LEFT_OUT and "__init__.py" not in names:
-                inner.clear()
-                continue
-            inner.sort()
-            for path in (os.path.join(folder, name) for name in sorted(names)):
-                digest.update(ascii((path[len(package) :], os.path.getsize(path))).encode())
-                with open(path, "rb", buffering=0) as file:
-                    for chunk in iter(functools.partial(file.read, _CHUNK_BYTES), b""):
-                        digest.update(chunk)
+    with ThreadPoolExecutor(_THREADS) as threads:
+        for path in _files_in(package):
+            starts = range(0, os.path.getsize(path), _PIECE_BYTES)
+            for_each = threads.map if len(starts) > 1 else map
+            pieces = list(for_each(_hash_of_piece, [path] * len(starts), starts))
+            digest.update(ascii((path[len(package) :], pieces)).encode())
     return digest.hexdigest()
 
 
+def _files_in(package: str) -> Iterator[str]:
+    for folder, inner, names in os.walk(package, followlinks=True):
+        if os.path.basename(folder) in _LEFT_OUT and "__init__.py" not in names:
+            inner.clear()
+            continue
+        inner.sort()
+        yield from (os.path.join(folder, name) for name in sorted(names))
+
+
+def _hash_of_piece(path: str, start: int) -> str:
+    with open(path, "rb") as file:
+        file.seek(start)
+        return hashlib.sha256(file.read(_PIECE_BYTES)).hexdigest()
+
+
 if __name__ == "__main__":
-    sys.stdout.write(of(sys.argv[1:]))
+    sys.stdout.write(" ".join(map(of, sys.argv[1:])))

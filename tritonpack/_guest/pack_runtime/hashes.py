@@ -1,7 +1,7 @@
-"""Sparing torch and Triton the hashing of their own files, which would hold up the first graph.
+"""Sparing torch and Triton the hashing of their own files, which would hold up the first kernel or graph.
 
-A pack has their hashes, with a fingerprint of the files that gave them. Another process takes the fingerprint here
-while Dynamo traces. If it differs, or anything goes wrong, each hashes itself as usual.
+A pack has each one's hash, with a fingerprint of the files that gave it. A fingerprint is quicker to take, and for
+torch.compile another process takes it while Dynamo traces. If it differs, or anything goes wrong, each hashes itself.
 """
 
 import functools
@@ -12,56 +12,75 @@ import subprocess
 import sys
 import threading
 from contextlib import suppress
-from typing import Any, Dict, List
+from typing import Any, Dict, Optional
 
 from . import fingerprint, identity, pack
 from .graph_identity import CODE_CACHE
 
-_FOLDER = os.path.join("torch", "hashes")
-_USERS_OF_TRITON_KEY = (*identity.TRITON_KEY_MODULES, "torch._inductor.runtime.triton_compat")
+_PACKAGES = ("torch", "triton")
 _MOST_SECONDS = 30
 
-
-def as_packed() -> str:
-    """This machine's hashes, as a pack stores them."""
-    hashes = {"torch": _hash_of_torch().hex(), "triton": identity.triton_key()}
-    return json.dumps({fingerprint.of(_packages()): hashes})
+# By the package's name.
+_fingerprints: Dict[str, str] = {}
 
 
-class Hashes:
-    """The packed hashes that hold on this machine."""
+def as_packed(package: str) -> str:
+    """This machine's hash of "torch" or "triton", as a pack stores it."""
+    value = identity.triton_key_function()() if package == "triton" else _hash_of_torch().hex()
+    return json.dumps({fingerprint.of(_folder_of(package)): value})
 
-    def __init__(self) -> None:
-        self._found: Dict[str, str] = {}
-        self._search = threading.Thread(target=self._find, daemon=True)
 
-    def begin_search(self) -> None:
-        """Start to look for them, once."""
-        with suppress(RuntimeError):
-            self._search.start()
+def begin_fingerprints() -> None:
+    """Have another process take them, once."""
+    with suppress(RuntimeError):
+        _elsewhere.start()
 
-    def hand_over(self) -> None:
-        """Wait for the search, and give each hash to the function that would compute it."""
-        if self._search.is_alive():
-            self._search.join()
-        found, self._found = self._found, {}
-        if not found:
-            return
-        with suppress(AttributeError, AssertionError):  # torch 2.7 takes none, and a later one keeps what it has.
-            sys.modules[CODE_CACHE].torch_key.set(bytes.fromhex(found["torch"]))
-        triton_key = functools.lru_cache(maxsize=None)(lambda: found["triton"])
-        for module in map(sys.modules.get, _USERS_OF_TRITON_KEY):
-            if hasattr(module, "triton_key"):
-                vars(module)["triton_key"] = triton_key
 
-    def _find(self) -> None:
+def spare_triton() -> None:
+    """Have Triton ask the pack for its hash."""
+    compute = identity.triton_key_function()
+
+    @functools.lru_cache(maxsize=None)
+    def triton_key() -> Any:
+        _wait_for_fingerprints()
+        found = None
         with suppress(Exception):
-            packed = [json.loads(pack.read_verified(name)) for name in pack.files_in(_FOLDER)]
-            # Where Python is embedded, its executable is the host's.
-            if packed and os.path.basename(sys.executable).startswith("python"):
-                command = [sys.executable, "-I", "-S", fingerprint.__file__, *_packages()]
-                done = subprocess.run(command, input="", capture_output=True, text=True, timeout=_MOST_SECONDS)
-                self._found = next((each[done.stdout] for each in packed if done.stdout in each), {})
+            found = _packed_hash(_fingerprints.pop("triton", "") or fingerprint.of(_folder_of("triton")))
+        return found or compute()
+
+    for name, module in list(sys.modules.items()):
+        if name.startswith("triton.") and getattr(module, "triton_key", None) is compute:
+            vars(module)["triton_key"] = triton_key
+
+
+def spare_torch() -> None:
+    """Give torch its hash. torch 2.7 takes none, and a later one keeps any that it has."""
+    _wait_for_fingerprints()
+    with suppress(Exception):
+        found = _packed_hash(_fingerprints.pop("torch"))
+        if found is not None:
+            sys.modules[CODE_CACHE].torch_key.set(bytes.fromhex(found))
+
+
+def _packed_hash(of_files: str) -> Optional[str]:
+    packed = (json.loads(pack.read_verified(name)) for name in pack.files_in("hashes"))
+    return next((str(each[of_files]) for each in packed if of_files in each), None)
+
+
+def _take_fingerprints() -> None:
+    with suppress(Exception):
+        if os.path.basename(sys.executable).startswith("python"):  # Where Python is embedded, it is the host's.
+            command = [sys.executable, "-I", "-S", fingerprint.__file__, *map(_folder_of, _PACKAGES)]
+            done = subprocess.run(command, input="", capture_output=True, text=True, timeout=_MOST_SECONDS)
+            _fingerprints.update(zip(_PACKAGES, done.stdout.split()))
+
+
+_elsewhere = threading.Thread(target=_take_fingerprints, daemon=True)
+
+
+def _wait_for_fingerprints() -> None:
+    if _elsewhere.is_alive():
+        _elsewhere.join()
 
 
 def _hash_of_torch() -> Any:
@@ -78,5 +97,5 @@ def _hash_of_torch() -> Any:
         key.set(in_use)
 
 
-def _packages() -> List[str]:
-    return [importlib.import_module(name).__path__[0] for name in ("torch", "triton")]
+def _folder_of(package: str) -> str:
+    return str(importlib.import_module(package).__path__[0])

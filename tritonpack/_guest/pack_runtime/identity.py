@@ -7,8 +7,6 @@ import inspect
 import sys
 from typing import Any, Dict, NamedTuple, Optional, Sequence, Tuple
 
-TRITON_KEY_MODULES = ("triton.runtime.cache", "triton.compiler.compiler")  # The second through 3.4.
-
 _NAME_BYTES = 256
 
 
@@ -26,15 +24,17 @@ def digest(*parts: object) -> str:
     return hashlib.sha256(ascii(parts).encode()).hexdigest()[:32]
 
 
-def triton_key() -> str:
-    """Triton's hash of libtriton and the compiler's Python files, which is in all its keys."""
-    modules = map(importlib.import_module, TRITON_KEY_MODULES)
-    return str(next(module for module in modules if hasattr(module, "triton_key")).triton_key())
+def triton_key_function() -> Any:
+    """What gives Triton its hash of libtriton and the compiler's Python files, which is in all its keys."""
+    module = importlib.import_module("triton.runtime.cache")
+    if not hasattr(module, "triton_key"):  # Through 3.4.
+        module = importlib.import_module("triton.compiler.compiler")
+    return module.triton_key
 
 
 def triton_digest() -> str:
     """A short form of Triton's own hash."""
-    return digest(triton_key())
+    return digest(triton_key_function()())
 
 
 def current_request() -> Optional[Request]:

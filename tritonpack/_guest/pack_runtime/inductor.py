@@ -47,6 +47,11 @@ def _hook(module: str, name: str, replacement: Callable[..., Any]) -> None:
     imports.around(module, name, unless_off, on_missing=lambda: None)
 
 
+def _begin_frame(original: Any, *args: Any, **kwargs: Any) -> Any:
+    hashes.begin_fingerprints()
+    return original(*args, **kwargs)
+
+
 def _compile(shared: Any, original: Any, *args: Any, **kwargs: Any) -> Any:
     key = shared.server and shared.server.begin_compile()
     _report_miss(shared, key, kwargs.get("is_backward", False))
@@ -89,8 +94,7 @@ class _Server:
         self._shared = shared
         self._missed_key: Optional[str] = None
         self._needs_workers = False
-        self._hashes = hashes.Hashes()
-        _hook("torch._dynamo.convert_frame", "_compile", self._begin_frame)
+        _hook("torch._dynamo.convert_frame", "_compile", _begin_frame)
         for module, function in graph_identity.KEY_FUNCTIONS.items():
             _hook(module, function, self._key)
         _hook(COMPILER, "compile_fx", self._begin_graph)
@@ -115,17 +119,13 @@ class _Server:
     def _if_workers_are_needed(self, original: Any, *args: Any) -> Any:
         return self._needs_workers and original(*args)
 
-    def _begin_frame(self, original: Any, *args: Any, **kwargs: Any) -> Any:
-        self._hashes.begin_search()
-        return original(*args, **kwargs)
-
     def _begin_graph(self, original: Any, *args: Any, **kwargs: Any) -> Any:
         graph_identity.choose_ptxas()
         graph_identity.remember_name()
         return original(*args, **kwargs)
 
     def _key(self, original: Any, *args: Any, **kwargs: Any) -> Any:
-        self._hashes.hand_over()
+        hashes.spare_torch()
         key, debug_lines = graph_identity.key_without_cxx(original, *args, **kwargs)
         if pack.is_loud():
             self.parts[key] = graph_identity.parts_of(debug_lines, args[1])

@@ -21,8 +21,8 @@ Guess = Tuple[List[Call], List[Call], bool]
 # By default, Inductor pads only if that is this many times faster.
 WORTH_PADDING = 1.1
 _SHARE_THAT_MAY_BE_LOST = 0.02
-# Even a CUDA graph of empty kernels takes about this long for each.
-_LEAST_MILLISECONDS_OF_A_KERNEL = 0.001
+# Even in a CUDA graph, an H100 takes longer for an empty kernel.
+_LEAST_MILLISECONDS_OF_A_KERNEL = 0.00075
 # Inductor takes the least of 100 runs. That is one of the first few, for which the GPU does not wait for Python.
 _RUNS = 15
 

@@ -5,7 +5,7 @@ import os
 import sys
 from typing import Any, Callable, List, Optional
 
-from . import identity, imports, inductor, pack, variants
+from . import hashes, identity, imports, inductor, pack, variants
 
 _CHOSEN = "_chosen_by_a_pack"
 
@@ -102,5 +102,7 @@ def _patch_triton(triton: Any) -> None:
     if triton.__version__.startswith(("2.", "3.0.")):
         raise RuntimeError("packs need Triton 3.1 or newer")
     variants.patch_compiler(sys.modules["triton.compiler.compiler"])
+    if pack.mode() != "off" and pack.files_in("hashes"):
+        hashes.spare_triton()
     if os.path.isdir(os.path.join(pack.FOLDER, "choices")):
         patch_autotuner(triton.runtime.Autotuner)

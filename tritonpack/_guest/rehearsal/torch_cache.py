@@ -9,11 +9,10 @@ import os
 import pickle
 import re
 import sys
-from contextlib import suppress
 from typing import Any, Callable, Dict, Mapping, NamedTuple, Optional, Set, Tuple
 
 from ..common.job import RehearsalJob
-from ..pack_runtime import constants, graph_identity, hashes, identity, imports
+from ..pack_runtime import constants, graph_identity, identity, imports
 from ..pack_runtime.graph_identity import AUTOTUNERS, CODE_CACHE, COMPILER, TRACE_CACHE
 from . import compiles, events, foreign_code, source_text, triton_hooks
 from .cache import write_atomically
@@ -180,7 +179,7 @@ class _Recorder:
         path = os.path.join(self._job["scratch"], hashlib.sha256(entry).hexdigest())
         write_atomically(path, entry)
         self._emit(key, keyed, guards, path=path)
-        _emit_hashes()
+        triton_hooks.emit_hash("torch")
 
     def _emit(self, key: str, keyed: _Keyed, guards: Optional[str] = "", path: str = "", left_out: str = "") -> None:
         if not self._is_understood:
@@ -190,12 +189,6 @@ class _Recorder:
         torch = str(sys.modules["torch"].__version__)
         facts = {"name": keyed.compile.name, "parts": keyed.parts, "is_trace": keyed.compile.trace is None}
         events.emit("graph", key=key, guards=guards, path=path, left_out=left_out, torch=torch, **facts)
-
-
-@functools.lru_cache(maxsize=None)
-def _emit_hashes() -> None:
-    with suppress(OSError):  # Without them, a pack's first step is only slower.
-        events.emit("hashes", text=hashes.as_packed())
 
 
 def _kernels_launched_by(graph: Any) -> int:

@@ -4,10 +4,11 @@ import functools
 import os
 import platform
 import sys
+from contextlib import suppress
 from typing import Any, Callable, Mapping, Optional, Sequence
 
 from ..common.job import RehearsalJob
-from ..pack_runtime import identity, pack
+from ..pack_runtime import hashes, identity, pack
 from ..pack_runtime.inputs import RENAMES_FILES
 from . import compiles, events
 from .cache import CacheEntry, CacheRoots, Compiler, MirroredCache
@@ -46,6 +47,14 @@ def emit_request(files: CacheEntry) -> None:
     elif request is not None:
         entry = {"key": files.key, "folder": files.cache_dir}
         events.emit("request", triton=identity.triton_digest(), **entry, **request._asdict())
+        emit_hash("triton")
+
+
+@functools.lru_cache(maxsize=None)
+def emit_hash(package: str) -> None:
+    """Report, for a pack, torch's or Triton's hash of itself. Without it, the pack's first step is only slower."""
+    with suppress(OSError):
+        events.emit("ownhash", text=hashes.as_packed(package))
 
 
 def emit_gpu_model() -> None:

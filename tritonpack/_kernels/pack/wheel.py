@@ -89,8 +89,8 @@ def gather(name: str, version: str, runs: Sequence[GpuRun]) -> PackContents:
     files.update({f"timings/{digest}": text.encode() for digest, text in timings.items()})
     graphs = _graphs(runs)
     files.update(_graph_files(graphs))
-    for text in sorted({hashes.text.encode() for hashes in _of_kind(events.Hashes, runs)}):
-        files[f"torch/hashes/{hashlib.sha256(text).hexdigest()}"] = text
+    for text in sorted({own.text.encode() for own in _of_kind(events.OwnHash, runs)}):
+        files[f"hashes/{hashlib.sha256(text).hexdigest()}"] = text
 
     digest = _the_only("Triton", (request.triton for request in requests))
     measured_on = _the_only("kind of GPU", (model.name for model in _of_kind(events.GpuModel, runs)))

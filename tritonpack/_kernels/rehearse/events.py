@@ -181,13 +181,13 @@ class Graph(_Event):
     left_out: str
 
 
-class Hashes(_Event):
-    """torch's and Triton's hashes of their own files, as a pack stores them."""
+class OwnHash(_Event):
+    """torch's or Triton's hash of its own files, as a pack stores it."""
 
     text: str
 
 
-ForPack = Request | GpuModel | Choice | Timing | Graph | Hashes
+ForPack = Request | GpuModel | Choice | Timing | Graph | OwnHash
 OfProcess = Python | Environment | Triton | Package | UnsuitableTorch | Note | Busy | Ahead | Uncaught | Missed
 Event = OfProcess | Origin | Compiling | Compiled | Launch | Unhandled | Test | ForPack
 

@@ -54,7 +54,7 @@ class CutShort(KeyboardInterrupt):
 class Rehearsal(NamedTuple):
     """A command, and all that its rehearsals share. `folder` is scratch space.
 
-    With `patience`, a command that shows nothing new is stopped after those seconds, though a compile has `timeout`.
+    With `patience`, it only fills the cache, and a command that shows nothing new is stopped after those seconds.
     A rehearsal that `tests_triton` compiles every kernel anew, and uses no pack. Its command is
     tritonpack's own, so its writes are not redirected.
     """
@@ -116,7 +116,7 @@ class Rehearsal(NamedTuple):
         if self.tests_triton:
             return replace(setting, cache_name=None)
         if self.packing:
-            return replace(setting, packing=True)
+            return replace(setting, packing=True, only_fills_cache=self.patience is not None)
         # Installed packs are ignored, unless the user is asking whether they would be used.
         packs = self.command.env.get("TRITONPACK_PACKS") or "off"
         return replace(setting, packs=packs, packages_to_locate=self.packages_to_locate)

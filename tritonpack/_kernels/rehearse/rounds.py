@@ -55,6 +55,7 @@ class Setting:
 
     `driver` describes the simulated driver, and is empty for the real GPU.
     The Triton is in `site`, or else is the one installed. Its kernels are cached under `cache_name`, if there is one.
+    If it `only_fills_cache`, a command that got to its end is not run again to see what its kernels need.
     `packs` is the value for TRITONPACK_PACKS. `folder` is scratch space: rehearsals that share it share the cores.
     """
 
@@ -69,6 +70,7 @@ class Setting:
     compile_only: bool = False
     raises_errors: bool = True
     packing: bool = False
+    only_fills_cache: bool = False
     packs: str = "off"
     packages_to_locate: Sequence[str] = ()
 
@@ -142,6 +144,9 @@ class Rounds:
 
     def _needs_another(self, exit_status: ExitStatus) -> bool:
         findings = self.findings
+        if self._setting.only_fills_cache and exit_status.code == 0 and not findings.round.uncaught:
+            self._wait_for_workers()
+            return False
         if exit_status.code and not findings.round.went_ahead and not findings.round.unhandled:
             findings.blame_raised_error()
         has_new_errors = findings.settle_errors()
@@ -161,6 +166,17 @@ class Rounds:
             return False
         self._rounds_of_errors += 1
         return has_new_errors and self._rounds_of_errors <= _MAX_ROUNDS_OF_ERRORS
+
+    def _wait_for_workers(self) -> None:
+        """Each holds the lock of a slot, and ends within its own time limit."""
+        from filelock import FileLock  # It is slow to import.
+
+        for slot in self._worker_slots():
+            with FileLock(slot):
+                pass
+
+    def _worker_slots(self) -> list[str]:
+        return [str(self._setting.folder / f"worker-{number}") for number in range(_workers())]
 
     def _job(self) -> RehearsalJob:
         setting = self._setting
@@ -182,7 +198,7 @@ class Rounds:
             "scratch": str(self._folder),
             "cache": str(cache),
             "bytecode": str(kept / f"{_CACHE_LAYOUT}-bytecode"),
-            "worker_slots": [str(setting.folder / f"worker-{number}") for number in range(_workers())],
+            "worker_slots": self._worker_slots(),
             "compile_seconds": max(1, int(setting.timeout * _SHARE_FOR_A_COMPILE)),
             "forks_for_inductor": not self._is_first,
             "may_go_ahead": self._rounds_ahead < _MAX_ROUNDS_AHEAD,

@@ -248,9 +248,9 @@ def _count_problems(pack: PackFiles, record: PackRecord) -> Iterator[str]:
 
 def _check_variants(pack: PackFiles) -> Check:
     problems = [f"{variant}: {variant.damage}" for variant in pack.variants if variant.damage]
-    for name in pack.inside("torch"):
-        if pack.sha256(f"torch/{name}") != name.rpartition("/")[2]:
-            problems.append(f"torch/{name} does not have the hash that names it")
+    for path in (f"{folder}/{name}" for folder in ("torch", "hashes") for name in pack.inside(folder)):
+        if pack.sha256(path) != path.rpartition("/")[2]:
+            problems.append(f"{path} does not have the hash that names it")
     return unless_any("pack.variants", problems)
 
 
