@@ -20,7 +20,7 @@ import torch
 PARTS = {
     "cache.py:triton_key": "hashing Triton",
     "codecache.py:torch_key": "hashing torch",
-    "hashes.py:_wait": "waiting for hashes",
+    "hashes.py:_wait_for_fingerprints": "waiting for fingerprints",
     "build.py:_build": "gcc",
     "async_compile.py:warm_pool": "starting workers",
     "triton_heuristics.py:autotune_to_one_config": "timing configurations",

@@ -104,7 +104,7 @@ def test_an_installed_pack_spares_every_compile_and_with_a_gpu_every_timing(
 def test_on_the_gpu_a_command_is_rehearsed_once_and_finds_every_kernel_compiled(gpu, monkeypatch):
     monkeypatch.setenv("TRITONPACK_CACHE_DIR", os.path.abspath("empty"))
     gpu(capability=89, name="NVIDIA GeForce RTX 4090")
-    # Each worker calls this as it starts, and so long a wait makes the rehearsal go ahead of its compiles.
+    # Each worker calls this as it starts, so that the command ends long before its compiles.
     slow = "import gc, time; gc.disable = lambda: time.sleep(3)"
     command = ("python", "serve.py", job_of("RTX 4090"), f"{slow}; [fill[(1,)](X, n) for n in (2, 4, 8)]")
     result = run("pack", "--name", "kernels", "--on-gpu", "--python", "env", "--json", "--", *command, expect=0)

@@ -1,11 +1,13 @@
 """What a pack's loader decides with no torch: whether guesses at padding stand, and whether files are the same."""
 
 import shutil
+import sys
 from pathlib import Path
+from unittest.mock import MagicMock
 
 import pytest
 
-from tritonpack._guest.pack_runtime import fingerprint
+from tritonpack._guest.pack_runtime import fingerprint, padding
 from tritonpack._guest.pack_runtime.padding import lose_little
 
 # In milliseconds, plain and padded, and whether the graph pads it.
@@ -29,6 +31,24 @@ LARGE_AND_RIGHT = (2.0, 0.6, True)
 )
 def test_guesses_stand_if_they_lose_at_most_2_percent_of_a_step(timed, kernels, stands):
     assert lose_little(timed, kernels) is stands
+
+
+@pytest.mark.parametrize(
+    ("times", "stands"),
+    [
+        ([1.0, 1.2], True),
+        ([3.0, 1.2, 1.0, 9.0], True),  # The first time of the plain matmul was disturbed.
+        ([3.0, 1.2, 3.0, 9.0, 3.0, 9.0], False),  # Those of the padded one were, later.
+    ],
+)
+def test_a_guess_is_rejected_only_by_the_least_times_of_three_tries(times, stands, monkeypatch):
+    torch = MagicMock(post_grad_fusion_options={}, **{"LocalCache.return_value.lookup.return_value": None})
+    for name in ("torch", "torch._inductor.config", "torch._inductor.codecache"):
+        monkeypatch.setitem(sys.modules, name, torch)
+    left = iter(times)
+    monkeypatch.setattr(padding, "_milliseconds", lambda calls, runs: next(left))
+    assert padding.are_good([(["plain"], ["padded"], False)], kernels=1) is stands
+    assert list(left) == []
 
 
 @pytest.fixture

@@ -6,9 +6,10 @@ it would have timed. Its trace is used only if the GPU, timing those, would gain
 
 import functools
 import importlib
+import math
 import sys
 from types import SimpleNamespace
-from typing import Any, List, Sequence, Tuple
+from typing import Any, Iterator, List, Sequence, Tuple
 
 from . import constants, identity
 from .graph_identity import CODE_CACHE
@@ -23,8 +24,8 @@ WORTH_PADDING = 1.1
 _SHARE_THAT_MAY_BE_LOST = 0.02
 # Even in a CUDA graph, an H100 takes longer for an empty kernel.
 _LEAST_MILLISECONDS_OF_A_KERNEL = 0.00075
-# Inductor takes the least of 100 runs. That is one of the first few, for which the GPU does not wait for Python.
-_RUNS = 15
+# Each time is the least of its runs. A few are enough, unless other work disturbs the GPU, so a rejection takes more.
+_RUNS_OF_EACH_TRY = (15, 100, 100)
 
 
 def layout_of(tensor: Any) -> SimpleNamespace:
@@ -51,7 +52,7 @@ def are_good(guesses: Sequence[Guess], kernels: int) -> bool:
     key = "pack " + identity.digest(guesses, kernels, worth_padding, allows_tf32())
     verdict = verdicts.lookup(key)
     if verdict is None:
-        verdict = lose_little(_measure(guesses), kernels, worth_padding)
+        verdict = any(lose_little(timed, kernels, worth_padding) for timed in _tries(guesses))
         verdicts.set_value(key, value=verdict)
     return bool(verdict)
 
@@ -64,14 +65,17 @@ def lose_little(timed: Sequence[Tuple[float, float, bool]], kernels: int, worth_
     return guessed - chosen <= (chosen + others) * _SHARE_THAT_MAY_BE_LOST
 
 
-def _measure(guesses: Sequence[Guess]) -> List[Tuple[float, float, bool]]:
+def _tries(guesses: Sequence[Guess]) -> Iterator[List[Tuple[float, float, bool]]]:
+    """The least times so far, after each try."""
     distinct = {repr(calls): calls for plain, padded, _ in guesses for calls in (plain, padded)}
-    with constants.plain_torch():
-        times = {text: _milliseconds(calls) for text, calls in distinct.items()}
-    return [(times[repr(plain)], times[repr(padded)], is_padded) for plain, padded, is_padded in guesses]
+    least = dict.fromkeys(distinct, math.inf)
+    for runs in _RUNS_OF_EACH_TRY:
+        with constants.plain_torch():
+            least = {text: min(least[text], _milliseconds(calls, runs)) for text, calls in distinct.items()}
+        yield [(least[repr(plain)], least[repr(padded)], is_padded) for plain, padded, is_padded in guesses]
 
 
-def _milliseconds(calls: Sequence[Call]) -> float:
+def _milliseconds(calls: Sequence[Call], runs: int) -> float:
     tree_map_only = sys.modules["torch"].utils._pytree.tree_map_only
     ready = []
     for name, given in calls:
@@ -83,7 +87,7 @@ def _milliseconds(calls: Sequence[Call]) -> float:
             call()
 
     benchmarker = importlib.import_module("torch._inductor.runtime.benchmarking").InductorBenchmarker()
-    return float(benchmarker.benchmark_gpu(run_all, benchmark_iters=_RUNS))
+    return float(benchmarker.benchmark_gpu(run_all, benchmark_iters=runs))
 
 
 def _tensor_like(layout: SimpleNamespace) -> Any:

@@ -209,7 +209,8 @@ class Pool(Compiler):
         own_time = time.monotonic() - self._started - self._waited
         # An autotuner's other configurations will take about as long as this one.
         in_sight = self._waited + waited_for_this * (Stack().configurations() - 1)
-        if not self._job["may_go_ahead"] or in_sight < max(_PATIENCE_SECONDS, own_time / 3):
+        cost = 0 if self._job["only_fills_cache"] else max(_PATIENCE_SECONDS, own_time / 3)
+        if not self._job["may_go_ahead"] or in_sight < cost:
             return False
         idle = [slot for slot in map(_try_lock, self._slots) if slot is not None]
         for slot in idle:

@@ -190,6 +190,7 @@ class Rounds:
             "site": str(setting.site or ""),
             "stub_packages": setting.stub_packages,
             "packing": setting.packing,
+            "only_fills_cache": setting.only_fills_cache,
             "compile_only": setting.compile_only,
             "packages_to_locate": setting.packages_to_locate,
             "variables": self.variables,
