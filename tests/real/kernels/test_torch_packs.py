@@ -126,7 +126,7 @@ def test_a_miss_says_in_what_the_graph_differs(torch, monkeypatch):
     hub.rename("hub.py")
     hub.write_text(Path("hub.py").read_text().replace("the", "THE", 1))
     done = server.run("layer", packs="log")
-    assert "differs in torch's files" in done["said"] and done["hashed"] == ["hub.py", "libtriton.so"]
+    assert "differs in torch's files" in done["said"] and done["hashed"] == ["hub.py"]
     Path("hub.py").replace(hub)
 
     record = server.folder / "pack.json"
@@ -141,7 +141,8 @@ def test_a_miss_says_in_what_the_graph_differs(torch, monkeypatch):
     assert "is damaged" in done["said"] and "no pack has this variant" not in done["said"]
     assert (done["pools"], done["triton_bundler_save_static_autotuner"]) == (1, 2)
     # torch's own cache now has the graph, with the cubins that came from the pack.
-    assert server.run("layer", packs="off", is_warm=True)["triton_bundler_load_static_autotuner"] == 2
+    done = server.run("layer", packs="off", is_warm=True)
+    assert (done["triton_bundler_load_static_autotuner"], done["hashed"]) == (2, ["hub.py", "libtriton.so"])
 
     monkeypatch.setenv("TRITONPACK_PACKS", "strict")
     command = (server.python, torch.folder / "graphs.py", "forgiving", "layer")
