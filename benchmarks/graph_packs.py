@@ -26,7 +26,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from packs import CACHES, HERE, empty_caches, environment
+from packs import CACHES, HERE, empty_caches, environment, pack_of
 
 SCRIPT = HERE / "compiled_models.py"
 MODELS = ("resnet50", "gpt2", "llama", "flex", "neox", "albert", "gemma2", "regnet", "gmlp", "poolformer")
@@ -80,11 +80,7 @@ class Run:
 
 
 def make_pack(options: argparse.Namespace, model: str, out: Path, *flags: str) -> Path:
-    pack = [sys.executable, "-m", "tritonpack", "pack", "--json", "--name", "graphs", "--out", out, *flags]
-    command: list[Any] = [*pack, "--python", environment(*options.standalone), "--", "python", SCRIPT, model]
-    report = json.loads(subprocess.run(command, env=empty_caches("off"), stdout=subprocess.PIPE).stdout)
-    if not report["ok"]:
-        raise RuntimeError(f"{model}: {json.dumps(report)[-3000:]}")
+    report = pack_of([SCRIPT, model], options.standalone, out, *flags)
     print(f"{model}: {report['size']:,} bytes, left out: {report['pack']['left_out']}", file=sys.stderr)
     return Path(report["path"])
 

@@ -17,11 +17,13 @@ import sys
 import tempfile
 import time
 import venv
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
 HERE = Path(__file__).resolve().parent
+ROOT = HERE.parent
 FLA = HERE / "fla_step.py"
 CACHES = ("TRITON_CACHE_DIR", "TORCHINDUCTOR_CACHE_DIR", "TRITONPACK_CACHE_DIR")
 # Runs a script, and then says how often an autotuner timed something.
@@ -82,11 +84,20 @@ def first_step(title: str, *wheels: Path) -> float:
     return float(json.loads(result)["first"])
 
 
+def pack_of(program: Sequence[Any], triton: Sequence[Path], out: Path, *flags: str, checkout: Path = ROOT) -> Any:
+    """The report of `tritonpack pack` for a script and its arguments, from an empty cache."""
+    pack = [sys.executable, "-m", "tritonpack", "pack", "--json", "--name", "kernels", "--out", out.absolute(), *flags]
+    command: list[Any] = [*pack, "--python", environment(*triton), "--", "python", *program]
+    report = json.loads(subprocess.run(command, env=empty_caches("off"), cwd=checkout, stdout=subprocess.PIPE).stdout)
+    if not report["ok"]:
+        raise RuntimeError(f"{program[-1]}: {json.dumps(report)[-3000:]}")
+    return report
+
+
 def pack_on_gpu(title: str, checkout: Path, *triton: Path) -> Path:
-    pack = [sys.executable, "-m", "tritonpack", "pack", "--name", "kernels", "--on-gpu", "--json"]
-    command: list[Any] = [*pack, "--out", tempfile.mkdtemp(), "--python", environment(*triton), "--", "python", FLA]
+    environment(*triton)  # Making it is no part of the time.
     began = time.perf_counter()
-    report = json.loads(subprocess.check_output(command, env=empty_caches("off"), cwd=checkout))
+    report = pack_of([FLA], triton, Path(tempfile.mkdtemp()), "--on-gpu", checkout=checkout)
     print(f"- making the pack {title}: {time.perf_counter() - began:.1f} s, {report['size']:,} bytes", flush=True)
     return Path(report["path"])
 
@@ -131,7 +142,7 @@ def main(options: argparse.Namespace) -> None:
             title: [threads.submit(pack_on_gpu, f"{title}, earlier", each, *triton) for each in options.earlier[:1]]
             for title, triton in tritons.items()
         }
-        packs = {title: pack_on_gpu(title, HERE.parent, *triton) for title, triton in tritons.items()}
+        packs = {title: pack_on_gpu(title, ROOT, *triton) for title, triton in tritons.items()}
         warm_launch(packs["--on-gpu, upstream's"])
     cold.result()
     with ThreadPoolExecutor() as threads:

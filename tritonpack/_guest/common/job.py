@@ -76,6 +76,7 @@ class RehearsalJob(DriverJob, TritonJob, total=False):
     """What every Python process in one round of a rehearsal is given."""
 
     packing: bool
+    only_fills_cache: bool  # Going ahead of the compiles then costs no second run.
     compile_only: bool
     packages_to_locate: Sequence[str]
     # What a child process needs in its environment to join the rehearsal.
@@ -92,7 +93,6 @@ class RehearsalJob(DriverJob, TritonJob, total=False):
     # What the earlier rounds have found.
     forks_for_inductor: bool  # Whether Inductor's compiles, too, are kept from ending their process.
     may_go_ahead: bool  # Whether launches may stop waiting for the compiler.
-    only_fills_cache: bool  # Going ahead then costs no second run.
     tries_new_errors: bool  # Whether an error from a new call site is raised to the program.
     unhandled: Sequence[str]  # The call sites of errors that the program does not handle.
     handled: Sequence[str]

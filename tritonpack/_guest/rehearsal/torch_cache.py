@@ -161,11 +161,11 @@ class _Recorder:
 
     def _save(self, key: str, keyed: _Keyed, content: bytes) -> None:
         left_out = _what_the_key_lacks(keyed.compile)
-        checks = {
-            "steps": list(keyed.compile.steps.values()),
-            "guesses": list(keyed.padding.guesses.values()),
-            "kernels": keyed.padding.kernels + self._kernels_of_late_backward * (keyed.compile.trace is None),
-        }
+        kernels = keyed.padding.kernels
+        if keyed.compile.trace is None:  # It is a trace itself.
+            kernels += self._kernels_of_late_backward
+        steps, guesses = list(keyed.compile.steps.values()), list(keyed.padding.guesses.values())
+        checks = {"steps": steps, "guesses": guesses, "kernels": kernels}
         guards, content = _portable(content)  # This copies constants to the GPU and back, which adds steps.
         index = keyed.parts[graph_identity.DEVICE]
         device = int(index) if index else None  # Ranks share a graph with no input on a GPU, and each has its own.

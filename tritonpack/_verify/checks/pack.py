@@ -338,6 +338,7 @@ def _check_gpus(record: PackRecord, criteria: Criteria) -> Check:
     if lacking := set(machine.gpus) - supported:
         message = f"the pack has no variant for {gpu_list(lacking)}; it is for {gpu_list(supported)}"
         return Check("fit.gpu", "fail", message, hint, "Every kernel is compiled at its first call on that GPU.")
+    # Unlike `models_with_graphs`, this leaves out the cache of a schema 2 pack, which has always passed.
     models = [gpu.product for gpu in record.gpus if gpu.graphs]
     if models and (others := sorted(set(models_named(criteria.required_gpus, criteria.catalog)) - set(models))):
         message = f"the pack has no graph for the {listing(others)}; its graphs are for the {listing(models)}"
