@@ -200,6 +200,12 @@ def test_nine_in_ten_guesses_at_padding_are_as_good_as_the_gpus_own_choice(torch
     assert sum(good) >= 0.9 * len(good), f"{sum(good)} of {len(good)}"
 
 
+def test_the_gpu_is_held_while_the_runs_that_check_padding_are_queued(torch):
+    env = {**os.environ, **machine_with("H100"), "UNSCRIPTED": "1"}
+    steps = subprocess.check_output([torch.python, torch.folder / "time_padding.py"], env=env, text=True).split()
+    assert " ".join(steps).split("wait") == ["", " ", " hold " + "event " * 10, " hold " + "event " * 30, ""]
+
+
 @only_recorded
 def test_each_graph_of_a_frame_has_its_own_guesses_and_a_program_keeps_its_own_key(torch):
     server = Server(torch, pack(torch, "salt pieces"))

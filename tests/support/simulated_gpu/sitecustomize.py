@@ -1,6 +1,7 @@
 """With this folder on PYTHONPATH, torch finds a GPU outside any rehearsal, in Inductor's workers too.
 
 SIMULATOR_JOB names a simulator's job. Each timing is half of the one before, or twice it if SLOWING is set.
+With UNSCRIPTED set, Inductor's benchmarker runs as it is.
 """
 
 import itertools
@@ -38,7 +39,8 @@ def simulate():
     cuda = SimulatedCuda(job, SimulatedDriver.running(job), os.path.dirname(sys.modules["torch"].__file__))
     imports.before("torch._native", cuda.compute_operators)
     imports.after("torch", lambda torch: cuda.compute_operators())
-    imports.after("torch._inductor.runtime.benchmarking", script_timings)
+    if "UNSCRIPTED" not in os.environ:
+        imports.after("torch._inductor.runtime.benchmarking", script_timings)
 
 
 if "USE_PYTORCH_KERNEL_CACHE" not in os.environ:  # `pack --on-gpu` rehearses first, with a simulator of its own.

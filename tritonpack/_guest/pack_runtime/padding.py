@@ -24,8 +24,11 @@ WORTH_PADDING = 1.1
 _SHARE_THAT_MAY_BE_LOST = 0.02
 # Even in a CUDA graph, an H100 takes longer for an empty kernel.
 _LEAST_MILLISECONDS_OF_A_KERNEL = 0.00075
-# Each time is the least of its runs. A few are enough, unless other work disturbs the GPU, so a rejection takes more.
-_RUNS_OF_EACH_TRY = (15, 100, 100)
+# Each time is the least of its runs.
+_RUNS = 15
+# If the GPU has to wait for the host, that counts in a run's time. So the host gets a head start of this many of the
+# GPU's cycles a run, and more before a rejection.
+_HEAD_START_OF_EACH_TRY = (500_000, 5_000_000)
 
 
 def layout_of(tensor: Any) -> SimpleNamespace:
@@ -69,13 +72,13 @@ def _tries(guesses: Sequence[Guess]) -> Iterator[List[Tuple[float, float, bool]]
     """The least times so far, after each try."""
     distinct = {repr(calls): calls for plain, padded, _ in guesses for calls in (plain, padded)}
     least = dict.fromkeys(distinct, math.inf)
-    for runs in _RUNS_OF_EACH_TRY:
+    for head_start in _HEAD_START_OF_EACH_TRY:
         with constants.plain_torch():
-            least = {text: min(least[text], _milliseconds(calls, runs)) for text, calls in distinct.items()}
+            least = {text: min(least[text], _milliseconds(calls, head_start)) for text, calls in distinct.items()}
         yield [(least[repr(plain)], least[repr(padded)], is_padded) for plain, padded, is_padded in guesses]
 
 
-def _milliseconds(calls: Sequence[Call], runs: int) -> float:
+def _milliseconds(calls: Sequence[Call], head_start: int) -> float:
     tree_map_only = sys.modules["torch"].utils._pytree.tree_map_only
     ready = []
     for name, given in calls:
@@ -86,8 +89,20 @@ def _milliseconds(calls: Sequence[Call], runs: int) -> float:
         for call in ready:
             call()
 
+    return float(_benchmarker(head_start).benchmark_gpu(run_all, benchmark_iters=_RUNS))
+
+
+def _benchmarker(head_start: int) -> Any:
+    """Inductor's own, which asks for its events just before it queues a batch of runs."""
     benchmarker = importlib.import_module("torch._inductor.runtime.benchmarking").InductorBenchmarker()
-    return float(benchmarker.benchmark_gpu(run_all, benchmark_iters=runs))
+    new_events = benchmarker.get_event_pairs
+
+    def hold_gpu_first(runs: int, **options: Any) -> Any:
+        sys.modules["torch"].cuda._sleep(runs * head_start)
+        return new_events(runs, **options)
+
+    benchmarker.get_event_pairs = hold_gpu_first
+    return benchmarker
 
 
 def _tensor_like(layout: SimpleNamespace) -> Any:
