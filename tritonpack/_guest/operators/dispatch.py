@@ -33,6 +33,8 @@ from .host import (
 )
 from .layouts import Layout
 
+Observer = Callable[[Any, Sequence[Any], Arguments, Callable[[], Any]], Any]
+
 # These launch no kernel.
 _LEFT_TO_CUDA = (
     *("set_", "resize_", "is_set_to", "record_stream", "is_pinned", "_pin_memory", "_local_scalar_dense"),
@@ -56,15 +58,14 @@ class Operators:
 
     `on_uncomputed` is given the name of one that the CPU cannot compute.
     `excuse` says whether to go on past an assertion on the GPU that has failed.
-    `on_call`, if it is set, is given each operator and its arguments. `observe` also gets a function that runs it.
+    Each call goes through `observe`, which is given the operator, its arguments and a function that runs it.
     """
 
     def __init__(self, work: Work, on_uncomputed: Callable[[str], object], excuse: Callable[[], bool]) -> None:
         self.work = work
         self.excuse = excuse
         self.on_uncomputed = on_uncomputed
-        self.on_call: Optional[Callable[[Any, Sequence[Any], Arguments], None]] = None
-        self.observe: Optional[Callable[[Any, Sequence[Any], Arguments, Callable[[], Any]], Any]] = None
+        self.observe: Observer = lambda operator, args, kwargs, run: run()
         # torch.library would remember these kernels, and refuse a later override of any.
         self._library = keep_forever(torch._C._dispatch_library("IMPL", "aten", ""))
 
@@ -110,8 +111,6 @@ class _Operator:
             if self._work.thread.dry_run is not None:
                 return self._call_real(keys, args, kwargs)
             with plain_dispatch():
-                if self._operators.observe is None:
-                    return self._run(keys, args, kwargs)
                 return self._operators.observe(self._overload, args, kwargs, lambda: self._run(keys, args, kwargs))
 
     def _look_up(self) -> None:
@@ -126,8 +125,6 @@ class _Operator:
         device = _device_of(args, kwargs)
         generator = self._generator(device, args, kwargs)
         state = self._state_of(generator)
-        if self._operators.on_call is not None:
-            self._operators.on_call(self._overload, args, kwargs)
 
         found = self._dry_run(keys, args, kwargs)
         if found is None:

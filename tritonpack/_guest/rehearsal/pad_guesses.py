@@ -45,18 +45,20 @@ def milliseconds(function: Callable[[], Any], operators: Any) -> float:
         function()
         return _TIE
     calls: List[padding.Call] = []
-    operators.on_call = functools.partial(_record, calls)
+    observe = operators.observe
+    operators.observe = functools.partial(_record, calls, observe)
     try:
         function()
     finally:
-        operators.on_call = None
+        operators.observe = observe
     _decision.timed.append(calls)
     return sum(_FOR_A_KERNEL + _extra_time(name, args) for name, (args, _) in calls)
 
 
-def _record(calls: List[padding.Call], operator: Any, args: Sequence[Any], kwargs: Any) -> None:
+def _record(calls: List[padding.Call], observe: Any, operator: Any, args: Sequence[Any], kwargs: Any, run: Any) -> Any:
     torch = sys.modules["torch"]
     calls.append((str(operator), torch.utils._pytree.tree_map_only(torch.Tensor, padding.layout_of, (args, kwargs))))
+    return observe(operator, args, kwargs, run)
 
 
 def _extra_time(name: str, args: Sequence[Any]) -> float:

@@ -40,8 +40,6 @@ from ..rehearse.schema import RehearsalReport
 from .wheel import GpuRun, PackContents, filename_of, gather, require_packable, write_pack
 
 _DEFAULT_VERSION = "0.1.0"
-# A long loop is far slower in a rehearsal than on the GPU, and one that waits for a result never ends.
-_SECONDS_FOR_A_NEW_KERNEL = 60
 _OUT_HINT = "Give --out a folder that you can write to."
 
 
@@ -129,8 +127,7 @@ def _run(rehearsal: Rehearsal, gpus: Sequence[NamedGpu], local: LocalGpus | None
 
 def _compile_on_all_cores(rehearsal: Rehearsal, local: LocalGpus) -> None:
     """Rehearse for the sake of its cache, since a real run compiles one kernel at a time. Its verdict is not used."""
-    patience = min(rehearsal.timeout, _SECONDS_FOR_A_NEW_KERNEL)
-    ahead = rehearsal._replace(gpu_count=min(local.devices, MAX_GPUS), patience=patience)
+    ahead = rehearsal._replace(gpu_count=min(local.devices, MAX_GPUS), only_fills_cache=True)
     try:
         ahead.on(describe_gpu(local.models[0], rehearsal.catalog))
     except TritonpackError as error:

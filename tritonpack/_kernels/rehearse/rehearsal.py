@@ -25,6 +25,8 @@ from .schema import Run, Variant
 from .user_command import Command
 
 _SECONDS_BETWEEN_REPORTS = 10
+# A long loop is far slower in a rehearsal than on the GPU, and one that waits for a result never ends.
+_SECONDS_FOR_A_NEW_KERNEL = 60
 _REAL_GPU = "this machine's GPU"
 
 
@@ -54,7 +56,7 @@ class CutShort(KeyboardInterrupt):
 class Rehearsal(NamedTuple):
     """A command, and all that its rehearsals share. `folder` is scratch space.
 
-    With `patience`, it only fills the cache, and a command that shows nothing new is stopped after those seconds.
+    One that `only_fills_cache` is sooner stopped if it shows nothing new.
     A rehearsal that `tests_triton` compiles every kernel anew, and uses no pack. Its command is
     tritonpack's own, so its writes are not redirected.
     """
@@ -67,7 +69,7 @@ class Rehearsal(NamedTuple):
     listener: Listener
     packing: bool = False
     gpu_count: int = 1
-    patience: float | None = None
+    only_fills_cache: bool = False
     tests_triton: bool = False
     packages_to_locate: Sequence[str] = ()
 
@@ -116,7 +118,7 @@ class Rehearsal(NamedTuple):
         if self.tests_triton:
             return replace(setting, cache_name=None)
         if self.packing:
-            return replace(setting, packing=True, only_fills_cache=self.patience is not None)
+            return replace(setting, packing=True, only_fills_cache=self.only_fills_cache)
         # Installed packs are ignored, unless the user is asking whether they would be used.
         packs = self.command.env.get("TRITONPACK_PACKS") or "off"
         return replace(setting, packs=packs, packages_to_locate=self.packages_to_locate)
@@ -124,10 +126,11 @@ class Rehearsal(NamedTuple):
     def _play(self, rounds: Rounds, title: str, log: Path, launcher: Callable[[], list[str]]) -> ExitStatus:
         env = self.command.environment(rounds.variables, rounds.first_on_paths, Path(tempfile.mkdtemp(dir=self.folder)))
         progress = _Progress(title, rounds, self.listener)
+        patience = min(self.timeout, _SECONDS_FOR_A_NEW_KERNEL) if self.only_fills_cache else self.timeout
 
         def run_command() -> ExitStatus:
             progress.begin_round()
-            exit_status = self.command.run(launcher(), env, log, self.patience or self.timeout, progress.has_news)
+            exit_status = self.command.run(launcher(), env, log, patience, progress.has_news)
             if exit_status.code is None and rounds.is_busy():
                 return results.stopped_while_busy(rounds.findings, self.timeout)
             return exit_status
