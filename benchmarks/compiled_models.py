@@ -73,13 +73,14 @@ MODELS: dict[str, Callable[[], Work]] = {
     "convnext": lambda: from_timm("convnext_atto", torch.float16),
     "mobilenet": lambda: from_timm("mobilenetv3_small_100", torch.float32),
     "mixer": lambda: from_timm("mixer_s32_224", torch.bfloat16),
+    "poolformer": lambda: from_timm("poolformer_s12", torch.float16),
     # Nothing in tritonpack is to be tuned to these six. Replace any that leads to a change.
     "neox": lambda: language_model("GPTNeoX", "ForCausalLM", **_DECODER),
     "albert": lambda: language_model("Albert", "ForMaskedLM", intermediate_size=2048, **_SMALL, **_NO_DROPOUT),
     "gemma2": lambda: language_model("Gemma2", "ForCausalLM", num_key_value_heads=2, head_dim=64, **_DECODER),
     "regnet": lambda: from_timm("regnety_002", torch.float32),
     "gmlp": lambda: from_timm("gmlp_ti16_224", torch.bfloat16),
-    "poolformer": lambda: from_timm("poolformer_s12", torch.float16),
+    "pvt": lambda: from_timm("pvt_v2_b0", torch.float16),
 }
 
 

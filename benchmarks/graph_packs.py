@@ -29,7 +29,7 @@ from typing import Any
 from packs import CACHES, HERE, empty_caches, environment, pack_of
 
 SCRIPT = HERE / "compiled_models.py"
-MODELS = ("resnet50", "gpt2", "llama", "flex", "neox", "albert", "gemma2", "regnet", "gmlp", "poolformer")
+MODELS = ("resnet50", "gpt2", "llama", "flex", "neox", "albert", "gemma2", "regnet", "gmlp", "pvt")
 LATER_STEPS = 100
 COLD, COLD_AGAIN, TORCHS, REHEARSED, MEASURED = "cold", "cold again", "torch's cache", "no GPU", "--on-gpu"
 # The runs whose later steps are compared. Two cold ones show how far they differ by chance.

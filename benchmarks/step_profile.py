@@ -20,7 +20,8 @@ import torch
 PARTS = {
     "cache.py:triton_key": "hashing Triton",
     "codecache.py:torch_key": "hashing torch",
-    "hashes.py:_wait_for_fingerprints": "waiting for fingerprints",
+    "hashes.py:_wait_for_fingerprints": "fingerprints",
+    "fingerprint.py:of": "fingerprints",
     "build.py:_build": "gcc",
     "async_compile.py:warm_pool": "starting workers",
     "triton_heuristics.py:autotune_to_one_config": "timing configurations",
