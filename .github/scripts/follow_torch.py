@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 from packaging.utils import InvalidWheelFilename, parse_wheel_filename
 from packaging.version import Version
-from publish import Failure, annotate, run, set_output
+from step import Failure, annotate, run, set_output
 
 from tritonpack._build.source.revision import repository_of
 from tritonpack._catalog.catalog import Catalog, CatalogEntry

@@ -9,23 +9,22 @@ their names come in folders such as dist/cu128/, and each such folder gets a rel
 """
 
 import argparse
-import http.client
 import json
 import os
-import shutil
 import subprocess
 import sys
-import time
-import urllib.request
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from pathlib import Path
-from typing import Any
 from urllib.parse import unquote
 
 import msgspec
+from listing_branch import SITE, fetch_listing, push_listing
 from packaging.utils import canonicalize_name
 from packaging.version import Version
+from pages import await_deployment, start_deployment
 from pypi_simple import ProjectPage
+from releases import fill_draft, find_release
+from step import Failure, annotate, api, get, run, set_output, tries
 
 from tritonpack._catalog.catalog import Catalog
 from tritonpack._catalog.documents import dump_json
@@ -37,111 +36,7 @@ from tritonpack._system.folders import sha256_file
 from tritonpack._triton.versions import Python
 from tritonpack._wheels.tags import WheelTarget
 
-BRANCH = "tritonpack-index"
-EARLIER_RELEASE = "index"  # Holds the listing of a repository that has no such branch yet.
-DIST, SITE, CLONE = Path("dist"), Path("site"), Path("listing")
-PREVIOUS = Path("previous")
-MAX_ASSETS, MAX_ASSET_BYTES = 1000, 2 * 2**30
-# GitHub allows 80 requests a minute that create something.
-UPLOADS_AT_ONCE, SECONDS_BETWEEN_UPLOADS = 20, 15
-FAILED_DEPLOYMENTS = ("deployment_failed", "deployment_content_failed", "deployment_cancelled", "deployment_lost")
-
-
-class Failure(Exception):
-    """Ends the step with a message."""
-
-
-def run(*command: str | Path, stdin: str = "") -> str:
-    """Run a program and return its output."""
-    done = subprocess.run(command, input=stdin, capture_output=True, text=True)
-    if done.returncode != 0:
-        raise Failure(f"{command[0]} failed: {done.stderr.strip()}")
-    return done.stdout.strip()
-
-
-def git(*arguments: str) -> str:
-    """Run git on the listing's branch, with gh's token, which is written to no file."""
-    settings = (
-        "credential.helper=",
-        "credential.helper=!gh auth git-credential",
-        "user.name=github-actions[bot]",
-        "user.email=41898282+github-actions[bot]@users.noreply.github.com",
-    )
-    return run("git", "-C", CLONE, *(word for setting in settings for word in ("-c", setting)), *arguments)
-
-
-def api(path: str, body: dict[str, object] | None = None) -> Any:
-    """Get a path under the repository's API, or post `body` to it."""
-    post = () if body is None else ("--method", "POST", "--input", "-")
-    return json.loads(run("gh", "api", f"repos/{os.environ['GH_REPO']}/{path}", *post, stdin=json.dumps(body)) or "{}")
-
-
-def get(url: str, headers: dict[str, str] | None = None) -> str:
-    """The text at a URL."""
-    try:
-        with urllib.request.urlopen(urllib.request.Request(url, headers=headers or {}), timeout=30) as response:
-            return str(response.read().decode(errors="replace"))
-    except (OSError, http.client.HTTPException) as error:
-        raise Failure(f"Cannot read {url}: {error}") from None
-
-
-def pause(seconds: float) -> None:
-    """Wait. The tests shorten every wait with WAIT_SCALE."""
-    time.sleep(seconds * float(os.environ.get("WAIT_SCALE", "1")))
-
-
-def tries(count: int, seconds_apart: float) -> Iterator[int]:
-    """Count up to a limit, with a pause between turns."""
-    for turn in range(count):
-        if turn:
-            pause(seconds_apart)
-        yield turn
-
-
-def annotate(level: str, message: object) -> None:
-    """Show a message on the run's page."""
-    print(f"::{level}::" + str(message).replace("%", "%25").replace("\n", "%0A"), flush=True)
-
-
-def set_output(name: str, value: object) -> None:
-    """Hand a value to later steps."""
-    print(f"{name}: {value}")
-    with open(os.environ["GITHUB_OUTPUT"], "a") as outputs:
-        outputs.write(f"{name}={value}\n")
-
-
-def find_release(tag: str) -> Any:
-    """A release, or None. Any answer but "not found" fails: taking an outage for an empty site would erase it."""
-    try:
-        return json.loads(run("gh", "release", "view", tag, "--json", "isDraft,assets"))
-    except Failure as failure:
-        if "release not found" in str(failure):
-            return None
-        raise
-
-
-def fetch_listing() -> SiteListing:
-    """Put the listing, if there is one, in the site's folder."""
-    SITE.mkdir()
-    CLONE.mkdir()
-    git("init", "--quiet")
-    git("remote", "add", "origin", f"{os.environ['GITHUB_SERVER_URL']}/{os.environ['GH_REPO']}")
-    if git("ls-remote", "origin", f"refs/heads/{BRANCH}"):
-        git("fetch", "--quiet", "--depth=1", "origin", f"refs/heads/{BRANCH}")
-        git("checkout", "--quiet", "--detach", "FETCH_HEAD")
-        shutil.copy(CLONE / LISTING_FILE, SITE)
-    elif find_release(EARLIER_RELEASE):
-        run("gh", "release", "download", EARLIER_RELEASE, "--pattern", LISTING_FILE, "--dir", SITE)
-    return read_listing(SITE)
-
-
-def push_listing(tag: str) -> str:
-    """Commit the listing, changed or not, and return the commit. The push fails if another run's came first."""
-    shutil.copy(SITE / LISTING_FILE, CLONE)
-    git("add", LISTING_FILE)
-    git("commit", "--quiet", "--allow-empty", f"--message=Publish {tag}, attempt {os.environ['GITHUB_RUN_ATTEMPT']}")
-    git("push", "--quiet", "origin", f"HEAD:refs/heads/{BRANCH}")
-    return git("rev-parse", "HEAD")
+DIST, PREVIOUS = Path("dist"), Path("previous")
 
 
 def tag_of(wheel: Published) -> str:
@@ -176,49 +71,6 @@ def require_live(listing: SiteListing, site_url: str) -> None:
         listed = {(w.filename, w.sha256, w.yanked is not None) for w in listing.wheels if w.folder == folder}
         if wrong := {filename for filename, _, _ in live ^ listed}:
             raise Failure(f"{url} and the listing differ about {min(wrong)} ({len(wrong)} such wheels).")
-
-
-def fill_draft(tag: str, folder: Path, prerelease: bool) -> None:
-    """Make a draft hold exactly a folder's wheels, by GitHub's own hashes. What it already holds is not sent again."""
-    files = sorted([*folder.glob("*.whl"), *folder.glob("*.metadata")])
-    if len(files) > MAX_ASSETS or any(file.stat().st_size >= MAX_ASSET_BYTES for file in files):
-        raise Failure(f"A release holds {MAX_ASSETS} files, each under 2 GiB. Publish fewer or smaller wheels.")
-    wanted = {file.name: f"sha256:{sha256_file(file)}" for file in files}
-    if find_release(tag) is None:
-        # No --target: a workflow's token may be refused a release of any commit but the branch's newest.
-        kind = ("--prerelease",) if prerelease else ()
-        run("gh", "release", "create", tag, "--draft", *kind, "--title", tag, "--notes", "Verified by tritonpack.")
-    for _ in tries(5, 60):
-        try:
-            send_missing(tag, folder, wanted)
-            if assets_of(tag) == wanted:
-                return
-            annotate("warning", f"The names or hashes in {tag} are not those that were sent.")
-        except Failure as failure:
-            annotate("warning", failure)
-    raise Failure(f"The draft {tag} is not complete, and nothing was published. Re-run this job.")
-
-
-def assets_of(tag: str) -> dict[str, str | None]:
-    """The hash of each asset of a draft; None for one whose upload broke off."""
-    found = find_release(tag)
-    if not found or not found["isDraft"]:
-        raise Failure(f"There is no draft {tag}.")
-    return {asset["name"]: asset.get("digest") if asset["state"] == "uploaded" else None for asset in found["assets"]}
-
-
-def send_missing(tag: str, folder: Path, wanted: dict[str, str]) -> None:
-    """Delete a draft's wrong assets, and upload those that it then lacks."""
-    held = assets_of(tag)
-    for name in held:
-        if name not in wanted or held[name] != wanted[name]:
-            run("gh", "release", "delete-asset", tag, name, "--yes")
-    missing = [folder / name for name in wanted if held.get(name) != wanted[name]]
-    for start in range(0, len(missing), UPLOADS_AT_ONCE):
-        if start:
-            pause(SECONDS_BETWEEN_UPLOADS)
-        print(f"Uploading {len(missing) - start} more files", flush=True)
-        run("gh", "release", "upload", tag, *missing[start : start + UPLOADS_AT_ONCE])
 
 
 def has_commit(listing: SiteListing, commit: str) -> bool:
@@ -340,45 +192,6 @@ def release(tag: str, prerelease: bool) -> None:
     for draft in sorted(set(filled) | (linked & {found["tagName"] for found in recent if found["isDraft"]})):
         run("gh", "release", "edit", draft, "--draft=false")
     set_output("commit", commit)
-
-
-def start_deployment(artifact: int, commit: str) -> str:
-    """Ask Pages to serve an artifact, and return the deployment's path in the API.
-
-    Pages may ignore a version that it has seen, and refuses one that is not a commit of the repository.
-    actions/deploy-pages always sends the workflow's commit; this sends the listing's, which is new each time.
-    """
-    bearer = {"Authorization": f"Bearer {os.environ['ACTIONS_ID_TOKEN_REQUEST_TOKEN']}"}
-    token = json.loads(get(os.environ["ACTIONS_ID_TOKEN_REQUEST_URL"], bearer))["value"]
-    print(f"::add-mask::{token}")
-
-    def start(version: str) -> str:
-        made = api("pages/deployments", {"artifact_id": artifact, "pages_build_version": version, "oidc_token": token})
-        return f"pages/deployments/{made.get('id') or version}"
-
-    try:
-        return start(commit)
-    except Failure as failure:
-        if "HTTP 404" not in str(failure):
-            raise
-        annotate("warning", f"Pages refused the listing's commit, so the workflow's is tried. {failure}")
-        return start(os.environ["GITHUB_SHA"])
-
-
-def await_deployment(deployment: str) -> None:
-    """Wait ten minutes for Pages, then cancel, so that the next deployment is not blocked."""
-    for _ in tries(60, 10):
-        try:
-            status = api(deployment).get("status")
-        except Failure as failure:
-            status = str(failure)
-        print(f"Pages: {status}", flush=True)
-        if status == "succeed":
-            return
-        if status in FAILED_DEPLOYMENTS:
-            raise Failure(f"Pages answered {status}. Re-run this job.")
-    api(f"{deployment}/cancel", {})
-    raise Failure("Pages did not finish, and the deployment was cancelled. Re-run this job.")
 
 
 def deploy(artifact: int, commit: str) -> None:
