@@ -21,10 +21,12 @@ from .._triton.platform import LINUX, WINDOWS, Platform
 from .._triton.torch_builds import TorchBuilds
 from .._triton.versions import Cuda, numbers, series, without_cuda_label
 from .documents import load
+from .entry import BUILT_IN as BUILT_IN
+from .entry import BUILT_IN_FOR_WINDOWS, manifest_path, read_recipe
+from .entry import CatalogEntry as CatalogEntry
 from .manifest import Artifact, CudaManifest, Origin, RecipeManifest
-from .recipe import BUILT_IN as BUILT_IN
-from .recipe import BUILT_IN_FOR_WINDOWS, Profiles, Recipe, manifest_path, read_recipe
-from .recipe import CatalogEntry as CatalogEntry
+from .profiles import Profiles
+from .recipe import Recipe
 from .toolkit import Toolkit
 
 TOOLKIT_FILE = "cuda.toml"

@@ -9,7 +9,8 @@ import pytest
 
 from tritonpack._catalog.catalog import BUILT_IN, Catalog, release_digest
 from tritonpack._catalog.choice import Situation, choose_stack
-from tritonpack._catalog.recipe import Profiles, read_recipe
+from tritonpack._catalog.entry import read_recipe
+from tritonpack._catalog.profiles import Profiles
 from tritonpack._options.groups import parse_machines
 from tritonpack._repair.doctor import torch_checks
 from tritonpack._triton.platform import Platform
