@@ -8,7 +8,9 @@ fla's is fla_step.py. Tensors are float16, which every GPU has.
 import json
 import sys
 import tempfile
+from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import torch
 
@@ -96,7 +98,7 @@ def trainer() -> None:
         transformers.Trainer(model, settings, train_dataset=examples).train()
 
 
-def vllm() -> None:
+def vllm(**options: Any) -> None:
     """As far as the end of its warm-up. Without a CUDA toolkit it needs VLLM_USE_FLASHINFER_SAMPLER=0, as on a GPU."""
     from vllm import LLM
 
@@ -104,9 +106,15 @@ def vllm() -> None:
     limits = {"max_model_len": 256, "max_num_seqs": 4, "max_num_batched_tokens": 256, "kv_cache_memory_bytes": 64 << 20}
     with tempfile.TemporaryDirectory() as folder:
         Path(folder, "config.json").write_text(json.dumps(config))
-        LLM(folder, load_format="dummy", skip_tokenizer_init=True, **limits)
+        LLM(folder, load_format="dummy", skip_tokenizer_init=True, **limits, **options)
+
+
+def vllm_untimed() -> None:
+    """With no code chosen by timing, so that a pack made with no GPU holds its graphs."""
+    vllm(compilation_config={"inductor_compile_config": {"benchmark_combo_kernel": False}})
 
 
 if __name__ == "__main__":
-    steps = (liger, cut_cross_entropy, sageattention, flag_gems, torchao, bitsandbytes, mamba, trainer, vllm)
+    steps: list[Callable[[], None]] = [liger, cut_cross_entropy, sageattention, flag_gems, torchao, bitsandbytes]
+    steps += [mamba, trainer, vllm, vllm_untimed]
     {step.__name__.replace("_", "-"): step for step in steps}[sys.argv[1]]()
